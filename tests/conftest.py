@@ -1,0 +1,59 @@
+"""Shared fixtures. Run the tests with `tools/wine.sh test`, which builds causext and sets up Wine."""
+
+import pytest
+
+from harness import CAUSEXT, ROOT, compile_program, wine
+
+PROGRAMS = ROOT / "tests/programs"
+FIXTURES = ROOT / "tests/fixtures"
+
+# The least that each method needs, for tests that are not about its estimates.
+METHODS = {
+    "speedup": ["--runs", "2", "--undisturbed", "0"],
+    "pause": ["--runs", "2", "--samples", "8"],
+    "sampling": ["--sampling", "--runs", "2"],
+}
+
+
+@pytest.fixture(scope="session")
+def target(tmp_path_factory):
+    return compile_program(PROGRAMS / "target.c", tmp_path_factory.mktemp("bin") / "target.exe")
+
+
+@pytest.fixture(params=METHODS)
+def method(request):
+    return METHODS[request.param]
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+def causext(*words, **options):
+    return wine(CAUSEXT, *words, **options)
+
+
+def names(report):
+    return [row["name"] for row in report["functions"]]
+
+
+def row_of(report, name):
+    return report["functions"][names(report).index(name)]
+
+
+def warnings_with(report, text):
+    return [warning for warning in report["warnings"] if text in warning]
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+def unwrapped(text):
+    return " ".join(text.split())

@@ -1,0 +1,22 @@
+// What every native test of the core needs.
+#include "../../tools/fuzz/targets.h"
+
+static Arena arena, scratch;
+
+#define CHECK(condition) \
+    ((condition) ? (void)0 : (fprintf(stderr, "%s:%d: failed: %s\n", __FILE__, __LINE__, #condition), exit(1)))
+
+#define CHECK_NEAR(value, expected, tolerance) check_near(value, expected, tolerance, __LINE__)
+
+static void check_near(f64 value, f64 expected, f64 tolerance, i32 line)
+{
+    if (base_abs(value - expected) <= tolerance) return;
+    fprintf(stderr, "line %d: got %g, expected %g within %g\n", line, value, expected, tolerance);
+    exit(1);
+}
+
+static void check_start(void)
+{
+    arena = host_arena(1 << 28);
+    scratch = host_arena(1 << 28);
+}

@@ -1,0 +1,199 @@
+// The estimators, on simulated ledgers whose true slopes and gains are known.
+#include "check.h"
+
+// Stack i is function `fi`.
+static Ledger *make_ledger(i64 method, i32 functions, i64 seed)
+{
+    arena.used = scratch.used = 0;
+    Ledger *ledger = BASE_NEW(&arena, Ledger, 1);
+    *ledger = (Ledger){.arena = &arena, .machine.cores = 8};
+    ledger->settings = (Settings){.method = method, .permutations = 99, .seed = seed, .speedup_percent = 50};
+    *BASE_PUSH(&arena, ledger->modules) = (Module){.name = base_span("app.exe"), .symbols = SYMBOLS_PDB};
+    for (i32 i = 0; i < functions; i++) {
+        *BASE_PUSH(&arena, ledger->sources) = (Source){.function = TEXT_MAKE(&arena, "f%d", i)};
+        *BASE_PUSH(&arena, ledger->addresses) = (Address){0, 16 * i, 16 * i, 16 * i + 16, i, 1};
+        ledger_add_stack(ledger, -1, i);
+    }
+    return ledger;
+}
+
+static Run *add_run(Ledger *ledger, i64 kind)
+{
+    Run *run = BASE_PUSH(&arena, ledger->runs);
+    *run = (Run){.kind = kind, .block = -1, .experiment = -1};
+    return run;
+}
+
+// A second, with noise that has a long slow tail.
+static f64 noisy_second(Random *random, f64 noise)
+{
+    f64 tail = base_uniform(random) < 0.1 ? 4 * base_uniform(random) : 0;
+    return 1e6 * (1 + noise * (base_normal(random) + tail));
+}
+
+typedef struct {
+    i32 runs, functions, pauses;
+    f64 slopes[2]; // of f0 and f1; the rest have none
+    f64 noise, drift, outlier;
+    b32 until_the_end; // pauses follow each other for as long as the run lasts
+} World;
+
+static Level *fit_world(World world, i64 seed)
+{
+    Ledger *ledger = make_ledger(METHOD_PAUSE, world.functions, seed);
+    Random random = base_stream(seed, 'x', 0);
+    u64 *keys = BASE_NEW(&arena, u64, world.functions);
+    for (i32 i = 0; i < world.functions; i++) keys[i] = (u64)i;
+    for (i32 r = 0; r < world.runs; r++) {
+        Run *run = add_run(ledger, RUN_PAUSED);
+        f64 time_us = noisy_second(&random, world.noise) + 1e6 * (world.drift * r / world.runs + (r == 5) * world.outlier);
+        i64 length_us = base_between(&random, 10000, 50000), at_us = 0;
+        for (i32 i = 0; world.until_the_end ? (f64)at_us < time_us : i < world.pauses; i++, at_us += length_us) {
+            i32 stack = plan_pick_thread(&scratch, &random, base_stream(seed, 'w', (u64)r).state, keys, world.functions);
+            *BASE_PUSH(&arena, run->pauses) = (Pause){0, stack, at_us, length_us, length_us};
+            if (stack < 2) time_us += world.slopes[stack] * (f64)length_us;
+        }
+        run->wall_us = (i64)time_us;
+    }
+    Ranks *ranks = BASE_NEW(&arena, Ranks, 1);
+    *ranks = rank_count(&arena, &scratch, ledger);
+    rank_fit_pauses(ranks, &ranks->levels[LEVEL_FUNCTION]);
+    return &ranks->levels[LEVEL_FUNCTION];
+}
+
+static Effect effect_of(const Level *level, i32 stack) { return level->rows.items[level->of_stack[stack]].effect; }
+
+// In how many of `ledgers` some row from `first` on is stable.
+static i32 count_alarms(World world, i32 ledgers, i32 first)
+{
+    i32 alarms = 0;
+    for (i32 seed = 0; seed < ledgers; seed++) {
+        const Level *level = fit_world(world, seed);
+        b32 alarm = 0;
+        for (i32 i = 0; i < level->rows.count; i++)
+            alarm |= level->rows.items[i].stack >= first && level->rows.items[i].effect.stable;
+        alarms += alarm;
+    }
+    printf("%d false alarms in %d ledgers\n", alarms, ledgers);
+    return alarms;
+}
+
+static void test_known_slopes(void)
+{
+    const Level *level = fit_world((World){30, 5, 30, {1, 0.5}, .noise = 0.01, .drift = 0.3}, 1);
+    for (i32 i = 0; i < 5; i++) {
+        CHECK_NEAR(effect_of(level, i).slope, i < 2 ? 1 - 0.5 * i : 0, 0.06);
+        CHECK_NEAR(effect_of(level, i).robust, i < 2 ? 1 - 0.5 * i : 0, 0.06);
+        CHECK(effect_of(level, i).verdict == (i < 2 ? VERDICT_MATTERS : VERDICT_NO_EFFECT));
+    }
+    level = fit_world((World){20, 4, 30, {1, 0}, .noise = 0.01, .outlier = 3}, 2);
+    for (i32 i = 0; i < 4; i++) CHECK_NEAR(effect_of(level, i).robust, i == 0, 0.12);
+    level = fit_world((World){40, 4, 0, {0.8, 0}, .noise = 0.01, .until_the_end = 1}, 3);
+    CHECK_NEAR(effect_of(level, 0).slope, 0.8, 0.15);
+    CHECK(effect_of(fit_world((World){4, 2, 30, {1, 0}, .noise = 0.01}, 4), 0).basis == BASIS_NONE);
+}
+
+// Nothing is pinned down with more columns than runs, but the true one leads and none is cleared.
+static void test_more_columns_than_runs(void)
+{
+    i32 leads = 0;
+    for (i32 seed = 0; seed < 20; seed++) {
+        const Level *level = fit_world((World){20, 40, 200, {1, 0}, .noise = 0.01}, seed);
+        b32 first = 1;
+        for (i32 i = 0; i < level->rows.count; i++) first &= level->rows.items[i].effect.slope <= effect_of(level, 0).slope;
+        leads += first;
+        CHECK(effect_of(level, 0).verdict != VERDICT_NO_EFFECT);
+    }
+    CHECK(leads >= 18);
+}
+
+// 5 % of 1,000 is 50, with a standard deviation of 7; of 300 it is 15, with one of 4.
+static void test_false_alarms(void)
+{
+    CHECK(count_alarms((World){20, 6, 30, .noise = 0.03, .drift = 0.05}, 1000, 0) <= 64);
+    CHECK(count_alarms((World){12, 30, 30, .noise = 0.03}, 300, 0) <= 23);
+    CHECK(count_alarms((World){20, 4, 0, .noise = 0.1, .until_the_end = 1}, 300, 0) <= 23);
+    CHECK(count_alarms((World){20, 6, 30, {1, 0}, .noise = 0.03}, 300, 1) <= 23);
+}
+
+// Two threads run f0 and f1 throughout, so the bounds are 0 and 50 points for each.
+static Profile *speedup_world(f64 gain, f64 check_cost, i64 seed)
+{
+    Ledger *ledger = make_ledger(METHOD_SPEEDUP, 2, seed);
+    Random random = base_stream(seed, 'x', 0);
+    for (i32 i = 0; i < 2; i++) *BASE_PUSH(&arena, ledger->experiments) = (Experiment){.name = TEXT_MAKE(&arena, "app.exe!f%d", i)};
+    for (i32 i = 0; i < 4 * 6 + 2; i++) {
+        Run *run = add_run(ledger, i == 24 ? RUN_CHECK : i == 25 ? RUN_UNDISTURBED : i % 4 < 2 ? RUN_DOSED : RUN_BASELINE);
+        run->block = i < 24 ? i / 4 : -1;
+        run->experiment = ledger_is_plain(run) ? -1 : i % 4;
+        run->wall_us = (i64)(noisy_second(&random, 0.02) * (i == 24 ? 1 + check_cost : i % 4 ? 1 : 1 - gain));
+        run->earned_us = run->dose_us = 400000;
+        for (i32 k = 0; k < 2 && run->kind == RUN_BASELINE; k++) {
+            *BASE_PUSH(&arena, run->threads) = (Thread){0};
+            *BASE_PUSH(&arena, run->changes) = (Sample){k, k, STATE_RUNNING};
+        }
+        for (i32 k = 0; k < 100 && run->kind == RUN_BASELINE; k++)
+            *BASE_PUSH(&arena, run->looks) = (Look){run->wall_us / 100 * (k + 1), run->wall_us / 100, 0, k ? 0 : 2};
+    }
+    return profile_analyse(&arena, &scratch, ledger);
+}
+
+static void test_speedup_gains(void)
+{
+    i32 held = 0, found = 0, alarms = 0;
+    for (i32 seed = 0; seed < 300; seed++) {
+        const Level *level = &speedup_world(0.2, 1, seed)->ranks.levels[LEVEL_FUNCTION];
+        held += effect_of(level, 0).gain.low <= 0.2 && effect_of(level, 0).gain.high >= 0.2;
+        found += effect_of(level, 0).verdict == VERDICT_MATTERS;
+    }
+    for (i32 seed = 0; seed < 1000; seed++) {
+        const Level *level = &speedup_world(0, 1, seed)->ranks.levels[LEVEL_FUNCTION];
+        alarms += effect_of(level, 0).stable || effect_of(level, 1).stable;
+    }
+    printf("speed-up: %d of 300 intervals hold, %d found; %d false alarms in 1000\n", held, found, alarms);
+    CHECK(held >= 280 && found >= 285 && alarms <= 50);
+    // Twice as slow costs nothing, so the gain that the dosed runs showed is a timer's doing.
+    Profile *paced = speedup_world(0.5, 0, 1);
+    Effect effect = effect_of(&paced->ranks.levels[LEVEL_FUNCTION], 0);
+    CHECK(paced->gains.paced && effect.gain.high < 0.08 && effect.verdict != VERDICT_MATTERS);
+}
+
+static i32 compare_world(Random *random, i32 runs, f64 noise, f64 ratio)
+{
+    f64 before[32], after[32];
+    Interval change;
+    for (i32 i = 0; i < runs; i++) {
+        before[i] = noisy_second(random, noise);
+        after[i] = noisy_second(random, noise) * ratio;
+    }
+    return compare_judge((Times){before, runs}, (Times){after, runs}, &change);
+}
+
+static void test_compare(void)
+{
+    Random random = {7};
+    for (i32 runs = 3; runs <= 24; runs *= 2) {
+        i32 wrong = 0;
+        for (i32 i = 0; i < 4000; i++) wrong += compare_world(&random, runs + (runs == 3), 0.01 * (1 + i % 8), 1) >= COMPARE_FASTER;
+        printf("compare: %d of 4000 identical pairs called faster or slower\n", wrong);
+        CHECK(wrong <= 200);
+    }
+    CHECK(compare_world(&random, 4, 0.01, 0.8) == COMPARE_FASTER);
+    CHECK(compare_world(&random, 4, 0.01, 1.2) == COMPARE_SLOWER);
+    CHECK(compare_world(&random, 20, 0.002, 1.01) == COMPARE_UNCHANGED);
+    CHECK(compare_world(&random, 2, 0.001, 2) == COMPARE_INCONCLUSIVE);
+}
+
+int main(void)
+{
+    check_start();
+    CHECK_NEAR(stats_student(5), 2.571, 0.002);
+    CHECK_NEAR(stats_student(30), 2.042, 0.002);
+    CHECK_NEAR(stats_discovery_limit((f64[]){0.04, 0.01, 0.02, 0.9}, 4), 0.02, 0);
+    test_known_slopes();
+    test_more_columns_than_runs();
+    test_false_alarms();
+    test_speedup_gains();
+    test_compare();
+    return 0;
+}

@@ -1,0 +1,87 @@
+"""Programs as they come: launchers, odd lifetimes and odd behaviour."""
+
+import os
+import shutil
+import time
+
+import pytest
+
+from conftest import causext, names, row_of, warnings_with
+from harness import profile, windows_path
+
+WORK = "target.exe!main_work"
+
+
+@pytest.mark.parametrize("command", [
+    ["cmd", "/c", "sub dir \u00e9\u4e16\\target.exe", "work", "150"],
+    ["sub dir \u00e9\u4e16/target", "work", "150"],
+    ["--", "sub dir \u00e9\u4e16/go.bat", "two words", "150"],
+    ["go", "two words", "150"],
+    ["other", "two words", "150"],
+    ["target", "child"],
+], ids=["cmd", "slashes", "bat", "bat-on-path", "cmd-on-path", "child"])
+def test_launchers(command, method, target, out, tmp_path):
+    folder = tmp_path / "sub dir \u00e9\u4e16"
+    shutil.copytree(target.parent, folder)
+    for name in ("go.bat", "other.cmd"):
+        (folder / name).write_bytes(b'@if "%~1"=="two words" "%~dp0target.exe" work %2\r\n')
+    report = profile(out, *method, *command, env={**os.environ, "WINEPATH": windows_path(folder)})
+    assert WORK in names(report)
+
+
+def test_a_process_that_outlives_the_run_is_named_and_left_running(method, target, out, tmp_path):
+    report = profile(out, *method, target, "orphan")
+    (warning,) = warnings_with(report, "target.exe was still running")
+    assert "first process was timed" in warning
+    (tmp_path / "stop.txt").touch()
+    survived, deadline = tmp_path / "survived.txt", time.monotonic() + 30
+    while not survived.exists() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert survived.exists()
+
+
+def test_a_32_bit_program_is_refused_by_name(method, target, tmp_path):
+    image = bytearray(target.read_bytes())
+    header = int.from_bytes(image[0x3c:0x40], "little")
+    image[header + 4:header + 6] = b"\x4c\x01"
+    (tmp_path / "old.exe").write_bytes(image)
+    result = causext(*method, "old.exe")
+    assert result.returncode == 1 and "old.exe is a 32-bit program" in result.stderr
+
+
+def test_a_very_short_command_is_ranked_with_a_warning_or_refused_with_advice(method, target):
+    result = causext(*method, target, "work", 5)
+    assert result.returncode in (0, 1)
+    assert "more work" in " ".join((result.stdout + result.stderr).split())
+
+
+def test_100_mb_of_output(method, target, out):
+    assert WORK in names(profile(out, *method, target, "flood"))
+
+
+def test_a_thread_blocked_on_a_pipe_is_charged_to_its_caller(method, target, out):
+    row = row_of(profile(out, *method, target, "pipe"), "target.exe!mode_pipe > ntdll.dll!NtReadFile")
+    assert row["running_share_percent"] < 100
+
+
+def test_a_crash_can_be_profiled(method, target, out):
+    report = profile(out, *method, "--ignore-failure", target, "crash")
+    assert WORK in names(report) and report["runs"][-1]["exit_code"] == 0xC0000005
+
+
+def test_a_command_that_never_exits_is_sampled_for_a_duration(target, out):
+    report = profile(out, "--sampling", "--duration", 0.7, target, "forever")
+    assert len(report["runs"]) == 1 and report["runs"][0]["wall_us"] > 600000
+    assert WORK in names(report)
+
+
+def test_sampling_does_not_lock_on_to_a_period(target, out):
+    report = profile(out, "--sampling", "--runs", 1, target, "periodic")
+    first, second = (row_of(report, f"target.exe!{half}_half")["samples"]
+                     for half in ("first", "second"))
+    assert min(first, second) > (first + second) / 5
+
+
+def test_hundreds_of_parked_threads_are_all_found(method, target, out):
+    report = profile(out, *method, target, "parked", 100)
+    assert report["timeline"]["thread_count"] >= 101 and WORK in names(report)

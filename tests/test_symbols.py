@@ -1,0 +1,103 @@
+"""Names and lines, and what is said when there are none."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from conftest import PROGRAMS, names, row_of, warnings_with
+from harness import compile_program, profile, read_rank, windows_path
+
+SAMPLING = ("--sampling", "--runs", 1)
+
+
+@pytest.fixture
+def moved(tmp_path):
+    """A program whose PDB is in a folder of its own, and no longer where it was linked."""
+    program = compile_program(PROGRAMS / "target.c", tmp_path / "bin/app.exe")
+    (tmp_path / "symbols").mkdir()
+    shutil.move(tmp_path / "bin/app.pdb", tmp_path / "symbols")
+    return program
+
+
+def hottest(report):
+    return max(report["functions"], key=lambda row: row["running_share_percent"])
+
+
+def test_pdbs_are_found_on_either_symbol_path(moved, out, tmp_path):
+    path = windows_path(tmp_path / "symbols")
+    for report in (
+        profile(out, *SAMPLING, "--symbols", f"nowhere;{path}", moved, "work", 300),
+        profile(out, *SAMPLING, moved, "work", 300, env={**os.environ, "_NT_SYMBOL_PATH": path}),
+    ):
+        assert row_of(report, "app.exe!main_work")["lines"][0]["file"].endswith("target.c")
+        assert not warnings_with(report, "symbols")
+
+
+def test_another_dbghelp(target, out):
+    copy = Path(os.environ["WINEPREFIX"]) / "drive_c/windows/system32/dbghelp.dll"
+    assert "target.exe!main_work" in names(
+        profile(out, *SAMPLING, "--dbghelp", copy, target, "work", 200))
+
+
+@pytest.mark.parametrize("damage, cause", [
+    ("missing", "app.pdb was not found"), ("stale", "stale"), ("garbage", "unreadable")])
+def test_bad_symbols_give_one_warning_and_no_wrong_name(damage, cause, moved, out, tmp_path):
+    if damage == "stale":
+        compile_program(PROGRAMS / "churn.c", tmp_path / "other/app.exe")
+        shutil.copy(tmp_path / "other/app.pdb", moved.parent)
+    elif damage == "garbage":
+        (moved.parent / "app.pdb").write_bytes(b"not a PDB" * 1000)
+    report = profile(out, *SAMPLING, moved, "work", 300)
+    (warning,) = warnings_with(report, "app.exe")
+    assert cause in warning and "/Zi" in warning and "-gcodeview" in warning
+    assert re.fullmatch(r"app\.exe(\+0x\w+\.\.0x\w+|!main_work)", hottest(report)["name"])
+
+
+def test_inlined_functions_have_their_names_and_lines(method, out, tmp_path):
+    source = PROGRAMS / "inlined.cpp"
+    program = compile_program(source, tmp_path / "app.exe", "-fno-exceptions")
+    line = next(n for n, text in enumerate(source.read_text().splitlines(), 1) if "hot line" in text)
+    assert hottest(profile(out, *method, program))["name"] == "app.exe!mix_bits"
+    assert f"app.exe!mix_bits inlined.cpp:{line}" in [
+        row["name"] for row in read_rank(out / "rank_blocks.txt")]
+    assert "operator<<;app.exe!mix_bits " in (out / "profile.folded").read_text()
+
+
+@pytest.mark.parametrize("stripped", [False, True])
+def test_a_mingw_build_without_a_pdb(stripped, method, out):
+    subprocess.run(["x86_64-w64-mingw32-gcc", "-O2", "-w", "-s" if stripped else "-g",
+                    PROGRAMS / "target.c", "-o", "app.exe"], check=True)
+    report = profile(out, *method, "app.exe", "work", 400)
+    assert len(warnings_with(report, "app.exe has no")) == 1
+    assert "app.exe" in [module["name"] for module in report["modules"]]
+    if stripped:
+        assert re.fullmatch(r"app\.exe\+0x\w+\.\.0x\w+", hottest(report)["name"])
+        assert any(re.fullmatch(r"app\.exe\+0x\w+", row["name"])
+                   for row in read_rank(out / "rank_functions.txt"))
+    else:
+        assert hottest(report)["name"].startswith("app.exe!main_work")
+
+
+def test_dlls_that_come_go_and_move(method, target, out, tmp_path):
+    for name in ("first", "second"):
+        compile_program(PROGRAMS / "plugin.c", tmp_path / f"{name}.dll", "-shared",
+                        f"-DWORK={name}_work", "-Wl,--image-base=0x180000000")
+    report = profile(out, *method, target, "plugins")
+    assert {name for name in names(report) if name.endswith("_work") and ".dll" in name} == {
+        "first.dll!first_work", "second.dll!second_work"}
+
+
+def test_code_is_never_named_after_a_nearby_export(target, out):
+    subprocess.run(["x86_64-w64-mingw32-gcc", "-O2", "-s", "-shared", "-fno-toplevel-reorder",
+                    "-DWORK=first_work", PROGRAMS / "plugin.c", "-o", "first.dll"], check=True)
+    assert hottest(profile(out, *SAMPLING, target, "hidden"))["name"].startswith("first.dll+0x")
+
+
+def test_generated_code_is_ranked(method, target, out):
+    report = profile(out, *method, target, "generated")
+    assert hottest(report)["name"] == "[generated]+0x0..0x1000"
+    assert warnings_with(report, "generated code")

@@ -1,0 +1,23 @@
+"""Runs the parts named on the command line, or all. Each prints Markdown tables."""
+
+import sys
+
+from bench import accuracy, cost, reliability
+from bench.timing import build
+
+PARTS = {"accuracy": accuracy.run, "burn": reliability.run_burn, "cost": cost.run,
+         "churn": reliability.run_churn}
+
+
+def main() -> None:
+    names = sys.argv[1:] or list(PARTS)
+    unknown = [name for name in names if name not in PARTS]
+    if unknown:
+        sys.exit(f"unknown part {unknown[0]}; the parts are {', '.join(PARTS)}")
+    build()
+    for name in names:
+        print(f"\n## {name}\n", flush=True)
+        PARTS[name]()
+
+
+main()

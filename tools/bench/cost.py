@@ -1,0 +1,76 @@
+"""What profiling costs: the command's slowdown, the time between runs, and the analysis."""
+
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+from bench.timing import FOLDER, WORKLOADS, bare_seconds, print_head, print_row
+from harness import CAUSEXT, ROOT, command_line, profile
+from simulate import large_ledger
+
+ROUNDS = 9
+
+
+def gprof_ratios(workloads: list[str]) -> dict[str, float]:
+    """Each gprof build against the same compiler's plain one."""
+    programs = [FOLDER / "plain.exe", FOLDER / "gprof.exe"]
+    for program, flags in zip(programs, ([], ["-pg"])):
+        subprocess.run(["x86_64-w64-mingw32-gcc", "-O2", *flags,
+                        str(ROOT / "tools/bench/workloads.c"), "-o", str(program)], check=True)
+    ratios = {}
+    for name in workloads:
+        pairs = [[bare_seconds([program, name]) for program in programs] for _ in range(3)]
+        ratios[name] = statistics.median(profiled / plain for plain, profiled in pairs)
+    return ratios
+
+
+def measure_sampling() -> None:
+    threads = {"serial": "1", "balanced": "2", "four": "4", "parked": "1 and 500 parked"}
+    gprof = gprof_ratios(list(threads))
+    print_head("Threads", "Bare, s", "`--sampling` / bare", "Rounds a second", "gprof / bare")
+    for name, count in threads.items():
+        runs = profile(FOLDER / "cost", "--sampling", "--runs", ROUNDS, "--undisturbed", ROUNDS,
+                       WORKLOADS, name)["runs"]
+        sampled = [run for run in runs if run["kind"] == "sampled"]
+        bare = statistics.median(run["wall_us"] for run in runs if run["kind"] == "undisturbed")
+        ratio = statistics.median(run["wall_us"] for run in sampled) / bare
+        rate = statistics.median(1e6 * run["looks"] / run["wall_us"] for run in sampled)
+        print_row(count, f"{bare / 1e6:.2f}", f"{ratio:.3f}", f"{rate:.0f}", f"{gprof[name]:.3f}")
+
+
+def measure_gap() -> None:
+    """Two lengths of series, so that start-up, symbols and the reports cancel."""
+    outside = []
+    for runs in (3, 13):
+        start = time.monotonic()
+        report = profile(FOLDER / "cost", "--runs", runs, "--undisturbed", 0, WORKLOADS, "forkjoin")
+        outside.append(time.monotonic() - start - sum(r["wall_us"] for r in report["runs"]) / 1e6)
+    print(f"\nTime between runs: {100 * (outside[1] - outside[0]) / 10:.2f} % of a 1 s run.\n")
+
+
+def analyse(folder: Path) -> tuple[float, float]:
+    """Seconds and peak megabytes of --report, Wine's own start included: the best of three."""
+    results = []
+    for _ in range(3):
+        result = subprocess.run(["/usr/bin/time", "-f", "%e %M",
+                                 *command_line(CAUSEXT, "--report", folder)],
+                                capture_output=True, text=True, check=True)
+        seconds, kilobytes = result.stderr.split()[-2:]
+        results.append((float(seconds), int(kilobytes) / 1024))
+    return min(results)
+
+
+def measure_analysis() -> None:
+    print_head("Analysis of 60 runs of 1 s", "50,000 addresses", "500,000 addresses", "Ratio")
+    for method in ("speedup", "pause"):
+        small, large = (analyse(large_ledger(method, functions, 10).save(FOLDER / "analysis"))
+                        for functions in (5000, 50000))
+        print_row(method, f"{small[0]:.2f} s, {small[1]:.0f} MB", f"{large[0]:.2f} s, {large[1]:.0f} MB",
+                  f"{large[0] / small[0]:.1f} x, {large[1] / small[1]:.1f} x")
+
+
+def run() -> None:
+    measure_sampling()
+    measure_gap()
+    measure_analysis()

@@ -1,0 +1,133 @@
+// The pure core hosted on a C runtime, and one entry point for each parser of foreign bytes.
+// The fuzzer and the seeded property tests share these.
+#include <setjmp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define CAUSEXT_CORE_ONLY
+#include "../../causext.c" // NOLINT(bugprone-suspicious-include): the product is one file
+
+static jmp_buf *host_out_of_memory;
+
+static void host_fail(i32 line)
+{
+    fprintf(stderr, "assertion failed at causext.c:%d\n", line);
+    abort();
+}
+
+static void host_exhausted(Arena *arena, i64 needed)
+{
+    if (host_out_of_memory) longjmp(*host_out_of_memory, 1);
+    fprintf(stderr, "%lld bytes needed in an arena of %lld\n", needed, arena->capacity);
+    abort();
+}
+
+static Arena host_arena(i64 capacity)
+{
+    base_on_failure = host_fail;
+    return (Arena){malloc((size_t)capacity), 0, capacity, host_exhausted};
+}
+
+// Every output of a profile, one after the other.
+static void host_render(Writer *out, Profile *profile)
+{
+    Ledger *ledger = profile->ranks.ledger;
+    CallTree tree = export_call_tree(profile->ranks.scratch, ledger);
+    for (i32 level = LEVEL_LOCATION; level <= LEVEL_FUNCTION; level++) table_write_rank(out, profile, level);
+    table_write_ledger(out, profile, LEVEL_BLOCK);
+    summary_write_terminal(out, profile, base_span("out"), 1);
+    summary_write_markdown(out, profile);
+    export_write_json(out, profile, &tree, export_everything);
+    export_write_speedscope(out, ledger, &tree);
+    export_write_folded(out, &tree);
+    if (profile->method == METHOD_SPEEDUP) export_write_coz(out, profile);
+    page_write(out, profile, &tree);
+    compare_write(out, profile, profile);
+}
+
+static Span host_write_ledger(Arena *arena, Ledger *ledger)
+{
+    Writer out = {.arena = arena};
+    Written written = {0};
+    ledger_write_head(&out, ledger, "causext-ledger");
+    ledger_write_definitions(&out, ledger, &written);
+    for (i32 id = 0; id < ledger->runs.count; id++) ledger_write_run(&out, ledger, id);
+    if (ledger->ending != ENDING_CUT_OFF) ledger_write_ending(&out, ledger);
+    return text_written(&out);
+}
+
+// A ledger is refused with a line number, or it can be written, read back and reported.
+static void target_ledger(Arena *arena, Arena *scratch, Span input)
+{
+    Ledger ledger = {.arena = arena}, again = {.arena = arena};
+    Span error = ledger_parse(&ledger, input);
+    BASE_ASSERT(!error.length || base_starts(error, "line "));
+    if (error.length) return;
+    Span text = host_write_ledger(arena, &ledger);
+    BASE_ASSERT(!ledger_parse(&again, text).length && base_equal(text, host_write_ledger(arena, &again)));
+    ledger.settings.permutations = BASE_MIN(ledger.settings.permutations, 19);
+    Profile *profile = profile_analyse(arena, scratch, &ledger);
+    Writer out = {.arena = arena};
+    if (!profile_lack(profile).length) host_render(&out, profile);
+}
+
+// A symbol that is found never starts after the function that it is said to name.
+static void target_image(Arena *arena, Arena *scratch, Span input)
+{
+    Image image = image_parse(input);
+    ImageSymbols symbols = image_list_symbols(scratch, &image);
+    base_clone(arena, image_pdb_record(&image));
+    for (i64 address = 0x1000; address < 0x3000; address += 29) {
+        const ImageSymbol *symbol = image_find_symbol(&image, &symbols, address);
+        BASE_ASSERT(!symbol || symbol->address <= BASE_MAX(address, image_find_function(&image, address).start));
+    }
+}
+
+// The input is the module and the stack at once. A step that succeeds moves up the stack.
+static void target_unwind(Arena *arena, Arena *scratch, Span input)
+{
+    (void)arena;
+    (void)scratch;
+    Image image = image_parse(input);
+    for (i64 address = 0x1000; address < 0x3000; address += 7) {
+        Unwinder state = {.stack = input, .stack_start = 0x10000};
+        for (i32 i = 0; i < 16; i++) state.registers[i] = 0x10000 + 64 * (u64)i;
+        if (unwind_step(&state, &image, address, (b32)(address & 1))) BASE_ASSERT(state.registers[UNWIND_RSP] > 0x10100);
+    }
+    BASE_ASSERT(unwind_find_timeout(input) >= 0);
+}
+
+// What reaches the command is the very end of the line.
+static void target_options(Arena *arena, Arena *scratch, Span input)
+{
+    (void)scratch;
+    Options options = options_parse(arena, input, 1);
+    if (options.error.length || options.action) return;
+    Span command = options.settings.command;
+    BASE_ASSERT(command.bytes + command.length == input.bytes + input.length);
+    BASE_ASSERT(options.settings.gap_min_us <= options.settings.gap_max_us && options.settings.runs <= LIMIT_RUNS);
+}
+
+typedef void Target(Arena *arena, Arena *scratch, Span input);
+
+static Target *target_named(const char *name)
+{
+    static const char *const names[] = {"ledger", "image", "unwind", "options", 0};
+    static Target *const targets[] = {target_ledger, target_image, target_unwind, target_options};
+    i32 index = text_choice(base_span(name ? name : ""), names);
+    if (index >= 0) return targets[index];
+    fputs("the target must be ledger, image, unwind or options\n", stderr);
+    exit(2);
+}
+
+static void target_run(Target *target, Span input)
+{
+    static Arena arena, scratch;
+    if (!arena.bytes) {
+        arena = host_arena(1 << 29);
+        scratch = host_arena(1 << 29);
+    }
+    arena.used = scratch.used = 0;
+    target(&arena, &scratch, input);
+}

@@ -1,0 +1,65 @@
+"""Building Windows programs and running causext under Wine, for the tests and the benchmark."""
+
+import functools
+import json
+import subprocess
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+OUT = ROOT / "out"
+CAUSEXT = OUT / "causext.exe"
+
+Result = subprocess.CompletedProcess[str]
+
+
+def windows_path(path: Path) -> str:
+    return "Z:" + str(path).replace("/", "\\")
+
+
+@functools.cache
+def libgcc_folder() -> Path:
+    command = ["x86_64-w64-mingw32-gcc", "-print-libgcc-file-name"]
+    return Path(subprocess.check_output(command, text=True).strip()).parent
+
+
+def compile_program(source: Path, target: Path, *flags: str) -> Path:
+    """Builds an optimised x64 program with a PDB beside it."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    subprocess.run(
+        ["clang", "--target=x86_64-w64-mingw32", "-O2", "-g", "-gcodeview", "-fuse-ld=lld",
+         f"-L{libgcc_folder()}", "-Wl,--pdb=", str(source), "-o", str(target), *flags],
+        check=True,
+    )
+    return target
+
+
+def command_line(*words: object) -> list[str]:
+    """A `wine` command, with paths as Windows spells them."""
+    return ["wine", *(windows_path(w) if isinstance(w, Path) else str(w) for w in words)]
+
+
+def wine(*words: object, **options: Any) -> Result:
+    options.setdefault("timeout", 600)
+    return subprocess.run(command_line(*words), stdin=subprocess.DEVNULL, capture_output=True,
+                          encoding="utf-8", errors="replace", **options)
+
+
+def profile(folder: Path, *words: object, **options: Any) -> dict[str, Any]:
+    """Runs causext, which must succeed, and returns its report.json."""
+    result = wine(CAUSEXT, "--quiet", "--out", folder, *words, **options)
+    if result.returncode:
+        raise RuntimeError(f"causext exited with {result.returncode}: {result.stderr}")
+    return read_report(folder)
+
+
+def read_report(folder: Path) -> dict[str, Any]:
+    report: dict[str, Any] = json.loads((folder / "report.json").read_text(encoding="utf-8"))
+    return report
+
+
+def read_rank(path: Path) -> list[dict[str, str]]:
+    """The rows of a rank file, by column name."""
+    lines = [line for line in path.read_text(encoding="utf-8").splitlines() if line[0] != "#"]
+    columns = lines[0].split()
+    return [dict(zip(columns, line.split(None, len(columns) - 1))) for line in lines[1:]]

@@ -1,0 +1,146 @@
+#!/usr/bin/env bash
+# Builds and runs causext on Debian, with clang, lld and Wine. Installs what it lacks.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+usage() {
+    cat >&2 <<'END'
+usage: tools/wine.sh COMMAND
+  build            out/causext.exe and its PDB
+  demo             profile the built-in workload
+  run ARGS...      run out/causext.exe under Wine, from the project's folder
+  test [ARGS...]   linters and all tests; with ARGS, only pytest with those
+  bench [PART...]  accuracy, burn, cost, churn (default: all, about 50 minutes)
+  fuzz [SECONDS]   each parser under libFuzzer (default: 600 seconds)
+  package          out/causext.zip
+END
+    exit 2
+}
+
+export WINEDEBUG=-all WINEPREFIX=$PWD/out/wine WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe='
+export LC_ALL=C.UTF-8 PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=$PWD/tools
+python=/usr/bin/python3 # Debian's own, which sees Debian's packages
+
+need() {
+    local missing=() as_root=()
+    for package; do
+        [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
+            missing+=("$package")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    [ "$(id -u)" = 0 ] || as_root=(sudo)
+    echo "installing ${missing[*]}" >&2
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# The flags are those of build.bat.
+build() {
+    need clang lld llvm gcc-mingw-w64-x86-64-win32
+    mkdir -p out
+    clang --driver-mode=cl /nologo /std:c11 /utf-8 /O2 /Z7 /W4 /WX /GS- /Gs1048576 /Zl \
+        /c causext.c /Foout/causext.obj
+    lld-link /nologo /nodefaultlib /entry:main_start /subsystem:console /debug /opt:ref /opt:noicf \
+        /stack:1048576,1048576 /pdbaltpath:causext.pdb /out:out/causext.exe out/causext.obj \
+        "$(x86_64-w64-mingw32-gcc -print-file-name=libkernel32.a)"
+}
+
+# The server lingers for a minute, so that it does not restart between runs.
+start_wine() {
+    need wine wine64
+    mkdir -p "$WINEPREFIX"
+    wineserver -p60 </dev/null >/dev/null 2>&1 || true # it fails if one is running
+    [ -f "$WINEPREFIX/system.reg" ] || echo "setting up Wine in out/wine" >&2
+    wine cmd /c exit </dev/null >/dev/null 2>&1
+}
+
+lint() {
+    need clang-format clang-tidy shellcheck flake8 mypy
+    local windows=(tests/programs/*.c tools/bench/*.c) native=(tests/core/*.c tools/fuzz/*.c)
+    clang-format --dry-run --Werror causext.c "${windows[@]}" "${native[@]}" tests/programs/*.cpp \
+        tests/core/*.h tools/fuzz/*.h
+    clang --target=x86_64-pc-windows-msvc -std=c11 -fsyntax-only -pedantic-errors -Werror -Wall \
+        -Wextra -Wvla -Wshadow -Wconversion -Wmissing-prototypes -Wstrict-prototypes causext.c
+    clang-tidy --quiet causext.c -- --target=x86_64-pc-windows-msvc -std=c11 &
+    local product=$!
+    clang-tidy --quiet "${windows[@]}" tests/programs/*.cpp -- --target=x86_64-w64-mingw32
+    clang-tidy --quiet "${native[@]}" -- -std=c11
+    wait "$product"
+    shellcheck tools/*.sh .ci/run
+    "$python" -m flake8 tests tools
+    "$python" -m mypy --strict --cache-dir out/mypy tools
+}
+
+run_tests() {
+    need python3-pytest python3-jsonschema python3-selenium chromium chromium-driver \
+        libclang-rt-dev g++-mingw-w64-x86-64-win32 zip unzip
+    command -v npm >/dev/null || need npm
+    [ $# -gt 0 ] || lint
+    "$python" -m pytest -q -p no:cacheprovider --basetemp=out/tests "${@:-tests}"
+}
+
+# Two targets at a time. Findings are saved in out/fuzz.
+fuzz() {
+    need clang libclang-rt-dev
+    mkdir -p out/fuzz
+    clang -std=c11 -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
+        tools/fuzz/fuzz.c -o out/fuzz/fuzz
+    mkdir -p out/fuzz/{ledger,image,unwind,options}
+    cp tests/fixtures/*.txt out/fuzz/ledger
+    for target in image unwind; do
+        llvm-strip out/causext.exe -o "out/fuzz/$target/causext"
+        clang --target=x86_64-w64-mingw32 -O2 -gcodeview -fuse-ld=lld -shared -nostdlib \
+            -Wl,--pdb=out/fuzz/seed.pdb -Wl,--entry=plugin_work -DWORK=plugin_work \
+            tests/programs/plugin.c -o "out/fuzz/$target/plugin.dll"
+    done
+    printf '%s' 'x --runs 9 --out="a b" --timeout 1.5 --focus f+ -- "p q" r\"' >out/fuzz/options/seed
+    # shellcheck disable=SC2016 # the inner shell expands these
+    printf '%s\n' ledger image unwind options | xargs -P "${FUZZ_JOBS:-2}" -I{} sh -c \
+        'FUZZ_TARGET=$1 out/fuzz/fuzz -max_total_time=$2 -max_len=65536 -timeout=20 \
+            -artifact_prefix=out/fuzz/$1- out/fuzz/$1 2>out/fuzz/$1.log; code=$?
+        echo "$1: $(tail -n 1 "out/fuzz/$1.log")"; exit $code' _ {} "${1:-600}"
+}
+
+command=${1:-}
+[ $# -eq 0 ] || shift
+case $command in
+build)
+    build
+    echo "built out/causext.exe"
+    ;;
+demo)
+    build
+    start_wine
+    wine out/causext.exe --runs 24 --out out/demo -- out/causext.exe --burn 1000
+    ;;
+run)
+    [ out/causext.exe -nt causext.c ] || build
+    start_wine
+    wine out/causext.exe "$@"
+    ;;
+test)
+    build
+    start_wine
+    run_tests "$@"
+    ;;
+bench)
+    build
+    need python3 dpkg-dev make time
+    tools/programs.sh
+    start_wine
+    "$python" -m bench "$@"
+    ;;
+fuzz)
+    build
+    fuzz "$@"
+    ;;
+package)
+    build
+    need zip
+    rm -f out/causext.zip
+    zip -qj out/causext.zip out/causext.exe out/causext.pdb README.md LICENSE
+    echo "made out/causext.zip"
+    ;;
+*) usage ;;
+esac

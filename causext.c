@@ -85,7 +85,10 @@ static f64 base_ratio(f64 part, f64 whole) { return whole > 0 ? part / whole : 0
 static f64 base_root(f64 value)
 {
     if (!(value > 0)) return 0;
-    union { f64 real; u64 bits; } root = {value};
+    union {
+        f64 real;
+        u64 bits;
+    } root = {value};
     root.bits = (root.bits >> 1) + (1023ULL << 51); // half the exponent: within 7 %
     for (i32 i = 0; i < 5; i++) root.real = (root.real + value / root.real) / 2;
     return root.real;
@@ -118,7 +121,11 @@ static void *base_allocate(Arena *arena, i64 size)
 
 #define BASE_NEW(arena, Type, count) ((Type *)base_allocate(arena, (i64)sizeof(Type) * (count)))
 
-#define BASE_LIST(Type) struct { Type *items; i32 count, capacity; }
+#define BASE_LIST(Type) \
+    struct { \
+        Type *items; \
+        i32 count, capacity; \
+    }
 
 // Appends an item and yields its address. Earlier items may move.
 #define BASE_PUSH(arena, list) \
@@ -400,7 +407,7 @@ static void text_digits(Writer *out, u64 value, u64 radix, i32 least)
     u8 digits[24];
     i32 count = 0;
     for (; value || count < least; value /= radix)
-        digits[count++] = (u8)"0123456789abcdef"[value % radix];
+        digits[count++] = (u8) "0123456789abcdef"[value % radix];
     while (count) text_byte(out, digits[--count]);
 }
 
@@ -457,7 +464,8 @@ static void text_escape(Writer *out, Span text, char style)
         } else if ((style == 'h' || style == 'm') && markup) {
             text_put(out, c == '<' ? "&lt;" : c == '>' ? "&gt;" : "&amp;");
         } else {
-            if (quoted ? c == '"' || c == '\\' : style == 'm' && inline_markup) text_byte(out, '\\');
+            if (quoted ? c == '"' || c == '\\' : style == 'm' && inline_markup)
+                text_byte(out, '\\');
             text_byte(out, control ? ' ' : style == 'f' && c == ';' ? ':' : c);
         }
         i += BASE_MAX(length, 1);
@@ -628,13 +636,37 @@ static const char *const options_methods[] = {"speedup", "pause", "sampling", 0}
 #define LIMIT_TIME_US 1000000000000LL // about eleven days
 
 enum {
-    OPTION_RUNS, OPTION_OUT, OPTION_METHOD, OPTION_SAMPLING, OPTION_SPEEDUP, OPTION_FOCUS,
-    OPTION_SAMPLES, OPTION_DURATION, OPTION_PAUSE_MIN, OPTION_PAUSE_MAX, OPTION_GAP_MIN,
-    OPTION_GAP_MAX, OPTION_WARMUP, OPTION_UNDISTURBED, OPTION_PERMUTATIONS, OPTION_SEED,
-    OPTION_PREPARE, OPTION_INPUT, OPTION_SHOW_OUTPUT, OPTION_IGNORE_FAILURE, OPTION_TIMEOUT,
-    OPTION_SYMBOLS, OPTION_DBGHELP, OPTION_QUIET,
+    OPTION_RUNS,
+    OPTION_OUT,
+    OPTION_METHOD,
+    OPTION_SAMPLING,
+    OPTION_SPEEDUP,
+    OPTION_FOCUS,
+    OPTION_SAMPLES,
+    OPTION_DURATION,
+    OPTION_PAUSE_MIN,
+    OPTION_PAUSE_MAX,
+    OPTION_GAP_MIN,
+    OPTION_GAP_MAX,
+    OPTION_WARMUP,
+    OPTION_UNDISTURBED,
+    OPTION_PERMUTATIONS,
+    OPTION_SEED,
+    OPTION_PREPARE,
+    OPTION_INPUT,
+    OPTION_SHOW_OUTPUT,
+    OPTION_IGNORE_FAILURE,
+    OPTION_TIMEOUT,
+    OPTION_SYMBOLS,
+    OPTION_DBGHELP,
+    OPTION_QUIET,
     // The rest are actions: each replaces profiling a command.
-    OPTION_REPORT, OPTION_COMPARE, OPTION_BURN, OPTION_SELF_TEST, OPTION_HELP, OPTION_VERSION,
+    OPTION_REPORT,
+    OPTION_COMPARE,
+    OPTION_BURN,
+    OPTION_SELF_TEST,
+    OPTION_HELP,
+    OPTION_VERSION,
     OPTION_COUNT
 };
 
@@ -731,7 +763,8 @@ static Span options_take_word(Arena *arena, Span *line, b32 is_program)
             continue;
         }
         text_repeat(&word, '\\', slashes / 2);
-        b32 doubled = slashes % 2 == 0 && quoted && !is_program && base_read(text, at + 1, 1) == '"';
+        b32 doubled =
+            slashes % 2 == 0 && quoted && !is_program && base_read(text, at + 1, 1) == '"';
         if (slashes % 2 || doubled) text_byte(&word, '"');
         else quoted = !quoted;
         at += 1 + doubled;
@@ -872,12 +905,14 @@ static Span options_settle(Arena *arena, Options *options, i64 fresh_seed)
     if (s->duration_us && s->warmup_us >= s->duration_us)
         return base_span("--warmup-us leaves nothing of --duration to sample");
     if (s->duration_us && s->undisturbed)
-        return base_span("--undisturbed times a command that ends by itself; drop it or --duration");
+        return base_span(
+            "--undisturbed times a command that ends by itself; drop it or --duration");
     if (options_number_or(options, OPTION_TIMEOUT, BASE_FOREVER) <= s->duration_us)
         return base_span("--timeout would end the run before --duration does");
     error = options_settle_range(arena, options, OPTION_GAP_MIN, &s->gap_min_us, &s->gap_max_us);
     if (error.length) return error;
-    return options_settle_range(arena, options, OPTION_PAUSE_MIN, &s->pause_min_us, &s->pause_max_us);
+    return options_settle_range(arena, options, OPTION_PAUSE_MIN, &s->pause_min_us,
+                                &s->pause_max_us);
 }
 
 static Span options_settle_action(Arena *arena, const Options *options)
@@ -886,7 +921,8 @@ static Span options_settle_action(Arena *arena, const Options *options)
     if (options->action == OPTION_HELP) return (Span){0};
     for (i32 id = 0; id < OPTION_COUNT; id++)
         if (options->given[id] && id != options->action && id != OPTION_QUIET)
-            return TEXT_MAKE(arena, "%s cannot be combined with %s", options_rules[id].name, action);
+            return TEXT_MAKE(arena, "%s cannot be combined with %s", options_rules[id].name,
+                             action);
     if (!options->settings.command.length) return (Span){0};
     return TEXT_MAKE(arena, "%s takes no command, but got '%s'", action, options->settings.command);
 }
@@ -914,8 +950,9 @@ static Options options_parse(Arena *arena, Span line, i64 fresh_seed)
 
 static void options_write_help(Writer *out, Arena *scratch)
 {
-    text_put(out, "causext finds the code that, made faster, would make a command finish sooner.\n\n"
-                  "usage: causext [options] [--] command [args...]\n\n");
+    text_put(out,
+             "causext finds the code that, made faster, would make a command finish sooner.\n\n"
+             "usage: causext [options] [--] command [args...]\n\n");
     for (i32 id = 0; id < OPTION_COUNT; id++) {
         const OptionRule *rule = &options_rules[id];
         Writer label = {.arena = scratch};
@@ -924,15 +961,14 @@ static void options_write_help(Writer *out, Arena *scratch)
         text_byte(&label, 0);
         text_wrap(out, (const char *)label.bytes, base_span(rule->help));
     }
-    text_put(out,
-             "\n--samples, --pause-* and --gap-* choose the pause method unless --sampling is "
-             "given.\n\nFiles, in --out:\n"
-             "  report.html, report.md, report.json\n"
-             "  rank_functions.txt, rank_blocks.txt (source lines), rank_locations.txt\n"
-             "  ledger_locations.txt (the record), ledger_blocks.txt, ledger_functions.txt\n"
-             "  profile.speedscope.json, profile.folded, profile.coz (speedup only)\n\n"
-             "Exit codes: 0 done, 1 could not profile, 2 bad usage, 3 --compare found a\n"
-             "slowdown, 130 interrupted.\n");
+    text_put(out, "\n--samples, --pause-* and --gap-* choose the pause method unless --sampling is "
+                  "given.\n\nFiles, in --out:\n"
+                  "  report.html, report.md, report.json\n"
+                  "  rank_functions.txt, rank_blocks.txt (source lines), rank_locations.txt\n"
+                  "  ledger_locations.txt (the record), ledger_blocks.txt, ledger_functions.txt\n"
+                  "  profile.speedscope.json, profile.folded, profile.coz (speedup only)\n\n"
+                  "Exit codes: 0 done, 1 could not profile, 2 bad usage, 3 --compare found a\n"
+                  "slowdown, 130 interrupted.\n");
 }
 
 // >>stats Regression, block comparisons and permutation tests, on plain arrays.
@@ -1232,7 +1268,8 @@ static Interval stats_change(const f64 *before, i32 before_count, const f64 *aft
 #define LIMIT_INLINE_DEPTH 32
 
 enum { SYMBOLS_NONE, SYMBOLS_PDB, SYMBOLS_COFF, SYMBOLS_MISSING, SYMBOLS_STALE, SYMBOLS_JIT };
-static const char *const ledger_symbol_kinds[] = {"none", "pdb", "coff", "missing", "stale", "jit", 0};
+static const char *const ledger_symbol_kinds[] = {"none",  "pdb", "coff", "missing",
+                                                  "stale", "jit", 0};
 
 typedef struct {
     Span name, path, pdb;
@@ -1301,20 +1338,28 @@ typedef struct {
 
 // Kinds from RUN_SURVEY on count towards --runs.
 enum {
-    RUN_COLD, RUN_PILOT, RUN_UNDISTURBED, RUN_SURVEY, RUN_BASELINE, RUN_DOSED, RUN_CHECK,
-    RUN_PAUSED, RUN_SAMPLED
+    RUN_COLD,
+    RUN_PILOT,
+    RUN_UNDISTURBED,
+    RUN_SURVEY,
+    RUN_BASELINE,
+    RUN_DOSED,
+    RUN_CHECK,
+    RUN_PAUSED,
+    RUN_SAMPLED
 };
-static const char *const ledger_run_kinds[] = {"cold",  "pilot", "undisturbed", "survey",  "baseline",
-                                               "dosed", "check", "paused",      "sampled", 0};
+static const char *const ledger_run_kinds[] = {
+    "cold", "pilot", "undisturbed", "survey", "baseline", "dosed", "check", "paused", "sampled", 0};
 
 // In the fields marked optional, -1 is "none" or "not known".
 typedef struct {
     i64 kind, block, experiment; // the last two are optional
     i64 slice_us, full_stacks;   // without full stacks, callers are read only inside Windows' DLLs
     i64 wall_us, exit_code;
-    i64 bonus_us;           // taken off the clock
-    i64 earned_us, dose_us; // thread time that the experiment was due, and that it got
+    i64 bonus_us;                 // taken off the clock
+    i64 earned_us, dose_us;       // thread time that the experiment was due, and that it got
     i64 bonus_slices, cut_slices; // the second: those in which the dosed thread blocked
+    i64 full_holds;               // times that a hold began with every core busy
     i64 look_us, failed_samples, skipped_samples, stalls;
     i64 user_us, kernel_us, cycles, page_faults, peak_bytes, read_bytes, written_bytes; // optional
     BASE_LIST(Thread) threads;
@@ -1349,13 +1394,17 @@ typedef struct {
 static f64 ledger_counted_us(const Run *run) { return (f64)(run->wall_us - run->bonus_us); }
 
 // Whether the run's samples show the program as it is, with no virtual speed-up at work.
-static b32 ledger_is_plain(const Run *run) { return run->kind != RUN_DOSED && run->kind != RUN_CHECK; }
+static b32 ledger_is_plain(const Run *run)
+{
+    return run->kind != RUN_DOSED && run->kind != RUN_CHECK;
+}
 
 static i32 ledger_count_runs(const Ledger *ledger, i64 first_kind, i64 last_kind)
 {
     i32 count = 0;
     for (i32 i = 0; i < ledger->runs.count; i++)
-        count += ledger->runs.items[i].kind >= first_kind && ledger->runs.items[i].kind <= last_kind;
+        count +=
+            ledger->runs.items[i].kind >= first_kind && ledger->runs.items[i].kind <= last_kind;
     return count;
 }
 
@@ -1477,8 +1526,8 @@ static void ledger_expect(Codec *codec, const char *key, i64 expected)
     i64 value = expected;
     ledger_amount(codec, key, &value);
     if (value != expected && !codec->error.length)
-        codec->error = TEXT_MAKE(codec->arena, "%s=%d, but the lines above make it %d", key, value,
-                                 expected);
+        codec->error =
+            TEXT_MAKE(codec->arena, "%s=%d, but the lines above make it %d", key, value, expected);
 }
 
 static void ledger_word(Codec *codec, const char *key, i64 *value, const char *const *words)
@@ -1611,6 +1660,7 @@ static void ledger_code_result(Codec *codec, Run *run)
     ledger_amount(codec, "dose_us", &run->dose_us);
     ledger_amount(codec, "bonus_slices", &run->bonus_slices);
     ledger_amount(codec, "cut_slices", &run->cut_slices);
+    ledger_amount(codec, "full_holds", &run->full_holds);
     ledger_amount(codec, "look_us", &run->look_us);
     ledger_amount(codec, "failed_samples", &run->failed_samples);
     ledger_amount(codec, "skipped_samples", &run->skipped_samples);
@@ -1777,7 +1827,8 @@ static void ledger_read_head(Reader *reader, Span kind)
         if (version > LEDGER_VERSION)
             codec->error = TEXT_MAKE(codec->arena,
                                      "format version %d is newer than this causext reads (%d); "
-                                     "use a newer causext", version, LEDGER_VERSION);
+                                     "use a newer causext",
+                                     version, LEDGER_VERSION);
         ledger_text(codec, "writer", &reader->ledger->writer);
     } else if (reader->records == 1) {
         ledger_code_settings(codec, &reader->ledger->settings);
@@ -1799,7 +1850,9 @@ static void ledger_read_look(Reader *reader)
         b32 valid = text_parse(base_cut(&rest, ':'), 10, &thread) && thread < run->threads.count;
         while (state > 0 && (u64)ledger_state_letters[state] != base_read(rest, 0, 1)) state--;
         if (state == STATE_GONE) valid &= base_is(rest, "x");
-        else valid &= text_parse(base_skip(rest, 1), 10, &stack) && stack < reader->ledger->stacks.count;
+        else
+            valid &=
+                text_parse(base_skip(rest, 1), 10, &stack) && stack < reader->ledger->stacks.count;
         if (!valid) ledger_reject(codec, "thread:state and stack", word);
         *BASE_PUSH(codec->arena, run->changes) = (Sample){(i32)thread, (i32)stack, state};
         look.change_count++;
@@ -1850,7 +1903,8 @@ static b32 ledger_read_between_runs(Reader *reader, Span kind)
     } else if (base_is(kind, "address")) {
         Address address = {.first_source = ledger->sources.count};
         ledger_code_address(codec, ledger, ledger->addresses.count, &address);
-        if (!ledger_has_room(codec, ledger->addresses.count, LIMIT_ADDRESSES, "addresses")) return 1;
+        if (!ledger_has_room(codec, ledger->addresses.count, LIMIT_ADDRESSES, "addresses"))
+            return 1;
         *BASE_PUSH(codec->arena, ledger->addresses) = address;
         ledger_read_source(codec, ledger);
     } else if (base_is(kind, "inline") && ledger->addresses.count) {
@@ -1910,7 +1964,8 @@ static Span ledger_parse(Ledger *ledger, Span text)
         if (!codec->error.length && (!understood || codec->line.length))
             codec->error = TEXT_MAKE(codec->arena, "unexpected '%s'",
                                      text_clip(codec->arena, understood ? codec->line : kind, 40));
-        if (codec->error.length && (text.length || !ends_mid_line || reader.done || reader.records < 3))
+        if (codec->error.length &&
+            (text.length || !ends_mid_line || reader.done || reader.records < 3))
             return TEXT_MAKE(codec->arena, "line %d: %r", number, codec->error);
         reader.records++;
     }
@@ -1931,7 +1986,8 @@ typedef struct {
 
 static Walk ledger_walk(Arena *scratch, const Run *run)
 {
-    return (Walk){.run = run, .live = BASE_NEW(scratch, Sample, run->threads.count),
+    return (Walk){.run = run,
+                  .live = BASE_NEW(scratch, Sample, run->threads.count),
                   .slots = BASE_NEW(scratch, i32, run->threads.count)};
 }
 
@@ -1966,7 +2022,8 @@ static void column_write_offset(Writer *out, i64 offset)
     TEXT_PUT(out, offset < 0 ? "-0x%x" : "+0x%x", offset < 0 ? -offset : offset);
 }
 
-static void column_write_address(Writer *out, const Ledger *ledger, const Address *address, i32 level)
+static void column_write_address(Writer *out, const Ledger *ledger, const Address *address,
+                                 i32 level)
 {
     const Source *outer = &ledger->sources.items[address->first_source];
     const Source *inner = ledger_innermost(ledger, address);
@@ -2056,7 +2113,8 @@ static b32 column_in_experiment(const Ledger *ledger, const Experiment *experime
         if (base_equal(experiment->members.items[i], routine)) return 1;
     if (experiment->kind == EXPERIMENT_GROUP) return 0;
     return base_equal(experiment->name, routine) ||
-           (experiment->kind == EXPERIMENT_FOCUS && column_in_focus(ledger, stack, experiment->name));
+           (experiment->kind == EXPERIMENT_FOCUS &&
+            column_in_focus(ledger, stack, experiment->name));
 }
 
 // A name without its leading module, for use in a sentence.
@@ -2109,14 +2167,17 @@ static LookCost tally_look_cost(Arena *arena, Arena *scratch, const Ledger *ledg
         i64 mark = scratch->used, kind = ledger->runs.items[r].kind;
         for (Walk walk = ledger_walk(scratch, &ledger->runs.items[r]); ledger_step(&walk);)
             loads[r] += tally_look_load(ledger, &walk);
+        loads[r] +=
+            (f64)ledger->runs.items[r].full_holds; // starting a hold costs as much as a look
         if (kind == RUN_SURVEY || kind == RUN_BASELINE) sums[kind == RUN_BASELINE] += loads[r];
         scratch->used = mark;
     }
     f64 undisturbed_us = ledger_median_us(scratch, ledger, RUN_UNDISTURBED);
     for (i64 kind = RUN_SURVEY; kind <= RUN_BASELINE && undisturbed_us > 0; kind++) {
-        f64 added_us = base_clamp(ledger_median_us(scratch, ledger, kind) - undisturbed_us, 0, undisturbed_us / 2);
-        *(kind == RUN_SURVEY ? &cost.survey_us : &cost.baseline_us) =
-            base_ratio(added_us * ledger_count_runs(ledger, kind, kind), sums[kind == RUN_BASELINE]);
+        f64 added_us = base_clamp(ledger_median_us(scratch, ledger, kind) - undisturbed_us, 0,
+                                  undisturbed_us / 2);
+        *(kind == RUN_SURVEY ? &cost.survey_us : &cost.baseline_us) = base_ratio(
+            added_us * ledger_count_runs(ledger, kind, kind), sums[kind == RUN_BASELINE]);
     }
     for (i32 r = 0; r < ledger->runs.count; r++) {
         const Run *run = &ledger->runs.items[r];
@@ -2129,8 +2190,9 @@ static LookCost tally_look_cost(Arena *arena, Arena *scratch, const Ledger *ledg
 // One look, reduced to the threads that could be holding the run up.
 typedef struct {
     i32 first, count, running;
-    b32 timed, blocked; // another of the program's threads was in a wait with, or without, a timeout
-    f64 share;          // of the run's time
+    b32 timed,
+        blocked; // another of the program's threads was in a wait with, or without, a timeout
+    f64 share;   // of the run's time
 } Moment;
 
 typedef struct {
@@ -2207,7 +2269,8 @@ static void tally_moment(Tallying *work, const Moment *moment, const Sample *sam
         f64 share = moment->share;
         tally->busy += share;
         // With the cores oversubscribed, every running thread holds up the others alike.
-        if (crowded) tally->critical += (samples[i].state == STATE_RUNNING) * share / moment->running;
+        if (crowded)
+            tally->critical += (samples[i].state == STATE_RUNNING) * share / moment->running;
         else if (samples[i].thread == path) tally->critical += share;
         if (tally->last_look == work->looks) continue;
         tally->last_look = work->looks;
@@ -2237,19 +2300,22 @@ static void tally_finish(Tally *tally, f64 runs, f64 looks)
     tally->margin = BASE_MAX(counting, stats_student(runs - 1) * base_root(between));
 }
 
-static Tally *tally_columns(Arena *arena, Arena *scratch, const Ledger *ledger, const LookCost *cost, const i32 *of_stack, i32 columns)
+static Tally *tally_columns(Arena *arena, Arena *scratch, const Ledger *ledger,
+                            const LookCost *cost, const i32 *of_stack, i32 columns)
 {
     Tallying work = {ledger, of_stack, BASE_NEW(arena, Tally, columns), 0, 0};
     for (i32 r = 0; r < ledger->runs.count; r++) {
         const Run *run = &ledger->runs.items[r];
-        if (run->kind != RUN_SURVEY && run->kind != RUN_BASELINE && run->kind != RUN_SAMPLED) continue;
+        if (run->kind != RUN_SURVEY && run->kind != RUN_BASELINE && run->kind != RUN_SAMPLED)
+            continue;
         i64 mark = scratch->used;
         Timeline line = tally_timeline(scratch, ledger, cost, r);
         work.runs++;
         for (i32 index = line.moments.count - 1, path = -1; index >= 0; index--) {
             const Moment *moment = &line.moments.items[index];
             path = tally_follow_path(&line, index, path);
-            tally_moment(&work, moment, moment->count ? &line.samples.items[moment->first] : 0, path);
+            tally_moment(&work, moment, moment->count ? &line.samples.items[moment->first] : 0,
+                         path);
         }
         scratch->used = mark;
     }
@@ -2273,9 +2339,16 @@ typedef struct {
     i32 experiment; // that tested it or its group, or -1
 } Effect;
 
-static const Effect rank_unknown = {
-    BASE_UNKNOWN, BASE_UNKNOWN, BASE_UNKNOWN, BASE_UNKNOWN, BASE_UNKNOWN,
-    {BASE_UNKNOWN, BASE_UNKNOWN, BASE_UNKNOWN}, 0, VERDICT_UNKNOWN, BASIS_NONE, -1};
+static const Effect rank_unknown = {BASE_UNKNOWN,
+                                    BASE_UNKNOWN,
+                                    BASE_UNKNOWN,
+                                    BASE_UNKNOWN,
+                                    BASE_UNKNOWN,
+                                    {BASE_UNKNOWN, BASE_UNKNOWN, BASE_UNKNOWN},
+                                    0,
+                                    VERDICT_UNKNOWN,
+                                    BASIS_NONE,
+                                    -1};
 
 typedef struct {
     i64 samples, running, active; // threads found here: all; running; running or asleep
@@ -2337,9 +2410,10 @@ static void rank_name_level(Ranks *ranks, i32 id, const u8 *paused)
     Names names = {0};
     level->of_stack = BASE_NEW(ranks->arena, i32, ledger->stacks.count);
     for (i32 stack = 0; stack < ledger->stacks.count; stack++)
-        level->of_stack[stack] = ranks->by_stack[stack].samples || paused[stack]
-                                     ? base_intern(scratch, &names, column_name(&name, ledger, stack, id))
-                                     : -1;
+        level->of_stack[stack] =
+            ranks->by_stack[stack].samples || paused[stack]
+                ? base_intern(scratch, &names, column_name(&name, ledger, stack, id))
+                : -1;
     level->rows.capacity = names.list.count + ledger->experiments.count;
     level->rows.items = BASE_NEW(ranks->arena, Row, level->rows.capacity);
     for (i32 stack = 0; stack < ledger->stacks.count; stack++) {
@@ -2367,7 +2441,8 @@ static Ranks rank_count(Arena *arena, Arena *scratch, Ledger *ledger)
     for (i32 id = 0; id < LEVEL_COUNT; id++) rank_name_level(&ranks, id, paused);
     Level *routines = &ranks.levels[LEVEL_ROUTINE];
     ranks.cost = tally_look_cost(arena, scratch, ledger);
-    ranks.tallies = tally_columns(arena, scratch, ledger, &ranks.cost, routines->of_stack, routines->rows.capacity);
+    ranks.tallies = tally_columns(arena, scratch, ledger, &ranks.cost, routines->of_stack,
+                                  routines->rows.capacity);
     return ranks;
 }
 
@@ -2407,7 +2482,8 @@ static void rank_sort(Ranks *ranks, Level *level)
 // Gives each row that can be estimated a column of the regression, and the rest a shared last one.
 // Returns how many have their own. Small rows are pooled too, up to a fifth of all the dose, while
 // that keeps the columns under half the runs.
-static i32 rank_choose_columns(Ranks *ranks, const Level *level, i32 runs, f64 *totals, i32 *columns)
+static i32 rank_choose_columns(Ranks *ranks, const Level *level, i32 runs, f64 *totals,
+                               i32 *columns)
 {
     const Ledger *ledger = ranks->ledger;
     i32 count = level->rows.count, chosen = 0;
@@ -2425,7 +2501,8 @@ static i32 rank_choose_columns(Ranks *ranks, const Level *level, i32 runs, f64 *
     f64 all_us = stats_mean(totals, count) * count, left_us = all_us;
     for (i32 i = 0; i < count; i++) {
         i32 row = order[i];
-        b32 full = chosen >= RANK_MOST_ESTIMATED || (chosen + 1 >= runs / 2 && left_us < all_us / 5);
+        b32 full =
+            chosen >= RANK_MOST_ESTIMATED || (chosen + 1 >= runs / 2 && left_us < all_us / 5);
         columns[row] = seen[row] >= 3 && !full ? chosen++ : -1;
         left_us -= totals[row];
     }
@@ -2437,8 +2514,8 @@ static i32 rank_choose_columns(Ranks *ranks, const Level *level, i32 runs, f64 *
 // A run that is slow by itself can collect more pauses, which would make every column look
 // guilty. So doses are scaled to the mean number of pauses per run, and this moves each run's
 // time to what it would have been with that number: an instrumental-variable fit, by iteration.
-static void rank_level_times(Arena *scratch, const Model *model, const f64 *doses, const f64 *excess,
-                             f64 *times)
+static void rank_level_times(Arena *scratch, const Model *model, const f64 *doses,
+                             const f64 *excess, f64 *times)
 {
     i32 runs = model->runs;
     f64 *slopes = BASE_NEW(scratch, f64, model->columns), *residuals = BASE_NEW(scratch, f64, runs);
@@ -2484,7 +2561,8 @@ static void rank_fit_pauses(Ranks *ranks, Level *level)
     for (i32 r = 0; r < ledger->runs.count; r++)
         if (ledger->runs.items[r].kind == RUN_PAUSED)
             mean_count += (f64)ledger->runs.items[r].pauses.count / runs;
-    f64 *doses = BASE_NEW(scratch, f64, (i64)runs * (chosen + 1)), *excess = BASE_NEW(scratch, f64, runs);
+    f64 *doses = BASE_NEW(scratch, f64, (i64)runs * (chosen + 1)),
+        *excess = BASE_NEW(scratch, f64, runs);
     b32 uneven = 0;
     for (i32 r = 0, at = 0; r < ledger->runs.count; r++) {
         const Run *run = &ledger->runs.items[r];
@@ -2504,7 +2582,8 @@ static void rank_fit_pauses(Ranks *ranks, Level *level)
                                  base_stream(ledger->settings.seed, 't', 0));
     for (i32 row = 0; row < level->rows.count; row++)
         if (columns[row] < chosen)
-            level->rows.items[row].effect = rank_pause_effect(slopes[columns[row]], totals[row] / runs);
+            level->rows.items[row].effect =
+                rank_pause_effect(slopes[columns[row]], totals[row] / runs);
 }
 
 // >>gain The speed-up method's gains: bounded by the survey, tested by experiment, or inferred.
@@ -2616,7 +2695,7 @@ static void gain_measure(const Gains *gains, i32 experiment, Trial *trial)
     f64 *values = BASE_NEW(scratch, f64, count), pair_square = 0;
     for (i32 i = 0; i < count; i++) {
         const f64 *time_us = blocks[i].time_us;
-        f64 apart = 2 * (time_us[1] - time_us[2]) / (time_us[1] + time_us[2]) ;
+        f64 apart = 2 * (time_us[1] - time_us[2]) / (time_us[1] + time_us[2]);
         values[i] = stats_block_gain(&blocks[i], 0);
         pair_square += 0.75 * apart * apart * (1 - values[i]) * (1 - values[i]);
     }
@@ -2652,13 +2731,14 @@ static void gain_audit(const Gains *gains, i32 experiment, Trial *trial)
         }
     }
     trial->delivered = earned_us > 0 ? dose_us / earned_us : 0;
-    trial->fine_grained = cut > 0.6 * slices;
+    trial->fine_grained = cut > 0.5 * slices;
 }
 
 // What the experiment says by itself, before the bounds are applied.
 static Interval gain_observed(const Gains *gains, const Trial *trial)
 {
-    f64 x = gains->fraction, doubt = base_known(gains->disturbance) ? base_abs(gains->disturbance) : 0;
+    f64 x = gains->fraction,
+        doubt = base_known(gains->disturbance) ? base_abs(gains->disturbance) : 0;
     // Bonus slices are less disturbed than counted ones, and their edges are known to a slice.
     f64 margin = trial->margin + (doubt / 4 + 0.02) * x * trial->tally.present;
     f64 value = (trial->mean + trial->median) / 2;
@@ -2682,7 +2762,8 @@ static Effect gain_tested(const Gains *gains, const Trial *trial, f64 discovery_
     // An interval that falls outside the bounds keeps half its width inside them.
     f64 reach = BASE_MIN(seen.value - seen.low, seen.high - seen.value) / 2;
     effect.gain.low = base_clamp(BASE_MIN(seen.low, effect.gain.value - reach), bounds.low, upper);
-    effect.gain.high = base_clamp(BASE_MAX(seen.high, effect.gain.value + reach), lower, bounds.high);
+    effect.gain.high =
+        base_clamp(BASE_MAX(seen.high, effect.gain.value + reach), lower, bounds.high);
     if (upper > 0) {
         effect.slope = trial->mean / upper;
         effect.robust = trial->median / upper;
@@ -2706,7 +2787,8 @@ static void gain_run_trials(Gains *gains)
         i32 *covered = gain_cover(ranks, &ledger->experiments.items[id]);
         for (i32 stack = 0; stack < ledger->stacks.count; stack++)
             if (!covered[stack]) rank_add_count(&trial->count, ranks->by_stack[stack]);
-        trial->tally = *tally_columns(ranks->arena, ranks->scratch, ledger, &ranks->cost, covered, 1);
+        trial->tally =
+            *tally_columns(ranks->arena, ranks->scratch, ledger, &ranks->cost, covered, 1);
         gain_measure(gains, id, trial);
         gain_audit(gains, id, trial);
         ranks->scratch->used = mark;
@@ -2720,25 +2802,29 @@ static void gain_run_trials(Gains *gains)
     for (i32 id = 0; id < ledger->experiments.count; id++) {
         Trial *trial = &gains->trials[id];
         i32 basis = gain_is_bounded(gains, &trial->tally) ? BASIS_BOUNDED : BASIS_INFERRED;
-        trial->effect = trial->blocks >= 2
-                            ? gain_tested(gains, trial, limit)
-                            : gain_untested(gains, &trial->tally, gain_bounds(gains, &trial->tally), basis);
+        trial->effect =
+            trial->blocks >= 2
+                ? gain_tested(gains, trial, limit)
+                : gain_untested(gains, &trial->tally, gain_bounds(gains, &trial->tally), basis);
         trial->effect.experiment = id;
     }
 }
 
 // Narrows a routine's gain by that of a tested whole that contains it. The part gains no more than
 // the whole, and no less than the whole's gain minus all that the other parts could give.
-static Interval gain_narrow(const Gains *gains, Interval part, const Tally *tally, const Trial *whole)
+static Interval gain_narrow(const Gains *gains, Interval part, const Tally *tally,
+                            const Trial *whole)
 {
     Interval all = whole->effect.gain;
     f64 x = gains->fraction, upper = x * tally->present, lower = part.low;
     f64 unexplained = all.value - x * whole->tally.critical;
     if (unexplained > 0)
-        part.value += (upper - part.value) *
-                      BASE_MIN(base_ratio(unexplained, x * (whole->tally.busy - whole->tally.critical)), 1);
+        part.value +=
+            (upper - part.value) *
+            BASE_MIN(base_ratio(unexplained, x * (whole->tally.busy - whole->tally.critical)), 1);
     part.high = base_clamp(all.high, lower, part.high);
-    part.low = base_clamp(all.low - x * (whole->tally.busy - tally->busy + tally->margin), lower, part.high);
+    part.low = base_clamp(all.low - x * (whole->tally.busy - tally->busy + tally->margin), lower,
+                          part.high);
     part.value = base_clamp(BASE_MIN(part.value, all.value), part.low, part.high);
     return part;
 }
@@ -2780,10 +2866,12 @@ static void gain_rank_routines(Gains *gains)
     for (i32 id = 0; id < ranks->ledger->experiments.count; id++) {
         i64 mark = ranks->scratch->used;
         const Trial *trial = &gains->trials[id];
-        i64 *overlap = gain_overlap(ranks, level, gain_cover(ranks, &ranks->ledger->experiments.items[id]));
+        i64 *overlap =
+            gain_overlap(ranks, level, gain_cover(ranks, &ranks->ledger->experiments.items[id]));
         for (i32 i = 0; i < level->rows.count && trial->blocks >= 2; i++) {
             Row *row = &level->rows.items[i];
-            if (row->effect.basis == BASIS_TESTED || !overlap[i] || overlap[i] < row->count.active) continue;
+            if (row->effect.basis == BASIS_TESTED || !overlap[i] || overlap[i] < row->count.active)
+                continue;
             Interval gain = gain_narrow(gains, row->effect.gain, &ranks->tallies[i], trial);
             row->effect = gain_untested(gains, &ranks->tallies[i], gain, row->effect.basis);
             row->effect.experiment = id;
@@ -2827,12 +2915,14 @@ static void gain_place_trials(Gains *gains, i32 id, b32 add_rows)
         if (experiment->kind == EXPERIMENT_GROUP) continue;
         if (id != LEVEL_ROUTINE && experiment->kind != EXPERIMENT_FOCUS) continue;
         i64 mark = ranks->scratch->used;
-        b32 placed = gain_assign(level, gain_overlap(ranks, level, gain_cover(ranks, experiment)), trial);
+        b32 placed =
+            gain_assign(level, gain_overlap(ranks, level, gain_cover(ranks, experiment)), trial);
         ranks->scratch->used = mark;
         b32 is_function = placed && !column_is_call_tree(experiment->name);
         if (is_function || !add_rows || experiment->kind != EXPERIMENT_FOCUS) continue;
         if (id == LEVEL_ROUTINE) ranks->tallies[level->rows.count] = trial->tally;
-        level->rows.items[level->rows.count++] = (Row){experiment->name, -1, trial->count, trial->effect};
+        level->rows.items[level->rows.count++] =
+            (Row){experiment->name, -1, trial->count, trial->effect};
     }
 }
 
@@ -2841,7 +2931,11 @@ static Gains gain_estimate(Ranks *ranks)
 {
     const Ledger *ledger = ranks->ledger;
     Arena *scratch = ranks->scratch;
-    Gains gains = {ranks, (f64)ledger->settings.speedup_percent / 100, BASE_UNKNOWN, BASE_UNKNOWN, 0,
+    Gains gains = {ranks,
+                   (f64)ledger->settings.speedup_percent / 100,
+                   BASE_UNKNOWN,
+                   BASE_UNKNOWN,
+                   0,
                    BASE_NEW(ranks->arena, Trial, ledger->experiments.count)};
     Times times = ledger_times(scratch, ledger, RUN_BASELINE);
     if (!times.count) times = ledger_times(scratch, ledger, RUN_SURVEY);
@@ -2851,7 +2945,8 @@ static Gains gain_estimate(Ranks *ranks)
     if (times.count && undisturbed_us > 0) gains.disturbance = sampled_us / undisturbed_us - 1;
     if (times.count < 2) times = ledger_times(scratch, ledger, RUN_UNDISTURBED);
     if (times.count >= 2)
-        gains.noise = base_root(stats_variance(times.us, times.count)) / stats_mean(times.us, times.count);
+        gains.noise =
+            base_root(stats_variance(times.us, times.count)) / stats_mean(times.us, times.count);
     if (ledger->settings.method != METHOD_SPEEDUP) return gains;
     gain_run_trials(&gains);
     gain_rank_routines(&gains);
@@ -2913,7 +3008,8 @@ static void profile_total_threads(Profile *profile, const Run *run, Names *names
     for (i32 i = 0; i < run->threads.count; i++) {
         if (!counts[i].samples) continue;
         i32 id = base_intern(arena, names, profile_thread_name(scratch, run, i));
-        if (id == profile->threads.count) BASE_PUSH(arena, profile->threads)->name = names->list.items[id];
+        if (id == profile->threads.count)
+            BASE_PUSH(arena, profile->threads)->name = names->list.items[id];
         rank_add_count(&profile->threads.items[id].count, counts[i]);
     }
     scratch->used = mark;
@@ -2938,7 +3034,8 @@ static void profile_total_runs(Profile *profile)
     i32 half = times.count / 2;
     profile->drift = half < 3 ? BASE_UNKNOWN
                               : stats_median(scratch, times.us + half, 0, times.count - half) /
-                                        stats_median(scratch, times.us, 0, half) - 1;
+                                        stats_median(scratch, times.us, 0, half) -
+                                    1;
 }
 
 static void profile_warn_of_symbols(Profile *profile)
@@ -2949,25 +3046,34 @@ static void profile_warn_of_symbols(Profile *profile)
                         "-Wl,--pdb= (clang).";
     for (i32 i = 0; i < level->rows.count; i++) {
         const Row *row = profile_row(profile, LEVEL_MODULE, i);
-        const Module *module = ledger_module(ranks->ledger, ledger_owner(ranks->ledger, row->stack));
-        f64 share = BASE_MAX(rank_running_percent(ranks, row->count), rank_share_percent(ranks, row->count));
+        const Module *module =
+            ledger_module(ranks->ledger, ledger_owner(ranks->ledger, row->stack));
+        f64 share = BASE_MAX(rank_running_percent(ranks, row->count),
+                             rank_share_percent(ranks, row->count));
         if (module->system || module->symbols == SYMBOLS_PDB || share < 2) continue;
         if (module->symbols == SYMBOLS_JIT)
-            PROFILE_WARN(profile, "%0 %% of the samples are in generated code, which has no names "
-                         "and no callers. It is ranked by address.", share);
+            PROFILE_WARN(profile,
+                         "%0 %% of the samples are in generated code, which has no names "
+                         "and no callers. It is ranked by address.",
+                         share);
         else if (module->symbols == SYMBOLS_COFF)
-            PROFILE_WARN(profile, "%r has no PDB, so its names come from its COFF symbol table, "
-                         "without lines or inlined functions. %r", module->name, flags);
+            PROFILE_WARN(profile,
+                         "%r has no PDB, so its names come from its COFF symbol table, "
+                         "without lines or inlined functions. %r",
+                         module->name, flags);
         else if (module->symbols == SYMBOLS_NONE)
             PROFILE_WARN(profile, "%r has no symbols, so its code is ranked by address range. %r",
                          module->name, flags);
         else if (module->symbols == SYMBOLS_MISSING)
-            PROFILE_WARN(profile, "%r has no symbols: %r was not found. Put it beside the module or "
-                         "name its folder with --symbols. Or: %r", module->name,
-                         base_file_name(module->pdb), flags);
+            PROFILE_WARN(profile,
+                         "%r has no symbols: %r was not found. Put it beside the module or "
+                         "name its folder with --symbols. Or: %r",
+                         module->name, base_file_name(module->pdb), flags);
         else
-            PROFILE_WARN(profile, "%r has no symbols: %r is stale (from another build) or "
-                         "unreadable. %r", module->name, module->pdb, flags);
+            PROFILE_WARN(profile,
+                         "%r has no symbols: %r is stale (from another build) or "
+                         "unreadable. %r",
+                         module->name, module->pdb, flags);
     }
 }
 
@@ -2999,29 +3105,43 @@ static void profile_warn_of_quality(Profile *profile)
     i64 samples = profile->ranks.total.samples, runs = ledger_measured_runs(ledger);
     if (ledger->ending != ENDING_COMPLETE)
         PROFILE_WARN(profile, "The %r. These results are from the %d measured runs that finished.",
-                     ledger->ending == ENDING_CUT_OFF ? "ledger is cut off" : "series was interrupted", runs);
+                     ledger->ending == ENDING_CUT_OFF ? "ledger is cut off"
+                                                      : "series was interrupted",
+                     runs);
     if (profile->failed_runs)
         PROFILE_WARN(profile, "%d runs ended with an exit code other than 0, and are included.",
                      profile->failed_runs);
     if (profile->stalled_runs)
-        PROFILE_WARN(profile, "causext itself stalled in %d runs (stalls= in the ledger) and skipped "
-                     "%d rounds. Close other programs.", profile->stalled_runs, profile->skipped_samples);
+        PROFILE_WARN(profile,
+                     "causext itself stalled in %d runs (stalls= in the ledger) and skipped "
+                     "%d rounds. Close other programs.",
+                     profile->stalled_runs, profile->skipped_samples);
     if (profile->failed_samples * 20 > samples)
-        PROFILE_WARN(profile, "%d samples failed, against %d that were taken; threads that are "
-                     "starting or exiting cannot be read.", profile->failed_samples, samples);
+        PROFILE_WARN(profile,
+                     "%d samples failed, against %d that were taken; threads that are "
+                     "starting or exiting cannot be read.",
+                     profile->failed_samples, samples);
     if (samples < 100)
-        PROFILE_WARN(profile, "Only %d samples: too little data to rely on. Give the command more "
-                     "work (a second is good), or raise --runs.", samples);
+        PROFILE_WARN(profile,
+                     "Only %d samples: too little data to rely on. Give the command more "
+                     "work (a second is good), or raise --runs.",
+                     samples);
     if (profile->method != METHOD_SPEEDUP) return;
     if (gains->noise > 0.05)
-        PROFILE_WARN(profile, "Run times are noisy (%0 %% from run to run), so tested gains are "
-                     "uncertain. Close other programs or raise --runs.", 100 * gains->noise);
+        PROFILE_WARN(profile,
+                     "Run times are noisy (%0 %% from run to run), so tested gains are "
+                     "uncertain. Close other programs or raise --runs.",
+                     100 * gains->noise);
     if (base_known(profile->drift) && base_abs(profile->drift) > 0.05)
-        PROFILE_WARN(profile, "Run time drifted by %0 %% during the series. If runs leave state "
-                     "behind, reset it with --prepare.", 100 * profile->drift);
+        PROFILE_WARN(profile,
+                     "Run time drifted by %0 %% during the series. If runs leave state "
+                     "behind, reset it with --prepare.",
+                     100 * profile->drift);
     if (gains->disturbance > 0.12)
-        PROFILE_WARN(profile, "Sampling slowed the command by %0 %%, which widens the intervals. "
-                     "It helps to leave one core free.", 100 * gains->disturbance);
+        PROFILE_WARN(profile,
+                     "Sampling slowed the command by %0 %%, which widens the intervals. "
+                     "It helps to leave one core free.",
+                     100 * gains->disturbance);
 }
 
 static void profile_warn_of_experiments(Profile *profile)
@@ -3032,17 +3152,22 @@ static void profile_warn_of_experiments(Profile *profile)
         Span name = text_clip(profile->ranks.arena, ledger->experiments.items[id].name, 200);
         if (!trial->count.samples)
             PROFILE_WARN(profile, "No thread was found in '%r', so it was not tested.", name);
-        else if (trial->blocks < 2)
-            continue;
+        else if (trial->blocks < 2) continue;
         else if (trial->fine_grained)
-            PROFILE_WARN(profile, "%r hands off to other threads too finely to be sped up "
-                         "virtually. Its true gain may be anything up to the interval's top.", name);
+            PROFILE_WARN(profile,
+                         "%r hands off to other threads too finely to be sped up "
+                         "virtually. Its true gain may be anything up to the interval's top.",
+                         name);
         else if (trial->paced)
-            PROFILE_WARN(profile, "A timer or deadline seems to set the pace while %r runs, so "
-                         "faster code may only wait longer. --method pause can confirm that.", name);
+            PROFILE_WARN(profile,
+                         "A timer or deadline seems to set the pace while %r runs, so "
+                         "faster code may only wait longer. --method pause can confirm that.",
+                         name);
         else if (trial->delivered < 0.8)
-            PROFILE_WARN(profile, "%r got only %0 %% of its virtual speed-up, because it runs too "
-                         "briefly at a time. Its gain may be higher.", name, 100 * trial->delivered);
+            PROFILE_WARN(profile,
+                         "%r got only %0 %% of its virtual speed-up, because it runs too "
+                         "briefly at a time. Its gain may be higher.",
+                         name, 100 * trial->delivered);
     }
     i32 paused = ledger_count_runs(ledger, RUN_PAUSED, RUN_PAUSED);
     if (profile->method != METHOD_PAUSE) return;
@@ -3050,15 +3175,17 @@ static void profile_warn_of_experiments(Profile *profile)
         PROFILE_WARN(profile, "Slopes need at least %d runs, so all are unknown. Use --runs 20.",
                      RANK_LEAST_PAUSED_RUNS);
     if (profile->pauses * 2 < paused * ledger->settings.samples)
-        PROFILE_WARN(profile, "Runs ended after %0 of their %d pauses on average. Shorten the "
-                     "pauses, the gaps or --warmup-us.", base_ratio((f64)profile->pauses, paused),
-                     ledger->settings.samples);
+        PROFILE_WARN(profile,
+                     "Runs ended after %0 of their %d pauses on average. Shorten the "
+                     "pauses, the gaps or --warmup-us.",
+                     base_ratio((f64)profile->pauses, paused), ledger->settings.samples);
 }
 
 static Span profile_speedup_words(Arena *arena, const Ledger *ledger)
 {
     i64 percent = ledger->settings.speedup_percent;
-    return percent == 50 ? base_span("twice as fast") : TEXT_MAKE(arena, "in %d %% less time", percent);
+    return percent == 50 ? base_span("twice as fast")
+                         : TEXT_MAKE(arena, "in %d %% less time", percent);
 }
 
 // A row's result as a sentence, without the full stop.
@@ -3071,14 +3198,15 @@ static Span profile_describe(const Profile *profile, const Row *row)
         return TEXT_MAKE(arena, "`%r` had %0 %% of the running threads' samples", name,
                          rank_running_percent(&profile->ranks, row->count));
     if (profile->method == METHOD_PAUSE)
-        return TEXT_MAKE(arena, "Each 1 ms lost in `%r` delays the command by %2 ms (%2 to %2)", name,
-                         effect->slope, effect->slope - effect->slope_margin,
+        return TEXT_MAKE(arena, "Each 1 ms lost in `%r` delays the command by %2 ms (%2 to %2)",
+                         name, effect->slope, effect->slope - effect->slope_margin,
                          effect->slope + effect->slope_margin);
     i32 fine = effect->gain.value < 0.03;
-    return TEXT_MAKE(arena, fine ? "`%r` %r: the command takes %1 %% less time (%1 to %1)"
-                                 : "`%r` %r: the command takes %0 %% less time (%0 to %0)",
-                     name, profile_speedup_words(arena, profile->ranks.ledger), 100 * effect->gain.value,
-                     100 * effect->gain.low, 100 * effect->gain.high);
+    return TEXT_MAKE(arena,
+                     fine ? "`%r` %r: the command takes %1 %% less time (%1 to %1)"
+                          : "`%r` %r: the command takes %0 %% less time (%0 to %0)",
+                     name, profile_speedup_words(arena, profile->ranks.ledger),
+                     100 * effect->gain.value, 100 * effect->gain.low, 100 * effect->gain.high);
 }
 
 // Whether a CPU profiler would point here although speeding it up gains little or nothing.
@@ -3087,7 +3215,8 @@ static b32 profile_misleads(const Profile *profile, const Row *row)
     f64 share = rank_running_percent(&profile->ranks, row->count) / 100;
     if (share < 0.05 || row->effect.verdict == VERDICT_MATTERS) return 0;
     return row->effect.verdict == VERDICT_NO_EFFECT ||
-           (base_known(row->effect.gain.high) && row->effect.gain.high < share * profile->gains.fraction / 2);
+           (base_known(row->effect.gain.high) &&
+            row->effect.gain.high < share * profile->gains.fraction / 2);
 }
 
 // Whether to recommend the row. Windows' own work, such as starting a process, is ranked but is
@@ -3096,7 +3225,8 @@ static b32 profile_is_advice(const Profile *profile, const Row *row)
 {
     const Ledger *ledger = profile->ranks.ledger;
     b32 has_own_code = 0;
-    for (i32 i = 0; i < ledger->modules.count; i++) has_own_code |= !ledger->modules.items[i].system;
+    for (i32 i = 0; i < ledger->modules.count; i++)
+        has_own_code |= !ledger->modules.items[i].system;
     return row->effect.verdict == VERDICT_MATTERS &&
            (row->stack < 0 || ledger->stacks.items[row->stack].owner >= 0 || !has_own_code);
 }
@@ -3108,21 +3238,28 @@ static void profile_conclude(Profile *profile)
     const Row *best = 0, *open = 0;
     for (i32 i = 0; i < profile->ranks.levels[LEVEL_ROUTINE].rows.count; i++) {
         const Row *row = profile_row(profile, LEVEL_ROUTINE, i);
-        if (profile->method == METHOD_SAMPLING ? row->count.running > (best ? best->count.running : 0)
-                                               : !best && profile_is_advice(profile, row))
+        if (profile->method == METHOD_SAMPLING
+                ? row->count.running > (best ? best->count.running : 0)
+                : !best && profile_is_advice(profile, row))
             best = row;
         if (!open || row->effect.gain.high > open->effect.gain.high)
-            if (row->effect.verdict == VERDICT_UNKNOWN && !profile_misleads(profile, row)) open = row;
+            if (row->effect.verdict == VERDICT_UNKNOWN && !profile_misleads(profile, row))
+                open = row;
     }
-    const char *none = "Unknown: no function of the program was shown to change the command's run time.";
-    if (profile->method == METHOD_SAMPLING) none = "No thread was found running: the command only waited.";
-    profile->finding = best ? TEXT_MAKE(arena, "%r.", profile_describe(profile, best)) : base_span(none);
-    i64 runs = ledger_measured_runs(profile->ranks.ledger), more = BASE_MIN(BASE_MAX(2 * runs, 40), LIMIT_RUNS);
+    const char *none =
+        "Unknown: no function of the program was shown to change the command's run time.";
+    if (profile->method == METHOD_SAMPLING)
+        none = "No thread was found running: the command only waited.";
+    profile->finding =
+        best ? TEXT_MAKE(arena, "%r.", profile_describe(profile, best)) : base_span(none);
+    i64 runs = ledger_measured_runs(profile->ranks.ledger),
+        more = BASE_MIN(BASE_MAX(2 * runs, 40), LIMIT_RUNS);
     f64 to_beat = best ? best->effect.gain.value : 0.03;
     if (profile->method != METHOD_SPEEDUP)
         profile->next_step = TEXT_MAKE(arena, "causext -- %r", settings->command);
     else if (open && open->effect.gain.high > to_beat && open->effect.basis != BASIS_TESTED)
-        profile->next_step = TEXT_MAKE(arena, "causext --focus \"%r\" -- %r", open->name, settings->command);
+        profile->next_step =
+            TEXT_MAKE(arena, "causext --focus \"%r\" -- %r", open->name, settings->command);
     else if (!best)
         profile->next_step = TEXT_MAKE(arena, "causext --runs %d -- %r", more, settings->command);
 }
@@ -3156,12 +3293,16 @@ static Span profile_lack(const Profile *profile)
 {
     Arena *arena = profile->ranks.arena;
     const Ledger *ledger = profile->ranks.ledger;
-    if (!ledger_measured_runs(ledger)) return base_span("no measured run finished, so there is nothing to rank");
-    if (profile->ranks.total.samples && (profile->method != METHOD_PAUSE || profile->pauses)) return (Span){0};
+    if (!ledger_measured_runs(ledger))
+        return base_span("no measured run finished, so there is nothing to rank");
+    if (profile->ranks.total.samples && (profile->method != METHOD_PAUSE || profile->pauses))
+        return (Span){0};
     f64 run_ms = (f64)ledger->runs.items[ledger->runs.count - 1].wall_us / 1000;
     b32 waited = ledger->settings.warmup_us || ledger->settings.gap_max_us;
-    return TEXT_MAKE(arena, "too little data: the command ended after %0 ms, before any thread could be "
-                     "read. %r", run_ms,
+    return TEXT_MAKE(arena,
+                     "too little data: the command ended after %0 ms, before any thread could be "
+                     "read. %r",
+                     run_ms,
                      waited ? "Lower --warmup-us or --gap-max-us, or give the command more work"
                             : "Give it more work (a second is good)");
 }
@@ -3207,9 +3348,12 @@ static i32 plan_least_blocks(i32 arms)
 // How many experiments the runs after the survey can test.
 static i32 plan_most_arms(const Plan *plan)
 {
-    i64 runs = plan->ledger->settings.runs ? plan->ledger->settings.runs : PLAN_DEFAULT_MOST_RUNS - 2;
+    i64 runs =
+        plan->ledger->settings.runs ? plan->ledger->settings.runs : PLAN_DEFAULT_MOST_RUNS - 2;
     i32 arms = 0;
-    while (arms < LIMIT_EXPERIMENTS && plan->survey + (arms + 3) * plan_least_blocks(arms + 1) <= runs) arms++;
+    while (arms < LIMIT_EXPERIMENTS &&
+           plan->survey + (arms + 3) * plan_least_blocks(arms + 1) <= runs)
+        arms++;
     return arms;
 }
 
@@ -3234,7 +3378,9 @@ static Candidates plan_find_candidates(const Plan *plan, const Ranks *ranks, f64
         const Row *row = &level->rows.items[i];
         f64 gap = tallies[i].present - tallies[i].alone;
         // Only code that runs or sleeps can be dosed, and Windows' own threads are not the user's.
-        if (row->count.active * 2 < row->count.samples && tallies[i].waiting * 2 > tallies[i].present) continue;
+        if (row->count.active * 2 < row->count.samples &&
+            tallies[i].waiting * 2 > tallies[i].present)
+            continue;
         if (plan->ledger->stacks.items[row->stack].owner < 0) continue;
         if (gap > tallies[i].present / 10) gaps[i] = fraction * gap;
         if (tallies[i].alone - tallies[i].solo <= most_exposed) continue;
@@ -3245,15 +3391,18 @@ static Candidates plan_find_candidates(const Plan *plan, const Ranks *ranks, f64
     i32 *order = base_order(plan->arena, gaps, level->rows.count);
     Candidates candidates = {0};
     for (i32 i = 0; i < BASE_MIN(level->rows.count, 200) && gaps[order[i]] > GAIN_POINT / 4; i++) {
-        *BASE_PUSH(plan->arena, candidates) = (Candidate){.row = order[i], .group = -1, .gap = gaps[order[i]]};
+        *BASE_PUSH(plan->arena, candidates) =
+            (Candidate){.row = order[i], .group = -1, .gap = gaps[order[i]]};
         places[order[i]] = candidates.count;
     }
     for (i32 r = 0; r < plan->ledger->runs.count; r++) {
-        for (Walk walk = ledger_walk(plan->arena, &plan->ledger->runs.items[r]); ledger_step(&walk);) {
+        for (Walk walk = ledger_walk(plan->arena, &plan->ledger->runs.items[r]);
+             ledger_step(&walk);) {
             for (i32 i = 0; i < walk.count; i++) {
                 i32 place = places[level->of_stack[walk.live[i].stack]];
                 if (place && ledger_is_active(walk.live[i].state))
-                    candidates.items[place - 1].threads[(r * 37 + walk.live[i].thread) % PLAN_BUCKETS]++;
+                    candidates.items[place - 1]
+                        .threads[(r * 37 + walk.live[i].thread) % PLAN_BUCKETS]++;
             }
         }
     }
@@ -3281,7 +3430,8 @@ static f64 *plan_group(const Plan *plan, Candidates *candidates, i32 first)
 
 static Span plan_name(const Plan *plan, const Ranks *ranks, const Candidate *candidate)
 {
-    return base_clone(plan->ledger->arena, ranks->levels[LEVEL_ROUTINE].rows.items[candidate->row].name);
+    return base_clone(plan->ledger->arena,
+                      ranks->levels[LEVEL_ROUTINE].rows.items[candidate->row].name);
 }
 
 static void plan_add_experiment(Plan *plan, const Ranks *ranks, const Candidates *candidates,
@@ -3291,7 +3441,8 @@ static void plan_add_experiment(Plan *plan, const Ranks *ranks, const Candidates
     Experiment experiment = {.name = plan_name(plan, ranks, &candidates->items[leader])};
     for (i32 i = leader; with_group && i < candidates->count; i++)
         if (candidates->items[i].group == leader)
-            *BASE_PUSH(ledger->arena, experiment.members) = plan_name(plan, ranks, &candidates->items[i]);
+            *BASE_PUSH(ledger->arena, experiment.members) =
+                plan_name(plan, ranks, &candidates->items[i]);
     if (experiment.members.count > 1) {
         experiment.kind = EXPERIMENT_GROUP;
         experiment.name = TEXT_MAKE(ledger->arena, "%r and %d more of its threads' functions",
@@ -3307,7 +3458,8 @@ static void plan_choose(Plan *plan, const Ranks *ranks, f64 fraction)
 {
     Candidates candidates = plan_find_candidates(plan, ranks, fraction);
     i32 most = plan_most_arms(plan), singles = 0;
-    while (singles < BASE_MIN(candidates.count, most) && candidates.items[singles].gap >= 2 * GAIN_POINT)
+    while (singles < BASE_MIN(candidates.count, most) &&
+           candidates.items[singles].gap >= 2 * GAIN_POINT)
         singles++;
     f64 *gaps = 0;
     i32 *order = 0;
@@ -3320,32 +3472,44 @@ static void plan_choose(Plan *plan, const Ranks *ranks, f64 fraction)
         if (gaps[order[left_out]] < 1.5 * candidates.items[singles - 1].gap) break;
     }
     for (i32 i = 0; i < singles; i++) plan_add_experiment(plan, ranks, &candidates, i, 0);
-    for (i32 i = 0; i < BASE_MIN(most - singles, candidates.count) && gaps[order[i]] >= 5 * GAIN_POINT; i++)
+    for (i32 i = 0;
+         i < BASE_MIN(most - singles, candidates.count) && gaps[order[i]] >= 5 * GAIN_POINT; i++)
         plan_add_experiment(plan, ranks, &candidates, order[i], 1);
 }
 
-// A slice must be a fraction of the time for which a thread keeps running once it has started,
-// but looking costs the command time, so it is never shorter than a multiple of a look.
-static i64 plan_fit_slice(const Plan *plan)
+// How long a thread keeps running, on average, before it blocks or exits. With `covered`, only
+// time and stops in the stacks that it marks with 0 count.
+static f64 plan_mean_stretch_us(const Plan *plan, const i32 *covered)
 {
     const Ledger *ledger = plan->ledger;
-    f64 running_us = 0, stops = 1, look_us = 0, looks = 0;
+    f64 running_us = 0, stops = 0;
     for (i32 r = 0; r < ledger->runs.count; r++) {
         const Run *run = &ledger->runs.items[r];
         u8 *was_running = BASE_NEW(plan->arena, u8, run->threads.count);
         for (Walk walk = ledger_walk(plan->arena, run); ledger_step(&walk);)
-            for (i32 i = 0; i < walk.count; i++)
-                if (walk.live[i].state == STATE_RUNNING) running_us += (f64)walk.look->span_us;
+            for (const Sample *sample = walk.live; sample < walk.live + walk.count; sample++)
+                if (ledger_is_active(sample->state) && !(covered && covered[sample->stack]))
+                    running_us += (f64)walk.look->span_us;
         for (i32 i = 0; i < run->changes.count; i++) {
             Sample change = run->changes.items[i];
-            stops += was_running[change.thread] && change.state != STATE_RUNNING;
-            was_running[change.thread] = change.state == STATE_RUNNING;
+            stops += was_running[change.thread] && !ledger_is_active(change.state);
+            was_running[change.thread] =
+                ledger_is_active(change.state) && !(covered && covered[change.stack]);
         }
-        look_us += (f64)run->look_us;
-        looks += run->looks.count;
     }
-    f64 slice_us = base_clamp(running_us / stops / 4, BASE_MIN(5 * base_ratio(look_us, looks), 6000), 14000);
-    return (i64)BASE_MAX(BASE_MIN(slice_us, ledger_typical_us(plan->arena, ledger) / 60), 1000);
+    return (running_us + 50000) / (stops + 1); // little data leans towards 50 ms
+}
+
+// A slice must be a fraction of the time between hand-offs, but every look costs the command time.
+static i64 plan_fit_slice(const Plan *plan, const Ranks *ranks)
+{
+    const Ledger *ledger = plan->ledger;
+    f64 slice_us = plan_mean_stretch_us(plan, 0) / 10;
+    for (i32 id = 0; id < ledger->experiments.count; id++)
+        slice_us = BASE_MIN(
+            slice_us,
+            plan_mean_stretch_us(plan, gain_cover(ranks, &ledger->experiments.items[id])) / 5);
+    return (i64)BASE_MAX(BASE_MIN(base_clamp(slice_us, 3000, 10000), ranks->typical_us / 60), 1000);
 }
 
 static void plan_design(Plan *plan)
@@ -3356,18 +3520,21 @@ static void plan_design(Plan *plan)
         i32 *covered = gain_cover(&ranks, &ledger->experiments.items[id]), stack = 0;
         while (stack < ledger->stacks.count && covered[stack]) stack++;
         if (stack == ledger->stacks.count)
-            plan->error = TEXT_MAKE(ledger->arena, "--focus '%s': no thread was found there. Use a name "
+            plan->error = TEXT_MAKE(ledger->arena,
+                                    "--focus '%s': no thread was found there. Use a name "
                                     "from a rank file, such as that of a run with --sampling",
                                     ledger->experiments.items[id].name);
     }
-    if (!ledger->experiments.count) plan_choose(plan, &ranks, (f64)ledger->settings.speedup_percent / 100);
+    if (!ledger->experiments.count)
+        plan_choose(plan, &ranks, (f64)ledger->settings.speedup_percent / 100);
     i32 arms = ledger->experiments.count, least = plan_least_blocks(arms);
-    i32 left = (i32)(ledger->settings.runs ? ledger->settings.runs : PLAN_DEFAULT_MOST_RUNS) - plan->survey;
+    i32 left = (i32)(ledger->settings.runs ? ledger->settings.runs : PLAN_DEFAULT_MOST_RUNS) -
+               plan->survey;
     i32 blocks = (left - BASE_MIN(arms, 2)) / (arms + 2);
     if (blocks < least) blocks = left / (arms + 2);
     if (!ledger->settings.runs) blocks = BASE_MIN(blocks, BASE_MAX(least, 6));
     plan->designed = 1;
-    plan->slice_us = plan_fit_slice(plan);
+    plan->slice_us = plan_fit_slice(plan, &ranks);
     if (!arms || blocks < 2) return;
     plan->arms = arms;
     plan->blocks = blocks;
@@ -3382,7 +3549,8 @@ static i32 plan_choose_check(Plan *plan)
     Ranks ranks = rank_count(plan->arena, plan->scratch, ledger);
     Trial *trials = gain_estimate(&ranks).trials;
     for (i32 r = 0; r < ledger->runs.count; r++)
-        if (ledger->runs.items[r].kind == RUN_CHECK) trials[ledger->runs.items[r].experiment].mean = 0;
+        if (ledger->runs.items[r].kind == RUN_CHECK)
+            trials[ledger->runs.items[r].experiment].mean = 0;
     i32 best = -1;
     for (i32 id = 0; id < plan->arms; id++) {
         const Trial *trial = &trials[id];
@@ -3400,8 +3568,9 @@ static b32 plan_next_speedup(Plan *plan, Run *run, i32 done)
     if (done == plan->survey && !plan->designed) plan_design(plan);
     i32 size = plan->arms + 2, step = done - plan->survey;
     run->kind = RUN_SURVEY;
-    run->slice_us = plan->designed ? plan->slice_us
-                                   : (i64)base_clamp(ledger_typical_us(plan->arena, ledger) / 100, 1000, 6000);
+    run->slice_us = plan->designed
+                        ? plan->slice_us
+                        : (i64)base_clamp(ledger_typical_us(plan->arena, ledger) / 100, 1000, 6000);
     if (step >= 0 && step < plan->blocks * size) {
         i32 *order = BASE_NEW(plan->arena, i32, size);
         Random random = base_stream(ledger->settings.seed, 'b', (u64)(step / size));
@@ -3430,7 +3599,8 @@ static i32 plan_expected_runs(const Plan *plan)
     i32 done = ledger_measured_runs(ledger), looks = 0;
     for (i32 r = 0; r < ledger->runs.count; r++) looks += ledger->runs.items[r].looks.count;
     if (!done || ledger->settings.duration_us) return 1;
-    return BASE_MAX(done, BASE_MIN((300 * done + looks - 1) / BASE_MAX(looks, 1), PLAN_DEFAULT_MOST_RUNS));
+    return BASE_MAX(
+        done, BASE_MIN((300 * done + looks - 1) / BASE_MAX(looks, 1), PLAN_DEFAULT_MOST_RUNS));
 }
 
 // The cold run, or the pilot where the length of a run is needed to spread pauses or rounds over.
@@ -3466,7 +3636,8 @@ static b32 plan_next(Plan *plan, Run *run)
     // open, half are kept back.
     i64 timed = ledger_count_runs(ledger, RUN_UNDISTURBED, RUN_UNDISTURBED);
     i64 total = plan_expected_runs(plan) * (speedup && !settings->runs && !plan->designed ? 2 : 1);
-    if (timed == settings->undisturbed || (more && timed * total > done * (settings->undisturbed - 1)))
+    if (timed == settings->undisturbed ||
+        (more && timed * total > done * (settings->undisturbed - 1)))
         return more;
     *run = extra;
     return 1;
@@ -3513,36 +3684,38 @@ static i32 plan_pick_thread(Arena *scratch, Random *random, u64 run_key, const u
 
 // A live thread, as the decisions here see it.
 typedef struct {
-    Sample sample;   // its latest; STATE_GONE until it has been read
-    Sample recorded; // the latest in the run's looks
+    Sample sample;         // its latest; STATE_GONE until it has been read
+    Sample recorded;       // the latest in the run's looks
     i64 read_us, since_us; // when it was last read; when its sample last changed
-    b32 wakes;       // it has been seen to leave a wait
-    b32 inside;      // it is running or asleep in the dosed code
-    b32 hold;        // the decision for the coming slice
-    b32 runner;      // the bonus slice is for it
-    b32 was_blocked; // when the slice began
-    i32 unnamed_stack; // where it spent `unnamed_us`, at an address that had no name yet
+    b32 wakes;             // it has been seen to leave a wait
+    b32 inside;            // it is running or asleep in the dosed code
+    b32 hold;              // the decision for the coming slice
+    b32 runner;            // the bonus slice is for it
+    b32 was_blocked;       // when the slice began
+    i32 unnamed_stack;     // where it spent `unnamed_us`, at an address that had no name yet
     i64 unnamed_us;
-    i64 free_us;     // when it was last let go
-    i64 ran_us;      // how long it was free during the slice
-    f64 credit_us;   // time that it may still spend in bonus slices
-    i64 owed_us;     // time for which it must yet be held, once it can be
-    i64 release_us;  // if not 0, it is paying that debt and stays held until then
+    i64 free_us;             // when it was last let go
+    i64 ran_us;              // how long it was free during the slice
+    f64 credit_us;           // time that it may still spend in bonus slices
+    i64 owed_us;             // time for which it must yet be held, once it can be
+    i64 release_us;          // if not 0, it is paying that debt and stays held until then
     i64 timeout_us, wake_us; // while asleep: its sleep's length and likely end, or 0
-    i64 running_looks, asleep_looks;
+    i64 running_looks, asleep_looks, inside_looks;
 } Actor;
 
 // Blocked threads are read in turn, a few a look, so that hundreds of parked ones cost little.
 // This is how overdue one is: it is due at 1, and the longer it has been parked the less often.
 static f64 slice_urgency(const Actor *actor, i64 now_us, b32 stirred)
 {
-    f64 unseen_us = (f64)(now_us - actor->read_us), parked_us = (f64)(actor->read_us - actor->since_us);
+    f64 unseen_us = (f64)(now_us - actor->read_us),
+        parked_us = (f64)(actor->read_us - actor->since_us);
     return unseen_us / (parked_us + 1) * (actor->wakes ? 256 : 16) + stirred;
 }
 
 // Fills `chosen` with up to `most` of the blocked threads that are due, and returns how many.
 // `stirred` says that something happened which may have woken any of them.
-static i32 slice_choose_blocked(const Actor *actors, i32 count, i64 now_us, b32 stirred, i32 *chosen, i32 most)
+static i32 slice_choose_blocked(const Actor *actors, i32 count, i64 now_us, b32 stirred,
+                                i32 *chosen, i32 most)
 {
     i32 found = 0;
     for (i32 i = 0; i < count; i++) {
@@ -3588,11 +3761,14 @@ typedef struct {
     f64 fraction; // of the dosed code's time to remove
     i64 cores;
     b32 check;
-    b32 bonus;      // the slice under way is a bonus slice
-    b32 continues;  // so was the one before
-    b32 handed_off; // in the last bonus slice a runner left the dosed code
-    i64 start_us;   // of the slice under way
-    f64 spare_us;   // credit left by threads that have exited
+    b32 bonus;                 // the slice under way is a bonus slice
+    b32 continues;             // so was the one before
+    b32 handed_off;            // in the last bonus slice a runner left the dosed code
+    i64 start_us;              // of the slice under way
+    i64 slice_us;              // the mean length of a counted slice, as measured
+    f64 leaves, chance_leaves; // runners found in other code after a bonus slice; how many would be
+                               // by chance
+    f64 spare_us;              // credit left by threads that have exited
     f64 earned_us, dose_us;
     i64 bonus_us, bonus_slices, cut_slices;
 } Slicer;
@@ -3609,18 +3785,33 @@ static void slice_earn(Slicer *slicer, Actor *actor, f64 inside_us)
     slicer->spare_us = 0;
 }
 
-// Charges a runner for a bonus slice in which it was on a core for `used_us`.
-static void slice_spend(Slicer *slicer, Actor *actor, f64 used_us)
+// Whether the dosed code is so finely mixed with other code that being in it at one look says
+// nothing about the next. Then a bonus may land anywhere on the thread, as long as it adds up.
+static b32 slice_is_mixed(const Slicer *slicer)
 {
+    return slicer->leaves > 0.7 * slicer->chance_leaves + 1;
+}
+
+// Charges a runner for a bonus slice in which it had a core for `share` of the time.
+static void slice_spend(Slicer *slicer, Actor *actor, f64 share)
+{
+    f64 used_us = (f64)actor->ran_us * share;
     b32 active = ledger_is_active(actor->sample.state);
+    if (active) {
+        slicer->leaves += !actor->inside;
+        slicer->chance_leaves += 1 - base_ratio((f64)actor->inside_looks,
+                                                (f64)(actor->running_looks + actor->asleep_looks));
+    }
     // One that left the dosed code did so halfway, on average. If it blocked, the rest was idle.
-    // If it ran on, it sped up the wrong code and pays that back, unless it has credit to spare:
-    // then the dosed code is so finely mixed with the rest that any place will do.
-    if (!actor->inside && (!active || actor->credit_us < 2 * used_us)) {
+    // If it ran on, it sped up the wrong code and pays that back.
+    if (!actor->inside && !(active && slice_is_mixed(slicer))) {
         used_us /= 2;
         if (active) actor->owed_us += actor->ran_us / 2;
+        if (!slice_is_mixed(slicer))
+            slice_earn(slicer, actor,
+                       (f64)BASE_MIN(actor->ran_us - slicer->slice_us, 0) / 2 * share);
+        slicer->handed_off = 1;
     }
-    slicer->handed_off |= !actor->inside;
     actor->credit_us -= used_us;
     slicer->dose_us += used_us;
 }
@@ -3635,20 +3826,26 @@ static f64 slice_core_share(const Slicer *slicer, const Actor *actors, i32 count
 }
 
 // Does the books of the slice that has just ended. A thread earns for a whole slice if it is in
-// the dosed code at the end of it; since bonus and counted slices are equally long, what that adds
-// on entering the code it takes away on leaving.
+// the dosed code at the end of it: half a slice too much on entering the code, and half too little
+// on leaving. Leaving in a bonus slice, which is shorter, gives back the difference.
 static void slice_settle(Slicer *slicer, Actor *actors, i32 count, i64 now_us)
 {
     i64 length_us = now_us - slicer->start_us;
     f64 core_share = slice_core_share(slicer, actors, count);
     b32 handed_off = slicer->handed_off && !slicer->bonus, all_blocked = 1;
-    slicer->handed_off = 0;
+    if (!slicer->bonus) {
+        slicer->handed_off = 0;
+        slicer->slice_us += (length_us - slicer->slice_us) / (slicer->slice_us ? 8 : 1);
+    }
     for (Actor *actor = actors; actor < actors + count; actor++) {
-        f64 used_us = (f64)actor->ran_us * (actor->sample.state == STATE_ASLEEP ? 1 : core_share);
+        f64 share = actor->sample.state == STATE_ASLEEP ? 1 : core_share,
+            used_us = (f64)actor->ran_us * share;
+        actor->inside_looks += actor->inside && actor->ran_us;
         // One woken during a bonus slice starts exactly with the next, and so lacks that lead.
-        if (actor->inside) slice_earn(slicer, actor, used_us * (handed_off && actor->was_blocked ? 1.5 : 1));
+        if (actor->inside)
+            slice_earn(slicer, actor, used_us * (handed_off && actor->was_blocked ? 1.5 : 1));
         if (slicer->bonus && actor->runner) {
-            slice_spend(slicer, actor, used_us);
+            slice_spend(slicer, actor, share);
             all_blocked &= actor->sample.state >= STATE_BLOCKED;
         } else if (slicer->bonus && actor->release_us) {
             actor->release_us += length_us;
@@ -3657,7 +3854,7 @@ static void slice_settle(Slicer *slicer, Actor *actors, i32 count, i64 now_us)
         } else if (slicer->bonus && actor->sample.state <= STATE_RUNNING) {
             actor->owed_us += actor->ran_us / 2; // it started, or woke, where we could not hold it
         }
-        if (actor->sample.state >= STATE_BLOCKED) actor->owed_us = 0;
+        if (actor->sample.state >= STATE_BLOCKED) actor->owed_us = BASE_MIN(actor->owed_us, 0);
     }
     if (!slicer->bonus) return;
     slicer->bonus_us += length_us;
@@ -3670,7 +3867,7 @@ static void slice_retire(Slicer *slicer, Actor *actor)
 {
     actor->inside = 0;
     actor->sample.state = STATE_GONE;
-    if (slicer->bonus && actor->runner) slice_spend(slicer, actor, (f64)actor->ran_us);
+    if (slicer->bonus && actor->runner) slice_spend(slicer, actor, 1);
     slicer->spare_us += actor->credit_us;
 }
 
@@ -3679,12 +3876,10 @@ static void slice_retire(Slicer *slicer, Actor *actor)
 static void slice_collect(Slicer *slicer, Actor *actor, i64 now_us, i64 length_us)
 {
     if (actor->release_us || actor->owed_us < length_us / 8) return;
-    if (actor->sample.state == STATE_RUNNING)
-        actor->release_us = now_us + actor->owed_us;
+    if (actor->sample.state == STATE_RUNNING) actor->release_us = now_us + actor->owed_us;
     else if (actor->wake_us && actor->wake_us < now_us + 2 * length_us)
         actor->release_us = actor->wake_us + actor->owed_us;
-    else
-        return;
+    else return;
     if (slicer->check) slicer->dose_us += (f64)actor->owed_us;
     actor->owed_us = 0;
 }
@@ -3696,31 +3891,42 @@ static void slice_release(Actor *actor, i64 now_us)
     actor->hold = 0;
 }
 
-// Decides whether the coming slice is a bonus slice, and whom to hold in it.
-static void slice_decide(Slicer *slicer, Actor *actors, i32 count, i64 now_us, i64 length_us)
+// Decides whether the coming slice is a bonus slice, and whom to hold in it. Returns its length:
+// `length_us`, or less for a bonus slice, where looking costs the clock nothing.
+static i64 slice_decide(Slicer *slicer, Actor *actors, i32 count, i64 now_us, i64 length_us)
 {
+    i64 bonus_length_us = length_us / 3;
     i64 running = 0, blocked = 0;
-    for (i32 i = 0; i < count; i++) running += actors[i].inside && actors[i].sample.state == STATE_RUNNING;
+    for (i32 i = 0; i < count; i++)
+        running += actors[i].inside && actors[i].sample.state == STATE_RUNNING;
     f64 core_share = running > slicer->cores ? (f64)slicer->cores / (f64)running : 1;
     // A slice costs its length less what is earned in it. Half of that must be in hand to call one,
     // but once it is called every thread that is not in the red joins in.
-    f64 price_us = (f64)length_us * core_share * (1 - slicer->fraction) / 2;
+    f64 price_us = (f64)bonus_length_us * core_share * (1 - slicer->fraction) / 2;
     slicer->continues = slicer->bonus;
     slicer->bonus = 0;
     slicer->start_us = now_us;
     for (Actor *actor = actors; actor < actors + count; actor++) {
-        actor->runner = actor->inside && !actor->release_us && !slicer->check && actor->credit_us > 0;
+        b32 carries_on =
+            actor->runner && actor->sample.state == STATE_RUNNING && slice_is_mixed(slicer);
+        actor->runner = (actor->inside || carries_on) && !actor->release_us && !slicer->check &&
+                        actor->credit_us > 0;
         slicer->bonus |= actor->runner && actor->credit_us >= price_us;
     }
     for (Actor *actor = actors; actor < actors + count; actor++) {
         actor->runner &= slicer->bonus;
         if (!actor->runner) slice_collect(slicer, actor, now_us, length_us);
-        if (actor->release_us && actor->release_us <= now_us && !slicer->bonus) slice_release(actor, now_us);
+        if (actor->release_us && actor->release_us <= now_us && !slicer->bonus)
+            slice_release(actor, now_us);
         actor->was_blocked = actor->sample.state >= STATE_BLOCKED;
-        // A blocked thread is held too, or it could wake mid-slice; one that is parked is left alone.
-        b32 may_run = !actor->was_blocked || ((actor->wakes || now_us - actor->since_us < 16 * length_us) && ++blocked <= 32);
+        // A blocked thread is held too, or it could wake mid-slice; one that is parked is left
+        // alone.
+        b32 may_run =
+            !actor->was_blocked ||
+            ((actor->wakes || now_us - actor->since_us < 16 * length_us) && ++blocked <= 32);
         actor->hold = actor->release_us || (slicer->bonus && !actor->runner && may_run);
     }
+    return slicer->bonus ? bonus_length_us : length_us;
 }
 
 // >>table The rank files and the summed ledgers.
@@ -3731,38 +3937,60 @@ static void table_write_specification(Writer *out, const Profile *profile)
 {
     const Settings *settings = &profile->ranks.ledger->settings;
     if (profile->method == METHOD_SAMPLING) {
-        text_put(out, "# Rows say where threads were found, running or not, and not what holds the command up.\n"
-                      "# samples: threads found there, over all rounds; share_percent: of all samples.\n");
+        text_put(
+            out,
+            "# Rows say where threads were found, running or not, and not what holds the command "
+            "up.\n"
+            "# samples: threads found there, over all rounds; share_percent: of all samples.\n");
     } else if (profile->method == METHOD_PAUSE) {
-        TEXT_PUT(out,
-            "# model: wall_us = intercept + drift * run (from 8 runs) + sum of slope * measured pause, per run.\n"
-            "#   Rows paused in under 3 runs, beyond the 400 largest, or in the last fifth of the dose once\n"
-            "#   the columns reach half the runs, share one column and are unknown. Where runs differ in their\n"
+        TEXT_PUT(
+            out,
+            "# model: wall_us = intercept + drift * run (from 8 runs) + sum of slope * measured "
+            "pause, per run.\n"
+            "#   Rows paused in under 3 runs, beyond the 400 largest, or in the last fifth of the "
+            "dose once\n"
+            "#   the columns reach half the runs, share one column and are unknown. Where runs "
+            "differ in their\n"
             "#   number of pauses, doses are scaled to the mean number and serve as instruments.\n"
-            "# slope: least squares; ridge = 0.1 * median squared column norm * clamp(4 * (columns /\n"
-            "#   (runs - nuisances) - 0.75), 0, 1). Interval: Student 95 %% + sqrt(1 - resolution).\n"
-            "# slope_robust: median of slopes between runs up to 32 apart, weighted by dose difference, on\n"
+            "# slope: least squares; ridge = 0.1 * median squared column norm * clamp(4 * (columns "
+            "/\n"
+            "#   (runs - nuisances) - 0.75), 0, 1). Interval: Student 95 %% + sqrt(1 - "
+            "resolution).\n"
+            "# slope_robust: median of slopes between runs up to 32 apart, weighted by dose "
+            "difference, on\n"
             "#   partial residuals of a fit whose residuals are clipped at 1.5 scaled MADs.\n"
-            "# p: Freedman-Lane, (1 + hits) / (1 + %d) against each permutation's largest |t|; seed %d.\n"
+            "# p: Freedman-Lane, (1 + hits) / (1 + %d) against each permutation's largest |t|; "
+            "seed %d.\n"
             "# stable: p <= 0.05, 0 outside the interval, slopes within 0.25 or 25 %%.\n"
             "# impact_us: slope * total pause / completed runs.\n",
             settings->permutations, settings->seed);
     } else {
         TEXT_PUT(out,
-            "# gain: share of run time saved by removing x = %d %% of the row's time; 95 %% interval.\n"
-            "# bounds: x * alone <= gain <= x * present, from the survey and baseline runs, widened by their\n"
-            "#   sampling error and half the disturbance. bounded: they meet within 1 point or a tenth.\n"
-            "# tested: per block, 1 - (wall_us - bonus_us) / mean of its two baselines. slope is the mean and\n"
-            "#   slope_robust the median over blocks, each divided by x * present; gain is midway between them,\n"
-            "#   clamped to the bounds. Interval: Student, pooled with the baselines' differences, plus\n"
-            "#   (0.02 + disturbance / 4) * x * present. A check run caps it at x * the cost of doubling.\n"
-            "# p: one-sided, labels permuted within blocks: all 3^blocks ways, or %d at random if that is\n"
-            "#   fewer; seed %d. Benjamini-Hochberg at 5 %% over the experiments.\n"
-            "# inferred: x * time on the observed critical path, narrowed by its group's test. Lines and\n"
-            "#   addresses share out their function's gain by samples.\n"
-            "# stable: at least 1 point by the test or the lower bound, and slopes within 0.25 or 25 %%.\n"
-            "# impact_us: gain * %0 us, the undisturbed run time.\n",
-            settings->speedup_percent, settings->permutations, settings->seed, profile->ranks.typical_us);
+                 "# gain: share of run time saved by removing x = %d %% of the row's time; 95 %% "
+                 "interval.\n"
+                 "# bounds: x * alone <= gain <= x * present, from the survey and baseline runs, "
+                 "widened by their\n"
+                 "#   sampling error and half the disturbance. bounded: they meet within 1 point "
+                 "or a tenth.\n"
+                 "# tested: per block, 1 - (wall_us - bonus_us) / mean of its two baselines. slope "
+                 "is the mean and\n"
+                 "#   slope_robust the median over blocks, each divided by x * present; gain is "
+                 "midway between them,\n"
+                 "#   clamped to the bounds. Interval: Student, pooled with the baselines' "
+                 "differences, plus\n"
+                 "#   (0.02 + disturbance / 4) * x * present. A check run caps it at x * the cost "
+                 "of doubling.\n"
+                 "# p: one-sided, labels permuted within blocks: all 3^blocks ways, or %d at "
+                 "random if that is\n"
+                 "#   fewer; seed %d. Benjamini-Hochberg at 5 %% over the experiments.\n"
+                 "# inferred: x * time on the observed critical path, narrowed by its group's "
+                 "test. Lines and\n"
+                 "#   addresses share out their function's gain by samples.\n"
+                 "# stable: at least 1 point by the test or the lower bound, and slopes within "
+                 "0.25 or 25 %%.\n"
+                 "# impact_us: gain * %0 us, the undisturbed run time.\n",
+                 settings->speedup_percent, settings->permutations, settings->seed,
+                 profile->ranks.typical_us);
     }
 }
 
@@ -3784,9 +4012,11 @@ static void table_write_rank(Writer *out, const Profile *profile, i32 level)
 {
     const Ledger *ledger = profile->ranks.ledger;
     b32 causal = profile->method != METHOD_SAMPLING;
-    TEXT_PUT(out, "# causext rank by %r\n# method: %r\n# kind: %r\n# command: %s\n# completed runs: %d\n",
-             table_level_names[level], options_methods[profile->method], causal ? "causal" : "sampling",
-             ledger->settings.command, ledger_measured_runs(ledger));
+    TEXT_PUT(
+        out,
+        "# causext rank by %r\n# method: %r\n# kind: %r\n# command: %s\n# completed runs: %d\n",
+        table_level_names[level], options_methods[profile->method], causal ? "causal" : "sampling",
+        ledger->settings.command, ledger_measured_runs(ledger));
     table_write_specification(out, profile);
     for (i32 i = 0; i < profile->warnings.count; i++)
         TEXT_PUT(out, "# warning: %s\n", profile->warnings.items[i]);
@@ -3810,7 +4040,8 @@ typedef struct {
     i64 samples, pauses, drawn_us, measured_us;
 } Sum;
 
-static void table_write_sums(Writer *out, Arena *scratch, const Level *level, const Run *run, Sum *sums)
+static void table_write_sums(Writer *out, Arena *scratch, const Level *level, const Run *run,
+                             Sum *sums)
 {
     BASE_LIST(i32) touched = {0};
     for (Walk walk = ledger_walk(scratch, run); ledger_is_plain(run) && ledger_step(&walk);) {
@@ -3822,7 +4053,8 @@ static void table_write_sums(Writer *out, Arena *scratch, const Level *level, co
     for (i32 i = 0; i < run->pauses.count; i++) {
         const Pause *pause = &run->pauses.items[i];
         Sum *sum = &sums[level->of_stack[pause->stack]];
-        if (!sum->pauses++ && !sum->samples) *BASE_PUSH(scratch, touched) = level->of_stack[pause->stack];
+        if (!sum->pauses++ && !sum->samples)
+            *BASE_PUSH(scratch, touched) = level->of_stack[pause->stack];
         sum->drawn_us += BASE_MIN(pause->drawn_us, LIMIT_TIME_US);
         sum->measured_us += BASE_MIN(pause->measured_us, LIMIT_TIME_US);
     }
@@ -3830,7 +4062,8 @@ static void table_write_sums(Writer *out, Arena *scratch, const Level *level, co
         Sum *sum = &sums[touched.items[i]];
         TEXT_PUT(out, "\nsum column=%d samples=%d", touched.items[i], sum->samples);
         if (sum->pauses)
-            TEXT_PUT(out, " pauses=%d drawn_us=%d measured_us=%d", sum->pauses, sum->drawn_us, sum->measured_us);
+            TEXT_PUT(out, " pauses=%d drawn_us=%d measured_us=%d", sum->pauses, sum->drawn_us,
+                     sum->measured_us);
         *sum = (Sum){0};
     }
 }
@@ -3844,7 +4077,8 @@ static void table_write_ledger(Writer *out, const Profile *profile, i32 id)
     Sum *sums = BASE_NEW(scratch, Sum, level->rows.count);
     ledger_write_head(out, ledger, id == LEVEL_BLOCK ? "causext-blocks" : "causext-functions");
     for (i32 i = 0; i < level->rows.count; i++)
-        if (level->rows.items[i].stack >= 0) TEXT_PUT(out, "column id=%d name=%q\n", i, level->rows.items[i].name);
+        if (level->rows.items[i].stack >= 0)
+            TEXT_PUT(out, "column id=%d name=%q\n", i, level->rows.items[i].name);
     ledger_write_experiments(out, ledger, 0);
     for (i32 r = 0; r < ledger->runs.count; r++) {
         i64 mark = scratch->used;
@@ -3866,8 +4100,10 @@ static Span summary_basis(const Profile *profile)
     const Ledger *ledger = profile->ranks.ledger;
     Writer text = {.arena = arena};
     TEXT_PUT(&text, "%d measured runs", ledger_measured_runs(ledger));
-    if (base_known(profile->ranks.typical_us)) TEXT_PUT(&text, " of %2 s", profile->ranks.typical_us / 1e6);
-    if (base_known(profile->gains.noise)) TEXT_PUT(&text, "; noise %1 %%", 100 * profile->gains.noise);
+    if (base_known(profile->ranks.typical_us))
+        TEXT_PUT(&text, " of %2 s", profile->ranks.typical_us / 1e6);
+    if (base_known(profile->gains.noise))
+        TEXT_PUT(&text, "; noise %1 %%", 100 * profile->gains.noise);
     if (base_known(profile->gains.disturbance))
         TEXT_PUT(&text, "; disturbance %1 %%", 100 * profile->gains.disturbance);
     TEXT_PUT(&text, "; %d samples, %d failed, %d skipped.", profile->ranks.total.samples,
@@ -3878,23 +4114,27 @@ static Span summary_basis(const Profile *profile)
 static Span summary_legend(const Profile *profile)
 {
     if (profile->method == METHOD_SPEEDUP)
-        return TEXT_MAKE(profile->ranks.arena, "Gain is the run time saved if that code alone ran %r. "
+        return TEXT_MAKE(profile->ranks.arena,
+                         "Gain is the run time saved if that code alone ran %r. "
                          "CPU is its share in an ordinary profiler.",
                          profile_speedup_words(profile->ranks.arena, profile->ranks.ledger));
-    return base_span(profile->method == METHOD_PAUSE
-                         ? "Slope is the delay to the command per unit of pause there: 1 holds it up, 0 "
-                           "does not. CPU is its share in an ordinary profiler."
-                         : "Share is where threads were found, waiting ones too; CPU counts running ones "
-                           "only. Neither says what holds the command up.");
+    return base_span(
+        profile->method == METHOD_PAUSE
+            ? "Slope is the delay to the command per unit of pause there: 1 holds it up, 0 "
+              "does not. CPU is its share in an ordinary profiler."
+            : "Share is where threads were found, waiting ones too; CPU counts running ones "
+              "only. Neither says what holds the command up.");
 }
 
 // The estimate and its interval: a gain in percent, or a slope.
 static Interval summary_estimate(const Profile *profile, const Effect *effect)
 {
     if (profile->method == METHOD_SPEEDUP)
-        return (Interval){100 * effect->gain.value, 100 * effect->gain.low, 100 * effect->gain.high};
+        return (Interval){100 * effect->gain.value, 100 * effect->gain.low,
+                          100 * effect->gain.high};
     if (!base_known(effect->slope)) return rank_unknown.gain;
-    return (Interval){effect->slope, effect->slope - effect->slope_margin, effect->slope + effect->slope_margin};
+    return (Interval){effect->slope, effect->slope - effect->slope_margin,
+                      effect->slope + effect->slope_margin};
 }
 
 // Whether a row says anything: threads that only ever sat parked do not, in the speed-up method.
@@ -3909,14 +4149,16 @@ static void summary_write_table(Writer *out, const Profile *profile, i32 most, b
     static const char *const heads[2][3] = {
         {" gain %  95 % interval  CPU %  verdict   basis    function\n",
          "  slope  95 % interval  CPU %  verdict   function\n", " share %  CPU %  function\n"},
-        {"| Gain % | 95 % interval | CPU % | Verdict | Basis | Function |\n|--:|--:|--:|---|---|---|\n",
+        {"| Gain % | 95 % interval | CPU % | Verdict | Basis | Function "
+         "|\n|--:|--:|--:|---|---|---|\n",
          "| Slope | 95 % interval | CPU % | Verdict | Function |\n|--:|--:|--:|---|---|\n",
          "| Share % | CPU % | Function |\n|--:|--:|---|\n"}};
     Arena *scratch = profile->ranks.scratch;
     const char *bar = markdown ? " |" : "";
     i32 decimals = profile->method == METHOD_PAUSE ? 2 : 1;
     text_put(out, heads[markdown][profile->method]);
-    for (i32 i = 0, shown = 0; i < profile->ranks.levels[LEVEL_ROUTINE].rows.count && shown < most; i++) {
+    for (i32 i = 0, shown = 0; i < profile->ranks.levels[LEVEL_ROUTINE].rows.count && shown < most;
+         i++) {
         const Row *row = profile_row(profile, LEVEL_ROUTINE, i);
         if (shown && !summary_is_worth_showing(profile, row)) continue;
         i64 start = out->length;
@@ -3930,7 +4172,9 @@ static void summary_write_table(Writer *out, const Profile *profile, i32 most, b
             text_put(out, bar);
             i64 cell = out->length;
             if (!base_known(estimate.value)) text_put(out, " -");
-            else TEXT_PUT(out, decimals == 1 ? " %1 to %1" : " %2 to %2", estimate.low, estimate.high);
+            else
+                TEXT_PUT(out, decimals == 1 ? " %1 to %1" : " %2 to %2", estimate.low,
+                         estimate.high);
             text_align(out, cell, 15);
         }
         text_put(out, bar);
@@ -3963,7 +4207,8 @@ static Span summary_list(const Profile *profile, b32 waiting)
     Writer text = {.arena = ranks->arena};
     for (i32 i = 0; i < BASE_MIN(level->rows.count, 3) && keys[order[i]] >= 5; i++) {
         const Row *row = &level->rows.items[order[i]];
-        const char *lead = waiting ? "Waiting, with no thread running:" : "Looks hot, but gains little or nothing:";
+        const char *lead = waiting ? "Waiting, with no thread running:"
+                                   : "Looks hot, but gains little or nothing:";
         TEXT_PUT(&text, "%r `%r` (%0 %% of %r", i ? "," : lead,
                  text_clip(ranks->scratch, column_short_name(row->name), 60), keys[order[i]],
                  waiting ? "the run" : "CPU");
@@ -3989,8 +4234,12 @@ static Span summary_totals(const Profile *profile)
                                                               : modules->rows.items[i].count);
         i32 *order = base_order(ranks->scratch, shares, count);
         for (i32 i = 0; i < BASE_MIN(count, 3) && shares[order[i]] >= 2; i++) {
-            Span name = by_thread ? profile->threads.items[order[i]].name : modules->rows.items[order[i]].name;
-            TEXT_PUT(&text, "%r %r %0 %%", i ? "," : by_thread ? "; by thread:" : "CPU by module:",
+            Span name = by_thread ? profile->threads.items[order[i]].name
+                                  : modules->rows.items[order[i]].name;
+            TEXT_PUT(&text, "%r %r %0 %%",
+                     i           ? ","
+                     : by_thread ? "; by thread:"
+                                 : "CPU by module:",
                      text_clip(ranks->scratch, name, 40), shares[order[i]]);
         }
     }
@@ -4011,7 +4260,8 @@ static void summary_write_terminal(Writer *out, const Profile *profile, Span fol
     Arena *scratch = profile->ranks.scratch;
     text_byte(out, '\n');
     summary_paragraph(out, colour ? "1;32" : 0, "", profile->finding);
-    for (i32 i = 0, found = 0; i < profile->ranks.levels[LEVEL_ROUTINE].rows.count && found < 3; i++) {
+    for (i32 i = 0, found = 0; i < profile->ranks.levels[LEVEL_ROUTINE].rows.count && found < 3;
+         i++) {
         const Row *row = profile_row(profile, LEVEL_ROUTINE, i);
         if (profile->method == METHOD_SPEEDUP && profile_is_advice(profile, row) && found++)
             text_wrap(out, "", TEXT_MAKE(scratch, "%r.", profile_describe(profile, row)));
@@ -4026,11 +4276,15 @@ static void summary_write_terminal(Writer *out, const Profile *profile, Span fol
     text_wrap(out, "", summary_basis(profile));
     for (i32 i = 0; i < profile->warnings.count && i < 5; i++)
         summary_paragraph(out, colour ? "33" : 0, "warning: ", profile->warnings.items[i]);
-    if (profile->warnings.count > 5) TEXT_PUT(out, "%d more warnings are in the reports.\n", profile->warnings.count - 5);
+    if (profile->warnings.count > 5)
+        TEXT_PUT(out, "%d more warnings are in the reports.\n", profile->warnings.count - 5);
     text_wrap(out, "Files: ", TEXT_MAKE(scratch, "%r (start with report.html)", folder));
     Span next = profile->next_step;
     if (!next.length)
-        next = TEXT_MAKE(scratch, "change the code, profile it with --out after, and run: causext --compare \"%r\" after", folder);
+        next = TEXT_MAKE(
+            scratch,
+            "change the code, profile it with --out after, and run: causext --compare \"%r\" after",
+            folder);
     text_wrap(out, "Next:  ", next);
 }
 
@@ -4087,8 +4341,10 @@ static CallTree export_call_tree(Arena *arena, const Ledger *ledger)
                 column_write_address(&name, ledger, &address, LEVEL_ROUTINE);
                 *known = 1 + base_intern(arena, &tree.names, text_written(&name));
             }
-            i32 child = base_lookup(arena, &children, (u64)(node + 1) << 32 | (u64)*known, tree.nodes.count);
-            if (child == tree.nodes.count) *BASE_PUSH(arena, tree.nodes) = (CallNode){.parent = node, .name = *known - 1};
+            i32 child = base_lookup(arena, &children, (u64)(node + 1) << 32 | (u64)*known,
+                                    tree.nodes.count);
+            if (child == tree.nodes.count)
+                *BASE_PUSH(arena, tree.nodes) = (CallNode){.parent = node, .name = *known - 1};
             node = child;
         }
         nodes[stack] = node;
@@ -4097,7 +4353,8 @@ static CallTree export_call_tree(Arena *arena, const Ledger *ledger)
     for (i32 i = tree.nodes.count - 1; i >= 0; i--) {
         CallNode *node = &tree.nodes.items[i];
         rank_add_count(&node->total, node->own);
-        rank_add_count(node->parent < 0 ? &tree.total : &tree.nodes.items[node->parent].total, node->total);
+        rank_add_count(node->parent < 0 ? &tree.total : &tree.nodes.items[node->parent].total,
+                       node->total);
     }
     return tree;
 }
@@ -4135,20 +4392,25 @@ static void export_next(Writer *out)
 static void export_write_speedscope(Writer *out, const Ledger *ledger, const CallTree *tree)
 {
     i32 path[2 * LIMIT_FRAMES];
-    TEXT_PUT(out, "{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\",\n"
-                  "\"name\":%j,\"exporter\":\"causext\",\n\"shared\":{\"frames\":[", ledger->settings.command);
+    TEXT_PUT(out,
+             "{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\",\n"
+             "\"name\":%j,\"exporter\":\"causext\",\n\"shared\":{\"frames\":[",
+             ledger->settings.command);
     for (i32 i = 0; i < tree->names.list.count; i++)
         TEXT_PUT(out, "%r\n{\"name\":%j}", i ? "," : "", tree->names.list.items[i]);
     text_put(out, "]},\n\"profiles\":[");
     for (i32 all = !tree->total.running; all < 2; all++) {
         export_next(out);
-        TEXT_PUT(out, "\n{\"type\":\"sampled\",\"name\":%j,\"unit\":\"none\",\"startValue\":0,\"endValue\":%d",
+        TEXT_PUT(out,
+                 "\n{\"type\":\"sampled\",\"name\":%j,\"unit\":\"none\",\"startValue\":0,"
+                 "\"endValue\":%d",
                  all ? "All threads, waiting ones too" : "Running threads",
                  all ? tree->total.samples : tree->total.running);
         for (i32 weights = 0; weights < 2; weights++) {
             text_put(out, weights ? "],\n\"weights\":[" : ",\n\"samples\":[");
             for (i32 i = 0; i < tree->nodes.count; i++) {
-                i64 weight = all ? tree->nodes.items[i].own.samples : tree->nodes.items[i].own.running;
+                i64 weight =
+                    all ? tree->nodes.items[i].own.samples : tree->nodes.items[i].own.running;
                 if (!weight) continue;
                 export_next(out);
                 if (weights) TEXT_PUT(out, "%d", weight);
@@ -4172,12 +4434,14 @@ static void export_write_coz(Writer *out, const Profile *profile)
         i32 count = 0;
         const Block *blocks = gain_blocks(&profile->gains, id, &count);
         for (i32 i = 0; i < 3 * count; i++)
-            TEXT_PUT(out, "experiment\tselected=%s\tspeedup=%2\tduration=%0\n"
-                          "throughput-point\tname=end-to-end\tdelta=5\n",
+            TEXT_PUT(out,
+                     "experiment\tselected=%s\tspeedup=%2\tduration=%0\n"
+                     "throughput-point\tname=end-to-end\tdelta=5\n",
                      ledger->experiments.items[id].name, i % 3 ? 0.0 : profile->gains.fraction,
                      5000 * blocks[i / 3].time_us[i % 3]);
     }
-    for (i32 r = 0; r < ledger->runs.count; r++) total_ns += 1000 * (f64)ledger->runs.items[r].wall_us;
+    for (i32 r = 0; r < ledger->runs.count; r++)
+        total_ns += 1000 * (f64)ledger->runs.items[r].wall_us;
     TEXT_PUT(out, "runtime\ttime=%0\n", total_ns);
 }
 
@@ -4204,8 +4468,10 @@ static Span export_clip(const Json *json, Span name)
 static void export_count(const Json *json, Span name, Count count)
 {
     export_next(json->out);
-    TEXT_PUT(json->out, "\n{\"name\":%j,\"samples\":%d,\"share_percent\":%2,\"running_share_percent\":%2",
-             export_clip(json, name), count.samples, rank_share_percent(&json->profile->ranks, count),
+    TEXT_PUT(json->out,
+             "\n{\"name\":%j,\"samples\":%d,\"share_percent\":%2,\"running_share_percent\":%2",
+             export_clip(json, name), count.samples,
+             rank_share_percent(&json->profile->ranks, count),
              rank_running_percent(&json->profile->ranks, count));
 }
 
@@ -4214,15 +4480,19 @@ static void export_effect(const Json *json, const Effect *effect)
     Writer *out = json->out;
     if (json->profile->method == METHOD_SAMPLING) return;
     b32 has_margin = base_known(effect->slope_margin);
-    TEXT_PUT(out, ",\"impact_us\":%0,\"slope\":%3,\"slope_robust\":%3,\"slope_low\":%3,\"slope_high\":%3,\"p\":%5",
+    TEXT_PUT(out,
+             ",\"impact_us\":%0,\"slope\":%3,\"slope_robust\":%3,\"slope_low\":%3,\"slope_high\":%"
+             "3,\"p\":%5",
              effect->impact_us, effect->slope, effect->robust,
              has_margin ? effect->slope - effect->slope_margin : BASE_UNKNOWN,
              has_margin ? effect->slope + effect->slope_margin : BASE_UNKNOWN, effect->p);
-    TEXT_PUT(out, ",\"gain_percent\":%2,\"gain_low_percent\":%2,\"gain_high_percent\":%2,"
-                  "\"stability\":%j,\"verdict\":%j,\"experiment\":%0,\"basis\":",
+    TEXT_PUT(out,
+             ",\"gain_percent\":%2,\"gain_low_percent\":%2,\"gain_high_percent\":%2,"
+             "\"stability\":%j,\"verdict\":%j,\"experiment\":%0,\"basis\":",
              profile_percent(effect->gain.value), profile_percent(effect->gain.low),
              profile_percent(effect->gain.high), effect->stable ? "stable" : "unstable",
-             rank_verdicts[effect->verdict], effect->experiment < 0 ? BASE_UNKNOWN : (f64)effect->experiment);
+             rank_verdicts[effect->verdict],
+             effect->experiment < 0 ? BASE_UNKNOWN : (f64)effect->experiment);
     TEXT_PUT(out, effect->basis ? "%j" : "%r", effect->basis ? rank_bases[effect->basis] : "null");
 }
 
@@ -4255,7 +4525,8 @@ static void export_chain_blocks(const Json *json, i32 *first, i32 *next)
     const Level *routines = &json->profile->ranks.levels[LEVEL_ROUTINE];
     const Level *blocks = &json->profile->ranks.levels[LEVEL_BLOCK];
     f64 *samples = BASE_NEW(json->scratch, f64, blocks->rows.count);
-    for (i32 i = 0; i < blocks->rows.count; i++) samples[i] = (f64)blocks->rows.items[i].count.samples;
+    for (i32 i = 0; i < blocks->rows.count; i++)
+        samples[i] = (f64)blocks->rows.items[i].count.samples;
     i32 *order = base_order(json->scratch, samples, blocks->rows.count);
     for (i32 i = blocks->rows.count - 1; i >= 0; i--) {
         i32 routine = routines->of_stack[blocks->rows.items[order[i]].stack];
@@ -4281,15 +4552,20 @@ static void export_functions(const Json *json)
         export_count(json, row->name, row->count);
         export_effect(json, &row->effect);
         export_tally(json, &ranks->tallies[id]);
-        TEXT_PUT(out, ",\"misleading\":%r", profile_misleads(json->profile, row) ? "true" : "false");
-        if (json->profile->method == METHOD_PAUSE && row->effect.basis && i < json->extent.rows / 8) export_doses(json, id);
+        TEXT_PUT(out, ",\"misleading\":%r",
+                 profile_misleads(json->profile, row) ? "true" : "false");
+        if (json->profile->method == METHOD_PAUSE && row->effect.basis && i < json->extent.rows / 8)
+            export_doses(json, id);
         text_put(out, ",\"lines\":[");
         for (i32 at = first[id]; at && lines++ < json->extent.lines_per_row; at = next[at - 1]) {
             const Row *block = &blocks->rows.items[at - 1];
-            const Source *source =
-                ledger_innermost(ranks->ledger, ledger_address(ranks->ledger, ledger_owner(ranks->ledger, block->stack)));
+            const Source *source = ledger_innermost(
+                ranks->ledger,
+                ledger_address(ranks->ledger, ledger_owner(ranks->ledger, block->stack)));
             export_count(json, block->name, block->count);
-            if (source->line) TEXT_PUT(out, ",\"file\":%j,\"line\":%d}", export_clip(json, source->file), source->line);
+            if (source->line)
+                TEXT_PUT(out, ",\"file\":%j,\"line\":%d}", export_clip(json, source->file),
+                         source->line);
             else text_put(out, ",\"file\":null,\"line\":null}");
         }
         text_put(out, "]}");
@@ -4302,9 +4578,11 @@ static void export_totals(const Json *json)
     const Profile *profile = json->profile;
     Writer *out = json->out;
     text_put(out, ",\n\"modules\":[");
-    for (i32 i = 0; i < BASE_MIN(profile->ranks.levels[LEVEL_MODULE].rows.count, json->extent.rows); i++) {
+    for (i32 i = 0; i < BASE_MIN(profile->ranks.levels[LEVEL_MODULE].rows.count, json->extent.rows);
+         i++) {
         const Row *row = profile_row(profile, LEVEL_MODULE, i);
-        const Module *module = ledger_module(profile->ranks.ledger, ledger_owner(profile->ranks.ledger, row->stack));
+        const Module *module =
+            ledger_module(profile->ranks.ledger, ledger_owner(profile->ranks.ledger, row->stack));
         export_count(json, row->name, row->count);
         TEXT_PUT(out, ",\"symbols\":%j}", ledger_symbol_kinds[module->symbols]);
     }
@@ -4322,21 +4600,28 @@ static void export_runs(const Json *json)
     Writer *out = json->out;
     Codec codec = {.out = out};
     text_put(out, ",\n\"experiments\":[");
-    for (i32 id = 0; id < ledger->experiments.count && json->profile->method == METHOD_SPEEDUP; id++) {
+    for (i32 id = 0; id < ledger->experiments.count && json->profile->method == METHOD_SPEEDUP;
+         id++) {
         const Trial *trial = &json->profile->gains.trials[id];
         export_count(json, ledger->experiments.items[id].name, trial->count);
         export_effect(json, &trial->effect);
         export_tally(json, &trial->tally);
-        TEXT_PUT(out, ",\"kind\":%j,\"blocks\":%d,\"dose_delivered_percent\":%1,\"check_ceiling_percent\":%2}",
+        TEXT_PUT(out,
+                 ",\"kind\":%j,\"blocks\":%d,\"dose_delivered_percent\":%1,\"check_ceiling_"
+                 "percent\":%2}",
                  ledger_experiment_kinds[ledger->experiments.items[id].kind], trial->blocks,
-                 trial->blocks ? 100 * trial->delivered : BASE_UNKNOWN, profile_percent(trial->ceiling));
+                 trial->blocks ? 100 * trial->delivered : BASE_UNKNOWN,
+                 profile_percent(trial->ceiling));
     }
     text_put(out, "],\n\"runs\":[");
     for (i32 r = 0; r < ledger->runs.count; r++) {
         text_put(out, r ? ",\n{" : "\n{");
         ledger_code_run(&codec, ledger, r, &ledger->runs.items[r]);
-        if (json->extent.rows == export_everything.rows) ledger_code_result(&codec, &ledger->runs.items[r]);
-        else TEXT_PUT(out, ",\"wall_us\":%d,\"bonus_us\":%d", ledger->runs.items[r].wall_us, ledger->runs.items[r].bonus_us);
+        if (json->extent.rows == export_everything.rows)
+            ledger_code_result(&codec, &ledger->runs.items[r]);
+        else
+            TEXT_PUT(out, ",\"wall_us\":%d,\"bonus_us\":%d", ledger->runs.items[r].wall_us,
+                     ledger->runs.items[r].bonus_us);
         text_byte(out, '}');
     }
     text_byte(out, ']');
@@ -4355,7 +4640,8 @@ static void export_call_nodes(const Json *json, const CallTree *tree)
             continue;
         export_next(json->out);
         TEXT_PUT(json->out, "\n[%d,%j,%d,%d]", node->parent < 0 ? -1 : kept[node->parent],
-                 export_clip(json, tree->names.list.items[node->name]), node->total.samples, node->total.running);
+                 export_clip(json, tree->names.list.items[node->name]), node->total.samples,
+                 node->total.running);
         kept[i] = count++;
     }
     text_byte(json->out, ']');
@@ -4367,7 +4653,8 @@ typedef struct {
     i32 row, state;
 } Stretch;
 
-static void export_stretch(const Json *json, Names *names, i32 thread, const Stretch *stretch, const char *state)
+static void export_stretch(const Json *json, Names *names, i32 thread, const Stretch *stretch,
+                           const char *state)
 {
     const Row *row = &json->profile->ranks.levels[LEVEL_ROUTINE].rows.items[stretch->row];
     export_next(json->out);
@@ -4384,14 +4671,17 @@ static void export_timeline(const Json *json)
     const i32 *of_stack = json->profile->ranks.levels[LEVEL_ROUTINE].of_stack;
     Writer *out = json->out;
     i32 id = ledger->runs.count - 1;
-    while (id > 0 && !(ledger_is_plain(&ledger->runs.items[id]) && ledger->runs.items[id].looks.count)) id--;
+    while (id > 0 &&
+           !(ledger_is_plain(&ledger->runs.items[id]) && ledger->runs.items[id].looks.count))
+        id--;
     const Run *run = &ledger->runs.items[id];
     i32 threads = BASE_MIN(run->threads.count, json->extent.timeline_threads);
     i32 stride = run->looks.count / json->extent.timeline_looks + 1;
     b32 sampled = json->profile->method != METHOD_PAUSE && ledger_is_plain(run);
     Stretch *open = BASE_NEW(json->scratch, Stretch, threads);
     Names names = {0};
-    TEXT_PUT(out, ",\n\"timeline\":{\"run\":%d,\"wall_us\":%d,\"thread_count\":%d,\"stretches\":[", id, run->wall_us, run->threads.count);
+    TEXT_PUT(out, ",\n\"timeline\":{\"run\":%d,\"wall_us\":%d,\"thread_count\":%d,\"stretches\":[",
+             id, run->wall_us, run->threads.count);
     i64 from_us = -1;
     for (Walk walk = ledger_walk(json->scratch, run); sampled && ledger_step(&walk);) {
         if (from_us < 0) from_us = walk.look->at_us - walk.look->span_us;
@@ -4400,7 +4690,8 @@ static void export_timeline(const Json *json)
             if (sample->thread >= threads) continue;
             Stretch *stretch = &open[sample->thread];
             if (stretch->state != sample->state || stretch->row != of_stack[sample->stack]) {
-                if (stretch->state) export_stretch(json, &names, sample->thread, stretch, states[stretch->state]);
+                if (stretch->state)
+                    export_stretch(json, &names, sample->thread, stretch, states[stretch->state]);
                 *stretch = (Stretch){from_us, 0, of_stack[sample->stack], sample->state};
             }
             stretch->end_us = walk.look->at_us;
@@ -4411,35 +4702,45 @@ static void export_timeline(const Json *json)
         if (open[i].state) export_stretch(json, &names, i, &open[i], states[open[i].state]);
     for (i32 i = 0; i < BASE_MIN(run->pauses.count, json->extent.timeline_looks); i++) {
         const Pause *pause = &run->pauses.items[i];
-        Stretch stretch = {pause->at_us, pause->at_us + pause->measured_us, of_stack[pause->stack], 0};
-        if (pause->thread < threads) export_stretch(json, &names, (i32)pause->thread, &stretch, "paused");
+        Stretch stretch = {pause->at_us, pause->at_us + pause->measured_us, of_stack[pause->stack],
+                           0};
+        if (pause->thread < threads)
+            export_stretch(json, &names, (i32)pause->thread, &stretch, "paused");
     }
     text_put(out, "],\n\"threads\":[");
     for (i32 i = 0; i < threads; i++)
-        TEXT_PUT(out, i ? ",%j" : "%j", export_clip(json, profile_thread_name(json->scratch, run, i)));
+        TEXT_PUT(out, i ? ",%j" : "%j",
+                 export_clip(json, profile_thread_name(json->scratch, run, i)));
     text_put(out, "],\n\"names\":[");
     for (i32 i = 0; i < names.list.count; i++) TEXT_PUT(out, i ? ",%j" : "%j", names.list.items[i]);
     text_put(out, "]}");
 }
 
-static void export_write_json(Writer *out, const Profile *profile, const CallTree *tree, Extent extent)
+static void export_write_json(Writer *out, const Profile *profile, const CallTree *tree,
+                              Extent extent)
 {
     Ledger *ledger = profile->ranks.ledger;
     Json json = {out, profile, profile->ranks.scratch, extent};
     Codec codec = {.out = out};
     out->json = 1;
-    TEXT_PUT(out, "{\"schema_version\":%d,\"method\":%j,\"finding\":%j,\"legend\":%j,\n\"settings\":{",
-             EXPORT_SCHEMA_VERSION, options_methods[profile->method], profile->finding, summary_legend(profile));
+    TEXT_PUT(out,
+             "{\"schema_version\":%d,\"method\":%j,\"finding\":%j,\"legend\":%j,\n\"settings\":{",
+             EXPORT_SCHEMA_VERSION, options_methods[profile->method], profile->finding,
+             summary_legend(profile));
     ledger_code_settings(&codec, &ledger->settings);
     text_put(out, "},\n\"machine\":{");
     ledger_code_machine(&codec, &ledger->machine);
-    TEXT_PUT(out, "},\n\"quality\":{\"complete\":%r,\"measured_runs\":%d,\"run_time_us\":%0,"
-                  "\"noise_percent\":%2,\"disturbance_percent\":%2,\"drift_percent\":%2,",
+    TEXT_PUT(out,
+             "},\n\"quality\":{\"complete\":%r,\"measured_runs\":%d,\"run_time_us\":%0,"
+             "\"noise_percent\":%2,\"disturbance_percent\":%2,\"drift_percent\":%2,",
              ledger->ending == ENDING_COMPLETE ? "true" : "false", ledger_measured_runs(ledger),
              profile->ranks.typical_us, profile_percent(profile->gains.noise),
              profile_percent(profile->gains.disturbance), profile_percent(profile->drift));
-    TEXT_PUT(out, "\"samples\":%d,\"failed_samples\":%d,\"skipped_samples\":%d,\"stalled_runs\":%d},\n\"warnings\":[",
-             profile->ranks.total.samples, profile->failed_samples, profile->skipped_samples, profile->stalled_runs);
+    TEXT_PUT(out,
+             "\"samples\":%d,\"failed_samples\":%d,\"skipped_samples\":%d,\"stalled_runs\":%d},"
+             "\n\"warnings\":[",
+             profile->ranks.total.samples, profile->failed_samples, profile->skipped_samples,
+             profile->stalled_runs);
     for (i32 i = 0; i < BASE_MIN(profile->warnings.count, extent.rows); i++)
         TEXT_PUT(out, i ? ",\n%j" : "%j", profile->warnings.items[i]);
     text_byte(out, ']');
@@ -4745,7 +5046,9 @@ static void page_write(Writer *out, const Profile *profile, const CallTree *tree
     i64 name_length = rest.length;
     while (name_length && rest.bytes[name_length - 1] != '`') name_length--;
     page_write_lines(out, page_head);
-    TEXT_PUT(out, "<p class='dim'>causext profile of <code>%h</code></p>\n<h1>%h<code>%h</code>%h</h1>\n<p>%h</p>\n",
+    TEXT_PUT(out,
+             "<p class='dim'>causext profile of "
+             "<code>%h</code></p>\n<h1>%h<code>%h</code>%h</h1>\n<p>%h</p>\n",
              profile->ranks.ledger->settings.command, before, base_slice(rest, 0, name_length - 1),
              base_skip(rest, name_length), summary_list(profile, 0));
     text_put(out, "<script type='application/json' id='data'>\n");
@@ -4765,9 +5068,11 @@ static const char *const compare_words[] = {"inconclusive", "unchanged", "faster
 static i32 compare_judge(Times before, Times after, Interval *change)
 {
     *change = rank_unknown.gain;
-    if (before.count < COMPARE_LEAST_RUNS || after.count < COMPARE_LEAST_RUNS) return COMPARE_INCONCLUSIVE;
+    if (before.count < COMPARE_LEAST_RUNS || after.count < COMPARE_LEAST_RUNS)
+        return COMPARE_INCONCLUSIVE;
     *change = stats_change(before.us, before.count, after.us, after.count);
-    if (change->low >= -COMPARE_TOLERANCE && change->high <= COMPARE_TOLERANCE) return COMPARE_UNCHANGED;
+    if (change->low >= -COMPARE_TOLERANCE && change->high <= COMPARE_TOLERANCE)
+        return COMPARE_UNCHANGED;
     if (change->high < 0 && change->value < -COMPARE_TOLERANCE) return COMPARE_FASTER;
     if (change->low > 0 && change->value > COMPARE_TOLERANCE) return COMPARE_SLOWER;
     return COMPARE_INCONCLUSIVE;
@@ -4781,8 +5086,11 @@ static Span compare_refusal(const Profile *before, const Profile *after)
     if (before->method != after->method)
         return TEXT_MAKE(arena, "the two were profiled with different methods, %r and %r",
                          options_methods[before->method], options_methods[after->method]);
-    if (base_equal(a->name, b->name) && base_equal(a->processor, b->processor) && a->cores == b->cores) return (Span){0};
-    return TEXT_MAKE(arena, "the two are from different machines: %s (%s, %d cores) and %s (%s, %d cores)",
+    if (base_equal(a->name, b->name) && base_equal(a->processor, b->processor) &&
+        a->cores == b->cores)
+        return (Span){0};
+    return TEXT_MAKE(arena,
+                     "the two are from different machines: %s (%s, %d cores) and %s (%s, %d cores)",
                      a->name, a->processor, a->cores, b->name, b->processor, b->cores);
 }
 
@@ -4796,7 +5104,8 @@ typedef struct {
 static Move *compare_match(const Profile *const *profiles, Names *names)
 {
     Arena *arena = profiles[0]->ranks.arena;
-    i32 most = profiles[0]->ranks.levels[LEVEL_ROUTINE].rows.count + profiles[1]->ranks.levels[LEVEL_ROUTINE].rows.count;
+    i32 most = profiles[0]->ranks.levels[LEVEL_ROUTINE].rows.count +
+               profiles[1]->ranks.levels[LEVEL_ROUTINE].rows.count;
     Move *moves = BASE_NEW(arena, Move, most);
     for (i32 side = 0; side < 2; side++) {
         const Ranks *ranks = &profiles[side]->ranks;
@@ -4805,7 +5114,8 @@ static Move *compare_match(const Profile *const *profiles, Names *names)
             Span rest = row->name;
             if (row->stack < 0) continue;
             b32 in_exe = base_path_ends(base_cut(&rest, '!'), ".exe");
-            Move *move = &moves[base_intern(arena, names, in_exe ? column_short_name(row->name) : row->name)];
+            Move *move = &moves[base_intern(arena, names,
+                                            in_exe ? column_short_name(row->name) : row->name)];
             move->time_us[side] += ranks->tallies[i].busy * ranks->typical_us;
             move->margin_us[side] += ranks->tallies[i].margin * ranks->typical_us;
             if (!side) move->before = row;
@@ -4814,15 +5124,18 @@ static Move *compare_match(const Profile *const *profiles, Names *names)
     return moves;
 }
 
-static void compare_write_prediction(Writer *out, const Profile *before, Span name, const Move *move, Interval change)
+static void compare_write_prediction(Writer *out, const Profile *before, Span name,
+                                     const Move *move, Interval change)
 {
     const Interval *gain = &move->before->effect.gain;
     Writer text = {.arena = before->ranks.scratch};
-    TEXT_PUT(&text, "`%r` lost %0 %% of its time. For %0 %%, the predicted gain was %1 %% (%1 to %1).",
+    TEXT_PUT(&text,
+             "`%r` lost %0 %% of its time. For %0 %%, the predicted gain was %1 %% (%1 to %1).",
              text_clip(text.arena, name, 200), 100 * (1 - move->time_us[1] / move->time_us[0]),
              100 * before->gains.fraction, 100 * gain->value, 100 * gain->low, 100 * gain->high);
     if (base_known(change.value))
-        TEXT_PUT(&text, " The gain obtained is %1 %% (%1 to %1).", -100 * change.value, -100 * change.high, -100 * change.low);
+        TEXT_PUT(&text, " The gain obtained is %1 %% (%1 to %1).", -100 * change.value,
+                 -100 * change.high, -100 * change.low);
     text_byte(out, '\n');
     text_wrap(out, "", text_written(&text));
 }
@@ -4836,22 +5149,30 @@ static void compare_write_moves(Writer *out, const Profile *const *profiles, Int
     for (i32 i = 0; i < names.list.count; i++) {
         f64 size_us = base_abs(moves[i].time_us[1] - moves[i].time_us[0]);
         f64 doubt_us = base_root(stats_dot(moves[i].margin_us, moves[i].margin_us, 2));
-        if (size_us > doubt_us && size_us > COMPARE_TOLERANCE * profiles[0]->ranks.typical_us) sizes[i] = size_us;
+        if (size_us > doubt_us && size_us > COMPARE_TOLERANCE * profiles[0]->ranks.typical_us)
+            sizes[i] = size_us;
     }
     i32 *order = base_order(scratch, sizes, names.list.count), shrunk = -1;
-    text_put(out, sizes[order[0]] > 0 ? "\nTime per run that moved, summed over threads:\n  before ms   after ms  change ms  function\n"
-                                      : "\nNo function's time moved by more than its sampling error.\n");
+    text_put(out, sizes[order[0]] > 0
+                      ? "\nTime per run that moved, summed over threads:\n  before ms   after ms  "
+                        "change ms  function\n"
+                      : "\nNo function's time moved by more than its sampling error.\n");
     for (i32 i = 0; i < BASE_MIN(names.list.count, 8) && sizes[order[i]] > 0; i++) {
         const Move *move = &moves[order[i]];
         text_cell(out, move->time_us[0] / 1000, 0, 11);
         text_cell(out, move->time_us[1] / 1000, 0, 11);
         text_cell(out, (move->time_us[1] - move->time_us[0]) / 1000, 0, 11);
         TEXT_PUT(out, "  %s\n", text_clip(scratch, names.list.items[order[i]], TEXT_COLUMNS - 35));
-        // A thread that spins gets shorter with the run, so the largest predicted gain is the one meant.
+        // A thread that spins gets shorter with the run, so the largest predicted gain is the one
+        // meant.
         b32 shrank = move->time_us[1] < move->time_us[0] && profiles[0]->method == METHOD_SPEEDUP;
-        if (shrank && (shrunk < 0 || move->before->effect.gain.value > moves[shrunk].before->effect.gain.value)) shrunk = order[i];
+        if (shrank && (shrunk < 0 ||
+                       move->before->effect.gain.value > moves[shrunk].before->effect.gain.value))
+            shrunk = order[i];
     }
-    if (shrunk >= 0) compare_write_prediction(out, profiles[0], names.list.items[shrunk], &moves[shrunk], change);
+    if (shrunk >= 0)
+        compare_write_prediction(out, profiles[0], names.list.items[shrunk], &moves[shrunk],
+                                 change);
 }
 
 // The first word written is the outcome.
@@ -4859,24 +5180,29 @@ static i32 compare_write(Writer *out, const Profile *before, const Profile *afte
 {
     Arena *scratch = before->ranks.scratch;
     const Profile *profiles[] = {before, after};
-    Times times[] = {ledger_times(scratch, before->ranks.ledger, RUN_UNDISTURBED), ledger_times(scratch, after->ranks.ledger, RUN_UNDISTURBED)};
+    Times times[] = {ledger_times(scratch, before->ranks.ledger, RUN_UNDISTURBED),
+                     ledger_times(scratch, after->ranks.ledger, RUN_UNDISTURBED)};
     Interval change;
     i32 outcome = compare_judge(times[0], times[1], &change);
     Writer text = {.arena = scratch};
     TEXT_PUT(&text, "%r: ", compare_words[outcome]);
     if (base_known(change.value))
-        TEXT_PUT(&text, "run time changed by %1 %% (95 %% interval: %1 to %1).", 100 * change.value, 100 * change.low, 100 * change.high);
-    else
-        TEXT_PUT(&text, "too few undisturbed runs; each side needs %d.", COMPARE_LEAST_RUNS);
-    if (outcome == COMPARE_INCONCLUSIVE) text_put(&text, " Profile both again with --undisturbed 20, on a quiet machine.");
+        TEXT_PUT(&text, "run time changed by %1 %% (95 %% interval: %1 to %1).", 100 * change.value,
+                 100 * change.low, 100 * change.high);
+    else TEXT_PUT(&text, "too few undisturbed runs; each side needs %d.", COMPARE_LEAST_RUNS);
+    if (outcome == COMPARE_INCONCLUSIVE)
+        text_put(&text, " Profile both again with --undisturbed 20, on a quiet machine.");
     text_wrap(out, "", text_written(&text));
     for (i32 side = 0; side < 2; side++) {
         const Ledger *ledger = profiles[side]->ranks.ledger;
         text.length = 0;
-        if (times[side].count) TEXT_PUT(&text, "%3 s, the mean of ", stats_mean(times[side].us, times[side].count) / 1e6);
+        if (times[side].count)
+            TEXT_PUT(&text, "%3 s, the mean of ",
+                     stats_mean(times[side].us, times[side].count) / 1e6);
         TEXT_PUT(&text, "%d undisturbed runs of %r", times[side].count, ledger->settings.command);
         if (ledger->ending != ENDING_COMPLETE) text_put(&text, " (an unfinished series)");
-        if (profiles[side]->failed_runs) TEXT_PUT(&text, " (%d runs failed)", profiles[side]->failed_runs);
+        if (profiles[side]->failed_runs)
+            TEXT_PUT(&text, " (%d runs failed)", profiles[side]->failed_runs);
         text_wrap(out, side ? "after:  " : "before: ", text_written(&text));
     }
     if (before->method != METHOD_PAUSE) compare_write_moves(out, profiles, change);
@@ -4906,8 +5232,10 @@ static Span image_at(const Image *image, i64 address)
 {
     for (i64 at = 0; at < image->sections.length; at += IMAGE_SECTION_BYTES) {
         i64 within = address - image_u32(image->sections, at + 12);
-        i64 file_bytes = image_u32(image->sections, at + 16), file_start = image_u32(image->sections, at + 20);
-        if (within >= 0 && within < file_bytes) return base_slice(image->file, file_start + within, file_bytes - within);
+        i64 file_bytes = image_u32(image->sections, at + 16),
+            file_start = image_u32(image->sections, at + 20);
+        if (within >= 0 && within < file_bytes)
+            return base_slice(image->file, file_start + within, file_bytes - within);
     }
     return (Span){0};
 }
@@ -4924,13 +5252,16 @@ static Image image_parse(Span file)
     Span header = base_skip(file, image_u32(file, 0x3c));
     if (!base_starts(file, "MZ") || image_u32(header, 0) != 0x4550) return image;
     Span optional = base_slice(header, 24, image_u16(header, 20));
-    i64 symbols_start = image_u32(header, 12), symbols_bytes = image_u32(header, 16) * IMAGE_SYMBOL_BYTES;
+    i64 symbols_start = image_u32(header, 12),
+        symbols_bytes = image_u32(header, 16) * IMAGE_SYMBOL_BYTES;
     image.machine = image_u16(header, 4);
     image.stamp = image_u32(header, 8);
     image.size = image_u32(optional, 56);
-    image.sections = base_slice(header, 24 + optional.length, BASE_MIN(image_u16(header, 6), 256) * IMAGE_SECTION_BYTES);
+    image.sections = base_slice(header, 24 + optional.length,
+                                BASE_MIN(image_u16(header, 6), 256) * IMAGE_SECTION_BYTES);
     image.directories = base_skip(optional, image_u16(optional, 0) == 0x20b ? 112 : 96);
-    if (image.machine == IMAGE_MACHINE_X64) image.functions = image_directory(&image, IMAGE_FUNCTIONS);
+    if (image.machine == IMAGE_MACHINE_X64)
+        image.functions = image_directory(&image, IMAGE_FUNCTIONS);
     if (symbols_start) image.symbols = base_slice(file, symbols_start, symbols_bytes);
     image.strings = base_skip(file, symbols_start + symbols_bytes);
     return image;
@@ -4941,7 +5272,8 @@ static Span image_pdb_record(const Image *image)
 {
     Span entries = image_directory(image, IMAGE_DEBUG);
     for (i64 at = 0; at < entries.length; at += 28) {
-        Span record = base_slice(image->file, image_u32(entries, at + 24), image_u32(entries, at + 16));
+        Span record =
+            base_slice(image->file, image_u32(entries, at + 24), image_u32(entries, at + 16));
         if (image_u32(entries, at + 12) == 2 && base_starts(record, "RSDS")) return record;
     }
     return (Span){0};
@@ -4955,7 +5287,8 @@ typedef struct {
 static CodeRange image_read_range(const Image *image, Span entry)
 {
     CodeRange range = {image_u32(entry, 0), image_u32(entry, 4), image_u32(entry, 8)};
-    if (range.unwind & 1) range.unwind = image_u32(image_at(image, range.unwind - 1), 8); // indirect
+    if (range.unwind & 1)
+        range.unwind = image_u32(image_at(image, range.unwind - 1), 8); // indirect
     return range;
 }
 
@@ -4964,7 +5297,8 @@ static CodeRange image_find_range(const Image *image, i64 address)
     CodeRange gap = {0, BASE_MAX(image->size, address + 1), 0};
     for (i64 low = 0, high = image->functions.length / IMAGE_FUNCTION_BYTES; low < high;) {
         i64 middle = (low + high) / 2;
-        CodeRange range = image_read_range(image, base_skip(image->functions, middle * IMAGE_FUNCTION_BYTES));
+        CodeRange range =
+            image_read_range(image, base_skip(image->functions, middle * IMAGE_FUNCTION_BYTES));
         if (address < range.start) {
             high = middle;
             gap.end = range.start;
@@ -5012,11 +5346,14 @@ static void image_list_coff(Arena *arena, const Image *image, ImageSymbols *symb
     for (Span entry = image->symbols; entry.length >= IMAGE_SYMBOL_BYTES;
          entry = base_skip(entry, IMAGE_SYMBOL_BYTES * (1 + (i64)base_read(entry, 17, 1)))) {
         Span section = base_skip(image->sections, (image_u16(entry, 12) - 1) * IMAGE_SECTION_BYTES);
-        b32 is_code = image_u32(section, 36) & 0x20000000 && (image_u16(entry, 14) == 0x20 || entry.bytes[16] == 2);
-        Span name = image_u32(entry, 0) ? base_slice(entry, 0, 8) : base_slice(image->strings, image_u32(entry, 4), 1024);
+        b32 is_code = image_u32(section, 36) & 0x20000000 &&
+                      (image_u16(entry, 14) == 0x20 || entry.bytes[16] == 2);
+        Span name = image_u32(entry, 0) ? base_slice(entry, 0, 8)
+                                        : base_slice(image->strings, image_u32(entry, 4), 1024);
         name = image_string(name);
         if (!is_code || !name.length || name.bytes[0] == '.') continue;
-        *BASE_PUSH(arena, symbols->list) = (ImageSymbol){image_u32(section, 12) + image_u32(entry, 8), base_clone(arena, name), 0};
+        *BASE_PUSH(arena, symbols->list) =
+            (ImageSymbol){image_u32(section, 12) + image_u32(entry, 8), base_clone(arena, name), 0};
         symbols->has_coff = 1;
     }
 }
@@ -5024,12 +5361,15 @@ static void image_list_coff(Arena *arena, const Image *image, ImageSymbols *symb
 static void image_list_exports(Arena *arena, const Image *image, ImageSymbols *symbols)
 {
     Span directory = image_directory(image, IMAGE_EXPORTS);
-    Span addresses = image_at(image, image_u32(directory, 28)), names = image_at(image, image_u32(directory, 32));
+    Span addresses = image_at(image, image_u32(directory, 28)),
+         names = image_at(image, image_u32(directory, 32));
     Span ordinals = image_at(image, image_u32(directory, 36));
-    for (i64 i = 0; i < BASE_MIN(BASE_MIN(image_u32(directory, 24), names.length / 4), 65536); i++) {
+    for (i64 i = 0; i < BASE_MIN(BASE_MIN(image_u32(directory, 24), names.length / 4), 65536);
+         i++) {
         Span name = image_string(base_slice(image_at(image, image_u32(names, 4 * i)), 0, 1024));
         i64 address = image_u32(addresses, 4 * image_u16(ordinals, 2 * i));
-        if (name.length && address) *BASE_PUSH(arena, symbols->list) = (ImageSymbol){address, base_clone(arena, name), 1};
+        if (name.length && address)
+            *BASE_PUSH(arena, symbols->list) = (ImageSymbol){address, base_clone(arena, name), 1};
     }
 }
 
@@ -5060,7 +5400,9 @@ static b32 image_runs_straight(const Image *image, i64 start, i64 address)
         u8 c = code.bytes[i];
         b32 indirect_jump = c == 0xff && (base_read(code, i + 1, 1) & 0x38) == 0x20;
         b32 undefined = c == 0x0f && base_read(code, i + 1, 1) == 0x0b;
-        if (c == 0xc3 || c == 0xc2 || c == 0xcc || c == 0xe9 || c == 0xeb || indirect_jump || undefined) return 0;
+        if (c == 0xc3 || c == 0xc2 || c == 0xcc || c == 0xe9 || c == 0xeb || indirect_jump ||
+            undefined)
+            return 0;
     }
     return code.length == address - start;
 }
@@ -5071,10 +5413,12 @@ static b32 image_symbol_covers(const Image *image, i64 start, i64 address, b32 t
     CodeRange range = image_find_function(image, address);
     if (image_is_system_call(image, start, address)) return 1;
     if (range.unwind) return start == range.start;
-    return start >= range.start && (table_is_complete || image_runs_straight(image, start, address));
+    return start >= range.start &&
+           (table_is_complete || image_runs_straight(image, start, address));
 }
 
-static const ImageSymbol *image_find_symbol(const Image *image, const ImageSymbols *symbols, i64 address)
+static const ImageSymbol *image_find_symbol(const Image *image, const ImageSymbols *symbols,
+                                            i64 address)
 {
     CodeRange range = image_find_function(image, address);
     i64 limit = range.unwind ? range.start : address;
@@ -5132,10 +5476,12 @@ static b32 unwind_epilog(Unwinder *state, const Image *image, i64 address, u64 f
         after.registers[UNWIND_RSP] += unwind_signed(code, 3, size);
         at = 3 + size;
     } else if (frame_register && (start & 0xffff) == (0x8d48 | frame_register >> 3) &&
-               (mode & 0x3f) == (0x20 | (frame_register & 7)) && (mode >> 6 == 1 || mode >> 6 == 2)) {
+               (mode & 0x3f) == (0x20 | (frame_register & 7)) &&
+               (mode >> 6 == 1 || mode >> 6 == 2)) {
         i32 size = mode >> 6 == 1 ? 1 : 4; // lea rsp, [frame register + constant]
         at = 3 + ((frame_register & 7) == 4);
-        after.registers[UNWIND_RSP] = after.registers[frame_register] + unwind_signed(code, at, size);
+        after.registers[UNWIND_RSP] =
+            after.registers[frame_register] + unwind_signed(code, at, size);
         at += size;
     }
     u64 prefix = 0, operation = 0;
@@ -5153,7 +5499,8 @@ static b32 unwind_epilog(Unwinder *state, const Image *image, i64 address, u64 f
         i32 size = operation == 0xe9 ? 4 : 1;
         i64 target = address + at + 1 + size + (i64)unwind_signed(code, at + 1, size);
         CodeRange there = image_find_function(image, target);
-        b32 split_off = there.unwind && (base_read(image_at(image, there.unwind), 1, 2) & 0xff) == 0 &&
+        b32 split_off = there.unwind &&
+                        (base_read(image_at(image, there.unwind), 1, 2) & 0xff) == 0 &&
                         base_read(image_at(image, there.unwind), 2, 1); // codes, but no prolog
         leaves = !there.unwind || (there.start == target && !split_off);
     }
@@ -5162,8 +5509,13 @@ static b32 unwind_epilog(Unwinder *state, const Image *image, i64 address, u64 f
 }
 
 enum {
-    UNWIND_PUSH, UNWIND_ALLOCATE_LARGE, UNWIND_ALLOCATE_SMALL, UNWIND_SET_FRAME, UNWIND_SAVE,
-    UNWIND_SAVE_FAR, UNWIND_MACHINE_FRAME = 10
+    UNWIND_PUSH,
+    UNWIND_ALLOCATE_LARGE,
+    UNWIND_ALLOCATE_SMALL,
+    UNWIND_SET_FRAME,
+    UNWIND_SAVE,
+    UNWIND_SAVE_FAR,
+    UNWIND_MACHINE_FRAME = 10
 };
 
 // Undoes as much of one entry's prolog as has run. Returns whether that gave the caller's rip too.
@@ -5175,9 +5527,11 @@ static b32 unwind_prolog(Unwinder *state, Span info, i64 progress)
     u64 base = registers[UNWIND_RSP]; // what saved registers are relative to
     for (i32 undoing = 0; undoing < 2; undoing++) {
         for (i64 at = 4, size = 0; at < end; at += 2 * size) {
-            u64 operation = base_read(info, at + 1, 1) & 15, detail = base_read(info, at + 1, 1) >> 4;
+            u64 operation = base_read(info, at + 1, 1) & 15,
+                detail = base_read(info, at + 1, 1) >> 4;
             size = slots[operation] + (operation == UNWIND_ALLOCATE_LARGE && detail);
-            if (operation == 6) size = 1; // version 2 lists its epilogs; we find them by their bytes
+            if (operation == 6)
+                size = 1; // version 2 lists its epilogs; we find them by their bytes
             state->failed |= !size;
             if (state->failed) return 0;
             if ((i64)base_read(info, at, 1) > progress) continue;
@@ -5188,7 +5542,8 @@ static b32 unwind_prolog(Unwinder *state, Span info, i64 progress)
                 u64 value = unwind_pop(state);
                 registers[detail] = value;
             } else if (operation == UNWIND_ALLOCATE_LARGE || operation == UNWIND_ALLOCATE_SMALL) {
-                registers[UNWIND_RSP] += operation == UNWIND_ALLOCATE_LARGE ? operand : 8 * detail + 8;
+                registers[UNWIND_RSP] +=
+                    operation == UNWIND_ALLOCATE_LARGE ? operand : 8 * detail + 8;
             } else if (operation == UNWIND_SET_FRAME) {
                 registers[UNWIND_RSP] = base;
             } else if (operation == UNWIND_SAVE || operation == UNWIND_SAVE_FAR) {
@@ -5246,6 +5601,7 @@ static i64 unwind_find_timeout(Span frames)
 #define INVALID_HANDLE_VALUE ((void *)-1LL)
 #define INFINITE 0xffffffffu
 #define INVALID_FILE_ATTRIBUTES 0xffffffffu
+#define STD_INPUT_HANDLE 0xfffffff6u
 #define STD_OUTPUT_HANDLE 0xfffffff5u
 #define STD_ERROR_HANDLE 0xfffffff4u
 #define GENERIC_READ 0x80000000u
@@ -5481,8 +5837,9 @@ typedef struct {
     u16 CVData[780];
     u32 PdbSig, PdbSig70[4], PdbAge;
     b32 PdbUnmatched, DbgUnmatched, LineNumbers, GlobalSymbols, TypeInfo, SourceIndexed, Publics;
+    u32 MachineType, Reserved;
 } IMAGEHLP_MODULEW64;
-_Static_assert(sizeof(IMAGEHLP_MODULEW64) == 3256, "IMAGEHLP_MODULEW64 layout");
+_Static_assert(sizeof(IMAGEHLP_MODULEW64) == 3264, "IMAGEHLP_MODULEW64 layout");
 
 typedef void Procedure(void);
 
@@ -5622,7 +5979,8 @@ void *memmove(void *to, const void *from, u64 size)
 void *memcpy(void *to, const void *from, u64 size)
 {
     u64 i = 0;
-    for (; i + 8 <= size; i += 8) *(volatile u64 *)((u8 *)to + i) = *(const u64 *)((const u8 *)from + i);
+    for (; i + 8 <= size; i += 8)
+        *(volatile u64 *)((u8 *)to + i) = *(const u64 *)((const u8 *)from + i);
     for (; i < size; i++) ((volatile u8 *)to)[i] = ((const u8 *)from)[i];
     return to;
 }
@@ -5630,7 +5988,8 @@ void *memcpy(void *to, const void *from, u64 size)
 int memcmp(const void *a, const void *b, u64 size)
 {
     int difference = 0;
-    for (u64 i = 0; i < size && !difference; i++) difference = ((const volatile u8 *)a)[i] - ((const u8 *)b)[i];
+    for (u64 i = 0; i < size && !difference; i++)
+        difference = ((const volatile u8 *)a)[i] - ((const u8 *)b)[i];
     return difference;
 }
 
@@ -5649,7 +6008,7 @@ enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_SLOWER, EXIT_INTERRUPTED = 130 }
 #define OS_PATH_UNITS 32768
 
 static struct {
-    Arena text;    // for conversions and messages; never holds anything for long
+    Arena text; // for conversions and messages; never holds anything for long
     i64 ticks_per_second;
     void *timer, *interrupt;
     u32 console_mode;
@@ -5670,7 +6029,8 @@ static void os_grow(Arena *arena, i64 needed)
     if (!arena->bytes) arena->bytes = VirtualAlloc(0, OS_ARENA_BYTES, MEM_RESERVE, PAGE_READWRITE);
     i64 capacity = (needed >> 20 << 20) + (1 << 20);
     if (arena->bytes && capacity <= OS_ARENA_BYTES &&
-        VirtualAlloc(arena->bytes + arena->capacity, (u64)(capacity - arena->capacity), MEM_COMMIT, PAGE_READWRITE)) {
+        VirtualAlloc(arena->bytes + arena->capacity, (u64)(capacity - arena->capacity), MEM_COMMIT,
+                     PAGE_READWRITE)) {
         arena->capacity = capacity;
         return;
     }
@@ -5690,7 +6050,8 @@ static Arena os_arena(void)
 static u16 *os_wide(Arena *arena, Span text)
 {
     u16 *wide = BASE_NEW(arena, u16, text.length + 1);
-    if (text.length) MultiByteToWideChar(CP_UTF8, 0, text.bytes, (i32)text.length, wide, (i32)text.length);
+    if (text.length)
+        MultiByteToWideChar(CP_UTF8, 0, text.bytes, (i32)text.length, wide, (i32)text.length);
     return wide;
 }
 
@@ -5711,13 +6072,15 @@ static Span os_answer(Arena *arena, u32 length)
 
 static Span os_environment(Arena *arena, const char *name)
 {
-    return os_answer(arena, GetEnvironmentVariableW(os_wide(arena, base_span(name)), os.wide, OS_PATH_UNITS));
+    return os_answer(
+        arena, GetEnvironmentVariableW(os_wide(arena, base_span(name)), os.wide, OS_PATH_UNITS));
 }
 
 static Span os_explain(Arena *arena, u32 error)
 {
     u32 flags = FORMAT_MESSAGE_FROM_SYSTEM | FORMAT_MESSAGE_IGNORE_INSERTS;
-    Span text = ledger_trim(os_answer(arena, FormatMessageW(flags, 0, error, 0, os.wide, OS_PATH_UNITS / 2, 0)));
+    Span text = ledger_trim(
+        os_answer(arena, FormatMessageW(flags, 0, error, 0, os.wide, OS_PATH_UNITS / 2, 0)));
     if (base_path_ends(text, ".")) text.length--;
     return TEXT_MAKE(arena, "%s (error %d)", text, error);
 }
@@ -5736,7 +6099,9 @@ static b32 os_is_console(u32 stream)
 static b32 os_write(void *file, Span bytes)
 {
     for (u32 written = 0; bytes.length; bytes = base_skip(bytes, written))
-        if (!WriteFile(file, bytes.bytes, (u32)BASE_MIN(bytes.length, 1 << 24), &written, 0) || !written) return 0;
+        if (!WriteFile(file, bytes.bytes, (u32)BASE_MIN(bytes.length, 1 << 24), &written, 0) ||
+            !written)
+            return 0;
     return 1;
 }
 
@@ -5749,7 +6114,8 @@ static void os_print(u32 stream, Span text)
     }
     i64 mark = os.text.used;
     u16 *wide = BASE_NEW(&os.text, u16, text.length + 1);
-    i32 length = MultiByteToWideChar(CP_UTF8, 0, text.bytes, (i32)text.length, wide, (i32)text.length);
+    i32 length =
+        MultiByteToWideChar(CP_UTF8, 0, text.bytes, (i32)text.length, wide, (i32)text.length);
     u32 written = 0;
     WriteConsoleW(GetStdHandle(stream), wide, (u32)length, &written, 0);
     os.text.used = mark;
@@ -5763,8 +6129,10 @@ static void os_complain(Span message)
 static b32 os_enable_colour(void)
 {
     void *console = GetStdHandle(STD_OUTPUT_HANDLE);
-    if (os_environment(&os.text, "NO_COLOR").length || !GetConsoleMode(console, &os.console_mode)) return 0;
-    os.console_mode_changed = SetConsoleMode(console, os.console_mode | ENABLE_VIRTUAL_TERMINAL_PROCESSING);
+    if (os_environment(&os.text, "NO_COLOR").length || !GetConsoleMode(console, &os.console_mode))
+        return 0;
+    os.console_mode_changed =
+        SetConsoleMode(console, os.console_mode | ENABLE_VIRTUAL_TERMINAL_PROCESSING);
     return os.console_mode_changed;
 }
 
@@ -5772,19 +6140,23 @@ static i64 os_now_us(void)
 {
     i64 ticks = 0;
     QueryPerformanceCounter(&ticks);
-    return ticks / os.ticks_per_second * 1000000 + ticks % os.ticks_per_second * 1000000 / os.ticks_per_second;
+    return ticks / os.ticks_per_second * 1000000 +
+           ticks % os.ticks_per_second * 1000000 / os.ticks_per_second;
 }
 
 enum { WAKE_HANDLE, WAKE_INTERRUPT, WAKE_TIME };
 
-// Timers run late by up to a millisecond, and more on a busy machine. Callers measure what they got.
+// Timers run late by up to a millisecond, and more on a busy machine. Callers measure what they
+// got.
 static i32 os_wait(void *handle, i64 wait_us)
 {
     void *handles[] = {handle, os.interrupt, os.timer};
     i64 due = -10 * BASE_MIN(wait_us, LIMIT_TIME_US);
     b32 timed = wait_us > 0 && SetWaitableTimer(os.timer, &due, 0, 0, 0, 0);
     u32 result = WaitForMultipleObjects(timed ? 3 : 2, handles, 0, timed ? INFINITE : 0);
-    return result == WAIT_OBJECT_0 ? WAKE_HANDLE : result == WAIT_OBJECT_0 + 1 ? WAKE_INTERRUPT : WAKE_TIME;
+    return result == WAIT_OBJECT_0       ? WAKE_HANDLE
+           : result == WAIT_OBJECT_0 + 1 ? WAKE_INTERRUPT
+                                         : WAKE_TIME;
 }
 
 // Runs on a thread of its own. When the console closes, the process ends as soon as this returns,
@@ -5817,13 +6189,19 @@ static void os_prepare_profiler(void)
     // No crash dialog: ours would keep threads suspended, and the command's, which inherits the
     // mode, would hang the series.
     SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX);
+    // A process that outlives its run must not keep our caller's pipes open.
+    for (u32 stream = STD_ERROR_HANDLE; stream <= STD_INPUT_HANDLE; stream++)
+        SetHandleInformation(GetStdHandle(stream), HANDLE_FLAG_INHERIT, 0);
     os.interrupt = CreateEventW(0, 1, 0, 0);
-    os.timer = CreateWaitableTimerExW(0, 0, CREATE_WAITABLE_TIMER_HIGH_RESOLUTION, TIMER_ALL_ACCESS);
-    if (!os.timer) os.timer = CreateWaitableTimerExW(0, 0, 0, TIMER_ALL_ACCESS); // before Windows 10 1803
+    os.timer =
+        CreateWaitableTimerExW(0, 0, CREATE_WAITABLE_TIMER_HIGH_RESOLUTION, TIMER_ALL_ACCESS);
+    if (!os.timer)
+        os.timer = CreateWaitableTimerExW(0, 0, 0, TIMER_ALL_ACCESS); // before Windows 10 1803
     SetConsoleCtrlHandler(os_on_interrupt, 1);
     SetThreadPriority(GetCurrentThread(), THREAD_PRIORITY_TIME_CRITICAL);
     // Keep full speed (1) and timer resolution (4) while our window is hidden.
-    SetProcessInformationProc *set = (SetProcessInformationProc *)os_procedure("kernel32.dll", "SetProcessInformation");
+    SetProcessInformationProc *set =
+        (SetProcessInformationProc *)os_procedure("kernel32.dll", "SetProcessInformation");
     for (u32 mask = 1; set && mask <= 5; mask += 4) {
         PROCESS_POWER_THROTTLING_STATE state = {1, mask, 0};
         set(GetCurrentProcess(), ProcessPowerThrottling, &state, sizeof(state));
@@ -5837,8 +6215,9 @@ static Machine os_machine(Arena *arena)
     if (GetComputerNameW(os.wide, &length)) machine.name = os_answer(arena, length);
     OSVERSIONINFOW version = {.dwOSVersionInfoSize = sizeof(version)};
     ((RtlGetVersionProc *)os_procedure("ntdll.dll", "RtlGetVersion"))(&version);
-    machine.system = TEXT_MAKE(arena, "Windows %d.%d.%d%r", version.dwMajorVersion, version.dwMinorVersion,
-                               version.dwBuildNumber, os_procedure("ntdll.dll", "wine_get_version") ? " (Wine)" : "");
+    machine.system = TEXT_MAKE(arena, "Windows %d.%d.%d%r", version.dwMajorVersion,
+                               version.dwMinorVersion, version.dwBuildNumber,
+                               os_procedure("ntdll.dll", "wine_get_version") ? " (Wine)" : "");
     u64 allowed = 0, all = 0;
     GetProcessAffinityMask(GetCurrentProcess(), &allowed, &all);
     if (allowed == all) machine.cores = GetActiveProcessorCount(ALL_PROCESSOR_GROUPS);
@@ -5847,7 +6226,10 @@ static Machine os_machine(Arena *arena)
     return machine;
 }
 
-static Span os_own_path(Arena *arena) { return os_answer(arena, GetModuleFileNameW(0, os.wide, OS_PATH_UNITS)); }
+static Span os_own_path(Arena *arena)
+{
+    return os_answer(arena, GetModuleFileNameW(0, os.wide, OS_PATH_UNITS));
+}
 
 static Span os_full_path(Arena *arena, Span path)
 {
@@ -5860,7 +6242,8 @@ static u16 *os_path(Arena *arena, Span path)
     if (base_starts(path, "\\\\?\\")) return os_wide(arena, path);
     Span full = os_full_path(arena, path);
     if (base_starts(full, "\\\\.\\")) return os_wide(arena, full);
-    if (base_starts(full, "\\\\")) return os_wide(arena, TEXT_MAKE(arena, "\\\\?\\UNC%r", base_skip(full, 1)));
+    if (base_starts(full, "\\\\"))
+        return os_wide(arena, TEXT_MAKE(arena, "\\\\?\\UNC%r", base_skip(full, 1)));
     return os_wide(arena, TEXT_MAKE(arena, "\\\\?\\%r", full));
 }
 
@@ -5874,7 +6257,10 @@ static u32 os_attributes(Span path)
 
 static b32 os_is_file(Span path) { return !(os_attributes(path) & FILE_ATTRIBUTE_DIRECTORY); }
 
-static b32 os_is_folder(Span path) { return !os_is_file(path) && os_attributes(path) != INVALID_FILE_ATTRIBUTES; }
+static b32 os_is_folder(Span path)
+{
+    return !os_is_file(path) && os_attributes(path) != INVALID_FILE_ATTRIBUTES;
+}
 
 #define OS_SHARE_ALL (FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE)
 
@@ -5891,7 +6277,9 @@ static void *os_open(Span path, u32 access, u32 sharing, u32 disposition, u32 fl
 static Span os_map(void *file)
 {
     i64 size = 0;
-    void *mapping = GetFileSizeEx(file, &size) && size ? CreateFileMappingW(file, 0, PAGE_READONLY, 0, 0, 0) : 0;
+    void *mapping = GetFileSizeEx(file, &size) && size
+                        ? CreateFileMappingW(file, 0, PAGE_READONLY, 0, 0, 0)
+                        : 0;
     if (!mapping) return (Span){0};
     const u8 *view = MapViewOfFile(mapping, FILE_MAP_READ, 0, 0, 0);
     CloseHandle(mapping);
@@ -5925,7 +6313,8 @@ typedef struct {
 static Launch target_through_shell(Arena *arena, Span line)
 {
     Span windows = os_answer(arena, GetSystemWindowsDirectoryW(os.wide, OS_PATH_UNITS));
-    return (Launch){TEXT_MAKE(arena, "%r\\System32\\cmd.exe", windows), TEXT_MAKE(arena, "cmd.exe /d /s /c \"%r\"", line)};
+    return (Launch){TEXT_MAKE(arena, "%r\\System32\\cmd.exe", windows),
+                    TEXT_MAKE(arena, "cmd.exe /d /s /c \"%r\"", line)};
 }
 
 // Looks as cmd does: in the current folder and then along PATH, trying each ending of PATHEXT.
@@ -5952,11 +6341,14 @@ static Span target_resolve(Arena *arena, const Options *options, Launch *launch)
 {
     Span path = target_find_program(arena, options->program);
     if (!path.length)
-        return TEXT_MAKE(arena, "the program '%s' was not found, here or on PATH. For a command of "
-                         "the shell, write cmd /c before it", options->program);
+        return TEXT_MAKE(arena,
+                         "the program '%s' was not found, here or on PATH. For a command of "
+                         "the shell, write cmd /c before it",
+                         options->program);
     *launch = (Launch){path, options->settings.command};
     if (base_path_ends(path, ".bat") || base_path_ends(path, ".cmd")) {
-        *launch = target_through_shell(arena, TEXT_MAKE(arena, "\"%r\"%r", path, options->arguments));
+        *launch =
+            target_through_shell(arena, TEXT_MAKE(arena, "\"%r\"%r", path, options->arguments));
         return (Span){0};
     }
     Image image = image_parse(os_map_path(path));
@@ -5988,11 +6380,12 @@ typedef struct {
 typedef struct {
     void *handle;
     Process *process;
-    b32 suspended;
+    b32 suspended, read_while_suspended;
     b32 gone;
-    i32 waiting;          // target_is_waiting, just before it was suspended
-    u64 cycles;           // when it was last read
-    u64 fingerprint;      // of its registers then
+    i32 waiting;     // target_is_waiting, just before it was suspended
+    u64 cycles;      // when it was last read
+    u64 fingerprint; // of its registers then
+    i64 reads;
     NT_TIB tib;
 } TargetThread;
 
@@ -6005,9 +6398,9 @@ typedef struct {
     Arena *run_arena; // holds what is added to `run`
     Process *processes[TARGET_MOST_PROCESSES];
     i32 process_count, processes_seen;
-    u64 cycles;             // of the processes that have left the list
-    TargetThread *threads;  // oldest first
-    Actor *actors;          // one for each of `threads`
+    u64 cycles;            // of the processes that have left the list
+    TargetThread *threads; // oldest first
+    Actor *actors;         // one for each of `threads`
     i32 thread_count;
     Span error;
 } Target;
@@ -6024,15 +6417,19 @@ static void target_find_calls(void)
     SYSTEM_THREADS answer;
     u64 cycles = 0;
     target_calls.next_thread = (NtGetNextThreadProc *)os_procedure("ntdll.dll", "NtGetNextThread");
-    target_calls.query_thread = (NtQueryInformationThreadProc *)os_procedure("ntdll.dll", "NtQueryInformationThread");
-    target_calls.describe_thread = (GetThreadDescriptionProc *)os_procedure("kernelbase.dll", "GetThreadDescription");
+    target_calls.query_thread =
+        (NtQueryInformationThreadProc *)os_procedure("ntdll.dll", "NtQueryInformationThread");
+    target_calls.describe_thread =
+        (GetThreadDescriptionProc *)os_procedure("kernelbase.dll", "GetThreadDescription");
     target_calls.has_cycles = QueryThreadCycleTime(GetCurrentThread(), &cycles);
-    target_calls.has_states = !target_calls.query_thread(GetCurrentThread(), ThreadSystemThreadInformation, &answer, sizeof(answer), 0);
+    target_calls.has_states = !target_calls.query_thread(
+        GetCurrentThread(), ThreadSystemThreadInformation, &answer, sizeof(answer), 0);
 }
 
 static b32 target_limit_job(void *job, u32 flags)
 {
-    JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits = {.BasicLimitInformation.LimitFlags = flags | JOB_OBJECT_LIMIT_BREAKAWAY_OK};
+    JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits = {.BasicLimitInformation.LimitFlags =
+                                                       flags | JOB_OBJECT_LIMIT_BREAKAWAY_OK};
     return SetInformationJobObject(job, JobObjectExtendedLimitInformation, &limits, sizeof(limits));
 }
 
@@ -6040,8 +6437,11 @@ static b32 target_limit_job(void *job, u32 flags)
 static void *target_stream(Span path, u32 access, u32 shared)
 {
     void *handle = 0, *self = GetCurrentProcess();
-    if (shared && DuplicateHandle(self, GetStdHandle(shared), self, &handle, 0, 1, DUPLICATE_SAME_ACCESS)) return handle;
-    handle = os_open(path.length ? path : base_span("\\\\.\\NUL"), access, OS_SHARE_ALL, OPEN_EXISTING, 0);
+    if (shared &&
+        DuplicateHandle(self, GetStdHandle(shared), self, &handle, 0, 1, DUPLICATE_SAME_ACCESS))
+        return handle;
+    handle = os_open(path.length ? path : base_span("\\\\.\\NUL"), access, OS_SHARE_ALL,
+                     OPEN_EXISTING, 0);
     if (handle) SetHandleInformation(handle, HANDLE_FLAG_INHERIT, HANDLE_FLAG_INHERIT);
     return handle;
 }
@@ -6056,10 +6456,13 @@ static b32 target_create(Target *target, Launch launch, STARTUPINFOEXW *startup)
     target->job = CreateJobObjectW(0, 0);
     if (!target->job || !target_limit_job(target->job, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE) ||
         !InitializeProcThreadAttributeList(startup->lpAttributeList, 1, 0, &size) ||
-        !UpdateProcThreadAttribute(startup->lpAttributeList, 0, PROC_THREAD_ATTRIBUTE_JOB_LIST, &target->job, sizeof(target->job), 0, 0))
+        !UpdateProcThreadAttribute(startup->lpAttributeList, 0, PROC_THREAD_ATTRIBUTE_JOB_LIST,
+                                   &target->job, sizeof(target->job), 0, 0))
         return 0;
     target->start_us = os_now_us();
-    if (!CreateProcessW(path, line, 0, 0, 1, EXTENDED_STARTUPINFO_PRESENT, 0, 0, &startup->StartupInfo, &created)) return 0;
+    if (!CreateProcessW(path, line, 0, 0, 1, EXTENDED_STARTUPINFO_PRESENT, 0, 0,
+                        &startup->StartupInfo, &created))
+        return 0;
     DeleteProcThreadAttributeList(startup->lpAttributeList);
     CloseHandle(created.hThread);
     target->root = created.hProcess;
@@ -6069,15 +6472,20 @@ static b32 target_create(Target *target, Launch launch, STARTUPINFOEXW *startup)
 
 static b32 target_start(Target *target, Launch launch, Span input, b32 show_output)
 {
-    STARTUPINFOEXW startup = {.StartupInfo = {.cb = sizeof(startup), .dwFlags = STARTF_USESTDHANDLES}};
+    STARTUPINFOEXW startup = {
+        .StartupInfo = {.cb = sizeof(startup), .dwFlags = STARTF_USESTDHANDLES}};
     STARTUPINFOW *streams = &startup.StartupInfo;
-    streams->hStdOutput = target_stream((Span){0}, GENERIC_WRITE, show_output ? STD_OUTPUT_HANDLE : 0);
-    streams->hStdError = target_stream((Span){0}, GENERIC_WRITE, show_output ? STD_ERROR_HANDLE : 0);
+    streams->hStdOutput =
+        target_stream((Span){0}, GENERIC_WRITE, show_output ? STD_OUTPUT_HANDLE : 0);
+    streams->hStdError =
+        target_stream((Span){0}, GENERIC_WRITE, show_output ? STD_ERROR_HANDLE : 0);
     streams->hStdInput = target_stream(input, GENERIC_READ, 0);
     if (!streams->hStdInput || !target_create(target, launch, &startup)) {
         Span cause = os_explain(target->run_arena, GetLastError());
-        target->error = streams->hStdInput ? TEXT_MAKE(target->run_arena, "cannot start %s: %r", launch.path, cause)
-                                           : TEXT_MAKE(target->run_arena, "cannot read --input %s: %r", input, cause);
+        target->error =
+            streams->hStdInput
+                ? TEXT_MAKE(target->run_arena, "cannot start %s: %r", launch.path, cause)
+                : TEXT_MAKE(target->run_arena, "cannot read --input %s: %r", input, cause);
     }
     void *handles[] = {streams->hStdInput, streams->hStdOutput, streams->hStdError};
     for (i32 i = 0; i < BASE_COUNT(handles); i++)
@@ -6087,7 +6495,10 @@ static b32 target_start(Target *target, Launch launch, Span input, b32 show_outp
 
 static i64 target_now_us(const Target *target) { return os_now_us() - target->start_us; }
 
-static b32 target_has_ended(void *handle) { return WaitForSingleObject(handle, 0) == WAIT_OBJECT_0; }
+static b32 target_has_ended(void *handle)
+{
+    return WaitForSingleObject(handle, 0) == WAIT_OBJECT_0;
+}
 
 static void target_note(Target *target, i64 kind, Span process)
 {
@@ -6097,13 +6508,15 @@ static void target_note(Target *target, i64 kind, Span process)
 // A process that is still being set up has no name yet, and nothing else that it says holds.
 static void target_open_process(Target *target, Process *process)
 {
-    void *handle = OpenProcess(PROCESS_QUERY_INFORMATION | PROCESS_VM_READ | SYNCHRONIZE, 0, process->id);
+    void *handle =
+        OpenProcess(PROCESS_QUERY_INFORMATION | PROCESS_VM_READ | SYNCHRONIZE, 0, process->id);
     b32 denied = !handle && GetLastError() == ERROR_ACCESS_DENIED, is_32_bit = 0;
     u32 length = OS_PATH_UNITS;
     if (denied) handle = OpenProcess(PROCESS_QUERY_LIMITED_INFORMATION, 0, process->id);
     if (!handle) return;
     if (QueryFullProcessImageNameW(handle, 0, os.wide, &length) && length) {
-        process->name = base_clone(target->run_arena, base_file_name(os_answer(target->arena, length)));
+        process->name =
+            base_clone(target->run_arena, base_file_name(os_answer(target->arena, length)));
         // A console host serves our own console's clients too, and must never be held.
         process->is_console_host = base_path_equal(process->name, base_span("conhost.exe")) ||
                                    base_path_equal(process->name, base_span("OpenConsole.exe"));
@@ -6133,16 +6546,20 @@ static void target_list_processes(Target *target)
         u64 more[TARGET_MOST_PROCESSES / 2 - 1];
     } list;
     list.head.NumberOfAssignedProcesses = 0;
-    b32 listed = QueryInformationJobObject(target->job, JobObjectBasicProcessIdList, &list, sizeof(list), 0);
+    b32 listed =
+        QueryInformationJobObject(target->job, JobObjectBasicProcessIdList, &list, sizeof(list), 0);
     if (list.head.NumberOfAssignedProcesses > TARGET_MOST_PROCESSES / 2)
-        target->error = TEXT_MAKE(target->run_arena, "the command has more than the limit of %d processes at once", TARGET_MOST_PROCESSES / 2);
+        target->error = TEXT_MAKE(target->run_arena,
+                                  "the command has more than the limit of %d processes at once",
+                                  TARGET_MOST_PROCESSES / 2);
     if (!listed || target->error.length) return;
     for (i32 i = 0; i < target->process_count; i++) target->processes[i]->listed = 0;
     for (u32 k = 0; k < list.head.NumberOfProcessIdsInList; k++) {
         u32 id = (u32)(k ? list.more[k - 1] : list.head.ProcessIdList[0]);
         i32 at = 0;
         while (at < target->process_count && target->processes[at]->id != id) at++;
-        if (at == target->process_count) target->processes[target->process_count++] = BASE_NEW(target->arena, Process, 1);
+        if (at == target->process_count)
+            target->processes[target->process_count++] = BASE_NEW(target->arena, Process, 1);
         target->processes[at]->id = id;
         target->processes[at]->listed = 1;
         if (!target->processes[at]->name.length) target_open_process(target, target->processes[at]);
@@ -6158,7 +6575,9 @@ static void target_list_processes(Target *target)
 static void target_add_thread(Target *target, Process *process, void *handle)
 {
     if (target->thread_count == LIMIT_LIVE_THREADS) {
-        target->error = TEXT_MAKE(target->run_arena, "the command has more than the limit of %d threads at once", LIMIT_LIVE_THREADS);
+        target->error = TEXT_MAKE(target->run_arena,
+                                  "the command has more than the limit of %d threads at once",
+                                  LIMIT_LIVE_THREADS);
         CloseHandle(handle);
         return;
     }
@@ -6171,12 +6590,14 @@ static void target_add_thread(Target *target, Process *process, void *handle)
 // A process lists its threads oldest first, so new ones follow the newest that we know.
 static void target_list_threads(Target *target, Process *process)
 {
-    u32 access = THREAD_SUSPEND_RESUME | THREAD_GET_CONTEXT | THREAD_QUERY_INFORMATION | SYNCHRONIZE;
+    u32 access =
+        THREAD_SUSPEND_RESUME | THREAD_GET_CONTEXT | THREAD_QUERY_INFORMATION | SYNCHRONIZE;
     void *after = 0, *next = 0;
     for (i32 i = target->thread_count - 1; i >= 0 && !after; i--)
         if (target->threads[i].process == process) after = target->threads[i].handle;
     b32 after_has_ended = 0;
-    while (!target->error.length && target_calls.next_thread(process->handle, after, access, 0, 0, &next) == 0) {
+    while (!target->error.length &&
+           target_calls.next_thread(process->handle, after, access, 0, 0, &next) == 0) {
         if (after_has_ended) CloseHandle(after);
         after = next;
         after_has_ended = target_has_ended(next); // it stays listed while anyone has a handle
@@ -6197,7 +6618,8 @@ static i32 target_is_waiting(const TargetThread *thread)
 {
     SYSTEM_THREADS answer;
     if (!target_calls.has_states ||
-        target_calls.query_thread(thread->handle, ThreadSystemThreadInformation, &answer, sizeof(answer), 0))
+        target_calls.query_thread(thread->handle, ThreadSystemThreadInformation, &answer,
+                                  sizeof(answer), 0))
         return -1;
     return answer.State == StateWait;
 }
@@ -6207,6 +6629,7 @@ static b32 target_suspend(TargetThread *thread)
 {
     BASE_ASSERT(!thread->suspended);
     thread->waiting = target_is_waiting(thread);
+    thread->read_while_suspended = 0;
     thread->suspended = SuspendThread(thread->handle) != (u32)-1;
     return thread->suspended;
 }
@@ -6241,8 +6664,9 @@ static u32 target_watchdog(void *unused)
         // Counted in wake-ups, which a laptop's standby does not advance.
         stuck_rounds = stuck_us > 200000 ? stuck_rounds + 1 : 0;
         if (stuck_rounds > 300) {
-            os_complain(base_span("Windows did not answer about one of the command's threads for 30 s. "
-                                  "Finished runs are in the partial ledger, which --report reads"));
+            os_complain(
+                base_span("Windows did not answer about one of the command's threads for 30 s. "
+                          "Finished runs are in the partial ledger, which --report reads"));
             os_exit(EXIT_FAILED);
         }
         ReleaseSRWLockExclusive(&target_watch.lock);
@@ -6265,6 +6689,7 @@ static b32 target_read_context(Target *target, TargetThread *thread, CONTEXT *co
     target_set_watch(target);
     b32 read = GetThreadContext(thread->handle, context);
     target_set_watch(0);
+    thread->read_while_suspended = thread->suspended;
     if (target_calls.has_cycles) QueryThreadCycleTime(thread->handle, &thread->cycles);
     return read;
 }
@@ -6273,19 +6698,24 @@ static b32 target_read_context(Target *target, TargetThread *thread, CONTEXT *co
 static b32 target_has_run(const TargetThread *thread)
 {
     u64 cycles = 0;
-    return target_calls.has_cycles && QueryThreadCycleTime(thread->handle, &cycles) && cycles - thread->cycles > 200000;
+    return target_calls.has_cycles && QueryThreadCycleTime(thread->handle, &cycles) &&
+           cycles - thread->cycles > 200000;
+}
+
+static void target_ask_name(Target *target, i32 index)
+{
+    Span *known = &target->run->threads.items[target->actors[index].sample.thread].name;
+    u16 *name = 0;
+    if (known->length || !target_calls.describe_thread || target_calls.describe_thread(target->threads[index].handle, &name) < 0) return;
+    *known = os_narrow(target->run_arena, name, -1);
+    LocalFree(name);
 }
 
 static void target_close_thread(Target *target, i32 index)
 {
-    TargetThread *thread = &target->threads[index];
-    u16 *name = 0;
-    target_resume(thread);
-    if (target_calls.describe_thread && target_calls.describe_thread(thread->handle, &name) >= 0) {
-        target->run->threads.items[target->actors[index].sample.thread].name = os_narrow(target->run_arena, name, -1);
-        LocalFree(name);
-    }
-    CloseHandle(thread->handle);
+    target_resume(&target->threads[index]);
+    target_ask_name(target, index);
+    CloseHandle(target->threads[index].handle);
 }
 
 static void target_drop_gone(Target *target)
@@ -6308,11 +6738,14 @@ static void target_account(Target *target)
     JOBOBJECT_BASIC_AND_IO_ACCOUNTING_INFORMATION used = {0};
     JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits = {0};
     Run *run = target->run;
-    QueryInformationJobObject(target->job, JobObjectBasicAndIoAccountingInformation, &used, sizeof(used), 0);
-    QueryInformationJobObject(target->job, JobObjectExtendedLimitInformation, &limits, sizeof(limits), 0);
+    QueryInformationJobObject(target->job, JobObjectBasicAndIoAccountingInformation, &used,
+                              sizeof(used), 0);
+    QueryInformationJobObject(target->job, JobObjectExtendedLimitInformation, &limits,
+                              sizeof(limits), 0);
     b32 known = used.BasicInfo.TotalPageFaultCount > 0;
     u64 root_cycles = 0;
-    if (used.BasicInfo.TotalProcesses == 1 && QueryProcessCycleTime(target->root, &root_cycles)) target->cycles = root_cycles;
+    if (used.BasicInfo.TotalProcesses == 1 && QueryProcessCycleTime(target->root, &root_cycles))
+        target->cycles = root_cycles;
     b32 saw_all = root_cycles || used.BasicInfo.TotalProcesses == (u32)target->processes_seen;
     run->user_us = known ? used.BasicInfo.TotalUserTime / 10 : -1;
     run->kernel_us = known ? used.BasicInfo.TotalKernelTime / 10 : -1;
@@ -6332,7 +6765,8 @@ static void target_finish(Target *target, b32 clean)
     if (!target->job) return;
     target_list_processes(target);
     for (i32 i = 0, tries = 0; clean && i < target->process_count && tries < 20; i++) {
-        if (target->processes[i]->name.length || target->processes[i]->id == target->root_id) continue;
+        if (target->processes[i]->name.length || target->processes[i]->id == target->root_id)
+            continue;
         Sleep(10); // one has only just been started: wait for its name
         target_list_processes(target);
         tries++;
@@ -6344,9 +6778,11 @@ static void target_finish(Target *target, b32 clean)
     for (i32 i = 0; i < target->process_count; i++) {
         Process *process = target->processes[i];
         u32 wait_ms = (u32)(BASE_MAX(patience_us - os_now_us(), 0) / 1000);
-        b32 ended = process->handle && WaitForSingleObject(process->handle, wait_ms) == WAIT_OBJECT_0;
+        b32 ended =
+            process->handle && WaitForSingleObject(process->handle, wait_ms) == WAIT_OBJECT_0;
         if (clean && !ended && !process->is_console_host && process->id != target->root_id)
-            target_note(target, NOTE_OUTLIVED, process->name.length ? process->name : base_span("A process"));
+            target_note(target, NOTE_OUTLIVED,
+                        process->name.length ? process->name : base_span("A process"));
         target_close_process(target, process);
     }
     if (target->root) {
@@ -6406,11 +6842,14 @@ static Span symbol_mapped_path(Arena *arena, Span device_path)
     NtOpenFileProc *open_file = (NtOpenFileProc *)os_procedure("ntdll.dll", "NtOpenFile");
     void *file = 0;
     u64 status[2];
-    if (open_file(&file, SYNCHRONIZE | FILE_READ_ATTRIBUTES, &attributes, status, OS_SHARE_ALL, 0) < 0) return device_path;
+    if (open_file(&file, SYNCHRONIZE | FILE_READ_ATTRIBUTES, &attributes, status, OS_SHARE_ALL, 0) <
+        0)
+        return device_path;
     Span usual = os_answer(arena, GetFinalPathNameByHandleW(file, os.wide, OS_PATH_UNITS, 0));
     CloseHandle(file);
     if (base_starts(usual, "\\\\?\\UNC\\")) return TEXT_MAKE(arena, "\\%r", base_skip(usual, 7));
-    return usual.length ? base_skip(usual, 4) : TEXT_MAKE(arena, "\\\\?\\GLOBALROOT%r", device_path);
+    return usual.length ? base_skip(usual, 4)
+                        : TEXT_MAKE(arena, "\\\\?\\GLOBALROOT%r", device_path);
 }
 
 static Span symbol_mapped_name(Arena *arena, void *process, u64 address)
@@ -6422,8 +6861,10 @@ static Span symbol_start(Symbols *symbols, const Options *options)
 {
     Arena *arena = symbols->arena;
     Span own = options->text[OPTION_DBGHELP];
-    void *library = own.length ? LoadLibraryExW(os_wide(arena, os_full_path(arena, own)), 0, LOAD_WITH_ALTERED_SEARCH_PATH)
-                               : LoadLibraryExW(os_wide(arena, base_span("dbghelp.dll")), 0, LOAD_LIBRARY_SEARCH_SYSTEM32);
+    void *library = own.length ? LoadLibraryExW(os_wide(arena, os_full_path(arena, own)), 0,
+                                                LOAD_WITH_ALTERED_SEARCH_PATH)
+                               : LoadLibraryExW(os_wide(arena, base_span("dbghelp.dll")), 0,
+                                                LOAD_LIBRARY_SEARCH_SYSTEM32);
     if (!own.length) own = base_span("dbghelp.dll");
     if (!library) {
         Span cause = os_explain(arena, GetLastError());
@@ -6432,22 +6873,31 @@ static Span symbol_start(Symbols *symbols, const Options *options)
     SymSetOptionsProc *set_options = (SymSetOptionsProc *)GetProcAddress(library, "SymSetOptions");
     symbols->calls.initialize = (SymInitializeWProc *)GetProcAddress(library, "SymInitializeW");
     symbols->calls.cleanup = (SymCleanupProc *)GetProcAddress(library, "SymCleanup");
-    symbols->calls.load_module = (SymLoadModuleExWProc *)GetProcAddress(library, "SymLoadModuleExW");
-    symbols->calls.module_info = (SymGetModuleInfoW64Proc *)GetProcAddress(library, "SymGetModuleInfoW64");
+    symbols->calls.load_module =
+        (SymLoadModuleExWProc *)GetProcAddress(library, "SymLoadModuleExW");
+    symbols->calls.module_info =
+        (SymGetModuleInfoW64Proc *)GetProcAddress(library, "SymGetModuleInfoW64");
     symbols->calls.function = (SymFromAddrWProc *)GetProcAddress(library, "SymFromAddrW");
-    symbols->calls.line = (SymGetLineFromAddrW64Proc *)GetProcAddress(library, "SymGetLineFromAddrW64");
-    symbols->calls.count_inlined = (SymAddrIncludeInlineTraceProc *)GetProcAddress(library, "SymAddrIncludeInlineTrace");
-    symbols->calls.query_inlined = (SymQueryInlineTraceProc *)GetProcAddress(library, "SymQueryInlineTrace");
-    symbols->calls.inlined_function = (SymFromInlineContextWProc *)GetProcAddress(library, "SymFromInlineContextW");
-    symbols->calls.inlined_line = (SymGetLineFromInlineContextWProc *)GetProcAddress(library, "SymGetLineFromInlineContextW");
+    symbols->calls.line =
+        (SymGetLineFromAddrW64Proc *)GetProcAddress(library, "SymGetLineFromAddrW64");
+    symbols->calls.count_inlined =
+        (SymAddrIncludeInlineTraceProc *)GetProcAddress(library, "SymAddrIncludeInlineTrace");
+    symbols->calls.query_inlined =
+        (SymQueryInlineTraceProc *)GetProcAddress(library, "SymQueryInlineTrace");
+    symbols->calls.inlined_function =
+        (SymFromInlineContextWProc *)GetProcAddress(library, "SymFromInlineContextW");
+    symbols->calls.inlined_line =
+        (SymGetLineFromInlineContextWProc *)GetProcAddress(library, "SymGetLineFromInlineContextW");
     if (!set_options || !symbols->calls.inlined_line) // the newest of them
         return TEXT_MAKE(arena, "%s is not DbgHelp 6.2 or later", own);
-    set_options(SYMOPT_UNDNAME | SYMOPT_LOAD_LINES | SYMOPT_FAIL_CRITICAL_ERRORS | SYMOPT_EXACT_SYMBOLS | SYMOPT_NO_PROMPTS);
+    set_options(SYMOPT_UNDNAME | SYMOPT_LOAD_LINES | SYMOPT_FAIL_CRITICAL_ERRORS |
+                SYMOPT_EXACT_SYMBOLS | SYMOPT_NO_PROMPTS);
     Span inherited = os_environment(arena, "_NT_SYMBOL_PATH");
     symbols->search_path = TEXT_MAKE(arena, "%r;%r", options->text[OPTION_SYMBOLS], inherited);
     symbols->windows = os_answer(arena, GetSystemWindowsDirectoryW(os.wide, OS_PATH_UNITS));
     u64 ntdll = (u64)GetModuleHandleW(os_wide(arena, base_span("ntdll.dll")));
-    symbols->system = base_folder(symbol_mapped_path(arena, symbol_mapped_name(arena, GetCurrentProcess(), ntdll)));
+    symbols->system = base_folder(
+        symbol_mapped_path(arena, symbol_mapped_name(arena, GetCurrentProcess(), ntdll)));
     return (Span){0};
 }
 
@@ -6456,7 +6906,8 @@ static b32 symbol_is_system(const Symbols *symbols, Span path)
     Span within = base_skip(path, symbols->windows.length);
     if (symbols->system.length && base_path_at(path, 0, symbols->system)) return 1;
     return base_path_at(path, 0, symbols->windows) &&
-           (base_path_at(within, 0, base_span("\\System32\\")) || base_path_at(within, 0, base_span("\\WinSxS\\")));
+           (base_path_at(within, 0, base_span("\\System32\\")) ||
+            base_path_at(within, 0, base_span("\\WinSxS\\")));
 }
 
 static const Image *symbol_image(Symbols *symbols, i64 module)
@@ -6487,12 +6938,15 @@ static i32 symbol_module(Symbols *symbols, Arena *scratch, Span device_path)
     for (i32 id = symbols->files.count - 1; id >= 0; id--) {
         if (symbols->files.items[id].identity != identity) continue;
         const Image *image = symbol_image(symbols, id);
-        if (image->stamp == symbols->files.items[id].stamp && image->size == symbols->files.items[id].size) return id;
+        if (image->stamp == symbols->files.items[id].stamp &&
+            image->size == symbols->files.items[id].size)
+            return id;
         break;
     }
     Module module = {.name = base_span("[generated]"), .symbols = SYMBOLS_JIT};
     if (device_path.length) {
-        module = (Module){.path = base_clone(ledger->arena, symbol_mapped_path(scratch, device_path))};
+        module =
+            (Module){.path = base_clone(ledger->arena, symbol_mapped_path(scratch, device_path))};
         module.name = base_file_name(module.path);
         module.system = symbol_is_system(symbols, module.path);
     }
@@ -6514,28 +6968,35 @@ static i32 symbol_module(Symbols *symbols, Arena *scratch, Span device_path)
 static i32 symbol_address(Symbols *symbols, i32 module, i64 offset)
 {
     Ledger *ledger = symbols->ledger;
-    i32 id = base_lookup(symbols->arena, &symbols->addresses, (u64)module << 40 ^ (u64)offset, ledger->addresses.count);
+    i32 id = base_lookup(symbols->arena, &symbols->addresses, (u64)module << 40 ^ (u64)offset,
+                         ledger->addresses.count);
     if (id == ledger->addresses.count)
-        *BASE_PUSH(ledger->arena, ledger->addresses) = (Address){.module = module, .offset = offset};
+        *BASE_PUSH(ledger->arena, ledger->addresses) =
+            (Address){.module = module, .offset = offset};
     return id;
 }
 
 static i32 symbol_stack(Symbols *symbols, i32 parent, i32 address)
 {
     Ledger *ledger = symbols->ledger;
-    i32 id = base_lookup(symbols->arena, &symbols->stacks, (u64)(parent + 1) << 32 | (u64)address, ledger->stacks.count);
+    i32 id = base_lookup(symbols->arena, &symbols->stacks, (u64)(parent + 1) << 32 | (u64)address,
+                         ledger->stacks.count);
     if (id == ledger->stacks.count) ledger_add_stack(ledger, parent, address);
     return id;
 }
 
-static void *symbol_session(i64 module) { return (void *)(0x7f000000 + 4 * module); } // any unique value
+static void *symbol_session(i64 module)
+{
+    return (void *)(0x7f000000 + 4 * module);
+} // any unique value
 
 // The path of a file named like the module's PDB, wherever DbgHelp would have looked for it.
 static Span symbol_find_namesake(Arena *scratch, Span folders, Span recorded)
 {
     while (folders.length) {
         Span folder = base_cut(&folders, ';');
-        Span path = TEXT_MAKE(scratch, "%r%r%r", folder, base_path_ends(folder, "\\") ? "" : "\\", base_file_name(recorded));
+        Span path = TEXT_MAKE(scratch, "%r%r%r", folder, base_path_ends(folder, "\\") ? "" : "\\",
+                              base_file_name(recorded));
         if (folder.length && os_is_file(path)) return path;
     }
     return os_is_file(recorded) ? recorded : (Span){0};
@@ -6555,10 +7016,13 @@ static void symbol_load(Symbols *symbols, Arena *scratch, const Address *address
     void *session = symbol_session(address->module);
     Span folders = TEXT_MAKE(scratch, "%r;%r", base_folder(module->path), symbols->search_path);
     IMAGEHLP_MODULEW64 *info = BASE_NEW(scratch, IMAGEHLP_MODULEW64, 1);
-    info->SizeOfStruct = sizeof(*info);
+    info->SizeOfStruct = sizeof(*info) - 8; // without the two newest fields, which older copies refuse
     b32 open = symbols->calls.initialize(session, os_wide(scratch, folders), 0);
-    if (open && symbols->calls.load_module(session, 0, os_wide(scratch, module->path), 0, SYMBOL_BASE, (u32)file->size, 0, 0) &&
-        symbols->calls.module_info(session, SYMBOL_BASE, info) && info->SymType == SymPdb && !info->PdbUnmatched &&
+    if (open &&
+        symbols->calls.load_module(session, 0, os_wide(scratch, module->path), 0, SYMBOL_BASE,
+                                   (u32)file->size, 0, 0) &&
+        symbols->calls.module_info(session, SYMBOL_BASE, info) && info->SymType == SymPdb &&
+        !info->PdbUnmatched &&
         base_equal((Span){(const u8 *)info->PdbSig70, 16}, base_slice(record, 4, 16))) {
         module->symbols = SYMBOLS_PDB;
         module->pdb = base_clone(symbols->ledger->arena, recorded);
@@ -6572,7 +7036,8 @@ static void symbol_load(Symbols *symbols, Arena *scratch, const Address *address
 
 static SYMBOL_INFOW *symbol_buffer(Symbols *symbols)
 {
-    symbols->found.info = (SYMBOL_INFOW){.SizeOfStruct = sizeof(SYMBOL_INFOW), .MaxNameLen = SYMBOL_NAME_UNITS};
+    symbols->found.info =
+        (SYMBOL_INFOW){.SizeOfStruct = sizeof(SYMBOL_INFOW), .MaxNameLen = SYMBOL_NAME_UNITS};
     return &symbols->found.info;
 }
 
@@ -6582,7 +7047,8 @@ static Source symbol_source(Symbols *symbols, const IMAGEHLP_LINEW64 *line, b32 
 {
     Arena *arena = symbols->ledger->arena;
     const SYMBOL_INFOW *info = &symbols->found.info;
-    Source source = {.function = image_string(os_narrow(arena, info->Name, BASE_MIN(info->NameLen, SYMBOL_NAME_UNITS - 1)))};
+    Source source = {.function = image_string(os_narrow(
+                         arena, info->Name, BASE_MIN(info->NameLen, SYMBOL_NAME_UNITS - 1)))};
     if (has_line && line->LineNumber != 0xfeefee && line->LineNumber != 0xf00f00) {
         source.file = os_narrow(arena, line->FileName, -1);
         source.line = line->LineNumber;
@@ -6593,7 +7059,8 @@ static Source symbol_source(Symbols *symbols, const IMAGEHLP_LINEW64 *line, b32 
 // Code inlined from a compiler's own headers stays with its caller, as a Windows DLL's does.
 static b32 symbol_is_toolchain(Span file)
 {
-    static const char *const marks[] = {"/VC/Tools/MSVC/", "/Windows Kits/", "/include/c++/", "/lib/clang/", "/lib/gcc/", "/rustc/"};
+    static const char *const marks[] = {"/VC/Tools/MSVC/", "/Windows Kits/", "/include/c++/",
+                                        "/lib/clang/",     "/lib/gcc/",      "/rustc/"};
     for (i32 i = 0; i < BASE_COUNT(marks); i++)
         for (i64 at = 0; at < file.length; at++)
             if (base_path_at(file, at, base_span(marks[i]))) return 1;
@@ -6609,24 +7076,35 @@ static i32 symbol_from_pdb(Symbols *symbols, Address *address, Source *sources)
     u64 at = SYMBOL_BASE + (u64)address->offset, displacement = 0;
     u32 column = 0, context = 0, frame = 0;
     Span code = image_at(image, address->offset);
-    if (base_read(code, 0, 1) == 0xe9 && base_read(code, 5, 1) == 0xe9 && !image_find_range(image, address->offset).unwind)
+    if (base_read(code, 0, 1) == 0xe9 && base_read(code, 5, 1) == 0xe9 &&
+        !image_find_range(image, address->offset).unwind)
         at += 5 + unwind_signed(code, 1, 4); // in the jump table of an incremental link
     SYMBOL_INFOW *info = symbol_buffer(symbols);
-    if (!symbols->calls.function(session, at, &displacement, info) || info->Flags & SYMFLAG_EXPORT) return 0;
+    if (!symbols->calls.function(session, at, &displacement, info) || info->Flags & SYMFLAG_EXPORT)
+        return 0;
     i64 start = (i64)(info->Address - SYMBOL_BASE), offset = (i64)(at - SYMBOL_BASE);
     b32 within = info->Tag == SymTagFunction && offset >= start && offset - start < info->Size;
-    if (start < 0 || start > image->size || (!within && !image_symbol_covers(image, start, offset, 0))) return 0;
+    if (start < 0 || start > image->size ||
+        (!within && !image_symbol_covers(image, start, offset, 0)))
+        return 0;
     address->start = start;
     address->end = BASE_MAX(address->end, start + info->Size);
 
     u32 inlined = symbols->calls.count_inlined(session, at);
-    if (inlined && !symbols->calls.query_inlined(session, at, 0, at, at, &context, &frame)) inlined = 0;
-    sources[0] = symbol_source(symbols, &line, inlined ? symbols->calls.inlined_line(session, at, context + inlined, 0, &column, &line)
-                                                       : symbols->calls.line(session, at, &column, &line));
+    if (inlined && !symbols->calls.query_inlined(session, at, 0, at, at, &context, &frame))
+        inlined = 0;
+    sources[0] = symbol_source(
+        symbols, &line,
+        inlined ? symbols->calls.inlined_line(session, at, context + inlined, 0, &column, &line)
+                : symbols->calls.line(session, at, &column, &line));
     i32 count = 1;
     for (u32 depth = BASE_MIN(inlined, LIMIT_INLINE_DEPTH); depth-- > 0;) {
-        if (!symbols->calls.inlined_function(session, at, context + depth, &displacement, symbol_buffer(symbols))) break;
-        sources[count] = symbol_source(symbols, &line, symbols->calls.inlined_line(session, at, context + depth, 0, &column, &line));
+        if (!symbols->calls.inlined_function(session, at, context + depth, &displacement,
+                                             symbol_buffer(symbols)))
+            break;
+        sources[count] = symbol_source(
+            symbols, &line,
+            symbols->calls.inlined_line(session, at, context + depth, 0, &column, &line));
         count += sources[count].function.length && !symbol_is_toolchain(sources[count].file);
     }
     return count;
@@ -6640,7 +7118,8 @@ static void symbol_name_address(Symbols *symbols, Arena *scratch, Address *addre
     if (!symbols->files.items[address->module].loaded) symbol_load(symbols, scratch, address);
     const Image *image = symbol_image(symbols, address->module);
     CodeRange range = image_find_function(image, address->offset);
-    if (!image->functions.length) range = (CodeRange){address->offset / 4096 * 4096, address->offset / 4096 * 4096 + 4096, 0};
+    if (!image->functions.length)
+        range = (CodeRange){address->offset / 4096 * 4096, address->offset / 4096 * 4096 + 4096, 0};
     address->start = range.start;
     address->end = range.end;
     b32 has_pdb = ledger->modules.items[address->module].symbols == SYMBOLS_PDB;
@@ -6663,7 +7142,8 @@ static void symbol_name_new(Symbols *symbols, Arena *scratch, b32 may_load)
     for (i32 id = symbols->first_unnamed; id < ledger->addresses.count; id++) {
         i64 mark = scratch->used;
         Address *address = &ledger->addresses.items[id];
-        if (may_load || symbols->files.items[address->module].loaded) symbol_name_address(symbols, scratch, address);
+        if (may_load || symbols->files.items[address->module].loaded)
+            symbol_name_address(symbols, scratch, address);
         unbroken &= address->source_count > 0;
         if (unbroken) symbols->first_unnamed = id + 1;
         scratch->used = mark;
@@ -6672,7 +7152,8 @@ static void symbol_name_new(Symbols *symbols, Arena *scratch, b32 may_load)
 
 static void symbol_unmap(Symbols *symbols)
 {
-    for (ModuleFile *file = symbols->files.items; file < symbols->files.items + symbols->files.count; file++) {
+    for (ModuleFile *file = symbols->files.items;
+         file < symbols->files.items + symbols->files.count; file++) {
         os_unmap(file->image.file);
         file->image = (Image){0};
         file->mapped = 0;
@@ -6700,26 +7181,32 @@ static b32 sample_still_mapped(Sampler *sampler, Process *process, Mapping *mapp
 {
     const Module *module = &sampler->symbols->ledger->modules.items[mapping->module];
     i64 trust_us = module->system || module->symbols == SYMBOLS_JIT ? 200000 : 0;
-    if (sampler->now_us - mapping->checked_us <= trust_us || base_path_equal(base_file_name(module->path), process->name)) return 1;
+    if (sampler->now_us - mapping->checked_us <= trust_us ||
+        base_path_equal(base_file_name(module->path), process->name))
+        return 1;
     mapping->checked_us = sampler->now_us;
-    return base_hash(symbol_mapped_name(sampler->scratch, process->handle, mapping->base)) == mapping->name_hash;
+    return base_hash(symbol_mapped_name(sampler->scratch, process->handle, mapping->base)) ==
+           mapping->name_hash;
 }
 
 // The base of the module that is mapped from `name` around `address`. Modules start on 64 KB
 // boundaries, so it is the lowest such boundary, within the module's size, that has that name.
-static u64 sample_find_base(Sampler *sampler, const Process *process, u64 address, Span name, i64 size)
+static u64 sample_find_base(Sampler *sampler, const Process *process, u64 address, Span name,
+                            i64 size)
 {
     u64 high = address >> 16, low = high - BASE_MIN((u64)size >> 16, high);
     while (low < high) {
         u64 middle = (low + high) / 2;
-        if (base_equal(symbol_mapped_name(sampler->scratch, process->handle, middle << 16), name)) high = middle;
+        if (base_equal(symbol_mapped_name(sampler->scratch, process->handle, middle << 16), name))
+            high = middle;
         else low = middle + 1;
     }
     return low << 16;
 }
 
 // Finds the module, or else the region of generated code, at `address`.
-static b32 sample_make_mapping(Sampler *sampler, const Process *process, u64 address, Mapping *mapping)
+static b32 sample_make_mapping(Sampler *sampler, const Process *process, u64 address,
+                               Mapping *mapping)
 {
     Symbols *symbols = sampler->symbols;
     Span name = symbol_mapped_name(sampler->scratch, process->handle, address);
@@ -6730,7 +7217,9 @@ static b32 sample_make_mapping(Sampler *sampler, const Process *process, u64 add
         i64 size = symbols->files.items[mapping->module].size;
         mapping->base = sample_find_base(sampler, process, address, name, size);
         mapping->end = mapping->base + (u64)size;
-        if (ReadProcessMemory(process->handle, mapping->base, &start, 2, 0) && start == 0x5a4d && address < mapping->end) return 1;
+        if (ReadProcessMemory(process->handle, mapping->base, &start, 2, 0) && start == 0x5a4d &&
+            address < mapping->end)
+            return 1;
     }
     MEMORY_BASIC_INFORMATION region = {0};
     if (!ReadProcessMemory(process->handle, address, &start, 1, 0)) return 0;
@@ -6741,21 +7230,25 @@ static b32 sample_make_mapping(Sampler *sampler, const Process *process, u64 add
     mapping->base = region.AllocationBase;
     mapping->end = region.BaseAddress + region.RegionSize;
     // 0xf0 is the executable protections. A module without a name is being loaded or unloaded.
-    return region.State == MEM_COMMIT && region.Protect & 0xf0 && (name.length || region.Type != MEM_IMAGE);
+    return region.State == MEM_COMMIT && region.Protect & 0xf0 &&
+           (name.length || region.Type != MEM_IMAGE);
 }
 
 // Null if no code is mapped at `address`.
 static const Mapping *sample_find_mapping(Sampler *sampler, Process *process, u64 address)
 {
-    if (!process->mappings) process->mappings = BASE_NEW(sampler->target->arena, Mapping, TARGET_MOST_MAPPINGS);
-    for (Mapping *mapping = process->mappings; mapping < process->mappings + process->mapping_count; mapping++) {
+    if (!process->mappings)
+        process->mappings = BASE_NEW(sampler->target->arena, Mapping, TARGET_MOST_MAPPINGS);
+    for (Mapping *mapping = process->mappings; mapping < process->mappings + process->mapping_count;
+         mapping++) {
         if (address < mapping->base || address >= mapping->end) continue;
         if (sample_still_mapped(sampler, process, mapping)) return mapping;
         *mapping = process->mappings[--process->mapping_count];
         break;
     }
     if (process->mapping_count == TARGET_MOST_MAPPINGS) process->mapping_count = 0;
-    if (!sample_make_mapping(sampler, process, address, &process->mappings[process->mapping_count])) return 0;
+    if (!sample_make_mapping(sampler, process, address, &process->mappings[process->mapping_count]))
+        return 0;
     return &process->mappings[process->mapping_count++];
 }
 
@@ -6767,10 +7260,13 @@ static void sample_copy_stack(Sampler *sampler, TargetThread *thread)
     u64 rsp = sampler->context.Rsp, copied = 0;
     THREAD_BASIC_INFORMATION basics;
     if (rsp < thread->tib.StackLimit || rsp >= thread->tib.StackBase)
-        if (!target_calls.query_thread(thread->handle, ThreadBasicInformation, &basics, sizeof(basics), 0))
+        if (!target_calls.query_thread(thread->handle, ThreadBasicInformation, &basics,
+                                       sizeof(basics), 0))
             ReadProcessMemory(process, basics.TebBaseAddress, &thread->tib, sizeof(thread->tib), 0);
-    u64 end = rsp >= thread->tib.StackLimit && rsp < thread->tib.StackBase ? thread->tib.StackBase : (rsp | 4095) + 1;
-    if (ReadProcessMemory(process, rsp, sampler->stack, BASE_MIN(end - rsp, SAMPLE_STACK_BYTES), &copied))
+    u64 end = rsp >= thread->tib.StackLimit && rsp < thread->tib.StackBase ? thread->tib.StackBase
+                                                                           : (rsp | 4095) + 1;
+    if (ReadProcessMemory(process, rsp, sampler->stack, BASE_MIN(end - rsp, SAMPLE_STACK_BYTES),
+                          &copied))
         sampler->unwinder.stack = (Span){sampler->stack, (i64)copied};
 }
 
@@ -6778,14 +7274,17 @@ static void sample_copy_stack(Sampler *sampler, TargetThread *thread)
 // the kernel does not say, a thread found in the very same call twice running is.
 static i32 sample_classify(Span call, i32 waiting, b32 unchanged)
 {
-    static const char *const waits[] = {"NtWaitFor", "NtSignalAndWait", "NtRemoveIoCompletion", "NtUserGetMessage",
-                                        "NtUserMsgWait", "NtUserWaitMessage", "NtAlpcSendWaitReceive", "NtReplyWaitReceive"};
-    static const char *const transfers[] = {"NtReadFile", "NtWriteFile", "NtFsControlFile", "NtDeviceIoControlFile", "NtLockFile", 0};
+    static const char *const waits[] = {
+        "NtWaitFor",     "NtSignalAndWait",   "NtRemoveIoCompletion",  "NtUserGetMessage",
+        "NtUserMsgWait", "NtUserWaitMessage", "NtAlpcSendWaitReceive", "NtReplyWaitReceive"};
+    static const char *const transfers[] = {
+        "NtReadFile", "NtWriteFile", "NtFsControlFile", "NtDeviceIoControlFile", "NtLockFile", 0};
     if (!waiting) return STATE_RUNNING;
     if (base_is(call, "NtDelayExecution")) return STATE_ASLEEP;
     for (i32 i = 0; i < BASE_COUNT(waits); i++)
         if (base_starts(call, waits[i])) return STATE_BLOCKED;
-    return waiting > 0 || (unchanged && text_choice(call, transfers) >= 0) ? STATE_BLOCKED : STATE_RUNNING;
+    return waiting > 0 || (unchanged && text_choice(call, transfers) >= 0) ? STATE_BLOCKED
+                                                                           : STATE_RUNNING;
 }
 
 // Walks the copied stack. `system_bytes` becomes the size of the frames above the program's first.
@@ -6797,10 +7296,13 @@ static i32 sample_unwind(Sampler *sampler, Process *process, Mapping mapping, i6
     for (b32 in_system = 1; depth < LIMIT_FRAMES;) {
         i64 offset = (i64)(unwinder->rip - mapping.base) - (depth > 0);
         addresses[depth++] = symbol_address(symbols, mapping.module, offset);
-        if (in_system) *system_bytes = (i64)(unwinder->registers[UNWIND_RSP] - unwinder->stack_start);
+        if (in_system)
+            *system_bytes = (i64)(unwinder->registers[UNWIND_RSP] - unwinder->stack_start);
         in_system &= symbols->ledger->modules.items[mapping.module].system != 0;
         const Image *image = symbol_image(symbols, mapping.module);
-        if ((!in_system && !sampler->full_stacks) || !image->machine || !unwind_step(unwinder, image, offset, depth == 1)) break;
+        if ((!in_system && !sampler->full_stacks) || !image->machine ||
+            !unwind_step(unwinder, image, offset, depth == 1))
+            break;
         const Mapping *caller = sample_find_mapping(sampler, process, unwinder->rip - 1);
         if (!caller) break;
         mapping = *caller;
@@ -6814,7 +7316,9 @@ static i32 sample_unwind(Sampler *sampler, Process *process, Mapping mapping, i6
 static b32 sample_registers(Sampler *sampler, TargetThread *thread, Mapping *mapping)
 {
     sampler->context.ContextFlags = CONTEXT_CONTROL | CONTEXT_INTEGER;
-    if (!thread->process->handle || !target_read_context(sampler->target, thread, &sampler->context)) return 0;
+    if (!thread->process->handle ||
+        !target_read_context(sampler->target, thread, &sampler->context))
+        return 0;
     const Mapping *found = sample_find_mapping(sampler, thread->process, sampler->context.Rip);
     if (found) *mapping = *found;
     return found != 0;
@@ -6823,11 +7327,13 @@ static b32 sample_registers(Sampler *sampler, TargetThread *thread, Mapping *map
 // The system call that the thread is in, or nothing.
 static Span sample_system_call(Sampler *sampler, Mapping mapping)
 {
-    Address address = {.module = mapping.module, .offset = (i64)(sampler->context.Rip - mapping.base)};
+    Address address = {.module = mapping.module,
+                       .offset = (i64)(sampler->context.Rip - mapping.base)};
     if (!sampler->symbols->ledger->modules.items[mapping.module].system) return (Span){0};
     const ImageSymbol *call = symbol_from_table(sampler->symbols, &address);
     const Image *image = symbol_image(sampler->symbols, mapping.module);
-    return call && image_is_system_call(image, call->address, address.offset) ? call->name : (Span){0};
+    return call && image_is_system_call(image, call->address, address.offset) ? call->name
+                                                                              : (Span){0};
 }
 
 // Reads a thread into its actor, and returns 0 if it cannot be read. Suspending a thread costs the
@@ -6855,7 +7361,8 @@ static b32 sample_read(Sampler *sampler, TargetThread *thread, Actor *actor)
             break;
         }
     }
-    b32 parked = unchanged && state == STATE_BLOCKED && actor->sample.state >= STATE_BLOCKED && !sampler->full_stacks;
+    b32 parked = unchanged && state == STATE_BLOCKED && actor->sample.state >= STATE_BLOCKED &&
+                 !sampler->full_stacks;
     sampler->unwinder = (Unwinder){.rip = context->Rip, .stack_start = context->Rsp};
     base_copy(sampler->unwinder.registers, &context->Rax, sizeof(sampler->unwinder.registers));
     if (read && needs_stack && !parked) sample_copy_stack(sampler, thread);
@@ -6863,9 +7370,12 @@ static b32 sample_read(Sampler *sampler, TargetThread *thread, Actor *actor)
     if (!read) return 0;
 
     i64 system_bytes = 0, timeout_us = 0;
-    i32 stack = parked ? actor->sample.stack : sample_unwind(sampler, thread->process, mapping, &system_bytes);
-    if (state != STATE_RUNNING) timeout_us = unwind_find_timeout(base_slice(sampler->unwinder.stack, 0, system_bytes));
-    if (state == STATE_BLOCKED && timeout_us && timeout_us <= sampler->longest_timeout_us) state = STATE_TIMED;
+    i32 stack = parked ? actor->sample.stack
+                       : sample_unwind(sampler, thread->process, mapping, &system_bytes);
+    if (state != STATE_RUNNING)
+        timeout_us = unwind_find_timeout(base_slice(sampler->unwinder.stack, 0, system_bytes));
+    if (state == STATE_BLOCKED && timeout_us && timeout_us <= sampler->longest_timeout_us)
+        state = STATE_TIMED;
     slice_observe(actor, stack, parked ? actor->sample.state : state, timeout_us, sampler->now_us);
     return 1;
 }
@@ -6876,7 +7386,14 @@ static b32 sample_read(Sampler *sampler, TargetThread *thread, Actor *actor)
 #define RUN_MOST_BLOCKED 8
 #define RUN_MOST_NEW 32
 
-enum { OUTCOME_RUNNING, OUTCOME_ENDED, OUTCOME_DURATION, OUTCOME_TIMEOUT, OUTCOME_INTERRUPTED, OUTCOME_ERROR };
+enum {
+    OUTCOME_RUNNING,
+    OUTCOME_ENDED,
+    OUTCOME_DURATION,
+    OUTCOME_TIMEOUT,
+    OUTCOME_INTERRUPTED,
+    OUTCOME_ERROR
+};
 
 typedef struct {
     Sampler sampler;
@@ -6888,8 +7405,8 @@ typedef struct {
     Random random;
     i64 limit_us;     // of --timeout or --duration
     i64 last_look_us; // on the counted clock
-    
-    b32 stirred;      // during this look, a thread was found to have stopped or exited
+
+    b32 stirred; // during this look, a thread was found to have stopped or exited
     i32 outcome;
     Map dosed_stacks; // 1 for a stack inside the experiment, 0 for one outside
     Writer name;
@@ -6920,8 +7437,6 @@ static void run_note_lateness(Runner *runner, i64 due_us, i64 period_us)
     runner->last_look_us += late_us;
 }
 
-
-
 static void run_read_thread(Runner *runner, i32 index)
 {
     TargetThread *thread = &runner->target.threads[index];
@@ -6935,16 +7450,15 @@ static void run_read_thread(Runner *runner, i32 index)
         actor->sample.state = STATE_GONE; // it is nowhere, not still where it last was
         actor->read_us = runner->sampler.now_us;
     }
+    // A thread may name itself at any time, and its name may go with it: ask ever less often.
+    thread->reads++;
+    if (runner->run->full_stacks && thread->reads > 1 && !(thread->reads & (thread->reads - 1))) target_ask_name(&runner->target, index);
     runner->stirred |= thread->gone || (ledger_is_active(before) && actor->sample.state != before);
     runner->sampler.scratch->used = mark;
 }
 
-
-
-
-
-// Reads every thread that may be active, and some of the blocked ones. One that we hold has not
-// moved, and a new one waits for a counted slice, since its creator may be among the held.
+// Reads every thread that may be active, and some of the blocked ones. One that we hold is read
+// once, and a new one waits for a counted slice, since its creator may be among the held.
 static void run_look(Runner *runner, i32 most_blocked)
 {
     Target *target = &runner->target;
@@ -6955,11 +7469,13 @@ static void run_look(Runner *runner, i32 most_blocked)
     runner->stirred = 0;
     for (i32 i = 0; i < target->thread_count; i++) {
         Actor *actor = &target->actors[i];
-        b32 due = actor->sample.state == STATE_GONE
-                      ? !runner->slicer.bonus && fresh++ < RUN_MOST_NEW
-                      : ledger_is_active(actor->sample.state) || target_has_run(&target->threads[i]);
+        b32 due =
+            actor->sample.state == STATE_GONE
+                ? !runner->slicer.bonus && fresh++ < RUN_MOST_NEW
+                : ledger_is_active(actor->sample.state) || target_has_run(&target->threads[i]);
         if (i >= before) actor->read_us = runner->slicer.start_us;
-        if (target->threads[i].suspended) actor->read_us = now_us;
+        if (target->threads[i].suspended && target->threads[i].read_while_suspended)
+            actor->read_us = now_us;
         else if (due) run_read_thread(runner, i);
         any_running |= actor->sample.state == STATE_RUNNING;
     }
@@ -6971,13 +7487,14 @@ static void run_look(Runner *runner, i32 most_blocked)
 }
 
 // Adds the threads' current samples to the run as one look.
-static void run_record(Runner *runner)
+static void run_record(Runner *runner, b32 off_the_clock)
 {
     Target *target = &runner->target;
     Run *run = runner->run;
     const Ledger *ledger = runner->plan->ledger;
-    i64 at_us = BASE_MAX(runner->sampler.now_us - runner->slicer.bonus_us, 0);
-    Look look = {at_us, BASE_MAX(at_us - runner->last_look_us, 0), run->changes.count, 0};
+    i64 at_us = BASE_MAX(off_the_clock ? 0 : runner->sampler.now_us - runner->slicer.bonus_us,
+                         runner->last_look_us);
+    Look look = {at_us, at_us - runner->last_look_us, run->changes.count, 0};
     for (Actor *actor = target->actors; actor < target->actors + target->thread_count; actor++) {
         if (actor->sample.state == actor->recorded.state &&
             (actor->sample.stack == actor->recorded.stack || !actor->sample.state))
@@ -6987,9 +7504,12 @@ static void run_record(Runner *runner)
     }
     *BASE_PUSH(ledger->arena, run->looks) = look;
     runner->last_look_us = at_us;
-    if (ledger->addresses.count > LIMIT_ADDRESSES || ledger->stacks.count > LIMIT_STACKS || run->changes.count > 1 << 26)
-        target->error = TEXT_MAKE(ledger->arena, "the samples exceed a limit (%d addresses, %d stacks); "
-                                  "take fewer with --gap-min-us or --runs", LIMIT_ADDRESSES, LIMIT_STACKS);
+    if (ledger->addresses.count > LIMIT_ADDRESSES || ledger->stacks.count > LIMIT_STACKS ||
+        run->changes.count > 1 << 26)
+        target->error = TEXT_MAKE(ledger->arena,
+                                  "the samples exceed a limit (%d addresses, %d stacks); "
+                                  "take fewer with --gap-min-us or --runs",
+                                  LIMIT_ADDRESSES, LIMIT_STACKS);
 }
 
 static void run_sample(Runner *runner, f64 length_us)
@@ -6998,18 +7518,28 @@ static void run_sample(Runner *runner, f64 length_us)
     Range gaps = {settings->gap_min_us, settings->gap_max_us};
     if (!gaps.high_us) {
         i64 mean_us = PLAN_SAMPLING_GAP_US;
-        if (settings->samples) mean_us = (i64)(0.9 * BASE_MAX(length_us - (f64)settings->warmup_us, 0)) / settings->samples;
-        gaps = (Range){mean_us / 2, mean_us * 3 / 2}; // jitter, lest we lock on to a period of the program's
+        if (settings->samples)
+            mean_us =
+                (i64)(0.9 * BASE_MAX(length_us - (f64)settings->warmup_us, 0)) / settings->samples;
+        gaps = (Range){mean_us / 2,
+                       mean_us * 3 / 2}; // jitter, lest we lock on to a period of the program's
     }
     runner->last_look_us = settings->warmup_us;
-    i64 due_us = settings->warmup_us + base_between(&runner->random, settings->gap_min_us, gaps.high_us * 2 / 3 + settings->gap_min_us / 3);
-    for (i64 round = 0; (!settings->samples || round < settings->samples) && run_wait_until(runner, due_us); round++) {
+    i64 due_us =
+        settings->warmup_us + base_between(&runner->random, settings->gap_min_us,
+                                           gaps.high_us * 2 / 3 + settings->gap_min_us / 3);
+    for (i64 round = 0;
+         (!settings->samples || round < settings->samples) && run_wait_until(runner, due_us);
+         round++) {
         run_note_lateness(runner, BASE_MAX(due_us, runner->sampler.now_us), gaps.high_us);
         run_look(runner, 2);
-        run_record(runner);
+        run_record(runner, 0);
         target_drop_gone(&runner->target);
-        i64 now_us = target_now_us(&runner->target), gap_us = base_between(&runner->random, gaps.low_us, gaps.high_us);
-        due_us = settings->gap_max_us ? now_us + gap_us : BASE_MAX(runner->sampler.now_us + gap_us, now_us + gap_us / 4);
+        i64 now_us = target_now_us(&runner->target),
+            gap_us = base_between(&runner->random, gaps.low_us, gaps.high_us);
+        due_us = settings->gap_max_us
+                     ? now_us + gap_us
+                     : BASE_MAX(runner->sampler.now_us + gap_us, now_us + gap_us / 4);
     }
 }
 
@@ -7028,11 +7558,13 @@ static i64 run_pause_one(Runner *runner, i64 drawn_us)
         if (sample.state == STATE_GONE) continue;
         active += ledger_is_active(sample.state);
         keys[count] = ledger_is_active(sample.state)
-                          ? ~(u64)sample.thread : (u64)ledger->stacks.items[ledger_owner(ledger, sample.stack)].address;
+                          ? ~(u64)sample.thread
+                          : (u64)ledger->stacks.items[ledger_owner(ledger, sample.stack)].address;
         indices[count++] = i;
     }
     u64 run_key = base_stream(runner->settings->seed, 'w', (u64)ledger->runs.count).state;
-    i32 index = count ? indices[plan_pick_thread(scratch, &runner->random, run_key, keys, count)] : -1;
+    i32 index =
+        count ? indices[plan_pick_thread(scratch, &runner->random, run_key, keys, count)] : -1;
     scratch->used = mark;
     if (index < 0) return -1;
 
@@ -7046,7 +7578,8 @@ static i64 run_pause_one(Runner *runner, i64 drawn_us)
     i64 measured_us = target_now_us(target) - at_us;
     target_resume(thread);
     if (going) run_note_lateness(runner, at_us + drawn_us, drawn_us);
-    *BASE_PUSH(ledger->arena, runner->run->pauses) = (Pause){sample->thread, sample->stack, at_us, drawn_us, measured_us};
+    *BASE_PUSH(ledger->arena, runner->run->pauses) =
+        (Pause){sample->thread, sample->stack, at_us, drawn_us, measured_us};
     return !ledger_is_active(sample->state) ? measured_us : active > 1 ? measured_us / 2 : 0;
 }
 
@@ -7059,16 +7592,18 @@ static void run_pause(Runner *runner, f64 pilot_us)
     f64 step_us = 0.92 * BASE_MAX(pilot_us - (f64)settings->warmup_us, 0) / (f64)settings->samples;
     i64 stood_us = 0; // for how long our pauses have probably held the program up
     for (i64 done = 0; done < settings->samples;) {
-        i64 due_us = settings->warmup_us + stood_us + (i64)(((f64)done + base_uniform(&runner->random)) * step_us);
+        i64 due_us = settings->warmup_us + stood_us +
+                     (i64)(((f64)done + base_uniform(&runner->random)) * step_us);
         if (settings->gap_max_us)
             due_us = BASE_MAX(target_now_us(target), settings->warmup_us) +
                      base_between(&runner->random, settings->gap_min_us, settings->gap_max_us);
         if (!run_wait_until(runner, BASE_MAX(due_us, target_now_us(target) + 100))) return;
         run_look(runner, RUN_MOST_BLOCKED);
-        run_record(runner);
+        run_record(runner, 0);
         target_drop_gone(target);
         i64 before_us = target_now_us(target);
-        i64 progress_us = run_pause_one(runner, base_between(&runner->random, lengths.low_us, lengths.high_us));
+        i64 progress_us =
+            run_pause_one(runner, base_between(&runner->random, lengths.low_us, lengths.high_us));
         if (progress_us < 0) continue;
         stood_us += target_now_us(target) - before_us - progress_us;
         done++;
@@ -7081,19 +7616,22 @@ static i32 run_is_dosed(Runner *runner, i32 stack)
     const Ledger *ledger = runner->plan->ledger;
     Map *known = &runner->dosed_stacks;
     if (runner->run->experiment < 0) return 0;
-    if (known->count && base_probe(known, (u64)stack)->used) return base_probe(known, (u64)stack)->value;
+    if (known->count && base_probe(known, (u64)stack)->used)
+        return base_probe(known, (u64)stack)->value;
     for (i32 frame = stack; frame >= 0; frame = ledger->stacks.items[frame].parent)
         if (!ledger_address(ledger, frame)->source_count) return -1;
     Span routine = column_name(&runner->name, ledger, stack, LEVEL_ROUTINE);
     return base_lookup(runner->target.arena, known, (u64)stack,
-                       column_in_experiment(ledger, &ledger->experiments.items[runner->run->experiment], stack, routine));
+                       column_in_experiment(ledger,
+                                            &ledger->experiments.items[runner->run->experiment],
+                                            stack, routine));
 }
 
 // Suspends and resumes threads as the slicer has decided. Returns whether any is held.
 static b32 run_apply_holds(Runner *runner)
 {
     Target *target = &runner->target;
-    i64 holding = 0, stopped = 0, stopped_at_us = 0;
+    i64 holding = 0, running = 0, stopped = 0, stopped_at_us = 0;
     for (i32 blocked = 0; blocked < 2; blocked++) { // timing matters most for running threads
         for (i32 i = 0; i < target->thread_count; i++) {
             TargetThread *thread = &target->threads[i];
@@ -7107,10 +7645,13 @@ static b32 run_apply_holds(Runner *runner)
                 stopped_at_us += target_now_us(target);
             }
             holding += thread->suspended;
+            running += !blocked;
         }
     }
+    runner->run->full_holds += stopped && running >= runner->slicer.cores;
     // The clock stops when the running threads do.
-    if (runner->slicer.bonus && stopped && !runner->slicer.continues) runner->slicer.start_us = stopped_at_us / stopped;
+    if (runner->slicer.bonus && stopped && !runner->slicer.continues)
+        runner->slicer.start_us = stopped_at_us / stopped;
     return holding > 0;
 }
 
@@ -7121,13 +7662,15 @@ static b32 run_wait_slice(Runner *runner, i64 end_us)
     for (;;) {
         i64 next_us = end_us;
         for (i32 i = 0; i < target->thread_count && !runner->slicer.bonus; i++)
-            if (target->actors[i].release_us) next_us = BASE_MIN(next_us, target->actors[i].release_us);
+            if (target->actors[i].release_us)
+                next_us = BASE_MIN(next_us, target->actors[i].release_us);
         if (!run_wait_until(runner, next_us)) return 0;
         i64 now_us = target_now_us(target);
         if (next_us == end_us || now_us >= end_us) return 1;
-        for (Actor *actor = target->actors; actor < target->actors + target->thread_count; actor++) {
+        for (Actor *actor = target->actors; actor < target->actors + target->thread_count;
+             actor++) {
             if (!actor->release_us || actor->release_us > BASE_MAX(now_us, next_us)) continue;
-            if (actor->sample.state == STATE_ASLEEP) actor->owed_us -= now_us - actor->release_us; // overpaid
+            actor->owed_us -= now_us - actor->release_us; // timers are late, so it has overpaid
             slice_release(actor, now_us);
         }
         run_apply_holds(runner);
@@ -7155,7 +7698,8 @@ static void run_slices(Runner *runner)
     Slicer *slicer = &runner->slicer;
     Run *run = runner->run;
     runner->last_look_us = slicer->start_us = runner->settings->warmup_us;
-    i64 end_us = BASE_MAX(slicer->start_us, target_now_us(target)) + base_between(&runner->random, 0, run->slice_us);
+    i64 end_us = BASE_MAX(slicer->start_us, target_now_us(target)) +
+                 base_between(&runner->random, 0, run->slice_us);
     while (run_wait_slice(runner, end_us)) {
         run_note_lateness(runner, end_us, run->slice_us);
         run_look(runner, RUN_MOST_BLOCKED / 2);
@@ -7164,7 +7708,9 @@ static void run_slices(Runner *runner)
             Actor *actor = &target->actors[i];
             i64 free_us = now_us - BASE_MAX(actor->free_us, slicer->start_us);
             actor->ran_us = target->threads[i].suspended ? 0 : BASE_MIN(free_us, RUN_STALL_US);
-            i32 dosed = ledger_is_active(actor->sample.state) ? run_is_dosed(runner, actor->sample.stack) : 0;
+            i32 dosed = ledger_is_active(actor->sample.state)
+                            ? run_is_dosed(runner, actor->sample.stack)
+                            : 0;
             actor->inside = dosed > 0;
             if (dosed < 0 && actor->ran_us) {
                 actor->unnamed_stack = actor->sample.stack;
@@ -7175,10 +7721,10 @@ static void run_slices(Runner *runner)
         b32 was_bonus = slicer->bonus;
         i64 length_us = base_between(&runner->random, run->slice_us * 2 / 3, run->slice_us * 4 / 3);
         slice_settle(slicer, target->actors, target->thread_count, now_us);
-        slice_decide(slicer, target->actors, target->thread_count, now_us, length_us);
+        length_us = slice_decide(slicer, target->actors, target->thread_count, now_us, length_us);
         b32 holding = run_apply_holds(runner);
         end_us = slicer->start_us + length_us;
-        if (!was_bonus || runner->stirred) run_record(runner);
+        if (!was_bonus || runner->stirred) run_record(runner, was_bonus);
         target_drop_gone(target);
         if (!holding && run->kind != RUN_SURVEY) run_name_late(runner);
     }
@@ -7205,7 +7751,8 @@ static i32 run_command(const RunSetting *setting, Launch launch, Span input, Run
     Arena *arena = setting->arena, *scratch = setting->plan->scratch;
     i64 mark = arena->used, scratch_mark = scratch->used;
     const Settings *settings = &ledger->settings;
-    f64 length_us = settings->duration_us ? (f64)settings->duration_us : ledger_typical_us(scratch, ledger);
+    f64 length_us =
+        settings->duration_us ? (f64)settings->duration_us : ledger_typical_us(scratch, ledger);
     Runner *runner = BASE_NEW(arena, Runner, 1);
     Target *target = &runner->target;
     runner->plan = setting->plan;
@@ -7215,17 +7762,21 @@ static i32 run_command(const RunSetting *setting, Launch launch, Span input, Run
     runner->limit_us = options_number_or(setting->options, OPTION_TIMEOUT, BASE_FOREVER);
     if (settings->duration_us && run->kind == RUN_SAMPLED) runner->limit_us = settings->duration_us;
     runner->name.arena = target->arena = arena;
-    runner->slicer = (Slicer){.fraction = (f64)settings->speedup_percent / 100, .cores = ledger->machine.cores, .check = run->kind == RUN_CHECK};
+    runner->slicer = (Slicer){.fraction = (f64)settings->speedup_percent / 100,
+                              .cores = ledger->machine.cores,
+                              .check = run->kind == RUN_CHECK};
     runner->sampler.target = target;
     runner->sampler.symbols = setting->symbols;
     runner->sampler.scratch = scratch;
     runner->sampler.full_stacks = run->full_stacks != 0;
-    runner->sampler.longest_timeout_us = base_known(length_us) ? (i64)(1.5 * length_us) : BASE_FOREVER;
+    runner->sampler.longest_timeout_us =
+        base_known(length_us) ? (i64)(1.5 * length_us) : BASE_FOREVER;
     target->run_arena = ledger->arena;
     target->threads = BASE_NEW(arena, TargetThread, LIMIT_LIVE_THREADS);
     target->actors = BASE_NEW(arena, Actor, LIMIT_LIVE_THREADS);
 
-    if (!target_start(target, launch, input, setting->options->given[OPTION_SHOW_OUTPUT])) runner->outcome = OUTCOME_ERROR;
+    if (!target_start(target, launch, input, setting->options->given[OPTION_SHOW_OUTPUT]))
+        runner->outcome = OUTCOME_ERROR;
     else if (run->kind == RUN_SAMPLED) run_sample(runner, length_us);
     else if (run->kind == RUN_PAUSED) run_pause(runner, length_us);
     else if (run->kind >= RUN_SURVEY) run_slices(runner);
@@ -7233,7 +7784,8 @@ static i32 run_command(const RunSetting *setting, Launch launch, Span input, Run
     u32 code = 0;
     if (runner->outcome == OUTCOME_ENDED) GetExitCodeProcess(target->root, &code);
     run->exit_code = code;
-    target_finish(target, runner->outcome == OUTCOME_ENDED && (!code || setting->options->given[OPTION_IGNORE_FAILURE]));
+    target_finish(target, runner->outcome == OUTCOME_ENDED &&
+                              (!code || setting->options->given[OPTION_IGNORE_FAILURE]));
     if (run->kind >= RUN_SURVEY) symbol_name_new(setting->symbols, scratch, 1);
     symbol_unmap(setting->symbols);
     i32 outcome = runner->outcome;
@@ -7249,14 +7801,24 @@ static i32 run_command(const RunSetting *setting, Launch launch, Span input, Run
 #define FOLDER_PARTIAL "ledger_locations.partial.txt"
 
 enum {
-    FILE_RANK_LOCATIONS, FILE_RANK_BLOCKS, FILE_RANK_FUNCTIONS, FILE_LEDGER_BLOCKS, FILE_LEDGER_FUNCTIONS,
-    FILE_HTML, FILE_MARKDOWN, FILE_JSON, FILE_SPEEDSCOPE, FILE_FOLDED, FILE_COZ, FILE_COUNT
+    FILE_RANK_LOCATIONS,
+    FILE_RANK_BLOCKS,
+    FILE_RANK_FUNCTIONS,
+    FILE_LEDGER_BLOCKS,
+    FILE_LEDGER_FUNCTIONS,
+    FILE_HTML,
+    FILE_MARKDOWN,
+    FILE_JSON,
+    FILE_SPEEDSCOPE,
+    FILE_FOLDED,
+    FILE_COZ,
+    FILE_COUNT
 };
 
 static const char *const folder_files[FILE_COUNT + 1] = {
-    "rank_locations.txt", "rank_blocks.txt", "rank_functions.txt", "ledger_blocks.txt", "ledger_functions.txt",
-    "report.html", "report.md", "report.json", "profile.speedscope.json", "profile.folded", "profile.coz",
-    FOLDER_LEDGER};
+    "rank_locations.txt",      "rank_blocks.txt", "rank_functions.txt", "ledger_blocks.txt",
+    "ledger_functions.txt",    "report.html",     "report.md",          "report.json",
+    "profile.speedscope.json", "profile.folded",  "profile.coz",        FOLDER_LEDGER};
 
 typedef struct {
     Arena *arena;
@@ -7267,7 +7829,8 @@ typedef struct {
 
 static Span folder_path(const Folder *folder, const char *name)
 {
-    return TEXT_MAKE(folder->arena, "%r%r%r", folder->path, base_path_ends(folder->path, "\\") ? "" : "\\", name);
+    return TEXT_MAKE(folder->arena, "%r%r%r", folder->path,
+                     base_path_ends(folder->path, "\\") ? "" : "\\", name);
 }
 
 // Describes the call that has just failed.
@@ -7284,26 +7847,36 @@ static Span folder_lock(Folder *folder)
     for (i64 end = 1; end <= full.length; end++) {
         if (end < full.length && full.bytes[end] != '\\') continue;
         Span part = base_slice(full, 0, end);
-        if (!os_is_folder(part) && !CreateDirectoryW(os_path(folder->arena, part), 0) && end == full.length && !os_is_folder(part)) {
-            if (os_is_file(part)) return TEXT_MAKE(folder->arena, "%s is a file, not a folder", folder->path);
+        if (!os_is_folder(part) && !CreateDirectoryW(os_path(folder->arena, part), 0) &&
+            end == full.length && !os_is_folder(part)) {
+            if (os_is_file(part))
+                return TEXT_MAKE(folder->arena, "%s is a file, not a folder", folder->path);
             CreateDirectoryW(os_path(folder->arena, part), 0); // again, for its error
             return folder_failure(folder, "create the folder", folder->path);
         }
     }
-    folder->lock = os_open(folder_path(folder, "causext.lock"), GENERIC_WRITE, 0, OPEN_ALWAYS, FILE_FLAG_DELETE_ON_CLOSE);
+    folder->lock = os_open(folder_path(folder, "causext.lock"), GENERIC_WRITE, 0, OPEN_ALWAYS,
+                           FILE_FLAG_DELETE_ON_CLOSE);
     if (folder->lock) return (Span){0};
-    if (GetLastError() != ERROR_SHARING_VIOLATION) return folder_failure(folder, "write to the folder", folder->path);
-    return TEXT_MAKE(folder->arena, "another causext is using the folder %s; wait for it, or choose another --out", folder->path);
+    if (GetLastError() != ERROR_SHARING_VIOLATION)
+        return folder_failure(folder, "write to the folder", folder->path);
+    return TEXT_MAKE(folder->arena,
+                     "another causext is using the folder %s; wait for it, or choose another --out",
+                     folder->path);
 }
 
 // Adds whole runs to the partial ledger, which the first call creates.
 static Span folder_append(Folder *folder, Span text)
 {
     if (folder->partial_bytes + text.length > LIMIT_LEDGER_BYTES)
-        return TEXT_MAKE(folder->arena, "the ledger would exceed the limit of %d MB; use fewer runs or samples", LIMIT_LEDGER_BYTES >> 20);
+        return TEXT_MAKE(folder->arena,
+                         "the ledger would exceed the limit of %d MB; use fewer runs or samples",
+                         LIMIT_LEDGER_BYTES >> 20);
     Span path = folder_path(folder, FOLDER_PARTIAL);
-    if (!folder->partial) folder->partial = os_open(path, GENERIC_WRITE, FILE_SHARE_READ, CREATE_ALWAYS, 0);
-    if (!folder->partial || !os_write(folder->partial, text)) return folder_failure(folder, "write", path);
+    if (!folder->partial)
+        folder->partial = os_open(path, GENERIC_WRITE, FILE_SHARE_READ, CREATE_ALWAYS, 0);
+    if (!folder->partial || !os_write(folder->partial, text))
+        return folder_failure(folder, "write", path);
     folder->partial_bytes += text.length;
     return (Span){0};
 }
@@ -7316,9 +7889,12 @@ static Span folder_read_ledger(const Folder *folder, const char *name, Ledger *l
     if (!file) return folder_failure(folder, "read", path);
     GetFileSizeEx(file, &size);
     Span text = size <= LIMIT_LEDGER_BYTES ? os_map(file) : (Span){0}, error = {0};
-    if (size > LIMIT_LEDGER_BYTES) error = TEXT_MAKE(folder->arena, "%s exceeds the limit of %d MB", path, LIMIT_LEDGER_BYTES >> 20);
+    if (size > LIMIT_LEDGER_BYTES)
+        error = TEXT_MAKE(folder->arena, "%s exceeds the limit of %d MB", path,
+                          LIMIT_LEDGER_BYTES >> 20);
     else if (text.length != size) error = folder_failure(folder, "read", path);
-    else if ((error = ledger_parse(ledger, text)).length) error = TEXT_MAKE(folder->arena, "%s, %r", path, error);
+    else if ((error = ledger_parse(ledger, text)).length)
+        error = TEXT_MAKE(folder->arena, "%s, %r", path, error);
     os_unmap(text);
     CloseHandle(file);
     return error;
@@ -7327,14 +7903,16 @@ static Span folder_read_ledger(const Folder *folder, const char *name, Ledger *l
 // The finished ledger, or failing that the one that a crash left.
 static const char *folder_stored_ledger(const Folder *folder)
 {
-    b32 partial = !os_is_file(folder_path(folder, FOLDER_LEDGER)) && os_is_file(folder_path(folder, FOLDER_PARTIAL));
+    b32 partial = !os_is_file(folder_path(folder, FOLDER_LEDGER)) &&
+                  os_is_file(folder_path(folder, FOLDER_PARTIAL));
     return partial ? FOLDER_PARTIAL : FOLDER_LEDGER;
 }
 
 static void folder_render(Writer *out, const Profile *profile, const CallTree *tree, i32 file)
 {
     if (file <= FILE_RANK_FUNCTIONS) table_write_rank(out, profile, LEVEL_LOCATION + file);
-    else if (file <= FILE_LEDGER_FUNCTIONS) table_write_ledger(out, profile, LEVEL_BLOCK + file - FILE_LEDGER_BLOCKS);
+    else if (file <= FILE_LEDGER_FUNCTIONS)
+        table_write_ledger(out, profile, LEVEL_BLOCK + file - FILE_LEDGER_BLOCKS);
     else if (file == FILE_HTML) page_write(out, profile, tree);
     else if (file == FILE_MARKDOWN) summary_write_markdown(out, profile);
     else if (file == FILE_JSON) export_write_json(out, profile, tree, export_everything);
@@ -7362,7 +7940,8 @@ static Span folder_write_drafts(const Folder *folder, const Profile *profile, i3
         scratch->used = mark;
         Span path = folder_draft(folder, id);
         void *file = os_open(path, GENERIC_WRITE, 0, CREATE_ALWAYS, 0);
-        if (!file || !os_write(file, text_written(&out))) error = folder_failure(folder, "write", path);
+        if (!file || !os_write(file, text_written(&out)))
+            error = folder_failure(folder, "write", path);
         if (file) CloseHandle(file);
     }
     return error;
@@ -7375,7 +7954,8 @@ static Span folder_replace(const Folder *folder, Span draft, Span path)
     for (i32 tries = 0;; tries++) {
         void *file = draft.length ? 0 : os_open(path, DELETE | GENERIC_WRITE, 0, OPEN_EXISTING, 0);
         if (file) CloseHandle(file);
-        if (draft.length ? MoveFileExW(os_path(folder->arena, draft), os_path(folder->arena, path), MOVEFILE_REPLACE_EXISTING)
+        if (draft.length ? MoveFileExW(os_path(folder->arena, draft), os_path(folder->arena, path),
+                                       MOVEFILE_REPLACE_EXISTING)
                          : file || GetLastError() == ERROR_FILE_NOT_FOUND)
             return (Span){0};
         if (tries == 20) return folder_failure(folder, "replace", path);
@@ -7387,7 +7967,8 @@ static Span folder_replace(const Folder *folder, Span draft, Span path)
 // With `promote`, the partial ledger becomes the ledger, and does so first.
 static Span folder_publish(const Folder *folder, const Profile *profile, b32 promote)
 {
-    i32 drafts = profile->method == METHOD_SPEEDUP ? FILE_COUNT : FILE_COZ, last = FILE_COUNT - !promote;
+    i32 drafts = profile->method == METHOD_SPEEDUP ? FILE_COUNT : FILE_COZ,
+        last = FILE_COUNT - !promote;
     Span error = folder_write_drafts(folder, profile, drafts);
     for (i32 id = last; id >= 0 && !error.length; id--)
         error = folder_replace(folder, (Span){0}, folder_path(folder, folder_files[id]));
@@ -7396,7 +7977,8 @@ static Span folder_publish(const Folder *folder, const Profile *profile, b32 pro
         if (id == FILE_COZ && drafts == FILE_COZ) DeleteFileW(os_path(folder->arena, path));
         else error = folder_replace(folder, folder_draft(folder, id), path);
     }
-    for (i32 id = 0; id < drafts && error.length; id++) DeleteFileW(os_path(folder->arena, folder_draft(folder, id)));
+    for (i32 id = 0; id < drafts && error.length; id++)
+        DeleteFileW(os_path(folder->arena, folder_draft(folder, id)));
     return error;
 }
 
@@ -7417,10 +7999,13 @@ static void series_announce(const Series *series)
     const Settings *settings = &series->plan.ledger->settings;
     Writer out = {.arena = series->plan.scratch};
     TEXT_PUT(&out, "causext: method %r (%r%r), seed %d\n", options_methods[settings->method],
-             base_is(settings->chosen_by, "default") ? "the " : "chosen by ", settings->chosen_by, settings->seed);
+             base_is(settings->chosen_by, "default") ? "the " : "chosen by ", settings->chosen_by,
+             settings->seed);
     b32 leading = plan_leading_runs(settings);
     if (leading || settings->undisturbed) text_put(&out, "Besides the measured runs:");
-    if (leading) TEXT_PUT(&out, " 1 %r run%r", settings->method ? "pilot" : "cold", settings->undisturbed ? " and" : ".\n");
+    if (leading)
+        TEXT_PUT(&out, " 1 %r run%r", settings->method ? "pilot" : "cold",
+                 settings->undisturbed ? " and" : ".\n");
     if (settings->undisturbed) TEXT_PUT(&out, " %d undisturbed.\n", settings->undisturbed);
     os_print(STD_OUTPUT_HANDLE, text_written(&out));
 }
@@ -7435,11 +8020,17 @@ static void series_show_progress(const Series *series, const Run *next)
     Writer out = {.arena = series->plan.scratch};
     if (next) {
         i32 done = ledger->runs.count, expected = plan_expected_runs(&series->plan);
-        i64 left = expected + plan_leading_runs(&ledger->settings) + ledger->settings.undisturbed - done;
-        b32 open = !ledger->settings.runs && ledger->settings.method == METHOD_SPEEDUP && !series->plan.designed;
+        i64 left =
+            expected + plan_leading_runs(&ledger->settings) + ledger->settings.undisturbed - done;
+        b32 open = !ledger->settings.runs && ledger->settings.method == METHOD_SPEEDUP &&
+                   !series->plan.designed;
         if (next->kind < RUN_SURVEY) TEXT_PUT(&out, "%r run", ledger_run_kinds[next->kind]);
-        else TEXT_PUT(&out, "run %d of %d%r (%r)", ledger_measured_runs(ledger) + 1, expected, open ? " or more" : "", ledger_run_kinds[next->kind]);
-        if (done) TEXT_PUT(&out, ", %r %d s left", open ? "at least" : "about", (os_now_us() - series->start_us) / done * left / 1000000 + 1);
+        else
+            TEXT_PUT(&out, "run %d of %d%r (%r)", ledger_measured_runs(ledger) + 1, expected,
+                     open ? " or more" : "", ledger_run_kinds[next->kind]);
+        if (done)
+            TEXT_PUT(&out, ", %r %d s left", open ? "at least" : "about",
+                     (os_now_us() - series->start_us) / done * left / 1000000 + 1);
     }
     if (overwrite) text_repeat(&out, ' ', 70 - out.length);
     text_byte(&out, overwrite ? '\r' : '\n');
@@ -7453,18 +8044,28 @@ static Span series_judge(const Series *series, const Run *run, i32 outcome, b32 
     Arena *arena = series->folder->arena;
     const char *what = preparing ? "the --prepare command" : "the command";
     if (outcome == OUTCOME_TIMEOUT)
-        return TEXT_MAKE(arena, "%r did not end within --timeout %s s and was stopped. Pauses lengthen a run; for a "
-                         "command that never ends, use --sampling --duration", what, options->text[OPTION_TIMEOUT]);
+        return TEXT_MAKE(
+            arena,
+            "%r did not end within --timeout %s s and was stopped. Pauses lengthen a run; for a "
+            "command that never ends, use --sampling --duration",
+            what, options->text[OPTION_TIMEOUT]);
     if (run->exit_code && (preparing || !options->given[OPTION_IGNORE_FAILURE]))
-        return TEXT_MAKE(arena, run->exit_code >> 30 == 3 ? "%r crashed with code 0x%x. See its output with --show-output%r"
-                                                          : "%r failed with exit code %d. See its output with --show-output%r",
-                         what, run->exit_code, preparing ? "" : ", or accept this with --ignore-failure");
+        return TEXT_MAKE(arena,
+                         run->exit_code >> 30 == 3
+                             ? "%r crashed with code 0x%x. See its output with --show-output%r"
+                             : "%r failed with exit code %d. See its output with --show-output%r",
+                         what, run->exit_code,
+                         preparing ? "" : ", or accept this with --ignore-failure");
     // A process that we cannot hold would run on through every bonus slice and pause.
-    for (i32 i = 0; i < run->notes.count && !preparing && options->settings.method != METHOD_SAMPLING; i++)
+    for (i32 i = 0;
+         i < run->notes.count && !preparing && options->settings.method != METHOD_SAMPLING; i++)
         if (run->notes.items[i].kind != NOTE_OUTLIVED)
-            return TEXT_MAKE(arena, "the command started %s, which %r. Its threads cannot be held, so no causal answer "
-                             "would be right; --sampling can profile the other processes", run->notes.items[i].process,
-                             run->notes.items[i].kind == NOTE_32_BIT ? "is a 32-bit program" : "denies access");
+            return TEXT_MAKE(
+                arena,
+                "the command started %s, which %r. Its threads cannot be held, so no causal answer "
+                "would be right; --sampling can profile the other processes",
+                run->notes.items[i].process,
+                run->notes.items[i].kind == NOTE_32_BIT ? "is a 32-bit program" : "denies access");
     return (Span){0};
 }
 
@@ -7475,7 +8076,8 @@ static Span series_save(Series *series, b32 closing)
     if (!ledger_measured_runs(ledger)) return (Span){0};
     if (!series->saved_runs) ledger_write_head(&out, ledger, "causext-ledger");
     if (!closing) ledger_write_definitions(&out, ledger, &series->written);
-    while (series->saved_runs < ledger->runs.count) ledger_write_run(&out, ledger, series->saved_runs++);
+    while (series->saved_runs < ledger->runs.count)
+        ledger_write_run(&out, ledger, series->saved_runs++);
     if (closing) ledger_write_ending(&out, ledger);
     return folder_append(series->folder, text_written(&out));
 }
@@ -7487,10 +8089,14 @@ static Span series_step(Series *series, Run *run)
     series_show_progress(series, run);
     for (b32 preparing = ledger->settings.prepare.length > 0; preparing >= 0; preparing--) {
         Run hook = {.kind = RUN_COLD}, *which = preparing ? &hook : run;
-        Launch launch = preparing ? target_through_shell(series->plan.scratch, ledger->settings.prepare) : series->launch;
-        i32 outcome = run_command(&series->setting, launch, preparing ? (Span){0} : ledger->settings.input, which, &error);
+        Launch launch = preparing
+                            ? target_through_shell(series->plan.scratch, ledger->settings.prepare)
+                            : series->launch;
+        i32 outcome = run_command(&series->setting, launch,
+                                  preparing ? (Span){0} : ledger->settings.input, which, &error);
         // Ctrl+C reaches the command too, which may die of it before our own handler has run.
-        if (which->exit_code) os_wait(os.interrupt, which->exit_code == 0xc000013a ? 1000000 : 20000);
+        if (which->exit_code)
+            os_wait(os.interrupt, which->exit_code == 0xc000013a ? 1000000 : 20000);
         if (os.interrupted) return (Span){0};
         if (!error.length) error = series_judge(series, which, outcome, preparing);
         if (error.length) return error;
@@ -7500,34 +8106,46 @@ static Span series_step(Series *series, Run *run)
 }
 
 // Leaves the runs in the folder's partial ledger. An interrupt is no error.
-static Span series_record(const Options *options, Launch launch, Folder *folder, Arena *arena, Arena *scratch)
+static Span series_record(const Options *options, Launch launch, Folder *folder, Arena *arena,
+                          Arena *scratch)
 {
     Arena run_arena = os_arena();
-    Ledger ledger = {.arena = arena, .writer = base_span(CAUSEXT_VERSION), .settings = options->settings, .machine = os_machine(arena)};
+    Ledger ledger = {.arena = arena,
+                     .writer = base_span(CAUSEXT_VERSION),
+                     .settings = options->settings,
+                     .machine = os_machine(arena)};
     Symbols *symbols = BASE_NEW(arena, Symbols, 1);
     symbols->ledger = &ledger;
     symbols->arena = arena;
     Span error = symbol_start(symbols, options);
     if (error.length) return error;
-    Series series = {.plan = plan_start(&ledger, &run_arena, scratch, options), .folder = folder, .launch = launch, .start_us = os_now_us()};
+    Series series = {.plan = plan_start(&ledger, &run_arena, scratch, options),
+                     .folder = folder,
+                     .launch = launch,
+                     .start_us = os_now_us()};
     series.setting = (RunSetting){options, &series.plan, symbols, &run_arena};
     series_announce(&series);
     i64 mark = scratch->used;
-    for (Run run; !error.length && !os.interrupted && plan_next(&series.plan, &run); scratch->used = mark)
+    for (Run run; !error.length && !os.interrupted && plan_next(&series.plan, &run);
+         scratch->used = mark)
         error = series_step(&series, &run);
     series_show_progress(&series, 0);
     ledger.ending = os.interrupted ? ENDING_INTERRUPTED : ENDING_COMPLETE;
     if (!error.length) error = series.plan.error;
     if (!error.length) error = series_save(&series, 1);
-    if (!folder->partial) return error.length ? error : base_span("interrupted before a measured run had finished");
-    if (!FlushFileBuffers(folder->partial) && !error.length) error = folder_failure(folder, "write", folder_path(folder, FOLDER_PARTIAL));
+    if (!folder->partial)
+        return error.length ? error : base_span("interrupted before a measured run had finished");
+    if (!FlushFileBuffers(folder->partial) && !error.length)
+        error = folder_failure(folder, "write", folder_path(folder, FOLDER_PARTIAL));
     CloseHandle(folder->partial);
     for (i32 id = 0; id < ledger.modules.count; id++)
-        if (ledger.modules.items[id].symbols == SYMBOLS_PDB) symbols->calls.cleanup(symbol_session(id));
+        if (ledger.modules.items[id].symbols == SYMBOLS_PDB)
+            symbols->calls.cleanup(symbol_session(id));
     return error;
 }
 
-// >>burn The built-in workload: one thread that matters, one that only looks busy, and a parked pool.
+// >>burn The built-in workload: one thread that matters, one that only looks busy, and a parked
+// pool.
 
 #define BURN_NOINLINE __declspec(noinline)
 
@@ -7540,10 +8158,7 @@ static volatile u64 burn_sink;
     for (i64 i = 0; i < (steps); i++) value = (value ^ value >> 29) * 0x2545f4914f6cdd1d + 1; \
     burn_sink = value
 
-static BURN_NOINLINE void burn_critical(i64 steps)
-{
-    BURN_LOOP(steps);
-}
+static BURN_NOINLINE void burn_critical(i64 steps) { BURN_LOOP(steps); }
 
 static BURN_NOINLINE u32 burn_slack(void *unused)
 {
@@ -7610,11 +8225,14 @@ static void check_on_failure(i32 line) { check_that(0, line, "an assertion"); }
 static void check_text_and_options(void)
 {
     Arena *arena = check.arena;
-    CHECK(base_is(TEXT_MAKE(arena, "%d %x %2 %1 %s", -12, 255, -0.125, BASE_UNKNOWN, "a\tb"), "-12 ff -0.13 - a b"));
+    CHECK(base_is(TEXT_MAKE(arena, "%d %x %2 %1 %s", -12, 255, -0.125, BASE_UNKNOWN, "a\tb"),
+                  "-12 ff -0.13 - a b"));
     CHECK(base_is(TEXT_MAKE(arena, "%j %h", "</\"\\", "a<b&"), "\"\\u003c/\\\"\\\\\" a&lt;b&amp;"));
     CHECK(base_abs(base_root(2e12) - 1414213.5623731) < 1e-6);
-    Options options = options_parse(arena, base_span("causext --samples=7 --out \"a b\" \"my app\"  x \"y\\\""), 1);
-    CHECK(!options.error.length && options.settings.method == METHOD_PAUSE && options.settings.samples == 7);
+    Options options = options_parse(
+        arena, base_span("causext --samples=7 --out \"a b\" \"my app\"  x \"y\\\""), 1);
+    CHECK(!options.error.length && options.settings.method == METHOD_PAUSE &&
+          options.settings.samples == 7);
     CHECK(base_is(options.text[OPTION_OUT], "a b") && base_is(options.program, "my app"));
     CHECK(base_is(options.arguments, "  x \"y\\\""));
     CHECK(options_parse(arena, base_span("causext --sampling --speedup 20 app"), 1).error.length);
@@ -7632,7 +8250,8 @@ static void check_statistics(void)
     }
     Model model = stats_model(check.arena, doses, RUNS, 2);
     Slope *slopes = stats_slopes(check.arena, &model, times, 99, random);
-    CHECK(base_abs(slopes[0].slope - 1) < 0.05 && base_abs(slopes[0].robust - 1) < 0.05 && slopes[0].p <= 0.01);
+    CHECK(base_abs(slopes[0].slope - 1) < 0.05 && base_abs(slopes[0].robust - 1) < 0.05 &&
+          slopes[0].p <= 0.01);
     CHECK(base_abs(slopes[1].slope) < 0.05 && base_abs(slopes[1].robust) < 0.05);
     Block blocks[] = {{{80, 100, 101}}, {{81, 99, 102}}, {{79, 100, 98}}};
     CHECK(base_abs(stats_block_test(blocks, 3, 999, random) - 1.0 / 27) < 1e-12);
@@ -7644,7 +8263,8 @@ static i64 check_causext(const char *arguments, Span folder)
     Span own = os_own_path(check.arena);
     Writer line = {.arena = check.arena};
     TEXT_PUT(&line, "\"%r\" %r \"%r\"", own, arguments, folder);
-    if (base_path_ends(base_span(arguments), "--out")) TEXT_PUT(&line, " -- \"%r\" --burn 400", own);
+    if (base_path_ends(base_span(arguments), "--out"))
+        TEXT_PUT(&line, " -- \"%r\" --burn 400", own);
     Run run = {0};
     Target *target = BASE_NEW(check.arena, Target, 1);
     target->arena = target->run_arena = check.arena;
@@ -7662,7 +8282,8 @@ static Profile *check_profile(const char *arguments, const Folder *folder)
     Ledger *ledger = BASE_NEW(check.arena, Ledger, 1);
     ledger->arena = check.arena;
     CHECK(check_causext(arguments, folder->path) == EXIT_DONE);
-    CHECK(!folder_read_ledger(folder, FOLDER_LEDGER, ledger).length && ledger->ending == ENDING_COMPLETE);
+    CHECK(!folder_read_ledger(folder, FOLDER_LEDGER, ledger).length &&
+          ledger->ending == ENDING_COMPLETE);
     return profile_analyse(check.arena, check.scratch, ledger);
 }
 
@@ -7683,7 +8304,8 @@ static void check_child(void)
     const Ledger *ledger = profile->ranks.ledger;
     const Row *critical = check_find(profile, "!burn_critical");
     CHECK(ledger_measured_runs(ledger) == 2 && check_find(profile, "!burn_slack")->count.running);
-    CHECK(base_path_ends(ledger_innermost(ledger, ledger_address(ledger, critical->stack))->file, "causext.c"));
+    CHECK(base_path_ends(ledger_innermost(ledger, ledger_address(ledger, critical->stack))->file,
+                         "causext.c"));
     CHECK(column_in_focus(ledger, critical->stack, base_span("main_start+")));
     CHECK(profile->ranks.total.samples > profile->ranks.total.running); // the pool is seen to wait
     CHECK(check_causext("--report", folder.path) == EXIT_DONE);
@@ -7704,7 +8326,8 @@ static i32 check_run(Arena *arena, Arena *scratch)
     check.scratch = scratch;
     base_on_failure = check_on_failure;
     CreateDirectoryW(os_path(arena, base_span("out")), 0);
-    check.log = os_open(base_span("out\\self_test.txt"), GENERIC_WRITE, FILE_SHARE_READ, CREATE_ALWAYS, 0);
+    check.log =
+        os_open(base_span("out\\self_test.txt"), GENERIC_WRITE, FILE_SHARE_READ, CREATE_ALWAYS, 0);
     CHECK(check.log);
     check_text_and_options();
     check_statistics();
@@ -7722,7 +8345,8 @@ static i32 main_fail(Span error)
     return os.interrupted ? EXIT_INTERRUPTED : EXIT_FAILED;
 }
 
-static Span main_load(const Folder *folder, const char *name, Arena *arena, Arena *scratch, Profile **profile)
+static Span main_load(const Folder *folder, const char *name, Arena *arena, Arena *scratch,
+                      Profile **profile)
 {
     Ledger *ledger = BASE_NEW(arena, Ledger, 1);
     ledger->arena = arena;
@@ -7737,7 +8361,8 @@ static Span main_publish(const Folder *folder, const char *name, Arena *arena, A
 {
     Profile *profile = 0;
     Span error = main_load(folder, name, arena, scratch, &profile);
-    if (!error.length) error = folder_publish(folder, profile, base_is(base_span(name), FOLDER_PARTIAL));
+    if (!error.length)
+        error = folder_publish(folder, profile, base_is(base_span(name), FOLDER_PARTIAL));
     if (error.length) return error;
     Writer out = {.arena = arena};
     summary_write_terminal(&out, profile, folder->path, os_enable_colour());
@@ -7747,8 +8372,10 @@ static Span main_publish(const Folder *folder, const char *name, Arena *arena, A
 
 static void main_mention_partial(const Folder *folder)
 {
-    os_complain(TEXT_MAKE(folder->arena, "the runs of an unfinished series are in %s. To rank them, "
-                          "copy that file to an empty folder and use --report on it", folder_path(folder, FOLDER_PARTIAL)));
+    os_complain(TEXT_MAKE(folder->arena,
+                          "the runs of an unfinished series are in %s. To rank them, "
+                          "copy that file to an empty folder and use --report on it",
+                          folder_path(folder, FOLDER_PARTIAL)));
 }
 
 static i32 main_profile(const Options *options, Arena *arena, Arena *scratch)
@@ -7768,7 +8395,8 @@ static i32 main_profile(const Options *options, Arena *arena, Arena *scratch)
     }
     if (!error.length) return os.interrupted ? EXIT_INTERRUPTED : EXIT_DONE;
     i32 code = main_fail(error);
-    if (folder.partial_bytes && !base_starts(error, "too little data")) main_mention_partial(&folder);
+    if (folder.partial_bytes && !base_starts(error, "too little data"))
+        main_mention_partial(&folder);
     return code;
 }
 
@@ -7777,7 +8405,8 @@ static i32 main_report(const Options *options, Arena *arena, Arena *scratch)
     Folder folder = {.arena = arena, .path = options->text[OPTION_REPORT]};
     const char *name = folder_stored_ledger(&folder);
     if (!os_is_file(folder_path(&folder, name)))
-        return main_fail(TEXT_MAKE(arena, "%s is not a folder with a " FOLDER_LEDGER " in it", folder.path));
+        return main_fail(
+            TEXT_MAKE(arena, "%s is not a folder with a " FOLDER_LEDGER " in it", folder.path));
     Span error = folder_lock(&folder);
     if (!error.length) error = main_publish(&folder, name, arena, scratch);
     if (error.length) return main_fail(error);
@@ -7790,7 +8419,8 @@ static i32 main_compare(const Options *options, Arena *arena, Arena *scratch)
     Profile *profiles[2] = {0};
     Span error = {0};
     for (i32 i = 0; i < 2 && !error.length; i++) {
-        Folder folder = {.arena = arena, .path = i ? options->after : options->text[OPTION_COMPARE]};
+        Folder folder = {.arena = arena,
+                         .path = i ? options->after : options->text[OPTION_COMPARE]};
         error = main_load(&folder, folder_stored_ledger(&folder), arena, scratch, &profiles[i]);
     }
     if (!error.length) error = compare_refusal(profiles[0], profiles[1]);

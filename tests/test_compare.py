@@ -37,7 +37,7 @@ def test_outcomes(times_ms, outcome, code, before, tmp_path):
 def test_moved_functions_and_the_prediction(before, tmp_path):
     after = series(tmp_path / "after", 300, [700, 704, 698, 698], command="new.exe --fast")
     text = unwrapped(causext("--compare", before, after).stdout)
-    assert "changed by -30.0 %" in text and "-299 parse" in text and "emit" not in text
+    assert "changed by -30.0 %" in text and "-300 parse" in text and "emit" not in text
     assert "predicted gain was 30.0 %" in text and "gain obtained is 30.0 %" in text
 
 

@@ -59,7 +59,8 @@ def test_declarations_match_the_sdk(tmp_path):
             continue
         checks.append(f"sizeof(ours_{name}) == sizeof({name})")
         checks.append(f"alignof(ours_{name}) == alignof({name})")
-        for field in re.findall(r"(\w+)(?:\[\d+\])?[,;]", body):
+        # mingw-w64 has an older name for SYMBOL_INFOW's Index.
+        for field in re.findall(r"(\w+)(?:\[\d+\])?[,;]", body.replace("Index, Size", "Size")):
             checks.append(f"offsetof(ours_{name}, {field}) == offsetof({name}, {field})")
             checks.append(f"sizeof(ours_{name}::{field}) == sizeof({name}::{field})")
     checks += [f"shape((decltype(&ours_{name}))0) == shape((decltype(&{name}))0)" for name in imports]

@@ -2,12 +2,13 @@
 
 import os
 import shutil
+import subprocess
 import time
 
 import pytest
 
 from conftest import causext, names, row_of, warnings_with
-from harness import profile, windows_path
+from harness import CAUSEXT, command_line, profile, read_report, windows_path
 
 WORK = "target.exe!main_work"
 
@@ -30,8 +31,11 @@ def test_launchers(command, method, target, out, tmp_path):
 
 
 def test_a_process_that_outlives_the_run_is_named_and_left_running(method, target, out, tmp_path):
-    report = profile(out, *method, target, "orphan")
-    (warning,) = warnings_with(report, "target.exe was still running")
+    # No pipes: Wine hands its Unix stderr to every descendant, so one would stay open.
+    subprocess.run(command_line(CAUSEXT, *method, target, "orphan"), stdin=subprocess.DEVNULL,
+                   check=True)
+    assert not (tmp_path / "survived.txt").exists()
+    (warning,) = warnings_with(read_report(out), "target.exe was still running")
     assert "first process was timed" in warning
     (tmp_path / "stop.txt").touch()
     survived, deadline = tmp_path / "survived.txt", time.monotonic() + 30
@@ -56,7 +60,7 @@ def test_a_very_short_command_is_ranked_with_a_warning_or_refused_with_advice(me
 
 
 def test_100_mb_of_output(method, target, out):
-    assert WORK in names(profile(out, *method, target, "flood"))
+    assert any("!mode_flood > " in name for name in names(profile(out, *method, target, "flood")))
 
 
 def test_a_thread_blocked_on_a_pipe_is_charged_to_its_caller(method, target, out):

@@ -56,9 +56,9 @@ class Ledger:
                        for stack, us in pauses]
         self.lines.append(
             f"end wall_us={counted_us + dose_us} bonus_us={dose_us} earned_us={dose_us} "
-            f"dose_us={dose_us} bonus_slices={dose_us // 5000} cut_slices=0 look_us=0 "
-            "failed_samples=0 skipped_samples=0 stalls=0 exit_code=0 user_us=- kernel_us=- "
-            "cycles=- page_faults=- peak_bytes=- read_bytes=- written_bytes=- "
+            f"dose_us={dose_us} bonus_slices={dose_us // 5000} cut_slices=0 full_holds=0 "
+            "look_us=0 failed_samples=0 skipped_samples=0 stalls=0 exit_code=0 user_us=- "
+            "kernel_us=- cycles=- page_faults=- peak_bytes=- read_bytes=- written_bytes=- "
             f"pauses={len(pauses)} looks={len(looks)}"
         )
         self.runs += 1

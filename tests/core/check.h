@@ -4,7 +4,9 @@
 static Arena arena, scratch;
 
 #define CHECK(condition) \
-    ((condition) ? (void)0 : (fprintf(stderr, "%s:%d: failed: %s\n", __FILE__, __LINE__, #condition), exit(1)))
+    ((condition) \
+         ? (void)0 \
+         : (fprintf(stderr, "%s:%d: failed: %s\n", __FILE__, __LINE__, #condition), exit(1)))
 
 #define CHECK_NEAR(value, expected, tolerance) check_near(value, expected, tolerance, __LINE__)
 

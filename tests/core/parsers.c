@@ -12,8 +12,9 @@ static void try_mutation(Target *target, Span good, Random *random)
         i64 reach = base_uniform(random) < 0.3 ? BASE_MIN(length, 1024) : length;
         u8 *at = &bytes[base_between(random, 0, reach - 1)];
         b32 digit = *at >= '0' && *at <= '9';
-        *at = digit || base_uniform(random) < 0.5 ? (u8)spice[base_between(random, 0, digit ? 9 : 18)]
-                                                  : (u8)base_between(random, 0, 255);
+        *at = digit || base_uniform(random) < 0.5
+                  ? (u8)spice[base_between(random, 0, digit ? 9 : 18)]
+                  : (u8)base_between(random, 0, 255);
     }
     target_run(target, (Span){bytes, length});
     free(bytes);
@@ -27,13 +28,15 @@ static void test_every_cut(Span good)
     for (i64 length = 1; length < good.length; length++) {
         b32 in_end = base_starts(base_skip(good, line_start), "end ");
         whole += in_end && good.bytes[length] == '\n';
-        b32 near_line_end = in_end && (good.bytes[length] == '\n' || base_read(good, length + 1, 1) == '\n');
+        b32 near_line_end =
+            in_end && (good.bytes[length] == '\n' || base_read(good, length + 1, 1) == '\n');
         if (good.bytes[length - 1] == '\n') line_start = length;
         if (!whole || (length % stride && !near_line_end)) continue;
         Ledger ledger = {.arena = &arena};
         arena.used = 0;
         CHECK(!ledger_parse(&ledger, base_slice(good, 0, length)).length);
-        CHECK(ledger.runs.count == whole && (ledger.ending == ENDING_CUT_OFF || length == good.length - 1));
+        CHECK(ledger.runs.count == whole &&
+              (ledger.ending == ENDING_CUT_OFF || length == good.length - 1));
     }
 }
 
@@ -68,7 +71,8 @@ int main(int count, char **arguments)
     fclose(file);
     Target *target = target_named(arguments[1]);
     Random random = {1};
-    for (long round = strtol(arguments[3], 0, 10); round > 0; round--) try_mutation(target, good, &random);
+    for (long round = strtol(arguments[3], 0, 10); round > 0; round--)
+        try_mutation(target, good, &random);
     if (target != target_ledger) return 0;
     Ledger ledger = {.arena = &arena};
     CHECK(!ledger_parse(&ledger, good).length && ledger.ending == ENDING_COMPLETE);

@@ -6,7 +6,10 @@ enum { STACK = 0x7000, RBX = 3, RBP = 5, RSI = 6 };
 static u8 file[0x1000];
 static u64 stack[64];
 
-static void put(i64 offset, const char *bytes, i64 length) { base_copy(file + offset, bytes, length); }
+static void put(i64 offset, const char *bytes, i64 length)
+{
+    base_copy(file + offset, bytes, length);
+}
 
 #define PUT(offset, bytes) put(offset, bytes, sizeof(bytes) - 1)
 
@@ -21,15 +24,20 @@ static Image make_image(void)
     PUT(0x800, "\x01\x05\x02\x00\x05\x32\x01\x30");
     // push rbp; sub rsp, 0x40; lea rbp, [rsp + 0x10]; mov [rsp + 0x38], rsi. Version 2.
     PUT(0x820, "\x02\x0f\x07\x15\x04\x16\x00\x06\x0f\x64\x07\x00\x0a\x03\x05\x72\x01\x50");
-    PUT(0x230, "\x48\x8d\x65\x30\x5d\xe9\xc6\xfe\xff\xff"); // lea rsp, [rbp + 0x30]; pop rbp; jmp 0x100
-    PUT(0x840, "\x21\x00\x00\x00\x00\x01\x00\x00\x20\x01\x00\x00\x00\x08\x00\x00"); // chained to 0x100
-    PUT(0x860, "\x03\x00\x00\x00"); // version 3
-    PUT(0x880, "\x00\x01\x00\x00\x20\x01\x00\x00\x00\x08\x00\x00"); // the entry that 0x500 points at
-    PUT(0x8a0, "\x01\x00\x01\x00\x00\x0a"); // a machine frame
+    PUT(0x230,
+        "\x48\x8d\x65\x30\x5d\xe9\xc6\xfe\xff\xff"); // lea rsp, [rbp + 0x30]; pop rbp; jmp 0x100
+    PUT(0x840,
+        "\x21\x00\x00\x00\x00\x01\x00\x00\x20\x01\x00\x00\x00\x08\x00\x00"); // chained to 0x100
+    PUT(0x860, "\x03\x00\x00\x00");                                          // version 3
+    PUT(0x880,
+        "\x00\x01\x00\x00\x20\x01\x00\x00\x00\x08\x00\x00"); // the entry that 0x500 points at
+    PUT(0x8a0, "\x01\x00\x01\x00\x00\x0a");                  // a machine frame
     PUT(0x700, "\x90\x90\x90\xc3\x90\x90"); // two leaves, of which the first is exported
     for (u64 i = 0; i < 64; i++) stack[i] = 0x9000 + i;
-    return (Image){.file = {file, sizeof(file)}, .sections = {(const u8 *)section, sizeof(section)},
-                   .functions = {(const u8 *)functions, sizeof(functions)}, .size = 0x1000};
+    return (Image){.file = {file, sizeof(file)},
+                   .sections = {(const u8 *)section, sizeof(section)},
+                   .functions = {(const u8 *)functions, sizeof(functions)},
+                   .size = 0x1000};
 }
 
 // The stack slot that the return address came from, or -1 if the walk ends.
@@ -52,7 +60,8 @@ int main(void)
     CHECK(return_slot(&state, 0x106, 1) == 5); // the epilog, at each instruction
     CHECK(return_slot(&state, 0x10a, 1) == 1);
     CHECK(return_slot(&state, 0x10b, 1) == 0);
-    CHECK(return_slot(&state, 0x220, 0) == 25 && state.registers[RSI] == 0x9017 && state.registers[RBP] == 0x9018);
+    CHECK(return_slot(&state, 0x220, 0) == 25 && state.registers[RSI] == 0x9017 &&
+          state.registers[RBP] == 0x9018);
     CHECK(return_slot(&state, 0x230, 1) == 25);
     CHECK(return_slot(&state, 0x235, 1) == 0); // a tail call
     CHECK(return_slot(&state, 0x304, 1) == 5);
@@ -63,8 +72,10 @@ int main(void)
 
     Image image = make_image();
     CHECK(image_find_function(&image, 0x304).start == 0x100);
-    CHECK(image_symbol_covers(&image, 0x100, 0x304, 0) && !image_symbol_covers(&image, 0x100, 0x204, 0));
-    CHECK(image_symbol_covers(&image, 0x700, 0x702, 0) && !image_symbol_covers(&image, 0x700, 0x705, 0));
+    CHECK(image_symbol_covers(&image, 0x100, 0x304, 0) &&
+          !image_symbol_covers(&image, 0x100, 0x204, 0));
+    CHECK(image_symbol_covers(&image, 0x700, 0x702, 0) &&
+          !image_symbol_covers(&image, 0x700, 0x705, 0));
     CHECK(!image_symbol_covers(&image, 0x600, 0x702, 1));
 
     i64 frames[] = {0, -1, 0x7ff000, -400000, -10000};

@@ -10,6 +10,7 @@ int main(int argc, char **argv)
     char *words[64] = {getenv("STAND_IN_SCRIPT")};
     if (strstr(argv[0], "vswhere")) return puts(getenv("STAND_IN_STUDIO")) < 0;
     for (int i = 0; i < argc && i < 62; i++) words[i + 1] = argv[i];
-    int (*spawn)(char **, int) = (void *)GetProcAddress(GetModuleHandleA("ntdll"), "__wine_unix_spawnvp");
+    int (*spawn)(char **, int) =
+        (void *)GetProcAddress(GetModuleHandleA("ntdll"), "__wine_unix_spawnvp");
     return spawn(words, 1);
 }

@@ -36,17 +36,18 @@ static long count_run(void)
 {
     WIN32_FILE_ATTRIBUTE_DATA data;
     append("runs.txt", "x", 1);
-    return GetFileAttributesExA("runs.txt", GetFileExInfoStandard, &data) ? (long)data.nFileSizeLow : 0;
+    return GetFileAttributesExA("runs.txt", GetFileExInfoStandard, &data) ? (long)data.nFileSizeLow
+                                                                          : 0;
 }
 
-static HANDLE spawn(const char *program, const char *arguments)
+static HANDLE spawn(const WCHAR *command)
 {
-    char path[MAX_PATH], line[MAX_PATH];
-    STARTUPINFOA startup = {.cb = sizeof(startup)};
+    WCHAR path[MAX_PATH], line[MAX_PATH];
+    STARTUPINFOW startup = {.cb = sizeof(startup)};
     PROCESS_INFORMATION process;
-    GetModuleFileNameA(0, path, MAX_PATH);
-    snprintf(line, sizeof(line), "target %s", arguments);
-    if (!CreateProcessA(program ? program : path, line, 0, 0, 0, 0, 0, 0, &startup, &process)) exit(9);
+    GetModuleFileNameW(0, path, MAX_PATH);
+    lstrcpynW(line, command, MAX_PATH);
+    if (!CreateProcessW(path, line, 0, 0, 0, 0, 0, 0, &startup, &process)) exit(9);
     return process.hProcess;
 }
 
@@ -126,7 +127,9 @@ static NOINLINE void mode_sleep(void)
 
 static DWORD WINAPI side_thread(void *ms)
 {
-    HRESULT (*describe)(HANDLE, const WCHAR *) = (void *)GetProcAddress(GetModuleHandleA("kernelbase"), "SetThreadDescription");
+    HRESULT (*describe)
+    (HANDLE, const WCHAR *) =
+        (void *)GetProcAddress(GetModuleHandleA("kernelbase"), "SetThreadDescription");
     describe(GetCurrentThread(), L"helper \u00e9");
     side_work((long long)ms);
     return 0;
@@ -139,18 +142,22 @@ static NOINLINE void mode_legs(void)
     sink = WaitForSingleObject(thread, INFINITE);
 }
 
-static void mode_child(void) { WaitForSingleObject(spawn(*argument ? argument : 0, "work 200"), INFINITE); }
+static void mode_child(void)
+{
+    WaitForSingleObject(spawn(L"target work 200"), INFINITE);
+}
 
 // Leaves a child that ends when a file appears, and says so.
 static void mode_orphan(void)
 {
-    spawn(0, "linger");
+    spawn(L"target linger");
     main_work(100);
 }
 
 static void mode_linger(void)
 {
-    for (int i = 0; i < 1200 && GetFileAttributesA("stop.txt") == INVALID_FILE_ATTRIBUTES; i++) Sleep(50);
+    for (int i = 0; i < 1200 && GetFileAttributesA("stop.txt") == INVALID_FILE_ATTRIBUTES; i++)
+        Sleep(50);
     append("survived.txt", "x", 1);
 }
 
@@ -173,7 +180,8 @@ static void use_plugin(const char *name, const char *function, int hidden)
 // Two DLLs use one address in turn, and every second run finds that address taken.
 static void mode_plugins(void)
 {
-    if (count_run() % 2) sink = (size_t)VirtualAlloc((void *)0x180000000, 1 << 20, MEM_RESERVE, PAGE_NOACCESS);
+    if (count_run() % 2)
+        sink = (size_t)VirtualAlloc((void *)0x180000000, 1 << 20, MEM_RESERVE, PAGE_NOACCESS);
     use_plugin("first.dll", "first_work", 0);
     use_plugin("second.dll", "second_work", 0);
 }
@@ -214,7 +222,9 @@ static void mode_parked(void)
 // Keeps a file open, as a viewer might, until its standard input closes.
 static void mode_hold(void)
 {
-    if (CreateFileA(argument, GENERIC_READ, FILE_SHARE_READ, 0, OPEN_EXISTING, 0, 0) == INVALID_HANDLE_VALUE) exit(9);
+    if (CreateFileA(argument, GENERIC_READ, FILE_SHARE_READ, 0, OPEN_EXISTING, 0, 0) ==
+        INVALID_HANDLE_VALUE)
+        exit(9);
     puts("held");
     fflush(stdout);
     getchar();
@@ -225,12 +235,13 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } modes[] = {{"work", mode_work}, {"line", mode_line}, {"count", mode_count}, {"echo", mode_echo},
-                 {"crash", mode_crash}, {"forever", mode_forever}, {"hang-at", mode_hang_at},
-                 {"flood", mode_flood}, {"pipe", mode_pipe}, {"sleep", mode_sleep}, {"legs", mode_legs},
-                 {"child", mode_child}, {"orphan", mode_orphan}, {"linger", mode_linger},
-                 {"generated", mode_generated}, {"plugins", mode_plugins}, {"hidden", mode_hidden},
-                 {"periodic", mode_periodic}, {"parked", mode_parked}, {"hold", mode_hold}};
+    } modes[] = {{"work", mode_work},       {"line", mode_line},     {"count", mode_count},
+                 {"echo", mode_echo},       {"crash", mode_crash},   {"forever", mode_forever},
+                 {"hang-at", mode_hang_at}, {"flood", mode_flood},   {"pipe", mode_pipe},
+                 {"sleep", mode_sleep},     {"legs", mode_legs},     {"child", mode_child},
+                 {"orphan", mode_orphan},   {"linger", mode_linger}, {"generated", mode_generated},
+                 {"plugins", mode_plugins}, {"hidden", mode_hidden}, {"periodic", mode_periodic},
+                 {"parked", mode_parked},   {"hold", mode_hold}};
     if (argc > 2) argument = argv[2];
     for (size_t i = 0; argc > 1 && i < sizeof(modes) / sizeof(*modes); i++) {
         if (strcmp(argv[1], modes[i].name) != 0) continue;

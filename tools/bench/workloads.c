@@ -10,7 +10,10 @@
 static const char *halved = "";
 static volatile LONG finished;
 
-static double scaled(const char *function, double ms) { return strcmp(function, halved) ? ms : ms / 2; }
+static double scaled(const char *function, double ms)
+{
+    return strcmp(function, halved) ? ms : ms / 2;
+}
 
 // Counted work. Every function has a loop of its own, so that its time is its own.
 #define WORK(name) \
@@ -28,9 +31,12 @@ WORK(right_leg) WORK(produce) WORK(consume) WORK(locked) WORK(unlocked) WORK(res
 WORK(light) WORK(merge) WORK(ping) WORK(pong)
 WORK(a0) WORK(a1) WORK(a2) WORK(a3) WORK(a4) WORK(a5) WORK(a6) WORK(a7) WORK(a8) WORK(a9) WORK(a10)
 WORK(b0) WORK(b1) WORK(b2) WORK(b3) WORK(b4) WORK(b5) WORK(b6) WORK(b7) WORK(b8) WORK(b9) WORK(b10)
-// clang-format on
+    // clang-format on
 
-static HANDLE start(LPTHREAD_START_ROUTINE routine) { return CreateThread(0, 0, routine, 0, 0, 0); }
+    static HANDLE start(LPTHREAD_START_ROUTINE routine)
+{
+    return CreateThread(0, 0, routine, 0, 0, 0);
+}
 
 static void join(HANDLE handle)
 {
@@ -247,7 +253,8 @@ static DWORD WINAPI parked_thread(void *unused) { return WaitForSingleObject(go,
 static void run_parked(void)
 {
     go = CreateEventA(0, 1, 0, 0);
-    for (int i = 0; i < 500; i++) CloseHandle(CreateThread(0, 65536, parked_thread, 0, STACK_SIZE_PARAM_IS_A_RESERVATION, 0));
+    for (int i = 0; i < 500; i++)
+        CloseHandle(CreateThread(0, 65536, parked_thread, 0, STACK_SIZE_PARAM_IS_A_RESERVATION, 0));
     run_serial();
 }
 
@@ -269,13 +276,22 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } workloads[] = {
-        {"serial", run_serial}, {"forkjoin", run_forkjoin}, {"balanced", run_balanced},
-        {"queue", run_queue}, {"lock", run_lock}, {"sleep", run_sleep}, {"timer", run_timer},
-        {"crowd", run_crowd}, {"children", run_children}, {"many", run_many},
-        {"handoff", run_handoff}, {"fine-forkjoin", run_fine_forkjoin},
-        {"long-child", run_long_child}, {"short-child", run_short_child},
-        {"parked", run_parked}, {"four", run_four}};
+    } workloads[] = {{"serial", run_serial},
+                     {"forkjoin", run_forkjoin},
+                     {"balanced", run_balanced},
+                     {"queue", run_queue},
+                     {"lock", run_lock},
+                     {"sleep", run_sleep},
+                     {"timer", run_timer},
+                     {"crowd", run_crowd},
+                     {"children", run_children},
+                     {"many", run_many},
+                     {"handoff", run_handoff},
+                     {"fine-forkjoin", run_fine_forkjoin},
+                     {"long-child", run_long_child},
+                     {"short-child", run_short_child},
+                     {"parked", run_parked},
+                     {"four", run_four}};
     if (argc > 2) halved = argv[2];
     for (size_t i = 0; argc > 1 && i < sizeof(workloads) / sizeof(*workloads); i++) {
         if (strcmp(argv[1], workloads[i].name) != 0) continue;

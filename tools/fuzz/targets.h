@@ -34,7 +34,8 @@ static void host_render(Writer *out, Profile *profile)
 {
     Ledger *ledger = profile->ranks.ledger;
     CallTree tree = export_call_tree(profile->ranks.scratch, ledger);
-    for (i32 level = LEVEL_LOCATION; level <= LEVEL_FUNCTION; level++) table_write_rank(out, profile, level);
+    for (i32 level = LEVEL_LOCATION; level <= LEVEL_FUNCTION; level++)
+        table_write_rank(out, profile, level);
     table_write_ledger(out, profile, LEVEL_BLOCK);
     summary_write_terminal(out, profile, base_span("out"), 1);
     summary_write_markdown(out, profile);
@@ -65,7 +66,8 @@ static void target_ledger(Arena *arena, Arena *scratch, Span input)
     BASE_ASSERT(!error.length || base_starts(error, "line "));
     if (error.length) return;
     Span text = host_write_ledger(arena, &ledger);
-    BASE_ASSERT(!ledger_parse(&again, text).length && base_equal(text, host_write_ledger(arena, &again)));
+    BASE_ASSERT(!ledger_parse(&again, text).length &&
+                base_equal(text, host_write_ledger(arena, &again)));
     ledger.settings.permutations = BASE_MIN(ledger.settings.permutations, 19);
     Profile *profile = profile_analyse(arena, scratch, &ledger);
     Writer out = {.arena = arena};
@@ -80,7 +82,8 @@ static void target_image(Arena *arena, Arena *scratch, Span input)
     base_clone(arena, image_pdb_record(&image));
     for (i64 address = 0x1000; address < 0x3000; address += 29) {
         const ImageSymbol *symbol = image_find_symbol(&image, &symbols, address);
-        BASE_ASSERT(!symbol || symbol->address <= BASE_MAX(address, image_find_function(&image, address).start));
+        BASE_ASSERT(!symbol || symbol->address <=
+                                   BASE_MAX(address, image_find_function(&image, address).start));
     }
 }
 
@@ -93,7 +96,8 @@ static void target_unwind(Arena *arena, Arena *scratch, Span input)
     for (i64 address = 0x1000; address < 0x3000; address += 7) {
         Unwinder state = {.stack = input, .stack_start = 0x10000};
         for (i32 i = 0; i < 16; i++) state.registers[i] = 0x10000 + 64 * (u64)i;
-        if (unwind_step(&state, &image, address, (b32)(address & 1))) BASE_ASSERT(state.registers[UNWIND_RSP] > 0x10100);
+        if (unwind_step(&state, &image, address, (b32)(address & 1)))
+            BASE_ASSERT(state.registers[UNWIND_RSP] > 0x10100);
     }
     BASE_ASSERT(unwind_find_timeout(input) >= 0);
 }
@@ -106,7 +110,8 @@ static void target_options(Arena *arena, Arena *scratch, Span input)
     if (options.error.length || options.action) return;
     Span command = options.settings.command;
     BASE_ASSERT(command.bytes + command.length == input.bytes + input.length);
-    BASE_ASSERT(options.settings.gap_min_us <= options.settings.gap_max_us && options.settings.runs <= LIMIT_RUNS);
+    BASE_ASSERT(options.settings.gap_min_us <= options.settings.gap_max_us &&
+                options.settings.runs <= LIMIT_RUNS);
 }
 
 typedef void Target(Arena *arena, Arena *scratch, Span input);

@@ -1012,6 +1012,15 @@ static f64 stats_median(Arena *scratch, const f64 *values, const f64 *weights, i
     return median;
 }
 
+// The mean of the smaller half: the typical value where noise only ever adds.
+static f64 stats_faster_half(Arena *scratch, const f64 *values, i32 count)
+{
+    i32 *order = base_order(scratch, values, count), kept = (count + 1) / 2;
+    f64 sum = 0;
+    for (i32 i = count - kept; i < count; i++) sum += values[order[i]];
+    return count ? sum / kept : BASE_UNKNOWN;
+}
+
 // A standard deviation that outliers do not move: the scaled median absolute deviation.
 static f64 stats_spread(Arena *scratch, const f64 *values, i32 count)
 {
@@ -2167,17 +2176,20 @@ static LookCost tally_look_cost(Arena *arena, Arena *scratch, const Ledger *ledg
         i64 mark = scratch->used, kind = ledger->runs.items[r].kind;
         for (Walk walk = ledger_walk(scratch, &ledger->runs.items[r]); ledger_step(&walk);)
             loads[r] += tally_look_load(ledger, &walk);
-        loads[r] +=
-            (f64)ledger->runs.items[r].full_holds; // starting a hold costs as much as a look
+        // Starting a hold costs nearly as much as a look.
+        loads[r] += 0.75 * (f64)ledger->runs.items[r].full_holds;
         if (kind == RUN_SURVEY || kind == RUN_BASELINE) sums[kind == RUN_BASELINE] += loads[r];
         scratch->used = mark;
     }
-    f64 undisturbed_us = ledger_median_us(scratch, ledger, RUN_UNDISTURBED);
+    Times bare = ledger_times(scratch, ledger, RUN_UNDISTURBED);
+    f64 undisturbed_us = stats_faster_half(scratch, bare.us, bare.count);
     for (i64 kind = RUN_SURVEY; kind <= RUN_BASELINE && undisturbed_us > 0; kind++) {
-        f64 added_us = base_clamp(ledger_median_us(scratch, ledger, kind) - undisturbed_us, 0,
-                                  undisturbed_us / 2);
-        *(kind == RUN_SURVEY ? &cost.survey_us : &cost.baseline_us) = base_ratio(
-            added_us * ledger_count_runs(ledger, kind, kind), sums[kind == RUN_BASELINE]);
+        Times times = ledger_times(scratch, ledger, kind);
+        f64 added_us =
+            base_clamp(stats_faster_half(scratch, times.us, times.count) - undisturbed_us, 0,
+                       undisturbed_us / 2);
+        *(kind == RUN_SURVEY ? &cost.survey_us : &cost.baseline_us) =
+            base_ratio(added_us * times.count, sums[kind == RUN_BASELINE]);
     }
     for (i32 r = 0; r < ledger->runs.count; r++) {
         const Run *run = &ledger->runs.items[r];
@@ -2293,6 +2305,9 @@ static void tally_finish(Tally *tally, f64 runs, f64 looks)
     f64 *shares[] = {&tally->present, &tally->alone,   &tally->solo, &tally->critical,
                      &tally->crowded, &tally->waiting, &tally->busy};
     for (i32 i = 0; i < BASE_COUNT(shares); i++) *shares[i] = base_ratio(*shares[i], runs);
+    // Looking makes equal legs drift apart a little, which is no evidence that either matters.
+    tally->alone = BASE_MAX(tally->alone - (tally->present - tally->alone) / 20, 0);
+    tally->solo = BASE_MIN(tally->solo, tally->alone);
     f64 mean = tally->present, square = tally->square + tally->in_run * tally->in_run;
     f64 between = base_ratio(square - runs * mean * mean, runs * (runs - 1));
     f64 smoothed = (BASE_MIN(mean, 1) * looks + 2) / (looks + 4);
@@ -2596,10 +2611,11 @@ typedef struct {
     Count count;
     i32 blocks;
     f64 mean, median, margin, p; // of the gain per block
-    f64 delivered;               // dose given / dose due
-    b32 fine_grained;            // its threads hand off faster than a slice
-    f64 ceiling, check_gain;     // from slowing it down, if that was tried
-    b32 paced;                   // the check or the test contradicts the lower bound or the test
+    f64 quiet;        // the gain between the faster halves of the dosed runs and the baselines
+    f64 delivered;    // dose given / dose due
+    b32 fine_grained; // its threads hand off faster than a slice
+    f64 ceiling, check_gain; // from slowing it down, if that was tried
+    b32 paced;               // the check or the test contradicts the lower bound or the test
     Effect effect;
 } Trial;
 
@@ -2684,6 +2700,24 @@ static Block *gain_blocks(const Gains *gains, i32 experiment, i32 *count)
     return blocks;
 }
 
+// Half the width of the 95 % interval. The two baselines of a block show the same noise as its gain
+// does, which doubles the degrees of freedom. Slow runs are clipped, as they hardly move the
+// estimate.
+static f64 gain_margin(Arena *scratch, const Block *blocks, const f64 *values, i32 count)
+{
+    f64 *sizes = BASE_NEW(scratch, f64, 2 * count),
+        median = stats_median(scratch, values, 0, count), square = 0;
+    for (i32 i = 0; i < count; i++) {
+        const f64 *time_us = blocks[i].time_us;
+        sizes[i] = base_abs(values[i] - median);
+        sizes[count + i] =
+            1.732 * (1 - median) * base_abs(time_us[1] - time_us[2]) / (time_us[1] + time_us[2]);
+    }
+    f64 limit = 3.5 * stats_median(scratch, sizes, 0, 2 * count);
+    for (i32 i = 0; i < 2 * count; i++) square += BASE_MIN(sizes[i] * sizes[i], limit * limit);
+    return stats_student(2 * count - 1) * base_root(square / (2 * count - 1) / count);
+}
+
 static void gain_measure(const Gains *gains, i32 experiment, Trial *trial)
 {
     const Settings *settings = &gains->ranks->ledger->settings;
@@ -2692,18 +2726,16 @@ static void gain_measure(const Gains *gains, i32 experiment, Trial *trial)
     i32 count = trial->blocks;
     trial->mean = trial->median = trial->margin = trial->p = BASE_UNKNOWN;
     if (count < 2) return;
-    f64 *values = BASE_NEW(scratch, f64, count), pair_square = 0;
+    f64 *values = BASE_NEW(scratch, f64, count), *times = BASE_NEW(scratch, f64, 3 * count);
     for (i32 i = 0; i < count; i++) {
-        const f64 *time_us = blocks[i].time_us;
-        f64 apart = 2 * (time_us[1] - time_us[2]) / (time_us[1] + time_us[2]);
         values[i] = stats_block_gain(&blocks[i], 0);
-        pair_square += 0.75 * apart * apart * (1 - values[i]) * (1 - values[i]);
+        for (i32 k = 0; k < 3; k++) times[k * count + i] = blocks[i].time_us[k];
     }
     trial->mean = stats_mean(values, count);
     trial->median = stats_median(scratch, values, 0, count);
-    // The two baselines of a block show the same noise, which doubles the degrees of freedom.
-    f64 variance = (stats_variance(values, count) * (count - 1) + pair_square) / (2 * count - 1);
-    trial->margin = stats_student(2 * count - 1) * base_root(variance / count);
+    trial->quiet = 1 - stats_faster_half(scratch, times, count) /
+                           stats_faster_half(scratch, times + count, 2 * count);
+    trial->margin = gain_margin(scratch, blocks, values, count);
     trial->p = stats_block_test(blocks, count, settings->permutations,
                                 base_stream(settings->seed, 't', (u64)experiment));
 }
@@ -2741,8 +2773,7 @@ static Interval gain_observed(const Gains *gains, const Trial *trial)
         doubt = base_known(gains->disturbance) ? base_abs(gains->disturbance) : 0;
     // Bonus slices are less disturbed than counted ones, and their edges are known to a slice.
     f64 margin = trial->margin + (doubt / 4 + 0.02) * x * trial->tally.present;
-    f64 value = (trial->mean + trial->median) / 2;
-    Interval gain = {value, value - margin, value + margin};
+    Interval gain = {trial->quiet, trial->quiet - margin, trial->quiet + margin};
     gain.high += x * trial->tally.present * base_clamp(1 - trial->delivered, 0, 1);
     if (trial->fine_grained) gain.high = 1;
     if (base_known(trial->ceiling) && trial->ceiling < gain.low * 0.75)
@@ -2758,7 +2789,10 @@ static Effect gain_tested(const Gains *gains, const Trial *trial, f64 discovery_
     Effect effect = rank_unknown;
     effect.basis = BASIS_TESTED;
     effect.p = trial->p;
-    effect.gain.value = base_clamp(seen.value, lower, upper);
+    // Where the noise is as large as the gap between the bounds, the critical path has a say too.
+    f64 noise = trial->margin * trial->margin / 4, gap = (upper - lower) * (upper - lower) / 9;
+    f64 value = seen.value + (bounds.value - seen.value) * base_ratio(noise, noise + gap);
+    effect.gain.value = base_clamp(base_clamp(value, seen.low, seen.high), lower, upper);
     // An interval that falls outside the bounds keeps half its width inside them.
     f64 reach = BASE_MIN(seen.value - seen.low, seen.high - seen.value) / 2;
     effect.gain.low = base_clamp(BASE_MIN(seen.low, effect.gain.value - reach), bounds.low, upper);
@@ -2857,8 +2891,7 @@ static void gain_rank_routines(Gains *gains)
     Level *level = &ranks->levels[LEVEL_ROUTINE];
     for (i32 i = 0; i < level->rows.count; i++) {
         const Tally *tally = &ranks->tallies[i];
-        // Speeding up the code of a thread that is blocked while others work gains nothing, but how
-        // much of the wait is the fault of other code is for their rows to say.
+
         level->rows.items[i].effect =
             gain_untested(gains, tally, gain_bounds(gains, tally),
                           gain_is_bounded(gains, tally) ? BASIS_BOUNDED : BASIS_INFERRED);
@@ -3816,13 +3849,18 @@ static void slice_spend(Slicer *slicer, Actor *actor, f64 share)
     slicer->dose_us += used_us;
 }
 
+static f64 slice_share(const Slicer *slicer, i64 running)
+{
+    return running > slicer->cores ? (f64)slicer->cores / (f64)running : 1;
+}
+
 // The share of the slice for which each thread that was free to run had a core.
 static f64 slice_core_share(const Slicer *slicer, const Actor *actors, i32 count)
 {
     i64 running = 0;
     for (i32 i = 0; i < count; i++)
         running += actors[i].ran_us > 0 && actors[i].sample.state == STATE_RUNNING;
-    return running > slicer->cores ? (f64)slicer->cores / (f64)running : 1;
+    return slice_share(slicer, running);
 }
 
 // Does the books of the slice that has just ended. A thread earns for a whole slice if it is in
@@ -3899,7 +3937,7 @@ static i64 slice_decide(Slicer *slicer, Actor *actors, i32 count, i64 now_us, i6
     i64 running = 0, blocked = 0;
     for (i32 i = 0; i < count; i++)
         running += actors[i].inside && actors[i].sample.state == STATE_RUNNING;
-    f64 core_share = running > slicer->cores ? (f64)slicer->cores / (f64)running : 1;
+    f64 core_share = slice_share(slicer, running);
     // A slice costs its length less what is earned in it. Half of that must be in hand to call one,
     // but once it is called every thread that is not in the red joins in.
     f64 price_us = (f64)bonus_length_us * core_share * (1 - slicer->fraction) / 2;
@@ -3929,6 +3967,17 @@ static i64 slice_decide(Slicer *slicer, Actor *actors, i32 count, i64 now_us, i6
     return slicer->bonus ? bonus_length_us : length_us;
 }
 
+// A bonus slice begins only once the other threads have stopped. Until then its runners earn.
+static void slice_begin_late(Slicer *slicer, Actor *actors, i32 count, i64 start_us)
+{
+    i64 running = 0;
+    for (i32 i = 0; i < count; i++) running += actors[i].sample.state == STATE_RUNNING;
+    f64 inside_us = (f64)(start_us - slicer->start_us) * slice_share(slicer, running);
+    for (i32 i = 0; i < count; i++)
+        if (actors[i].runner && actors[i].inside) slice_earn(slicer, &actors[i], inside_us);
+    slicer->start_us = start_us;
+}
+
 // >>table The rank files and the summed ledgers.
 
 static const char *const table_level_names[] = {"location", "block", "function"};
@@ -3945,52 +3994,57 @@ static void table_write_specification(Writer *out, const Profile *profile)
     } else if (profile->method == METHOD_PAUSE) {
         TEXT_PUT(
             out,
-            "# model: wall_us = intercept + drift * run (from 8 runs) + sum of slope * measured "
-            "pause, per run.\n"
-            "#   Rows paused in under 3 runs, beyond the 400 largest, or in the last fifth of the "
-            "dose once\n"
-            "#   the columns reach half the runs, share one column and are unknown. Where runs "
-            "differ in their\n"
-            "#   number of pauses, doses are scaled to the mean number and serve as instruments.\n"
+            "# model: wall_us = intercept + drift * run (from 8 runs) + sum of slope * pause.\n"
+            "#   Rows paused in under 3 runs, beyond the 400 largest, or in the last fifth of the\n"
+            "#   dose once the columns reach half the runs, share one column and are unknown. "
+            "Where\n"
+            "#   runs differ in their number of pauses, doses are scaled to the mean number and\n"
+            "#   serve as instruments.\n"
             "# slope: least squares; ridge = 0.1 * median squared column norm * clamp(4 * (columns "
             "/\n"
             "#   (runs - nuisances) - 0.75), 0, 1). Interval: Student 95 %% + sqrt(1 - "
             "resolution).\n"
-            "# slope_robust: median of slopes between runs up to 32 apart, weighted by dose "
-            "difference, on\n"
-            "#   partial residuals of a fit whose residuals are clipped at 1.5 scaled MADs.\n"
-            "# p: Freedman-Lane, (1 + hits) / (1 + %d) against each permutation's largest |t|; "
-            "seed %d.\n"
+            "# slope_robust: median of slopes between runs up to 32 apart, weighted by dose\n"
+            "#   difference, on partial residuals of a fit that clips them at 1.5 scaled MADs.\n"
+            "# p: Freedman-Lane, (1 + hits) / (1 + %d) against each permutation's largest |t|;\n"
+            "#   seed %d.\n"
             "# stable: p <= 0.05, 0 outside the interval, slopes within 0.25 or 25 %%.\n"
-            "# impact_us: slope * total pause / completed runs.\n",
+            "# impact_us: slope * total measured pause / completed runs.\n",
             settings->permutations, settings->seed);
     } else {
-        TEXT_PUT(out,
-                 "# gain: share of run time saved by removing x = %d %% of the row's time; 95 %% "
-                 "interval.\n"
-                 "# bounds: x * alone <= gain <= x * present, from the survey and baseline runs, "
-                 "widened by their\n"
-                 "#   sampling error and half the disturbance. bounded: they meet within 1 point "
-                 "or a tenth.\n"
-                 "# tested: per block, 1 - (wall_us - bonus_us) / mean of its two baselines. slope "
-                 "is the mean and\n"
-                 "#   slope_robust the median over blocks, each divided by x * present; gain is "
-                 "midway between them,\n"
-                 "#   clamped to the bounds. Interval: Student, pooled with the baselines' "
-                 "differences, plus\n"
-                 "#   (0.02 + disturbance / 4) * x * present. A check run caps it at x * the cost "
-                 "of doubling.\n"
-                 "# p: one-sided, labels permuted within blocks: all 3^blocks ways, or %d at "
-                 "random if that is\n"
-                 "#   fewer; seed %d. Benjamini-Hochberg at 5 %% over the experiments.\n"
-                 "# inferred: x * time on the observed critical path, narrowed by its group's "
-                 "test. Lines and\n"
-                 "#   addresses share out their function's gain by samples.\n"
-                 "# stable: at least 1 point by the test or the lower bound, and slopes within "
-                 "0.25 or 25 %%.\n"
-                 "# impact_us: gain * %0 us, the undisturbed run time.\n",
-                 settings->speedup_percent, settings->permutations, settings->seed,
-                 profile->ranks.typical_us);
+        TEXT_PUT(
+            out,
+            "# gain: share of run time saved by removing x = %d %% of the row's time; 95 %% "
+            "interval.\n"
+            "# net time: wall_us - bonus_us - cost * load. Load is 1 a look with every core busy,\n"
+            "#   0.15 for any other look and 0.75 a full hold; cost is the baselines' excess over "
+            "the\n"
+            "#   undisturbed runs (means of the faster halves) per unit of load.\n"
+            "# bounds: x * alone <= gain <= x * present, from the survey and baseline runs, "
+            "widened\n"
+            "#   by their sampling error and half the disturbance. alone is less 1/20 of the rest "
+            "of\n"
+            "#   present. bounded: they meet within 1 point or a tenth.\n"
+            "# tested: a block's gain is 1 - net time / the mean of its two baselines'. slope is "
+            "the\n"
+            "#   mean and slope_robust the median over blocks, each divided by x * present. gain "
+            "is\n"
+            "#   1 - the ratio of the means of the faster halves, drawn to the inferred value "
+            "with\n"
+            "#   prior deviation (upper - lower) / 3, and clamped to the bounds. Interval: "
+            "Student, on\n"
+            "#   deviations pooled with the baselines' and clipped at 3.5 medians, plus (0.02 +\n"
+            "#   disturbance / 4) * x * present. A check run caps it at x * the cost of doubling.\n"
+            "# p: one-sided, labels permuted within blocks: all 3^blocks ways, or %d at random if\n"
+            "#   that is fewer; seed %d. Benjamini-Hochberg at 5 %% over the experiments.\n"
+            "# inferred: x * time on the observed critical path, narrowed by its group's test. "
+            "Lines\n"
+            "#   and addresses share out their function's gain by samples.\n"
+            "# stable: at least 1 point by the test or the lower bound; slopes within 0.25 or 25 "
+            "%%.\n"
+            "# impact_us: gain * %0 us, the undisturbed run time.\n",
+            settings->speedup_percent, settings->permutations, settings->seed,
+            profile->ranks.typical_us);
     }
 }
 
@@ -4181,7 +4235,8 @@ static void summary_write_table(Writer *out, const Profile *profile, i32 most, b
         text_cell(out, rank_running_percent(&profile->ranks, row->count), 1, 7);
         text_put(out, markdown ? bar : " ");
         const char *words[] = {rank_verdicts[row->effect.verdict], rank_bases[row->effect.basis]};
-        for (i32 k = 0; k < METHOD_SAMPLING - profile->method; k++) {
+        i32 word_count = profile->method == METHOD_SPEEDUP ? 2 : profile->method == METHOD_PAUSE;
+        for (i32 k = 0; k < word_count; k++) {
             text_label(out, base_span(words[k]), 10 - k);
             text_put(out, bar);
         }
@@ -6005,7 +6060,7 @@ u64 strlen(const char *text)
 enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_SLOWER, EXIT_INTERRUPTED = 130 };
 
 #define OS_ARENA_BYTES (16LL << 30) // of address space; memory is committed as it is used
-#define OS_PATH_UNITS 32768
+#define OS_PATH_UNITS 32767
 
 static struct {
     Arena text; // for conversions and messages; never holds anything for long
@@ -6089,6 +6144,8 @@ static Procedure *os_procedure(const char *module, const char *name)
 {
     return GetProcAddress(GetModuleHandleW(os_wide(&os.text, base_span(module))), name);
 }
+
+static b32 os_is_wine(void) { return os_procedure("ntdll.dll", "wine_get_version") != 0; }
 
 static b32 os_is_console(u32 stream)
 {
@@ -6215,9 +6272,9 @@ static Machine os_machine(Arena *arena)
     if (GetComputerNameW(os.wide, &length)) machine.name = os_answer(arena, length);
     OSVERSIONINFOW version = {.dwOSVersionInfoSize = sizeof(version)};
     ((RtlGetVersionProc *)os_procedure("ntdll.dll", "RtlGetVersion"))(&version);
-    machine.system = TEXT_MAKE(arena, "Windows %d.%d.%d%r", version.dwMajorVersion,
-                               version.dwMinorVersion, version.dwBuildNumber,
-                               os_procedure("ntdll.dll", "wine_get_version") ? " (Wine)" : "");
+    machine.system =
+        TEXT_MAKE(arena, "Windows %d.%d.%d%r", version.dwMajorVersion, version.dwMinorVersion,
+                  version.dwBuildNumber, os_is_wine() ? " (Wine)" : "");
     u64 allowed = 0, all = 0;
     GetProcessAffinityMask(GetCurrentProcess(), &allowed, &all);
     if (allowed == all) machine.cores = GetActiveProcessorCount(ALL_PROCESSOR_GROUPS);
@@ -6382,7 +6439,7 @@ typedef struct {
     Process *process;
     b32 suspended, read_while_suspended;
     b32 gone;
-    i32 waiting;     // target_is_waiting, just before it was suspended
+
     u64 cycles;      // when it was last read
     u64 fingerprint; // of its registers then
     i64 reads;
@@ -6410,6 +6467,9 @@ static struct {
     NtQueryInformationThreadProc *query_thread;
     GetThreadDescriptionProc *describe_thread;
     b32 has_cycles, has_states; // Wine has neither
+    // Windows promises a context only for a suspended thread. Wine gives one for any thread, and
+    // there suspending costs the program more than twice as much.
+    b32 snapshots;
 } target_calls;
 
 static void target_find_calls(void)
@@ -6421,6 +6481,7 @@ static void target_find_calls(void)
         (NtQueryInformationThreadProc *)os_procedure("ntdll.dll", "NtQueryInformationThread");
     target_calls.describe_thread =
         (GetThreadDescriptionProc *)os_procedure("kernelbase.dll", "GetThreadDescription");
+    target_calls.snapshots = os_is_wine();
     target_calls.has_cycles = QueryThreadCycleTime(GetCurrentThread(), &cycles);
     target_calls.has_states = !target_calls.query_thread(
         GetCurrentThread(), ThreadSystemThreadInformation, &answer, sizeof(answer), 0);
@@ -6628,7 +6689,7 @@ static i32 target_is_waiting(const TargetThread *thread)
 static b32 target_suspend(TargetThread *thread)
 {
     BASE_ASSERT(!thread->suspended);
-    thread->waiting = target_is_waiting(thread);
+
     thread->read_while_suspended = 0;
     thread->suspended = SuspendThread(thread->handle) != (u32)-1;
     return thread->suspended;
@@ -6706,7 +6767,9 @@ static void target_ask_name(Target *target, i32 index)
 {
     Span *known = &target->run->threads.items[target->actors[index].sample.thread].name;
     u16 *name = 0;
-    if (known->length || !target_calls.describe_thread || target_calls.describe_thread(target->threads[index].handle, &name) < 0) return;
+    if (known->length || !target_calls.describe_thread ||
+        target_calls.describe_thread(target->threads[index].handle, &name) < 0)
+        return;
     *known = os_narrow(target->run_arena, name, -1);
     LocalFree(name);
 }
@@ -7013,11 +7076,13 @@ static void symbol_load(Symbols *symbols, Arena *scratch, const Address *address
     if (file->table.has_coff) module->symbols = SYMBOLS_COFF;
     if (!recorded.length) return;
 
+    // DbgHelp looks beside the module by itself. On the search path, that folder would be searched
+    // with all below it.
     void *session = symbol_session(address->module);
-    Span folders = TEXT_MAKE(scratch, "%r;%r", base_folder(module->path), symbols->search_path);
     IMAGEHLP_MODULEW64 *info = BASE_NEW(scratch, IMAGEHLP_MODULEW64, 1);
-    info->SizeOfStruct = sizeof(*info) - 8; // without the two newest fields, which older copies refuse
-    b32 open = symbols->calls.initialize(session, os_wide(scratch, folders), 0);
+    info->SizeOfStruct =
+        sizeof(*info) - 8; // without the two newest fields, which older copies refuse
+    b32 open = symbols->calls.initialize(session, os_wide(scratch, symbols->search_path), 0);
     if (open &&
         symbols->calls.load_module(session, 0, os_wide(scratch, module->path), 0, SYMBOL_BASE,
                                    (u32)file->size, 0, 0) &&
@@ -7029,6 +7094,7 @@ static void symbol_load(Symbols *symbols, Arena *scratch, const Address *address
         return;
     }
     if (open) symbols->calls.cleanup(session);
+    Span folders = TEXT_MAKE(scratch, "%r;%r", base_folder(module->path), symbols->search_path);
     Span namesake = symbol_find_namesake(scratch, folders, recorded);
     module->symbols = namesake.length ? SYMBOLS_STALE : SYMBOLS_MISSING;
     module->pdb = base_clone(symbols->ledger->arena, namesake.length ? namesake : recorded);
@@ -7336,26 +7402,27 @@ static Span sample_system_call(Sampler *sampler, Mapping mapping)
                                                                               : (Span){0};
 }
 
-// Reads a thread into its actor, and returns 0 if it cannot be read. Suspending a thread costs the
-// program more than twice what a snapshot of its registers does, so a thread is suspended only to
-// copy a stack that could change meanwhile.
+// Reads a thread into its actor, and returns 0 if it cannot be read. Where snapshots work, a thread
+// is suspended only to copy a stack that could change meanwhile.
 static b32 sample_read(Sampler *sampler, TargetThread *thread, Actor *actor)
 {
     const CONTEXT *context = &sampler->context;
-    const Module *modules = 0;
+
     b32 held = thread->suspended, was_waiting = actor->sample.state >= STATE_ASLEEP;
-    i32 waiting = held ? thread->waiting : target_is_waiting(thread), state = STATE_RUNNING;
+    i32 waiting = held ? -1 : target_is_waiting(thread), state = STATE_RUNNING;
     Mapping mapping = {0};
-    if (!held && sampler->full_stacks && !was_waiting) target_suspend(thread);
+    b32 must_stop = !target_calls.snapshots || (sampler->full_stacks && !was_waiting);
+    if (!held && must_stop && !target_suspend(thread)) return 0;
     b32 read = sample_registers(sampler, thread, &mapping), needs_stack = 0, unchanged = 0;
     for (; read; read = target_suspend(thread) && sample_registers(sampler, thread, &mapping)) {
         u64 fingerprint = base_hash((Span){(const u8 *)&context->Rbx, 5 * sizeof(u64)}) ^
                           base_hash((Span){(const u8 *)&context->R12, 5 * sizeof(u64)});
         Span call = sample_system_call(sampler, mapping);
-        modules = sampler->symbols->ledger->modules.items;
+
         unchanged = fingerprint == thread->fingerprint;
         state = call.length ? sample_classify(call, waiting, unchanged) : STATE_RUNNING;
-        needs_stack = sampler->full_stacks || modules[mapping.module].system;
+        needs_stack =
+            sampler->full_stacks || sampler->symbols->ledger->modules.items[mapping.module].system;
         if (!needs_stack || state != STATE_RUNNING || thread->suspended) {
             thread->fingerprint = fingerprint;
             break;
@@ -7452,7 +7519,8 @@ static void run_read_thread(Runner *runner, i32 index)
     }
     // A thread may name itself at any time, and its name may go with it: ask ever less often.
     thread->reads++;
-    if (runner->run->full_stacks && thread->reads > 1 && !(thread->reads & (thread->reads - 1))) target_ask_name(&runner->target, index);
+    if (runner->run->full_stacks && thread->reads > 1 && !(thread->reads & (thread->reads - 1)))
+        target_ask_name(&runner->target, index);
     runner->stirred |= thread->gone || (ledger_is_active(before) && actor->sample.state != before);
     runner->sampler.scratch->used = mark;
 }
@@ -7651,7 +7719,8 @@ static b32 run_apply_holds(Runner *runner)
     runner->run->full_holds += stopped && running >= runner->slicer.cores;
     // The clock stops when the running threads do.
     if (runner->slicer.bonus && stopped && !runner->slicer.continues)
-        runner->slicer.start_us = stopped_at_us / stopped;
+        slice_begin_late(&runner->slicer, target->actors, target->thread_count,
+                         stopped_at_us / stopped);
     return holding > 0;
 }
 

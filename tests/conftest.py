@@ -1,4 +1,4 @@
-"""Shared fixtures. Run the tests with `tools/wine.sh test`, which builds causext and sets up Wine."""
+"""Shared fixtures. `tools/wine.sh test` builds causext, sets up Wine and runs the tests."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""report.html and the speedscope export, in headless Chromium. Screenshots go to out/screenshots."""
+"""report.html and the speedscope export, in Chromium. Screenshots go to out/screenshots."""
 
 import json
 import os

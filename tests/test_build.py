@@ -50,7 +50,7 @@ def studio(tmp_path):
 
 def build_bat(clone, arguments, settings=None, env=None):
     lines = [f'@set "{name}={windows_path(path)}"' for name, path in (settings or {}).items()]
-    lines += [f"@call build.bat {arguments}", "@exit /b %errorlevel%", ""]
+    lines += [f"@build.bat {arguments}", ""]  # Wine's `call` turns every failure into 1
     (clone / "drive.bat").write_text("\r\n".join(lines))
     return wine("cmd", "/c", "drive.bat", cwd=clone, env=env)
 

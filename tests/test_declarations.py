@@ -63,7 +63,8 @@ def test_declarations_match_the_sdk(tmp_path):
         for field in re.findall(r"(\w+)(?:\[\d+\])?[,;]", body.replace("Index, Size", "Size")):
             checks.append(f"offsetof(ours_{name}, {field}) == offsetof({name}, {field})")
             checks.append(f"sizeof(ours_{name}::{field}) == sizeof({name}::{field})")
-    checks += [f"shape((decltype(&ours_{name}))0) == shape((decltype(&{name}))0)" for name in imports]
+    checks += [f"shape((decltype(&ours_{name}))0) == shape((decltype(&{name}))0)"
+               for name in imports]
     checks += [f"shape(({name}Proc *)0) == shape((decltype(&{name}))0)"
                for name in pointers if name not in NOT_IN_HEADERS]
 

@@ -27,7 +27,8 @@ def is_running(folder):
     """Whether any target.exe that was started in `folder` is alive."""
     for process in Path("/proc").glob("[0-9]*"):
         try:
-            if (process / "comm").read_text() == "target.exe\n" and (process / "cwd").samefile(folder):
+            is_target = (process / "comm").read_text() == "target.exe\n"
+            if is_target and (process / "cwd").samefile(folder):
                 return True
         except OSError:
             continue

@@ -75,7 +75,7 @@ def test_too_few_runs_still_give_bounds(target, out):
 def test_focus_takes_a_function_a_line_a_module_and_a_call_tree(target, out):
     line = (PROGRAMS / "target.c").read_text().splitlines().index("WORK(side_work)") + 1
     focuses = ["main_work", f"programs/target.c:{line}", "TARGET.EXE", "mode_legs+"]
-    report = profile(out, "--runs", 15, *(w for f in focuses for w in ("--focus", f)), target, "legs")
+    report = profile(out, "--runs", 15, *(f"--focus={name}" for name in focuses), target, "legs")
     assert [(e["name"], e["blocks"]) for e in report["experiments"]] == [(f, 2) for f in focuses]
     assert all(run["bonus_us"] > 0 for run in report["runs"] if run["kind"] == "dosed")
     tested = {row["name"] for row in report["functions"] if row["basis"] == "tested"}

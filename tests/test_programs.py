@@ -64,7 +64,8 @@ def test_100_mb_of_output(method, target, out):
 
 
 def test_a_thread_blocked_on_a_pipe_is_charged_to_its_caller(method, target, out):
-    row = row_of(profile(out, *method, target, "pipe"), "target.exe!mode_pipe > ntdll.dll!NtReadFile")
+    report = profile(out, *method, target, "pipe")
+    row = row_of(report, "target.exe!mode_pipe > ntdll.dll!NtReadFile")
     assert row["running_share_percent"] < 100
 
 

@@ -114,7 +114,8 @@ def test_coz_gets_measured_points_with_a_baseline_each(out):
     lines = [line.split("\t") for line in (out / "profile.coz").read_text().splitlines()]
     durations = {}
     for record, point in zip(lines[:-1:2], lines[1::2]):
-        assert record[0] == "experiment" and point == ["throughput-point", "name=end-to-end", "delta=5"]
+        assert record[0] == "experiment"
+        assert point == ["throughput-point", "name=end-to-end", "delta=5"]
         fields = dict(field.split("=", 1) for field in record[1:])
         durations.setdefault(fields["selected"], {})[fields["speedup"]] = int(fields["duration"])
     assert all(set(points) == {"0.00", "0.50"} for points in durations.values())

@@ -60,7 +60,7 @@ def test_bad_symbols_give_one_warning_and_no_wrong_name(damage, cause, moved, ou
 def test_inlined_functions_have_their_names_and_lines(method, out, tmp_path):
     source = PROGRAMS / "inlined.cpp"
     program = compile_program(source, tmp_path / "app.exe", "-fno-exceptions")
-    line = next(n for n, text in enumerate(source.read_text().splitlines(), 1) if "hot line" in text)
+    line = source.read_text().partition("hot line")[0].count("\n") + 1
     assert hottest(profile(out, *method, program))["name"] == "app.exe!mix_bits"
     assert f"app.exe!mix_bits inlined.cpp:{line}" in [
         row["name"] for row in read_rank(out / "rank_blocks.txt")]

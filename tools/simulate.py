@@ -37,26 +37,22 @@ class Ledger:
         self.lines += [f"stack id={i} parent={0 if i else '-'} address={i}"
                        for i in range(self.stacks)]
 
-    def add_experiment(self, index: int, function: str) -> None:
-        self.lines.append(f"experiment id={index} kind=function name={quote('app.exe!' + function)}")
-
-    def add_run(self, kind: str, counted_us: int, looks: Sequence[Sequence[str]] = (),
-                pauses: Sequence[tuple[int, int]] = (), block: object = "-",
-                experiment: object = "-", dose_us: int = 0) -> None:
+    def add_run(self, kind: str, wall_us: int, looks: Sequence[Sequence[str]] = (),
+                pauses: Sequence[tuple[int, int]] = ()) -> None:
         """Each look gives every thread's sample, such as `r5`. A pause is (stack, length)."""
-        self.lines.append(f"run id={self.runs} kind={kind} block={block} experiment={experiment} "
+        self.lines.append(f"run id={self.runs} kind={kind} block=- experiment=- "
                           "slice_us=5000 full_stacks=1")
         threads = len(looks[0]) if looks else 0
         self.lines += [f'thread id={i} process="app.exe" name=""' for i in range(threads)]
         for i, look in enumerate(looks):
-            span_us = counted_us // len(looks)
+            span_us = wall_us // len(looks)
             self.lines.append(f"look at_us={(i + 1) * span_us} span_us={span_us} "
-                              + " ".join(f"{thread}:{sample}" for thread, sample in enumerate(look)))
+                              + " ".join(f"{t}:{sample}" for t, sample in enumerate(look)))
         self.lines += [f"pause thread=0 stack={stack} at_us=0 drawn_us={us} measured_us={us}"
                        for stack, us in pauses]
         self.lines.append(
-            f"end wall_us={counted_us + dose_us} bonus_us={dose_us} earned_us={dose_us} "
-            f"dose_us={dose_us} bonus_slices={dose_us // 5000} cut_slices=0 full_holds=0 "
+            f"end wall_us={wall_us} bonus_us=0 earned_us=0 "
+            "dose_us=0 bonus_slices=0 cut_slices=0 full_holds=0 "
             "look_us=0 failed_samples=0 skipped_samples=0 stalls=0 exit_code=0 user_us=- "
             "kernel_us=- cycles=- page_faults=- peak_bytes=- read_bytes=- written_bytes=- "
             f"pauses={len(pauses)} looks={len(looks)}"

@@ -112,7 +112,7 @@ static void test_more_columns_than_runs(void)
         for (i32 i = 0; i < level->rows.count; i++)
             first &= level->rows.items[i].effect.slope <= effect_of(level, 0).slope;
         leads += first;
- estimated += effect_of(level, 0).basis == BASIS_TESTED;
+        estimated += effect_of(level, 0).basis == BASIS_TESTED;
         CHECK(effect_of(level, 0).verdict != VERDICT_NO_EFFECT);
     }
     CHECK(estimated >= 12 && leads == estimated);

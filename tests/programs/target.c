@@ -127,7 +127,7 @@ static NOINLINE void mode_sleep(void)
 
 static DWORD WINAPI side_thread(void *ms)
 {
-    HRESULT (*describe)
+    HRESULT(*describe)
     (HANDLE, const WCHAR *) =
         (void *)GetProcAddress(GetModuleHandleA("kernelbase"), "SetThreadDescription");
     describe(GetCurrentThread(), L"helper \u00e9");
@@ -142,10 +142,7 @@ static NOINLINE void mode_legs(void)
     sink = WaitForSingleObject(thread, INFINITE);
 }
 
-static void mode_child(void)
-{
-    WaitForSingleObject(spawn(L"target work 200"), INFINITE);
-}
+static void mode_child(void) { WaitForSingleObject(spawn(L"target work 200"), INFINITE); }
 
 // Leaves a child that ends when a file appears, and says so.
 static void mode_orphan(void)

@@ -8,7 +8,6 @@ from typing import Any
 from bench.timing import FOLDER, TEXT, WORKLOADS, bare_seconds, print_head, print_row
 from harness import OUT, profile
 
-TRUTH_ROUNDS = 5
 LEAST_PRESENT_PERCENT = 5
 
 # The functions of each workload that can be halved. A spinner cannot be: it does no fixed work, so
@@ -52,8 +51,8 @@ def measure_truths(workload: str, functions: list[str]) -> dict[str, float]:
     mean of its faster half."""
     variants = ["", *(name for name in functions if name not in SPINNERS)]
     times: dict[str, list[float]] = {name: [] for name in variants}
-    for _ in range(TRUTH_ROUNDS):
-        for name in variants + [""] * (1 + len(variants) // 8):
+    for _ in range(6 if len(variants) < 10 else 4):
+        for name in variants + [""] * (len(variants) // 8):
             extra = [name] if name and workload != "xz" else []
             times[name].append(bare_seconds([*command_of(workload), *extra], name))
     best = {name: statistics.mean(sorted(values)[: (len(values) + 1) // 2])
@@ -95,7 +94,7 @@ def summarise(outcomes: list[Outcome], disturbances: list[float]) -> None:
     print_row("Intervals that hold the truth", f"{sum(held)} of {len(held)}")
     print_row("Median interval width", f"{statistics.median(widths):.1f}")
     print_row("Worth under 1 point but `matters`", f"{sum(worthless)} of {len(worthless)}")
-    print_row("Baseline / bare run time, median", f"{1 + statistics.median(disturbances) / 100:.3f}")
+    print_row("Baseline / bare time, median", f"{1 + statistics.median(disturbances) / 100:.3f}")
     print()
 
 

@@ -9,14 +9,14 @@ from bench.timing import FOLDER, WORKLOADS, bare_seconds, print_head, print_row
 from harness import CAUSEXT, ROOT, command_line, profile
 from simulate import large_ledger
 
-ROUNDS = 9
+ROUNDS = 7
 
 
 def gprof_ratios(workloads: list[str]) -> dict[str, float]:
     """Each gprof build against the same compiler's plain one."""
     programs = [FOLDER / "plain.exe", FOLDER / "gprof.exe"]
-    for program, flags in zip(programs, ([], ["-pg"])):
-        subprocess.run(["x86_64-w64-mingw32-gcc", "-O2", *flags,
+    for program, flag in zip(programs, ("-g0", "-pg")):
+        subprocess.run(["x86_64-w64-mingw32-gcc", "-O2", flag,
                         str(ROOT / "tools/bench/workloads.c"), "-o", str(program)], check=True)
     ratios = {}
     for name in workloads:
@@ -66,7 +66,7 @@ def measure_analysis() -> None:
     for method in ("speedup", "pause"):
         small, large = (analyse(large_ledger(method, functions, 10).save(FOLDER / "analysis"))
                         for functions in (5000, 50000))
-        print_row(method, f"{small[0]:.2f} s, {small[1]:.0f} MB", f"{large[0]:.2f} s, {large[1]:.0f} MB",
+        print_row(method, *(f"{seconds:.2f} s, {mb:.0f} MB" for seconds, mb in (small, large)),
                   f"{large[0] / small[0]:.1f} x, {large[1] / small[1]:.1f} x")
 
 

@@ -29,8 +29,8 @@ def run_burn() -> None:
         print_row(seed, f"{first['name']}, {first['stability']}", ", ".join(slopes),
                   slack["stability"], parked["slope"], "yes" if holds else "no")
         critical = next(f for f in report["functions"] if f["name"].endswith("!burn_critical"))
-        untouched += [run["wall_us"] / 1e6
-                      for run, dose in zip(report["runs"], critical.get("doses_us", [])) if not dose]
+        doses = zip(report["runs"], critical.get("doses_us", []))
+        untouched += [run["wall_us"] / 1e6 for run, dose in doses if not dose]
     print(f"\nThe example holds for {holding} of 10 seeds. The {len(untouched)} runs that never "
           f"paused burn_critical took {statistics.mean(untouched):.2f} s, with a standard "
           f"deviation of {statistics.stdev(untouched):.2f} s.")
@@ -38,9 +38,10 @@ def run_burn() -> None:
 
 def run_churn() -> None:
     print_head("Method", "Runs finished", "Samples", "Failed samples", "Stalled runs")
-    for method, runs, extra in (("speedup", 400, ["--focus", "churn.exe"]), ("pause", 300, []),
-                                ("sampling", 300, ["--gap-max-us", "1000"])):
-        quality = profile(FOLDER / "churn", "--method", method, "--runs", runs, *extra, CHURN, 60,
+    for method, runs, extra in (("speedup", 400, "--focus=churn.exe"),
+                                ("pause", 300, "--samples=30"),
+                                ("sampling", 300, "--gap-max-us=1000")):
+        quality = profile(FOLDER / "churn", "--method", method, "--runs", runs, extra, CHURN, 60,
                           timeout=1800)["quality"]
         print_row(method, f"{quality['measured_runs']} of {runs}", quality["samples"],
                   quality["failed_samples"], quality["stalled_runs"])

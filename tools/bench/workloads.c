@@ -6,6 +6,7 @@
 #include <windows.h>
 
 #define STEPS_PER_MS 600000
+#define THREAD_ARGUMENT __attribute__((unused)) void *argument
 
 static const char *halved = "";
 static volatile LONG finished;
@@ -53,7 +54,7 @@ static void run_serial(void)
     }
 }
 
-static DWORD WINAPI short_thread(void *unused)
+static DWORD WINAPI short_thread(THREAD_ARGUMENT)
 {
     short_leg(45);
     return 0;
@@ -74,7 +75,7 @@ static void run_forkjoin(void)
 static HANDLE go, done;
 static void (*helper_round)(void);
 
-static DWORD WINAPI helper_thread(void *unused)
+static DWORD WINAPI helper_thread(THREAD_ARGUMENT)
 {
     while (WaitForSingleObject(go, INFINITE) == WAIT_OBJECT_0) {
         helper_round();
@@ -127,7 +128,7 @@ static void run_fine_forkjoin(void) { run_rounds(600, 0, fine_long, fine_short);
 enum { ITEMS = 50 };
 static HANDLE free_slots, full_slots;
 
-static DWORD WINAPI producer_thread(void *unused)
+static DWORD WINAPI producer_thread(THREAD_ARGUMENT)
 {
     for (int i = 0; i < ITEMS; i++) {
         produce(13);
@@ -151,7 +152,7 @@ static void run_queue(void)
 
 static CRITICAL_SECTION lock;
 
-static DWORD WINAPI lock_thread(void *unused)
+static DWORD WINAPI lock_thread(THREAD_ARGUMENT)
 {
     for (int i = 0; i < 28; i++) {
         unlocked(10);
@@ -176,7 +177,7 @@ static __attribute__((noinline)) void poll_device(void)
     __asm__ volatile(""); // not a tail call
 }
 
-static __attribute__((noinline)) DWORD WINAPI decoy(void *unused)
+static __attribute__((noinline)) DWORD WINAPI decoy(THREAD_ARGUMENT)
 {
     while (!finished) continue;
     return 0;
@@ -204,7 +205,7 @@ static void run_timer(void)
     join(thread);
 }
 
-static DWORD WINAPI crowd_thread(void *unused)
+static DWORD WINAPI crowd_thread(THREAD_ARGUMENT)
 {
     for (int i = 0; i < 4; i++) {
         heavy(50);
@@ -248,7 +249,7 @@ static void run_children(void)
 }
 
 // The rest are for measuring what profiling costs.
-static DWORD WINAPI parked_thread(void *unused) { return WaitForSingleObject(go, INFINITE); }
+static DWORD WINAPI parked_thread(THREAD_ARGUMENT) { return WaitForSingleObject(go, INFINITE); }
 
 static void run_parked(void)
 {
@@ -258,7 +259,7 @@ static void run_parked(void)
     run_serial();
 }
 
-static DWORD WINAPI quarter_thread(void *unused)
+static DWORD WINAPI quarter_thread(THREAD_ARGUMENT)
 {
     heavy(500);
     return 0;

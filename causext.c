@@ -2312,7 +2312,8 @@ static void tally_finish(Tally *tally, f64 runs, f64 looks)
     f64 between = base_ratio(square - runs * mean * mean, runs * (runs - 1));
     f64 smoothed = (BASE_MIN(mean, 1) * looks + 2) / (looks + 4);
     f64 counting = 1.96 * base_root(smoothed * (1 - smoothed) / (looks + 4));
-    tally->margin = BASE_MAX(counting, stats_student(runs - 1) * base_root(between));
+    // The counting error is a floor that needs no runs, which is worth a few degrees of freedom.
+    tally->margin = BASE_MAX(counting, stats_student(runs + 2) * base_root(between));
 }
 
 static Tally *tally_columns(Arena *arena, Arena *scratch, const Ledger *ledger,
@@ -2367,6 +2368,8 @@ static const Effect rank_unknown = {BASE_UNKNOWN,
 
 typedef struct {
     i64 samples, running, active; // threads found here: all; running; running or asleep
+    f64 running_us; // the time that the running ones stand for, since looks are slower on busy
+                    // cores
 } Count;
 
 typedef struct {
@@ -2392,11 +2395,14 @@ typedef struct {
     f64 typical_us;
 } Ranks;
 
-static void rank_add_sample(Count *count, i32 state)
+static void rank_add_sample(Count *count, const Walk *walk, i32 state)
 {
     count->samples++;
-    count->running += state == STATE_RUNNING;
     count->active += ledger_is_active(state);
+    if (state != STATE_RUNNING) return;
+    count->running++;
+    count->running_us +=
+        walk->run->kind == RUN_PAUSED ? 1 : (f64)walk->look->span_us + 1; // a pause's span is ours
 }
 
 static void rank_add_count(Count *sum, Count count)
@@ -2404,6 +2410,7 @@ static void rank_add_count(Count *sum, Count count)
     sum->samples += count.samples;
     sum->running += count.running;
     sum->active += count.active;
+    sum->running_us += count.running_us;
 }
 
 static void rank_count_run(Arena *scratch, const Run *run, Count *by_stack)
@@ -2411,7 +2418,7 @@ static void rank_count_run(Arena *scratch, const Run *run, Count *by_stack)
     i64 mark = scratch->used;
     for (Walk walk = ledger_walk(scratch, run); ledger_step(&walk);)
         for (i32 i = 0; i < walk.count; i++)
-            rank_add_sample(&by_stack[walk.live[i].stack], walk.live[i].state);
+            rank_add_sample(&by_stack[walk.live[i].stack], &walk, walk.live[i].state);
     scratch->used = mark;
 }
 
@@ -2469,7 +2476,7 @@ static f64 rank_share_percent(const Ranks *ranks, Count count)
 // What a CPU profiler would show.
 static f64 rank_running_percent(const Ranks *ranks, Count count)
 {
-    return 100 * base_ratio((f64)count.running, (f64)ranks->total.running);
+    return 100 * base_ratio(count.running_us, ranks->total.running_us);
 }
 
 static b32 rank_slopes_agree(const Effect *effect)
@@ -2592,9 +2599,15 @@ static void rank_fit_pauses(Ranks *ranks, Level *level)
         uneven |= base_abs(excess[at++]) > 1e-9;
     }
     Model model = stats_model(scratch, doses, runs, width);
-    if (uneven) rank_level_times(scratch, &model, doses, excess, times.us);
-    Slope *slopes = stats_slopes(scratch, &model, times.us, ledger->settings.permutations,
-                                 base_stream(ledger->settings.seed, 't', 0));
+    Random random = base_stream(ledger->settings.seed, 't', 0);
+    Slope *slopes = stats_slopes(scratch, &model, times.us, ledger->settings.permutations, random);
+    if (uneven) {
+        // The test stays on the measured times: levelled ones depend on the slopes being tested.
+        rank_level_times(scratch, &model, doses, excess, times.us);
+        Slope *levelled = stats_slopes(scratch, &model, times.us, 0, random);
+        for (i32 i = 0; i < width; i++) levelled[i].p = slopes[i].p;
+        slopes = levelled;
+    }
     for (i32 row = 0; row < level->rows.count; row++)
         if (columns[row] < chosen)
             level->rows.items[row].effect =
@@ -3037,7 +3050,7 @@ static void profile_total_threads(Profile *profile, const Run *run, Names *names
     Count *counts = BASE_NEW(scratch, Count, run->threads.count);
     for (Walk walk = ledger_walk(scratch, run); ledger_step(&walk);)
         for (i32 i = 0; i < walk.count; i++)
-            rank_add_sample(&counts[walk.live[i].thread], walk.live[i].state);
+            rank_add_sample(&counts[walk.live[i].thread], &walk, walk.live[i].state);
     for (i32 i = 0; i < run->threads.count; i++) {
         if (!counts[i].samples) continue;
         i32 id = base_intern(arena, names, profile_thread_name(scratch, run, i));
@@ -3221,23 +3234,33 @@ static Span profile_speedup_words(Arena *arena, const Ledger *ledger)
                          : TEXT_MAKE(arena, "in %d %% less time", percent);
 }
 
+// A row's name for use in a sentence, where back quotes mark names and so cannot be part of one.
+static Span profile_quote(Arena *arena, Span name, i64 width)
+{
+    Writer text = {.arena = arena};
+    TEXT_PUT(&text, "`%s`", text_clip(arena, column_short_name(name), width));
+    for (i64 i = 1; i < text.length - 1; i++)
+        if (text.bytes[i] == '`') text.bytes[i] = '\'';
+    return text_written(&text);
+}
+
 // A row's result as a sentence, without the full stop.
 static Span profile_describe(const Profile *profile, const Row *row)
 {
     Arena *arena = profile->ranks.arena;
     const Effect *effect = &row->effect;
-    Span name = text_clip(arena, column_short_name(row->name), 200);
+    Span name = profile_quote(arena, row->name, 200);
     if (profile->method == METHOD_SAMPLING)
-        return TEXT_MAKE(arena, "`%r` had %0 %% of the running threads' samples", name,
+        return TEXT_MAKE(arena, "%r had %0 %% of the running threads' time", name,
                          rank_running_percent(&profile->ranks, row->count));
     if (profile->method == METHOD_PAUSE)
-        return TEXT_MAKE(arena, "Each 1 ms lost in `%r` delays the command by %2 ms (%2 to %2)",
-                         name, effect->slope, effect->slope - effect->slope_margin,
+        return TEXT_MAKE(arena, "Each 1 ms lost in %r delays the command by %2 ms (%2 to %2)", name,
+                         effect->slope, effect->slope - effect->slope_margin,
                          effect->slope + effect->slope_margin);
     i32 fine = effect->gain.value < 0.03;
     return TEXT_MAKE(arena,
-                     fine ? "`%r` %r: the command takes %1 %% less time (%1 to %1)"
-                          : "`%r` %r: the command takes %0 %% less time (%0 to %0)",
+                     fine ? "%r %r: the command takes %1 %% less time (%1 to %1)"
+                          : "%r %r: the command takes %0 %% less time (%0 to %0)",
                      name, profile_speedup_words(arena, profile->ranks.ledger),
                      100 * effect->gain.value, 100 * effect->gain.low, 100 * effect->gain.high);
 }
@@ -3264,6 +3287,31 @@ static b32 profile_is_advice(const Profile *profile, const Row *row)
            (row->stack < 0 || ledger->stacks.items[row->stack].owner >= 0 || !has_own_code);
 }
 
+// What can still be said when no single function has proved to matter.
+static Span profile_describe_doubt(const Profile *profile)
+{
+    Arena *arena = profile->ranks.arena;
+    const Ledger *ledger = profile->ranks.ledger;
+    const Row *top = profile->ranks.levels[LEVEL_ROUTINE].rows.count
+                         ? profile_row(profile, LEVEL_ROUTINE, 0)
+                         : 0;
+    Writer text = {.arena = arena};
+    if (profile->method == METHOD_SAMPLING)
+        return base_span("No thread was found running: the command only waited.");
+    text_put(&text, "Unknown: no single function of the program was shown to change its run time.");
+    if (profile->method != METHOD_SPEEDUP || !top || top->effect.gain.value < 3 * GAIN_POINT)
+        return text_written(&text);
+    TEXT_PUT(&text, " The likeliest is %r.", profile_describe(profile, top));
+    for (i32 id = 0; id < ledger->experiments.count; id++) {
+        const Effect *effect = &profile->gains.trials[id].effect;
+        i32 members = ledger->experiments.items[id].members.count;
+        if (members && effect->verdict == VERDICT_MATTERS)
+            TEXT_PUT(&text, " A group of %d functions together gains %0 %% (%0 to %0).", members,
+                     100 * effect->gain.value, 100 * effect->gain.low, 100 * effect->gain.high);
+    }
+    return text_written(&text);
+}
+
 static void profile_conclude(Profile *profile)
 {
     Arena *arena = profile->ranks.arena;
@@ -3272,19 +3320,15 @@ static void profile_conclude(Profile *profile)
     for (i32 i = 0; i < profile->ranks.levels[LEVEL_ROUTINE].rows.count; i++) {
         const Row *row = profile_row(profile, LEVEL_ROUTINE, i);
         if (profile->method == METHOD_SAMPLING
-                ? row->count.running > (best ? best->count.running : 0)
+                ? row->count.running_us > (best ? best->count.running_us : 0)
                 : !best && profile_is_advice(profile, row))
             best = row;
         if (!open || row->effect.gain.high > open->effect.gain.high)
             if (row->effect.verdict == VERDICT_UNKNOWN && !profile_misleads(profile, row))
                 open = row;
     }
-    const char *none =
-        "Unknown: no function of the program was shown to change the command's run time.";
-    if (profile->method == METHOD_SAMPLING)
-        none = "No thread was found running: the command only waited.";
-    profile->finding =
-        best ? TEXT_MAKE(arena, "%r.", profile_describe(profile, best)) : base_span(none);
+    profile->finding = best ? TEXT_MAKE(arena, "%r.", profile_describe(profile, best))
+                            : profile_describe_doubt(profile);
     i64 runs = ledger_measured_runs(profile->ranks.ledger),
         more = BASE_MIN(BASE_MAX(2 * runs, 40), LIMIT_RUNS);
     f64 to_beat = best ? best->effect.gain.value : 0.03;
@@ -3999,7 +4043,7 @@ static void table_write_specification(Writer *out, const Profile *profile)
             "#   dose once the columns reach half the runs, share one column and are unknown. "
             "Where\n"
             "#   runs differ in their number of pauses, doses are scaled to the mean number and\n"
-            "#   serve as instruments.\n"
+            "#   serve as instruments; p is then that of the reduced form.\n"
             "# slope: least squares; ridge = 0.1 * median squared column norm * clamp(4 * (columns "
             "/\n"
             "#   (runs - nuisances) - 0.75), 0, 1). Interval: Student 95 %% + sqrt(1 - "
@@ -4153,7 +4197,8 @@ static Span summary_basis(const Profile *profile)
     Arena *arena = profile->ranks.arena;
     const Ledger *ledger = profile->ranks.ledger;
     Writer text = {.arena = arena};
-    TEXT_PUT(&text, "%d measured runs", ledger_measured_runs(ledger));
+    TEXT_PUT(&text, "%d measured run%r", ledger_measured_runs(ledger),
+             ledger_measured_runs(ledger) == 1 ? "" : "s");
     if (base_known(profile->ranks.typical_us))
         TEXT_PUT(&text, " of %2 s", profile->ranks.typical_us / 1e6);
     if (base_known(profile->gains.noise))
@@ -4264,8 +4309,8 @@ static Span summary_list(const Profile *profile, b32 waiting)
         const Row *row = &level->rows.items[order[i]];
         const char *lead = waiting ? "Waiting, with no thread running:"
                                    : "Looks hot, but gains little or nothing:";
-        TEXT_PUT(&text, "%r `%r` (%0 %% of %r", i ? "," : lead,
-                 text_clip(ranks->scratch, column_short_name(row->name), 60), keys[order[i]],
+        TEXT_PUT(&text, "%r %r (%0 %% of %r", i ? "," : lead,
+                 profile_quote(ranks->scratch, row->name, 60), keys[order[i]],
                  waiting ? "the run" : "CPU");
         if (!waiting && profile->method == METHOD_SPEEDUP)
             TEXT_PUT(&text, ", gain at most %1 %%", 100 * row->effect.gain.high);
@@ -4343,16 +4388,29 @@ static void summary_write_terminal(Writer *out, const Profile *profile, Span fol
     text_wrap(out, "Next:  ", next);
 }
 
-// Back quotes in a sentence mark names, which Markdown must show as they are.
+// Writes a sentence with one format for its words and another for the names between back quotes.
+static void summary_write_marked(Writer *out, Span sentence, const char *words, const char *names)
+{
+    for (b32 is_name = 0; sentence.length; is_name = !is_name)
+        TEXT_PUT(out, is_name ? names : words, base_cut(&sentence, '`'));
+}
+
 static void summary_write_markdown(Writer *out, const Profile *profile)
 {
     const Settings *settings = &profile->ranks.ledger->settings;
     Span lines[] = {summary_list(profile, 0), summary_list(profile, 1), summary_legend(profile),
                     summary_totals(profile), summary_basis(profile)};
-    TEXT_PUT(out, "## causext: %m\n\n**%m**\n\n", settings->command, profile->finding);
+    TEXT_PUT(out, "## causext: %m\n\n**", settings->command);
+    summary_write_marked(out, profile->finding, "%m", "`%s`");
+    text_put(out, "**\n\n");
     summary_write_table(out, profile, 10, 1);
-    for (i32 i = 0; i < BASE_COUNT(lines); i++)
-        if (lines[i].length) TEXT_PUT(out, "\n%m\n", lines[i]);
+    for (i32 i = 0; i < BASE_COUNT(lines); i++) {
+        if (!lines[i].length) continue;
+        text_byte(out, '\n');
+        if (i < 2) summary_write_marked(out, lines[i], "%m", "`%s`");
+        else TEXT_PUT(out, "%m", lines[i]);
+        text_byte(out, '\n');
+    }
     TEXT_PUT(out, "\nMethod: %r, seed %d.\n", options_methods[profile->method], settings->seed);
     for (i32 i = 0; i < profile->warnings.count; i++)
         TEXT_PUT(out, "%r- Warning: %m\n", i ? "" : "\n", profile->warnings.items[i]);
@@ -5097,16 +5155,13 @@ static void page_write_lines(Writer *out, const char *const *lines)
 static void page_write(Writer *out, const Profile *profile, const CallTree *tree)
 {
     static const Extent extent = {300, 6, 160, 32, 300, 0.002};
-    Span rest = profile->finding, before = base_cut(&rest, '`');
-    i64 name_length = rest.length;
-    while (name_length && rest.bytes[name_length - 1] != '`') name_length--;
     page_write_lines(out, page_head);
-    TEXT_PUT(out,
-             "<p class='dim'>causext profile of "
-             "<code>%h</code></p>\n<h1>%h<code>%h</code>%h</h1>\n<p>%h</p>\n",
-             profile->ranks.ledger->settings.command, before, base_slice(rest, 0, name_length - 1),
-             base_skip(rest, name_length), summary_list(profile, 0));
-    text_put(out, "<script type='application/json' id='data'>\n");
+    TEXT_PUT(out, "<p class='dim'>causext profile of <code>%h</code></p>\n<h1>",
+             profile->ranks.ledger->settings.command);
+    summary_write_marked(out, profile->finding, "%h", "<code>%h</code>");
+    text_put(out, "</h1>\n<p>");
+    summary_write_marked(out, summary_list(profile, 0), "%h", "<code>%h</code>");
+    text_put(out, "</p>\n<script type='application/json' id='data'>\n");
     export_write_json(out, profile, tree, extent);
     text_put(out, "</script>\n");
     page_write_lines(out, page_body);
@@ -5185,8 +5240,8 @@ static void compare_write_prediction(Writer *out, const Profile *before, Span na
     const Interval *gain = &move->before->effect.gain;
     Writer text = {.arena = before->ranks.scratch};
     TEXT_PUT(&text,
-             "`%r` lost %0 %% of its time. For %0 %%, the predicted gain was %1 %% (%1 to %1).",
-             text_clip(text.arena, name, 200), 100 * (1 - move->time_us[1] / move->time_us[0]),
+             "%r lost %0 %% of its time. For %0 %%, the predicted gain was %1 %% (%1 to %1).",
+             profile_quote(text.arena, name, 200), 100 * (1 - move->time_us[1] / move->time_us[0]),
              100 * before->gains.fraction, 100 * gain->value, 100 * gain->low, 100 * gain->high);
     if (base_known(change.value))
         TEXT_PUT(&text, " The gain obtained is %1 %% (%1 to %1).", -100 * change.value,

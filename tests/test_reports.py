@@ -140,5 +140,5 @@ def test_awkward_names_stay_text_in_every_format(out):
     markdown = (out / "report.md").read_text()
     table = [line for line in markdown.splitlines() if line.startswith("|")]
     assert len(table) == 7 and {len(re.findall(r"(?<!\\)\|", line)) for line in table} == {7}
-    assert "<" not in markdown and "\\*f\\*" in markdown
+    assert "<" not in re.sub(r"(?<!\\)`[^`]*`", "", markdown) and "\\*f\\*" in markdown
     assert (out / "report.html").read_text().count("</script>") == 2

@@ -2789,9 +2789,10 @@ static Interval gain_observed(const Gains *gains, const Trial *trial)
     Interval gain = {trial->quiet, trial->quiet - margin, trial->quiet + margin};
     gain.high += x * trial->tally.present * base_clamp(1 - trial->delivered, 0, 1);
     if (trial->fine_grained) gain.high = 1;
-    if (base_known(trial->ceiling) && trial->ceiling < gain.low * 0.75)
-        gain = (Interval){trial->check_gain, 0, trial->ceiling};
-    return gain;
+    if (!base_known(trial->ceiling) || trial->ceiling >= gain.high) return gain;
+    if (trial->ceiling < gain.value) return (Interval){trial->check_gain, 0, trial->ceiling};
+    f64 value = BASE_MIN(gain.value, (trial->check_gain + trial->ceiling) / 2);
+    return (Interval){value, BASE_MIN(gain.low, value - margin), trial->ceiling};
 }
 
 static Effect gain_tested(const Gains *gains, const Trial *trial, f64 discovery_limit)

@@ -2639,6 +2639,7 @@ typedef struct {
     f64 noise;       // standard deviation of a sampled run's time, as a share of it
     b32 paced;       // some timer paces the program, so running alone proves nothing
     Trial *trials;
+    b32 restless; // threads hand off faster than a look, which then misplaces their time
 } Gains;
 
 // Marks with 0 the stacks that an experiment covers, and the others with -1.
@@ -2661,6 +2662,7 @@ static Interval gain_bounds(const Gains *gains, const Tally *tally)
     f64 x = gains->fraction, alone = gains->paced ? tally->solo : tally->alone;
     f64 doubt = base_known(gains->disturbance) ? base_clamp(gains->disturbance, 0, 1) / 2 : 0;
     f64 low_margin = tally->margin * base_root(base_ratio(alone, tally->present));
+    if (gains->restless && tally->solo < tally->present / 2) doubt = BASE_MAX(doubt, 0.8);
     return (Interval){x * base_clamp(tally->critical, alone, tally->present),
                       x * BASE_MAX(alone * (1 - doubt) - low_margin, 0),
                       x * BASE_MIN(tally->present * (1 + doubt) + tally->margin, 1)};
@@ -2770,7 +2772,10 @@ static void gain_audit(const Gains *gains, i32 experiment, Trial *trial)
             slices += (f64)run->bonus_slices;
             cut += (f64)run->cut_slices;
         } else if (run->kind == RUN_CHECK && baseline_us > 0 && 2 * run->dose_us > run->earned_us) {
-            f64 scale = gains->fraction * BASE_MAX((f64)run->earned_us / (f64)run->dose_us, 1);
+            // A sleeper earns nothing while it is held, although its sleep goes on.
+            b32 sleeps = 2 * trial->count.running < trial->count.active;
+            f64 due_us = BASE_MAX((f64)run->earned_us, sleeps * trial->tally.busy * baseline_us);
+            f64 scale = gains->fraction * BASE_MAX(due_us / (f64)run->dose_us, 1);
             trial->check_gain = scale * BASE_MAX((f64)run->wall_us / baseline_us - 1, 0);
             trial->ceiling = trial->check_gain + scale * (2.5 * gains->noise + 0.005);
         }
@@ -2785,12 +2790,14 @@ static Interval gain_observed(const Gains *gains, const Trial *trial)
     f64 x = gains->fraction,
         doubt = base_known(gains->disturbance) ? base_abs(gains->disturbance) : 0;
     // Bonus slices are less disturbed than counted ones, and their edges are known to a slice.
-    f64 margin = trial->margin + (doubt / 4 + 0.02) * x * trial->tally.present;
+    // And holds reshuffle threads among the cores, which on the benchmark moves a gain by a tenth.
+    f64 margin =
+        trial->margin + (doubt / 4 + 0.02) * x * trial->tally.present + base_abs(trial->quiet) / 10;
     Interval gain = {trial->quiet, trial->quiet - margin, trial->quiet + margin};
     gain.high += x * trial->tally.present * base_clamp(1 - trial->delivered, 0, 1);
     if (trial->fine_grained) gain.high = 1;
     if (!base_known(trial->ceiling) || trial->ceiling >= gain.high) return gain;
-    if (trial->ceiling < gain.value) return (Interval){trial->check_gain, 0, trial->ceiling};
+    if (trial->ceiling < 0.75 * gain.low) return (Interval){trial->check_gain, 0, trial->ceiling};
     f64 value = BASE_MIN(gain.value, (trial->check_gain + trial->ceiling) / 2);
     return (Interval){value, BASE_MIN(gain.low, value - margin), trial->ceiling};
 }
@@ -2842,6 +2849,7 @@ static void gain_run_trials(Gains *gains)
         ranks->scratch->used = mark;
         if (trial->blocks < 2) continue;
         p[tested++] = trial->p;
+        gains->restless |= trial->fine_grained && trial->tally.present > 0.1;
         f64 expected = BASE_MAX(gain_bounds(gains, &trial->tally).low, trial->mean - trial->margin);
         trial->paced = gain_observed(gains, trial).high < 0.6 * expected - GAIN_POINT;
     }
@@ -2905,7 +2913,6 @@ static void gain_rank_routines(Gains *gains)
     Level *level = &ranks->levels[LEVEL_ROUTINE];
     for (i32 i = 0; i < level->rows.count; i++) {
         const Tally *tally = &ranks->tallies[i];
-
         level->rows.items[i].effect =
             gain_untested(gains, tally, gain_bounds(gains, tally),
                           gain_is_bounded(gains, tally) ? BASIS_BOUNDED : BASIS_INFERRED);
@@ -2983,7 +2990,8 @@ static Gains gain_estimate(Ranks *ranks)
                    BASE_UNKNOWN,
                    BASE_UNKNOWN,
                    0,
-                   BASE_NEW(ranks->arena, Trial, ledger->experiments.count)};
+                   BASE_NEW(ranks->arena, Trial, ledger->experiments.count),
+                   0};
     Times times = ledger_times(scratch, ledger, RUN_BASELINE);
     if (!times.count) times = ledger_times(scratch, ledger, RUN_SURVEY);
     if (!times.count) times = ledger_times(scratch, ledger, RUN_SAMPLED);
@@ -3191,9 +3199,27 @@ static void profile_warn_of_quality(Profile *profile)
                      100 * gains->disturbance);
 }
 
+// Whether the speed-up method has had to leave a large gain to the bounds for want of runs.
+static b32 profile_lacks_experiments(const Profile *profile)
+{
+    const Ranks *ranks = &profile->ranks;
+    b32 open = 0;
+    for (i32 i = 0; i < ranks->levels[LEVEL_ROUTINE].rows.count; i++)
+        open |= ranks->levels[LEVEL_ROUTINE].rows.items[i].count.active &&
+                ranks->tallies[i].present - ranks->tallies[i].solo > 0.1;
+    for (i32 id = 0; id < ranks->ledger->experiments.count; id++)
+        open &= profile->gains.trials[id].blocks < 2;
+    return open && profile->method == METHOD_SPEEDUP && ranks->ledger->settings.runs;
+}
+
 static void profile_warn_of_experiments(Profile *profile)
 {
     const Ledger *ledger = profile->ranks.ledger;
+    if (profile_lacks_experiments(profile))
+        PROFILE_WARN(profile,
+                     "%d runs were too few for experiments. These are bounds, which hold unless a "
+                     "timer sets the pace. Use --runs 40 to test them.",
+                     ledger_measured_runs(ledger));
     for (i32 id = 0; id < ledger->experiments.count; id++) {
         const Trial *trial = &profile->gains.trials[id];
         Span name = text_clip(profile->ranks.arena, ledger->experiments.items[id].name, 200);
@@ -4069,7 +4095,9 @@ static void table_write_specification(Writer *out, const Profile *profile)
             "widened\n"
             "#   by their sampling error and half the disturbance. alone is less 1/20 of the rest "
             "of\n"
-            "#   present. bounded: they meet within 1 point or a tenth.\n"
+            "#   present. bounded: they meet within 1 point or a tenth. If over half of an "
+            "experiment's\n"
+            "#   bonus slices end blocked, the bounds of threaded code are widened by 80 %%.\n"
             "# tested: a block's gain is 1 - net time / the mean of its two baselines'. slope is "
             "the\n"
             "#   mean and slope_robust the median over blocks, each divided by x * present. gain "
@@ -4079,7 +4107,9 @@ static void table_write_specification(Writer *out, const Profile *profile)
             "#   prior deviation (upper - lower) / 3, and clamped to the bounds. Interval: "
             "Student, on\n"
             "#   deviations pooled with the baselines' and clipped at 3.5 medians, plus (0.02 +\n"
-            "#   disturbance / 4) * x * present. A check run caps it at x * the cost of doubling.\n"
+            "#   disturbance / 4) * x * present + gain / 10. A check run caps it at x * the cost "
+            "of\n"
+            "#   doubling the row's time, plus 2.5 times the noise and half a point.\n"
             "# p: one-sided, labels permuted within blocks: all 3^blocks ways, or %d at random if\n"
             "#   that is fewer; seed %d. Benjamini-Hochberg at 5 %% over the experiments.\n"
             "# inferred: x * time on the observed critical path, narrowed by its group's test. "
@@ -5443,13 +5473,12 @@ static CodeRange image_find_function(const Image *image, i64 address)
 typedef struct {
     i64 address;
     Span name;
-    b32 exported; // so the code after it may be other functions, which the table does not list
 } ImageSymbol;
 
 typedef struct {
     BASE_LIST(ImageSymbol) list;
-    i32 *order; // highest address first
-    b32 has_coff;
+    i32 *order;   // highest address first
+    b32 has_coff; // exports alone leave functions out, so the code after one may be another
 } ImageSymbols;
 
 static void image_list_coff(Arena *arena, const Image *image, ImageSymbols *symbols)
@@ -5464,7 +5493,7 @@ static void image_list_coff(Arena *arena, const Image *image, ImageSymbols *symb
         name = image_string(name);
         if (!is_code || !name.length || name.bytes[0] == '.') continue;
         *BASE_PUSH(arena, symbols->list) =
-            (ImageSymbol){image_u32(section, 12) + image_u32(entry, 8), base_clone(arena, name), 0};
+            (ImageSymbol){image_u32(section, 12) + image_u32(entry, 8), base_clone(arena, name)};
         symbols->has_coff = 1;
     }
 }
@@ -5480,7 +5509,7 @@ static void image_list_exports(Arena *arena, const Image *image, ImageSymbols *s
         Span name = image_string(base_slice(image_at(image, image_u32(names, 4 * i)), 0, 1024));
         i64 address = image_u32(addresses, 4 * image_u16(ordinals, 2 * i));
         if (name.length && address)
-            *BASE_PUSH(arena, symbols->list) = (ImageSymbol){address, base_clone(arena, name), 1};
+            *BASE_PUSH(arena, symbols->list) = (ImageSymbol){address, base_clone(arena, name)};
     }
 }
 
@@ -5726,7 +5755,6 @@ static i64 unwind_find_timeout(Span frames)
 #define CREATE_ALWAYS 2u
 #define OPEN_EXISTING 3u
 #define OPEN_ALWAYS 4u
-#define FILE_ATTRIBUTE_READONLY 1u
 #define FILE_ATTRIBUTE_DIRECTORY 0x10u
 #define FILE_FLAG_DELETE_ON_CLOSE 0x4000000u
 #define FILE_MAP_READ 4u
@@ -5743,6 +5771,7 @@ static i64 unwind_find_timeout(Span frames)
 #define ERROR_FILE_NOT_FOUND 2u
 #define ERROR_ACCESS_DENIED 5u
 #define ERROR_SHARING_VIOLATION 32u
+#define ERROR_INTERNAL_ERROR 1359u
 #define WAIT_OBJECT_0 0u
 #define HANDLE_FLAG_INHERIT 1u
 #define DUPLICATE_SAME_ACCESS 2u
@@ -6495,7 +6524,6 @@ typedef struct {
     Process *process;
     b32 suspended, read_while_suspended;
     b32 gone;
-
     u64 cycles;      // when it was last read
     u64 fingerprint; // of its registers then
     i64 reads;
@@ -6576,10 +6604,14 @@ static b32 target_create(Target *target, Launch launch, STARTUPINFOEXW *startup)
         !UpdateProcThreadAttribute(startup->lpAttributeList, 0, PROC_THREAD_ATTRIBUTE_JOB_LIST,
                                    &target->job, sizeof(target->job), 0, 0))
         return 0;
-    target->start_us = os_now_us();
-    if (!CreateProcessW(path, line, 0, 0, 1, EXTENDED_STARTUPINFO_PRESENT, 0, 0,
-                        &startup->StartupInfo, &created))
-        return 0;
+    // Once in some thousand starts, Wine fails to lay out a new process, before any of it has run.
+    for (i32 tries = 0;; tries++) {
+        target->start_us = os_now_us();
+        if (CreateProcessW(path, line, 0, 0, 1, EXTENDED_STARTUPINFO_PRESENT, 0, 0,
+                           &startup->StartupInfo, &created))
+            break;
+        if (tries == 2 || GetLastError() != ERROR_INTERNAL_ERROR) return 0;
+    }
     DeleteProcThreadAttributeList(startup->lpAttributeList);
     CloseHandle(created.hThread);
     target->root = created.hProcess;
@@ -6745,7 +6777,6 @@ static i32 target_is_waiting(const TargetThread *thread)
 static b32 target_suspend(TargetThread *thread)
 {
     BASE_ASSERT(!thread->suspended);
-
     thread->read_while_suspended = 0;
     thread->suspended = SuspendThread(thread->handle) != (u32)-1;
     return thread->suspended;
@@ -7136,8 +7167,7 @@ static void symbol_load(Symbols *symbols, Arena *scratch, const Address *address
     // with all below it.
     void *session = symbol_session(address->module);
     IMAGEHLP_MODULEW64 *info = BASE_NEW(scratch, IMAGEHLP_MODULEW64, 1);
-    info->SizeOfStruct =
-        sizeof(*info) - 8; // without the two newest fields, which older copies refuse
+    info->SizeOfStruct = sizeof(*info) - 8; // older copies refuse the two newest fields
     b32 open = symbols->calls.initialize(session, os_wide(scratch, symbols->search_path), 0);
     if (open &&
         symbols->calls.load_module(session, 0, os_wide(scratch, module->path), 0, SYMBOL_BASE,
@@ -7463,18 +7493,17 @@ static Span sample_system_call(Sampler *sampler, Mapping mapping)
 static b32 sample_read(Sampler *sampler, TargetThread *thread, Actor *actor)
 {
     const CONTEXT *context = &sampler->context;
-
     b32 held = thread->suspended, was_waiting = actor->sample.state >= STATE_ASLEEP;
     i32 waiting = held ? -1 : target_is_waiting(thread), state = STATE_RUNNING;
     Mapping mapping = {0};
     b32 must_stop = !target_calls.snapshots || (sampler->full_stacks && !was_waiting);
     if (!held && must_stop && !target_suspend(thread)) return 0;
     b32 read = sample_registers(sampler, thread, &mapping), needs_stack = 0, unchanged = 0;
+    // A snapshot that finds the thread running where its stack is needed is taken again, suspended.
     for (; read; read = target_suspend(thread) && sample_registers(sampler, thread, &mapping)) {
         u64 fingerprint = base_hash((Span){(const u8 *)&context->Rbx, 5 * sizeof(u64)}) ^
                           base_hash((Span){(const u8 *)&context->R12, 5 * sizeof(u64)});
         Span call = sample_system_call(sampler, mapping);
-
         unchanged = fingerprint == thread->fingerprint;
         state = call.length ? sample_classify(call, waiting, unchanged) : STATE_RUNNING;
         needs_stack =
@@ -7526,10 +7555,10 @@ typedef struct {
     const Settings *settings;
     Run *run;
     Random random;
-    i64 limit_us;     // of --timeout or --duration
+    b32 sampling_for_a_time;
+    i64 limit_us;     // of --duration if so, or else of --timeout
     i64 last_look_us; // on the counted clock
-
-    b32 stirred; // during this look, a thread was found to have stopped or exited
+    b32 stirred;      // during this look, a thread was found to have stopped or exited
     i32 outcome;
     Map dosed_stacks; // 1 for a stack inside the experiment, 0 for one outside
     Writer name;
@@ -7545,7 +7574,7 @@ static b32 run_wait_until(Runner *runner, i64 time_us)
     else if (target->error.length) runner->outcome = OUTCOME_ERROR;
     else if (wake == WAKE_HANDLE) runner->outcome = OUTCOME_ENDED;
     else if (time_us >= runner->limit_us || target_now_us(target) >= runner->limit_us)
-        runner->outcome = runner->settings->duration_us ? OUTCOME_DURATION : OUTCOME_TIMEOUT;
+        runner->outcome = runner->sampling_for_a_time ? OUTCOME_DURATION : OUTCOME_TIMEOUT;
     if (runner->outcome) runner->run->wall_us = BASE_MAX(target_now_us(target), 1);
     return !runner->outcome;
 }
@@ -7608,6 +7637,9 @@ static void run_look(Runner *runner, i32 most_blocked)
                                      stirred ? RUN_MOST_BLOCKED : most_blocked);
     for (i32 i = 0; i < count; i++) run_read_thread(runner, chosen[i]);
     runner->run->look_us += target_now_us(target) - now_us;
+    // A look at many threads on few cores is slow by itself, so it gets more grace.
+    run_note_lateness(runner, now_us + 3 * RUN_STALL_US,
+                      BASE_MAX(runner->run->slice_us, PLAN_SAMPLING_GAP_US));
 }
 
 // Adds the threads' current samples to the run as one look.
@@ -7645,8 +7677,8 @@ static void run_sample(Runner *runner, f64 length_us)
         if (settings->samples)
             mean_us =
                 (i64)(0.9 * BASE_MAX(length_us - (f64)settings->warmup_us, 0)) / settings->samples;
-        gaps = (Range){mean_us / 2,
-                       mean_us * 3 / 2}; // jitter, lest we lock on to a period of the program's
+        // With jitter, lest we lock on to a period of the program's.
+        gaps = (Range){mean_us / 2, mean_us * 3 / 2};
     }
     runner->last_look_us = settings->warmup_us;
     i64 due_us =
@@ -7659,8 +7691,8 @@ static void run_sample(Runner *runner, f64 length_us)
         run_look(runner, 2);
         run_record(runner, 0);
         target_drop_gone(&runner->target);
-        i64 now_us = target_now_us(&runner->target),
-            gap_us = base_between(&runner->random, gaps.low_us, gaps.high_us);
+        i64 now_us = target_now_us(&runner->target);
+        i64 gap_us = base_between(&runner->random, gaps.low_us, gaps.high_us);
         due_us = settings->gap_max_us
                      ? now_us + gap_us
                      : BASE_MAX(runner->sampler.now_us + gap_us, now_us + gap_us / 4);
@@ -7885,7 +7917,8 @@ static i32 run_command(const RunSetting *setting, Launch launch, Span input, Run
     runner->run = target->run = run;
     runner->random = base_stream(settings->seed, 'r', (u64)ledger->runs.count);
     runner->limit_us = options_number_or(setting->options, OPTION_TIMEOUT, BASE_FOREVER);
-    if (settings->duration_us && run->kind == RUN_SAMPLED) runner->limit_us = settings->duration_us;
+    runner->sampling_for_a_time = settings->duration_us && run->kind == RUN_SAMPLED;
+    if (runner->sampling_for_a_time) runner->limit_us = settings->duration_us;
     runner->name.arena = target->arena = arena;
     runner->slicer = (Slicer){.fraction = (f64)settings->speedup_percent / 100,
                               .cores = ledger->machine.cores,

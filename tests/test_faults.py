@@ -13,7 +13,7 @@ from harness import CAUSEXT, command_line, profile, read_report
 
 SAMPLING = ("--sampling", "--runs", 1)
 SERIES = {"speedup": ["--undisturbed", "0"], "sampling": ["--sampling", "--runs", "9"],
-          "pause": ["--pause-min-us", "200000", "--gap-max-us", "30000", "--samples", "2"]}
+          "pause": ["--pause-min-us", "40000", "--gap-max-us", "20000", "--samples", "1000"]}
 
 
 def wait_for(condition):
@@ -93,7 +93,8 @@ def test_a_stall_is_flagged_and_not_caught_up(target, out, tmp_path):
     assert warnings_with(report, "stalled")
     times = [int(line.split()[1][6:]) for line in (out / "ledger_locations.txt").open()
              if line.startswith("look ")]
-    assert min(later - earlier for earlier, later in zip(times, times[1:])) > 1000
+    gaps = [later - earlier for earlier, later in zip(times, times[1:])]
+    assert sum(gap < 1000 for gap in gaps) <= 2  # a burst would be dozens
 
 
 @pytest.mark.parametrize("name", ["ledger_locations.partial.txt", "report.json.new"])

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from conftest import PROGRAMS, names, row_of
+from conftest import PROGRAMS, names, row_of, warnings_with
 from harness import CAUSEXT, compile_program, profile, read_rank
 
 CAUSAL_COLUMNS = ("rank samples share_percent impact_us slope slope_robust gain_percent gain_low "
@@ -70,6 +70,7 @@ def test_too_few_runs_still_give_bounds(target, out):
     row = row_of(report, "target.exe!side_work")
     assert (row["basis"], row["p"]) == ("inferred", None)
     assert 0 < row["gain_high_percent"] <= 20
+    assert warnings_with(report, "too few for experiments")
 
 
 def test_focus_takes_a_function_a_line_a_module_and_a_call_tree(target, out):

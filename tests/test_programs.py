@@ -14,11 +14,11 @@ WORK = "target.exe!main_work"
 
 
 @pytest.mark.parametrize("command", [
-    ["cmd", "/c", "sub dir \u00e9\u4e16\\target.exe", "work", "150"],
-    ["sub dir \u00e9\u4e16/target", "work", "150"],
-    ["--", "sub dir \u00e9\u4e16/go.bat", "two words", "150"],
-    ["go", "two words", "150"],
-    ["other", "two words", "150"],
+    ["cmd", "/c", "sub dir \u00e9\u4e16\\target.exe", "work", "300"],
+    ["sub dir \u00e9\u4e16/target", "work", "300"],
+    ["--", "sub dir \u00e9\u4e16/go.bat", "two words", "300"],
+    ["go", "two words", "300"],
+    ["other", "two words", "300"],
     ["target", "child"],
 ], ids=["cmd", "slashes", "bat", "bat-on-path", "cmd-on-path", "child"])
 def test_launchers(command, method, target, out, tmp_path):
@@ -53,10 +53,14 @@ def test_a_32_bit_program_is_refused_by_name(method, target, tmp_path):
     assert result.returncode == 1 and "old.exe is a 32-bit program" in result.stderr
 
 
-def test_a_very_short_command_is_ranked_with_a_warning_or_refused_with_advice(method, target):
+def test_a_5_ms_command_is_ranked_or_refused_with_advice(method, target, out):
     result = causext(*method, target, "work", 5)
-    assert result.returncode in (0, 1)
-    assert "more work" in " ".join((result.stdout + result.stderr).split())
+    if result.returncode:
+        assert result.returncode == 1 and "more work" in result.stderr
+    else:
+        report = read_report(out)
+        assert report["functions"]
+        assert report["quality"]["samples"] >= 100 or warnings_with(report, "more work")
 
 
 def test_100_mb_of_output(method, target, out):

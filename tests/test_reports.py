@@ -142,3 +142,12 @@ def test_awkward_names_stay_text_in_every_format(out):
     assert len(table) == 7 and {len(re.findall(r"(?<!\\)\|", line)) for line in table} == {7}
     assert "<" not in re.sub(r"(?<!\\)`[^`]*`", "", markdown) and "\\*f\\*" in markdown
     assert (out / "report.html").read_text().count("</script>") == 2
+
+
+def test_a_run_of_ten_minutes(out):
+    ledger = Ledger("speedup", ["parse", "emit"])
+    ledger.add_run("survey", 600000000, [["r1" if i % 4 else "r2"] for i in range(60000)])
+    assert causext("--report", ledger.save(out)).returncode == 0
+    row = row_of(read_report(out), "app.exe!parse")
+    assert (row["gain_percent"], row["impact_us"]) == (37.5, 225000000)
+    assert (out / "report.html").stat().st_size < 200000

@@ -10,12 +10,18 @@ usage: tools/wine.sh COMMAND
   demo             profile the built-in workload
   run ARGS...      run out/causext.exe under Wine, from the project's folder
   test [ARGS...]   linters and all tests; with ARGS, only pytest with those
-  bench [PART...]  accuracy, burn, cost, churn (default: all, about 50 minutes)
+  bench [PART...]  accuracy, burn, cost, churn (default: all, about 40 minutes)
   fuzz [SECONDS]   each parser under libFuzzer (default: 600 seconds)
   package          out/causext.zip
 END
     exit 2
 }
+
+# A randomly placed Unix heap now and then takes an address that Wine needs, and the process fails
+# to start. So randomisation is turned off, where that is allowed.
+if [ -z "${CAUSEXT_FIXED_LAYOUT:-}" ] && setarch -R true 2>/dev/null; then
+    CAUSEXT_FIXED_LAYOUT=1 exec setarch -R bash tools/wine.sh "$@"
+fi
 
 export WINEDEBUG=-all WINEPREFIX=$PWD/out/wine WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe='
 export LC_ALL=C.UTF-8 PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=$PWD/tools

@@ -178,6 +178,31 @@ static void test_speedup_gains(void)
     CHECK(paced->gains.paced && effect.gain.high < 0.08 && effect.verdict != VERDICT_MATTERS);
 }
 
+// Where bonus slices keep ending in a block, a low reading must not pass for a precise one.
+static void test_fine_hand_offs(void)
+{
+    Ledger *ledger = speedup_world(0.05, 1, 1)->ranks.ledger;
+    for (i32 i = 0; i < ledger->runs.count; i++)
+        ledger->runs.items[i].bonus_slices = ledger->runs.items[i].cut_slices = 100;
+    Profile *profile = profile_analyse(&arena, &scratch, ledger);
+    CHECK(profile->gains.restless && profile->warnings.count >= 2);
+    CHECK_NEAR(effect_of(&profile->ranks.levels[LEVEL_FUNCTION], 0).gain.high, 0.5, 1e-9);
+}
+
+// A check run that could not double a sleep's length must not cap its gain as if it had.
+static void test_check_of_a_sleep(void)
+{
+    Ledger *ledger = speedup_world(0.45, 0.5, 1)->ranks.ledger;
+    for (Run *run = ledger->runs.items; run < ledger->runs.items + ledger->runs.count; run++) {
+        if (run->kind == RUN_BASELINE) run->changes.items[0].state = STATE_ASLEEP;
+        if (run->kind == RUN_CHECK) run->earned_us = run->dose_us = 500000;
+    }
+    Effect effect =
+        effect_of(&profile_analyse(&arena, &scratch, ledger)->ranks.levels[LEVEL_FUNCTION], 0);
+    CHECK(effect.verdict == VERDICT_MATTERS);
+    CHECK_NEAR(effect.gain.value, 0.45, 0.03);
+}
+
 static i32 compare_world(Random *random, i32 runs, f64 noise, f64 ratio)
 {
     f64 before[32], after[32];
@@ -216,6 +241,8 @@ int main(void)
     test_more_columns_than_runs();
     test_false_alarms();
     test_speedup_gains();
+    test_check_of_a_sleep();
+    test_fine_hand_offs();
     test_compare();
     return 0;
 }

@@ -74,7 +74,7 @@ static void mode_echo(void)
 
 static void mode_crash(void)
 {
-    main_work(60);
+    main_work(300);
     RaiseException(EXCEPTION_ACCESS_VIOLATION, EXCEPTION_NONCONTINUABLE, 0, 0);
 }
 

@@ -6,11 +6,11 @@ from bench import accuracy, cost, reliability
 from bench.timing import build
 
 PARTS = {"accuracy": accuracy.run, "burn": reliability.run_burn, "cost": cost.run,
-         "churn": reliability.run_churn}
+         "churn": reliability.run_churn, "reanalyse": lambda: accuracy.run(stored=True)}
 
 
 def main() -> None:
-    names = sys.argv[1:] or list(PARTS)
+    names = sys.argv[1:] or [name for name in PARTS if name != "reanalyse"]
     unknown = [name for name in names if name not in PARTS]
     if unknown:
         sys.exit(f"unknown part {unknown[0]}; the parts are {', '.join(PARTS)}")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bench.timing import FOLDER, TEXT, WORKLOADS, bare_seconds, print_head, print_row
-from harness import OUT, profile
+from harness import CAUSEXT, OUT, profile, read_report, wine
 
 LEAST_PRESENT_PERCENT = 5
 
@@ -98,15 +98,25 @@ def summarise(outcomes: list[Outcome], disturbances: list[float]) -> None:
     print()
 
 
-def run() -> None:
+def measure(workload: str, functions: list[str]) -> None:
+    profile(FOLDER / workload, "--runs", 40, "--seed", 1, *command_of(workload))
+    truths = measure_truths(workload, functions)
+    (FOLDER / workload / "truth.json").write_text(json.dumps(truths))
+
+
+def run(stored: bool = False) -> None:
+    """With `stored`, the last run's ledgers are analysed again, against its truths."""
     for workloads in (COARSE, FINE):
         print_head("Workload", "Function", "Truth", "causext", "95 % interval", "Sample share",
                    "Basis", "Verdict")
         outcomes, disturbances = [], []
         for workload, functions in workloads.items():
-            report = profile(FOLDER / workload, "--runs", 40, "--seed", 1, *command_of(workload))
-            truths = measure_truths(workload, functions)
-            (FOLDER / workload / "truth.json").write_text(json.dumps(truths))
-            outcomes += judge(workload, truths, report)
+            folder = FOLDER / workload
+            if stored:
+                wine(CAUSEXT, "--report", folder).check_returncode()
+            else:
+                measure(workload, functions)
+            report = read_report(folder)
+            outcomes += judge(workload, json.loads((folder / "truth.json").read_text()), report)
             disturbances.append(report["quality"]["disturbance_percent"])
         summarise(outcomes, disturbances)

@@ -2202,8 +2202,8 @@ static LookCost tally_look_cost(Arena *arena, Arena *scratch, const Ledger *ledg
 // One look, reduced to the threads that could be holding the run up.
 typedef struct {
     i32 first, count, running;
-    b32 timed,
-        blocked; // another of the program's threads was in a wait with, or without, a timeout
+    b32 blocked; // another of the program's threads was in a wait
+    b32 timed;   // ... that had a timeout
     f64 share;   // of the run's time
 } Moment;
 
@@ -2368,8 +2368,7 @@ static const Effect rank_unknown = {BASE_UNKNOWN,
 
 typedef struct {
     i64 samples, running, active; // threads found here: all; running; running or asleep
-    f64 running_us; // the time that the running ones stand for, since looks are slower on busy
-                    // cores
+    f64 running_us;               // the time that the running ones stand for
 } Count;
 
 typedef struct {
@@ -3865,14 +3864,14 @@ typedef struct {
     f64 fraction; // of the dosed code's time to remove
     i64 cores;
     b32 check;
-    b32 bonus;                 // the slice under way is a bonus slice
-    b32 continues;             // so was the one before
-    b32 handed_off;            // in the last bonus slice a runner left the dosed code
-    i64 start_us;              // of the slice under way
-    i64 slice_us;              // the mean length of a counted slice, as measured
-    f64 leaves, chance_leaves; // runners found in other code after a bonus slice; how many would be
-                               // by chance
-    f64 spare_us;              // credit left by threads that have exited
+    b32 bonus;         // the slice under way is a bonus slice
+    b32 continues;     // so was the one before
+    b32 handed_off;    // in the last bonus slice a runner left the dosed code
+    i64 start_us;      // of the slice under way
+    i64 slice_us;      // the mean length of a counted slice, as measured
+    f64 leaves;        // runners found in other code after a bonus slice
+    f64 chance_leaves; // how many would be by chance
+    f64 spare_us;      // credit left by threads that have exited
     f64 earned_us, dose_us;
     i64 bonus_us, bonus_slices, cut_slices;
 } Slicer;
@@ -4028,8 +4027,7 @@ static i64 slice_decide(Slicer *slicer, Actor *actors, i32 count, i64 now_us, i6
         if (actor->release_us && actor->release_us <= now_us && !slicer->bonus)
             slice_release(actor, now_us);
         actor->was_blocked = actor->sample.state >= STATE_BLOCKED;
-        // A blocked thread is held too, or it could wake mid-slice; one that is parked is left
-        // alone.
+        // A blocked thread is held too, lest it wake mid-slice; a parked one is left alone.
         b32 may_run =
             !actor->was_blocked ||
             ((actor->wakes || now_us - actor->since_us < 16 * length_us) && ++blocked <= 32);
@@ -4053,74 +4051,59 @@ static void slice_begin_late(Slicer *slicer, Actor *actors, i32 count, i64 start
 
 static const char *const table_level_names[] = {"location", "block", "function"};
 
+// clang-format off
+static const char table_sampling_specification[] =
+"# Rows say where threads were found, running or not, and not what holds the command up.\n"
+"# samples: threads found there, over all rounds; share_percent: of all samples.\n";
+
+static const char table_pause_specification[] =
+"# model: wall_us = intercept + drift * run (from 8 runs) + sum of slope * pause.\n"
+"#   Rows paused in under 3 runs, beyond the 400 largest, or in the last fifth of the\n"
+"#   dose once the columns reach half the runs, share one column and are unknown. Where\n"
+"#   runs differ in their number of pauses, doses are scaled to the mean number and\n"
+"#   serve as instruments; p is then that of the reduced form.\n"
+"# slope: least squares; ridge = 0.1 * median squared column norm * clamp(4 * (columns /\n"
+"#   (runs - nuisances) - 0.75), 0, 1). Interval: Student 95 %% + sqrt(1 - resolution).\n"
+"# slope_robust: median of slopes between runs up to 32 apart, weighted by dose\n"
+"#   difference, on partial residuals of a fit that clips them at 1.5 scaled MADs.\n"
+"# p: Freedman-Lane, (1 + hits) / (1 + %d) against each permutation's largest |t|;\n"
+"#   seed %d.\n"
+"# stable: p <= 0.05, 0 outside the interval, slopes within 0.25 or 25 %%.\n"
+"# impact_us: slope * total measured pause / completed runs.\n";
+
+static const char table_speedup_specification[] =
+"# gain: share of run time saved by removing x = %d %% of the row's time; 95 %% interval.\n"
+"# net time: wall_us - bonus_us - cost * load. Load is 1 a look with every core busy,\n"
+"#   0.15 for any other look and 0.75 a full hold; cost is the baselines' excess over the\n"
+"#   undisturbed runs (means of the faster halves) per unit of load.\n"
+"# bounds: x * alone <= gain <= x * present, from the survey and baseline runs, widened\n"
+"#   by their sampling error and half the disturbance. alone is less 1/20 of the rest of\n"
+"#   present. bounded: they meet within 1 point or a tenth. If over half of an experiment's\n"
+"#   bonus slices end blocked, the bounds of threaded code are widened by 80 %%.\n"
+"# tested: a block's gain is 1 - net time / the mean of its two baselines'. slope is the\n"
+"#   mean and slope_robust the median over blocks, each divided by x * present. gain is\n"
+"#   1 - the ratio of the means of the faster halves, drawn to the inferred value with\n"
+"#   prior deviation (upper - lower) / 3, and clamped to the bounds. Interval: Student, on\n"
+"#   deviations pooled with the baselines' and clipped at 3.5 medians, plus (0.02 +\n"
+"#   disturbance / 4) * x * present + gain / 10. A check run caps it at x * the cost of\n"
+"#   doubling the row's time, plus 2.5 times the noise and half a point.\n"
+"# p: one-sided, labels permuted within blocks: all 3^blocks ways, or %d at random if\n"
+"#   that is fewer; seed %d. Benjamini-Hochberg at 5 %% over the experiments.\n"
+"# inferred: x * time on the observed critical path, narrowed by its group's test. Lines\n"
+"#   and addresses share out their function's gain by samples.\n"
+"# stable: at least 1 point by the test or the lower bound; slopes within 0.25 or 25 %%.\n"
+"# impact_us: gain * %0 us, the undisturbed run time.\n";
+// clang-format on
+
 static void table_write_specification(Writer *out, const Profile *profile)
 {
     const Settings *settings = &profile->ranks.ledger->settings;
-    if (profile->method == METHOD_SAMPLING) {
-        text_put(
-            out,
-            "# Rows say where threads were found, running or not, and not what holds the command "
-            "up.\n"
-            "# samples: threads found there, over all rounds; share_percent: of all samples.\n");
-    } else if (profile->method == METHOD_PAUSE) {
-        TEXT_PUT(
-            out,
-            "# model: wall_us = intercept + drift * run (from 8 runs) + sum of slope * pause.\n"
-            "#   Rows paused in under 3 runs, beyond the 400 largest, or in the last fifth of the\n"
-            "#   dose once the columns reach half the runs, share one column and are unknown. "
-            "Where\n"
-            "#   runs differ in their number of pauses, doses are scaled to the mean number and\n"
-            "#   serve as instruments; p is then that of the reduced form.\n"
-            "# slope: least squares; ridge = 0.1 * median squared column norm * clamp(4 * (columns "
-            "/\n"
-            "#   (runs - nuisances) - 0.75), 0, 1). Interval: Student 95 %% + sqrt(1 - "
-            "resolution).\n"
-            "# slope_robust: median of slopes between runs up to 32 apart, weighted by dose\n"
-            "#   difference, on partial residuals of a fit that clips them at 1.5 scaled MADs.\n"
-            "# p: Freedman-Lane, (1 + hits) / (1 + %d) against each permutation's largest |t|;\n"
-            "#   seed %d.\n"
-            "# stable: p <= 0.05, 0 outside the interval, slopes within 0.25 or 25 %%.\n"
-            "# impact_us: slope * total measured pause / completed runs.\n",
-            settings->permutations, settings->seed);
-    } else {
-        TEXT_PUT(
-            out,
-            "# gain: share of run time saved by removing x = %d %% of the row's time; 95 %% "
-            "interval.\n"
-            "# net time: wall_us - bonus_us - cost * load. Load is 1 a look with every core busy,\n"
-            "#   0.15 for any other look and 0.75 a full hold; cost is the baselines' excess over "
-            "the\n"
-            "#   undisturbed runs (means of the faster halves) per unit of load.\n"
-            "# bounds: x * alone <= gain <= x * present, from the survey and baseline runs, "
-            "widened\n"
-            "#   by their sampling error and half the disturbance. alone is less 1/20 of the rest "
-            "of\n"
-            "#   present. bounded: they meet within 1 point or a tenth. If over half of an "
-            "experiment's\n"
-            "#   bonus slices end blocked, the bounds of threaded code are widened by 80 %%.\n"
-            "# tested: a block's gain is 1 - net time / the mean of its two baselines'. slope is "
-            "the\n"
-            "#   mean and slope_robust the median over blocks, each divided by x * present. gain "
-            "is\n"
-            "#   1 - the ratio of the means of the faster halves, drawn to the inferred value "
-            "with\n"
-            "#   prior deviation (upper - lower) / 3, and clamped to the bounds. Interval: "
-            "Student, on\n"
-            "#   deviations pooled with the baselines' and clipped at 3.5 medians, plus (0.02 +\n"
-            "#   disturbance / 4) * x * present + gain / 10. A check run caps it at x * the cost "
-            "of\n"
-            "#   doubling the row's time, plus 2.5 times the noise and half a point.\n"
-            "# p: one-sided, labels permuted within blocks: all 3^blocks ways, or %d at random if\n"
-            "#   that is fewer; seed %d. Benjamini-Hochberg at 5 %% over the experiments.\n"
-            "# inferred: x * time on the observed critical path, narrowed by its group's test. "
-            "Lines\n"
-            "#   and addresses share out their function's gain by samples.\n"
-            "# stable: at least 1 point by the test or the lower bound; slopes within 0.25 or 25 "
-            "%%.\n"
-            "# impact_us: gain * %0 us, the undisturbed run time.\n",
-            settings->speedup_percent, settings->permutations, settings->seed,
-            profile->ranks.typical_us);
-    }
+    if (profile->method == METHOD_SAMPLING) text_put(out, table_sampling_specification);
+    else if (profile->method == METHOD_PAUSE)
+        TEXT_PUT(out, table_pause_specification, settings->permutations, settings->seed);
+    else
+        TEXT_PUT(out, table_speedup_specification, settings->speedup_percent,
+                 settings->permutations, settings->seed, profile->ranks.typical_us);
 }
 
 static void table_write_effect(Writer *out, const Effect *effect)
@@ -4625,8 +4608,8 @@ static void export_effect(const Json *json, const Effect *effect)
     if (json->profile->method == METHOD_SAMPLING) return;
     b32 has_margin = base_known(effect->slope_margin);
     TEXT_PUT(out,
-             ",\"impact_us\":%0,\"slope\":%3,\"slope_robust\":%3,\"slope_low\":%3,\"slope_high\":%"
-             "3,\"p\":%5",
+             ",\"impact_us\":%0,\"slope\":%3,\"slope_robust\":%3,"
+             "\"slope_low\":%3,\"slope_high\":%3,\"p\":%5",
              effect->impact_us, effect->slope, effect->robust,
              has_margin ? effect->slope - effect->slope_margin : BASE_UNKNOWN,
              has_margin ? effect->slope + effect->slope_margin : BASE_UNKNOWN, effect->p);
@@ -4751,8 +4734,8 @@ static void export_runs(const Json *json)
         export_effect(json, &trial->effect);
         export_tally(json, &trial->tally);
         TEXT_PUT(out,
-                 ",\"kind\":%j,\"blocks\":%d,\"dose_delivered_percent\":%1,\"check_ceiling_"
-                 "percent\":%2}",
+                 ",\"kind\":%j,\"blocks\":%d,\"dose_delivered_percent\":%1,"
+                 "\"check_ceiling_percent\":%2}",
                  ledger_experiment_kinds[ledger->experiments.items[id].kind], trial->blocks,
                  trial->blocks ? 100 * trial->delivered : BASE_UNKNOWN,
                  profile_percent(trial->ceiling));
@@ -5304,8 +5287,7 @@ static void compare_write_moves(Writer *out, const Profile *const *profiles, Int
         text_cell(out, move->time_us[1] / 1000, 0, 11);
         text_cell(out, (move->time_us[1] - move->time_us[0]) / 1000, 0, 11);
         TEXT_PUT(out, "  %s\n", text_clip(scratch, names.list.items[order[i]], TEXT_COLUMNS - 35));
-        // A thread that spins gets shorter with the run, so the largest predicted gain is the one
-        // meant.
+        // A spinner gets shorter with the run, so the largest predicted gain is the one meant.
         b32 shrank = move->time_us[1] < move->time_us[0] && profiles[0]->method == METHOD_SPEEDUP;
         if (shrank && (shrunk < 0 ||
                        move->before->effect.gain.value > moves[shrunk].before->effect.gain.value))
@@ -6288,8 +6270,7 @@ static i64 os_now_us(void)
 
 enum { WAKE_HANDLE, WAKE_INTERRUPT, WAKE_TIME };
 
-// Timers run late by up to a millisecond, and more on a busy machine. Callers measure what they
-// got.
+// Timers run late by a millisecond or, on a busy machine, more. Callers measure what they got.
 static i32 os_wait(void *handle, i64 wait_us)
 {
     void *handles[] = {handle, os.interrupt, os.timer};
@@ -7135,10 +7116,8 @@ static i32 symbol_stack(Symbols *symbols, i32 parent, i32 address)
     return id;
 }
 
-static void *symbol_session(i64 module)
-{
-    return (void *)(0x7f000000 + 4 * module);
-} // any unique value
+// DbgHelp accepts any value that is unique.
+static void *symbol_session(i64 module) { return (void *)(0x7f000000 + 4 * module); }
 
 // The path of a file named like the module's PDB, wherever DbgHelp would have looked for it.
 static Span symbol_find_namesake(Arena *scratch, Span folders, Span recorded)
@@ -7463,8 +7442,7 @@ static i32 sample_unwind(Sampler *sampler, Process *process, Mapping mapping, i6
     return stack;
 }
 
-// Reads a suspended thread into its actor. With `resume` it is let go as soon as its bytes are
-// copied. Returns 0 if it could not be read.
+// Reads the registers, and finds the code that the thread is in. Returns 0 if either fails.
 static b32 sample_registers(Sampler *sampler, TargetThread *thread, Mapping *mapping)
 {
     sampler->context.ContextFlags = CONTEXT_CONTROL | CONTEXT_INTEGER;
@@ -8254,7 +8232,7 @@ static Span series_step(Series *series, Run *run)
                                   preparing ? (Span){0} : ledger->settings.input, which, &error);
         // Ctrl+C reaches the command too, which may die of it before our own handler has run.
         if (which->exit_code)
-            os_wait(os.interrupt, which->exit_code == 0xc000013a ? 1000000 : 20000);
+            WaitForSingleObject(os.interrupt, which->exit_code == 0xc000013a ? 1000 : 20);
         if (os.interrupted) return (Span){0};
         if (!error.length) error = series_judge(series, which, outcome, preparing);
         if (error.length) return error;
@@ -8302,8 +8280,7 @@ static Span series_record(const Options *options, Launch launch, Folder *folder,
     return error;
 }
 
-// >>burn The built-in workload: one thread that matters, one that only looks busy, and a parked
-// pool.
+// >>burn The built-in workload: a thread that matters, one that only looks busy, a parked pool.
 
 #define BURN_NOINLINE __declspec(noinline)
 

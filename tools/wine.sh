@@ -65,7 +65,7 @@ lint() {
     need clang-format clang-tidy shellcheck flake8 mypy
     local windows=(tests/programs/*.c tools/bench/*.c tools/example/*.c) native=(tests/core/*.c tools/fuzz/*.c)
     clang-format --dry-run --Werror causext.c "${windows[@]}" "${native[@]}" tests/programs/*.cpp \
-        tests/core/*.h tools/fuzz/*.h
+        tests/core/*.h tools/*/*.h
     clang --target=x86_64-pc-windows-msvc -std=c11 -fsyntax-only -pedantic-errors -Werror -Wall \
         -Wextra -Wvla -Wshadow -Wconversion -Wmissing-prototypes -Wstrict-prototypes causext.c
     clang-tidy --quiet causext.c -- --target=x86_64-pc-windows-msvc -std=c11 &

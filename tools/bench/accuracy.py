@@ -5,7 +5,7 @@ import statistics
 from dataclasses import dataclass
 from typing import Any
 
-from bench.timing import FOLDER, TEXT, WORKLOADS, bare_seconds, print_head, print_row
+from bench.timing import FOLDER, OTHERS, TEXT, WORKLOADS, bare_seconds, print_head, print_row
 from harness import CAUSEXT, OUT, profile, read_report, wine
 
 LEAST_PRESENT_PERCENT = 5
@@ -25,8 +25,17 @@ COARSE = {
     "many": [f"{thread}{i}" for thread in "ab" for i in range(11)],
     "xz": ["planted_critical", "planted_slack"],
 }
+SECOND = {
+    "pipeline": ["decode", "filter", "encode"],
+    "pool": ["scan", "compile", "optimise", "assemble"],
+    "seesaw": ["even_half", "odd_half", "reduce"],
+    "background": ["serve", "flush"],
+    "pipe": ["generate", "digest"],
+    "mixed": ["lookup", "update", "prefetch"],
+    "spinning": ["simulate", "draw", "present", "spin_until"],
+}
 FINE = {"handoff": ["ping", "pong"], "fine-forkjoin": ["long_leg", "short_leg"]}
-SPINNERS = {"decoy"}
+SPINNERS = {"decoy", "spin_until"}
 
 
 @dataclass
@@ -43,7 +52,7 @@ class Outcome:
 def command_of(workload: str) -> list[object]:
     if workload == "xz":
         return [OUT / "programs/xz_planted.exe", "-kf", "-T2", "-4", "--block-size=1MiB", TEXT]
-    return [WORKLOADS, workload]
+    return [OTHERS if workload in SECOND else WORKLOADS, workload]
 
 
 def measure_truths(workload: str, functions: list[str]) -> dict[str, float]:
@@ -51,7 +60,7 @@ def measure_truths(workload: str, functions: list[str]) -> dict[str, float]:
     mean of its faster half."""
     variants = ["", *(name for name in functions if name not in SPINNERS)]
     times: dict[str, list[float]] = {name: [] for name in variants}
-    for _ in range(6 if len(variants) < 10 else 4):
+    for _ in range(10 if len(variants) < 10 else 6):
         for name in variants + [""] * (len(variants) // 8):
             extra = [name] if name and workload != "xz" else []
             times[name].append(bare_seconds([*command_of(workload), *extra], name))
@@ -106,7 +115,7 @@ def measure(workload: str, functions: list[str]) -> None:
 
 def run(stored: bool = False) -> None:
     """With `stored`, the last run's ledgers are analysed again, against its truths."""
-    for workloads in (COARSE, FINE):
+    for workloads in (COARSE, SECOND, FINE):
         print_head("Workload", "Function", "Truth", "causext", "95 % interval", "Sample share",
                    "Basis", "Verdict")
         outcomes, disturbances = [], []

@@ -8,6 +8,7 @@ from harness import OUT, ROOT, compile_program, windows_path, wine
 
 FOLDER = OUT / "bench"
 WORKLOADS = FOLDER / "workloads.exe"
+OTHERS = FOLDER / "others.exe"
 STOPWATCH = FOLDER / "stopwatch.exe"
 CHURN = FOLDER / "churn.exe"
 TEXT = FOLDER / "text.txt"
@@ -15,6 +16,7 @@ TEXT = FOLDER / "text.txt"
 
 def build() -> None:
     compile_program(ROOT / "tools/bench/workloads.c", WORKLOADS)
+    compile_program(ROOT / "tools/bench/others.c", OTHERS)
     compile_program(ROOT / "tools/bench/stopwatch.c", STOPWATCH)
     compile_program(ROOT / "tests/programs/churn.c", CHURN)
     sources = sorted((OUT / "programs/xz-utils/src").rglob("*.[ch]"))

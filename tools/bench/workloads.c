@@ -1,49 +1,15 @@
-// Workloads whose true gains can be measured: `workloads NAME [FUNCTION]` runs one, with that
-// function's work really halved. Each lasts about a second.
-#include <stdint.h>
-#include <stdio.h>
-#include <string.h>
-#include <windows.h>
+// The workloads on which the speed-up method was developed, and those for measuring its cost.
+#include "work.h"
 
-#define STEPS_PER_MS 600000
-#define THREAD_ARGUMENT __attribute__((unused)) void *argument
-
-static const char *halved = "";
 static volatile LONG finished;
 
-static double scaled(const char *function, double ms)
-{
-    return strcmp(function, halved) ? ms : ms / 2;
-}
-
-// Counted work. Every function has a loop of its own, so that its time is its own.
-#define WORK(name) \
-    static __attribute__((noinline)) void name(double ms) \
-    { \
-        uint64_t value = __LINE__; \
-        for (int64_t i = (int64_t)(scaled(#name, ms) * STEPS_PER_MS); i > 0; i--) \
-            value = (value ^ value >> 29) * 0x2545f4914f6cdd1d + 1; \
-        __asm__ volatile("" : : "r"(value)); \
-    }
-
 // clang-format off
-WORK(parse) WORK(transform) WORK(emit) WORK(setup) WORK(long_leg) WORK(short_leg) WORK(left_leg)
-WORK(right_leg) WORK(produce) WORK(consume) WORK(locked) WORK(unlocked) WORK(respond) WORK(heavy)
-WORK(light) WORK(merge) WORK(ping) WORK(pong)
-WORK(a0) WORK(a1) WORK(a2) WORK(a3) WORK(a4) WORK(a5) WORK(a6) WORK(a7) WORK(a8) WORK(a9) WORK(a10)
-WORK(b0) WORK(b1) WORK(b2) WORK(b3) WORK(b4) WORK(b5) WORK(b6) WORK(b7) WORK(b8) WORK(b9) WORK(b10)
-    // clang-format on
-
-    static HANDLE start(LPTHREAD_START_ROUTINE routine)
-{
-    return CreateThread(0, 0, routine, 0, 0, 0);
-}
-
-static void join(HANDLE handle)
-{
-    WaitForSingleObject(handle, INFINITE);
-    CloseHandle(handle);
-}
+WORK(parse); WORK(transform); WORK(emit); WORK(setup); WORK(long_leg); WORK(short_leg);
+WORK(left_leg); WORK(right_leg); WORK(produce); WORK(consume); WORK(locked); WORK(unlocked);
+WORK(respond); WORK(heavy); WORK(light); WORK(merge); WORK(ping); WORK(pong); WORK(a0); WORK(a1);
+WORK(a2); WORK(a3); WORK(a4); WORK(a5); WORK(a6); WORK(a7); WORK(a8); WORK(a9); WORK(a10); WORK(b0);
+WORK(b1); WORK(b2); WORK(b3); WORK(b4); WORK(b5); WORK(b6); WORK(b7); WORK(b8); WORK(b9); WORK(b10);
+// clang-format on
 
 static void run_serial(void)
 {
@@ -54,7 +20,7 @@ static void run_serial(void)
     }
 }
 
-static DWORD WINAPI short_thread(THREAD_ARGUMENT)
+static DWORD WINAPI short_thread(UNUSED void *argument)
 {
     short_leg(45);
     return 0;
@@ -75,7 +41,7 @@ static void run_forkjoin(void)
 static HANDLE go, done;
 static void (*helper_round)(void);
 
-static DWORD WINAPI helper_thread(THREAD_ARGUMENT)
+static DWORD WINAPI helper_thread(UNUSED void *argument)
 {
     while (WaitForSingleObject(go, INFINITE) == WAIT_OBJECT_0) {
         helper_round();
@@ -128,7 +94,7 @@ static void run_fine_forkjoin(void) { run_rounds(600, 0, fine_long, fine_short);
 enum { ITEMS = 50 };
 static HANDLE free_slots, full_slots;
 
-static DWORD WINAPI producer_thread(THREAD_ARGUMENT)
+static DWORD WINAPI producer_thread(UNUSED void *argument)
 {
     for (int i = 0; i < ITEMS; i++) {
         produce(13);
@@ -152,7 +118,7 @@ static void run_queue(void)
 
 static CRITICAL_SECTION lock;
 
-static DWORD WINAPI lock_thread(THREAD_ARGUMENT)
+static DWORD WINAPI lock_thread(UNUSED void *argument)
 {
     for (int i = 0; i < 28; i++) {
         unlocked(10);
@@ -177,7 +143,7 @@ static __attribute__((noinline)) void poll_device(void)
     __asm__ volatile(""); // not a tail call
 }
 
-static __attribute__((noinline)) DWORD WINAPI decoy(THREAD_ARGUMENT)
+static __attribute__((noinline)) DWORD WINAPI decoy(UNUSED void *argument)
 {
     while (!finished) continue;
     return 0;
@@ -205,7 +171,7 @@ static void run_timer(void)
     join(thread);
 }
 
-static DWORD WINAPI crowd_thread(THREAD_ARGUMENT)
+static DWORD WINAPI crowd_thread(UNUSED void *argument)
 {
     for (int i = 0; i < 4; i++) {
         heavy(50);
@@ -224,24 +190,13 @@ static void run_crowd(void)
     merge(160);
 }
 
-static HANDLE spawn(const char *workload)
-{
-    char path[MAX_PATH], line[2 * MAX_PATH];
-    STARTUPINFOA startup = {.cb = sizeof(startup)};
-    PROCESS_INFORMATION process;
-    GetModuleFileNameA(0, path, MAX_PATH);
-    snprintf(line, sizeof(line), "workloads %s %s", workload, halved);
-    if (!CreateProcessA(path, line, 0, 0, 0, 0, 0, 0, &startup, &process)) ExitProcess(1);
-    return process.hProcess;
-}
-
 static void run_long_child(void) { long_leg(250); }
 static void run_short_child(void) { short_leg(160); }
 
 static void run_children(void)
 {
     for (int i = 0; i < 3; i++) {
-        HANDLE first = spawn("long-child"), second = spawn("short-child");
+        HANDLE first = spawn("long-child", 0), second = spawn("short-child", 0);
         join(first);
         join(second);
         merge(70);
@@ -249,7 +204,10 @@ static void run_children(void)
 }
 
 // The rest are for measuring what profiling costs.
-static DWORD WINAPI parked_thread(THREAD_ARGUMENT) { return WaitForSingleObject(go, INFINITE); }
+static DWORD WINAPI parked_thread(UNUSED void *argument)
+{
+    return WaitForSingleObject(go, INFINITE);
+}
 
 static void run_parked(void)
 {
@@ -259,7 +217,7 @@ static void run_parked(void)
     run_serial();
 }
 
-static DWORD WINAPI quarter_thread(THREAD_ARGUMENT)
+static DWORD WINAPI quarter_thread(UNUSED void *argument)
 {
     heavy(500);
     return 0;
@@ -274,31 +232,22 @@ static void run_four(void)
 
 int main(int argc, char **argv)
 {
-    static const struct {
-        const char *name;
-        void (*run)(void);
-    } workloads[] = {{"serial", run_serial},
-                     {"forkjoin", run_forkjoin},
-                     {"balanced", run_balanced},
-                     {"queue", run_queue},
-                     {"lock", run_lock},
-                     {"sleep", run_sleep},
-                     {"timer", run_timer},
-                     {"crowd", run_crowd},
-                     {"children", run_children},
-                     {"many", run_many},
-                     {"handoff", run_handoff},
-                     {"fine-forkjoin", run_fine_forkjoin},
-                     {"long-child", run_long_child},
-                     {"short-child", run_short_child},
-                     {"parked", run_parked},
-                     {"four", run_four}};
-    if (argc > 2) halved = argv[2];
-    for (size_t i = 0; argc > 1 && i < sizeof(workloads) / sizeof(*workloads); i++) {
-        if (strcmp(argv[1], workloads[i].name) != 0) continue;
-        workloads[i].run();
-        return 0;
-    }
-    fputs("usage: workloads NAME [FUNCTION]\n", stderr);
-    return 2;
+    static const Workload workloads[] = {{"serial", run_serial},
+                                         {"forkjoin", run_forkjoin},
+                                         {"balanced", run_balanced},
+                                         {"queue", run_queue},
+                                         {"lock", run_lock},
+                                         {"sleep", run_sleep},
+                                         {"timer", run_timer},
+                                         {"crowd", run_crowd},
+                                         {"children", run_children},
+                                         {"many", run_many},
+                                         {"handoff", run_handoff},
+                                         {"fine-forkjoin", run_fine_forkjoin},
+                                         {"long-child", run_long_child},
+                                         {"short-child", run_short_child},
+                                         {"parked", run_parked},
+                                         {"four", run_four},
+                                         {0, 0}};
+    return run_named(workloads, argc, argv);
 }

@@ -1,12 +1,14 @@
 """Runs the parts named on the command line, or all. Each prints Markdown tables."""
 
 import sys
+from collections.abc import Callable
 
 from bench import accuracy, cost, reliability
 from bench.timing import build
 
-PARTS = {"accuracy": accuracy.run, "burn": reliability.run_burn, "cost": cost.run,
-         "churn": reliability.run_churn, "reanalyse": lambda: accuracy.run(stored=True)}
+PARTS: dict[str, Callable[[], None]] = {
+    "accuracy": accuracy.run, "burn": reliability.run_burn, "cost": cost.run,
+    "churn": reliability.run_churn, "reanalyse": lambda: accuracy.run(stored=True)}
 
 
 def main() -> None:

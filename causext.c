@@ -961,14 +961,15 @@ static void options_write_help(Writer *out, Arena *scratch)
         text_byte(&label, 0);
         text_wrap(out, (const char *)label.bytes, base_span(rule->help));
     }
-    text_put(out, "\n--samples, --pause-* and --gap-* choose the pause method unless --sampling is "
-                  "given.\n\nFiles, in --out:\n"
-                  "  report.html, report.md, report.json\n"
-                  "  rank_functions.txt, rank_blocks.txt (source lines), rank_locations.txt\n"
-                  "  ledger_locations.txt (the record), ledger_blocks.txt, ledger_functions.txt\n"
-                  "  profile.speedscope.json, profile.folded, profile.coz (speedup only)\n\n"
-                  "Exit codes: 0 done, 1 could not profile, 2 bad usage, 3 --compare found a\n"
-                  "slowdown, 130 interrupted.\n");
+    text_put(out,
+             "\nWithout --sampling, --samples, --pause-* and --gap-* choose the pause method.\n"
+             "\nFiles, in --out:\n"
+             "  report.html, report.md, report.json\n"
+             "  rank_functions.txt, rank_blocks.txt (source lines), rank_locations.txt\n"
+             "  ledger_locations.txt (the record), ledger_blocks.txt, ledger_functions.txt\n"
+             "  profile.speedscope.json, profile.folded, profile.coz (speedup only)\n\n"
+             "Exit codes: 0 done, 1 could not profile, 2 bad usage, 3 --compare found a\n"
+             "slowdown, 130 interrupted.\n");
 }
 
 // >>stats Regression, block comparisons and permutation tests, on plain arrays.
@@ -6030,10 +6031,12 @@ IMPORT b32 SetHandleInformation(void *handle, u32 mask, u32 flags);
 IMPORT b32 SetInformationJobObject(void *job, i32 what, void *value, u32 size);
 IMPORT b32 SetThreadPriority(void *thread, i32 priority);
 IMPORT b32 SetThreadpoolThreadMinimum(void *pool, u32 threads);
+IMPORT void *SetUnhandledExceptionFilter(i32 (*filter)(u32 **record));
 IMPORT b32 SetWaitableTimer(void *timer, const i64 *due, i32 period, void *routine, void *argument, b32 resume);
 IMPORT void Sleep(u32 milliseconds);
 IMPORT u32 SuspendThread(void *thread);
 IMPORT b32 TerminateJobObject(void *job, u32 code);
+IMPORT b32 TerminateProcess(void *process, u32 code);
 IMPORT b32 UnmapViewOfFile(const void *view);
 IMPORT b32 UpdateProcThreadAttribute(void *list, u32 flags, u64 attribute, void *value, u64 size, void *previous, u64 *previous_size);
 IMPORT void *VirtualAlloc(void *address, u64 size, u32 type, u32 protection);
@@ -6136,6 +6139,7 @@ static struct {
     u32 console_mode;
     b32 console_mode_changed;
     volatile b32 interrupted;
+    Span reading; // the module whose symbols DbgHelp is reading, if any
     u16 wide[OS_PATH_UNITS];
 } os;
 
@@ -6299,10 +6303,23 @@ static void os_on_failure(i32 line)
     os_exit(EXIT_FAILED);
 }
 
+// The heap may be damaged, so no DLL gets to clean up. A record starts with its exception's code.
+static i32 os_on_crash(u32 **record)
+{
+    os_complain(os.reading.length
+                    ? TEXT_MAKE(&os.text,
+                                "DbgHelp crashed on the symbols of %s. Rebuild its PDB, "
+                                "or try another --dbghelp",
+                                os.reading)
+                    : TEXT_MAKE(&os.text, "internal error 0x%x; please report it", **record));
+    return TerminateProcess(GetCurrentProcess(), EXIT_FAILED);
+}
+
 static void os_start(void)
 {
     os.text = os_arena();
     base_on_failure = os_on_failure;
+    SetUnhandledExceptionFilter(os_on_crash);
     QueryPerformanceFrequency(&os.ticks_per_second);
 }
 
@@ -7131,6 +7148,19 @@ static Span symbol_find_namesake(Arena *scratch, Span folders, Span recorded)
     return os_is_file(recorded) ? recorded : (Span){0};
 }
 
+// Whether the file starts as a PDB does, and is as long as its header says. Wine's DbgHelp corrupts
+// its heap on anything else, such as half a download or .NET's portable format.
+static b32 symbol_is_whole_pdb(Span path)
+{
+    Span file = os_map_path(path);
+    b32 whole = base_starts(file, "Microsoft C/C++ MSF 7.00")
+                    ? base_read(file, 32, 4) * base_read(file, 40, 4) <= (u64)file.length &&
+                          file.length >= 512
+                    : base_starts(file, "Microsoft MSFZ");
+    os_unmap(file);
+    return whole;
+}
+
 static void symbol_load(Symbols *symbols, Arena *scratch, const Address *address)
 {
     Module *module = &symbols->ledger->modules.items[address->module];
@@ -7141,13 +7171,16 @@ static void symbol_load(Symbols *symbols, Arena *scratch, const Address *address
     symbol_from_table(symbols, address);
     if (file->table.has_coff) module->symbols = SYMBOLS_COFF;
     if (!recorded.length) return;
+    Span folders = TEXT_MAKE(scratch, "%r;%r", base_folder(module->path), symbols->search_path);
+    Span namesake = symbol_find_namesake(scratch, folders, recorded);
 
     // DbgHelp looks beside the module by itself. On the search path, that folder would be searched
     // with all below it.
     void *session = symbol_session(address->module);
     IMAGEHLP_MODULEW64 *info = BASE_NEW(scratch, IMAGEHLP_MODULEW64, 1);
     info->SizeOfStruct = sizeof(*info) - 8; // older copies refuse the two newest fields
-    b32 open = symbols->calls.initialize(session, os_wide(scratch, symbols->search_path), 0);
+    b32 open = (!namesake.length || symbol_is_whole_pdb(namesake)) &&
+               symbols->calls.initialize(session, os_wide(scratch, symbols->search_path), 0);
     if (open &&
         symbols->calls.load_module(session, 0, os_wide(scratch, module->path), 0, SYMBOL_BASE,
                                    (u32)file->size, 0, 0) &&
@@ -7159,8 +7192,6 @@ static void symbol_load(Symbols *symbols, Arena *scratch, const Address *address
         return;
     }
     if (open) symbols->calls.cleanup(session);
-    Span folders = TEXT_MAKE(scratch, "%r;%r", base_folder(module->path), symbols->search_path);
-    Span namesake = symbol_find_namesake(scratch, folders, recorded);
     module->symbols = namesake.length ? SYMBOLS_STALE : SYMBOLS_MISSING;
     module->pdb = base_clone(symbols->ledger->arena, namesake.length ? namesake : recorded);
 }
@@ -7246,6 +7277,7 @@ static void symbol_name_address(Symbols *symbols, Arena *scratch, Address *addre
     Ledger *ledger = symbols->ledger;
     Source sources[LIMIT_INLINE_DEPTH + 1];
     if (address->source_count) return;
+    os.reading = ledger->modules.items[address->module].path;
     if (!symbols->files.items[address->module].loaded) symbol_load(symbols, scratch, address);
     const Image *image = symbol_image(symbols, address->module);
     CodeRange range = image_find_function(image, address->offset);
@@ -7255,6 +7287,7 @@ static void symbol_name_address(Symbols *symbols, Arena *scratch, Address *addre
     address->end = range.end;
     b32 has_pdb = ledger->modules.items[address->module].symbols == SYMBOLS_PDB;
     i32 count = has_pdb ? symbol_from_pdb(symbols, address, sources) : 0;
+    os.reading = (Span){0};
     if (!count) {
         const ImageSymbol *symbol = symbol_from_table(symbols, address);
         sources[count++] = (Source){.function = symbol ? symbol->name : (Span){0}};

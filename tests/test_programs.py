@@ -91,6 +91,11 @@ def test_sampling_does_not_lock_on_to_a_period(target, out):
     assert min(first, second) > (first + second) / 5
 
 
+def test_too_many_threads_are_refused(target):
+    result = causext("--sampling", "--runs", 1, target, "throng", 4200)
+    assert result.returncode == 1 and "limit of 4096 threads" in result.stderr
+
+
 def test_hundreds_of_parked_threads_are_all_found(method, target, out):
     report = profile(out, *method, target, "parked", 100)
     assert report["timeline"]["thread_count"] >= 101 and WORK in names(report)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from conftest import PROGRAMS, names, row_of, warnings_with
+from conftest import PROGRAMS, causext, contents, names, row_of, warnings_with
 from harness import compile_program, profile, read_rank, windows_path
 
 SAMPLING = ("--sampling", "--runs", 1)
@@ -43,14 +43,30 @@ def test_another_dbghelp(target, out):
         profile(out, *SAMPLING, "--dbghelp", copy, target, "work", 200))
 
 
+def test_a_crash_in_dbghelp_names_the_module_and_spares_a_file_that_is_no_pdb(moved, out, tmp_path):
+    library = compile_program(PROGRAMS / "dbghelp.c", tmp_path / "other.dll", "-shared")
+    words = (*SAMPLING, "--dbghelp", library, moved, "work", 200)
+    (moved.parent / "app.pdb").write_bytes(b"BSJB" * 1000)
+    assert warnings_with(profile(out, *words), "unreadable")
+    earlier = contents(out)
+    shutil.copy(tmp_path / "symbols/app.pdb", moved.parent)
+    result = causext(*words)
+    assert result.returncode == 1
+    assert re.search(r"DbgHelp crashed on the symbols of .*app\.exe", result.stderr)
+    assert contents(out) == earlier
+
+
 @pytest.mark.parametrize("damage, cause", [
-    ("missing", "app.pdb was not found"), ("stale", "stale"), ("garbage", "unreadable")])
+    ("missing", "app.pdb was not found"), ("stale", "stale"), ("garbage", "unreadable"),
+    ("cut", "unreadable")])
 def test_bad_symbols_give_one_warning_and_no_wrong_name(damage, cause, moved, out, tmp_path):
     if damage == "stale":
         compile_program(PROGRAMS / "churn.c", tmp_path / "other/app.exe")
         shutil.copy(tmp_path / "other/app.pdb", moved.parent)
     elif damage == "garbage":
         (moved.parent / "app.pdb").write_bytes(b"not a PDB" * 1000)
+    elif damage == "cut":
+        (moved.parent / "app.pdb").write_bytes((tmp_path / "symbols/app.pdb").read_bytes()[:9000])
     report = profile(out, *SAMPLING, moved, "work", 300)
     (warning,) = warnings_with(report, "app.exe")
     assert cause in warning and "/Zi" in warning and "-gcodeview" in warning

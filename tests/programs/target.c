@@ -216,6 +216,12 @@ static void mode_parked(void)
     main_work(400);
 }
 
+static void mode_throng(void)
+{
+    mode_parked();
+    Sleep(INFINITE);
+}
+
 // Keeps a file open, as a viewer might, until its standard input closes.
 static void mode_hold(void)
 {
@@ -238,7 +244,7 @@ int main(int argc, char **argv)
                  {"sleep", mode_sleep},     {"legs", mode_legs},     {"child", mode_child},
                  {"orphan", mode_orphan},   {"linger", mode_linger}, {"generated", mode_generated},
                  {"plugins", mode_plugins}, {"hidden", mode_hidden}, {"periodic", mode_periodic},
-                 {"parked", mode_parked},   {"hold", mode_hold}};
+                 {"parked", mode_parked},   {"throng", mode_throng}, {"hold", mode_hold}};
     if (argc > 2) argument = argv[2];
     for (size_t i = 0; argc > 1 && i < sizeof(modes) / sizeof(*modes); i++) {
         if (strcmp(argv[1], modes[i].name) != 0) continue;

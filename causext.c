@@ -689,7 +689,7 @@ static const OptionRule options_rules[OPTION_COUNT] = {
     {"--focus", "NAME", FOR_SPEEDUP, 0, 0,
      "test a function, a file:line, a module, or function+ with all it calls; repeatable"},
     {"--samples", "N", FOR_PAUSE | FOR_SAMPLING, 1, 1000000,
-     "pauses per run (default: 30), or sampling rounds (default: the whole run, about every 10 ms)"},
+     "pauses per run (default: 30), or sampling rounds (default: the whole run, about every 10 ms, " "or less often where looking is slow)"},
     {"--duration", "SECONDS", FOR_SAMPLING, 1000, LIMIT_TIME_US, "sampling: end the command after this long"},
     {"--pause-min-us", "N", FOR_PAUSE, 1, LIMIT_TIME_US, "shortest pause (default: 1 % of a run)"},
     {"--pause-max-us", "N", FOR_PAUSE, 1, LIMIT_TIME_US, "longest pause (default: 5 % of a run)"},
@@ -3242,6 +3242,10 @@ static void profile_warn_of_experiments(Profile *profile)
                          "briefly at a time. Its gain may be higher.",
                          name, 100 * trial->delivered);
     }
+    if (profile->gains.restless)
+        *BASE_PUSH(profile->ranks.arena, profile->warnings) =
+            base_span("With hand-offs this fine, a function's time can be charged to the call that "
+                      "follows it, so one that is missing here may still matter.");
     i32 paused = ledger_count_runs(ledger, RUN_PAUSED, RUN_PAUSED);
     if (profile->method != METHOD_PAUSE) return;
     if (paused < RANK_LEAST_PAUSED_RUNS)
@@ -3745,6 +3749,19 @@ static b32 plan_next(Plan *plan, Run *run)
         return more;
     *run = extra;
     return 1;
+}
+
+// The mean gap between sampling rounds. Where looking has proved slow, later runs look less often,
+// so that it takes a fiftieth of the machine. Within a run the rate is fixed, to keep shares fair.
+static i64 plan_sampling_gap_us(const Ledger *ledger)
+{
+    f64 look_us = 0, looks = 0;
+    for (i32 r = 0; r < ledger->runs.count; r++) {
+        look_us += (f64)ledger->runs.items[r].look_us;
+        looks += ledger->runs.items[r].looks.count;
+    }
+    return (i64)base_clamp(50 * base_ratio(look_us, looks * (f64)ledger->machine.cores),
+                           PLAN_SAMPLING_GAP_US, 6 * PLAN_SAMPLING_GAP_US);
 }
 
 typedef struct {
@@ -7684,7 +7701,7 @@ static void run_sample(Runner *runner, f64 length_us)
     const Settings *settings = runner->settings;
     Range gaps = {settings->gap_min_us, settings->gap_max_us};
     if (!gaps.high_us) {
-        i64 mean_us = PLAN_SAMPLING_GAP_US;
+        i64 mean_us = plan_sampling_gap_us(runner->plan->ledger);
         if (settings->samples)
             mean_us =
                 (i64)(0.9 * BASE_MAX(length_us - (f64)settings->warmup_us, 0)) / settings->samples;

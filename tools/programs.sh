@@ -34,9 +34,9 @@ fi
 
 # Links xz in its tree and copies it out. The PDB keeps the name that the exe records.
 link_xz() {
-    make -s -j2 -C xz-utils/src/liblzma
+    make -s -j2 LIBTOOLFLAGS=--silent -C xz-utils/src/liblzma
     rm -f xz-utils/src/xz/xz.exe
-    make -s -j2 -C xz-utils/src/xz LDFLAGS="-Wc,-fuse-ld=lld -L$libgcc -Wl,--pdb=$work/$1.pdb"
+    make -s -j2 LIBTOOLFLAGS=--silent -C xz-utils/src/xz LDFLAGS="-Wc,-fuse-ld=lld -L$libgcc -Wl,--pdb=$work/$1.pdb"
     cp xz-utils/src/xz/xz.exe "$1.exe"
 }
 

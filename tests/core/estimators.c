@@ -185,7 +185,7 @@ static void test_fine_hand_offs(void)
     for (i32 i = 0; i < ledger->runs.count; i++)
         ledger->runs.items[i].bonus_slices = ledger->runs.items[i].cut_slices = 100;
     Profile *profile = profile_analyse(&arena, &scratch, ledger);
-    CHECK(profile->gains.restless && profile->warnings.count >= 2);
+    CHECK(profile->gains.restless && profile->warnings.count >= 3);
     CHECK_NEAR(effect_of(&profile->ranks.levels[LEVEL_FUNCTION], 0).gain.high, 0.5, 1e-9);
 }
 

@@ -9,6 +9,7 @@ from bench.timing import FOLDER, OTHERS, TEXT, WORKLOADS, bare_seconds, print_he
 from harness import CAUSEXT, OUT, profile, read_report, wine
 
 LEAST_PRESENT_PERCENT = 5
+TRUTH_ROUNDS = 12
 
 # The functions of each workload that can be halved. A spinner cannot be: it does no fixed work, so
 # its true gain is 0 by construction.
@@ -60,7 +61,7 @@ def measure_truths(workload: str, functions: list[str]) -> dict[str, float]:
     mean of its faster half."""
     variants = ["", *(name for name in functions if name not in SPINNERS)]
     times: dict[str, list[float]] = {name: [] for name in variants}
-    for _ in range(10 if len(variants) < 10 else 6):
+    for _ in range(TRUTH_ROUNDS):
         for name in variants + [""] * (len(variants) // 8):
             extra = [name] if name and workload != "xz" else []
             times[name].append(bare_seconds([*command_of(workload), *extra], name))

@@ -9,7 +9,7 @@ from bench.timing import FOLDER, WORKLOADS, bare_seconds, print_head, print_row
 from harness import CAUSEXT, ROOT, command_line, profile
 from simulate import large_ledger
 
-ROUNDS = 7
+ROUNDS = 11
 
 
 def gprof_ratios(workloads: list[str]) -> dict[str, float]:
@@ -25,18 +25,24 @@ def gprof_ratios(workloads: list[str]) -> dict[str, float]:
     return ratios
 
 
+def sampling_cost(workload: str, *options: object) -> str:
+    runs = profile(FOLDER / "cost", "--sampling", "--runs", ROUNDS, "--undisturbed", ROUNDS,
+                   *options, WORKLOADS, workload)["runs"]
+    sampled = [run for run in runs if run["kind"] == "sampled"]
+    bare = statistics.median(run["wall_us"] for run in runs if run["kind"] == "undisturbed")
+    ratio = statistics.median(run["wall_us"] for run in sampled) / bare
+    rate = statistics.median(1e6 * run["looks"] / run["wall_us"] for run in sampled)
+    return f"{ratio:.3f} at {rate:.0f} rounds a second"
+
+
 def measure_sampling() -> None:
     threads = {"serial": "1", "balanced": "2", "four": "4", "parked": "1 and 500 parked"}
     gprof = gprof_ratios(list(threads))
-    print_head("Threads", "Bare, s", "`--sampling` / bare", "Rounds a second", "gprof / bare")
+    print_head("Threads", "`--sampling` / bare", "With gaps fixed at 10 ms", "gprof / bare")
     for name, count in threads.items():
-        runs = profile(FOLDER / "cost", "--sampling", "--runs", ROUNDS, "--undisturbed", ROUNDS,
-                       WORKLOADS, name)["runs"]
-        sampled = [run for run in runs if run["kind"] == "sampled"]
-        bare = statistics.median(run["wall_us"] for run in runs if run["kind"] == "undisturbed")
-        ratio = statistics.median(run["wall_us"] for run in sampled) / bare
-        rate = statistics.median(1e6 * run["looks"] / run["wall_us"] for run in sampled)
-        print_row(count, f"{bare / 1e6:.2f}", f"{ratio:.3f}", f"{rate:.0f}", f"{gprof[name]:.3f}")
+        print_row(count, sampling_cost(name),
+                  sampling_cost(name, "--gap-min-us", 5000, "--gap-max-us", 15000),
+                  f"{gprof[name]:.3f}")
 
 
 def measure_gap() -> None:
@@ -50,22 +56,22 @@ def measure_gap() -> None:
 
 
 def analyse(folder: Path) -> tuple[float, float]:
-    """Seconds and peak megabytes of --report, Wine's own start included: the best of three."""
-    results = []
-    for _ in range(3):
-        result = subprocess.run(["/usr/bin/time", "-f", "%e %M",
-                                 *command_line(CAUSEXT, "--report", folder)],
-                                capture_output=True, text=True, check=True)
-        seconds, kilobytes = result.stderr.split()[-2:]
-        results.append((float(seconds), int(kilobytes) / 1024))
-    return min(results)
+    """Seconds and peak megabytes of --report, Wine's own start included."""
+    result = subprocess.run(["/usr/bin/time", "-f", "%e %M",
+                             *command_line(CAUSEXT, "--report", folder)],
+                            capture_output=True, text=True, check=True)
+    seconds, kilobytes = result.stderr.split()[-2:]
+    return float(seconds), int(kilobytes) / 1024
 
 
 def measure_analysis() -> None:
+    """The two sizes take turns, five times, and each counts with its median."""
     print_head("Analysis of 60 runs of 1 s", "50,000 addresses", "500,000 addresses", "Ratio")
     for method in ("speedup", "pause"):
-        small, large = (analyse(large_ledger(method, functions, 10).save(FOLDER / "analysis"))
-                        for functions in (5000, 50000))
+        folders = [large_ledger(method, functions, 10).save(FOLDER / f"analysis-{functions}")
+                   for functions in (5000, 50000)]
+        rounds = [[analyse(folder) for folder in folders] for _ in range(5)]
+        small, large = (sorted(results)[2] for results in zip(*rounds))
         print_row(method, *(f"{seconds:.2f} s, {mb:.0f} MB" for seconds, mb in (small, large)),
                   f"{large[0] / small[0]:.1f} x, {large[1] / small[1]:.1f} x")
 

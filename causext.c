@@ -2554,6 +2554,13 @@ static void rank_level_times(Arena *scratch, const Model *model, const f64 *dose
     }
 }
 
+// A pause can hardly cost more than its length, or save as much. Such a slope is noise, however
+// well it tests: functions of one thread get their pauses together, which magnifies any error.
+static b32 rank_slope_is_wild(const Effect *effect)
+{
+    return effect->slope > 2 || effect->slope < -1 || effect->slope - effect->slope_margin > 1.25;
+}
+
 static Effect rank_pause_effect(Slope slope, f64 dose_per_run_us)
 {
     Effect effect = rank_unknown;
@@ -2565,8 +2572,8 @@ static Effect rank_pause_effect(Slope slope, f64 dose_per_run_us)
     effect.slope_margin = slope.margin;
     effect.p = slope.p;
     effect.stable = slope.p <= STATS_ALPHA && base_abs(slope.slope) > slope.margin &&
-                    rank_slopes_agree(&effect);
-    if (slope.slope + slope.margin < 0.25) effect.verdict = VERDICT_NO_EFFECT;
+                    rank_slopes_agree(&effect) && !rank_slope_is_wild(&effect);
+    if (slope.slope + slope.margin < 0.25 && slope.margin < 0.5) effect.verdict = VERDICT_NO_EFFECT;
     else if (effect.stable && slope.slope > 0) effect.verdict = VERDICT_MATTERS;
     return effect;
 }
@@ -3251,6 +3258,14 @@ static void profile_warn_of_experiments(Profile *profile)
     if (paused < RANK_LEAST_PAUSED_RUNS)
         PROFILE_WARN(profile, "Slopes need at least %d runs, so all are unknown. Use --runs 20.",
                      RANK_LEAST_PAUSED_RUNS);
+    const Effect *top =
+        profile->pauses ? &profile_row(profile, LEVEL_ROUTINE, 0)->effect : &rank_unknown;
+    if (top->basis == BASIS_TESTED && (top->slope_margin > 1 || rank_slope_is_wild(top)))
+        PROFILE_WARN(
+            profile,
+            "The first slope is %1, give or take %1, where a true one lies between 0 and 1: noise "
+            "outweighs the pauses. Raise --runs or --pause-max-us, or close other programs.",
+            top->slope, top->slope_margin);
     if (profile->pauses * 2 < paused * ledger->settings.samples)
         PROFILE_WARN(profile,
                      "Runs ended after %0 of their %d pauses on average. Shorten the "
@@ -4086,7 +4101,8 @@ static const char table_pause_specification[] =
 "#   difference, on partial residuals of a fit that clips them at 1.5 scaled MADs.\n"
 "# p: Freedman-Lane, (1 + hits) / (1 + %d) against each permutation's largest |t|;\n"
 "#   seed %d.\n"
-"# stable: p <= 0.05, 0 outside the interval, slopes within 0.25 or 25 %%.\n"
+"# stable: p <= 0.05, 0 outside the interval, slopes within 0.25 or 25 %%, and a slope\n"
+"#   that a pause can have: from -1 to 2, with an interval that reaches down to 1.25.\n"
 "# impact_us: slope * total measured pause / completed runs.\n";
 
 static const char table_speedup_specification[] =

@@ -101,6 +101,17 @@ static void test_known_slopes(void)
     CHECK(effect_of(fit_world((World){4, 2, 30, {1, 0}, .noise = 0.01}, 4), 0).basis == BASIS_NONE);
 }
 
+// No pause costs several times its length, or saves as much, so such a fit is no finding.
+static void test_impossible_slopes(void)
+{
+    const Level *level = fit_world((World){20, 4, 30, {7, -1.5}, .noise = 0.01}, 1);
+    for (i32 i = 0; i < 2; i++) CHECK(effect_of(level, i).p <= 0.05 && !effect_of(level, i).stable);
+    CHECK(effect_of(level, 0).verdict == VERDICT_UNKNOWN);
+    // Nor is a row cleared by an interval that lies low only because it is so wide.
+    Slope wide = {.slope = -2.5, .robust = -2.5, .margin = 2.4, .p = 0.3};
+    CHECK(rank_pause_effect(wide, 1000).verdict == VERDICT_UNKNOWN);
+}
+
 // Nothing is pinned down with more columns than runs, but the true one is never cleared, and
 // leads unless it was pooled.
 static void test_more_columns_than_runs(void)
@@ -238,6 +249,7 @@ int main(void)
     CHECK_NEAR(stats_student(30), 2.042, 0.002);
     CHECK_NEAR(stats_discovery_limit((f64[]){0.04, 0.01, 0.02, 0.9}, 4), 0.02, 0);
     test_known_slopes();
+    test_impossible_slopes();
     test_more_columns_than_runs();
     test_false_alarms();
     test_speedup_gains();

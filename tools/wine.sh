@@ -10,7 +10,7 @@ usage: tools/wine.sh COMMAND
   demo             profile the built-in workload
   run ARGS...      run out/causext.exe under Wine, from the project's folder
   test [ARGS...]   linters and all tests; with ARGS, only pytest with those
-  bench [PART...]  accuracy, burn, cost, churn (default: all, about 40 minutes)
+  bench [PART...]  accuracy, burn, cost, churn (default: all, about 70 minutes)
   fuzz [SECONDS]   each parser under libFuzzer (default: 600 seconds)
   package          out/causext.zip
 END

@@ -7143,6 +7143,9 @@ static i32 symbol_module(Symbols *symbols, Arena *scratch, Span device_path)
     file->identity = identity;
     file->stamp = symbol_image(symbols, id)->stamp;
     file->size = file->image.size;
+    // Wine may name one of its own DLLs by its place on Unix, but it marks the file.
+    if (base_starts(base_skip(file->image.file, 64), "Wine builtin DLL"))
+        ledger->modules.items[id].system = 1;
     return id;
 }
 

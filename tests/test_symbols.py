@@ -37,6 +37,15 @@ def test_pdbs_are_found_on_either_symbol_path(moved, out, tmp_path):
         assert not warnings_with(report, "symbols")
 
 
+def test_a_dll_marked_as_wines_own_is_not_the_programs(target, out, tmp_path):
+    library = compile_program(PROGRAMS / "plugin.c", tmp_path / "first.dll", "-shared",
+                              "-DWORK=first_work")
+    image = bytearray(library.read_bytes())
+    image[64:81] = b"Wine builtin DLL!"  # with a zero after it, Wine would look for its own copy
+    library.write_bytes(image)
+    assert " > first.dll!" in hottest(profile(out, *SAMPLING, target, "hidden"))["name"]
+
+
 def test_another_dbghelp(target, out):
     copy = Path(os.environ["WINEPREFIX"]) / "drive_c/windows/system32/dbghelp.dll"
     assert "target.exe!main_work" in names(

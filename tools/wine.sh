@@ -52,11 +52,11 @@ build() {
         "$(x86_64-w64-mingw32-gcc -print-file-name=libkernel32.a)"
 }
 
-# The server lingers for a minute, so that it does not restart between runs.
+# The server lingers for three minutes, so that it does not restart between runs.
 start_wine() {
     need wine wine64
     mkdir -p "$WINEPREFIX"
-    wineserver -p60 </dev/null >/dev/null 2>&1 || true # it fails if one is running
+    wineserver -p180 </dev/null >/dev/null 2>&1 || true # it fails if one is running
     [ -f "$WINEPREFIX/system.reg" ] || echo "setting up Wine in out/wine" >&2
     wine cmd /c exit </dev/null >/dev/null 2>&1
 }
@@ -83,6 +83,7 @@ run_tests() {
         libclang-rt-dev g++-mingw-w64-x86-64-win32 zip unzip
     command -v npm >/dev/null || need npm
     [ $# -gt 0 ] || lint
+    start_wine
     "$python" -m pytest -q -p no:cacheprovider --basetemp=out/tests "${@:-tests}"
 }
 
@@ -127,7 +128,6 @@ run)
     ;;
 test)
     build
-    start_wine
     run_tests "$@"
     ;;
 bench)

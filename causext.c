@@ -689,7 +689,8 @@ static const OptionRule options_rules[OPTION_COUNT] = {
     {"--focus", "NAME", FOR_SPEEDUP, 0, 0,
      "test a function, a file:line, a module, or function+ with all it calls; repeatable"},
     {"--samples", "N", FOR_PAUSE | FOR_SAMPLING, 1, 1000000,
-     "pauses per run (default: 30), or sampling rounds (default: the whole run, about every 10 ms, " "or less often where looking is slow)"},
+     "pauses per run (default: 30), or sampling rounds (default: the whole run, about every 10 ms, "
+     "or less often where looking is slow)"},
     {"--duration", "SECONDS", FOR_SAMPLING, 1000, LIMIT_TIME_US, "sampling: end the command after this long"},
     {"--pause-min-us", "N", FOR_PAUSE, 1, LIMIT_TIME_US, "shortest pause (default: 1 % of a run)"},
     {"--pause-max-us", "N", FOR_PAUSE, 1, LIMIT_TIME_US, "longest pause (default: 5 % of a run)"},
@@ -7082,9 +7083,11 @@ static Span symbol_start(Symbols *symbols, const Options *options)
     return (Span){0};
 }
 
-static b32 symbol_is_system(const Symbols *symbols, Span path)
+static b32 symbol_is_system(const Symbols *symbols, Span path, const Image *image)
 {
     Span within = base_skip(path, symbols->windows.length);
+    // Wine may name one of its own DLLs by its place on Unix, but it marks the file.
+    if (base_starts(base_skip(image->file, 64), "Wine builtin DLL")) return 1;
     if (symbols->system.length && base_path_at(path, 0, symbols->system)) return 1;
     return base_path_at(path, 0, symbols->windows) &&
            (base_path_at(within, 0, base_span("\\System32\\")) ||
@@ -7129,7 +7132,6 @@ static i32 symbol_module(Symbols *symbols, Arena *scratch, Span device_path)
         module =
             (Module){.path = base_clone(ledger->arena, symbol_mapped_path(scratch, device_path))};
         module.name = base_file_name(module.path);
-        module.system = symbol_is_system(symbols, module.path);
     }
     for (i32 id = 0; id < ledger->modules.count; id++) {
         const Module *other = &ledger->modules.items[id];
@@ -7143,9 +7145,7 @@ static i32 symbol_module(Symbols *symbols, Arena *scratch, Span device_path)
     file->identity = identity;
     file->stamp = symbol_image(symbols, id)->stamp;
     file->size = file->image.size;
-    // Wine may name one of its own DLLs by its place on Unix, but it marks the file.
-    if (base_starts(base_skip(file->image.file, 64), "Wine builtin DLL"))
-        ledger->modules.items[id].system = 1;
+    ledger->modules.items[id].system = symbol_is_system(symbols, module.path, &file->image);
     return id;
 }
 

@@ -43,7 +43,7 @@
 //
 // SPDX-License-Identifier: 0BSD
 
-#define CAUSEXT_VERSION "1.0.0"
+#define CAUSEXT_VERSION "2.0.0"
 
 // >>base Types, assertions, arenas, spans, lists, maps, sorting and random numbers.
 
@@ -99,6 +99,7 @@ static f64 base_root(f64 value)
 typedef struct Arena {
     u8 *bytes;
     i64 used, capacity;
+    i64 reserved; // for `grow`'s own use
     void (*grow)(struct Arena *arena, i64 needed);
 } Arena;
 
@@ -225,6 +226,15 @@ static b32 base_path_ends(Span path, const char *text)
     return base_path_at(path, path.length - base_span(text).length, base_span(text));
 }
 
+// Where `text` first stands in `path`, as Windows compares, or -1.
+static i64 base_path_find(Span path, const char *text)
+{
+    Span part = base_span(text);
+    for (i64 at = 0; at < path.length; at++)
+        if (base_path_at(path, at, part)) return at;
+    return -1;
+}
+
 static Span base_file_name(Span path)
 {
     i64 start = path.length;
@@ -345,6 +355,22 @@ static i32 base_lookup(Arena *arena, Map *map, u64 key, i32 fresh)
     }
     return slot->value;
 }
+
+// The value stored under `key`, or -1.
+static i32 base_find(const Map *map, u64 key)
+{
+    const MapSlot *slot = map->count ? base_probe(map, key) : 0;
+    return slot && slot->used ? slot->value : -1;
+}
+
+// The place of the value stored under `key`, which starts as `fresh`. The next insertion moves it.
+static i32 *base_slot(Arena *arena, Map *map, u64 key, i32 fresh)
+{
+    base_lookup(arena, map, key, fresh);
+    return &base_probe(map, key)->value;
+}
+
+static u64 base_pair(i64 high, i64 low) { return (u64)high << 32 | (u32)low; }
 
 // Distinct texts, numbered in order of arrival.
 typedef struct {
@@ -487,17 +513,24 @@ static Value text_from_whole(i64 whole) { return (Value){{0, 0}, whole, (f64)who
 static Value text_from_real(f64 real) { return (Value){{0, 0}, 0, real, 0}; }
 
 // In a format, %d and %x take a whole number, %0 to %6 any number with that many decimals, %r
-// text as it is, and %s %q %j %h %m %f text in that style of text_escape. %% is a percent sign.
+// text as it is, and %s %q %j %h %m %f text in that style of text_escape. %% is a percent sign,
+// and %+ is a plural's s, unless the last number was 1.
 static void text_format(Writer *out, const char *format, const Value *values, i32 count)
 {
     i32 next = 0;
+    b32 singular = 0;
     for (; *format; format++) {
         if (*format != '%' || *++format == '%') {
             text_byte(out, (u8)*format);
             continue;
         }
+        if (*format == '+') {
+            if (!singular) text_byte(out, 's');
+            continue;
+        }
         BASE_ASSERT(next < count);
         Value value = values[next++];
+        if (!value.is_text) singular = value.real == 1;
         char code = *format;
         BASE_ASSERT(value.is_text == (code > '6' && code != 'd' && code != 'x'));
         if (code == 'r') {
@@ -722,7 +755,9 @@ static const OptionRule options_rules[OPTION_COUNT] = {
 typedef struct {
     i64 method, runs, samples, undisturbed, permutations, seed, speedup_percent;
     i64 pause_min_us, pause_max_us, gap_min_us, gap_max_us, warmup_us, duration_us;
-    Span chosen_by, command, prepare, input;
+    i64 ignore_failure;
+    i64 trace; // the recorder is to be used
+    Span chosen_by, command, prepare, input, symbols, dbghelp;
 } Settings;
 
 typedef struct {
@@ -902,6 +937,9 @@ static Span options_settle(Arena *arena, Options *options, i64 fresh_seed)
     s->duration_us = options->number[OPTION_DURATION];
     s->prepare = options->text[OPTION_PREPARE];
     s->input = options->text[OPTION_INPUT];
+    s->symbols = options->text[OPTION_SYMBOLS];
+    s->dbghelp = options->text[OPTION_DBGHELP];
+    s->ignore_failure = options->given[OPTION_IGNORE_FAILURE];
     if (!options->given[OPTION_OUT]) options->text[OPTION_OUT] = base_span("out");
     if (s->duration_us && s->warmup_us >= s->duration_us)
         return base_span("--warmup-us leaves nothing of --duration to sample");
@@ -947,6 +985,83 @@ static Options options_parse(Arena *arena, Span line, i64 fresh_seed)
     options.error = options.action ? options_settle_action(arena, &options)
                                    : options_settle(arena, &options, fresh_seed);
     return options;
+}
+
+static b32 options_is_operator(u8 c) { return c == '<' || c == '>' || c == '|' || c == '&'; }
+
+static b32 options_runs_shell(Arena *scratch, Span command)
+{
+    Span program = base_file_name(options_take_word(scratch, &command, 1));
+    return base_path_equal(program, base_span("cmd")) ||
+           base_path_equal(program, base_span("cmd.exe"));
+}
+
+// A word such as `<` that was meant for a shell, but that the command will get as an argument.
+static Span options_find_operator(Arena *arena, const Options *options)
+{
+    static const char *const operators[] = {"<", ">", ">>", "2>", "|", 0};
+    if (options_runs_shell(arena, options->settings.command)) return (Span){0};
+    for (Span rest = options->arguments; rest.length;) {
+        Span word = options_take_word(arena, &rest, 0);
+        if (text_choice(word, operators) >= 0) return word;
+    }
+    return (Span){0};
+}
+
+// The inverse of options_take_word, with quotes wherever a shell would act on the word.
+static void options_write_word(Writer *out, Span word)
+{
+    b32 plain = word.length > 0;
+    for (i64 i = 0; i < word.length; i++) {
+        u8 c = base_fold(word.bytes[i]);
+        plain &= c >= 0x80 || (c >= 'a' && c <= 'z') || (c >= '-' && c <= ':') || c == '_' ||
+                 c == '\\' || c == '+' || c == '=';
+    }
+    text_put(out, plain ? " " : " \"");
+    for (i64 i = 0, slashes = 0; i <= word.length; i++) {
+        u8 c = i < word.length ? word.bytes[i] : 0;
+        if (c == '"' || (i == word.length && !plain)) text_repeat(out, '\\', slashes + (c == '"'));
+        slashes = c == '\\' ? slashes + 1 : 0;
+        if (i < word.length) text_byte(out, c < ' ' ? ' ' : c);
+    }
+    if (!plain) text_byte(out, '"');
+}
+
+// The command as it was typed, but with its shell operators made safe to paste: those meant for
+// `cmd /c` are escaped, and any other word that has one is quoted.
+static void options_write_command(Writer *out, Arena *scratch, Span command)
+{
+    b32 for_shell = options_runs_shell(scratch, command);
+    for (b32 first = 1; (command = options_skip_blanks(command)).length; first = 0) {
+        Span typed = command, word = options_take_word(scratch, &command, first);
+        Writer escaped = {.arena = scratch};
+        typed.length -= command.length;
+        for (i64 i = 0, quoted = 0; i < typed.length; i++) {
+            quoted ^= typed.bytes[i] == '"';
+            if (!quoted && options_is_operator(typed.bytes[i])) text_byte(&escaped, '^');
+            text_byte(&escaped, typed.bytes[i]);
+        }
+        if (escaped.length > typed.length && !for_shell) options_write_word(out, word);
+        else TEXT_PUT(out, " %s", text_written(&escaped));
+    }
+}
+
+// A line that profiles the same command in the same way, with the options in `change`.
+static Span options_repeat(Arena *arena, const Settings *settings, Span change)
+{
+    static const i32 ids[] = {OPTION_PREPARE, OPTION_INPUT, OPTION_SYMBOLS, OPTION_DBGHELP};
+    Span values[] = {settings->prepare, settings->input, settings->symbols, settings->dbghelp};
+    Writer out = {.arena = arena};
+    TEXT_PUT(&out, "causext%r%r", change, settings->ignore_failure ? " --ignore-failure" : "");
+    if (settings->speedup_percent != 50) TEXT_PUT(&out, " --speedup %d", settings->speedup_percent);
+    for (i32 i = 0; i < BASE_COUNT(ids); i++) {
+        if (!values[i].length) continue;
+        TEXT_PUT(&out, " %r", options_rules[ids[i]].name);
+        options_write_word(&out, values[i]);
+    }
+    text_put(&out, " --");
+    options_write_command(&out, arena, settings->command);
+    return text_written(&out);
 }
 
 static void options_write_help(Writer *out, Arena *scratch)
@@ -1012,15 +1127,6 @@ static f64 stats_median(Arena *scratch, const f64 *values, const f64 *weights, i
     f64 median = (values[order[at]] + values[order[at + (left == 0)]]) / 2;
     scratch->used = mark;
     return median;
-}
-
-// The mean of the smaller half: the typical value where noise only ever adds.
-static f64 stats_faster_half(Arena *scratch, const f64 *values, i32 count)
-{
-    i32 *order = base_order(scratch, values, count), kept = (count + 1) / 2;
-    f64 sum = 0;
-    for (i32 i = count - kept; i < count; i++) sum += values[order[i]];
-    return count ? sum / kept : BASE_UNKNOWN;
 }
 
 // A standard deviation that outliers do not move: the scaled median absolute deviation.
@@ -1268,7 +1374,7 @@ static Interval stats_change(const f64 *before, i32 before_count, const f64 *aft
 
 // >>ledger The record of a series of runs, to and from text. docs/formats.md describes the lines.
 
-#define LEDGER_VERSION 1
+#define LEDGER_VERSION 2
 #define LIMIT_LEDGER_BYTES (1LL << 30)
 #define LIMIT_LEDGER_RUNS (2 * LIMIT_RUNS + 2) // with the undisturbed, cold and pilot runs
 #define LIMIT_ADDRESSES 2000000
@@ -1278,9 +1384,22 @@ static Interval stats_change(const f64 *before, i32 before_count, const f64 *aft
 #define LIMIT_FRAMES 256
 #define LIMIT_INLINE_DEPTH 32
 
-enum { SYMBOLS_NONE, SYMBOLS_PDB, SYMBOLS_COFF, SYMBOLS_MISSING, SYMBOLS_STALE, SYMBOLS_JIT };
-static const char *const ledger_symbol_kinds[] = {"none",  "pdb", "coff", "missing",
-                                                  "stale", "jit", 0};
+// A stale PDB is from another build. In version 1 it may also be an unreadable one.
+enum {
+    SYMBOLS_NONE,
+    SYMBOLS_PDB,
+    SYMBOLS_COFF,
+    SYMBOLS_MISSING,
+    SYMBOLS_STALE,
+    SYMBOLS_JIT,
+    SYMBOLS_UNREADABLE
+};
+static const char *const ledger_symbol_kinds[] = {"none",  "pdb", "coff",       "missing",
+                                                  "stale", "jit", "unreadable", 0};
+
+// The module of the one frame that stands for the callers that a deep stack has lost.
+#define LEDGER_CUT "[callers cut]"
+#define LEDGER_ALIAS " = " // between the names of functions that the linker folded into one
 
 typedef struct {
     Span name, path, pdb;
@@ -1347,7 +1466,6 @@ typedef struct {
     Span process;
 } Note;
 
-// Kinds from RUN_SURVEY on count towards --runs.
 enum {
     RUN_COLD,
     RUN_PILOT,
@@ -1364,6 +1482,7 @@ static const char *const ledger_run_kinds[] = {
 
 // In the fields marked optional, -1 is "none" or "not known".
 typedef struct {
+    i32 id;                      // its place in the series
     i64 kind, block, experiment; // the last two are optional
     i64 slice_us, full_stacks;   // without full stacks, callers are read only inside Windows' DLLs
     i64 wall_us, exit_code;
@@ -1390,6 +1509,7 @@ static const char *const ledger_endings[] = {"complete", "interrupted", 0};
 
 typedef struct {
     Arena *arena;
+    i64 version;
     Span writer;
     Settings settings;
     Machine machine;
@@ -1410,18 +1530,25 @@ static b32 ledger_is_plain(const Run *run)
     return run->kind != RUN_DOSED && run->kind != RUN_CHECK;
 }
 
-static i32 ledger_count_runs(const Ledger *ledger, i64 first_kind, i64 last_kind)
+// Whether the run counts towards --runs.
+static b32 ledger_is_measured(const Run *run)
+{
+    return run->kind != RUN_COLD && run->kind != RUN_PILOT && run->kind != RUN_UNDISTURBED;
+}
+
+static i32 ledger_count_runs(const Ledger *ledger, i64 kind)
 {
     i32 count = 0;
-    for (i32 i = 0; i < ledger->runs.count; i++)
-        count +=
-            ledger->runs.items[i].kind >= first_kind && ledger->runs.items[i].kind <= last_kind;
+    for (i32 i = 0; i < ledger->runs.count; i++) count += ledger->runs.items[i].kind == kind;
     return count;
 }
 
 static i32 ledger_measured_runs(const Ledger *ledger)
 {
-    return ledger_count_runs(ledger, RUN_SURVEY, RUN_SAMPLED);
+    i32 count = 0;
+    for (i32 i = 0; i < ledger->runs.count; i++)
+        count += ledger_is_measured(&ledger->runs.items[i]);
+    return count;
 }
 
 typedef struct {
@@ -1476,6 +1603,36 @@ static i32 ledger_owner(const Ledger *ledger, i32 stack)
     return owner < 0 ? stack : owner;
 }
 
+static b32 ledger_is_cut(const Ledger *ledger, i32 stack)
+{
+    while (ledger->stacks.items[stack].parent >= 0) stack = ledger->stacks.items[stack].parent;
+    return base_is(ledger_module(ledger, stack)->name, LEDGER_CUT);
+}
+
+// A view of the ledger with only the runs that exit as most measured runs do. A run that exits
+// otherwise did other work, and its time says nothing about theirs.
+static Ledger *ledger_usual_runs(Arena *arena, const Ledger *ledger)
+{
+    Map counts = {0};
+    i64 usual = 0, most = 0;
+    for (i32 r = 0; r < ledger->runs.count; r++) {
+        const Run *run = &ledger->runs.items[r];
+        if (!ledger_is_measured(run)) continue;
+        i32 count = ++*base_slot(arena, &counts, (u64)run->exit_code, 0);
+        if (count < most + (run->exit_code != 0)) continue;
+        most = count;
+        usual = run->exit_code;
+    }
+    Ledger *view = BASE_NEW(arena, Ledger, 1);
+    *view = *ledger;
+    view->runs.items = BASE_NEW(arena, Run, ledger->runs.count);
+    view->runs.count = 0;
+    for (i32 r = 0; r < ledger->runs.count; r++)
+        if (ledger->runs.items[r].exit_code == usual)
+            view->runs.items[view->runs.count++] = ledger->runs.items[r];
+    return view;
+}
+
 static void ledger_add_stack(Ledger *ledger, i32 parent, i32 address)
 {
     i32 id = ledger->stacks.count;
@@ -1489,7 +1646,13 @@ typedef struct {
     Writer *out; // null when reading
     Arena *arena;
     Span line, error;
+    i64 version; // of the ledger being read; the newest is always written
 } Codec;
+
+static b32 ledger_since(const Codec *codec, i64 version)
+{
+    return codec->out || codec->version >= version;
+}
 
 // Writes the key, or checks that it comes next. Returns whether there is a value to read.
 static b32 ledger_key(Codec *codec, const char *key)
@@ -1512,17 +1675,19 @@ static void ledger_reject(Codec *codec, const char *key, Span value)
                              text_clip(codec->arena, value, 40), key);
 }
 
-// A `least` of -1 makes the field optional.
+// A `least` of -1 makes the field optional. The writer keeps a value within the reader's range.
 static void ledger_number(Codec *codec, const char *key, i64 *value, i64 least, i64 most)
 {
     if (ledger_key(codec, key)) {
         Span text = base_cut(&codec->line, ' ');
-        if (base_is(text, "-")) *value = -1;
+        // Version 1 wrote `-` for an amount that had come out below zero.
+        if (base_is(text, "-")) *value = codec->version == 1 && !least ? 0 : -1;
         else if (!text_parse(text, 10, value)) *value = -2;
         if (*value < least || *value > most) ledger_reject(codec, key, text);
     } else if (codec->out) {
-        if (*value < 0) text_real(codec->out, BASE_UNKNOWN, 0);
-        else TEXT_PUT(codec->out, "%d", *value);
+        i64 within = BASE_MAX(BASE_MIN(*value, most), least);
+        if (within < 0) text_real(codec->out, BASE_UNKNOWN, 0);
+        else TEXT_PUT(codec->out, "%d", within);
     }
 }
 
@@ -1598,6 +1763,11 @@ static void ledger_code_settings(Codec *codec, Settings *settings)
     ledger_text(codec, "prepare", &settings->prepare);
     ledger_text(codec, "input", &settings->input);
     ledger_text(codec, "command", &settings->command);
+    if (!ledger_since(codec, 2)) return;
+    ledger_number(codec, "ignore_failure", &settings->ignore_failure, 0, 1);
+    ledger_number(codec, "trace", &settings->trace, 0, 1);
+    ledger_text(codec, "symbols", &settings->symbols);
+    ledger_text(codec, "dbghelp", &settings->dbghelp);
 }
 
 static void ledger_code_machine(Codec *codec, Machine *machine)
@@ -1654,6 +1824,7 @@ static void ledger_code_experiment(Codec *codec, i32 id, Experiment *experiment)
 static void ledger_code_run(Codec *codec, const Ledger *ledger, i32 id, Run *run)
 {
     ledger_expect(codec, "id", id);
+    run->id = id;
     ledger_word(codec, "kind", &run->kind, ledger_run_kinds);
     b32 in_block = run->kind == RUN_BASELINE || run->kind == RUN_DOSED;
     ledger_number(codec, "block", &run->block, in_block - 1, LIMIT_RUNS - 1);
@@ -1841,6 +2012,7 @@ static void ledger_read_head(Reader *reader, Span kind)
                                      "use a newer causext",
                                      version, LEDGER_VERSION);
         ledger_text(codec, "writer", &reader->ledger->writer);
+        codec->version = reader->ledger->version = version;
     } else if (reader->records == 1) {
         ledger_code_settings(codec, &reader->ledger->settings);
     } else {
@@ -1886,6 +2058,7 @@ static b32 ledger_read_within_run(Reader *reader, Span kind)
         ledger_code_note(codec, BASE_PUSH(codec->arena, run->notes));
     } else if (base_is(kind, "end")) {
         ledger_code_result(codec, run);
+        if (codec->version == 1 && run->exit_code) reader->ledger->settings.ignore_failure = 1;
         if (!codec->error.length) *BASE_PUSH(codec->arena, reader->ledger->runs) = *run;
         reader->in_run = 0;
     } else {
@@ -1953,7 +2126,8 @@ static Span ledger_trim(Span line)
 }
 
 // Fills a zeroed `ledger` whose arena is set. Returns an error that starts with its line number,
-// or nothing. A last line that is incomplete is no error: the ledger was cut off there.
+// or nothing. A last line that is incomplete is no error, even with a line end after it: the
+// ledger was cut off there.
 static Span ledger_parse(Ledger *ledger, Span text)
 {
     Reader reader = {.codec = {.arena = ledger->arena}, .ledger = ledger};
@@ -1961,7 +2135,7 @@ static Span ledger_parse(Ledger *ledger, Span text)
     if (base_read(text, 0, 2) == 0xfeff || base_read(text, 0, 2) == 0xfffe)
         return base_span("line 1: the file is UTF-16; save it as UTF-8");
     if (base_starts(text, "\xef\xbb\xbf")) text = base_skip(text, 3);
-    b32 ends_mid_line = base_read(text, text.length - 1, 1) != '\n';
+
     i64 number = 0;
     while (text.length) {
         number++;
@@ -1975,8 +2149,7 @@ static Span ledger_parse(Ledger *ledger, Span text)
         if (!codec->error.length && (!understood || codec->line.length))
             codec->error = TEXT_MAKE(codec->arena, "unexpected '%s'",
                                      text_clip(codec->arena, understood ? codec->line : kind, 40));
-        if (codec->error.length &&
-            (text.length || !ends_mid_line || reader.done || reader.records < 3))
+        if (codec->error.length && (ledger_trim(text).length || reader.done || reader.records < 3))
             return TEXT_MAKE(codec->arena, "line %d: %r", number, codec->error);
         reader.records++;
     }
@@ -2040,7 +2213,8 @@ static void column_write_address(Writer *out, const Ledger *ledger, const Addres
     const Source *inner = ledger_innermost(ledger, address);
     i64 within = address->offset - address->start;
     text_write(out, ledger->modules.items[address->module].name);
-    if (level == LEVEL_MODULE) return;
+    if (level == LEVEL_MODULE || base_is(ledger->modules.items[address->module].name, LEDGER_CUT))
+        return;
     if (!outer->function.length && level == LEVEL_ROUTINE) {
         TEXT_PUT(out, "+0x%x..0x%x", address->start, address->end);
     } else if (!outer->function.length) {
@@ -2070,6 +2244,17 @@ static Span column_name(Writer *out, const Ledger *ledger, i32 stack, i32 level)
     return text_written(out);
 }
 
+// Whether `function` is `name`, or has it among the names that were folded together.
+static b32 column_function_is(Span function, Span name)
+{
+    for (i64 end;
+         !base_equal(function, name) && (end = base_path_find(function, LEDGER_ALIAS)) >= 0;) {
+        if (base_equal(base_slice(function, 0, end), name)) return 1;
+        function = base_skip(function, end + base_span(LEDGER_ALIAS).length);
+    }
+    return base_equal(function, name);
+}
+
 // Whether a function at this frame, inlined or not, is `name` or `module!name`.
 static b32 column_frame_is(const Ledger *ledger, i32 stack, Span name)
 {
@@ -2078,21 +2263,28 @@ static b32 column_frame_is(const Ledger *ledger, i32 stack, Span name)
     if (base_path_at(name, 0, module) && base_read(name, module.length, 1) == '!')
         name = base_skip(name, module.length + 1);
     for (i32 i = 0; i < address->source_count && name.length; i++)
-        if (base_equal(ledger->sources.items[address->first_source + i].function, name)) return 1;
+        if (column_function_is(ledger->sources.items[address->first_source + i].function, name))
+            return 1;
     return 0;
+}
+
+// The length of the file's part of `file:line`, or 0 if `text` is not of that form.
+static i64 column_parse_line(Span text, i64 *line)
+{
+    i64 colon = text.length - 1;
+    while (colon > 0 && text.bytes[colon] != ':') colon--;
+    return colon > 0 && text_parse(base_skip(text, colon + 1), 10, line) ? colon : 0;
 }
 
 // Whether `text` is `file:line` for this frame, with any trailing part of the file's path.
 static b32 column_frame_at_line(const Ledger *ledger, i32 stack, Span text)
 {
-    i64 colon = text.length - 1, line = 0;
-    while (colon > 0 && text.bytes[colon] != ':') colon--;
-    if (colon <= 0 || !text_parse(base_skip(text, colon + 1), 10, &line)) return 0;
+    i64 line = 0, length = column_parse_line(text, &line);
     const Address *address = ledger_address(ledger, stack);
-    for (i32 i = 0; i < address->source_count; i++) {
+    for (i32 i = 0; i < address->source_count && length; i++) {
         const Source *source = &ledger->sources.items[address->first_source + i];
-        i64 at = source->file.length - colon;
-        if (source->line == line && base_path_at(source->file, at, base_slice(text, 0, colon)) &&
+        i64 at = source->file.length - length;
+        if (source->line == line && base_path_at(source->file, at, base_slice(text, 0, length)) &&
             (!at || base_fold(source->file.bytes[at - 1]) == '\\'))
             return 1;
     }
@@ -2137,130 +2329,67 @@ static Span column_short_name(Span name)
     return is_module && rest.length ? rest : name;
 }
 
-// >>tally Who ran beside whom in the undosed runs: the bounds on a gain, and the critical path.
+// >>tally Who ran beside whom in the undosed runs, which bounds a gain.
+
+#define TALLY_NORMAL 1.96 // the 97.5th percentile of the normal distribution
 
 // Shares of run time, as means over the runs.
 typedef struct {
-    f64 present;  // some thread was running or asleep in the column, or all were blocked, one in it
-    f64 alone;    // every such thread was in it
-    f64 solo;     // ... and the program had no other thread, not even a blocked one
-    f64 critical; // it lay on the path of hand-offs that leads back from the run's end
-    f64 crowded;  // it was present while runnable threads outnumbered the cores
-    f64 waiting;  // it was present while no thread ran
-    f64 busy;     // it was present, summed over threads
-    f64 margin;   // half the width of the 95 % interval of `present`
+    f64 present; // some thread was running or asleep in the column, or all were blocked, one in it
+    f64 alone;   // every such thread was in it
+    f64 solo;    // ... and the program had no other thread, not even a blocked one
+    f64 shared;  // its part, with each moment divided equally among such threads
+    f64 crowded; // it was present while runnable threads outnumbered the cores
+    f64 waiting; // it was present while no thread ran
+    f64 busy;    // it was present, summed over threads
+    f64 margin;  // half the width of the 95 % interval of `present`
     f64 square, in_run; // running sums for `margin`
     i32 last_run;
     i64 last_look;
 } Tally;
 
-// A look costs the program most when it finds no core free.
-static f64 tally_look_load(const Ledger *ledger, const Walk *walk)
-{
-    i32 running = 0;
-    for (i32 i = 0; i < walk->count; i++) running += walk->live[i].state == STATE_RUNNING;
-    return !walk->look->span_us ? 0 : running >= ledger->machine.cores ? 1 : 0.15;
-}
-
-// What looking added to each run, by a model: every unit of load costs the same, and a typical run
-// of its kind less that cost is an undisturbed one. A virtual speed-up changes how long the cores
-// are full, so without this a function that only keeps a core busy would seem to gain.
-typedef struct {
-    f64 survey_us, baseline_us; // per unit of load; dosed runs are sampled like baselines
-    f64 *net_us;                // each run's counted time less its cost
-} LookCost;
-
-static LookCost tally_look_cost(Arena *arena, Arena *scratch, const Ledger *ledger)
-{
-    LookCost cost = {.net_us = BASE_NEW(arena, f64, ledger->runs.count)};
-    f64 *loads = BASE_NEW(scratch, f64, ledger->runs.count), sums[2] = {0};
-    for (i32 r = 0; r < ledger->runs.count; r++) {
-        i64 mark = scratch->used, kind = ledger->runs.items[r].kind;
-        for (Walk walk = ledger_walk(scratch, &ledger->runs.items[r]); ledger_step(&walk);)
-            loads[r] += tally_look_load(ledger, &walk);
-        // Starting a hold costs nearly as much as a look.
-        loads[r] += 0.75 * (f64)ledger->runs.items[r].full_holds;
-        if (kind == RUN_SURVEY || kind == RUN_BASELINE) sums[kind == RUN_BASELINE] += loads[r];
-        scratch->used = mark;
-    }
-    Times bare = ledger_times(scratch, ledger, RUN_UNDISTURBED);
-    f64 undisturbed_us = stats_faster_half(scratch, bare.us, bare.count);
-    for (i64 kind = RUN_SURVEY; kind <= RUN_BASELINE && undisturbed_us > 0; kind++) {
-        Times times = ledger_times(scratch, ledger, kind);
-        f64 added_us =
-            base_clamp(stats_faster_half(scratch, times.us, times.count) - undisturbed_us, 0,
-                       undisturbed_us / 2);
-        *(kind == RUN_SURVEY ? &cost.survey_us : &cost.baseline_us) =
-            base_ratio(added_us * times.count, sums[kind == RUN_BASELINE]);
-    }
-    for (i32 r = 0; r < ledger->runs.count; r++) {
-        const Run *run = &ledger->runs.items[r];
-        f64 added_us = loads[r] * (run->kind == RUN_SURVEY ? cost.survey_us : cost.baseline_us);
-        cost.net_us[r] = BASE_MAX(ledger_counted_us(run) - added_us, ledger_counted_us(run) / 2);
-    }
-    return cost;
-}
-
 // One look, reduced to the threads that could be holding the run up.
 typedef struct {
-    i32 first, count, running;
+    Sample *samples;
+    i32 count, running;
     b32 blocked; // another of the program's threads was in a wait
     b32 timed;   // ... that had a timeout
     f64 share;   // of the run's time
 } Moment;
 
-typedef struct {
-    BASE_LIST(Moment) moments;
-    BASE_LIST(Sample) samples;
-} Timeline;
-
-static Timeline tally_timeline(Arena *scratch, const Ledger *ledger, const LookCost *cost, i32 id)
+// For each thread, the number of the last look at which it was found somewhere new.
+static i32 *tally_last_moves(Arena *scratch, const Run *run)
 {
-    const Run *run = &ledger->runs.items[id];
-    f64 look_us = run->kind == RUN_SURVEY ? cost->survey_us : cost->baseline_us;
-    Timeline line = {0};
-    for (Walk walk = ledger_walk(scratch, run); ledger_step(&walk);) {
-        Moment moment = {.first = line.samples.count};
-        f64 span_us = (f64)walk.look->span_us - look_us * tally_look_load(ledger, &walk);
-        moment.share = BASE_MAX(span_us, 0) / cost->net_us[id];
-        b32 idle = 1;
-        for (i32 i = 0; i < walk.count; i++) idle &= !ledger_is_active(walk.live[i].state);
-        for (i32 i = 0; i < walk.count; i++) {
-            Sample sample = walk.live[i];
-            b32 own = ledger->stacks.items[sample.stack].owner >= 0; // not a parked pool thread
-            moment.running += sample.state == STATE_RUNNING;
-            if (ledger_is_active(sample.state) || (idle && (own || walk.count == 1))) {
-                *BASE_PUSH(scratch, line.samples) = sample;
-                moment.count++;
-            } else if (own) {
-                moment.timed |= sample.state == STATE_TIMED;
-                moment.blocked = 1;
-            }
+    i32 *moves = BASE_NEW(scratch, i32, run->threads.count);
+    for (i32 i = 0; i < run->looks.count; i++) {
+        for (i32 k = 0; k < run->looks.items[i].change_count; k++) {
+            Sample change = run->changes.items[run->looks.items[i].first_change + k];
+            if (change.state != STATE_GONE) moves[change.thread] = i + 1;
         }
-        *BASE_PUSH(scratch, line.moments) = moment;
     }
-    return line;
+    return moves;
 }
 
-static b32 tally_has_thread(const Timeline *line, i32 index, i32 thread)
+// While nothing runs, a wait may be what holds the run up, but not one that never ends. The first
+// thread's last wait counts, since the command may exit before it is read again.
+static Moment tally_moment(const Ledger *ledger, const Walk *walk, const i32 *moves, Sample *room)
 {
-    if (index == line->moments.count) return 0;
-    const Moment *moment = &line->moments.items[index];
-    for (i32 i = 0; i < moment->count; i++)
-        if (line->samples.items[moment->first + i].thread == thread) return 1;
-    return 0;
-}
-
-// Walking backwards, the path stays on `thread` while that is active. Where it was blocked, the
-// path moves to whoever woke it: for choice, a thread that stopped just then.
-static i32 tally_follow_path(const Timeline *line, i32 index, i32 thread)
-{
-    const Moment *moment = &line->moments.items[index];
-    if (!moment->count || tally_has_thread(line, index, thread)) return thread;
-    const Sample *samples = &line->samples.items[moment->first];
-    for (i32 i = 0; i < moment->count; i++)
-        if (!tally_has_thread(line, index + 1, samples[i].thread)) return samples[i].thread;
-    return samples[0].thread;
+    Moment moment = {.samples = room};
+    b32 idle = 1;
+    for (i32 i = 0; i < walk->count; i++) idle &= !ledger_is_active(walk->live[i].state);
+    for (i32 i = 0; i < walk->count; i++) {
+        Sample sample = walk->live[i];
+        b32 own = ledger->stacks.items[sample.stack].owner >= 0; // not a parked pool thread
+        b32 ends = moves[sample.thread] > walk->next || !sample.thread;
+        moment.running += sample.state == STATE_RUNNING;
+        if (ledger_is_active(sample.state) || (idle && ((own && ends) || walk->count == 1))) {
+            room[moment.count++] = sample;
+        } else if (own) {
+            moment.timed |= sample.state == STATE_TIMED;
+            moment.blocked = 1;
+        }
+    }
+    return moment;
 }
 
 typedef struct {
@@ -2271,8 +2400,9 @@ typedef struct {
     i64 looks;
 } Tallying;
 
-static void tally_moment(Tallying *work, const Moment *moment, const Sample *samples, i32 path)
+static void tally_add(Tallying *work, const Moment *moment)
 {
+    const Sample *samples = moment->samples;
     b32 alone = !moment->timed, crowded = moment->running > work->ledger->machine.cores;
     for (i32 i = 1; i < moment->count; i++)
         alone &= work->of_stack[samples[i].stack] == work->of_stack[samples[0].stack];
@@ -2282,10 +2412,7 @@ static void tally_moment(Tallying *work, const Moment *moment, const Sample *sam
         Tally *tally = &work->tallies[work->of_stack[samples[i].stack]];
         f64 share = moment->share;
         tally->busy += share;
-        // With the cores oversubscribed, every running thread holds up the others alike.
-        if (crowded)
-            tally->critical += (samples[i].state == STATE_RUNNING) * share / moment->running;
-        else if (samples[i].thread == path) tally->critical += share;
+        tally->shared += share / moment->count;
         if (tally->last_look == work->looks) continue;
         tally->last_look = work->looks;
         if (tally->last_run != work->runs) {
@@ -2302,38 +2429,42 @@ static void tally_moment(Tallying *work, const Moment *moment, const Sample *sam
     }
 }
 
-static void tally_finish(Tally *tally, f64 runs, f64 looks)
+// Half the width of Agresti and Coull's 95 % interval for a share of `count` samples.
+static f64 tally_counting_margin(f64 share, f64 count)
 {
-    f64 *shares[] = {&tally->present, &tally->alone,   &tally->solo, &tally->critical,
-                     &tally->crowded, &tally->waiting, &tally->busy};
-    for (i32 i = 0; i < BASE_COUNT(shares); i++) *shares[i] = base_ratio(*shares[i], runs);
-    // Looking makes equal legs drift apart a little, which is no evidence that either matters.
-    tally->alone = BASE_MAX(tally->alone - (tally->present - tally->alone) / 20, 0);
-    tally->solo = BASE_MIN(tally->solo, tally->alone);
-    f64 mean = tally->present, square = tally->square + tally->in_run * tally->in_run;
-    f64 between = base_ratio(square - runs * mean * mean, runs * (runs - 1));
-    f64 smoothed = (BASE_MIN(mean, 1) * looks + 2) / (looks + 4);
-    f64 counting = 1.96 * base_root(smoothed * (1 - smoothed) / (looks + 4));
-    // The counting error is a floor that needs no runs, which is worth a few degrees of freedom.
-    tally->margin = BASE_MAX(counting, stats_student(runs + 2) * base_root(between));
+    f64 smoothed = (base_clamp(share, 0, 1) * count + 2) / (count + 4);
+    return TALLY_NORMAL * base_root(smoothed * (1 - smoothed) / (count + 4));
 }
 
-static Tally *tally_columns(Arena *arena, Arena *scratch, const Ledger *ledger,
-                            const LookCost *cost, const i32 *of_stack, i32 columns)
+static void tally_finish(Tally *tally, f64 runs, f64 looks)
+{
+    f64 *shares[] = {&tally->present, &tally->alone,   &tally->solo, &tally->shared,
+                     &tally->crowded, &tally->waiting, &tally->busy};
+    for (i32 i = 0; i < BASE_COUNT(shares); i++) *shares[i] = base_ratio(*shares[i], runs);
+    f64 mean = tally->present, square = tally->square + tally->in_run * tally->in_run;
+    f64 between = base_ratio(square - runs * mean * mean, runs * (runs - 1));
+    tally->margin =
+        BASE_MAX(tally_counting_margin(mean, looks), stats_student(runs - 1) * base_root(between));
+}
+
+static Tally *tally_columns(Arena *arena, Arena *scratch, const Ledger *ledger, const i32 *of_stack,
+                            i32 columns)
 {
     Tallying work = {ledger, of_stack, BASE_NEW(arena, Tally, columns), 0, 0};
     for (i32 r = 0; r < ledger->runs.count; r++) {
         const Run *run = &ledger->runs.items[r];
-        if (run->kind != RUN_SURVEY && run->kind != RUN_BASELINE && run->kind != RUN_SAMPLED)
-            continue;
+        if (!ledger_is_measured(run) || !ledger_is_plain(run) || run->kind == RUN_PAUSED) continue;
         i64 mark = scratch->used;
-        Timeline line = tally_timeline(scratch, ledger, cost, r);
+        f64 spanned_us = 0;
+        for (i32 i = 0; i < run->looks.count; i++) spanned_us += (f64)run->looks.items[i].span_us;
+        f64 length_us = BASE_MAX(ledger_counted_us(run), spanned_us);
+        i32 *moves = tally_last_moves(scratch, run);
+        Sample *room = BASE_NEW(scratch, Sample, run->threads.count);
         work.runs++;
-        for (i32 index = line.moments.count - 1, path = -1; index >= 0; index--) {
-            const Moment *moment = &line.moments.items[index];
-            path = tally_follow_path(&line, index, path);
-            tally_moment(&work, moment, moment->count ? &line.samples.items[moment->first] : 0,
-                         path);
+        for (Walk walk = ledger_walk(scratch, run); ledger_step(&walk);) {
+            Moment moment = tally_moment(ledger, &walk, moves, room);
+            moment.share = (f64)walk.look->span_us / length_us;
+            tally_add(&work, &moment);
         }
         scratch->used = mark;
     }
@@ -2391,8 +2522,8 @@ typedef struct {
     Ledger *ledger;
     Count total, *by_stack; // over the runs with no virtual speed-up
     Level levels[LEVEL_COUNT];
-    LookCost cost;
     Tally *tallies; // by routine
+    f64 cut;        // share of run time in which some active thread's callers were cut
     f64 typical_us;
 } Ranks;
 
@@ -2449,6 +2580,38 @@ static void rank_name_level(Ranks *ranks, i32 id, const u8 *paused)
     scratch->used = mark;
 }
 
+// The tally of the stacks that `covered` marks.
+static Tally rank_tally(const Ranks *ranks, const u8 *covered)
+{
+    i64 mark = ranks->scratch->used;
+    i32 *columns = BASE_NEW(ranks->scratch, i32, ranks->ledger->stacks.count);
+    for (i32 i = 0; i < ranks->ledger->stacks.count; i++) columns[i] = covered[i] ? 0 : -1;
+    Tally tally = *tally_columns(ranks->scratch, ranks->scratch, ranks->ledger, columns, 1);
+    ranks->scratch->used = mark;
+    return tally;
+}
+
+// Marks the stacks that an experiment covers.
+static u8 *rank_cover(const Ranks *ranks, const Experiment *experiment)
+{
+    const Level *routines = &ranks->levels[LEVEL_ROUTINE];
+    u8 *covered = BASE_NEW(ranks->scratch, u8, ranks->ledger->stacks.count);
+    for (i32 stack = 0; stack < ranks->ledger->stacks.count; stack++) {
+        i32 row = routines->of_stack[stack];
+        covered[stack] = row >= 0 && column_in_experiment(ranks->ledger, experiment, stack,
+                                                          routines->rows.items[row].name);
+    }
+    return covered;
+}
+
+static Count rank_count_covered(const Ranks *ranks, const u8 *covered)
+{
+    Count count = {0};
+    for (i32 stack = 0; stack < ranks->ledger->stacks.count; stack++)
+        if (covered[stack]) rank_add_count(&count, ranks->by_stack[stack]);
+    return count;
+}
+
 static Ranks rank_count(Arena *arena, Arena *scratch, Ledger *ledger)
 {
     Ranks ranks = {.arena = arena, .scratch = scratch, .ledger = ledger};
@@ -2463,9 +2626,14 @@ static Ranks rank_count(Arena *arena, Arena *scratch, Ledger *ledger)
     for (i32 i = 0; i < ledger->stacks.count; i++) rank_add_count(&ranks.total, ranks.by_stack[i]);
     for (i32 id = 0; id < LEVEL_COUNT; id++) rank_name_level(&ranks, id, paused);
     Level *routines = &ranks.levels[LEVEL_ROUTINE];
-    ranks.cost = tally_look_cost(arena, scratch, ledger);
-    ranks.tallies = tally_columns(arena, scratch, ledger, &ranks.cost, routines->of_stack,
-                                  routines->rows.capacity);
+    ranks.tallies =
+        tally_columns(arena, scratch, ledger, routines->of_stack, routines->rows.capacity);
+    u8 *cut = BASE_NEW(arena, u8, ledger->stacks.count);
+    for (i32 i = 0; i < ledger->stacks.count; i++) {
+        i32 parent = ledger->stacks.items[i].parent;
+        cut[i] = (u8)(parent < 0 ? ledger_is_cut(ledger, i) : cut[parent]);
+    }
+    ranks.cut = rank_tally(&ranks, cut).present;
     return ranks;
 }
 
@@ -2622,7 +2790,7 @@ static void rank_fit_pauses(Ranks *ranks, Level *level)
                 rank_pause_effect(slopes[columns[row]], totals[row] / runs);
 }
 
-// >>gain The speed-up method's gains: bounded by the survey, tested by experiment, or inferred.
+// >>gain Gains without the recorder: bounded by the survey, or tested by a virtual speed-up.
 
 #define GAIN_POINT 0.01 // the least gain that is worth a verdict of `matters`
 
@@ -2632,11 +2800,10 @@ typedef struct {
     Count count;
     i32 blocks;
     f64 mean, median, margin, p; // of the gain per block
-    f64 quiet;        // the gain between the faster halves of the dosed runs and the baselines
-    f64 delivered;    // dose given / dose due
-    b32 fine_grained; // its threads hand off faster than a slice
-    f64 ceiling, check_gain; // from slowing it down, if that was tried
-    b32 paced;               // the check or the test contradicts the lower bound or the test
+    f64 delivered;               // dose given / dose due
+    b32 fine_grained;            // most bonus slices outlasted the code that they were for
+    f64 ceiling, check_gain;     // from slowing it down, if that was tried
+    b32 paced; // its gain is less than running alone, or its own experiment, would make it
     Effect effect;
 } Trial;
 
@@ -2644,42 +2811,29 @@ typedef struct {
     Ranks *ranks;
     f64 fraction;    // of a function's time that is removed
     f64 disturbance; // sampled run time / undisturbed run time - 1
+    f64 doubt;       // the share of run time that looking may have added or misplaced
     f64 noise;       // standard deviation of a sampled run's time, as a share of it
     b32 paced;       // some timer paces the program, so running alone proves nothing
+    b32 restless;    // threads hand off faster than a look, which then misplaces their time
     Trial *trials;
-    b32 restless; // threads hand off faster than a look, which then misplaces their time
 } Gains;
 
-// Marks with 0 the stacks that an experiment covers, and the others with -1.
-static i32 *gain_cover(const Ranks *ranks, const Experiment *experiment)
-{
-    const Level *routines = &ranks->levels[LEVEL_ROUTINE];
-    i32 *covered = BASE_NEW(ranks->scratch, i32, ranks->ledger->stacks.count);
-    for (i32 stack = 0; stack < ranks->ledger->stacks.count; stack++) {
-        i32 row = routines->of_stack[stack];
-        b32 inside = row >= 0 && column_in_experiment(ranks->ledger, experiment, stack,
-                                                      routines->rows.items[row].name);
-        covered[stack] = inside - 1;
-    }
-    return covered;
-}
-
-// The bounds, widened for sampling error and disturbance, around the critical path's estimate.
+// The bounds, widened for sampling error and disturbance, around an equal split of shared time.
 static Interval gain_bounds(const Gains *gains, const Tally *tally)
 {
-    f64 x = gains->fraction, alone = gains->paced ? tally->solo : tally->alone;
-    f64 doubt = base_known(gains->disturbance) ? base_clamp(gains->disturbance, 0, 1) / 2 : 0;
+    f64 x = gains->fraction, alone = gains->paced ? 0 : tally->alone;
+    f64 misplaced = (gains->restless ? 1 : gains->doubt) * (tally->present - tally->solo);
     f64 low_margin = tally->margin * base_root(base_ratio(alone, tally->present));
-    if (gains->restless && tally->solo < tally->present / 2) doubt = BASE_MAX(doubt, 0.8);
-    return (Interval){x * base_clamp(tally->critical, alone, tally->present),
-                      x * BASE_MAX(alone * (1 - doubt) - low_margin, 0),
-                      x * BASE_MIN(tally->present * (1 + doubt) + tally->margin, 1)};
+    return (Interval){x * base_clamp(tally->shared, alone, tally->present),
+                      x * BASE_MAX(alone - misplaced - low_margin, 0),
+                      x * BASE_MIN(tally->present + misplaced + tally->margin, 1)};
 }
 
+// Whether the bounds meet: to within a point of gain, or to within their own sampling error.
 static b32 gain_is_bounded(const Gains *gains, const Tally *tally)
 {
-    f64 gap = tally->present - (gains->paced ? tally->solo : tally->alone);
-    return gains->fraction * gap <= GAIN_POINT || gap <= tally->present / 10;
+    f64 gap = tally->present - (gains->paced ? 0 : tally->alone);
+    return gains->fraction * gap <= GAIN_POINT || gap <= tally->margin;
 }
 
 static void gain_judge(const Gains *gains, Effect *effect)
@@ -2690,8 +2844,8 @@ static void gain_judge(const Gains *gains, Effect *effect)
                                                      : VERDICT_UNKNOWN;
 }
 
-// An effect that no test of its own stands behind.
-static Effect gain_untested(const Gains *gains, const Tally *tally, Interval gain, i32 basis)
+// An effect that its interval alone decides.
+static Effect gain_effect(const Gains *gains, const Tally *tally, Interval gain, i32 basis)
 {
     Effect effect = rank_unknown;
     effect.gain = gain;
@@ -2703,6 +2857,12 @@ static Effect gain_untested(const Gains *gains, const Tally *tally, Interval gai
     return effect;
 }
 
+static Effect gain_untested(const Gains *gains, const Tally *tally)
+{
+    return gain_effect(gains, tally, gain_bounds(gains, tally),
+                       gain_is_bounded(gains, tally) ? BASIS_BOUNDED : BASIS_INFERRED);
+}
+
 // The experiment's whole blocks. One that an interrupt left incomplete does not count.
 static Block *gain_blocks(const Gains *gains, i32 experiment, i32 *count)
 {
@@ -2711,10 +2871,10 @@ static Block *gain_blocks(const Gains *gains, i32 experiment, i32 *count)
     for (i32 r = 0; r < ledger->runs.count; r++) {
         const Run *run = &ledger->runs.items[r];
         if (run->kind == RUN_DOSED && run->experiment == experiment) {
-            blocks[run->block].time_us[0] = gains->ranks->cost.net_us[r];
+            blocks[run->block].time_us[0] = ledger_counted_us(run);
         } else if (run->kind == RUN_BASELINE) {
             f64 *time_us = blocks[run->block].time_us;
-            time_us[time_us[1] > 0 ? 2 : 1] = gains->ranks->cost.net_us[r];
+            time_us[time_us[1] > 0 ? 2 : 1] = ledger_counted_us(run);
         }
     }
     *count = 0;
@@ -2723,24 +2883,7 @@ static Block *gain_blocks(const Gains *gains, i32 experiment, i32 *count)
     return blocks;
 }
 
-// Half the width of the 95 % interval. The two baselines of a block show the same noise as its gain
-// does, which doubles the degrees of freedom. Slow runs are clipped, as they hardly move the
-// estimate.
-static f64 gain_margin(Arena *scratch, const Block *blocks, const f64 *values, i32 count)
-{
-    f64 *sizes = BASE_NEW(scratch, f64, 2 * count),
-        median = stats_median(scratch, values, 0, count), square = 0;
-    for (i32 i = 0; i < count; i++) {
-        const f64 *time_us = blocks[i].time_us;
-        sizes[i] = base_abs(values[i] - median);
-        sizes[count + i] =
-            1.732 * (1 - median) * base_abs(time_us[1] - time_us[2]) / (time_us[1] + time_us[2]);
-    }
-    f64 limit = 3.5 * stats_median(scratch, sizes, 0, 2 * count);
-    for (i32 i = 0; i < 2 * count; i++) square += BASE_MIN(sizes[i] * sizes[i], limit * limit);
-    return stats_student(2 * count - 1) * base_root(square / (2 * count - 1) / count);
-}
-
+// The value, the interval and p all come from one statistic: the mean gain per block.
 static void gain_measure(const Gains *gains, i32 experiment, Trial *trial)
 {
     const Settings *settings = &gains->ranks->ledger->settings;
@@ -2749,16 +2892,11 @@ static void gain_measure(const Gains *gains, i32 experiment, Trial *trial)
     i32 count = trial->blocks;
     trial->mean = trial->median = trial->margin = trial->p = BASE_UNKNOWN;
     if (count < 2) return;
-    f64 *values = BASE_NEW(scratch, f64, count), *times = BASE_NEW(scratch, f64, 3 * count);
-    for (i32 i = 0; i < count; i++) {
-        values[i] = stats_block_gain(&blocks[i], 0);
-        for (i32 k = 0; k < 3; k++) times[k * count + i] = blocks[i].time_us[k];
-    }
+    f64 *values = BASE_NEW(scratch, f64, count);
+    for (i32 i = 0; i < count; i++) values[i] = stats_block_gain(&blocks[i], 0);
     trial->mean = stats_mean(values, count);
     trial->median = stats_median(scratch, values, 0, count);
-    trial->quiet = 1 - stats_faster_half(scratch, times, count) /
-                           stats_faster_half(scratch, times + count, 2 * count);
-    trial->margin = gain_margin(scratch, blocks, values, count);
+    trial->margin = stats_student(count - 1) * base_root(stats_variance(values, count) / count);
     trial->p = stats_block_test(blocks, count, settings->permutations,
                                 base_stream(settings->seed, 't', (u64)experiment));
 }
@@ -2769,7 +2907,8 @@ static void gain_audit(const Gains *gains, i32 experiment, Trial *trial)
 {
     const Ledger *ledger = gains->ranks->ledger;
     f64 earned_us = 0, dose_us = 0, slices = 0, cut = 0;
-    f64 baseline_us = ledger_median_us(gains->ranks->scratch, ledger, RUN_BASELINE);
+    Times baselines = ledger_times(gains->ranks->scratch, ledger, RUN_BASELINE);
+    f64 baseline_us = stats_mean(baselines.us, baselines.count);
     trial->ceiling = trial->check_gain = BASE_UNKNOWN;
     for (i32 r = 0; r < ledger->runs.count; r++) {
         const Run *run = &ledger->runs.items[r];
@@ -2779,63 +2918,64 @@ static void gain_audit(const Gains *gains, i32 experiment, Trial *trial)
             dose_us += (f64)run->dose_us;
             slices += (f64)run->bonus_slices;
             cut += (f64)run->cut_slices;
-        } else if (run->kind == RUN_CHECK && baseline_us > 0 && 2 * run->dose_us > run->earned_us) {
+        } else if (run->kind == RUN_CHECK && baselines.count > 1 && run->dose_us) {
             // A sleeper earns nothing while it is held, although its sleep goes on.
             b32 sleeps = 2 * trial->count.running < trial->count.active;
             f64 due_us = BASE_MAX((f64)run->earned_us, sleeps * trial->tally.busy * baseline_us);
             f64 scale = gains->fraction * BASE_MAX(due_us / (f64)run->dose_us, 1);
             trial->check_gain = scale * BASE_MAX((f64)run->wall_us / baseline_us - 1, 0);
-            trial->ceiling = trial->check_gain + scale * (2.5 * gains->noise + 0.005);
+            trial->ceiling = trial->check_gain + scale * stats_student(baselines.count - 1) *
+                                                     gains->noise *
+                                                     base_root(1 + 1.0 / baselines.count);
         }
     }
     trial->delivered = earned_us > 0 ? dose_us / earned_us : 0;
-    trial->fine_grained = cut > 0.5 * slices;
+    trial->fine_grained = 2 * cut > slices;
 }
 
-// What the experiment says by itself, before the bounds are applied.
+// What the experiment says by itself. Looking costs a bonus slice nothing, so up to the whole
+// disturbance of the time taken off the clock may pass for a gain.
 static Interval gain_observed(const Gains *gains, const Trial *trial)
 {
-    f64 x = gains->fraction,
-        doubt = base_known(gains->disturbance) ? base_abs(gains->disturbance) : 0;
-    // Bonus slices are less disturbed than counted ones, and their edges are known to a slice.
-    // And holds reshuffle threads among the cores, which on the benchmark moves a gain by a tenth.
-    f64 margin =
-        trial->margin + (doubt / 4 + 0.02) * x * trial->tally.present + base_abs(trial->quiet) / 10;
-    Interval gain = {trial->quiet, trial->quiet - margin, trial->quiet + margin};
-    gain.high += x * trial->tally.present * base_clamp(1 - trial->delivered, 0, 1);
+    f64 removed = gains->fraction * trial->tally.present;
+    f64 margin = trial->margin + gains->doubt * removed;
+    Interval gain = {trial->mean, trial->mean - margin, trial->mean + margin};
+    gain.high += removed * base_clamp(1 - trial->delivered, 0, 1);
     if (trial->fine_grained) gain.high = 1;
-    if (!base_known(trial->ceiling) || trial->ceiling >= gain.high) return gain;
-    if (trial->ceiling < 0.75 * gain.low) return (Interval){trial->check_gain, 0, trial->ceiling};
-    f64 value = BASE_MIN(gain.value, (trial->check_gain + trial->ceiling) / 2);
-    return (Interval){value, BASE_MIN(gain.low, value - margin), trial->ceiling};
+    return gain;
 }
 
+// The experiment's interval, cut to the bounds. A check run's ceiling overrules both.
 static Effect gain_tested(const Gains *gains, const Trial *trial, f64 discovery_limit)
 {
     Interval bounds = gain_bounds(gains, &trial->tally), seen = gain_observed(gains, trial);
-    f64 x = gains->fraction, upper = x * trial->tally.present;
-    f64 lower = x * (gains->paced ? trial->tally.solo : trial->tally.alone);
+    f64 removed = gains->fraction * trial->tally.present;
     Effect effect = rank_unknown;
     effect.basis = BASIS_TESTED;
     effect.p = trial->p;
-    // Where the noise is as large as the gap between the bounds, the critical path has a say too.
-    f64 noise = trial->margin * trial->margin / 4, gap = (upper - lower) * (upper - lower) / 9;
-    f64 value = seen.value + (bounds.value - seen.value) * base_ratio(noise, noise + gap);
-    effect.gain.value = base_clamp(base_clamp(value, seen.low, seen.high), lower, upper);
-    // An interval that falls outside the bounds keeps half its width inside them.
-    f64 reach = BASE_MIN(seen.value - seen.low, seen.high - seen.value) / 2;
-    effect.gain.low = base_clamp(BASE_MIN(seen.low, effect.gain.value - reach), bounds.low, upper);
-    effect.gain.high =
-        base_clamp(BASE_MAX(seen.high, effect.gain.value + reach), lower, bounds.high);
-    if (upper > 0) {
-        effect.slope = trial->mean / upper;
-        effect.robust = trial->median / upper;
+    // An interval that lies outside the bounds keeps its reach into them.
+    f64 value = base_clamp(seen.value, bounds.low, BASE_MAX(removed, bounds.low));
+    effect.gain = (Interval){value, BASE_MAX(value - (seen.value - seen.low), bounds.low),
+                             BASE_MIN(value + (seen.high - seen.value), bounds.high)};
+    if (base_known(trial->ceiling) && trial->ceiling < effect.gain.low)
+        effect.gain = (Interval){trial->check_gain, 0, trial->ceiling};
+    if (removed > 0) {
+        effect.slope = trial->mean / removed;
+        effect.robust = trial->median / removed;
     }
-    b32 passed = trial->p <= discovery_limit && effect.gain.low >= GAIN_POINT / 2 &&
-                 effect.gain.value >= GAIN_POINT;
-    effect.stable = (passed || bounds.low >= GAIN_POINT) && rank_slopes_agree(&effect);
+    effect.stable = effect.gain.low >= GAIN_POINT && rank_slopes_agree(&effect) &&
+                    (trial->p <= discovery_limit || bounds.low >= GAIN_POINT);
     gain_judge(gains, &effect);
     return effect;
+}
+
+// A call tree may also hold the samples whose callers were cut.
+static void gain_allow_for_cuts(const Gains *gains, const Experiment *experiment, Effect *effect)
+{
+    if (experiment->kind != EXPERIMENT_FOCUS || !column_is_call_tree(experiment->name)) return;
+    effect->gain.high =
+        BASE_MIN(effect->gain.high + gains->fraction * gains->ranks->cut, gains->fraction);
+    gain_judge(gains, effect);
 }
 
 static void gain_run_trials(Gains *gains)
@@ -2847,114 +2987,88 @@ static void gain_run_trials(Gains *gains)
     for (i32 id = 0; id < ledger->experiments.count; id++) {
         i64 mark = ranks->scratch->used;
         Trial *trial = &gains->trials[id];
-        i32 *covered = gain_cover(ranks, &ledger->experiments.items[id]);
-        for (i32 stack = 0; stack < ledger->stacks.count; stack++)
-            if (!covered[stack]) rank_add_count(&trial->count, ranks->by_stack[stack]);
-        trial->tally =
-            *tally_columns(ranks->arena, ranks->scratch, ledger, &ranks->cost, covered, 1);
+        u8 *covered = rank_cover(ranks, &ledger->experiments.items[id]);
+        trial->count = rank_count_covered(ranks, covered);
+        trial->tally = rank_tally(ranks, covered);
         gain_measure(gains, id, trial);
         gain_audit(gains, id, trial);
         ranks->scratch->used = mark;
         if (trial->blocks < 2) continue;
         p[tested++] = trial->p;
-        gains->restless |= trial->fine_grained && trial->tally.present > 0.1;
-        f64 expected = BASE_MAX(gain_bounds(gains, &trial->tally).low, trial->mean - trial->margin);
-        trial->paced = gain_observed(gains, trial).high < 0.6 * expected - GAIN_POINT;
+        gains->restless |= trial->fine_grained;
+        Interval seen = gain_observed(gains, trial);
+        f64 least = BASE_MAX(gain_bounds(gains, &trial->tally).low, seen.low);
+        trial->paced = (base_known(trial->ceiling) ? BASE_MIN(trial->ceiling, seen.high)
+                                                   : seen.high) < least - GAIN_POINT;
     }
     for (i32 id = 0; id < ledger->experiments.count; id++) gains->paced |= gains->trials[id].paced;
     f64 limit = stats_discovery_limit(p, tested);
     for (i32 id = 0; id < ledger->experiments.count; id++) {
         Trial *trial = &gains->trials[id];
-        i32 basis = gain_is_bounded(gains, &trial->tally) ? BASIS_BOUNDED : BASIS_INFERRED;
-        trial->effect =
-            trial->blocks >= 2
-                ? gain_tested(gains, trial, limit)
-                : gain_untested(gains, &trial->tally, gain_bounds(gains, &trial->tally), basis);
+        trial->effect = trial->blocks >= 2 ? gain_tested(gains, trial, limit)
+                                           : gain_untested(gains, &trial->tally);
         trial->effect.experiment = id;
+        gain_allow_for_cuts(gains, &ledger->experiments.items[id], &trial->effect);
     }
-}
-
-// Narrows a routine's gain by that of a tested whole that contains it. The part gains no more than
-// the whole, and no less than the whole's gain minus all that the other parts could give.
-static Interval gain_narrow(const Gains *gains, Interval part, const Tally *tally,
-                            const Trial *whole)
-{
-    Interval all = whole->effect.gain;
-    f64 x = gains->fraction, upper = x * tally->present, lower = part.low;
-    f64 unexplained = all.value - x * whole->tally.critical;
-    if (unexplained > 0)
-        part.value +=
-            (upper - part.value) *
-            BASE_MIN(base_ratio(unexplained, x * (whole->tally.busy - whole->tally.critical)), 1);
-    part.high = base_clamp(all.high, lower, part.high);
-    part.low = base_clamp(all.low - x * (whole->tally.busy - tally->busy + tally->margin), lower,
-                          part.high);
-    part.value = base_clamp(BASE_MIN(part.value, all.value), part.low, part.high);
-    return part;
 }
 
 // The active samples of each row that an experiment covers.
-static i64 *gain_overlap(const Ranks *ranks, const Level *level, const i32 *covered)
+static i64 *gain_overlap(const Ranks *ranks, const Level *level, const Experiment *experiment)
 {
+    const u8 *covered = rank_cover(ranks, experiment);
     i64 *overlap = BASE_NEW(ranks->scratch, i64, level->rows.count);
     for (i32 stack = 0; stack < ranks->ledger->stacks.count; stack++)
-        if (!covered[stack]) overlap[level->of_stack[stack]] += ranks->by_stack[stack].active;
+        if (covered[stack]) overlap[level->of_stack[stack]] += ranks->by_stack[stack].active;
     return overlap;
 }
 
-// Gives an experiment's result to the row that it nearly equals, if there is one.
-static b32 gain_assign(Level *level, const i64 *overlap, const Trial *trial)
-{
-    for (i32 i = 0; i < level->rows.count; i++) {
-        Row *row = &level->rows.items[i];
-        f64 larger = (f64)BASE_MAX(row->count.active, trial->count.active);
-        if (!overlap[i] || (f64)overlap[i] < 0.98 * larger) continue;
-        row->effect = trial->effect;
-        return 1;
-    }
-    return 0;
-}
-
-static void gain_rank_routines(Gains *gains)
+// Every routine has its bounds, and gains no more than a tested whole that contains it.
+static void gain_bound_routines(Gains *gains)
 {
     Ranks *ranks = gains->ranks;
     Level *level = &ranks->levels[LEVEL_ROUTINE];
-    for (i32 i = 0; i < level->rows.count; i++) {
-        const Tally *tally = &ranks->tallies[i];
-        level->rows.items[i].effect =
-            gain_untested(gains, tally, gain_bounds(gains, tally),
-                          gain_is_bounded(gains, tally) ? BASIS_BOUNDED : BASIS_INFERRED);
-    }
+    for (i32 i = 0; i < level->rows.count; i++)
+        level->rows.items[i].effect = gain_untested(gains, &ranks->tallies[i]);
     for (i32 id = 0; id < ranks->ledger->experiments.count; id++) {
+        if (gains->trials[id].blocks < 2) continue;
         i64 mark = ranks->scratch->used;
-        const Trial *trial = &gains->trials[id];
-        i64 *overlap =
-            gain_overlap(ranks, level, gain_cover(ranks, &ranks->ledger->experiments.items[id]));
-        for (i32 i = 0; i < level->rows.count && trial->blocks >= 2; i++) {
-            Row *row = &level->rows.items[i];
-            if (row->effect.basis == BASIS_TESTED || !overlap[i] || overlap[i] < row->count.active)
-                continue;
-            Interval gain = gain_narrow(gains, row->effect.gain, &ranks->tallies[i], trial);
-            row->effect = gain_untested(gains, &ranks->tallies[i], gain, row->effect.basis);
-            row->effect.experiment = id;
+        Interval whole = gains->trials[id].effect.gain;
+        i64 *overlap = gain_overlap(ranks, level, &ranks->ledger->experiments.items[id]);
+        for (i32 i = 0; i < level->rows.count; i++) {
+            Effect *effect = &level->rows.items[i].effect;
+            if (!overlap[i] || overlap[i] < level->rows.items[i].count.active) continue;
+            Interval part = {BASE_MIN(effect->gain.value, whole.value),
+                             BASE_MIN(effect->gain.low, whole.low),
+                             BASE_MIN(effect->gain.high, whole.high)};
+            *effect = gain_effect(gains, &ranks->tallies[i], part, effect->basis);
+            effect->experiment = id;
         }
         ranks->scratch->used = mark;
     }
 }
 
-// Lines and instructions share out their routine's gain by samples.
-static void gain_share_out(const Gains *gains, Level *level)
+// Lines and instructions share out their routine's gain, by the `weights` of their stacks.
+static void gain_share_out(const Gains *gains, Level *level, const f64 *weights)
 {
-    const Level *routines = &gains->ranks->levels[LEVEL_ROUTINE];
+    const Ranks *ranks = gains->ranks;
+    const Level *routines = &ranks->levels[LEVEL_ROUTINE];
+    f64 *parts = BASE_NEW(ranks->scratch, f64, level->rows.count);
+    f64 *wholes = BASE_NEW(ranks->scratch, f64, routines->rows.count);
+    for (i32 stack = 0; stack < ranks->ledger->stacks.count; stack++) {
+        if (level->of_stack[stack] < 0) continue;
+        parts[level->of_stack[stack]] += weights[stack];
+        wholes[routines->of_stack[stack]] += weights[stack];
+    }
     for (i32 i = 0; i < level->rows.count; i++) {
         Row *row = &level->rows.items[i];
-        const Row *routine = &routines->rows.items[routines->of_stack[row->stack]];
+        i32 owner = routines->of_stack[row->stack];
+        const Row *routine = &routines->rows.items[owner];
         row->effect = routine->effect;
         if (base_equal(row->name, routine->name)) continue;
-        f64 whole = (f64)(routine->count.active ? routine->count.active : routine->count.samples);
-        f64 part = (f64)(routine->count.active ? row->count.active : row->count.samples);
-        f64 share = BASE_MIN(base_ratio(part, whole), 1);
-        f64 margin = 1.96 * base_root((share * (1 - share) + 1 / (whole + 1)) / (whole + 1));
+        f64 share = wholes[owner] > 0
+                        ? BASE_MIN(parts[i] / wholes[owner], 1)
+                        : base_ratio((f64)row->count.samples, (f64)routine->count.samples);
+        f64 margin = tally_counting_margin(share, (f64)routine->count.samples);
         Interval *gain = &row->effect.gain;
         *gain = (Interval){gain->value * share, gain->low * BASE_MAX(share - margin, 0),
                            gain->high * BASE_MIN(share + margin, 1)};
@@ -2963,6 +3077,20 @@ static void gain_share_out(const Gains *gains, Level *level)
         row->effect.stable &= gain->low >= GAIN_POINT;
         gain_judge(gains, &row->effect);
     }
+}
+
+// Gives an experiment's result to the row that it equals, but for a sample in fifty: a function's
+// calls into Windows have rows of their own.
+static b32 gain_assign(Level *level, const i64 *overlap, const Trial *trial)
+{
+    for (i32 i = 0; i < level->rows.count; i++) {
+        Row *row = &level->rows.items[i];
+        if (!overlap[i] || 50 * overlap[i] < 49 * BASE_MAX(row->count.active, trial->count.active))
+            continue;
+        row->effect = trial->effect;
+        return 1;
+    }
+    return 0;
 }
 
 // Gives each tested function and each --focus its row. A --focus that is not one function gets a
@@ -2974,50 +3102,74 @@ static void gain_place_trials(Gains *gains, i32 id, b32 add_rows)
     for (i32 e = 0; e < ranks->ledger->experiments.count; e++) {
         const Experiment *experiment = &ranks->ledger->experiments.items[e];
         const Trial *trial = &gains->trials[e];
-        if (experiment->kind == EXPERIMENT_GROUP) continue;
-        if (id != LEVEL_ROUTINE && experiment->kind != EXPERIMENT_FOCUS) continue;
+        b32 is_focus = experiment->kind == EXPERIMENT_FOCUS;
+        if (!is_focus &&
+            (experiment->kind != EXPERIMENT_FUNCTION || id != LEVEL_ROUTINE || trial->blocks < 2))
+            continue;
         i64 mark = ranks->scratch->used;
-        b32 placed =
-            gain_assign(level, gain_overlap(ranks, level, gain_cover(ranks, experiment)), trial);
+        b32 placed = !column_is_call_tree(experiment->name) &&
+                     gain_assign(level, gain_overlap(ranks, level, experiment), trial);
         ranks->scratch->used = mark;
-        b32 is_function = placed && !column_is_call_tree(experiment->name);
-        if (is_function || !add_rows || experiment->kind != EXPERIMENT_FOCUS) continue;
+        if (placed || !add_rows || !is_focus) continue;
         if (id == LEVEL_ROUTINE) ranks->tallies[level->rows.count] = trial->tally;
         level->rows.items[level->rows.count++] =
             (Row){experiment->name, -1, trial->count, trial->effect};
     }
 }
 
-// Measures noise and disturbance for any method, and gains for the speed-up method.
+// Carries the routines' gains to the other levels. Null `weights` share them out by samples.
+static void gain_spread(Gains *gains, const f64 *weights)
+{
+    Ranks *ranks = gains->ranks;
+    f64 *active = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count);
+    for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
+        active[i] = (f64)ranks->by_stack[i].active;
+    gain_place_trials(gains, LEVEL_ROUTINE, 1);
+    for (i32 id = LEVEL_LOCATION; id <= LEVEL_FUNCTION; id++) {
+        gain_share_out(gains, &ranks->levels[id], weights ? weights : active);
+        gain_place_trials(gains, id, id == LEVEL_FUNCTION);
+    }
+}
+
+// With no undisturbed run to tell, looking may have cost all the time that it took.
+static f64 gain_look_share(const Ledger *ledger)
+{
+    f64 look_us = 0, wall_us = 0;
+    for (i32 r = 0; r < ledger->runs.count; r++) {
+        if (!ledger->runs.items[r].looks.count) continue;
+        look_us += (f64)ledger->runs.items[r].look_us;
+        wall_us += (f64)ledger->runs.items[r].wall_us;
+    }
+    return base_ratio(look_us, wall_us);
+}
+
+// Measures noise and disturbance for any method. For the speed-up method, it also bounds the
+// routines and reads the experiments.
 static Gains gain_estimate(Ranks *ranks)
 {
+    static const i64 sampled_kinds[] = {RUN_BASELINE, RUN_SURVEY, RUN_SAMPLED};
     const Ledger *ledger = ranks->ledger;
     Arena *scratch = ranks->scratch;
-    Gains gains = {ranks,
-                   (f64)ledger->settings.speedup_percent / 100,
-                   BASE_UNKNOWN,
-                   BASE_UNKNOWN,
-                   0,
-                   BASE_NEW(ranks->arena, Trial, ledger->experiments.count),
-                   0};
-    Times times = ledger_times(scratch, ledger, RUN_BASELINE);
-    if (!times.count) times = ledger_times(scratch, ledger, RUN_SURVEY);
-    if (!times.count) times = ledger_times(scratch, ledger, RUN_SAMPLED);
+    Gains gains = {.ranks = ranks,
+                   .fraction = (f64)ledger->settings.speedup_percent / 100,
+                   .disturbance = BASE_UNKNOWN,
+                   .noise = BASE_UNKNOWN,
+                   .trials = BASE_NEW(ranks->arena, Trial, ledger->experiments.count)};
+    Times times = {0};
+    for (i32 i = 0; i < BASE_COUNT(sampled_kinds) && !times.count; i++)
+        times = ledger_times(scratch, ledger, sampled_kinds[i]);
     f64 sampled_us = stats_median(scratch, times.us, 0, times.count);
     f64 undisturbed_us = ledger_median_us(scratch, ledger, RUN_UNDISTURBED);
     if (times.count && undisturbed_us > 0) gains.disturbance = sampled_us / undisturbed_us - 1;
+    gains.doubt = BASE_MIN(
+        base_known(gains.disturbance) ? base_abs(gains.disturbance) : gain_look_share(ledger), 1);
     if (times.count < 2) times = ledger_times(scratch, ledger, RUN_UNDISTURBED);
     if (times.count >= 2)
         gains.noise =
             base_root(stats_variance(times.us, times.count)) / stats_mean(times.us, times.count);
     if (ledger->settings.method != METHOD_SPEEDUP) return gains;
     gain_run_trials(&gains);
-    gain_rank_routines(&gains);
-    gain_place_trials(&gains, LEVEL_ROUTINE, 1);
-    for (i32 id = LEVEL_LOCATION; id <= LEVEL_FUNCTION; id++) {
-        gain_share_out(&gains, &ranks->levels[id]);
-        gain_place_trials(&gains, id, id == LEVEL_FUNCTION);
-    }
+    gain_bound_routines(&gains);
     return gains;
 }
 
@@ -3029,6 +3181,7 @@ typedef struct {
 } ThreadTotal;
 
 typedef struct {
+    Ledger *whole; // `ranks` has only the runs that ended in the usual way
     Ranks ranks;
     Gains gains;
     i64 method;
@@ -3051,10 +3204,17 @@ static const Row *profile_row(const Profile *profile, i32 level, i32 position)
     return &rows->rows.items[rows->order[position]];
 }
 
-// Threads have no identity from run to run but their name, or else their order of arrival.
-static Span profile_thread_name(Arena *arena, const Run *run, i32 id)
+// Threads have no identity from run to run but their name, or else their order of arrival. A name
+// may be set too late to be seen, so a thread without one takes that of its place in another run.
+static Span profile_thread_name(Arena *arena, const Ledger *ledger, const Run *run, i32 id)
 {
     const Thread *thread = &run->threads.items[id];
+    for (i32 r = 0; r < ledger->runs.count && !thread->name.length; r++) {
+        const Run *other = &ledger->runs.items[r];
+        if (other->threads.count == run->threads.count &&
+            base_equal(other->threads.items[id].process, thread->process))
+            thread = &other->threads.items[id];
+    }
     if (thread->name.length) return TEXT_MAKE(arena, "%r %r", thread->process, thread->name);
     if (id >= 64) return TEXT_MAKE(arena, "%r later threads", thread->process);
     return TEXT_MAKE(arena, "%r thread-%d", thread->process, id);
@@ -3070,7 +3230,8 @@ static void profile_total_threads(Profile *profile, const Run *run, Names *names
             rank_add_sample(&counts[walk.live[i].thread], &walk, walk.live[i].state);
     for (i32 i = 0; i < run->threads.count; i++) {
         if (!counts[i].samples) continue;
-        i32 id = base_intern(arena, names, profile_thread_name(scratch, run, i));
+        i32 id =
+            base_intern(arena, names, profile_thread_name(scratch, profile->ranks.ledger, run, i));
         if (id == profile->threads.count)
             BASE_PUSH(arena, profile->threads)->name = names->list.items[id];
         rank_add_count(&profile->threads.items[id].count, counts[i]);
@@ -3133,10 +3294,13 @@ static void profile_warn_of_symbols(Profile *profile)
                          "name its folder with --symbols. Or: %r",
                          module->name, base_file_name(module->pdb), flags);
         else
-            PROFILE_WARN(profile,
-                         "%r has no symbols: %r is stale (from another build) or "
-                         "unreadable. %r",
-                         module->name, module->pdb, flags);
+            PROFILE_WARN(
+                profile, "%r has no symbols: %r %r. %r", module->name, module->pdb,
+                module->symbols == SYMBOLS_UNREADABLE
+                    ? "is unreadable: it is damaged, or DbgHelp is too old for it (see --dbghelp)"
+                : ranks->ledger->version == 1 ? "is stale (from another build) or unreadable"
+                                              : "is stale: it is from another build",
+                flags);
     }
 }
 
@@ -3167,29 +3331,45 @@ static void profile_warn_of_quality(Profile *profile)
     const Gains *gains = &profile->gains;
     i64 samples = profile->ranks.total.samples, runs = ledger_measured_runs(ledger);
     if (ledger->ending != ENDING_COMPLETE)
-        PROFILE_WARN(profile, "The %r. These results are from the %d measured runs that finished.",
+        PROFILE_WARN(profile, "The %r. These results are from the %d measured run%+ that finished.",
                      ledger->ending == ENDING_CUT_OFF ? "ledger is cut off"
                                                       : "series was interrupted",
                      runs);
-    if (profile->failed_runs)
-        PROFILE_WARN(profile, "%d runs ended with an exit code other than 0, and are included.",
-                     profile->failed_runs);
+    if (ledger->runs.count < profile->whole->runs.count)
+        PROFILE_WARN(profile,
+                     "Left out: %d run%+ with an exit code other than %d, that of the rest.",
+                     profile->whole->runs.count - ledger->runs.count,
+                     ledger->runs.count ? ledger->runs.items[0].exit_code : 0);
+    else if (profile->failed_runs)
+        PROFILE_WARN(profile, "Every run ended with exit code %d.",
+                     ledger->runs.items[0].exit_code);
+    if (profile->ranks.cut >= GAIN_POINT)
+        PROFILE_WARN(profile,
+                     "For %0 %% of the run a stack was too deep to read whole. Its outer callers "
+                     "show as " LEDGER_CUT ", and a gain with callees may be that much higher.",
+                     100 * profile->ranks.cut);
     if (profile->stalled_runs)
         PROFILE_WARN(profile,
-                     "causext itself stalled in %d runs (stalls= in the ledger) and skipped "
-                     "%d rounds. Close other programs.",
+                     "causext itself stalled in %d run%+ (stalls= in the ledger) and skipped "
+                     "%d round%+. Close other programs.",
                      profile->stalled_runs, profile->skipped_samples);
     if (profile->failed_samples * 20 > samples)
         PROFILE_WARN(profile,
-                     "%d samples failed, against %d that were taken; threads that are "
+                     "%d sample%+ failed, against %d that were taken; threads that are "
                      "starting or exiting cannot be read.",
                      profile->failed_samples, samples);
     if (samples < 100)
         PROFILE_WARN(profile,
-                     "Only %d samples: too little data to rely on. Give the command more "
+                     "Only %d sample%+: too little data to rely on. Give the command more "
                      "work (a second is good), or raise --runs.",
                      samples);
     if (profile->method != METHOD_SPEEDUP) return;
+    if (!base_known(gains->disturbance))
+        PROFILE_WARN(
+            profile,
+            "With no undisturbed run, what sampling cost is not known. The intervals allow "
+            "for %0 %%; --undisturbed 4 would measure it.",
+            100 * gains->doubt);
     if (gains->noise > 0.05)
         PROFILE_WARN(profile,
                      "Run times are noisy (%0 %% from run to run), so tested gains are "
@@ -3220,18 +3400,43 @@ static b32 profile_lacks_experiments(const Profile *profile)
     return open && profile->method == METHOD_SPEEDUP && ranks->ledger->settings.runs;
 }
 
+// A test's p cannot be less than one in the number of its permutations, and one test among many
+// must reach that much less.
+static void profile_warn_of_power(Profile *profile)
+{
+    const Ledger *ledger = profile->ranks.ledger;
+    i64 tests = 0, ways = BASE_FOREVER, permutations = ledger->settings.permutations;
+    for (i32 id = 0; id < ledger->experiments.count; id++) {
+        i64 own = 1;
+        for (i32 i = 0; i < profile->gains.trials[id].blocks && own <= permutations; i++) own *= 3;
+        if (profile->gains.trials[id].blocks < 2) continue;
+        tests++;
+        ways = BASE_MIN(ways, own);
+    }
+    i64 needed = (i64)((f64)tests / STATS_ALPHA + 0.5);
+    if (tests && BASE_MIN(ways, permutations + 1) < needed)
+        PROFILE_WARN(
+            profile,
+            "With %d experiment%+, no single one can pass its test: p cannot be under 1 in %d, "
+            "and needs 1 in %d. %r.",
+            tests, BASE_MIN(ways, permutations + 1), needed,
+            permutations + 1 < needed ? "Raise --permutations"
+                                      : "Raise --runs, or give fewer --focus names");
+}
+
 static void profile_warn_of_experiments(Profile *profile)
 {
     const Ledger *ledger = profile->ranks.ledger;
     if (profile_lacks_experiments(profile))
         PROFILE_WARN(profile,
-                     "%d runs were too few for experiments. These are bounds, which hold unless a "
+                     "With %d run%+ there were too few for experiments. These are bounds, which "
+                     "hold unless a "
                      "timer sets the pace. Use --runs 40 to test them.",
                      ledger_measured_runs(ledger));
     for (i32 id = 0; id < ledger->experiments.count; id++) {
         const Trial *trial = &profile->gains.trials[id];
         Span name = text_clip(profile->ranks.arena, ledger->experiments.items[id].name, 200);
-        if (!trial->count.samples)
+        if (!trial->count.samples && trial->effect.verdict == VERDICT_NO_EFFECT)
             PROFILE_WARN(profile, "No thread was found in '%r', so it was not tested.", name);
         else if (trial->blocks < 2) continue;
         else if (trial->fine_grained)
@@ -3242,7 +3447,7 @@ static void profile_warn_of_experiments(Profile *profile)
         else if (trial->paced)
             PROFILE_WARN(profile,
                          "A timer or deadline seems to set the pace while %r runs, so "
-                         "faster code may only wait longer. --method pause can confirm that.",
+                         "faster code may only wait longer.",
                          name);
         else if (trial->delivered < 0.8)
             PROFILE_WARN(profile,
@@ -3254,7 +3459,7 @@ static void profile_warn_of_experiments(Profile *profile)
         *BASE_PUSH(profile->ranks.arena, profile->warnings) =
             base_span("With hand-offs this fine, a function's time can be charged to the call that "
                       "follows it, so one that is missing here may still matter.");
-    i32 paused = ledger_count_runs(ledger, RUN_PAUSED, RUN_PAUSED);
+    i32 paused = ledger_count_runs(ledger, RUN_PAUSED);
     if (profile->method != METHOD_PAUSE) return;
     if (paused < RANK_LEAST_PAUSED_RUNS)
         PROFILE_WARN(profile, "Slopes need at least %d runs, so all are unknown. Use --runs 20.",
@@ -3269,7 +3474,7 @@ static void profile_warn_of_experiments(Profile *profile)
             top->slope, top->slope_margin);
     if (profile->pauses * 2 < paused * ledger->settings.samples)
         PROFILE_WARN(profile,
-                     "Runs ended after %0 of their %d pauses on average. Shorten the "
+                     "Runs ended after %0 of their %d pause%+ on average. Shorten the "
                      "pauses, the gaps or --warmup-us.",
                      base_ratio((f64)profile->pauses, paused), ledger->settings.samples);
 }
@@ -3379,13 +3584,17 @@ static void profile_conclude(Profile *profile)
     i64 runs = ledger_measured_runs(profile->ranks.ledger),
         more = BASE_MIN(BASE_MAX(2 * runs, 40), LIMIT_RUNS);
     f64 to_beat = best ? best->effect.gain.value : 0.03;
-    if (profile->method != METHOD_SPEEDUP)
-        profile->next_step = TEXT_MAKE(arena, "causext -- %r", settings->command);
-    else if (open && open->effect.gain.high > to_beat && open->effect.basis != BASIS_TESTED)
-        profile->next_step =
-            TEXT_MAKE(arena, "causext --focus \"%r\" -- %r", open->name, settings->command);
-    else if (!best)
-        profile->next_step = TEXT_MAKE(arena, "causext --runs %d -- %r", more, settings->command);
+    Writer change = {.arena = arena};
+    if (settings->duration_us) return; // the command does not end, so it cannot be run whole
+    if (profile->method == METHOD_SPEEDUP && open && open->stack >= 0 &&
+        open->effect.gain.high > to_beat && open->effect.basis != BASIS_TESTED) {
+        text_put(&change, " --focus");
+        options_write_word(&change, open->name);
+    } else if (profile->method == METHOD_SPEEDUP) {
+        if (best) return;
+        TEXT_PUT(&change, " --runs %d", more);
+    }
+    profile->next_step = options_repeat(arena, settings, text_written(&change));
 }
 
 // The profile points into itself, so it is made in place.
@@ -3394,8 +3603,10 @@ static Profile *profile_analyse(Arena *arena, Arena *scratch, Ledger *ledger)
     i64 mark = scratch->used;
     Profile *profile = BASE_NEW(arena, Profile, 1);
     profile->method = ledger->settings.method;
-    profile->ranks = rank_count(arena, scratch, ledger);
+    profile->whole = ledger;
+    profile->ranks = rank_count(arena, scratch, ledger_usual_runs(arena, ledger));
     profile->gains = gain_estimate(&profile->ranks);
+    if (profile->method == METHOD_SPEEDUP) gain_spread(&profile->gains, 0);
     for (i32 id = 0; id < LEVEL_COUNT; id++) {
         scratch->used = mark;
         if (profile->method == METHOD_PAUSE && id != LEVEL_MODULE)
@@ -3407,6 +3618,7 @@ static Profile *profile_analyse(Arena *arena, Arena *scratch, Ledger *ledger)
     profile_warn_of_processes(profile);
     profile_warn_of_symbols(profile);
     profile_warn_of_experiments(profile);
+    profile_warn_of_power(profile);
     profile_conclude(profile);
     scratch->used = mark;
     return profile;
@@ -3436,7 +3648,7 @@ static Span profile_lack(const Profile *profile)
 #define PLAN_SURVEY_RUNS 3
 #define PLAN_DEFAULT_MOST_RUNS 60
 #define PLAN_SAMPLING_GAP_US 10000
-#define PLAN_BUCKETS 128
+#define PLAN_LEAST_GAP (2 * GAIN_POINT) // a run's noise is as large, so less is not worth a test
 
 typedef struct {
     Ledger *ledger;
@@ -3481,129 +3693,30 @@ static i32 plan_most_arms(const Plan *plan)
     return arms;
 }
 
-// A routine whose gain the bounds leave open.
-typedef struct {
-    i32 row, group;
-    f64 gap;                   // between its bounds
-    f64 threads[PLAN_BUCKETS]; // its samples by (run, thread), hashed
-} Candidate;
-
-typedef BASE_LIST(Candidate) Candidates;
-
-// Widest gap first. Time spent alone proves a gain only if no timer ends the other threads'
-// waits, so the routine that relies most on such time is a candidate too.
-static Candidates plan_find_candidates(const Plan *plan, const Ranks *ranks, f64 fraction)
-{
-    const Level *level = &ranks->levels[LEVEL_ROUTINE];
-    const Tally *tallies = ranks->tallies;
-    f64 *gaps = BASE_NEW(plan->arena, f64, level->rows.count + 1), most_exposed = 0.1;
-    i32 exposed = -1, *places = BASE_NEW(plan->arena, i32, level->rows.count);
-    for (i32 i = 0; i < level->rows.count; i++) {
-        const Row *row = &level->rows.items[i];
-        f64 gap = tallies[i].present - tallies[i].alone;
-        // Only code that runs or sleeps can be dosed, and Windows' own threads are not the user's.
-        if (row->count.active * 2 < row->count.samples &&
-            tallies[i].waiting * 2 > tallies[i].present)
-            continue;
-        if (plan->ledger->stacks.items[row->stack].owner < 0) continue;
-        if (gap > tallies[i].present / 10) gaps[i] = fraction * gap;
-        if (tallies[i].alone - tallies[i].solo <= most_exposed) continue;
-        most_exposed = tallies[i].alone - tallies[i].solo;
-        exposed = i;
-    }
-    if (exposed >= 0) gaps[exposed] = BASE_MAX(gaps[exposed], fraction * most_exposed / 2);
-    i32 *order = base_order(plan->arena, gaps, level->rows.count);
-    Candidates candidates = {0};
-    for (i32 i = 0; i < BASE_MIN(level->rows.count, 200) && gaps[order[i]] > GAIN_POINT / 4; i++) {
-        *BASE_PUSH(plan->arena, candidates) =
-            (Candidate){.row = order[i], .group = -1, .gap = gaps[order[i]]};
-        places[order[i]] = candidates.count;
-    }
-    for (i32 r = 0; r < plan->ledger->runs.count; r++) {
-        for (Walk walk = ledger_walk(plan->arena, &plan->ledger->runs.items[r]);
-             ledger_step(&walk);) {
-            for (i32 i = 0; i < walk.count; i++) {
-                i32 place = places[level->of_stack[walk.live[i].stack]];
-                if (place && ledger_is_active(walk.live[i].state))
-                    candidates.items[place - 1]
-                        .threads[(r * 37 + walk.live[i].thread) % PLAN_BUCKETS]++;
-            }
-        }
-    }
-    return candidates;
-}
-
-// Groups the candidates from `first` on with a leader that runs on the same threads. Returns the
-// summed gap of each leader's group.
-static f64 *plan_group(const Plan *plan, Candidates *candidates, i32 first)
-{
-    f64 *gaps = BASE_NEW(plan->arena, f64, candidates->count);
-    for (i32 i = first; i < candidates->count; i++) {
-        Candidate *member = &candidates->items[i];
-        member->group = i;
-        for (i32 k = first; k < i && member->group == i; k++) {
-            const f64 *a = member->threads, *b = candidates->items[k].threads;
-            f64 lengths = base_root(stats_dot(a, a, PLAN_BUCKETS) * stats_dot(b, b, PLAN_BUCKETS));
-            if (candidates->items[k].group == k && stats_dot(a, b, PLAN_BUCKETS) > 0.5 * lengths)
-                member->group = k;
-        }
-        gaps[member->group] += member->gap;
-    }
-    return gaps;
-}
-
-static Span plan_name(const Plan *plan, const Ranks *ranks, const Candidate *candidate)
-{
-    return base_clone(plan->ledger->arena,
-                      ranks->levels[LEVEL_ROUTINE].rows.items[candidate->row].name);
-}
-
-static void plan_add_experiment(Plan *plan, const Ranks *ranks, const Candidates *candidates,
-                                i32 leader, b32 with_group)
-{
-    Ledger *ledger = plan->ledger;
-    Experiment experiment = {.name = plan_name(plan, ranks, &candidates->items[leader])};
-    for (i32 i = leader; with_group && i < candidates->count; i++)
-        if (candidates->items[i].group == leader)
-            *BASE_PUSH(ledger->arena, experiment.members) =
-                plan_name(plan, ranks, &candidates->items[i]);
-    if (experiment.members.count > 1) {
-        experiment.kind = EXPERIMENT_GROUP;
-        experiment.name = TEXT_MAKE(ledger->arena, "%r and %d more of its threads' functions",
-                                    experiment.name, experiment.members.count - 1);
-    }
-    if (experiment.kind != EXPERIMENT_GROUP) experiment.members.count = 0;
-    *BASE_PUSH(ledger->arena, ledger->experiments) = experiment;
-}
-
-// The widest gaps are tested one by one, and the rest by thread, as far as the arms go. A gap
-// under two points is not worth an arm of its own: a run's noise is as large.
+// Tests the routines whose bounds leave the most open, as far as the runs go. Time spent alone
+// beside blocked threads is open too, since a timer may be what ends their waits.
 static void plan_choose(Plan *plan, const Ranks *ranks, f64 fraction)
 {
-    Candidates candidates = plan_find_candidates(plan, ranks, fraction);
-    i32 most = plan_most_arms(plan), singles = 0;
-    while (singles < BASE_MIN(candidates.count, most) &&
-           candidates.items[singles].gap >= 2 * GAIN_POINT)
-        singles++;
-    f64 *gaps = 0;
-    i32 *order = 0;
-    for (;; singles--) {
-        gaps = plan_group(plan, &candidates, singles);
-        order = base_order(plan->arena, gaps, candidates.count);
-        // The last single gives way to a group that would be left out although it is far larger.
-        i32 left_out = most - singles;
-        if (singles <= 1 || left_out >= candidates.count) break;
-        if (gaps[order[left_out]] < 1.5 * candidates.items[singles - 1].gap) break;
+    Ledger *ledger = plan->ledger;
+    const Level *level = &ranks->levels[LEVEL_ROUTINE];
+    f64 *gaps = BASE_NEW(plan->arena, f64, level->rows.count);
+    for (i32 i = 0; i < level->rows.count; i++) {
+        const Row *row = &level->rows.items[i];
+        // Only code that runs or sleeps can be dosed, and Windows' own threads are not the user's.
+        if (row->count.active * 2 >= row->count.samples &&
+            ledger->stacks.items[row->stack].owner >= 0)
+            gaps[i] = fraction * (ranks->tallies[i].present - ranks->tallies[i].solo);
     }
-    for (i32 i = 0; i < singles; i++) plan_add_experiment(plan, ranks, &candidates, i, 0);
-    for (i32 i = 0;
-         i < BASE_MIN(most - singles, candidates.count) && gaps[order[i]] >= 5 * GAIN_POINT; i++)
-        plan_add_experiment(plan, ranks, &candidates, order[i], 1);
+    i32 *order = base_order(plan->arena, gaps, level->rows.count);
+    i32 most = BASE_MIN(plan_most_arms(plan), level->rows.count);
+    for (i32 i = 0; i < most && gaps[order[i]] >= PLAN_LEAST_GAP; i++)
+        *BASE_PUSH(ledger->arena, ledger->experiments) =
+            (Experiment){.name = base_clone(ledger->arena, level->rows.items[order[i]].name)};
 }
 
 // How long a thread keeps running, on average, before it blocks or exits. With `covered`, only
-// time and stops in the stacks that it marks with 0 count.
-static f64 plan_mean_stretch_us(const Plan *plan, const i32 *covered)
+// time and stops in the stacks that it marks count.
+static f64 plan_mean_stretch_us(const Plan *plan, const u8 *covered)
 {
     const Ledger *ledger = plan->ledger;
     f64 running_us = 0, stops = 0;
@@ -3612,13 +3725,13 @@ static f64 plan_mean_stretch_us(const Plan *plan, const i32 *covered)
         u8 *was_running = BASE_NEW(plan->arena, u8, run->threads.count);
         for (Walk walk = ledger_walk(plan->arena, run); ledger_step(&walk);)
             for (const Sample *sample = walk.live; sample < walk.live + walk.count; sample++)
-                if (ledger_is_active(sample->state) && !(covered && covered[sample->stack]))
+                if (ledger_is_active(sample->state) && (!covered || covered[sample->stack]))
                     running_us += (f64)walk.look->span_us;
         for (i32 i = 0; i < run->changes.count; i++) {
             Sample change = run->changes.items[i];
             stops += was_running[change.thread] && !ledger_is_active(change.state);
             was_running[change.thread] =
-                ledger_is_active(change.state) && !(covered && covered[change.stack]);
+                ledger_is_active(change.state) && (!covered || covered[change.stack]);
         }
     }
     return (running_us + 50000) / (stops + 1); // little data leans towards 50 ms
@@ -3632,23 +3745,62 @@ static i64 plan_fit_slice(const Plan *plan, const Ranks *ranks)
     for (i32 id = 0; id < ledger->experiments.count; id++)
         slice_us = BASE_MIN(
             slice_us,
-            plan_mean_stretch_us(plan, gain_cover(ranks, &ledger->experiments.items[id])) / 5);
+            plan_mean_stretch_us(plan, rank_cover(ranks, &ledger->experiments.items[id])) / 5);
     return (i64)BASE_MAX(BASE_MIN(base_clamp(slice_us, 3000, 10000), ranks->typical_us / 60), 1000);
+}
+
+static Ranks plan_rank(const Plan *plan)
+{
+    return rank_count(plan->arena, plan->scratch, ledger_usual_runs(plan->arena, plan->ledger));
+}
+
+// The first of the program's modules in which threads were found, but no source line.
+static const Module *plan_find_lineless(const Ranks *ranks)
+{
+    const Level *modules = &ranks->levels[LEVEL_MODULE];
+    const Ledger *ledger = ranks->ledger;
+    u8 *has_lines = BASE_NEW(ranks->scratch, u8, ledger->modules.count);
+    for (i32 i = 0; i < ledger->addresses.count; i++)
+        if (ledger_innermost(ledger, &ledger->addresses.items[i])->line)
+            has_lines[ledger->addresses.items[i].module] = 1;
+    for (i32 i = 0; i < modules->rows.count; i++) {
+        i64 module =
+            ledger_address(ledger, ledger_owner(ledger, modules->rows.items[i].stack))->module;
+        if (!ledger->modules.items[module].system && !has_lines[module])
+            return &ledger->modules.items[module];
+    }
+    return 0;
+}
+
+// Sets the plan's error if a --focus covers no sample. A call tree may lie among cut callers.
+static void plan_verify_focus(Plan *plan, const Ranks *ranks)
+{
+    const Ledger *ledger = plan->ledger;
+    for (i32 id = 0; id < ledger->experiments.count && !plan->error.length; id++) {
+        Span name = ledger->experiments.items[id].name;
+        i64 line = 0;
+        if (ledger->experiments.items[id].kind != EXPERIMENT_FOCUS ||
+            (column_is_call_tree(name) && ranks->cut > 0) ||
+            rank_count_covered(ranks, rank_cover(ranks, &ledger->experiments.items[id])).samples)
+            continue;
+        const Module *lineless = column_parse_line(name, &line) ? plan_find_lineless(ranks) : 0;
+        plan->error = lineless
+                          ? TEXT_MAKE(ledger->arena,
+                                      "--focus '%s': %s has no source lines. Build it with debug "
+                                      "information, or name a function",
+                                      name, lineless->name)
+                          : TEXT_MAKE(ledger->arena,
+                                      "--focus '%s': no thread was found there. Use a name "
+                                      "from a rank file, such as that of a run with --sampling",
+                                      name);
+    }
 }
 
 static void plan_design(Plan *plan)
 {
     Ledger *ledger = plan->ledger;
-    Ranks ranks = rank_count(plan->arena, plan->scratch, ledger);
-    for (i32 id = 0; id < ledger->experiments.count && !plan->error.length; id++) {
-        i32 *covered = gain_cover(&ranks, &ledger->experiments.items[id]), stack = 0;
-        while (stack < ledger->stacks.count && covered[stack]) stack++;
-        if (stack == ledger->stacks.count)
-            plan->error = TEXT_MAKE(ledger->arena,
-                                    "--focus '%s': no thread was found there. Use a name "
-                                    "from a rank file, such as that of a run with --sampling",
-                                    ledger->experiments.items[id].name);
-    }
+    Ranks ranks = plan_rank(plan);
+    plan_verify_focus(plan, &ranks);
     if (!ledger->experiments.count)
         plan_choose(plan, &ranks, (f64)ledger->settings.speedup_percent / 100);
     i32 arms = ledger->experiments.count, least = plan_least_blocks(arms);
@@ -3670,7 +3822,7 @@ static void plan_design(Plan *plan)
 static i32 plan_choose_check(Plan *plan)
 {
     Ledger *ledger = plan->ledger;
-    Ranks ranks = rank_count(plan->arena, plan->scratch, ledger);
+    Ranks ranks = plan_rank(plan);
     Trial *trials = gain_estimate(&ranks).trials;
     for (i32 r = 0; r < ledger->runs.count; r++)
         if (ledger->runs.items[r].kind == RUN_CHECK)
@@ -3758,7 +3910,7 @@ static b32 plan_next(Plan *plan, Run *run)
 
     // Undisturbed runs are spread from the start to the end. While the length of the series is
     // open, half are kept back.
-    i64 timed = ledger_count_runs(ledger, RUN_UNDISTURBED, RUN_UNDISTURBED);
+    i64 timed = ledger_count_runs(ledger, RUN_UNDISTURBED);
     i64 total = plan_expected_runs(plan) * (speedup && !settings->runs && !plan->designed ? 2 : 1);
     if (timed == settings->undisturbed ||
         (more && timed * total > done * (settings->undisturbed - 1)))
@@ -3866,6 +4018,35 @@ static i32 slice_choose_blocked(const Actor *actors, i32 count, i64 now_us, b32 
         found = BASE_MIN(found + 1, most);
     }
     return found;
+}
+
+enum { KERNEL_SILENT, KERNEL_RUNNING, KERNEL_READY, KERNEL_WAITING }; // what it says of a thread
+
+// Whether to read a thread again, or to keep its last sample. Reading one that is queued for a core
+// waits until it gets one, and reading one that is still asleep can wake it before the clock's
+// tick.
+static b32 slice_needs_reading(i32 last_state, i32 kernel, b32 has_run)
+{
+    if (kernel == KERNEL_READY) return last_state != STATE_RUNNING;
+    return kernel != KERNEL_WAITING || has_run || last_state != STATE_ASLEEP;
+}
+
+// What a thread is doing, given the system call that it is in, if any. Input and output may or may
+// not be waiting: where the kernel does not say, a thread found in the very same call twice is.
+static i32 slice_classify(Span call, i32 kernel, b32 unchanged)
+{
+    static const char *const waits[] = {
+        "NtWaitFor",     "NtSignalAndWait",   "NtRemoveIoCompletion",  "NtUserGetMessage",
+        "NtUserMsgWait", "NtUserWaitMessage", "NtAlpcSendWaitReceive", "NtReplyWaitReceive"};
+    static const char *const transfers[] = {
+        "NtReadFile", "NtWriteFile", "NtFsControlFile", "NtDeviceIoControlFile", "NtLockFile", 0};
+    if (kernel == KERNEL_RUNNING || kernel == KERNEL_READY) return STATE_RUNNING;
+    if (base_is(call, "NtDelayExecution")) return STATE_ASLEEP;
+    for (i32 i = 0; i < BASE_COUNT(waits); i++)
+        if (base_starts(call, waits[i])) return STATE_BLOCKED;
+    return kernel == KERNEL_WAITING || (unchanged && text_choice(call, transfers) >= 0)
+               ? STATE_BLOCKED
+               : STATE_RUNNING;
 }
 
 // Takes in a new sample, and keeps track of when a sleeper's timer will end.
@@ -4194,11 +4375,12 @@ static void table_write_sums(Writer *out, Arena *scratch, const Level *level, co
     for (Walk walk = ledger_walk(scratch, run); ledger_is_plain(run) && ledger_step(&walk);) {
         for (i32 i = 0; i < walk.count; i++) {
             i32 row = level->of_stack[walk.live[i].stack];
-            if (!sums[row].samples++) *BASE_PUSH(scratch, touched) = row;
+            if (row >= 0 && !sums[row].samples++) *BASE_PUSH(scratch, touched) = row;
         }
     }
     for (i32 i = 0; i < run->pauses.count; i++) {
         const Pause *pause = &run->pauses.items[i];
+        if (level->of_stack[pause->stack] < 0) continue; // seen only in runs that are left out
         Sum *sum = &sums[level->of_stack[pause->stack]];
         if (!sum->pauses++ && !sum->samples)
             *BASE_PUSH(scratch, touched) = level->of_stack[pause->stack];
@@ -4217,7 +4399,7 @@ static void table_write_sums(Writer *out, Arena *scratch, const Level *level, co
 
 static void table_write_ledger(Writer *out, const Profile *profile, i32 id)
 {
-    Ledger *ledger = profile->ranks.ledger;
+    Ledger *ledger = profile->whole;
     Arena *scratch = profile->ranks.scratch;
     const Level *level = &profile->ranks.levels[id];
     Codec codec = {.out = out};
@@ -4246,15 +4428,14 @@ static Span summary_basis(const Profile *profile)
     Arena *arena = profile->ranks.arena;
     const Ledger *ledger = profile->ranks.ledger;
     Writer text = {.arena = arena};
-    TEXT_PUT(&text, "%d measured run%r", ledger_measured_runs(ledger),
-             ledger_measured_runs(ledger) == 1 ? "" : "s");
+    TEXT_PUT(&text, "%d measured run%+", ledger_measured_runs(ledger));
     if (base_known(profile->ranks.typical_us))
         TEXT_PUT(&text, " of %2 s", profile->ranks.typical_us / 1e6);
     if (base_known(profile->gains.noise))
         TEXT_PUT(&text, "; noise %1 %%", 100 * profile->gains.noise);
     if (base_known(profile->gains.disturbance))
         TEXT_PUT(&text, "; disturbance %1 %%", 100 * profile->gains.disturbance);
-    TEXT_PUT(&text, "; %d samples, %d failed, %d skipped.", profile->ranks.total.samples,
+    TEXT_PUT(&text, "; %d sample%+, %d failed, %d skipped.", profile->ranks.total.samples,
              profile->failed_samples, profile->skipped_samples);
     return text_written(&text);
 }
@@ -4426,15 +4607,17 @@ static void summary_write_terminal(Writer *out, const Profile *profile, Span fol
     for (i32 i = 0; i < profile->warnings.count && i < 5; i++)
         summary_paragraph(out, colour ? "33" : 0, "warning: ", profile->warnings.items[i]);
     if (profile->warnings.count > 5)
-        TEXT_PUT(out, "%d more warnings are in the reports.\n", profile->warnings.count - 5);
+        TEXT_PUT(out, "The reports have %d more warning%+.\n", profile->warnings.count - 5);
     text_wrap(out, "Files: ", TEXT_MAKE(scratch, "%r (start with report.html)", folder));
-    Span next = profile->next_step;
-    if (!next.length)
-        next = TEXT_MAKE(
-            scratch,
-            "change the code, profile it with --out after, and run: causext --compare \"%r\" after",
-            folder);
-    text_wrap(out, "Next:  ", next);
+    Writer next = {.arena = scratch};
+    text_put(&next, "causext --compare");
+    options_write_word(&next, folder);
+    text_put(&next, " after");
+    if (!profile->next_step.length)
+        text_put(out, "Next:  change the code, profile it with --out after, and run\n");
+    // Never wrapped, so that it can be pasted.
+    TEXT_PUT(out, profile->next_step.length ? "Next:  %s\n" : "       %s\n",
+             profile->next_step.length ? profile->next_step : text_written(&next));
 }
 
 // Writes a sentence with one format for its words and another for the names between back quotes.
@@ -4670,8 +4853,8 @@ static void export_doses(const Json *json, i32 row)
 {
     const Ranks *ranks = &json->profile->ranks;
     text_put(json->out, ",\"doses_us\":[");
-    for (i32 r = 0; r < ranks->ledger->runs.count; r++) {
-        const Run *run = &ranks->ledger->runs.items[r];
+    for (i32 r = 0; r < json->profile->whole->runs.count; r++) {
+        const Run *run = &json->profile->whole->runs.items[r];
         f64 dose_us = 0;
         for (i32 i = 0; i < run->pauses.count; i++)
             if (ranks->levels[LEVEL_ROUTINE].of_stack[run->pauses.items[i].stack] == row)
@@ -4758,7 +4941,7 @@ static void export_totals(const Json *json)
 
 static void export_runs(const Json *json)
 {
-    Ledger *ledger = json->profile->ranks.ledger;
+    Ledger *ledger = json->profile->whole;
     Writer *out = json->out;
     Codec codec = {.out = out};
     text_put(out, ",\n\"experiments\":[");
@@ -4843,7 +5026,7 @@ static void export_timeline(const Json *json)
     Stretch *open = BASE_NEW(json->scratch, Stretch, threads);
     Names names = {0};
     TEXT_PUT(out, ",\n\"timeline\":{\"run\":%d,\"wall_us\":%d,\"thread_count\":%d,\"stretches\":[",
-             id, run->wall_us, run->threads.count);
+             run->id, run->wall_us, run->threads.count);
     i64 from_us = -1;
     for (Walk walk = ledger_walk(json->scratch, run); sampled && ledger_step(&walk);) {
         if (from_us < 0) from_us = walk.look->at_us - walk.look->span_us;
@@ -4872,7 +5055,7 @@ static void export_timeline(const Json *json)
     text_put(out, "],\n\"threads\":[");
     for (i32 i = 0; i < threads; i++)
         TEXT_PUT(out, i ? ",%j" : "%j",
-                 export_clip(json, profile_thread_name(json->scratch, run, i)));
+                 export_clip(json, profile_thread_name(json->scratch, ledger, run, i)));
     text_put(out, "],\n\"names\":[");
     for (i32 i = 0; i < names.list.count; i++) TEXT_PUT(out, i ? ",%j" : "%j", names.list.items[i]);
     text_put(out, "]}");
@@ -5248,15 +5431,15 @@ static Span compare_refusal(const Profile *before, const Profile *after)
     if (base_equal(a->name, b->name) && base_equal(a->processor, b->processor) &&
         a->cores == b->cores)
         return (Span){0};
-    return TEXT_MAKE(arena,
-                     "the two are from different machines: %s (%s, %d cores) and %s (%s, %d cores)",
-                     a->name, a->processor, a->cores, b->name, b->processor, b->cores);
+    return TEXT_MAKE(
+        arena, "the two are from different machines: %s (%s, %d core%+) and %s (%s, %d core%+)",
+        a->name, a->processor, a->cores, b->name, b->processor, b->cores);
 }
 
 // A routine's time per run on each side, summed over threads.
 typedef struct {
     f64 time_us[2], margin_us[2];
-    const Row *before;
+    const Row *rows[2];
 } Move;
 
 // The two programs may have different file names, so an exe's name is left out of the match.
@@ -5277,7 +5460,7 @@ static Move *compare_match(const Profile *const *profiles, Names *names)
                                             in_exe ? column_short_name(row->name) : row->name)];
             move->time_us[side] += ranks->tallies[i].busy * ranks->typical_us;
             move->margin_us[side] += ranks->tallies[i].margin * ranks->typical_us;
-            if (!side) move->before = row;
+            move->rows[side] = row;
         }
     }
     return moves;
@@ -5286,7 +5469,7 @@ static Move *compare_match(const Profile *const *profiles, Names *names)
 static void compare_write_prediction(Writer *out, const Profile *before, Span name,
                                      const Move *move, Interval change)
 {
-    const Interval *gain = &move->before->effect.gain;
+    const Interval *gain = &move->rows[0]->effect.gain;
     Writer text = {.arena = before->ranks.scratch};
     TEXT_PUT(&text,
              "%r lost %0 %% of its time. For %0 %%, the predicted gain was %1 %% (%1 to %1).",
@@ -5297,6 +5480,33 @@ static void compare_write_prediction(Writer *out, const Profile *before, Span na
                  -100 * change.high, -100 * change.low);
     text_byte(out, '\n');
     text_wrap(out, "", text_written(&text));
+}
+
+// Whether `caller`, a row of the profile after, is called on the way to `callee` before.
+static b32 compare_calls(const Profile *const *profiles, const Row *caller, const Row *callee)
+{
+    const Ledger *before = profiles[0]->ranks.ledger, *after = profiles[1]->ranks.ledger;
+    Span name = ledger_innermost(after, ledger_address(after, ledger_owner(after, caller->stack)))
+                    ->function;
+    const Level *routines = &profiles[0]->ranks.levels[LEVEL_ROUTINE];
+    for (i32 stack = 0; stack < before->stacks.count; stack++) {
+        if (routines->of_stack[stack] != callee - routines->rows.items) continue;
+        for (i32 at = stack, depth = 0; at >= 0 && depth < LIMIT_FRAMES;
+             at = before->stacks.items[at].parent, depth++)
+            if (column_frame_is(before, at, name)) return 1;
+    }
+    return 0;
+}
+
+// The caller that took over most of the time that `lost` lost, as after inlining, or -1.
+static i32 compare_find_heir(const Profile *const *profiles, const Move *moves, i32 count,
+                             const Move *lost)
+{
+    for (i32 i = 0; i < count; i++)
+        if (2 * (moves[i].time_us[1] - moves[i].time_us[0]) > lost->time_us[0] - lost->time_us[1] &&
+            compare_calls(profiles, moves[i].rows[1], lost->rows[0]))
+            return i;
+    return -1;
 }
 
 static void compare_write_moves(Writer *out, const Profile *const *profiles, Interval change)
@@ -5325,10 +5535,21 @@ static void compare_write_moves(Writer *out, const Profile *const *profiles, Int
         // A spinner gets shorter with the run, so the largest predicted gain is the one meant.
         b32 shrank = move->time_us[1] < move->time_us[0] && profiles[0]->method == METHOD_SPEEDUP;
         if (shrank && (shrunk < 0 ||
-                       move->before->effect.gain.value > moves[shrunk].before->effect.gain.value))
+                       move->rows[0]->effect.gain.value > moves[shrunk].rows[0]->effect.gain.value))
             shrunk = order[i];
     }
-    if (shrunk >= 0)
+    i32 heir =
+        shrunk < 0 ? -1 : compare_find_heir(profiles, moves, names.list.count, &moves[shrunk]);
+    if (heir >= 0) {
+        text_byte(out, '\n');
+        text_wrap(
+            out, "",
+            TEXT_MAKE(
+                scratch,
+                "The time of %r moved to its caller %r, as it does when a function is inlined.",
+                profile_quote(scratch, names.list.items[shrunk], 200),
+                profile_quote(scratch, names.list.items[heir], 200)));
+    } else if (shrunk >= 0)
         compare_write_prediction(out, profiles[0], names.list.items[shrunk], &moves[shrunk],
                                  change);
 }
@@ -5344,11 +5565,13 @@ static i32 compare_write(Writer *out, const Profile *before, const Profile *afte
     i32 outcome = compare_judge(times[0], times[1], &change);
     Writer text = {.arena = scratch};
     TEXT_PUT(&text, "%r: ", compare_words[outcome]);
-    if (base_known(change.value))
+    b32 endless = before->whole->settings.duration_us || after->whole->settings.duration_us;
+    if (endless) text_put(&text, "a profile with --duration has no run time to compare.");
+    else if (base_known(change.value))
         TEXT_PUT(&text, "run time changed by %1 %% (95 %% interval: %1 to %1).", 100 * change.value,
                  100 * change.low, 100 * change.high);
     else TEXT_PUT(&text, "too few undisturbed runs; each side needs %d.", COMPARE_LEAST_RUNS);
-    if (outcome == COMPARE_INCONCLUSIVE)
+    if (outcome == COMPARE_INCONCLUSIVE && !endless)
         text_put(&text, " Profile both again with --undisturbed 20, on a quiet machine.");
     text_wrap(out, "", text_written(&text));
     for (i32 side = 0; side < 2; side++) {
@@ -5357,10 +5580,10 @@ static i32 compare_write(Writer *out, const Profile *before, const Profile *afte
         if (times[side].count)
             TEXT_PUT(&text, "%3 s, the mean of ",
                      stats_mean(times[side].us, times[side].count) / 1e6);
-        TEXT_PUT(&text, "%d undisturbed runs of %r", times[side].count, ledger->settings.command);
+        TEXT_PUT(&text, "%d undisturbed run%+ of %r", times[side].count, ledger->settings.command);
         if (ledger->ending != ENDING_COMPLETE) text_put(&text, " (an unfinished series)");
         if (profiles[side]->failed_runs)
-            TEXT_PUT(&text, " (%d runs failed)", profiles[side]->failed_runs);
+            TEXT_PUT(&text, " (%d run%+ failed)", profiles[side]->failed_runs);
         text_wrap(out, side ? "after:  " : "before: ", text_written(&text));
     }
     if (before->method != METHOD_PAUSE) compare_write_moves(out, profiles, change);
@@ -5435,6 +5658,22 @@ static Span image_pdb_record(const Image *image)
         if (image_u32(entries, at + 12) == 2 && base_starts(record, "RSDS")) return record;
     }
     return (Span){0};
+}
+
+// The GUID of a PDB file, from its stream 1. Nothing unless the file is as long as it says.
+static Span image_pdb_guid(Span file)
+{
+    i64 page = image_u32(file, 32);
+    if (!base_starts(file, "Microsoft C/C++ MSF 7.00") || page < 512 || page > 1 << 20 ||
+        page * image_u32(file, 40) > file.length)
+        return (Span){0};
+    // The directory holds the number of streams, their sizes, and then the pages of each.
+    Span pages = base_slice(file, page * image_u32(file, 52), page);
+    Span head = base_slice(file, page * image_u32(pages, 0), page);
+    i64 first_bytes = image_u32(head, 4) == 0xffffffff ? 0 : image_u32(head, 4);
+    i64 at = 4 + 4 * image_u32(head, 0) + 4 * ((first_bytes + page - 1) / page);
+    i64 stream = image_u32(file, page * image_u32(pages, at / page * 4) + at % page);
+    return stream ? base_slice(file, page * stream + 12, 16) : (Span){0};
 }
 
 // A .pdata entry or, with `unwind` 0, the gap between two, where only leaf functions can be.
@@ -5650,7 +5889,8 @@ static b32 unwind_epilog(Unwinder *state, const Image *image, i64 address, u64 f
         after.registers[(operation & 7) | (prefix & 1) << 3] = value;
     }
     u64 next = base_read(code, at + 1, 1);
-    b32 leaves = operation == 0xc3 || operation == 0xc2 || (operation == 0xf3 && next == 0xc3) ||
+    b32 leaves = operation == 0xc3 || operation == 0xc2 ||
+                 ((operation == 0xf3 || operation == 0xf2) && next == 0xc3) ||
                  (operation == 0xff && (next == 0x25 || (prefix & 8 && (next & 0x38) == 0x20)));
     if (operation == 0xe9 || operation == 0xeb) { // a tail call, if it goes to another function
         i32 size = operation == 0xe9 ? 4 : 1;
@@ -5681,7 +5921,9 @@ static b32 unwind_prolog(Unwinder *state, Span info, i64 progress)
     static const u8 slots[16] = {1, 2, 1, 1, 2, 3, 2, 3, 2, 3, 1};
     u64 *registers = state->registers, frame = base_read(info, 3, 1);
     i64 end = 4 + 2 * (i64)base_read(info, 2, 1);
-    u64 base = registers[UNWIND_RSP]; // what saved registers are relative to
+    // What saved registers are relative to. In a chained entry the frame register is already set.
+    b32 framed = base_read(info, 0, 1) & 0x20 && frame & 15;
+    u64 base = framed ? registers[frame & 15] - (frame & 0xf0) : registers[UNWIND_RSP];
     for (i32 undoing = 0; undoing < 2; undoing++) {
         for (i64 at = 4, size = 0; at < end; at += 2 * size) {
             u64 operation = base_read(info, at + 1, 1) & 15,
@@ -5739,11 +5981,12 @@ static b32 unwind_step(Unwinder *state, const Image *image, i64 address, b32 is_
     return !state->failed && state->rip && state->registers[UNWIND_RSP] > old_rsp;
 }
 
-// Sleep and the timed waits keep their timeout in their own frames, as a negative count of 100 ns
-// that is a whole number of milliseconds. Returns the first such value in microseconds, or 0.
-static i64 unwind_find_timeout(Span frames)
+// Sleep and the timed waits keep their timeout, as a negative count of 100 ns that is a whole
+// number of milliseconds, in Windows' own frames or in the 32 bytes that their caller lends them.
+// Returns the first such value in microseconds, or 0.
+static i64 unwind_find_timeout(Span frames, i64 system_bytes)
 {
-    for (i64 at = 0; at < frames.length; at += 8) {
+    for (i64 at = 0; at < BASE_MIN(frames.length, system_bytes + 32); at += 8) {
         u64 ticks = 0 - base_read(frames, at, 8);
         if (ticks && ticks < 864000000000 && ticks % 10000 == 0) return (i64)ticks / 10;
     }
@@ -5757,6 +6000,7 @@ static i64 unwind_find_timeout(Span frames)
 
 #define INVALID_HANDLE_VALUE ((void *)-1LL)
 #define INFINITE 0xffffffffu
+#define MAX_PATH 260
 #define INVALID_FILE_ATTRIBUTES 0xffffffffu
 #define STD_INPUT_HANDLE 0xfffffff6u
 #define STD_OUTPUT_HANDLE 0xfffffff5u
@@ -5781,7 +6025,10 @@ static i64 unwind_find_timeout(Span frames)
 #define MEM_IMAGE 0x1000000u
 #define PAGE_READONLY 2u
 #define PAGE_READWRITE 4u
+#define CP_ACP 0u
 #define CP_UTF8 65001u
+#define MB_ERR_INVALID_CHARS 8u
+#define WC_NO_BEST_FIT_CHARS 0x400u
 #define ENABLE_VIRTUAL_TERMINAL_PROCESSING 4u
 #define FORMAT_MESSAGE_IGNORE_INSERTS 0x200u
 #define FORMAT_MESSAGE_FROM_SYSTEM 0x1000u
@@ -5801,7 +6048,10 @@ static i64 unwind_find_timeout(Span frames)
 #define EXTENDED_STARTUPINFO_PRESENT 0x80000u
 #define STARTF_USESTDHANDLES 0x100u
 #define PROC_THREAD_ATTRIBUTE_JOB_LIST 0x2000du
+#define PROCESS_POWER_THROTTLING_EXECUTION_SPEED 1u
+#define PROCESS_POWER_THROTTLING_IGNORE_TIMER_RESOLUTION 4u
 #define PROCESS_VM_READ 0x10u
+#define PROCESS_SET_INFORMATION 0x200u
 #define PROCESS_QUERY_INFORMATION 0x400u
 #define PROCESS_QUERY_LIMITED_INFORMATION 0x1000u
 #define THREAD_SUSPEND_RESUME 2u
@@ -5827,8 +6077,10 @@ enum {
     ProcessPowerThrottling = 4,
     SymPdb = 3,
     SymTagFunction = 5,
+    SymTagPublicSymbol = 10,
     ThreadBasicInformation = 0,
     ThreadSystemThreadInformation = 40,
+    StateReady = 1,
     StateWait = 5
 };
 
@@ -6033,7 +6285,7 @@ IMPORT u32 GetFinalPathNameByHandleW(void *file, u16 *path, u32 capacity, u32 fl
 IMPORT u32 GetFullPathNameW(const u16 *name, u32 capacity, u16 *path, u16 **file_part);
 IMPORT u32 GetLastError(void);
 IMPORT u32 GetModuleFileNameW(void *module, u16 *path, u32 capacity);
-IMPORT void *GetModuleHandleW(const u16 *name);
+IMPORT void *GetModuleHandleA(const char *name);
 IMPORT Procedure *GetProcAddress(void *module, const char *name);
 IMPORT b32 GetProcessAffinityMask(void *process, u64 *process_mask, u64 *system_mask);
 IMPORT void *GetStdHandle(u32 which);
@@ -6083,6 +6335,7 @@ IMPORT b32 WriteFile(void *file, const void *bytes, u32 size, u32 *written, void
 
 // Found with GetProcAddress.
 typedef i32 GetThreadDescriptionProc(void *thread, u16 **name);
+typedef b32 IsWow64Process2Proc(void *process, u16 *own_machine, u16 *native_machine);
 typedef b32 SetProcessInformationProc(void *process, i32 what, void *value, u32 size);
 typedef i32 NtGetNextThreadProc(void *process, void *after, u32 access, u32 attributes, u32 flags, void **next);
 typedef i32 NtQueryInformationThreadProc(void *thread, i32 what, void *answer, u32 size, u32 *used);
@@ -6093,6 +6346,7 @@ typedef b32 SymInitializeWProc(void *session, const u16 *search_path, b32 invade
 typedef b32 SymCleanupProc(void *session);
 typedef u64 SymLoadModuleExWProc(void *session, void *file, const u16 *path, const u16 *name, u64 base, u32 size, void *data, u32 flags);
 typedef b32 SymGetModuleInfoW64Proc(void *session, u64 address, IMAGEHLP_MODULEW64 *module);
+typedef b32 SymEnumSymbolsWProc(void *session, u64 base, const u16 *mask, b32 (*each)(SYMBOL_INFOW *, u32, void *), void *context);
 typedef b32 SymFromAddrWProc(void *session, u64 address, u64 *displacement, SYMBOL_INFOW *symbol);
 typedef b32 SymGetLineFromAddrW64Proc(void *session, u64 address, u32 *displacement, IMAGEHLP_LINEW64 *line);
 typedef u32 SymAddrIncludeInlineTraceProc(void *session, u64 address);
@@ -6164,6 +6418,7 @@ u64 strlen(const char *text)
 enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_SLOWER, EXIT_INTERRUPTED = 130 };
 
 #define OS_ARENA_BYTES (16LL << 30) // of address space; memory is committed as it is used
+#define OS_SMALL_ARENA_BYTES (64 << 20)
 #define OS_PATH_UNITS 32767
 
 static struct {
@@ -6186,9 +6441,8 @@ static _Noreturn void os_exit(u32 code)
 
 static void os_grow(Arena *arena, i64 needed)
 {
-    if (!arena->bytes) arena->bytes = VirtualAlloc(0, OS_ARENA_BYTES, MEM_RESERVE, PAGE_READWRITE);
     i64 capacity = (needed >> 20 << 20) + (1 << 20);
-    if (arena->bytes && capacity <= OS_ARENA_BYTES &&
+    if (arena->bytes && capacity <= arena->reserved &&
         VirtualAlloc(arena->bytes + arena->capacity, (u64)(capacity - arena->capacity), MEM_COMMIT,
                      PAGE_READWRITE)) {
         arena->capacity = capacity;
@@ -6200,12 +6454,19 @@ static void os_grow(Arena *arena, i64 needed)
     os_exit(EXIT_FAILED);
 }
 
-static Arena os_arena(void)
+// Reserves address space, or where that is limited as much of it as there is.
+static Arena os_reserve(i64 size)
 {
     Arena arena = {.grow = os_grow};
+    for (; !arena.bytes && size; size /= 2) {
+        arena.bytes = VirtualAlloc(0, (u64)size, MEM_RESERVE, PAGE_READWRITE);
+        arena.reserved = size;
+    }
     os_grow(&arena, 0);
     return arena;
 }
+
+static Arena os_arena(void) { return os_reserve(OS_ARENA_BYTES); }
 
 static u16 *os_wide(Arena *arena, Span text)
 {
@@ -6247,7 +6508,7 @@ static Span os_explain(Arena *arena, u32 error)
 
 static Procedure *os_procedure(const char *module, const char *name)
 {
-    return GetProcAddress(GetModuleHandleW(os_wide(&os.text, base_span(module))), name);
+    return GetProcAddress(GetModuleHandleA(module), name);
 }
 
 static b32 os_is_wine(void) { return os_procedure("ntdll.dll", "wine_get_version") != 0; }
@@ -6306,18 +6567,22 @@ static i64 os_now_us(void)
            ticks % os.ticks_per_second * 1000000 / os.ticks_per_second;
 }
 
-enum { WAKE_HANDLE, WAKE_INTERRUPT, WAKE_TIME };
-
-// Timers run late by a millisecond or, on a busy machine, more. Callers measure what they got.
-static i32 os_wait(void *handle, i64 wait_us)
+// Returns the index of the handle that is signalled (the second may be null), or -1 after an
+// interrupt or once the clock says `until_us`. A timer's wake proves nothing: it may be left from
+// an earlier wait. Timers run late by a millisecond or more, so callers measure what they got.
+static i32 os_wait(void *first, void *second, i64 until_us)
 {
-    void *handles[] = {handle, os.interrupt, os.timer};
-    i64 due = -10 * BASE_MIN(wait_us, LIMIT_TIME_US);
-    b32 timed = wait_us > 0 && SetWaitableTimer(os.timer, &due, 0, 0, 0, 0);
-    u32 result = WaitForMultipleObjects(timed ? 3 : 2, handles, 0, timed ? INFINITE : 0);
-    return result == WAIT_OBJECT_0       ? WAKE_HANDLE
-           : result == WAIT_OBJECT_0 + 1 ? WAKE_INTERRUPT
-                                         : WAKE_TIME;
+    void *handles[] = {first, second ? second : os.interrupt, os.timer, os.interrupt};
+    for (;;) {
+        i64 due = -10 * BASE_MIN(until_us - os_now_us(), LIMIT_TIME_US);
+        b32 timed = due < 0 && SetWaitableTimer(os.timer, &due, 0, 0, 0, 0);
+        u32 result = WaitForMultipleObjects(!timed   ? 2
+                                            : second ? 4
+                                                     : 3,
+                                            handles, 0, timed ? INFINITE : 0);
+        if (result == WAIT_OBJECT_0 || (second && result == WAIT_OBJECT_0 + 1)) return (i32)result;
+        if (result != WAIT_OBJECT_0 + 2) return -1;
+    }
 }
 
 // Runs on a thread of its own. When the console closes, the process ends as soon as this returns,
@@ -6351,10 +6616,19 @@ static i32 os_on_crash(u32 **record)
 
 static void os_start(void)
 {
-    os.text = os_arena();
+    os.text = os_reserve(OS_SMALL_ARENA_BYTES);
     base_on_failure = os_on_failure;
     SetUnhandledExceptionFilter(os_on_crash);
     QueryPerformanceFrequency(&os.ticks_per_second);
+}
+
+// Keeps a process from being slowed down while our window is hidden.
+static void os_unthrottle(void *process, u32 what)
+{
+    PROCESS_POWER_THROTTLING_STATE state = {1, what, 0};
+    SetProcessInformationProc *set =
+        (SetProcessInformationProc *)os_procedure("kernel32.dll", "SetProcessInformation");
+    if (set) set(process, ProcessPowerThrottling, &state, sizeof(state));
 }
 
 // Readies the process for timing other processes.
@@ -6373,13 +6647,21 @@ static void os_prepare_profiler(void)
         os.timer = CreateWaitableTimerExW(0, 0, 0, TIMER_ALL_ACCESS); // before Windows 10 1803
     SetConsoleCtrlHandler(os_on_interrupt, 1);
     SetThreadPriority(GetCurrentThread(), THREAD_PRIORITY_TIME_CRITICAL);
-    // Keep full speed (1) and timer resolution (4) while our window is hidden.
-    SetProcessInformationProc *set =
-        (SetProcessInformationProc *)os_procedure("kernel32.dll", "SetProcessInformation");
-    for (u32 mask = 1; set && mask <= 5; mask += 4) {
-        PROCESS_POWER_THROTTLING_STATE state = {1, mask, 0};
-        set(GetCurrentProcess(), ProcessPowerThrottling, &state, sizeof(state));
-    }
+    os_unthrottle(GetCurrentProcess(), PROCESS_POWER_THROTTLING_EXECUTION_SPEED);
+    os_unthrottle(GetCurrentProcess(), PROCESS_POWER_THROTTLING_EXECUTION_SPEED |
+                                           PROCESS_POWER_THROTTLING_IGNORE_TIMER_RESOLUTION);
+}
+
+// An emulator's system calls are not where we look for them, so every wait would read as work.
+static Span os_refuse_host(void)
+{
+    IsWow64Process2Proc *ask =
+        (IsWow64Process2Proc *)os_procedure("kernel32.dll", "IsWow64Process2");
+    u16 own = 0, native = IMAGE_MACHINE_X64;
+    if (ask) ask(GetCurrentProcess(), &own, &native);
+    return native == IMAGE_MACHINE_X64
+               ? (Span){0}
+               : base_span("this computer emulates x64, and causext needs a real x64 processor");
 }
 
 static Machine os_machine(Arena *arena)
@@ -6394,8 +6676,10 @@ static Machine os_machine(Arena *arena)
                   version.dwBuildNumber, os_is_wine() ? " (Wine)" : "");
     u64 allowed = 0, all = 0;
     GetProcessAffinityMask(GetCurrentProcess(), &allowed, &all);
-    if (allowed == all) machine.cores = GetActiveProcessorCount(ALL_PROCESSOR_GROUPS);
-    for (; allowed != all && allowed; allowed &= allowed - 1) machine.cores++;
+    // Before Windows 11, build 22000, a process stays within its processor group.
+    b32 spans_groups = allowed == all && version.dwBuildNumber >= 22000;
+    if (spans_groups) machine.cores = GetActiveProcessorCount(ALL_PROCESSOR_GROUPS);
+    for (; !spans_groups && allowed; allowed &= allowed - 1) machine.cores++;
     machine.cores = BASE_MAX(machine.cores, 1);
     return machine;
 }
@@ -6419,6 +6703,12 @@ static u16 *os_path(Arena *arena, Span path)
     if (base_starts(full, "\\\\"))
         return os_wide(arena, TEXT_MAKE(arena, "\\\\?\\UNC%r", base_skip(full, 1)));
     return os_wide(arena, TEXT_MAKE(arena, "\\\\?\\%r", full));
+}
+
+// For a path that another program will see, and may not expect in the long form.
+static u16 *os_shared_path(Arena *arena, Span path)
+{
+    return path.length < MAX_PATH ? os_wide(arena, path) : os_path(arena, path);
 }
 
 static u32 os_attributes(Span path)
@@ -6556,15 +6846,16 @@ typedef struct {
     Process *process;
     b32 suspended, read_while_suspended;
     b32 gone;
+    i32 kernel;      // what the kernel said of it just before it was last read or suspended
+    i64 named_us;    // when its name was last asked for
     u64 cycles;      // when it was last read
     u64 fingerprint; // of its registers then
-    i64 reads;
     NT_TIB tib;
 } TargetThread;
 
 typedef struct {
     Arena *arena; // lasts for the run
-    void *job, *root;
+    void *job, *inner_job, *root;
     u32 root_id;
     i64 start_us;
     Run *run;
@@ -6605,8 +6896,7 @@ static void target_find_calls(void)
 
 static b32 target_limit_job(void *job, u32 flags)
 {
-    JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits = {.BasicLimitInformation.LimitFlags =
-                                                       flags | JOB_OBJECT_LIMIT_BREAKAWAY_OK};
+    JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits = {.BasicLimitInformation.LimitFlags = flags};
     return SetInformationJobObject(job, JobObjectExtendedLimitInformation, &limits, sizeof(limits));
 }
 
@@ -6628,13 +6918,18 @@ static b32 target_create(Target *target, Launch launch, STARTUPINFOEXW *startup)
 {
     u64 size = 256;
     PROCESS_INFORMATION created = {0};
-    u16 *path = os_wide(target->arena, launch.path), *line = os_wide(target->arena, launch.line);
+    u16 *path = os_shared_path(target->arena, launch.path),
+        *line = os_wide(target->arena, launch.line);
     startup->lpAttributeList = base_allocate(target->arena, (i64)size);
+    // A process may ask to break away, as Cygwin's always do, and then leaves only the inner job.
     target->job = CreateJobObjectW(0, 0);
-    if (!target->job || !target_limit_job(target->job, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE) ||
+    target->inner_job = CreateJobObjectW(0, 0);
+    void *jobs[] = {target->job, target->inner_job};
+    if (!target_limit_job(target->job, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE) ||
+        !target_limit_job(target->inner_job, JOB_OBJECT_LIMIT_BREAKAWAY_OK) ||
         !InitializeProcThreadAttributeList(startup->lpAttributeList, 1, 0, &size) ||
         !UpdateProcThreadAttribute(startup->lpAttributeList, 0, PROC_THREAD_ATTRIBUTE_JOB_LIST,
-                                   &target->job, sizeof(target->job), 0, 0))
+                                   jobs, sizeof(jobs), 0, 0))
         return 0;
     // Once in some thousand starts, Wine fails to lay out a new process, before any of it has run.
     for (i32 tries = 0;; tries++) {
@@ -6646,6 +6941,7 @@ static b32 target_create(Target *target, Launch launch, STARTUPINFOEXW *startup)
     }
     DeleteProcThreadAttributeList(startup->lpAttributeList);
     CloseHandle(created.hThread);
+    os_unthrottle(created.hProcess, PROCESS_POWER_THROTTLING_EXECUTION_SPEED);
     target->root = created.hProcess;
     target->root_id = created.dwProcessId;
     return 1;
@@ -6706,8 +7002,15 @@ static void target_open_process(Target *target, Process *process)
             target_note(target, is_32_bit ? NOTE_32_BIT : NOTE_DENIED, process->name);
         if (!is_32_bit && !denied && !process->is_console_host) process->handle = handle;
     }
-    if (process->handle) target->processes_seen++;
-    else CloseHandle(handle);
+    if (!process->handle) {
+        CloseHandle(handle);
+        return;
+    }
+    target->processes_seen++;
+    void *setter = OpenProcess(PROCESS_SET_INFORMATION, 0, process->id);
+    if (!setter) return;
+    os_unthrottle(setter, PROCESS_POWER_THROTTLING_EXECUTION_SPEED);
+    CloseHandle(setter);
 }
 
 static void target_close_process(Target *target, Process *process)
@@ -6794,23 +7097,28 @@ static void target_discover(Target *target)
         if (target->processes[i]->handle) target_list_threads(target, target->processes[i]);
 }
 
-// Whether the kernel has the thread in a wait: 1, 0, or -1 if it does not say.
-static i32 target_is_waiting(const TargetThread *thread)
+static i32 target_ask_kernel(const TargetThread *thread)
 {
     SYSTEM_THREADS answer;
     if (!target_calls.has_states ||
         target_calls.query_thread(thread->handle, ThreadSystemThreadInformation, &answer,
                                   sizeof(answer), 0))
-        return -1;
-    return answer.State == StateWait;
+        return KERNEL_SILENT;
+    return answer.State == StateWait    ? KERNEL_WAITING
+           : answer.State == StateReady ? KERNEL_READY
+                                        : KERNEL_RUNNING;
 }
 
-// Only asks: the thread has stopped once GetThreadContext returns.
+// Only asks: the thread has stopped once GetThreadContext returns. One that the program itself has
+// suspended is let go at once, since the program may count on what its ResumeThread returns.
 static b32 target_suspend(TargetThread *thread)
 {
     BASE_ASSERT(!thread->suspended);
     thread->read_while_suspended = 0;
-    thread->suspended = SuspendThread(thread->handle) != (u32)-1;
+    thread->kernel = target_ask_kernel(thread); // from now on it would be "waiting"
+    u32 earlier = SuspendThread(thread->handle);
+    thread->suspended = earlier == 0;
+    if (earlier && earlier != (u32)-1) ResumeThread(thread->handle);
     return thread->suspended;
 }
 
@@ -6886,10 +7194,13 @@ static void target_ask_name(Target *target, i32 index)
 {
     Span *known = &target->run->threads.items[target->actors[index].sample.thread].name;
     u16 *name = 0;
-    if (known->length || !target_calls.describe_thread ||
+    if (!target_calls.describe_thread ||
         target_calls.describe_thread(target->threads[index].handle, &name) < 0)
         return;
-    *known = os_narrow(target->run_arena, name, -1);
+    i64 mark = os.text.used;
+    Span now = os_narrow(&os.text, name, -1);
+    if (now.length && !base_equal(now, *known)) *known = base_clone(target->run_arena, now);
+    os.text.used = mark;
     LocalFree(name);
 }
 
@@ -6971,6 +7282,7 @@ static void target_finish(Target *target, b32 clean)
         target_account(target);
         CloseHandle(target->root);
     }
+    CloseHandle(target->inner_job);
     CloseHandle(target->job);
 }
 
@@ -6978,6 +7290,7 @@ static void target_finish(Target *target, b32 clean)
 
 #define SYMBOL_BASE 0x10000000ULL // each module has a DbgHelp session to itself, at this address
 #define SYMBOL_NAME_UNITS 2000
+#define SYMBOL_MOST_ALIASES 8
 
 typedef struct {
     Image image; // mapped only while a run needs it, so that --prepare can rebuild the file
@@ -6987,13 +7300,24 @@ typedef struct {
     ImageSymbols table;
     b32 listed; // `table` is filled
     b32 loaded; // the PDB has been sought
+    b32 open;   // DbgHelp has it now
+    Span pdb_folders;
 } ModuleFile;
+
+typedef struct {
+    Span name;
+    i32 previous; // at the same address, or -1
+    u32 size;
+} Public;
 
 typedef struct {
     Ledger *ledger;
     Arena *arena;
     BASE_LIST(ModuleFile) files; // one for each of the ledger's modules
     Map addresses, stacks;
+    BASE_LIST(Public) publics;
+    Map publics_at;    // by module and offset: the last of `publics` there
+    i32 listing;       // the module whose names DbgHelp is giving
     i32 first_unnamed; // every address before this one has its sources
     Span search_path, windows, system;
     struct {
@@ -7001,6 +7325,7 @@ typedef struct {
         SymCleanupProc *cleanup;
         SymLoadModuleExWProc *load_module;
         SymGetModuleInfoW64Proc *module_info;
+        SymEnumSymbolsWProc *list;
         SymFromAddrWProc *function;
         SymGetLineFromAddrW64Proc *line;
         SymAddrIncludeInlineTraceProc *count_inlined;
@@ -7059,6 +7384,7 @@ static Span symbol_start(Symbols *symbols, const Options *options)
         (SymLoadModuleExWProc *)GetProcAddress(library, "SymLoadModuleExW");
     symbols->calls.module_info =
         (SymGetModuleInfoW64Proc *)GetProcAddress(library, "SymGetModuleInfoW64");
+    symbols->calls.list = (SymEnumSymbolsWProc *)GetProcAddress(library, "SymEnumSymbolsW");
     symbols->calls.function = (SymFromAddrWProc *)GetProcAddress(library, "SymFromAddrW");
     symbols->calls.line =
         (SymGetLineFromAddrW64Proc *)GetProcAddress(library, "SymGetLineFromAddrW64");
@@ -7077,7 +7403,7 @@ static Span symbol_start(Symbols *symbols, const Options *options)
     Span inherited = os_environment(arena, "_NT_SYMBOL_PATH");
     symbols->search_path = TEXT_MAKE(arena, "%r;%r", options->text[OPTION_SYMBOLS], inherited);
     symbols->windows = os_answer(arena, GetSystemWindowsDirectoryW(os.wide, OS_PATH_UNITS));
-    u64 ntdll = (u64)GetModuleHandleW(os_wide(arena, base_span("ntdll.dll")));
+    u64 ntdll = (u64)GetModuleHandleA("ntdll.dll");
     symbols->system = base_folder(
         symbol_mapped_path(arena, symbol_mapped_name(arena, GetCurrentProcess(), ntdll)));
     return (Span){0};
@@ -7169,67 +7495,165 @@ static i32 symbol_stack(Symbols *symbols, i32 parent, i32 address)
     return id;
 }
 
+// The root of every stack that was too deep to read whole.
+static i32 symbol_cut_stack(Symbols *symbols)
+{
+    Ledger *ledger = symbols->ledger;
+    i32 id = 0;
+    while (id < ledger->modules.count && !base_is(ledger->modules.items[id].name, LEDGER_CUT)) id++;
+    if (id == ledger->modules.count) {
+        *BASE_PUSH(ledger->arena, ledger->modules) =
+            (Module){.name = base_span(LEDGER_CUT), .system = 1};
+        *BASE_PUSH(symbols->arena, symbols->files) = (ModuleFile){.loaded = 1};
+    }
+    return symbol_stack(symbols, -1, symbol_address(symbols, id, 0));
+}
+
 // DbgHelp accepts any value that is unique.
 static void *symbol_session(i64 module) { return (void *)(0x7f000000 + 4 * module); }
 
-// The path of a file named like the module's PDB, wherever DbgHelp would have looked for it.
-static Span symbol_find_namesake(Arena *scratch, Span folders, Span recorded)
+// What the file at `path` is to a module with this CodeView record: SYMBOLS_PDB if they match.
+// Wine's DbgHelp corrupts its heap on a file that is no whole PDB, so it never gets to see one.
+static i32 symbol_judge_pdb(Span path, Span record)
 {
-    while (folders.length) {
+    if (!os_is_file(path)) return SYMBOLS_MISSING;
+    Span file = os_map_path(path), guid = image_pdb_guid(file);
+    b32 compressed = base_starts(file, "Microsoft MSFZ"); // only DbgHelp can tell
+    i32 verdict = compressed || base_equal(guid, base_slice(record, 4, 16)) ? SYMBOLS_PDB
+                  : guid.length                                             ? SYMBOLS_STALE
+                                                                            : SYMBOLS_UNREADABLE;
+    os_unmap(file);
+    return verdict;
+}
+
+// Seeks the PDB beside the module, along the search path and where it was linked. The first that
+// matches wins, and failing that the first that exists.
+static i32 symbol_find_pdb(const Symbols *symbols, Arena *scratch, Span module, Span record,
+                           Span *found)
+{
+    Span recorded = image_string(base_skip(record, 24));
+    Span folders = TEXT_MAKE(scratch, "%r;%r;%r", base_folder(module), symbols->search_path,
+                             base_folder(recorded));
+    i32 best = SYMBOLS_MISSING;
+    *found = recorded;
+    while (folders.length && best != SYMBOLS_PDB) {
         Span folder = base_cut(&folders, ';');
         Span path = TEXT_MAKE(scratch, "%r%r%r", folder, base_path_ends(folder, "\\") ? "" : "\\",
                               base_file_name(recorded));
-        if (folder.length && os_is_file(path)) return path;
+        i32 verdict = folder.length ? symbol_judge_pdb(path, record) : SYMBOLS_MISSING;
+        if (verdict != SYMBOLS_PDB && (verdict == SYMBOLS_MISSING || best != SYMBOLS_MISSING))
+            continue;
+        best = verdict;
+        *found = path;
     }
-    return os_is_file(recorded) ? recorded : (Span){0};
+    return best;
 }
 
-// Whether the file starts as a PDB does, and is as long as its header says. Wine's DbgHelp corrupts
-// its heap on anything else, such as half a download or .NET's portable format.
-static b32 symbol_is_whole_pdb(Span path)
+// Opens the module's DbgHelp session, and returns whether that has its PDB.
+static b32 symbol_open(Symbols *symbols, Arena *scratch, i32 id)
 {
-    Span file = os_map_path(path);
-    b32 whole = base_starts(file, "Microsoft C/C++ MSF 7.00")
-                    ? base_read(file, 32, 4) * base_read(file, 40, 4) <= (u64)file.length &&
-                          file.length >= 512
-                    : base_starts(file, "Microsoft MSFZ");
-    os_unmap(file);
-    return whole;
-}
-
-static void symbol_load(Symbols *symbols, Arena *scratch, const Address *address)
-{
-    Module *module = &symbols->ledger->modules.items[address->module];
-    ModuleFile *file = &symbols->files.items[address->module];
-    Span record = image_pdb_record(symbol_image(symbols, address->module));
-    Span recorded = image_string(base_skip(record, 24));
-    file->loaded = 1;
-    symbol_from_table(symbols, address);
-    if (file->table.has_coff) module->symbols = SYMBOLS_COFF;
-    if (!recorded.length) return;
-    Span folders = TEXT_MAKE(scratch, "%r;%r", base_folder(module->path), symbols->search_path);
-    Span namesake = symbol_find_namesake(scratch, folders, recorded);
-
-    // DbgHelp looks beside the module by itself. On the search path, that folder would be searched
-    // with all below it.
-    void *session = symbol_session(address->module);
+    const Module *module = &symbols->ledger->modules.items[id];
+    ModuleFile *file = &symbols->files.items[id];
+    Span record = image_pdb_record(symbol_image(symbols, id));
+    void *session = symbol_session(id);
     IMAGEHLP_MODULEW64 *info = BASE_NEW(scratch, IMAGEHLP_MODULEW64, 1);
     info->SizeOfStruct = sizeof(*info) - 8; // older copies refuse the two newest fields
-    b32 open = (!namesake.length || symbol_is_whole_pdb(namesake)) &&
-               symbols->calls.initialize(session, os_wide(scratch, symbols->search_path), 0);
-    if (open &&
-        symbols->calls.load_module(session, 0, os_wide(scratch, module->path), 0, SYMBOL_BASE,
-                                   (u32)file->size, 0, 0) &&
-        symbols->calls.module_info(session, SYMBOL_BASE, info) && info->SymType == SymPdb &&
-        !info->PdbUnmatched &&
-        base_equal((Span){(const u8 *)info->PdbSig70, 16}, base_slice(record, 4, 16))) {
-        module->symbols = SYMBOLS_PDB;
-        module->pdb = base_clone(symbols->ledger->arena, recorded);
-        return;
+    os.reading = module->path;
+    if (symbols->calls.initialize(session, os_wide(scratch, file->pdb_folders), 0)) {
+        file->open = symbols->calls.load_module(session, 0, os_shared_path(scratch, module->path),
+                                                0, SYMBOL_BASE, (u32)file->size, 0, 0) &&
+                     symbols->calls.module_info(session, SYMBOL_BASE, info) &&
+                     info->SymType == SymPdb && !info->PdbUnmatched &&
+                     base_equal((Span){(const u8 *)info->PdbSig70, 16}, base_slice(record, 4, 16));
+        if (!file->open) symbols->calls.cleanup(session);
     }
-    if (open) symbols->calls.cleanup(session);
-    module->symbols = namesake.length ? SYMBOLS_STALE : SYMBOLS_MISSING;
-    module->pdb = base_clone(symbols->ledger->arena, namesake.length ? namesake : recorded);
+    os.reading = (Span){0};
+    return file->open;
+}
+
+// DbgHelp keeps a PDB open, which would keep --prepare from linking again.
+static void symbol_close_all(Symbols *symbols)
+{
+    for (i32 id = 0; id < symbols->files.count; id++) {
+        if (symbols->files.items[id].open) symbols->calls.cleanup(symbol_session(id));
+        symbols->files.items[id].open = 0;
+    }
+}
+
+static void symbol_reopen_all(Symbols *symbols, Arena *scratch)
+{
+    for (i32 id = 0; id < symbols->files.count; id++)
+        if (symbols->ledger->modules.items[id].symbols == SYMBOLS_PDB &&
+            !symbols->files.items[id].open)
+            symbol_open(symbols, scratch, id);
+}
+
+// A PDB holds names as UTF-8, but DbgHelp widens them as if they were in the ANSI code page.
+static Span symbol_name(Arena *arena, const SYMBOL_INFOW *info)
+{
+    i32 length =
+        (i32)BASE_MIN(info->NameLen, SYMBOL_NAME_UNITS - 1); // NameLen can exceed the buffer
+    u8 *bytes = BASE_NEW(arena, u8, 2 * length);
+    b32 lossy = 0;
+    Span raw = {bytes, WideCharToMultiByte(CP_ACP, WC_NO_BEST_FIT_CHARS, info->Name, length, bytes,
+                                           2 * length, 0, &lossy)};
+    b32 is_utf8 = !lossy && raw.length &&
+                  MultiByteToWideChar(CP_UTF8, MB_ERR_INVALID_CHARS, bytes, (i32)raw.length, 0, 0);
+    return image_string(is_utf8 ? raw : os_narrow(arena, info->Name, length));
+}
+
+// Functions that the linker folded into one keep their public names, all at one address.
+static b32 symbol_note_public(SYMBOL_INFOW *info, u32 size, void *context)
+{
+    Symbols *symbols = context;
+    if (info->Tag != SymTagPublicSymbol && info->Tag != SymTagFunction) return 1;
+    i32 *newest = base_slot(symbols->arena, &symbols->publics_at,
+                            base_pair(symbols->listing, (i64)(info->Address - SYMBOL_BASE)), -1);
+    i32 previous = *newest;
+    *newest = symbols->publics.count;
+    *BASE_PUSH(symbols->arena, symbols->publics) =
+        (Public){symbol_name(symbols->arena, info), previous, size};
+    return 1;
+}
+
+// `name` followed by the other names of the function that starts at `start`.
+static Span symbol_add_aliases(Symbols *symbols, i64 module, i64 start, Span name)
+{
+    i32 at = base_find(&symbols->publics_at, base_pair(module, start));
+    for (i32 count = 1; at >= 0 && count < SYMBOL_MOST_ALIASES;
+         at = symbols->publics.items[at].previous) {
+        Span other = symbols->publics.items[at].name;
+        // A C++ function's public name is a decorated form of one that it already has.
+        if (!other.length || other.bytes[0] == '.' || other.bytes[0] == '?' ||
+            base_starts(other, "_Z") || base_starts(other, "_R") || column_function_is(name, other))
+            continue;
+        name = TEXT_MAKE(symbols->ledger->arena, "%r" LEDGER_ALIAS "%r", name, other);
+        count++;
+    }
+    return name;
+}
+
+static void symbol_load(Symbols *symbols, Arena *scratch, i32 id)
+{
+    Module *module = &symbols->ledger->modules.items[id];
+    ModuleFile *file = &symbols->files.items[id];
+    Span record = image_pdb_record(symbol_image(symbols, id)), path = {0};
+    file->loaded = 1;
+    symbol_from_table(symbols, &(Address){.module = id});
+    if (file->table.has_coff) module->symbols = SYMBOLS_COFF;
+    if (!image_string(base_skip(record, 24)).length) return;
+    i32 found = symbol_find_pdb(symbols, scratch, module->path, record, &path);
+    // With no file at hand, DbgHelp may still find one in a symbol store.
+    file->pdb_folders =
+        found == SYMBOLS_PDB ? base_clone(symbols->arena, base_folder(path)) : symbols->search_path;
+    module->pdb = base_clone(symbols->ledger->arena, path);
+    module->symbols = found != SYMBOLS_UNREADABLE && symbol_open(symbols, scratch, id) ? SYMBOLS_PDB
+                      : found == SYMBOLS_PDB ? SYMBOLS_UNREADABLE
+                                             : found;
+    symbols->listing = id;
+    if (file->open && !module->system)
+        symbols->calls.list(symbol_session(id), SYMBOL_BASE, os_wide(scratch, base_span("*")),
+                            symbol_note_public, symbols);
 }
 
 static SYMBOL_INFOW *symbol_buffer(Symbols *symbols)
@@ -7239,14 +7663,11 @@ static SYMBOL_INFOW *symbol_buffer(Symbols *symbols)
     return &symbols->found.info;
 }
 
-// The function in the buffer, at `line`. NameLen can exceed the buffer, and the two odd line
-// numbers are markers for debuggers.
+// The function in the buffer, at `line`. The two odd line numbers are markers for debuggers.
 static Source symbol_source(Symbols *symbols, const IMAGEHLP_LINEW64 *line, b32 has_line)
 {
     Arena *arena = symbols->ledger->arena;
-    const SYMBOL_INFOW *info = &symbols->found.info;
-    Source source = {.function = image_string(os_narrow(
-                         arena, info->Name, BASE_MIN(info->NameLen, SYMBOL_NAME_UNITS - 1)))};
+    Source source = {.function = symbol_name(arena, &symbols->found.info)};
     if (has_line && line->LineNumber != 0xfeefee && line->LineNumber != 0xf00f00) {
         source.file = os_narrow(arena, line->FileName, -1);
         source.line = line->LineNumber;
@@ -7260,8 +7681,7 @@ static b32 symbol_is_toolchain(Span file)
     static const char *const marks[] = {"/VC/Tools/MSVC/", "/Windows Kits/", "/include/c++/",
                                         "/lib/clang/",     "/lib/gcc/",      "/rustc/"};
     for (i32 i = 0; i < BASE_COUNT(marks); i++)
-        for (i64 at = 0; at < file.length; at++)
-            if (base_path_at(file, at, base_span(marks[i]))) return 1;
+        if (base_path_find(file, marks[i]) >= 0) return 1;
     return 0;
 }
 
@@ -7295,6 +7715,7 @@ static i32 symbol_from_pdb(Symbols *symbols, Address *address, Source *sources)
         symbols, &line,
         inlined ? symbols->calls.inlined_line(session, at, context + inlined, 0, &column, &line)
                 : symbols->calls.line(session, at, &column, &line));
+    sources[0].function = symbol_add_aliases(symbols, address->module, start, sources[0].function);
     i32 count = 1;
     for (u32 depth = BASE_MIN(inlined, LIMIT_INLINE_DEPTH); depth-- > 0;) {
         if (!symbols->calls.inlined_function(session, at, context + depth, &displacement,
@@ -7308,21 +7729,21 @@ static i32 symbol_from_pdb(Symbols *symbols, Address *address, Source *sources)
     return count;
 }
 
-static void symbol_name_address(Symbols *symbols, Arena *scratch, Address *address)
+static void symbol_name_address(Symbols *symbols, Address *address)
 {
     Ledger *ledger = symbols->ledger;
     Source sources[LIMIT_INLINE_DEPTH + 1];
     if (address->source_count) return;
     os.reading = ledger->modules.items[address->module].path;
-    if (!symbols->files.items[address->module].loaded) symbol_load(symbols, scratch, address);
+
     const Image *image = symbol_image(symbols, address->module);
     CodeRange range = image_find_function(image, address->offset);
     if (!image->functions.length)
         range = (CodeRange){address->offset / 4096 * 4096, address->offset / 4096 * 4096 + 4096, 0};
     address->start = range.start;
     address->end = range.end;
-    b32 has_pdb = ledger->modules.items[address->module].symbols == SYMBOLS_PDB;
-    i32 count = has_pdb ? symbol_from_pdb(symbols, address, sources) : 0;
+    i32 count =
+        symbols->files.items[address->module].open ? symbol_from_pdb(symbols, address, sources) : 0;
     os.reading = (Span){0};
     if (!count) {
         const ImageSymbol *symbol = symbol_from_table(symbols, address);
@@ -7339,14 +7760,15 @@ static void symbol_name_new(Symbols *symbols, Arena *scratch, b32 may_load)
 {
     Ledger *ledger = symbols->ledger;
     b32 unbroken = 1;
+    i64 mark = scratch->used;
+    // Every module, even one with no address yet: its record is written only once.
+    for (i32 id = 0; id < symbols->files.count && may_load; id++, scratch->used = mark)
+        if (!symbols->files.items[id].loaded) symbol_load(symbols, scratch, id);
     for (i32 id = symbols->first_unnamed; id < ledger->addresses.count; id++) {
-        i64 mark = scratch->used;
         Address *address = &ledger->addresses.items[id];
-        if (may_load || symbols->files.items[address->module].loaded)
-            symbol_name_address(symbols, scratch, address);
+        if (symbols->files.items[address->module].loaded) symbol_name_address(symbols, address);
         unbroken &= address->source_count > 0;
         if (unbroken) symbols->first_unnamed = id + 1;
-        scratch->used = mark;
     }
 }
 
@@ -7470,43 +7892,29 @@ static void sample_copy_stack(Sampler *sampler, TargetThread *thread)
         sampler->unwinder.stack = (Span){sampler->stack, (i64)copied};
 }
 
-// What a thread in this system call is doing. Input and output may or may not be waiting: where
-// the kernel does not say, a thread found in the very same call twice running is.
-static i32 sample_classify(Span call, i32 waiting, b32 unchanged)
-{
-    static const char *const waits[] = {
-        "NtWaitFor",     "NtSignalAndWait",   "NtRemoveIoCompletion",  "NtUserGetMessage",
-        "NtUserMsgWait", "NtUserWaitMessage", "NtAlpcSendWaitReceive", "NtReplyWaitReceive"};
-    static const char *const transfers[] = {
-        "NtReadFile", "NtWriteFile", "NtFsControlFile", "NtDeviceIoControlFile", "NtLockFile", 0};
-    if (!waiting) return STATE_RUNNING;
-    if (base_is(call, "NtDelayExecution")) return STATE_ASLEEP;
-    for (i32 i = 0; i < BASE_COUNT(waits); i++)
-        if (base_starts(call, waits[i])) return STATE_BLOCKED;
-    return waiting > 0 || (unchanged && text_choice(call, transfers) >= 0) ? STATE_BLOCKED
-                                                                           : STATE_RUNNING;
-}
-
 // Walks the copied stack. `system_bytes` becomes the size of the frames above the program's first.
 static i32 sample_unwind(Sampler *sampler, Process *process, Mapping mapping, i64 *system_bytes)
 {
     Symbols *symbols = sampler->symbols;
     Unwinder *unwinder = &sampler->unwinder;
     i32 addresses[LIMIT_FRAMES], depth = 0, stack = -1;
-    for (b32 in_system = 1; depth < LIMIT_FRAMES;) {
+    b32 ended = 0;
+    for (b32 in_system = 1; depth < LIMIT_FRAMES && !ended;) {
         i64 offset = (i64)(unwinder->rip - mapping.base) - (depth > 0);
         addresses[depth++] = symbol_address(symbols, mapping.module, offset);
         if (in_system)
             *system_bytes = (i64)(unwinder->registers[UNWIND_RSP] - unwinder->stack_start);
         in_system &= symbols->ledger->modules.items[mapping.module].system != 0;
         const Image *image = symbol_image(symbols, mapping.module);
-        if ((!in_system && !sampler->full_stacks) || !image->machine ||
-            !unwind_step(unwinder, image, offset, depth == 1))
-            break;
-        const Mapping *caller = sample_find_mapping(sampler, process, unwinder->rip - 1);
-        if (!caller) break;
-        mapping = *caller;
+        const Mapping *caller = 0;
+        if ((in_system || sampler->full_stacks) && image->machine &&
+            unwind_step(unwinder, image, offset, depth == 1))
+            caller = sample_find_mapping(sampler, process, unwinder->rip - 1);
+        if (caller) mapping = *caller;
+        ended = !caller;
     }
+    if (!ended || (unwinder->failed && unwinder->stack.length == SAMPLE_STACK_BYTES))
+        stack = symbol_cut_stack(symbols);
     while (depth) stack = symbol_stack(symbols, stack, addresses[--depth]);
     return stack;
 }
@@ -7541,7 +7949,14 @@ static b32 sample_read(Sampler *sampler, TargetThread *thread, Actor *actor)
 {
     const CONTEXT *context = &sampler->context;
     b32 held = thread->suspended, was_waiting = actor->sample.state >= STATE_ASLEEP;
-    i32 waiting = held ? -1 : target_is_waiting(thread), state = STATE_RUNNING;
+    i32 state = STATE_RUNNING;
+    if (!held) thread->kernel = target_ask_kernel(thread);
+    if (!held &&
+        !slice_needs_reading(actor->sample.state, thread->kernel, target_has_run(thread))) {
+        slice_observe(actor, actor->sample.stack, actor->sample.state, actor->timeout_us,
+                      sampler->now_us);
+        return 1;
+    }
     Mapping mapping = {0};
     b32 must_stop = !target_calls.snapshots || (sampler->full_stacks && !was_waiting);
     if (!held && must_stop && !target_suspend(thread)) return 0;
@@ -7552,7 +7967,7 @@ static b32 sample_read(Sampler *sampler, TargetThread *thread, Actor *actor)
                           base_hash((Span){(const u8 *)&context->R12, 5 * sizeof(u64)});
         Span call = sample_system_call(sampler, mapping);
         unchanged = fingerprint == thread->fingerprint;
-        state = call.length ? sample_classify(call, waiting, unchanged) : STATE_RUNNING;
+        state = slice_classify(call, thread->kernel, unchanged);
         needs_stack =
             sampler->full_stacks || sampler->symbols->ledger->modules.items[mapping.module].system;
         if (!needs_stack || state != STATE_RUNNING || thread->suspended) {
@@ -7572,7 +7987,7 @@ static b32 sample_read(Sampler *sampler, TargetThread *thread, Actor *actor)
     i32 stack = parked ? actor->sample.stack
                        : sample_unwind(sampler, thread->process, mapping, &system_bytes);
     if (state != STATE_RUNNING)
-        timeout_us = unwind_find_timeout(base_slice(sampler->unwinder.stack, 0, system_bytes));
+        timeout_us = unwind_find_timeout(sampler->unwinder.stack, system_bytes);
     if (state == STATE_BLOCKED && timeout_us && timeout_us <= sampler->longest_timeout_us)
         state = STATE_TIMED;
     slice_observe(actor, stack, parked ? actor->sample.state : state, timeout_us, sampler->now_us);
@@ -7584,6 +7999,7 @@ static b32 sample_read(Sampler *sampler, TargetThread *thread, Actor *actor)
 #define RUN_STALL_US 100000
 #define RUN_MOST_BLOCKED 8
 #define RUN_MOST_NEW 32
+#define RUN_NAME_US 20000
 
 enum {
     OUTCOME_RUNNING,
@@ -7616,11 +8032,11 @@ static b32 run_wait_until(Runner *runner, i64 time_us)
 {
     Target *target = &runner->target;
     if (runner->outcome) return 0;
-    i32 wake = os_wait(target->root, BASE_MIN(time_us, runner->limit_us) - target_now_us(target));
+    i32 wake = os_wait(target->root, 0, target->start_us + BASE_MIN(time_us, runner->limit_us));
     if (os.interrupted) runner->outcome = OUTCOME_INTERRUPTED;
     else if (target->error.length) runner->outcome = OUTCOME_ERROR;
-    else if (wake == WAKE_HANDLE) runner->outcome = OUTCOME_ENDED;
-    else if (time_us >= runner->limit_us || target_now_us(target) >= runner->limit_us)
+    else if (wake == 0) runner->outcome = OUTCOME_ENDED;
+    else if (target_now_us(target) >= runner->limit_us)
         runner->outcome = runner->sampling_for_a_time ? OUTCOME_DURATION : OUTCOME_TIMEOUT;
     if (runner->outcome) runner->run->wall_us = BASE_MAX(target_now_us(target), 1);
     return !runner->outcome;
@@ -7649,10 +8065,11 @@ static void run_read_thread(Runner *runner, i32 index)
         actor->sample.state = STATE_GONE; // it is nowhere, not still where it last was
         actor->read_us = runner->sampler.now_us;
     }
-    // A thread may name itself at any time, and its name may go with it: ask ever less often.
-    thread->reads++;
-    if (runner->run->full_stacks && thread->reads > 1 && !(thread->reads & (thread->reads - 1)))
+    // A thread may name itself at any time, and its name may go with it.
+    if (runner->run->full_stacks && runner->sampler.now_us - thread->named_us >= RUN_NAME_US) {
+        thread->named_us = runner->sampler.now_us;
         target_ask_name(&runner->target, index);
+    }
     runner->stirred |= thread->gone || (ledger_is_active(before) && actor->sample.state != before);
     runner->sampler.scratch->used = mark;
 }
@@ -7847,6 +8264,10 @@ static b32 run_apply_holds(Runner *runner)
                 stopped++;
                 stopped_at_us += target_now_us(target);
             }
+            // Suspending stops a waiting thread's timer, and reading it puts its deadline back.
+            if (blocked && thread->suspended && !thread->read_while_suspended &&
+                !target_calls.snapshots)
+                run_read_thread(runner, i);
             holding += thread->suspended;
             running += !blocked;
         }
@@ -7991,7 +8412,7 @@ static i32 run_command(const RunSetting *setting, Launch launch, Span input, Run
     run->exit_code = code;
     target_finish(target, runner->outcome == OUTCOME_ENDED &&
                               (!code || setting->options->given[OPTION_IGNORE_FAILURE]));
-    if (run->kind >= RUN_SURVEY) symbol_name_new(setting->symbols, scratch, 1);
+    symbol_name_new(setting->symbols, scratch, 1);
     symbol_unmap(setting->symbols);
     i32 outcome = runner->outcome;
     *error = target->error;
@@ -8229,7 +8650,7 @@ static void series_show_progress(const Series *series, const Run *next)
             expected + plan_leading_runs(&ledger->settings) + ledger->settings.undisturbed - done;
         b32 open = !ledger->settings.runs && ledger->settings.method == METHOD_SPEEDUP &&
                    !series->plan.designed;
-        if (next->kind < RUN_SURVEY) TEXT_PUT(&out, "%r run", ledger_run_kinds[next->kind]);
+        if (!ledger_is_measured(next)) TEXT_PUT(&out, "%r run", ledger_run_kinds[next->kind]);
         else
             TEXT_PUT(&out, "run %d of %d%r (%r)", ledger_measured_runs(ledger) + 1, expected,
                      open ? " or more" : "", ledger_run_kinds[next->kind]);
@@ -8251,7 +8672,8 @@ static Span series_judge(const Series *series, const Run *run, i32 outcome, b32 
     if (outcome == OUTCOME_TIMEOUT)
         return TEXT_MAKE(
             arena,
-            "%r did not end within --timeout %s s and was stopped. Pauses lengthen a run; for a "
+            "%r did not end within --timeout %s s and was stopped. Pauses lengthen a run, and a "
+            "program that counts on what ResumeThread returns can hang under them. For a "
             "command that never ends, use --sampling --duration",
             what, options->text[OPTION_TIMEOUT]);
     if (run->exit_code && (preparing || !options->given[OPTION_IGNORE_FAILURE]))
@@ -8297,6 +8719,8 @@ static Span series_step(Series *series, Run *run)
         Launch launch = preparing
                             ? target_through_shell(series->plan.scratch, ledger->settings.prepare)
                             : series->launch;
+        if (preparing) symbol_close_all(series->setting.symbols);
+        else symbol_reopen_all(series->setting.symbols, series->plan.scratch);
         i32 outcome = run_command(&series->setting, launch,
                                   preparing ? (Span){0} : ledger->settings.input, which, &error);
         // Ctrl+C reaches the command too, which may die of it before our own handler has run.
@@ -8316,6 +8740,7 @@ static Span series_record(const Options *options, Launch launch, Folder *folder,
 {
     Arena run_arena = os_arena();
     Ledger ledger = {.arena = arena,
+                     .version = LEDGER_VERSION,
                      .writer = base_span(CAUSEXT_VERSION),
                      .settings = options->settings,
                      .machine = os_machine(arena)};
@@ -8343,9 +8768,7 @@ static Span series_record(const Options *options, Launch launch, Folder *folder,
     if (!FlushFileBuffers(folder->partial) && !error.length)
         error = folder_failure(folder, "write", folder_path(folder, FOLDER_PARTIAL));
     CloseHandle(folder->partial);
-    for (i32 id = 0; id < ledger.modules.count; id++)
-        if (ledger.modules.items[id].symbols == SYMBOLS_PDB)
-            symbols->calls.cleanup(symbol_session(id));
+    symbol_close_all(symbols);
     return error;
 }
 
@@ -8590,7 +9013,14 @@ static i32 main_profile(const Options *options, Arena *arena, Arena *scratch)
     os_prepare_profiler();
     target_find_calls();
     CreateThread(0, 0, target_watchdog, 0, 0, 0);
-    Span error = target_resolve(arena, options, &launch);
+    Span stray = options_find_operator(arena, options);
+    if (stray.length)
+        os_complain(TEXT_MAKE(arena,
+                              "note: the command gets '%r' as an argument, since no shell runs it. "
+                              "For input use --input FILE; for output or a pipe, cmd /c \"...\"",
+                              stray));
+    Span error = os_refuse_host();
+    if (!error.length) error = target_resolve(arena, options, &launch);
     if (!error.length) error = folder_lock(&folder);
     if (!error.length) error = series_record(options, launch, &folder, &work, scratch);
     if (!error.length) {
@@ -8635,7 +9065,19 @@ static i32 main_compare(const Options *options, Arena *arena, Arena *scratch)
     return outcome == COMPARE_SLOWER ? EXIT_SLOWER : EXIT_DONE;
 }
 
-static i32 main_dispatch(Arena *arena, Arena *scratch)
+// The commands that need much memory.
+static i32 main_work(const Options *options)
+{
+    Arena arena = os_arena(), scratch = os_arena();
+    switch (options->action) {
+    case OPTION_REPORT: return main_report(options, &arena, &scratch);
+    case OPTION_COMPARE: return main_compare(options, &arena, &scratch);
+    case OPTION_SELF_TEST: return check_run(&arena, &scratch);
+    default: return main_profile(options, &arena, &scratch);
+    }
+}
+
+static i32 main_dispatch(Arena *arena)
 {
     i64 fresh_seed = (i64)(base_mix((u64)os_now_us()) % 1000000);
     Options options = options_parse(arena, os_narrow(arena, GetCommandLineW(), -1), fresh_seed);
@@ -8645,13 +9087,10 @@ static i32 main_dispatch(Arena *arena, Arena *scratch)
         return EXIT_USAGE;
     }
     switch (options.action) {
-    case OPTION_REPORT: return main_report(&options, arena, scratch);
-    case OPTION_COMPARE: return main_compare(&options, arena, scratch);
     case OPTION_BURN: return burn_run(options.number[OPTION_BURN]);
-    case OPTION_SELF_TEST: return check_run(arena, scratch);
-    case OPTION_HELP: options_write_help(&out, scratch); break;
+    case OPTION_HELP: options_write_help(&out, &os.text); break;
     case OPTION_VERSION: text_put(&out, "causext " CAUSEXT_VERSION "\n"); break;
-    default: return main_profile(&options, arena, scratch);
+    default: return main_work(&options);
     }
     os_print(STD_OUTPUT_HANDLE, text_written(&out));
     return EXIT_DONE;
@@ -8662,8 +9101,8 @@ void main_start(void);
 void main_start(void)
 {
     os_start();
-    Arena arena = os_arena(), scratch = os_arena();
-    os_exit((u32)main_dispatch(&arena, &scratch));
+    Arena arena = os_reserve(OS_SMALL_ARENA_BYTES);
+    os_exit((u32)main_dispatch(&arena));
 }
 
 #endif // CAUSEXT_CORE_ONLY

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -35,8 +36,10 @@ def compile_program(source: Path, target: Path, *flags: str) -> Path:
 
 
 def command_line(*words: object) -> list[str]:
-    """A `wine` command, with paths as Windows spells them."""
-    return ["wine", *(windows_path(w) if isinstance(w, Path) else str(w) for w in words)]
+    """A `wine` command, with paths as Windows spells them. causext gets a high priority."""
+    priority = os.environ.get("CAUSEXT_PRIORITY", "").split() if words[0] == CAUSEXT else []
+    return [*priority, "wine",
+            *(windows_path(w) if isinstance(w, Path) else str(w) for w in words)]
 
 
 def wine(*words: object, **options: Any) -> Result:

@@ -1,10 +1,11 @@
-"""Plants removable extra work in xz's source tree, given as the only argument.
+"""Plants removable extra work in xz's or zstd's source tree, given as the only argument.
 
 `planted_critical` runs in the compressing threads, which set the pace. `planted_slack` runs in the
 reading thread, which mostly waits for them. An environment variable HALVE that names one of the
 two halves its work.
 """
 
+import re
 import sys
 from pathlib import Path
 
@@ -30,7 +31,9 @@ def plant(path: Path, host: str, name: str, call: str) -> None:
     source = path.read_text()
     if name in source:
         return
-    head = source.index(f"\n{host}(")
+    definition = re.search(rf"^(static \w+ )?{host}\(", source, re.M)
+    assert definition, f"{host} is not in {path}"
+    head = definition.start()
     start = source.rindex("\n\n", 0, head)
     body = source.index("\n{\n", head) + 3
     path.write_text(
@@ -39,11 +42,17 @@ def plant(path: Path, host: str, name: str, call: str) -> None:
 
 
 def main() -> None:
-    tree = Path(sys.argv[1]) / "src"
-    plant(tree / "liblzma/common/stream_encoder_mt.c", "worker_encode", "planted_critical",
-          "planted_critical(40000000);\n")
-    plant(tree / "xz/file_io.c", "io_read", "planted_slack",
-          "static unsigned reads;\nif (++reads % 128 == 0) planted_slack(15000000);\n")
+    tree = Path(sys.argv[1])
+    if tree.name == "xz-utils":
+        plant(tree / "src/liblzma/common/stream_encoder_mt.c", "worker_encode", "planted_critical",
+              "planted_critical(40000000);\n")
+        plant(tree / "src/xz/file_io.c", "io_read", "planted_slack",
+              "static unsigned reads;\nif (++reads % 128 == 0) planted_slack(15000000);\n")
+    else:
+        plant(tree / "lib/compress/zstdmt_compress.c", "ZSTDMT_compressionJob", "planted_critical",
+              "planted_critical(30000000);\n")
+        plant(tree / "lib/compress/zstdmt_compress.c", "ZSTDMT_createCompressionJob",
+              "planted_slack", "if (!mtctx->jobReady) planted_slack(10000000);\n")
 
 
 if __name__ == "__main__":

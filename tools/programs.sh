@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds the real programs that the benchmark profiles, from Debian's source packages, into
-# out/programs: lua.exe, xz.exe, and xz_planted.exe, which has removable extra work.
+# out/programs: lua.exe, xz.exe, and xz_planted.exe and zstd_planted.exe, with removable extra work.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 work=$root/out/programs
@@ -22,7 +22,7 @@ fetch() {
         -o Dir::Etc::SourceParts=- -o "Dir::State::Lists=$work/apt/lists"
         -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache=)
     apt-get "${options[@]}" update
-    apt-get "${options[@]}" source "$1"
+    apt-get "${options[@]}" source "$1/bookworm"
     mv "$1"-*/ "$1"
 }
 
@@ -51,4 +51,12 @@ fi
 if [ ! -f xz_planted.exe ]; then
     python3 "$root/tools/plant.py" xz-utils
     link_xz xz_planted
+fi
+
+if [ ! -f zstd_planted.exe ]; then
+    fetch libzstd
+    python3 "$root/tools/plant.py" libzstd
+    "${compile[@]}" "${link[@]}" -w -DZSTD_MULTITHREAD -DZSTD_DISABLE_ASM -DZSTD_LEGACY_SUPPORT=0 \
+        -DZSTD_NODICT -DZSTD_NOTRACE libzstd/lib/{common,compress,decompress}/*.c \
+        libzstd/programs/{zstdcli,util,timefn,fileio,fileio_asyncio,benchfn,benchzstd,datagen}.c -o zstd_planted.exe
 fi

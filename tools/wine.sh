@@ -1,14 +1,16 @@
 #!/usr/bin/env bash
 # Builds and runs causext on Debian, with clang, lld and Wine. Installs what it lacks.
 set -euo pipefail
+caller=$PWD
 cd "$(dirname "$0")/.."
+root=$PWD
 
 usage() {
     cat >&2 <<'END'
 usage: tools/wine.sh COMMAND
   build            out/causext.exe and its PDB
   demo             profile the built-in workload
-  run ARGS...      run out/causext.exe under Wine, from the project's folder
+  run ARGS...      run out/causext.exe under Wine, from the current folder
   test [ARGS...]   linters and all tests; with ARGS, only pytest with those
   bench [PART...]  accuracy, burn, cost, churn (default: all, about 70 minutes)
   fuzz [SECONDS]   each parser under libFuzzer (default: 600 seconds)
@@ -20,8 +22,16 @@ END
 # A randomly placed Unix heap now and then takes an address that Wine needs, and the process fails
 # to start. So randomisation is turned off, where that is allowed.
 if [ -z "${CAUSEXT_FIXED_LAYOUT:-}" ] && setarch -R true 2>/dev/null; then
-    CAUSEXT_FIXED_LAYOUT=1 exec setarch -R bash tools/wine.sh "$@"
+    cd "$caller"
+    CAUSEXT_FIXED_LAYOUT=1 exec setarch -R bash "$root/tools/wine.sh" "$@"
 fi
+
+# Wine ignores thread priorities, so on full cores causext would run only when a thread blocks, and
+# its samples would be skewed. Where it is allowed, causext and Wine's server get the priority that
+# Windows would give them. The command does not inherit it.
+priority=()
+if chrt -f -R 10 true 2>/dev/null; then priority=(chrt -f -R 10); fi
+export CAUSEXT_PRIORITY="${priority[*]}"
 
 export WINEDEBUG=-all WINEPREFIX=$PWD/out/wine WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe='
 export LC_ALL=C.UTF-8 PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=$PWD/tools
@@ -56,7 +66,7 @@ build() {
 start_wine() {
     need wine wine64
     mkdir -p "$WINEPREFIX"
-    wineserver -p180 </dev/null >/dev/null 2>&1 || true # it fails if one is running
+    "${priority[@]}" wineserver -p180 </dev/null >/dev/null 2>&1 || true # fails if one is running
     [ -f "$WINEPREFIX/system.reg" ] || echo "setting up Wine in out/wine" >&2
     wine cmd /c exit </dev/null >/dev/null 2>&1
 }
@@ -119,12 +129,13 @@ build)
 demo)
     build
     start_wine
-    wine out/causext.exe --runs 24 --out out/demo -- out/causext.exe --burn 1000
+    "${priority[@]}" wine out/causext.exe --out out/demo -- out/causext.exe --burn 1000
     ;;
 run)
     [ out/causext.exe -nt causext.c ] || build
     start_wine
-    wine out/causext.exe "$@"
+    cd "$caller"
+    "${priority[@]}" wine "$root/out/causext.exe" "$@"
     ;;
 test)
     build
@@ -146,6 +157,7 @@ package)
     need zip
     rm -f out/causext.zip
     zip -qj out/causext.zip out/causext.exe out/causext.pdb README.md LICENSE
+    zip -qr out/causext.zip docs
     echo "made out/causext.zip"
     ;;
 *) usage ;;

@@ -17,7 +17,8 @@ def gprof_ratios(workloads: list[str]) -> dict[str, float]:
     programs = [FOLDER / "plain.exe", FOLDER / "gprof.exe"]
     for program, flag in zip(programs, ("-g0", "-pg")):
         subprocess.run(["x86_64-w64-mingw32-gcc", "-O2", flag,
-                        str(ROOT / "tools/bench/workloads.c"), "-o", str(program)], check=True)
+                        str(ROOT / "tools/bench/workloads.c"), "-o", str(program), "-lws2_32"],
+                       check=True)
     ratios = {}
     for name in workloads:
         pairs = [[bare_seconds([program, name]) for program in programs] for _ in range(3)]

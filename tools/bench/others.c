@@ -1,4 +1,5 @@
-// A second set of workloads, with other shapes and other Windows primitives than workloads.c.
+// More workloads with coarse hand-offs, with other shapes and other Windows primitives than
+// workloads.c.
 #include "work.h"
 
 // clang-format off
@@ -9,30 +10,13 @@ WORK(digest); WORK(lookup); WORK(update); WORK(prefetch); WORK(simulate); WORK(d
 
 enum { FRAMES = 40, CHANNEL_ROOM = 2 };
 
-typedef struct {
-    SRWLOCK lock;
-    CONDITION_VARIABLE changed;
-    int items;
-} Channel;
-
-static Channel decoded, filtered;
-
-// Puts an item in (1) or takes one out (-1), waiting until that is possible.
-static void move(Channel *channel, int step)
-{
-    AcquireSRWLockExclusive(&channel->lock);
-    while (channel->items + step < 0 || channel->items + step > CHANNEL_ROOM)
-        SleepConditionVariableSRW(&channel->changed, &channel->lock, INFINITE, 0);
-    channel->items += step;
-    ReleaseSRWLockExclusive(&channel->lock);
-    WakeAllConditionVariable(&channel->changed);
-}
+static Channel decoded = {.room = CHANNEL_ROOM}, filtered = {.room = CHANNEL_ROOM};
 
 static DWORD WINAPI decode_thread(UNUSED void *argument)
 {
     for (int i = 0; i < FRAMES; i++) {
         decode(10);
-        move(&decoded, 1);
+        channel_move(&decoded, 1);
     }
     return 0;
 }
@@ -40,9 +24,9 @@ static DWORD WINAPI decode_thread(UNUSED void *argument)
 static DWORD WINAPI filter_thread(UNUSED void *argument)
 {
     for (int i = 0; i < FRAMES; i++) {
-        move(&decoded, -1);
+        channel_move(&decoded, -1);
         filter(28);
-        move(&filtered, 1);
+        channel_move(&filtered, 1);
     }
     return 0;
 }
@@ -53,7 +37,7 @@ static void run_pipeline(void)
     start(decode_thread);
     start(filter_thread);
     for (int i = 0; i < FRAMES; i++) {
-        move(&filtered, -1);
+        channel_move(&filtered, -1);
         encode(10);
     }
 }
@@ -85,9 +69,9 @@ static Channel started, ended;
 static DWORD WINAPI odd_thread(UNUSED void *argument)
 {
     for (int i = 0; i < 20; i++) {
-        move(&started, -1);
+        channel_move(&started, -1);
         odd_half(i % 2 ? 50 : 20);
-        move(&ended, 1);
+        channel_move(&ended, 1);
     }
     return 0;
 }
@@ -97,9 +81,9 @@ static void run_seesaw(void)
 {
     start(odd_thread);
     for (int i = 0; i < 20; i++) {
-        move(&started, 1);
+        channel_move(&started, 1);
         even_half(i % 2 ? 40 : 45);
-        move(&ended, -1);
+        channel_move(&ended, -1);
         reduce(10);
     }
 }

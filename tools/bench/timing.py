@@ -8,16 +8,15 @@ from harness import OUT, ROOT, compile_program, windows_path, wine
 
 FOLDER = OUT / "bench"
 WORKLOADS = FOLDER / "workloads.exe"
-OTHERS = FOLDER / "others.exe"
+
 STOPWATCH = FOLDER / "stopwatch.exe"
 CHURN = FOLDER / "churn.exe"
 TEXT = FOLDER / "text.txt"
 
 
 def build() -> None:
-    compile_program(ROOT / "tools/bench/workloads.c", WORKLOADS)
-    compile_program(ROOT / "tools/bench/others.c", OTHERS)
-    compile_program(ROOT / "tools/bench/stopwatch.c", STOPWATCH)
+    for source in (ROOT / "tools/bench").glob("*.c"):
+        compile_program(source, FOLDER / f"{source.stem}.exe", "-lws2_32")
     compile_program(ROOT / "tests/programs/churn.c", CHURN)
     sources = sorted((OUT / "programs/xz-utils/src").rglob("*.[ch]"))
     text = b"".join(path.read_bytes() for path in sources)

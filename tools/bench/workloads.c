@@ -1,4 +1,4 @@
-// The workloads on which the speed-up method was developed, and those for measuring its cost.
+// Workloads whose threads hand off every few milliseconds or less often, and those for cost.
 #include "work.h"
 
 static volatile LONG finished;
@@ -139,7 +139,7 @@ static void run_lock(void)
 
 static __attribute__((noinline)) void poll_device(void)
 {
-    Sleep((DWORD)scaled("poll_device", 40));
+    Sleep((DWORD)(40 * share_of("poll_device")));
     __asm__ volatile(""); // not a tail call
 }
 
@@ -183,10 +183,8 @@ static DWORD WINAPI crowd_thread(UNUSED void *argument)
 // Three threads to a core.
 static void run_crowd(void)
 {
-    HANDLE threads[MAXIMUM_WAIT_OBJECTS];
-    DWORD count = min(3 * GetActiveProcessorCount(ALL_PROCESSOR_GROUPS), MAXIMUM_WAIT_OBJECTS);
-    for (DWORD i = 0; i < count; i++) threads[i] = start(crowd_thread);
-    WaitForMultipleObjects(count, threads, TRUE, INFINITE);
+    run_threads(crowd_thread,
+                min(3 * GetActiveProcessorCount(ALL_PROCESSOR_GROUPS), MAXIMUM_WAIT_OBJECTS));
     merge(160);
 }
 

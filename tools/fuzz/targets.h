@@ -26,7 +26,7 @@ static void host_exhausted(Arena *arena, i64 needed)
 static Arena host_arena(i64 capacity)
 {
     base_on_failure = host_fail;
-    return (Arena){malloc((size_t)capacity), 0, capacity, host_exhausted};
+    return (Arena){.bytes = malloc((size_t)capacity), .capacity = capacity, .grow = host_exhausted};
 }
 
 // Every output of a profile, one after the other.
@@ -80,6 +80,7 @@ static void target_image(Arena *arena, Arena *scratch, Span input)
     Image image = image_parse(input);
     ImageSymbols symbols = image_list_symbols(scratch, &image);
     base_clone(arena, image_pdb_record(&image));
+    base_clone(arena, image_pdb_guid(input));
     for (i64 address = 0x1000; address < 0x3000; address += 29) {
         const ImageSymbol *symbol = image_find_symbol(&image, &symbols, address);
         BASE_ASSERT(!symbol || symbol->address <=
@@ -99,7 +100,7 @@ static void target_unwind(Arena *arena, Arena *scratch, Span input)
         if (unwind_step(&state, &image, address, (b32)(address & 1)))
             BASE_ASSERT(state.registers[UNWIND_RSP] > 0x10100);
     }
-    BASE_ASSERT(unwind_find_timeout(input) >= 0);
+    BASE_ASSERT(unwind_find_timeout(input, input.length) >= 0);
 }
 
 // What reaches the command is the very end of the line.

@@ -14,9 +14,14 @@
 //     >>stats    regression, block comparisons, permutation tests
 //     >>ledger   the record of a series of runs, to and from text
 //     >>column   the names under which samples are summed
-//     >>tally    who ran beside whom: bounds and the critical path
+//     >>tally    who ran beside whom: the bounds on a gain
 //     >>rank     a ledger to rows of samples; the pause method's slopes
-//     >>gain     the speed-up method's gains
+//     >>gain     gains from bounds and virtual speed-ups
+//     >>cause    what ended each recorded wait
+//     >>graph    a recorded run as steps of work and waiting
+//     >>model    what that work was; spins, polls and deadlines
+//     >>replay   a recorded run again, with some code faster
+//     >>predict  gains from replays, and their checks
 //     >>profile  the whole analysis, with its warnings and its finding
 //     >>plan     the next run
 //     >>slice    whom to look at, and whom to hold, within a run
@@ -26,6 +31,7 @@
 //     >>page     report.html
 //     >>compare  before against after
 //     >>image    PE files: function ranges and symbol tables
+//     >>code     x64 instructions: decoding, moving, spin loops
 //     >>unwind   registers and stack bytes to callers
 //     ------------------------------ end of the pure core ------------------------------
 //     >>win32    Win32, ntdll and DbgHelp declarations
@@ -34,6 +40,9 @@
 //     >>target   process and thread control
 //     >>symbol   modules, and addresses to functions and lines
 //     >>sample   a stopped thread to a stack and a state
+//     >>recorder the code that runs inside the target
+//     >>inject   putting the recorder into a process
+//     >>trace    the recorder's buffers to a run's events
 //     >>run      one run of the command
 //     >>folder   the output folder
 //     >>series   all the runs of one profile
@@ -138,7 +147,13 @@ static void *base_reserve(Arena *arena, void *items, i32 count, i32 *capacity, i
 {
     if (count < *capacity) return items;
     BASE_ASSERT(count < 1 << 30);
-    *capacity = BASE_MAX(2 * count, 8);
+    *capacity = BASE_MAX(2 * count, 16);
+    if (count && count * item_bytes % 16 == 0 &&
+        (u8 *)items + count * item_bytes == arena->bytes + arena->used) {
+        *capacity = count + (count / 64 + 1) * 16; // last in its arena: grow in place
+        base_allocate(arena, (*capacity - count) * item_bytes);
+        return items;
+    }
     void *larger = base_allocate(arena, *capacity * item_bytes);
     base_copy(larger, items, count * item_bytes);
     return larger;
@@ -675,6 +690,7 @@ enum {
     OPTION_SAMPLING,
     OPTION_SPEEDUP,
     OPTION_FOCUS,
+    OPTION_NO_TRACE,
     OPTION_SAMPLES,
     OPTION_DURATION,
     OPTION_PAUSE_MIN,
@@ -714,13 +730,14 @@ typedef struct {
 
 // clang-format off
 static const OptionRule options_rules[OPTION_COUNT] = {
-    {"--runs", "N", FOR_ALL, 1, LIMIT_RUNS, "measured runs (default: as needed, at most 60)"},
+    {"--runs", "N", FOR_ALL, 1, LIMIT_RUNS, "measured runs (default: 7, and fewer for a long command)"},
     {"--out", "DIR", FOR_ALL, 0, 0, "where the results go (default: out)"},
     {"--method", "NAME", FOR_ALL, 0, 0, "speedup (default), pause or sampling"},
     {"--sampling", "", FOR_SAMPLING, 0, 0, "the same as --method sampling"},
     {"--speedup", "PERCENT", FOR_SPEEDUP, 1, 95, "share of a function's time to remove (default: 50)"},
     {"--focus", "NAME", FOR_SPEEDUP, 0, 0,
      "test a function, a file:line, a module, or function+ with all it calls; repeatable"},
+    {"--no-trace", "", FOR_ALL, 0, 0, "write nothing into the command: bounds and experiments only"},
     {"--samples", "N", FOR_PAUSE | FOR_SAMPLING, 1, 1000000,
      "pauses per run (default: 30), or sampling rounds (default: the whole run, about every 10 ms, "
      "or less often where looking is slow)"},
@@ -940,6 +957,7 @@ static Span options_settle(Arena *arena, Options *options, i64 fresh_seed)
     s->symbols = options->text[OPTION_SYMBOLS];
     s->dbghelp = options->text[OPTION_DBGHELP];
     s->ignore_failure = options->given[OPTION_IGNORE_FAILURE];
+    s->trace = s->method == METHOD_SPEEDUP && !options->given[OPTION_NO_TRACE];
     if (!options->given[OPTION_OUT]) options->text[OPTION_OUT] = base_span("out");
     if (s->duration_us && s->warmup_us >= s->duration_us)
         return base_span("--warmup-us leaves nothing of --duration to sample");
@@ -1185,9 +1203,9 @@ typedef struct {
     f64 *doses;   // [column][run], with the nuisances projected out
     f64 *weights; // [column][run]: a slope is the dot product of its row with the run times
     f64 freedom;  // left for the residuals
-} Model;
+} Regression;
 
-static void stats_remove_nuisances(const Model *model, f64 *values)
+static void stats_remove_nuisances(const Regression *model, f64 *values)
 {
     f64 mean = stats_mean(values, model->runs), middle = (model->runs - 1) / 2.0;
     f64 product = 0, square = 0;
@@ -1199,9 +1217,9 @@ static void stats_remove_nuisances(const Model *model, f64 *values)
     for (i32 i = 0; i < model->runs; i++) values[i] -= mean + trend * (i - middle);
 }
 
-static Model stats_model(Arena *arena, const f64 *doses, i32 runs, i32 columns)
+static Regression stats_model(Arena *arena, const f64 *doses, i32 runs, i32 columns)
 {
-    Model model = {runs, columns, runs >= 8, BASE_NEW(arena, f64, (i64)runs * columns), 0, 0};
+    Regression model = {runs, columns, runs >= 8, BASE_NEW(arena, f64, (i64)runs * columns), 0, 0};
     base_copy(model.doses, doses, (i64)runs * columns * (i64)sizeof(f64));
     f64 *squares = BASE_NEW(arena, f64, columns);
     for (i64 j = 0; j < columns; j++) {
@@ -1231,7 +1249,7 @@ static Model stats_model(Arena *arena, const f64 *doses, i32 runs, i32 columns)
 }
 
 // Fills `slopes` and `residuals`, and returns the residuals' standard deviation.
-static f64 stats_fit(const Model *model, const f64 *times, f64 *slopes, f64 *residuals)
+static f64 stats_fit(const Regression *model, const f64 *times, f64 *slopes, f64 *residuals)
 {
     i32 runs = model->runs;
     for (i32 i = 0; i < runs; i++) residuals[i] = times[i];
@@ -1250,7 +1268,8 @@ typedef struct {
 
 // Estimator 2: the median slope between pairs of runs, weighted by how far their doses differ, on
 // partial residuals. The other columns' fit is first made blind to slow runs, by clipping.
-static void stats_robust_slopes(Arena *scratch, const Model *model, const f64 *times, Slope *result)
+static void stats_robust_slopes(Arena *scratch, const Regression *model, const f64 *times,
+                                Slope *result)
 {
     i32 runs = model->runs, lags = BASE_MIN(runs / 2, 32);
     f64 *slopes = BASE_NEW(scratch, f64, model->columns), *residuals = BASE_NEW(scratch, f64, runs);
@@ -1280,8 +1299,8 @@ static void stats_robust_slopes(Arena *scratch, const Model *model, const f64 *t
 
 // Both estimators and the Freedman-Lane test. Each column's |t| is held against the largest of
 // every permutation, which keeps the error rate over all columns at once.
-static Slope *stats_slopes(Arena *arena, const Model *model, const f64 *times, i64 permutations,
-                           Random random)
+static Slope *stats_slopes(Arena *arena, const Regression *model, const f64 *times,
+                           i64 permutations, Random random)
 {
     i32 runs = model->runs, columns = model->columns, *order = BASE_NEW(arena, i32, runs);
     Slope *result = BASE_NEW(arena, Slope, columns);
@@ -1345,6 +1364,28 @@ static f64 stats_block_test(const Block *blocks, i32 count, i64 permutations, Ra
     return exact ? (f64)hits / (f64)ways : (f64)(1 + hits) / (f64)(1 + permutations);
 }
 
+// One-sided p that the first `marked` of `count` values are the larger ones, by their sum: over all
+// the ways to mark as many if those are no more than `permutations`, else that many at random.
+static f64 stats_split_test(Arena *scratch, const f64 *values, i32 marked, i32 count,
+                            i64 permutations, Random random)
+{
+    i32 *order = BASE_NEW(scratch, i32, count);
+    f64 observed = stats_mean(values, marked) * marked * (1 - 1e-12), ways = 1, hits = 0;
+    for (i32 i = 0; i < marked; i++) ways = ways * (count - i) / (i + 1);
+    for (i32 i = 0; i < marked; i++) order[i] = i;
+    b32 exact = ways <= (f64)permutations;
+    for (i64 k = 0; k < (exact ? (i64)(ways + 0.5) : permutations); k++) {
+        f64 sum = 0;
+        if (!exact) base_shuffle(&random, order, count);
+        for (i32 i = 0; i < marked; i++) sum += values[order[i]];
+        hits += sum >= observed;
+        i32 last = marked - 1; // the next combination
+        while (last > 0 && order[last] == count - marked + last) last--;
+        for (i32 i = last, next = order[last] + 1; i < marked; i++) order[i] = next++;
+    }
+    return exact ? hits / ways : (1 + hits) / (f64)(1 + permutations);
+}
+
 // Benjamini-Hochberg: the largest p that counts as a discovery, or 0.
 static f64 stats_discovery_limit(const f64 *p, i32 count)
 {
@@ -1375,11 +1416,14 @@ static Interval stats_change(const f64 *before, i32 before_count, const f64 *aft
 // >>ledger The record of a series of runs, to and from text. docs/formats.md describes the lines.
 
 #define LEDGER_VERSION 2
+#define LEDGER_COMPARED_RUNS 3 // the fewest undisturbed runs that --compare can use
 #define LIMIT_LEDGER_BYTES (1LL << 30)
 #define LIMIT_LEDGER_RUNS (2 * LIMIT_RUNS + 2) // with the undisturbed, cold and pilot runs
 #define LIMIT_ADDRESSES 2000000
 #define LIMIT_STACKS 16000000
 #define LIMIT_EXPERIMENTS 64
+#define LIMIT_RUN_EVENTS 4000000
+#define LIMIT_EVENTS 16000000 // in all of a series' runs, so that its ledger stays readable
 #define LIMIT_LIVE_THREADS 4096
 #define LIMIT_FRAMES 256
 #define LIMIT_INLINE_DEPTH 32
@@ -1415,6 +1459,7 @@ typedef struct {
 typedef struct {
     i64 module, offset;
     i64 start, end; // of the function, or of the .pdata range where there is no symbol
+    i64 spin;       // it is in a loop that does nothing but wait for another thread
     i32 first_source, source_count; // the function, then those inlined into it, outermost first
 } Address;
 
@@ -1424,10 +1469,11 @@ typedef struct {
     i32 owner;           // the innermost node, this one included, outside Windows' DLLs, or -1
 } Stack;
 
-enum { EXPERIMENT_FUNCTION, EXPERIMENT_GROUP, EXPERIMENT_FOCUS };
-static const char *const ledger_experiment_kinds[] = {"function", "group", "focus", 0};
+enum { EXPERIMENT_FUNCTION, EXPERIMENT_GROUP, EXPERIMENT_FOCUS, EXPERIMENT_CHECK };
+static const char *const ledger_experiment_kinds[] = {"function", "group", "focus", "check", 0};
 
-// What one series of dosed runs speeds up: routines by name, or what a --focus names.
+// What one series of runs speeds up or plants pauses in: routines by name, or what a --focus names.
+// Only version 1 has groups.
 typedef struct {
     i64 kind;
     Span name;
@@ -1458,13 +1504,71 @@ typedef struct {
     Span process, name;
 } Thread;
 
-enum { NOTE_OUTLIVED, NOTE_32_BIT, NOTE_DENIED };
-static const char *const ledger_note_kinds[] = {"outlived", "32-bit", "denied", 0};
+enum { NOTE_OUTLIVED, NOTE_32_BIT, NOTE_DENIED, NOTE_UNTRACED };
+static const char *const ledger_note_kinds[] = {"outlived", "32-bit", "denied", "untraced", 0};
 
 typedef struct {
     i64 kind;
-    Span process;
+    Span process; // for NOTE_UNTRACED, why the recorder was given up
 } Note;
+
+// What a thread did. docs/formats.md gives each kind's object and value.
+enum {
+    EVENT_SAMPLE,
+    EVENT_PAUSE,
+    EVENT_WAIT,
+    EVENT_ALSO,
+    EVENT_ALERTED,
+    EVENT_TAKE,
+    EVENT_SLEEP,
+    EVENT_READ,
+    EVENT_RECEIVE,
+    EVENT_LOCK,
+    EVENT_UNLOCK,
+    EVENT_SET,
+    EVENT_POST,
+    EVENT_RELEASE,
+    EVENT_ALERT,
+    EVENT_WRITE,
+    EVENT_SEND,
+    EVENT_TIMER,
+    EVENT_CREATE,
+    EVENT_SPAWN,
+    EVENT_RESUME,
+    EVENT_EXIT,
+    EVENT_QUIT,
+    EVENT_BEGIN,
+    EVENT_PROGRESS,
+    EVENT_KINDS
+};
+static const char *const ledger_event_kinds[] = {
+    "sample", "pause",  "wait",   "also", "alerted", "take",  "sleep",    "read", "receive",
+    "lock",   "unlock", "set",    "post", "release", "alert", "write",    "send", "timer",
+    "create", "spawn",  "resume", "exit", "quit",    "begin", "progress", 0};
+
+static b32 ledger_is_hold(i32 kind) { return kind == EVENT_SAMPLE || kind == EVENT_PAUSE; }
+
+static b32 ledger_is_wait(i32 kind) { return kind >= EVENT_WAIT && kind <= EVENT_LOCK; }
+
+// Whether the event's value is a thread.
+static b32 ledger_names_thread(i32 kind)
+{
+    return kind == EVENT_ALERT || kind == EVENT_CREATE || kind == EVENT_SPAWN || kind == EVENT_QUIT;
+}
+
+// A wait that is OPEN had not ended with the run; a thread whose creation is OPEN awaits a resume.
+enum { RESULT_DONE, RESULT_TIMEOUT, RESULT_OPEN };
+
+typedef struct {
+    i64 at_ns, end_ns, value;
+    i32 thread, object, stack; // the last two are optional
+    u8 kind, result;
+} Event;
+
+// A lock that is a global variable.
+typedef struct {
+    i64 object, address;
+} Global;
 
 enum {
     RUN_COLD,
@@ -1475,10 +1579,13 @@ enum {
     RUN_DOSED,
     RUN_CHECK,
     RUN_PAUSED,
-    RUN_SAMPLED
+    RUN_SAMPLED,
+    RUN_TRACED,
+    RUN_PLANTED
 };
-static const char *const ledger_run_kinds[] = {
-    "cold", "pilot", "undisturbed", "survey", "baseline", "dosed", "check", "paused", "sampled", 0};
+static const char *const ledger_run_kinds[] = {"cold",     "pilot",  "undisturbed", "survey",
+                                               "baseline", "dosed",  "check",       "paused",
+                                               "sampled",  "traced", "planted",     0};
 
 // In the fields marked optional, -1 is "none" or "not known".
 typedef struct {
@@ -1497,6 +1604,8 @@ typedef struct {
     BASE_LIST(Sample) changes;
     BASE_LIST(Pause) pauses;
     BASE_LIST(Note) notes;
+    BASE_LIST(Event) events; // in order of their start
+    BASE_LIST(Global) globals;
 } Run;
 
 typedef struct {
@@ -1524,10 +1633,10 @@ typedef struct {
 
 static f64 ledger_counted_us(const Run *run) { return (f64)(run->wall_us - run->bonus_us); }
 
-// Whether the run's samples show the program as it is, with no virtual speed-up at work.
+// Whether the run's samples show the program as it is, with no part of it singled out.
 static b32 ledger_is_plain(const Run *run)
 {
-    return run->kind != RUN_DOSED && run->kind != RUN_CHECK;
+    return run->kind != RUN_DOSED && run->kind != RUN_CHECK && run->kind != RUN_PLANTED;
 }
 
 // Whether the run counts towards --runs.
@@ -1574,7 +1683,8 @@ static f64 ledger_median_us(Arena *scratch, const Ledger *ledger, i64 kind)
 // The best figure for how long the command takes when left alone.
 static f64 ledger_typical_us(Arena *scratch, const Ledger *ledger)
 {
-    static const i64 kinds[] = {RUN_UNDISTURBED, RUN_PILOT, RUN_SURVEY, RUN_SAMPLED, RUN_COLD};
+    static const i64 kinds[] = {RUN_UNDISTURBED, RUN_PILOT,   RUN_TRACED,
+                                RUN_SURVEY,      RUN_SAMPLED, RUN_COLD};
     f64 time_us = BASE_UNKNOWN;
     for (i32 i = 0; i < BASE_COUNT(kinds) && !base_known(time_us); i++)
         time_us = ledger_median_us(scratch, ledger, kinds[i]);
@@ -1795,6 +1905,7 @@ static void ledger_code_address(Codec *codec, const Ledger *ledger, i32 id, Addr
     ledger_amount(codec, "offset", &address->offset);
     ledger_amount(codec, "start", &address->start);
     ledger_amount(codec, "end", &address->end);
+    if (ledger_since(codec, 2)) ledger_number(codec, "spin", &address->spin, 0, 1);
 }
 
 static void ledger_code_source(Codec *codec, Source *source)
@@ -1856,6 +1967,7 @@ static void ledger_code_result(Codec *codec, Run *run)
     ledger_number(codec, "read_bytes", &run->read_bytes, -1, BASE_FOREVER);
     ledger_number(codec, "written_bytes", &run->written_bytes, -1, BASE_FOREVER);
     // Last, so that a line cut short anywhere is not a valid one.
+    if (ledger_since(codec, 2)) ledger_expect(codec, "events", run->events.count);
     ledger_expect(codec, "pauses", run->pauses.count);
     ledger_expect(codec, "looks", run->looks.count);
 }
@@ -1886,6 +1998,57 @@ static void ledger_code_note(Codec *codec, Note *note)
 {
     ledger_word(codec, "kind", &note->kind, ledger_note_kinds);
     ledger_text(codec, "process", &note->process);
+}
+
+static void ledger_code_global(Codec *codec, const Ledger *ledger, Global *global)
+{
+    ledger_amount(codec, "object", &global->object);
+    ledger_number(codec, "address", &global->address, 0, ledger->addresses.count - 1);
+}
+
+// There are millions of events, so their fields have no keys.
+static void ledger_event_field(Codec *codec, const char *key, i64 *value, i64 least, i64 most)
+{
+    if (codec->out) {
+        i64 within = BASE_MAX(BASE_MIN(*value, most), least);
+        text_put(codec->out, within < 0 ? " -" : " ");
+        if (within >= 0) text_digits(codec->out, (u64)within, 10, 1);
+    } else if (!codec->error.length) {
+        Span text = base_cut(&codec->line, ' ');
+        if (!text_parse(text, 10, value)) *value = base_is(text, "-") ? -1 : -2;
+        if (*value < least || *value > most) ledger_reject(codec, key, text);
+    }
+}
+
+// The start is counted from that of the event before, at `last_ns`.
+static Event ledger_code_event(Codec *codec, const Ledger *ledger, const Run *run, Event event,
+                               i64 last_ns)
+{
+    i64 kind = event.kind, thread = event.thread, after_ns = event.at_ns - last_ns,
+        length_ns = event.end_ns - event.at_ns;
+    i64 result = event.result, object = event.object, stack = event.stack,
+        most_ns = 1000 * LIMIT_TIME_US;
+    if (codec->out) {
+        TEXT_PUT(codec->out, " %r", ledger_event_kinds[kind]);
+    } else {
+        Span word = base_cut(&codec->line, ' ');
+        kind = text_choice(word, ledger_event_kinds);
+        if (kind < 0) ledger_reject(codec, "kind", word);
+    }
+    b32 to_thread = ledger_names_thread((i32)kind);
+    ledger_event_field(codec, "thread", &thread, 0, run->threads.count - 1);
+    ledger_event_field(codec, "after_ns", &after_ns, 0, most_ns - last_ns);
+    ledger_event_field(codec, "length_ns", &length_ns, 0, most_ns);
+    ledger_event_field(codec, "result", &result, 0, RESULT_OPEN);
+    ledger_event_field(codec, "object", &object, -1, 1 << 30);
+    ledger_event_field(codec, "value", &event.value, to_thread - 1,
+                       to_thread ? run->threads.count - 1 : 100000000000);
+    ledger_event_field(codec, "stack", &stack, -1, ledger->stacks.count - 1);
+    if (codec->error.length) return (Event){0};
+    return (Event){last_ns + after_ns, last_ns + after_ns + length_ns,
+                   event.value,        (i32)thread,
+                   (i32)object,        (i32)stack,
+                   (u8)kind,           (u8)result};
 }
 
 // Ends the line before and starts a record.
@@ -1963,6 +2126,12 @@ static void ledger_write_run(Writer *out, Ledger *ledger, i32 id)
         ledger_code_pause(ledger_open(&codec, "pause"), ledger, run, &run->pauses.items[i]);
     for (i32 i = 0; i < run->notes.count; i++)
         ledger_code_note(ledger_open(&codec, "note"), &run->notes.items[i]);
+    for (i32 i = 0; i < run->globals.count; i++)
+        ledger_code_global(ledger_open(&codec, "global"), ledger, &run->globals.items[i]);
+    for (i64 i = 0, last_ns = 0; i < run->events.count; i++)
+        last_ns = ledger_code_event(ledger_open(&codec, "event"), ledger, run, run->events.items[i],
+                                    last_ns)
+                      .at_ns;
     ledger_code_result(ledger_open(&codec, "end"), run);
     text_byte(out, '\n');
 }
@@ -2047,7 +2216,13 @@ static b32 ledger_read_within_run(Reader *reader, Span kind)
 {
     Codec *codec = &reader->codec;
     Run *run = &reader->run;
-    if (base_is(kind, "look")) {
+    if (base_is(kind, "event") && ledger_since(codec, 2)) {
+        i64 last_ns = run->events.count ? run->events.items[run->events.count - 1].at_ns : 0;
+        Event event = ledger_code_event(codec, reader->ledger, run, (Event){0}, last_ns);
+        *BASE_PUSH(codec->arena, run->events) = event;
+    } else if (base_is(kind, "global") && ledger_since(codec, 2)) {
+        ledger_code_global(codec, reader->ledger, BASE_PUSH(codec->arena, run->globals));
+    } else if (base_is(kind, "look")) {
         ledger_read_look(reader);
     } else if (base_is(kind, "thread")) {
         i32 id = run->threads.count;
@@ -2308,13 +2483,26 @@ static b32 column_in_focus(const Ledger *ledger, i32 stack, Span focus)
     return 0;
 }
 
+static b32 column_is_focus(const Ledger *ledger, Span name)
+{
+    for (i32 id = 0; id < ledger->experiments.count; id++)
+        if (ledger->experiments.items[id].kind == EXPERIMENT_FOCUS &&
+            base_equal(ledger->experiments.items[id].name, name))
+            return 1;
+    return 0;
+}
+
 // `routine` is the stack's name at LEVEL_ROUTINE.
 static b32 column_in_experiment(const Ledger *ledger, const Experiment *experiment, i32 stack,
                                 Span routine)
 {
     for (i32 i = 0; i < experiment->members.count; i++)
-        if (base_equal(experiment->members.items[i], routine)) return 1;
-    if (experiment->kind == EXPERIMENT_GROUP) return 0;
+        if (base_equal(experiment->members.items[i], routine) ||
+            (experiment->kind == EXPERIMENT_CHECK &&
+             column_is_focus(ledger, experiment->members.items[i]) &&
+             column_in_focus(ledger, stack, experiment->members.items[i])))
+            return 1;
+    if (experiment->members.count) return 0;
     return base_equal(experiment->name, routine) ||
            (experiment->kind == EXPERIMENT_FOCUS &&
             column_in_focus(ledger, stack, experiment->name));
@@ -2477,15 +2665,15 @@ static Tally *tally_columns(Arena *arena, Arena *scratch, const Ledger *ledger, 
 enum { VERDICT_UNKNOWN, VERDICT_MATTERS, VERDICT_NO_EFFECT };
 static const char *const rank_verdicts[] = {"unknown", "matters", "no-effect"};
 
-enum { BASIS_NONE, BASIS_TESTED, BASIS_BOUNDED, BASIS_INFERRED };
-static const char *const rank_bases[] = {"-", "tested", "bounded", "inferred"};
+enum { BASIS_NONE, BASIS_TESTED, BASIS_BOUNDED, BASIS_INFERRED, BASIS_REPLAYED };
+static const char *const rank_bases[] = {"-", "tested", "bounded", "inferred", "replayed"};
 
 typedef struct {
     f64 impact_us, slope, robust, slope_margin, p;
     Interval gain; // as shares of run time
     b32 stable;
     i32 verdict, basis;
-    i32 experiment; // that tested it or its group, or -1
+    i32 experiment; // that tested or checked it, or a whole that contains it, or -1
 } Effect;
 
 static const Effect rank_unknown = {BASE_UNKNOWN,
@@ -2621,6 +2809,10 @@ static Ranks rank_count(Arena *arena, Arena *scratch, Ledger *ledger)
     for (i32 r = 0; r < ledger->runs.count; r++) {
         const Run *run = &ledger->runs.items[r];
         if (ledger_is_plain(run)) rank_count_run(scratch, run, ranks.by_stack);
+        for (i32 i = 0; i < run->events.count && ledger_is_plain(run); i++)
+            if (run->events.items[i].stack >= 0 &&
+                run->events.items[i].end_ns - run->events.items[i].at_ns > 1000 * run->slice_us)
+                paused[run->events.items[i].stack] = 1; // a call that outlasts a look has a row
         for (i32 i = 0; i < run->pauses.count; i++) paused[run->pauses.items[i].stack] = 1;
     }
     for (i32 i = 0; i < ledger->stacks.count; i++) rank_add_count(&ranks.total, ranks.by_stack[i]);
@@ -2705,7 +2897,7 @@ static i32 rank_choose_columns(Ranks *ranks, const Level *level, i32 runs, f64 *
 // A run that is slow by itself can collect more pauses, which would make every column look
 // guilty. So doses are scaled to the mean number of pauses per run, and this moves each run's
 // time to what it would have been with that number: an instrumental-variable fit, by iteration.
-static void rank_level_times(Arena *scratch, const Model *model, const f64 *doses,
+static void rank_level_times(Arena *scratch, const Regression *model, const f64 *doses,
                              const f64 *excess, f64 *times)
 {
     i32 runs = model->runs;
@@ -2774,7 +2966,7 @@ static void rank_fit_pauses(Ranks *ranks, Level *level)
         excess[at] = run->pauses.count / mean_count - 1;
         uneven |= base_abs(excess[at++]) > 1e-9;
     }
-    Model model = stats_model(scratch, doses, runs, width);
+    Regression model = stats_model(scratch, doses, runs, width);
     Random random = base_stream(ledger->settings.seed, 't', 0);
     Slope *slopes = stats_slopes(scratch, &model, times.us, ledger->settings.permutations, random);
     if (uneven) {
@@ -3147,7 +3339,7 @@ static f64 gain_look_share(const Ledger *ledger)
 // routines and reads the experiments.
 static Gains gain_estimate(Ranks *ranks)
 {
-    static const i64 sampled_kinds[] = {RUN_BASELINE, RUN_SURVEY, RUN_SAMPLED};
+    static const i64 sampled_kinds[] = {RUN_BASELINE, RUN_TRACED, RUN_SURVEY, RUN_SAMPLED};
     const Ledger *ledger = ranks->ledger;
     Arena *scratch = ranks->scratch;
     Gains gains = {.ranks = ranks,
@@ -3173,6 +3365,1752 @@ static Gains gain_estimate(Ranks *ranks)
     return gains;
 }
 
+// >>cause What ended each wait of a recorded run.
+
+#define CAUSE_BLOCKED_NS 200000   // a call that does not block is over sooner, even under Wine
+#define CAUSE_QUANTUM_NS 20000000 // a thread that has been woken gets a core within this
+#define CAUSE_MOST_LOOKED 64      // events searched for one that fits
+
+// The signals on one object or, for a pipe or socket, its writes or its reads.
+typedef struct {
+    i32 first, count;      // in `signals`
+    b32 awaited;           // some thread waits for it under the same handle
+    i32 peer, lead, votes; // the channel that seems to feed it, by Boyer and Moore's majority vote
+    i32 cursor;            // signals that have been used up
+    i64 left;              // tokens or bytes that remain of those
+    i64 initial;           // the tokens that it must have started with
+} Channel;
+
+typedef struct {
+    const Run *run;
+    const Event *events;
+    i32 *channel_of; // by event, or -1
+    BASE_LIST(Channel) channels;
+    i32 *signals;
+    i64 *tokens;  // for each of `signals`, all that its channel was given up to it
+    i32 *orphans; // wakes for which nobody waits under the same handle
+    i32 orphan_count;
+    i32 *exits, *quits; // by thread: 1 + its exit, and that of the process that it began
+    i32 *causes;        // by event, or -1
+    u8 *guessed;        // by event: its cause was found by its time alone
+} Causes;
+
+static b32 cause_is_read(i32 kind) { return kind == EVENT_READ || kind == EVENT_RECEIVE; }
+
+static b32 cause_is_write(i32 kind) { return kind == EVENT_WRITE || kind == EVENT_SEND; }
+
+static b32 cause_is_signal(i32 kind)
+{
+    return cause_is_read(kind) || (kind >= EVENT_UNLOCK && kind <= EVENT_SPAWN);
+}
+
+static i32 cause_channel(Arena *scratch, Causes *work, Map *known, const Event *event)
+{
+    b32 by_thread = event->kind == EVENT_ALERT || event->kind == EVENT_ALERTED;
+    if (!by_thread && event->object < 0) return -1;
+    i64 name = !by_thread                   ? event->object
+               : event->kind == EVENT_ALERT ? event->value
+                                            : event->thread;
+    i32 side = by_thread ? 1 : cause_is_read(event->kind) ? 2 : cause_is_write(event->kind) ? 3 : 0;
+    i32 id = base_lookup(scratch, known, base_pair(side, name), work->channels.count);
+    if (id == work->channels.count) *BASE_PUSH(scratch, work->channels) = (Channel){.peer = -1};
+    return id;
+}
+
+static void cause_index(Arena *scratch, Causes *work)
+{
+    Map known = {0};
+    i32 count = work->run->events.count, total = 0;
+    for (i32 i = 0; i < count; i++) {
+        const Event *event = &work->events[i];
+        i32 id = work->channel_of[i] = cause_channel(scratch, work, &known, event);
+        if (event->kind == EVENT_EXIT) work->exits[event->thread] = i + 1;
+        if (event->kind == EVENT_QUIT) work->quits[event->value] = i + 1;
+        if (id < 0) continue;
+        work->channels.items[id].count += cause_is_signal(event->kind);
+        work->channels.items[id].awaited |= !cause_is_signal(event->kind);
+    }
+    for (i32 id = 0; id < work->channels.count; id++) {
+        Channel *channel = &work->channels.items[id];
+        channel->first = total;
+        total += channel->count;
+        channel->count = 0;
+    }
+    work->signals = BASE_NEW(scratch, i32, total);
+    work->tokens = BASE_NEW(scratch, i64, total);
+    for (i32 i = 0; i < count; i++) {
+        i32 kind = work->events[i].kind;
+        if (kind == EVENT_EXIT || kind == EVENT_QUIT) work->orphans[work->orphan_count++] = i;
+        if (work->channel_of[i] < 0 || !cause_is_signal(kind)) continue;
+        Channel *channel = &work->channels.items[work->channel_of[i]];
+        i32 at = channel->first + channel->count++;
+        work->signals[at] = i;
+        work->tokens[at] = (at > channel->first ? work->tokens[at - 1] : 0) +
+                           (kind == EVENT_POST ? BASE_MAX(work->events[i].value, 1) : 0);
+        if (cause_is_read(kind) || cause_is_write(kind) ||
+            (!channel->awaited &&
+             (kind == EVENT_SET || kind == EVENT_POST || kind == EVENT_RELEASE)))
+            work->orphans[work->orphan_count++] = i;
+    }
+}
+
+// How many of the listed events have begun by `time_ns`.
+static i32 cause_count_by(const Causes *work, const i32 *list, i32 count, i64 time_ns)
+{
+    i32 low = 0;
+    while (low < count) {
+        i32 middle = (low + count) / 2;
+        if (work->events[list[middle]].at_ns <= time_ns) low = middle + 1;
+        else count = middle;
+    }
+    return low;
+}
+
+static i32 cause_signals_by(const Causes *work, const Channel *channel, i64 time_ns)
+{
+    return cause_count_by(work, work->signals + channel->first, channel->count, time_ns);
+}
+
+// The channel's last signal by `time_ns`, or -1.
+static i32 cause_last_by(const Causes *work, const Channel *channel, i64 time_ns)
+{
+    i32 count = cause_signals_by(work, channel, time_ns);
+    return count ? work->signals[channel->first + count - 1] : -1;
+}
+
+// The first signal during the wait, or else the last before it, or -1.
+static i32 cause_nearest(const Causes *work, const Channel *channel, const Event *wait)
+{
+    i32 before = cause_signals_by(work, channel, wait->at_ns);
+    if (before < cause_signals_by(work, channel, wait->end_ns))
+        return work->signals[channel->first + before];
+    return before ? work->signals[channel->first + before - 1] : -1;
+}
+
+static b32 cause_blocked(const Event *event)
+{
+    return event->end_ns - event->at_ns > CAUSE_BLOCKED_NS;
+}
+
+static b32 cause_can_end(i32 wait, i32 wake)
+{
+    if (cause_is_write(wait)) return wake == (wait == EVENT_WRITE ? EVENT_READ : EVENT_RECEIVE);
+    if (cause_is_read(wait)) return cause_is_write(wake) || wake == EVENT_QUIT;
+    return wait != EVENT_ALERTED && wait != EVENT_LOCK && !cause_is_read(wake);
+}
+
+// The last wake that nobody else claims, just before the wait returned, or -1.
+static i32 cause_guess(const Causes *work, const Event *wait)
+{
+    i32 at = cause_count_by(work, work->orphans, work->orphan_count, wait->end_ns);
+    for (i32 looked = 0; at > 0 && looked < CAUSE_MOST_LOOKED; looked++) {
+        const Event *wake = &work->events[work->orphans[--at]];
+        if (wake->at_ns <= wait->at_ns || wait->end_ns - wake->at_ns > CAUSE_QUANTUM_NS) break;
+        if (wake->thread != wait->thread && cause_can_end(wait->kind, wake->kind))
+            return work->orphans[at];
+    }
+    return -1;
+}
+
+static void cause_vote(Channel *channel, i32 peer)
+{
+    if (!channel->lead) channel->peer = peer;
+    channel->lead += channel->peer == peer ? 1 : -1;
+    channel->votes++;
+}
+
+// Learns which handles are two ends of one thing, and how many tokens each semaphore began with.
+static void cause_survey(Causes *work, i32 id)
+{
+    const Event *wait = &work->events[id];
+    Channel *channel = &work->channels.items[work->channel_of[id]];
+    b32 is_stream = cause_is_read(wait->kind) || cause_is_write(wait->kind);
+    i32 count = is_stream ? 0 : cause_signals_by(work, channel, wait->end_ns);
+    if (!is_stream && channel->count &&
+        work->events[work->signals[channel->first + BASE_MAX(count - 1, 0)]].kind == EVENT_POST) {
+        i64 given = count ? work->tokens[channel->first + count - 1] : 0;
+        channel->left++;
+        channel->initial = BASE_MAX(channel->initial, channel->left - given);
+    }
+    i32 wake = count || (cause_is_write(wait->kind) && !cause_blocked(wait))
+                   ? -1
+                   : cause_guess(work, wait);
+    if (wake < 0 || work->channel_of[wake] < 0) return;
+    if (cause_is_write(wait->kind))
+        cause_vote(&work->channels.items[work->channel_of[wake]], work->channel_of[id]);
+    else cause_vote(channel, work->channel_of[wake]);
+}
+
+// The write that held the last byte of a read. One that blocked had found the stream empty.
+static i32 cause_of_read(const Causes *work, Channel *reads, const Event *read)
+{
+    const Channel *writes = &work->channels.items[reads->peer];
+    const i32 *signals = work->signals + writes->first;
+    i32 before = cause_signals_by(work, writes, read->at_ns),
+        by_end = cause_signals_by(work, writes, read->end_ns);
+    if (before < by_end && reads->cursor <= before && (cause_blocked(read) || read->value < 0)) {
+        reads->cursor = before;
+        reads->left = 0;
+    }
+    while (reads->left < BASE_MAX(read->value, 1) && reads->cursor < by_end)
+        reads->left += BASE_MAX(work->events[signals[reads->cursor++]].value, 1);
+    reads->left = read->value < 0 ? 0 : BASE_MAX(reads->left - read->value, 0);
+    return reads->cursor && reads->cursor <= by_end ? signals[reads->cursor - 1] : -1;
+}
+
+// Tokens are taken in the order in which they were given.
+static i32 cause_of_take(const Causes *work, Channel *channel, const Event *wait)
+{
+    i64 token = ++channel->left - channel->initial;
+    while (channel->cursor < channel->count - 1 &&
+           work->tokens[channel->first + channel->cursor] < token)
+        channel->cursor++;
+    i32 post = token > 0 ? work->signals[channel->first + channel->cursor] : -1;
+    b32 fits = post >= 0 && work->events[post].at_ns <= wait->end_ns;
+    if (fits && (work->events[post].at_ns > wait->at_ns || !cause_blocked(wait))) return post;
+    return post < 0 && !cause_blocked(wait) ? -1 : cause_nearest(work, channel, wait);
+}
+
+static i32 cause_by_object(const Causes *work, Channel *channel, const Event *wait)
+{
+    if (cause_is_read(wait->kind))
+        return channel->lead > 0 && wait->value ? cause_of_read(work, channel, wait) : -1;
+    if (cause_is_write(wait->kind)) return -1;
+    i32 last = cause_last_by(work, channel, wait->end_ns);
+    i32 kind = last >= 0        ? work->events[last].kind
+               : channel->count ? work->events[work->signals[channel->first]].kind
+                                : -1;
+    if (kind == EVENT_POST) return cause_of_take(work, channel, wait);
+    if (last < 0) // a lead of half the votes is a majority of three in four
+        return 2 * channel->lead > channel->votes && !cause_blocked(wait)
+                   ? cause_nearest(work, &work->channels.items[channel->peer], wait)
+                   : -1;
+    if (kind == EVENT_CREATE) return work->exits[work->events[last].value] - 1;
+    if (kind == EVENT_SPAWN) return work->quits[work->events[last].value] - 1;
+    return kind == EVENT_SET || kind == EVENT_ALERT ? cause_nearest(work, channel, wait) : last;
+}
+
+static void cause_match(Causes *work, i32 id)
+{
+    const Event *wait = &work->events[id];
+    i32 cause = cause_by_object(work, &work->channels.items[work->channel_of[id]], wait);
+    const Event *wake = cause < 0 ? 0 : &work->events[cause];
+    b32 stale = wake && wake->kind != EVENT_TIMER && wait->kind != EVENT_ALSO &&
+                wake->at_ns <= wait->at_ns && wait->end_ns - wait->at_ns > CAUSE_QUANTUM_NS;
+    if (wake && (wake->at_ns > wait->end_ns || stale)) cause = -1;
+    if (cause < 0 && (!cause_is_write(wait->kind) || cause_blocked(wait))) {
+        cause = cause_guess(work, wait);
+        work->guessed[id] = cause >= 0;
+    }
+    work->causes[id] = cause;
+}
+
+// A wait for a timer has the event that set the timer as its cause.
+static Causes cause_find(Arena *scratch, const Run *run)
+{
+    i32 count = run->events.count;
+    Causes work = {.run = run, .events = run->events.items};
+    work.channel_of = BASE_NEW(scratch, i32, count);
+    work.orphans = BASE_NEW(scratch, i32, count);
+    work.causes = BASE_NEW(scratch, i32, count);
+    work.guessed = BASE_NEW(scratch, u8, count);
+    work.exits = BASE_NEW(scratch, i32, run->threads.count);
+    work.quits = BASE_NEW(scratch, i32, run->threads.count);
+    cause_index(scratch, &work);
+    i32 *waits = BASE_NEW(scratch, i32, count), wait_count = 0;
+    f64 *ends = BASE_NEW(scratch, f64, count);
+    for (i32 i = 0; i < count; i++) {
+        const Event *event = &work.events[i];
+        work.causes[i] = -1;
+        if (work.channel_of[i] < 0 || event->result ||
+            !(ledger_is_wait(event->kind) || cause_is_write(event->kind)))
+            continue;
+        ends[wait_count] = -(f64)event->end_ns;
+        waits[wait_count++] = i;
+    }
+    const i32 *order = base_order(scratch, ends, wait_count);
+    for (i32 i = 0; i < wait_count; i++) cause_survey(&work, waits[order[i]]);
+    for (i32 id = 0; id < work.channels.count; id++) work.channels.items[id].left = 0;
+    for (i32 i = 0; i < wait_count; i++) cause_match(&work, waits[order[i]]);
+    return work;
+}
+
+// >>graph A recorded run as steps: the work before each event, and what the event then waits for.
+
+enum {
+    STEP_NONE,     // a sample that fell inside a call; it is in no thread's list
+    STEP_GO,       // goes straight on
+    STEP_HELD,     // causext held the thread for `delay_ns`
+    STEP_WAIT,     // waits for `cause`, and then for `delay_ns`
+    STEP_SPIN,     // the same, but on a core
+    STEP_DELAY,    // waits for `delay_ns`, or for `cause` if that comes first
+    STEP_DEADLINE, // waits until `delay_ns` after the step `link` was due, or for `cause`
+    STEP_LOCK,     // waits for `cause`, and then for the lock `link`
+    STEP_UNLOCK,
+    STEP_END // the thread's last wait, which never ended
+};
+
+// A wake that went to a sleeper in user mode would not have been made had the sleeper been busy:
+// the waker might then have had to wait for it, unseen. The gate makes it wait.
+enum { GATE_NONE, GATE_LIKELY, GATE_CAUTIOUS };
+
+// A thread works, arrives at the step, waits, leaves, and runs the step's tail. Steps are numbered
+// like the run's events, and wait only for arrivals.
+typedef struct {
+    i64 at_ns, leave_ns, end_ns; // as recorded
+    f64 work_ns, tail_ns;        // on a core
+    f64 spin_ns;                 // the part of `work_ns` that only passed the time
+    f64 call_ns;                 // the part of `tail_ns` that is the call's own work
+    f64 delay_ns;
+    i32 previous, next, cause, gate, link; // or -1
+    i32 waker;                             // who ended the wait in the recording, or -1
+    i32 pool;                              // of the samples that say what the work was
+    u8 action, gate_kind, critical;
+} Step;
+
+typedef struct {
+    i32 first, last, starter; // steps, or -1
+    i64 start_ns;
+} Strand;
+
+typedef struct {
+    const Run *run;
+    const Event *events;
+    Step *steps;
+    Strand *strands; // by thread
+    i32 count, lock_count;
+    f64 *handoffs_ns; // by lock: from a release to the next hold, while threads queue
+    i32 final;        // the step at which the run ends, or -1
+    b32 has_gates;
+} Graph;
+
+// Decides what the step does, and when it was free to leave.
+static void graph_time_step(Graph *graph, const Causes *causes, i32 id)
+{
+    const Event *event = &graph->events[id];
+    Step *step = &graph->steps[id];
+    i32 cause = causes->causes[id];
+    b32 timer = cause >= 0 && graph->events[cause].kind == EVENT_TIMER;
+    step->action = STEP_GO;
+    step->leave_ns = step->at_ns;
+    if (ledger_is_hold(event->kind)) {
+        step->action = STEP_HELD;
+    } else if (cause >= 0 && !timer) {
+        step->action = STEP_WAIT;
+        step->cause = cause;
+        step->leave_ns = BASE_MIN(BASE_MAX(graph->events[cause].at_ns, step->at_ns), step->end_ns);
+        if (step->leave_ns > step->at_ns) step->waker = cause;
+    } else if (ledger_is_wait(event->kind) && event->kind != EVENT_ALSO &&
+               event->result == RESULT_OPEN) {
+        step->action = STEP_END;
+    } else if (timer && graph->events[cause].value) {
+        step->action = STEP_DEADLINE;
+        step->delay_ns = (f64)graph->events[cause].value; // its period, or -1 for a time of day
+    } else if (ledger_is_wait(event->kind) && event->kind != EVENT_ALSO &&
+               (cause_blocked(event) || event->kind == EVENT_SLEEP)) {
+        step->action = STEP_DELAY;
+    }
+    if (event->kind == EVENT_ALSO) step->end_ns = step->leave_ns;
+    if (step->action != STEP_GO && step->action != STEP_WAIT) step->leave_ns = step->end_ns;
+}
+
+static void graph_link(Graph *graph, const Causes *causes, i32 id)
+{
+    const Event *event = &graph->events[id];
+    Strand *strand = &graph->strands[event->thread];
+    Step *step = &graph->steps[id], *last = strand->last < 0 ? 0 : &graph->steps[strand->last];
+    *step = (Step){.at_ns = event->at_ns,
+                   .previous = strand->last,
+                   .next = -1,
+                   .cause = -1,
+                   .gate = -1,
+                   .link = -1,
+                   .waker = -1,
+                   .pool = -1};
+    if (ledger_is_hold(event->kind)) {
+        if (last && last->end_ns > event->at_ns && last->action != STEP_HELD) return;
+        step->at_ns -= BASE_MIN(BASE_MAX(event->value, 0), event->at_ns);
+    }
+    if (last && last->action == STEP_HELD && last->end_ns > step->at_ns)
+        last->leave_ns = last->end_ns = BASE_MAX(step->at_ns, last->at_ns);
+    if (last) step->at_ns = BASE_MAX(step->at_ns, last->end_ns);
+    step->end_ns = BASE_MAX(event->end_ns, step->at_ns);
+    graph_time_step(graph, causes, id);
+    if (last) last->next = id;
+    else strand->first = id;
+    strand->last = id;
+}
+
+// A thread starts when it is created or, if it was created suspended, resumed.
+static void graph_start_threads(Graph *graph, const Causes *causes)
+{
+    for (i32 id = 0; id < graph->count; id++) {
+        const Event *event = &graph->events[id];
+        i32 creation = event->kind == EVENT_CREATE ? id : -1;
+        if (event->kind == EVENT_RESUME && causes->channel_of[id] >= 0)
+            creation = cause_last_by(causes, &causes->channels.items[causes->channel_of[id]],
+                                     event->at_ns);
+        if (creation < 0 || graph->events[creation].kind != EVENT_CREATE) continue;
+        Strand *strand = &graph->strands[graph->events[creation].value];
+        if (strand->first > id &&
+            (creation == id ||
+             (graph->events[creation].result == RESULT_OPEN && strand->starter == creation)))
+            strand->starter = id;
+    }
+    for (Strand *strand = graph->strands; strand < graph->strands + graph->run->threads.count;
+         strand++) {
+        if (strand->first < 0) continue;
+        strand->start_ns = graph->steps[strand->first].at_ns;
+        if (strand->starter >= 0)
+            strand->start_ns = BASE_MIN(strand->start_ns, graph->steps[strand->starter].at_ns);
+    }
+}
+
+static b32 graph_is_release(i32 kind) { return kind == EVENT_UNLOCK || kind == EVENT_RELEASE; }
+
+// Pairs each release with its thread's acquisition. A lock must not keep its recorded order, so a
+// hold that is whole loses its cause, unless the hold before it was not whole or waited for
+// another thread. Returns each release's acquisition, plus 1.
+static i32 *graph_pair_holds(Arena *scratch, Graph *graph, const Causes *causes, Map *locks)
+{
+    Map open = {0};
+    i32 *acquired = BASE_NEW(scratch, i32, graph->count),
+        *blocked = BASE_NEW(scratch, i32, graph->run->threads.count);
+    u8 *clean = BASE_NEW(scratch, u8, graph->count);
+    for (i32 id = 0; id < graph->count; id++) {
+        const Event *event = &graph->events[id];
+        i32 channel = causes->channel_of[id];
+        if (event->kind != EVENT_LOCK && graph->steps[id].waker >= 0) blocked[event->thread] = id;
+        b32 acquires = (event->kind == EVENT_LOCK || event->kind == EVENT_WAIT) && !event->result;
+        if (channel < 0 || !(acquires || graph_is_release(event->kind))) continue;
+        i32 *slot = base_slot(scratch, &open, base_pair(event->thread, channel), -1), start = *slot;
+        *slot = acquires ? id : -1;
+        if (acquires || start < 0) continue;
+        Step *step = &graph->steps[start];
+        i32 before = cause_last_by(causes, &causes->channels.items[channel], event->at_ns - 1);
+        b32 shared = graph->events[start].kind == EVENT_LOCK && graph->events[start].value;
+        if (!shared && before >= 0 && graph->events[before].at_ns > step->end_ns) continue;
+        acquired[id] = start + 1;
+        clean[id] = blocked[event->thread] <= start;
+        step->action = STEP_LOCK;
+        graph->steps[id].action = STEP_UNLOCK;
+        step->link = graph->steps[id].link =
+            base_lookup(scratch, locks, (u64)channel, locks->count);
+        if (step->waker < 0 || clean[step->waker]) step->cause = -1;
+        if (step->waker >= 0 && step->cause < 0) step->leave_ns = step->end_ns;
+    }
+    return acquired;
+}
+
+static void graph_find_locks(Arena *arena, Arena *scratch, Graph *graph, const Causes *causes)
+{
+    Map locks = {0};
+    const i32 *acquired = graph_pair_holds(scratch, graph, causes, &locks);
+    graph->lock_count = locks.count;
+    graph->handoffs_ns = BASE_NEW(arena, f64, locks.count);
+    f64 *handoffs = BASE_NEW(scratch, f64, locks.count);
+    i64 *queued_ns = BASE_NEW(scratch, i64, locks.count); // since when some later holder has waited
+    for (i32 id = graph->count - 1; id >= 0; id--) {
+        if (!acquired[id]) continue;
+        const Step *step = &graph->steps[acquired[id] - 1];
+        i32 before =
+            cause_last_by(causes, &causes->channels.items[causes->channel_of[id]], step->end_ns);
+        i64 *since_ns = &queued_ns[step->link];
+        *since_ns = *since_ns ? BASE_MIN(*since_ns, step->at_ns) : step->at_ns;
+        if (before < 0 || graph->events[before].at_ns <= *since_ns) continue;
+        graph->handoffs_ns[step->link] += (f64)(step->end_ns - graph->events[before].at_ns);
+        handoffs[step->link]++;
+    }
+    for (i32 i = 0; i < locks.count; i++)
+        graph->handoffs_ns[i] = base_ratio(graph->handoffs_ns[i], handoffs[i]);
+    for (i32 id = 0; id < graph->count; id++) // an acquisition that did not wait depends on nothing
+        if (graph->events[id].kind == EVENT_LOCK && graph->steps[id].waker < 0)
+            graph->steps[id].cause = -1;
+}
+
+// A gate is likely where the waker has been seen to wait for the sleeper too.
+static void graph_add_gates(Arena *scratch, Graph *graph, const Causes *causes)
+{
+    Map waits_for = {0};
+    for (i32 id = 0; id < graph->count; id++)
+        if (graph->steps[id].waker >= 0 && graph->events[id].kind != EVENT_LOCK)
+            base_lookup(
+                scratch, &waits_for,
+                base_pair(graph->events[id].thread, graph->events[graph->steps[id].waker].thread),
+                1);
+    for (i32 id = 0; id < graph->count; id++) {
+        i32 waker = graph->steps[id].waker, kind = graph->events[id].kind;
+        if (waker < 0 || (kind != EVENT_ALERTED && !(causes->guessed[id] && cause_is_write(kind))))
+            continue;
+        b32 mutual = base_find(&waits_for, base_pair(graph->events[waker].thread,
+                                                     graph->events[id].thread)) > 0;
+        graph->steps[waker].gate = id;
+        graph->steps[waker].gate_kind =
+            mutual || cause_is_write(kind) ? GATE_LIKELY : GATE_CAUTIOUS;
+        graph->has_gates = 1;
+    }
+}
+
+// A wake call during which the woken thread ran and blocked again had lost its core to that thread.
+static void graph_find_preemptions(Graph *graph)
+{
+    for (i32 id = 0; id < graph->count; id++) {
+        if (graph->steps[id].waker < 0 || graph->steps[id].action != STEP_WAIT) continue;
+        Step *wake = &graph->steps[graph->steps[id].waker];
+        if (wake->action != STEP_GO) continue;
+        i32 last = id;
+        for (i32 looked = 0; looked < CAUSE_MOST_LOOKED && graph->steps[last].next >= 0 &&
+                             graph->steps[graph->steps[last].next].at_ns < wake->end_ns;
+             looked++)
+            last = graph->steps[last].next;
+        if (last == id || graph->steps[last].leave_ns < wake->end_ns ||
+            graph->steps[last].action == STEP_HELD)
+            continue;
+        wake->action = STEP_WAIT;
+        wake->cause = last;
+        wake->leave_ns = graph->steps[last].at_ns;
+    }
+}
+
+static b32 graph_is_wake(i32 kind)
+{
+    return kind == EVENT_SET || kind == EVENT_POST || kind == EVENT_RELEASE ||
+           kind == EVENT_ALERT || kind == EVENT_RESUME;
+}
+
+// A wake costs the same each time, so what it takes beyond twice the lower quartile of its kind was
+// spent queueing for a core. After a lock's wake that is left out: the lock's order is not kept,
+// and with it goes who displaced whom.
+static void graph_measure_calls(Arena *scratch, Graph *graph)
+{
+    enum { MOST = 256 };
+    f64 *lengths = BASE_NEW(scratch, f64, EVENT_KINDS * MOST), usual_ns[EVENT_KINDS];
+    i32 counts[EVENT_KINDS] = {0};
+    u8 *is_cause = BASE_NEW(scratch, u8, graph->count);
+    for (i32 id = 0; id < graph->count; id++) {
+        const Event *event = &graph->events[id];
+        if (graph->steps[id].cause >= 0) is_cause[graph->steps[id].cause] = 1;
+        lengths[event->kind * MOST + counts[event->kind]++ % MOST] =
+            (f64)(event->end_ns - event->at_ns);
+    }
+    for (i32 kind = 0; kind < EVENT_KINDS; kind++) {
+        i32 count = BASE_MIN(counts[kind], MOST);
+        const f64 *own = lengths + kind * MOST;
+        usual_ns[kind] = graph_is_wake(kind) && count
+                             ? 2 * own[base_order(scratch, own, count)[count * 3 / 4]]
+                             : 1e30;
+    }
+    for (i32 id = 0; id < graph->count; id++) {
+        Step *step = &graph->steps[id];
+        i32 kind = graph->events[id].kind;
+        if (ledger_is_hold(kind) || ledger_is_wait(kind)) continue;
+        step->call_ns = BASE_MIN((f64)(step->end_ns - step->leave_ns), usual_ns[kind]);
+        if (kind == EVENT_ALERT && !is_cause[id])
+            step->leave_ns = step->end_ns - (i64)step->call_ns;
+    }
+}
+
+// A wait that timed out and was tried again at the same site ends when its last try's cause comes.
+static void graph_join_retries(Arena *scratch, Graph *graph)
+{
+    Map later = {0};
+    for (i32 id = graph->count - 1; id >= 0; id--) {
+        const Event *event = &graph->events[id];
+        if (!ledger_is_wait(event->kind) || event->kind == EVENT_LOCK || event->stack < 0) continue;
+        i32 *cause = base_slot(scratch, &later, base_pair(event->thread, event->stack), -1);
+        if (event->result != RESULT_TIMEOUT) *cause = graph->steps[id].cause;
+        else if (graph->steps[id].action == STEP_DELAY) graph->steps[id].cause = *cause;
+    }
+}
+
+static Graph graph_build(Arena *arena, Arena *scratch, const Run *run)
+{
+    i64 mark = scratch->used;
+    Graph graph = {
+        .run = run, .events = run->events.items, .count = run->events.count, .final = -1};
+    Causes causes = cause_find(scratch, run);
+    graph.steps = BASE_NEW(arena, Step, graph.count);
+    graph.strands = BASE_NEW(arena, Strand, run->threads.count);
+    for (i32 i = 0; i < run->threads.count; i++) graph.strands[i] = (Strand){-1, -1, -1, 0};
+    for (i32 id = 0; id < graph.count; id++) graph_link(&graph, &causes, id);
+    graph_start_threads(&graph, &causes);
+    graph_find_locks(arena, scratch, &graph, &causes);
+    graph_add_gates(scratch, &graph, &causes);
+    graph_find_preemptions(&graph);
+    graph_measure_calls(scratch, &graph);
+    graph_join_retries(scratch, &graph);
+    for (i32 id = 0; id < graph.count; id++)
+        if (graph.steps[id].action) graph.final = id; // if the command crashed, the last thing done
+    if (graph.count) {
+        graph.strands[0].start_ns = 0;
+        if (causes.quits[0]) graph.final = causes.quits[0] - 1;
+    }
+    scratch->used = mark;
+    return graph;
+}
+
+// >>model The recorded runs of a profile: what the work between events was, and which waits are
+// spins, polls and deadlines.
+
+// The samples that a stretch of work needs to speak for itself: one sample is then an eighth of it.
+#define MODEL_ENOUGH_SAMPLES 8
+#define MODEL_POLL_WORK \
+    0.1 // between the sleeps of a polling loop there is less work than this share
+
+// Short stretches have few samples or none, so each leans on the stretches of its thread between
+// the same two call sites, and those lean on all such stretches. Parents come first.
+typedef struct {
+    i32 parent;
+    f64 samples;
+    f64 prior; // how many samples the parent is worth
+    f64 pairs, matches,
+        square; // of its samples: pairs in a stretch, those in one routine; sum of counts²
+} Pool;
+
+typedef struct {
+    i32 pool, stack;
+    b32 plain; // from a run without planted pauses; the others stay out of the pools of all runs
+} Hit;
+
+typedef struct {
+    const Ranks *ranks;
+    Arena *arena;
+    BASE_LIST(Graph) graphs;
+    BASE_LIST(Pool) pools;
+    BASE_LIST(Hit) hits;
+    u8 *spins; // by stack
+} Model;
+
+// Spinning, or a wait that the recorder does not see or that is tried without blocking.
+static b32 model_is_spin(const Ledger *ledger, i32 stack)
+{
+    static const char *const calls[] = {
+        "NtYieldExecution", "NtDelayExecution", "NtWaitFor",         "NtRemoveIoCompletion",
+        "NtUserGetMessage", "NtUserMsgWait",    "NtUserWaitMessage", "NtAlpcSendWaitReceive"};
+    const Address *address = ledger_address(ledger, stack);
+    for (i32 i = 0; i < BASE_COUNT(calls) && ledger_module(ledger, stack)->system; i++)
+        if (base_starts(ledger_innermost(ledger, address)->function, calls[i])) return 1;
+    return address->spin != 0;
+}
+
+static i32 model_pool(Model *model, Arena *scratch, Map *known, u64 key, i32 parent)
+{
+    i32 id = known ? base_lookup(scratch, known, key, model->pools.count) : model->pools.count;
+    if (id == model->pools.count)
+        *BASE_PUSH(model->arena, model->pools) =
+            (Pool){.parent = parent, .prior = parent < 0 ? 0 : MODEL_ENOUGH_SAMPLES};
+    return id;
+}
+
+static i32 model_sample_stack(const Graph *graph, i32 id)
+{
+    return ledger_is_hold(graph->events[id].kind) ? graph->events[id].stack : -1;
+}
+
+typedef struct {
+    Map sites, threads, routines;
+} Pooling;
+
+// Pools the stretch whose steps run from `first` to `last`, after an event at the stack `from`.
+static void model_pool_stretch(Model *model, Pooling *pooling, Graph *graph, i32 from, i32 first,
+                               i32 last)
+{
+    Arena *scratch = model->ranks->scratch;
+    const i32 *routine_of = model->ranks->levels[LEVEL_ROUTINE].of_stack;
+    const Event *end = &graph->events[last];
+    i32 site = model_pool(model, scratch, &pooling->sites,
+                          base_pair(from, ledger_is_hold(end->kind) ? -2 : end->stack), -1);
+    i32 shared = model_pool(model, scratch, &pooling->threads, base_pair(site, end->thread), site),
+        pool = shared, count = 0;
+    i32 routines[MODEL_ENOUGH_SAMPLES], stop = graph->steps[last].next;
+    for (i32 id = first; id != stop; id = graph->steps[id].next)
+        count += model_sample_stack(graph, id) >= 0;
+    b32 is_long = count >= MODEL_ENOUGH_SAMPLES, plain = ledger_is_plain(graph->run);
+    if (count && !is_long) pool = model_pool(model, scratch, 0, 0, shared);
+    for (i32 id = first, seen = 0; id != stop; id = graph->steps[id].next) {
+        i32 stack = model_sample_stack(graph, id);
+        if (stack >= 0 && is_long) { // each sample stands for the time before it
+            pool = model_pool(model, scratch, 0, 0, shared);
+            model->pools.items[pool].prior = 0;
+        }
+        graph->steps[id].pool = pool;
+        if (stack < 0) continue;
+        *BASE_PUSH(model->arena, model->hits) = (Hit){pool, stack, plain};
+        Pool *whole = &model->pools.items[site];
+        if (is_long || !plain) continue;
+        for (i32 k = 0; k < seen; k++) whole->matches += routines[k] == routine_of[stack];
+        whole->pairs += seen;
+        routines[seen++] = routine_of[stack];
+        whole->square +=
+            2 * (*base_slot(scratch, &pooling->routines, base_pair(site, routine_of[stack]), 0))++ +
+            1;
+        whole->samples++;
+    }
+}
+
+static void model_pool_graph(Model *model, Pooling *pooling, Graph *graph)
+{
+    pooling->threads = (Map){0};
+    for (Strand *strand = graph->strands; strand < graph->strands + graph->run->threads.count;
+         strand++) {
+        i32 from = strand->starter < 0 ? -1 : graph->events[strand->starter].stack;
+        for (i32 id = strand->first, first = id; id >= 0; id = graph->steps[id].next) {
+            if (ledger_is_hold(graph->events[id].kind) && id != strand->last) continue;
+            model_pool_stretch(model, pooling, graph, from, first, id);
+            from = graph->events[id].stack;
+            first = graph->steps[id].next;
+        }
+    }
+}
+
+// Adds `amount` to the sums of a hit's pool and of those above it.
+static void model_add_hit(const Model *model, const Hit *hit, f64 *sums, f64 amount)
+{
+    for (i32 id = hit->pool; id >= 0; id = model->pools.items[id].parent)
+        if (hit->plain || model->pools.items[id].parent >= 0) sums[id] += amount;
+}
+
+// If two samples of one stretch agree more often than any two of its pool, stretches differ, with a
+// correlation r. The pool is then worth (1 - r) / r samples, as for a Dirichlet prior.
+static void model_weigh_pools(Model *model)
+{
+    Pool *pools = model->pools.items;
+    f64 *samples = BASE_NEW(model->ranks->scratch, f64, model->pools.count);
+    for (i32 id = 0; id < model->pools.count; id++) {
+        if (pools[id].parent < 0 || pools[pools[id].parent].parent < 0 || pools[id].prior == 0)
+            continue;
+        const Pool *site = &pools[pools[pools[id].parent].parent];
+        f64 chance = base_ratio(site->square, site->samples * site->samples);
+        f64 correlation =
+            base_ratio(site->matches - chance * site->pairs, (1 - chance) * (site->pairs + 1));
+        pools[id].prior = correlation > 1e-6 ? 1 / correlation - 1 + 1e-6 : 1e6;
+    }
+    for (i32 i = 0; i < model->hits.count; i++)
+        model_add_hit(model, &model->hits.items[i], samples, 1);
+    for (i32 id = 0; id < model->pools.count; id++) pools[id].samples = samples[id];
+}
+
+// For each pool, the mean of `weights`, which are by stack, over its time.
+static f64 *model_shares(const Model *model, Arena *arena, const f64 *weights)
+{
+    f64 *shares = BASE_NEW(arena, f64, model->pools.count);
+    for (const Hit *hit = model->hits.items; hit < model->hits.items + model->hits.count; hit++)
+        if (weights[hit->stack] > 0) model_add_hit(model, hit, shares, weights[hit->stack]);
+    for (i32 id = 0; id < model->pools.count; id++) {
+        const Pool *pool = &model->pools.items[id];
+        shares[id] =
+            base_ratio(shares[id] + (pool->parent < 0 ? 0 : pool->prior * shares[pool->parent]),
+                       pool->samples + pool->prior);
+    }
+    return shares;
+}
+
+// The reverse: shares out each pool's `amounts`, which it uses up, and adds them to `by_stack`.
+static void model_share_out(const Model *model, f64 *amounts, f64 *by_stack)
+{
+    for (i32 id = model->pools.count - 1; id >= 0; id--) {
+        const Pool *pool = &model->pools.items[id];
+        amounts[id] = base_ratio(amounts[id], pool->samples + pool->prior);
+        if (pool->parent >= 0) amounts[pool->parent] += pool->prior * amounts[id];
+    }
+    for (const Hit *hit = model->hits.items; hit < model->hits.items + model->hits.count; hit++)
+        for (i32 id = hit->pool; id >= 0; id = model->pools.items[id].parent)
+            if (hit->plain || model->pools.items[id].parent >= 0)
+                by_stack[hit->stack] += amounts[id];
+}
+
+static b32 model_step_spins(const Model *model, const Graph *graph, i32 id)
+{
+    return id >= 0 && model_sample_stack(graph, id) >= 0 && model->spins[graph->events[id].stack];
+}
+
+// Whom the step `id` was waiting for at `time_ns`, with no call to say so: the step of another
+// thread that is nearest in time, within `reach_ns`. One after which its thread did something else
+// is preferred. A later step must have been under way already, so that no two wait for each other.
+static i32 model_find_partner(const Model *model, const Graph *graph, i32 id, i64 time_ns,
+                              i64 reach_ns)
+{
+    const i32 *routine_of = model->ranks->levels[LEVEL_ROUTINE].of_stack;
+    i32 best = -1, middle = id;
+    i64 least_ns = BASE_FOREVER;
+    for (i32 high = graph->count; middle + 1 < high;) {
+        i32 half = (middle + high) / 2;
+        if (graph->events[half].at_ns <= time_ns) middle = half;
+        else high = half;
+    }
+    for (i32 i = BASE_MAX(middle - CAUSE_MOST_LOOKED, 0);
+         i < BASE_MIN(middle + CAUSE_MOST_LOOKED, graph->count); i++) {
+        const Step *step = &graph->steps[i];
+        if (!step->action || graph->events[i].thread == graph->events[id].thread ||
+            model_step_spins(model, graph, i))
+            continue;
+        if (i > middle && (step->previous < 0 || step->previous > id ||
+                           graph->steps[step->previous].end_ns > time_ns))
+            continue;
+        i32 stack = model_sample_stack(graph, i),
+            next = step->next < 0 ? -1 : model_sample_stack(graph, step->next);
+        i64 gap_ns =
+            BASE_MAX(step->at_ns - time_ns, time_ns - (stack >= 0 ? step->end_ns : step->at_ns));
+        if (gap_ns > reach_ns) continue;
+        if (stack >= 0 && next >= 0 && routine_of[stack] == routine_of[next]) gap_ns += reach_ns;
+        if (gap_ns >= least_ns) continue;
+        least_ns = gap_ns;
+        best = i;
+    }
+    return best;
+}
+
+static i64 model_work_start_ns(const Graph *graph, i32 id)
+{
+    i32 previous = graph->steps[id].previous;
+    return previous < 0 ? graph->strands[graph->events[id].thread].start_ns
+                        : graph->steps[previous].end_ns;
+}
+
+// Turns spinning into waiting wherever it can be told what for. Until the times on a core are
+// known, `spin_ns` holds a share. Goes backwards, since a spin is for whatever ends it.
+static void model_find_spins(const Model *model, Graph *graph, const f64 *spin_shares)
+{
+    i64 reach_ns = 1500 * graph->run->slice_us; // the longest gap between looks
+    for (i32 id = graph->count - 1; id >= 0; id--) {
+        Step *step = &graph->steps[id];
+        if (!step->action || spin_shares[step->pool] <= 0) continue;
+        b32 held = step->action == STEP_HELD, exact = model->pools.items[step->pool].prior == 0;
+        b32 goes_on = held && step->next >= 0 && graph->steps[step->next].spin_ns > 0 &&
+                      (exact || graph->steps[step->next].pool == step->pool);
+        if (!goes_on && step->waker < 0 && (step->cause < 0 || step->action != STEP_WAIT)) {
+            if (step->action != STEP_GO && !(held && exact)) continue;
+            i64 length_ns = step->at_ns - model_work_start_ns(graph, id);
+            i32 partner = model_find_partner(model, graph, id, graph->events[id].at_ns,
+                                             exact ? reach_ns : length_ns);
+            if (partner < 0) continue;
+            step->cause = step->waker = partner;
+            step->action = STEP_SPIN;
+        } else if (held && exact) {
+            step->action = STEP_SPIN;
+        }
+        step->spin_ns = spin_shares[step->pool];
+    }
+}
+
+// The step before `id` in its thread that is no sample, or -1.
+static i32 model_event_before(const Graph *graph, i32 id)
+{
+    do id = graph->steps[id].previous;
+    while (id >= 0 && ledger_is_hold(graph->events[id].kind));
+    return id;
+}
+
+static b32 model_continues_poll(const Graph *graph, i32 id)
+{
+    i32 before = model_event_before(graph, id);
+    const Step *step = &graph->steps[id];
+    return before >= 0 && graph->events[before].kind == EVENT_SLEEP &&
+           graph->events[before].stack == graph->events[id].stack &&
+           (f64)(step->at_ns - graph->steps[before].end_ns) <
+               MODEL_POLL_WORK * (f64)(step->end_ns - step->at_ns);
+}
+
+// Sleeps with next to nothing between them poll for something, and end when it comes.
+static void model_find_polls(const Model *model, Graph *graph)
+{
+    for (i32 id = graph->count - 1; id >= 0; id--) {
+        Step *step = &graph->steps[id];
+        if (graph->events[id].kind != EVENT_SLEEP || step->action != STEP_DELAY ||
+            !model_continues_poll(graph, id))
+            continue;
+        if (step->cause < 0) {
+            i64 reach_ns = step->end_ns - step->at_ns + 1500 * graph->run->slice_us;
+            i32 partner = model_find_partner(model, graph, id, step->end_ns, reach_ns);
+            Step *before = &graph->steps[model_event_before(graph, id)];
+            if (partner < 0 || step->link == id) {
+                before->link =
+                    (i32)(before - graph->steps); // so is the rest of this poll without one
+                continue;
+            }
+            step->action = STEP_WAIT;
+            step->cause = step->waker = partner;
+            step->delay_ns =
+                (f64)BASE_MAX(step->end_ns - BASE_MAX(graph->steps[partner].at_ns, step->at_ns), 0);
+        }
+        graph->steps[model_event_before(graph, id)].cause = step->cause;
+    }
+}
+
+// What the outside waits at one site look like, from one to the next.
+typedef struct {
+    f64 length_change_ns, period_change_ns;
+    b32 varies; // they do not all ask for the same time
+} Pace;
+
+// Links each outside wait to the one before it in its thread at its site.
+static void model_measure_pace(Arena *scratch, Graph *graph, Pace *paces)
+{
+    Map latest = {0};
+    for (i32 id = 0; id < graph->count; id++) {
+        const Event *event = &graph->events[id];
+        Step *step = &graph->steps[id];
+        if (step->action != STEP_DELAY && step->action != STEP_DEADLINE) continue;
+        i32 *slot = base_slot(scratch, &latest, base_pair(event->thread, event->stack), -1);
+        step->link = event->stack < 0 ? -1 : *slot;
+        *slot = id;
+        if (step->link < 0 || graph->steps[step->link].link < 0) continue;
+        const Step *before = &graph->steps[step->link];
+        Pace *pace = &paces[event->stack];
+        b32 timed = event->kind == EVENT_SLEEP || event->result == RESULT_TIMEOUT;
+        pace->varies |= !timed || event->value != graph->events[step->link].value;
+        pace->length_change_ns +=
+            base_abs((f64)((step->end_ns - step->at_ns) - (before->end_ns - before->at_ns)));
+        pace->period_change_ns +=
+            base_abs((f64)((step->end_ns - before->end_ns) -
+                           (before->end_ns - graph->steps[before->link].end_ns)));
+    }
+}
+
+// Where the waits' ends are more regular than their lengths, they shrink by whatever came before
+// them: they are deadlines. Planted pauses make the difference plain.
+static void model_set_delays(Graph *graph, const Pace *paces)
+{
+    for (i32 id = 0; id < graph->count; id++) {
+        Step *step = &graph->steps[id];
+        if (step->action != STEP_DELAY && step->action != STEP_DEADLINE &&
+            step->action != STEP_HELD)
+            continue;
+        const Pace *pace = step->link < 0 ? 0 : &paces[graph->events[id].stack];
+        f64 timer_period_ns = step->delay_ns;
+        if (pace && pace->varies && pace->period_change_ns < pace->length_change_ns)
+            step->action = STEP_DEADLINE;
+        step->delay_ns = (f64)(step->end_ns - (pace && step->action == STEP_DEADLINE
+                                                   ? graph->steps[step->link].end_ns
+                                                   : step->at_ns));
+        if (timer_period_ns != 0 && !cause_blocked(&graph->events[id]))
+            step->delay_ns = base_clamp(timer_period_ns, 0, step->delay_ns);
+    }
+}
+
+// From this moment on, each runnable thread has `share` of a core, and has so far lost `lost_ns`.
+typedef struct {
+    f64 at_ns, lost_ns, share;
+} Crowding;
+
+typedef BASE_LIST(Crowding) Crowdings;
+
+static Crowdings model_find_crowding(Arena *scratch, const Graph *graph, i64 cores)
+{
+    Crowdings list = {0};
+    f64 *times = BASE_NEW(scratch, f64, 2 * (i64)graph->count + 2 * graph->run->threads.count);
+    i32 count = 0; // even places start a thread running, and odd ones stop it
+    for (const Strand *strand = graph->strands; strand < graph->strands + graph->run->threads.count;
+         strand++) {
+        if (strand->first < 0) continue;
+        times[count++] = -(f64)strand->start_ns;
+        for (i32 id = strand->first; id >= 0; id = graph->steps[id].next) {
+            const Step *step = &graph->steps[id];
+            if (step->next >= 0 && (step->leave_ns == step->at_ns || step->action == STEP_SPIN))
+                continue;
+            times[count++] = -(f64)step->at_ns;
+            if (step->next >= 0) times[count++] = -(f64)step->leave_ns;
+        }
+    }
+    const i32 *order = base_order(scratch, times, count);
+    Crowding now = {0, 0, 1};
+    *BASE_PUSH(scratch, list) = now;
+    for (i64 i = 0, runnable = 0; i < count; i++) {
+        runnable += order[i] % 2 ? -1 : 1;
+        f64 at_ns = -times[order[i]], share = runnable > cores ? (f64)cores / (f64)runnable : 1;
+        if (share == now.share) continue;
+        now = (Crowding){at_ns, now.lost_ns + (at_ns - now.at_ns) * (1 - now.share), share};
+        *BASE_PUSH(scratch, list) = now;
+    }
+    return list;
+}
+
+// The time on a core that a thread would have had by `time_ns`, had it always been runnable.
+static f64 model_core_ns(const Crowdings *list, i64 time_ns)
+{
+    i32 low = 0;
+    for (i32 high = list->count; low + 1 < high;) {
+        i32 middle = (low + high) / 2;
+        if (list->items[middle].at_ns <= (f64)time_ns) low = middle;
+        else high = middle;
+    }
+    const Crowding *last = &list->items[low];
+    return (f64)time_ns - last->lost_ns - ((f64)time_ns - last->at_ns) * (1 - last->share);
+}
+
+// Queueing for a core is not work: runnable threads share the cores equally, here and in a replay.
+static void model_measure_work(Arena *scratch, Graph *graph, i64 cores)
+{
+    i64 mark = scratch->used;
+    Crowdings crowding = model_find_crowding(scratch, graph, cores);
+    for (i32 id = 0; id < graph->count; id++) {
+        Step *step = &graph->steps[id];
+        if (!step->action) continue;
+        step->work_ns = BASE_MAX(model_core_ns(&crowding, step->at_ns) -
+                                     model_core_ns(&crowding, model_work_start_ns(graph, id)),
+                                 0);
+        step->spin_ns *= step->work_ns;
+        if (step->end_ns > step->leave_ns && step->delay_ns == 0)
+            step->tail_ns =
+                model_core_ns(&crowding, step->end_ns) - model_core_ns(&crowding, step->leave_ns);
+        step->call_ns = BASE_MIN(step->call_ns, step->tail_ns);
+    }
+    scratch->used = mark;
+}
+
+static Model model_build(const Ranks *ranks)
+{
+    const Ledger *ledger = ranks->ledger;
+    Arena *scratch = ranks->scratch;
+    i64 mark = scratch->used;
+    Model model = {.ranks = ranks,
+                   .arena = ranks->arena,
+                   .spins = BASE_NEW(ranks->arena, u8, ledger->stacks.count)};
+    Pooling pooling = {0};
+    for (i32 r = 0; r < ledger->runs.count; r++) {
+        if (!ledger->runs.items[r].events.count) continue;
+        Graph graph = graph_build(model.arena, scratch, &ledger->runs.items[r]);
+        if (graph.final < 0) continue;
+        model_pool_graph(&model, &pooling, &graph);
+        *BASE_PUSH(model.arena, model.graphs) = graph;
+    }
+    model_weigh_pools(&model);
+    f64 *spins = BASE_NEW(scratch, f64, ledger->stacks.count);
+    for (i32 i = 0; i < ledger->stacks.count; i++)
+        spins[i] = model.spins[i] = (u8)model_is_spin(ledger, i);
+    const f64 *spin_shares = model_shares(&model, scratch, spins);
+    Pace *paces = BASE_NEW(scratch, Pace, ledger->stacks.count);
+    for (i32 i = 0; i < model.graphs.count; i++) {
+        model_find_spins(&model, &model.graphs.items[i], spin_shares);
+        model_find_polls(&model, &model.graphs.items[i]);
+        model_measure_pace(scratch, &model.graphs.items[i], paces);
+    }
+    for (i32 i = 0; i < model.graphs.count; i++) {
+        model_set_delays(&model.graphs.items[i], paces);
+        model_measure_work(scratch, &model.graphs.items[i], ledger->machine.cores);
+    }
+    scratch->used = mark;
+    return model;
+}
+
+// >>replay A recorded run again, with some code faster: threads share the cores, and waits wait for
+// their causes.
+
+#define REPLAY_MOST_HELD 4 // locks that one thread is modelled to hold at once
+
+typedef struct {
+    const f64 *weights; // by stack: the share of its time that is removed; null for none
+    const f64 *shares;  // the same by pool
+    i32 gates;          // the most cautious kind that applies
+    b32 keeps_holds;    // causext's own pauses stay in
+} Change;
+
+enum { PHASE_START, PHASE_WORK, PHASE_ARRIVE, PHASE_ACT, PHASE_LEAVE };
+
+typedef struct {
+    i32 step, phase; // what it does when it is next woken
+    i32 ticket;      // rises with every wake, so that of two things awaited only the first counts
+    b32 on_core;
+    i32 next_in_queue;
+    i32 held[REPLAY_MOST_HELD], held_count;
+} Player;
+
+// A thread that is to be woken: at `time`, or by the step in whose list it is.
+typedef struct {
+    f64 time;
+    i32 thread, ticket, next;
+} Call;
+
+typedef BASE_LIST(Call) Calls;
+
+typedef struct {
+    i32 holders;    // -1 for an exclusive one
+    i32 head, tail; // of the queue: 1 + a thread, or 0
+} Lock;
+
+typedef struct {
+    const Graph *graph;
+    Change change;
+    Arena *scratch;
+    i64 cores, runnable;
+    f64 now_ns, core_ns; // the clock, and the time that a runnable thread has had on a core
+    Player *players;
+    Lock *locks;
+    Calls working, sleeping; // heaps, by `core_ns` and by `now_ns`
+    Calls listeners;
+    i32 *listening;            // by step: 1 + the first of its listeners, or 0
+    f64 *arrived_ns, *left_ns; // by step: 1 + the time, or 0
+    i32 *freed_by;             // by step: 1 + the step whose arrival let it leave, or 0
+    b32 gated;                 // some thread had to wait at a gate
+} Replay;
+
+static void replay_push(Replay *replay, Calls *heap, f64 time, i32 thread)
+{
+    Call call = {time, thread, replay->players[thread].ticket, 0};
+    BASE_PUSH(replay->scratch, *heap);
+    i32 at = heap->count - 1;
+    for (; at && heap->items[(at - 1) / 2].time > time; at = (at - 1) / 2)
+        heap->items[at] = heap->items[(at - 1) / 2];
+    heap->items[at] = call;
+}
+
+static Call replay_pop(Calls *heap)
+{
+    Call top = heap->items[0], last = heap->items[--heap->count];
+    i32 at = 0;
+    for (i32 child = 1; child < heap->count; at = child, child = 2 * at + 1) {
+        child += child + 1 < heap->count && heap->items[child + 1].time < heap->items[child].time;
+        if (heap->items[child].time >= last.time) break;
+        heap->items[at] = heap->items[child];
+    }
+    heap->items[at] = last;
+    return top;
+}
+
+static void replay_set_core(Replay *replay, Player *player, b32 on_core)
+{
+    replay->runnable += on_core - player->on_core;
+    player->on_core = on_core;
+}
+
+static b32 replay_is_shared(const Graph *graph, i32 step)
+{
+    return graph->events[step].kind == EVENT_LOCK && graph->events[step].value;
+}
+
+static b32 replay_try_lock(Replay *replay, Player *player)
+{
+    i32 id = replay->graph->steps[player->step].link;
+    Lock *lock = &replay->locks[id];
+    b32 shared = replay_is_shared(replay->graph, player->step);
+    if (shared ? lock->holders < 0 : lock->holders != 0) return 0;
+    lock->holders = shared ? lock->holders + 1 : -1;
+    player->held[player->held_count++] = id;
+    return 1;
+}
+
+// Lets go of the lock at `place` among those held, and hands it to the first in its queue.
+static void replay_unlock(Replay *replay, Player *player, i32 place)
+{
+    i32 id = player->held[place];
+    Lock *lock = &replay->locks[id];
+    player->held[place] = player->held[--player->held_count];
+    lock->holders = BASE_MAX(lock->holders - 1, 0);
+    while (lock->head && replay_try_lock(replay, &replay->players[lock->head - 1])) {
+        const Player *next = &replay->players[lock->head - 1];
+        replay->freed_by[next->step] = player->step + 1;
+        replay_push(replay, &replay->sleeping, replay->now_ns + replay->graph->handoffs_ns[id],
+                    lock->head - 1);
+        lock->head = next->next_in_queue;
+    }
+}
+
+static void replay_listen(Replay *replay, i32 thread, i32 step)
+{
+    *BASE_PUSH(replay->scratch, replay->listeners) =
+        (Call){0, thread, replay->players[thread].ticket, replay->listening[step]};
+    replay->listening[step] = replay->listeners.count;
+}
+
+// Returns whether the thread has to wait for `step`. It then gives up its locks: they may have been
+// taken in another order than in the recording, and whoever it waits for may need them.
+static b32 replay_await(Replay *replay, i32 thread, i32 step, b32 on_core)
+{
+    Player *player = &replay->players[thread];
+    if (step < 0 || replay->arrived_ns[step] > 0) return 0;
+    while (player->held_count) replay_unlock(replay, player, 0);
+    replay_set_core(replay, player, on_core);
+    replay_listen(replay, thread, step);
+    return 1;
+}
+
+static void replay_arrive(Replay *replay, i32 step)
+{
+    replay->arrived_ns[step] = 1 + replay->now_ns;
+    for (i32 at = replay->listening[step]; at; at = replay->listeners.items[at - 1].next) {
+        Call call = replay->listeners.items[at - 1];
+        Player *player = &replay->players[call.thread];
+        if (call.ticket != player->ticket) continue;
+        if (player->phase >= PHASE_ACT) replay->freed_by[player->step] = step + 1;
+        replay_push(replay, &replay->sleeping, replay->now_ns, call.thread);
+    }
+}
+
+static f64 replay_kept(const Replay *replay, i32 step)
+{
+    i32 stack = replay->graph->events[step].stack;
+    return replay->change.weights && stack >= 0 ? 1 - replay->change.weights[stack] : 1;
+}
+
+// The time on a core from leaving the step before to arriving at this one.
+static f64 replay_work_ns(const Replay *replay, i32 id)
+{
+    const Step *step = &replay->graph->steps[id];
+    f64 work_ns =
+        step->work_ns * (replay->change.shares ? 1 - replay->change.shares[step->pool] : 1) -
+        step->spin_ns;
+    work_ns = BASE_MAX(work_ns, 0);
+    if (step->previous < 0) return work_ns;
+    const Step *before = &replay->graph->steps[step->previous];
+    return work_ns + before->tail_ns -
+           (before->call_ns > 0 ? before->call_ns * (1 - replay_kept(replay, step->previous)) : 0);
+}
+
+// When a step that takes time off the core is over.
+static f64 replay_due_ns(const Replay *replay, i32 id)
+{
+    const Step *step = &replay->graph->steps[id];
+    if (step->action == STEP_HELD)
+        return replay->now_ns + replay->change.keeps_holds * step->delay_ns;
+    if (step->action == STEP_DEADLINE && step->link >= 0)
+        return replay->left_ns[step->link] - 1 + step->delay_ns;
+    b32 is_choice = step->action == STEP_DELAY && step->cause < 0; // a sleep can be made shorter
+    return replay->now_ns + step->delay_ns * (is_choice ? replay_kept(replay, id) : 1);
+}
+
+// Does what the step does once its cause has come. Returns whether the thread has to wait.
+static b32 replay_act(Replay *replay, i32 thread)
+{
+    Player *player = &replay->players[thread];
+    const Step *step = &replay->graph->steps[player->step];
+    if (step->action == STEP_UNLOCK) {
+        for (i32 i = player->held_count - 1; i >= 0; i--)
+            if (player->held[i] == step->link) replay_unlock(replay, player, i);
+    } else if (step->action == STEP_LOCK) {
+        Lock *lock = &replay->locks[step->link];
+        for (i32 i = 0; i < player->held_count; i++)
+            if (player->held[i] == step->link) return 0;
+        if (player->held_count == REPLAY_MOST_HELD ||
+            (!lock->head && replay_try_lock(replay, player)))
+            return 0;
+        *(lock->head ? &replay->players[lock->tail - 1].next_in_queue : &lock->head) = thread + 1;
+        lock->tail = thread + 1;
+        player->next_in_queue = 0;
+        replay_set_core(replay, player, 0);
+        return 1;
+    } else if (step->delay_ns > 0) {
+        f64 due_ns = replay_due_ns(replay, player->step);
+        b32 can_end_early = step->action != STEP_WAIT && step->cause >= 0;
+        if (due_ns <= replay->now_ns || (can_end_early && replay->arrived_ns[step->cause] > 0))
+            return 0;
+        if (can_end_early) replay_listen(replay, thread, step->cause);
+        replay_push(replay, &replay->sleeping, due_ns, thread);
+        replay_set_core(replay, player, 0);
+        return 1;
+    }
+    return 0;
+}
+
+// Takes the thread on until it has to work or wait.
+static void replay_advance(Replay *replay, i32 thread)
+{
+    Player *player = &replay->players[thread];
+    for (player->ticket++; player->step >= 0;) {
+        const Step *step = &replay->graph->steps[player->step];
+        i32 phase = player->phase++;
+        if (phase == PHASE_START) {
+            f64 work_ns = replay_work_ns(replay, player->step);
+            if (work_ns <= 0) continue;
+            replay_set_core(replay, player, 1);
+            replay_push(replay, &replay->working, replay->core_ns + work_ns, thread);
+            return;
+        }
+        if (phase == PHASE_WORK && step->gate_kind && step->gate_kind <= replay->change.gates &&
+            replay_await(replay, thread, step->gate, 0)) {
+            replay->gated = 1;
+            return;
+        }
+        if (phase == PHASE_ARRIVE) {
+            replay_arrive(replay, player->step);
+            b32 is_needed = step->action != STEP_DELAY && step->action != STEP_DEADLINE;
+            if (is_needed && replay_await(replay, thread, step->cause, step->action == STEP_SPIN))
+                return;
+        }
+        if (phase == PHASE_ACT && replay_act(replay, thread)) return;
+        if (phase == PHASE_LEAVE) {
+            replay->left_ns[player->step] = 1 + replay->now_ns;
+            if (step->next < 0)
+                while (player->held_count) replay_unlock(replay, player, 0);
+            player->step = step->next;
+            player->phase = PHASE_START;
+        }
+    }
+    replay_set_core(replay, player, 0);
+}
+
+// Moves the clock to the next thread that finishes its work or is woken. Returns 0 if there is
+// none.
+static b32 replay_tick(Replay *replay)
+{
+    if (!replay->working.count && !replay->sleeping.count) return 0;
+    f64 share = replay->runnable > replay->cores ? (f64)replay->cores / (f64)replay->runnable : 1;
+    f64 to_finish_ns =
+        replay->working.count ? (replay->working.items[0].time - replay->core_ns) / share : 1e30;
+    f64 to_wake_ns =
+        replay->sleeping.count ? replay->sleeping.items[0].time - replay->now_ns : 1e30;
+    f64 passed_ns = BASE_MAX(BASE_MIN(to_finish_ns, to_wake_ns), 0);
+    Call call = replay_pop(to_wake_ns <= to_finish_ns ? &replay->sleeping : &replay->working);
+    replay->now_ns += passed_ns;
+    replay->core_ns += passed_ns * share;
+    if (call.ticket == replay->players[call.thread].ticket) replay_advance(replay, call.thread);
+    return 1;
+}
+
+// Its arrays stay in `scratch`.
+static Replay replay_run(Arena *scratch, const Graph *graph, i64 cores, Change change)
+{
+    Replay replay = {.graph = graph, .change = change, .scratch = scratch, .cores = cores};
+    replay.players = BASE_NEW(scratch, Player, graph->run->threads.count);
+    replay.locks = BASE_NEW(scratch, Lock, graph->lock_count);
+    replay.listening = BASE_NEW(scratch, i32, graph->count);
+    replay.freed_by = BASE_NEW(scratch, i32, graph->count);
+    replay.arrived_ns = BASE_NEW(scratch, f64, graph->count);
+    replay.left_ns = BASE_NEW(scratch, f64, graph->count);
+    for (i32 i = 0; i < graph->run->threads.count; i++) {
+        const Strand *strand = &graph->strands[i];
+        replay.players[i].step = strand->first;
+        if (strand->starter >= 0) replay_listen(&replay, i, strand->starter);
+        else replay_push(&replay, &replay.sleeping, (f64)strand->start_ns, i);
+    }
+    while (replay.arrived_ns[graph->final] == 0 && replay_tick(&replay)) continue;
+    return replay;
+}
+
+// The run's length, or 0 if the replay got stuck.
+static f64 replay_length_ns(const Replay *replay)
+{
+    const Graph *graph = replay->graph;
+    f64 exit_ns =
+        BASE_MAX(1000 * (f64)graph->run->wall_us - (f64)graph->steps[graph->final].at_ns, 0);
+    return replay->arrived_ns[graph->final] > 0 ? replay->arrived_ns[graph->final] + exit_ns : 0;
+}
+
+// Follows the critical path back from the arrival at `id`. Marks its steps, and adds its time,
+// times `scale`, to the pools or, for calls and delays, to the stacks.
+static void replay_trace_path(const Replay *replay, i32 id, f64 scale, f64 *by_pool, f64 *by_stack)
+{
+    const Graph *graph = replay->graph;
+    for (i32 left = graph->count; id >= 0 && left > 0; left--) {
+        Step *step = &graph->steps[id];
+        step->critical = 1;
+        by_pool[step->pool] += scale * step->work_ns;
+        if (step->previous < 0) {
+            id = graph->strands[graph->events[id].thread].starter;
+            continue;
+        }
+        id = step->previous;
+        while (graph->steps[id].action == STEP_DEADLINE && graph->steps[id].link >= 0 &&
+               !replay->freed_by[id] && replay->left_ns[id] > replay->arrived_ns[id])
+            id = graph->steps[id].link;
+        const Step *before = &graph->steps[id];
+        i32 stack = graph->events[id].stack;
+        if (stack >= 0) by_stack[stack] += scale * before->call_ns;
+        if (stack >= 0 && before->action == STEP_DELAY && before->cause < 0)
+            by_stack[stack] += scale * before->delay_ns;
+        if (replay->freed_by[id]) id = replay->freed_by[id] - 1;
+    }
+}
+
+// >>predict Gains from replays, and what the planted pauses say of them.
+
+#define PREDICT_MISFIT 0.1 // a run whose unchanged replay is further off than this is not trusted
+// The model's own error at 95 %, as docs/benchmark.md measures it: a share of the gain, and a
+// floor.
+#define PREDICT_ERROR_SHARE 0.1
+#define PREDICT_ERROR_FLOOR 0.005
+// A replay may be off by this share of a planted dose, beyond the noise, before it is disputed.
+#define PREDICT_TOLERANCE 0.25
+#define PREDICT_MOST_REPLAYED 32 // routines; the rest go by the critical path
+#define PREDICT_STEP_BUDGET \
+    16000000 // with more steps than this in all, fewer routines, down to a quarter
+
+// Amounts are shares of a run's length.
+typedef struct {
+    i32 runs;
+    f64 dose;     // planted in each
+    f64 cost;     // by which they were longer than the runs without pauses
+    f64 residual; // by which they still are, replayed with the pauses taken out
+    f64 limit;    // of the residual, if the replay is right
+    f64 p;
+    b32 disputes;
+} Check;
+
+typedef struct {
+    Gains *gains;
+    Model model;
+    f64 *lengths_ns; // by graph and kind of gate, with causext's pauses out; 0 if it is not trusted
+    i32 trusted;     // runs without planted pauses
+    i32 distrusted;  // runs of any kind
+    f64 length_ns;   // their mean
+    f64 misfit;      // their mean error
+    f64 *critical;   // by stack: its share of the critical path
+    Check *checks;   // by experiment
+    i32 checked, disputes;
+} Prediction;
+
+static f64 *predict_lengths_of(const Prediction *prediction, i32 graph)
+{
+    return prediction->lengths_ns + (GATE_CAUTIOUS + 1) * (i64)graph;
+}
+
+static b32 predict_uses(const Prediction *prediction, i32 graph)
+{
+    return predict_lengths_of(prediction, graph)[GATE_LIKELY] > 0 &&
+           ledger_is_plain(prediction->model.graphs.items[graph].run);
+}
+
+static f64 predict_length_ns(const Prediction *prediction, i32 graph, Change change, b32 *gated)
+{
+    const Ranks *ranks = prediction->gains->ranks;
+    i64 mark = ranks->scratch->used;
+    Replay replay = replay_run(ranks->scratch, &prediction->model.graphs.items[graph],
+                               ranks->ledger->machine.cores, change);
+    f64 length_ns = replay_length_ns(&replay);
+    ranks->scratch->used = mark;
+    if (gated) *gated = replay.gated;
+    return length_ns;
+}
+
+// With nothing changed, a replay must give the recorded length back.
+static void predict_verify_runs(Prediction *prediction)
+{
+    for (i32 i = 0; i < prediction->model.graphs.count; i++) {
+        const Graph *graph = &prediction->model.graphs.items[i];
+        f64 *lengths_ns = predict_lengths_of(prediction, i);
+        f64 misfit = base_abs(predict_length_ns(prediction, i, (Change){.keeps_holds = 1}, 0) /
+                                  (1000 * (f64)graph->run->wall_us) -
+                              1);
+        prediction->distrusted += misfit > PREDICT_MISFIT;
+        for (i32 gates = GATE_NONE; gates <= GATE_CAUTIOUS && misfit <= PREDICT_MISFIT; gates++)
+            lengths_ns[gates] = gates && !graph->has_gates
+                                    ? lengths_ns[0]
+                                    : predict_length_ns(prediction, i, (Change){.gates = gates}, 0);
+        if (!predict_uses(prediction, i)) continue;
+        prediction->trusted++;
+        prediction->length_ns +=
+            (lengths_ns[GATE_LIKELY] - prediction->length_ns) / prediction->trusted;
+        prediction->misfit += (misfit - prediction->misfit) / prediction->trusted;
+    }
+}
+
+static void predict_trace_paths(Prediction *prediction)
+{
+    const Ranks *ranks = prediction->gains->ranks;
+    const Model *model = &prediction->model;
+    f64 *by_pool = BASE_NEW(ranks->scratch, f64, model->pools.count);
+    f64 *worked = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count);
+    for (i32 i = 0; i < model->graphs.count; i++) {
+        if (!predict_uses(prediction, i)) continue;
+        i64 mark = ranks->scratch->used;
+        Replay replay = replay_run(ranks->scratch, &model->graphs.items[i],
+                                   ranks->ledger->machine.cores, (Change){0});
+        replay_trace_path(&replay, replay.graph->final,
+                          base_ratio(1, replay_length_ns(&replay) * prediction->trusted), by_pool,
+                          prediction->critical);
+        ranks->scratch->used = mark;
+    }
+    model_share_out(model, by_pool, worked);
+    for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
+        prediction->critical[i] += model->spins[i] ? 0 : worked[i];
+}
+
+// The weights that remove `fraction` of the covered code. Spinning is never to be made faster.
+static f64 *predict_weights(const Prediction *prediction, const u8 *covered, f64 fraction)
+{
+    const Ranks *ranks = prediction->gains->ranks;
+    f64 *weights = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count);
+    for (i32 i = 0; i < ranks->ledger->stacks.count; i++) weights[i] = covered[i] ? fraction : 0;
+    return weights;
+}
+
+static Change predict_change(const Prediction *prediction, const f64 *weights)
+{
+    const Ranks *ranks = prediction->gains->ranks;
+    f64 *working = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count);
+    for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
+        working[i] = prediction->model.spins[i] ? 0 : weights[i];
+    return (Change){weights, model_shares(&prediction->model, ranks->scratch, working), GATE_LIKELY,
+                    0};
+}
+
+// A replay that gets stuck, as one with locks in a new order can, promises nothing.
+static f64 predict_gain_in(const Prediction *prediction, i32 graph, Change change, b32 *gated)
+{
+    f64 length_ns = predict_length_ns(prediction, graph, change, gated);
+    return length_ns > 0
+               ? base_ratio(predict_lengths_of(prediction, graph)[change.gates] - length_ns,
+                            predict_lengths_of(prediction, graph)[change.gates])
+               : 0;
+}
+
+// Widens a gain by its independent errors: `between` runs, of counting `samples`, and the model's.
+static Interval predict_widen(const Prediction *prediction, Interval gain, f64 between, Count count)
+{
+    f64 samples = (f64)count.active, all = (f64)prediction->gains->ranks->total.active;
+    f64 share = base_ratio(samples, all);
+    f64 counting = gain.value * BASE_MIN(base_ratio(tally_counting_margin(share, all), share), 1);
+    f64 model = (PREDICT_ERROR_SHARE + prediction->misfit) * gain.value + PREDICT_ERROR_FLOOR;
+    f64 sampling = BASE_MAX(between, counting); // the runs' spread includes their counting error
+    f64 margin = base_root(sampling * sampling + model * model), most = prediction->gains->fraction;
+    return (Interval){base_clamp(gain.value, 0, most), base_clamp(gain.low - margin, 0, most),
+                      base_clamp(gain.high + margin, 0, most)};
+}
+
+// The mean gain over the runs. Its interval reaches from the replay with every gate to that with
+// none.
+static Effect predict_effect(const Prediction *prediction, const u8 *covered, const Tally *tally)
+{
+    const Gains *gains = prediction->gains;
+    Arena *scratch = gains->ranks->scratch;
+    i64 mark = scratch->used;
+    Change change =
+        predict_change(prediction, predict_weights(prediction, covered, gains->fraction));
+    f64 *values = BASE_NEW(scratch, f64, prediction->trusted);
+    Interval gain = {0};
+    i32 count = 0;
+    for (i32 i = 0; i < prediction->model.graphs.count; i++) {
+        if (!predict_uses(prediction, i)) continue;
+        b32 gated = 0, has_gates = prediction->model.graphs.items[i].has_gates;
+        Change cautious = change, free = change;
+        cautious.gates = GATE_CAUTIOUS;
+        free.gates = GATE_NONE;
+        f64 value = values[count++] = predict_gain_in(prediction, i, change, &gated);
+        f64 low =
+            has_gates && value >= GAIN_POINT ? predict_gain_in(prediction, i, cautious, 0) : value;
+        f64 high = gated ? predict_gain_in(prediction, i, free, 0) : value;
+        gain.low += BASE_MIN(low, value) / prediction->trusted;
+        gain.high += BASE_MAX(high, value) / prediction->trusted;
+    }
+    gain.value = BASE_MAX(stats_mean(values, count), 0);
+    gain.high = BASE_MAX(gain.high, gain.value);
+    f64 between = stats_student(count - 1) * base_root(stats_variance(values, count) / count);
+    Effect effect = gain_effect(
+        gains, tally,
+        predict_widen(prediction, gain, between, rank_count_covered(gains->ranks, covered)),
+        BASIS_REPLAYED);
+    if (tally->present > 0)
+        effect.robust =
+            stats_median(scratch, values, 0, count) / (gains->fraction * tally->present);
+    scratch->used = mark;
+    return effect;
+}
+
+// Marks the stacks of one row.
+static u8 *predict_cover_row(const Ranks *ranks, const Level *level, i32 row)
+{
+    u8 *covered = BASE_NEW(ranks->scratch, u8, ranks->ledger->stacks.count);
+    for (i32 i = 0; i < ranks->ledger->stacks.count; i++) covered[i] = level->of_stack[i] == row;
+    return covered;
+}
+
+// A routine gains at most by its time on the critical path, and its time on crowded cores. Those
+// for which that is most are replayed.
+static void predict_routines(Prediction *prediction)
+{
+    Gains *gains = prediction->gains;
+    Ranks *ranks = gains->ranks;
+    Level *level = &ranks->levels[LEVEL_ROUTINE];
+    f64 *critical = BASE_NEW(ranks->scratch, f64, level->rows.count),
+        *most = BASE_NEW(ranks->scratch, f64, level->rows.count);
+    i64 steps = 1;
+    for (i32 i = 0; i < prediction->model.graphs.count; i++)
+        steps += predict_uses(prediction, i) * prediction->model.graphs.items[i].count;
+    for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
+        if (level->of_stack[i] >= 0)
+            critical[level->of_stack[i]] += gains->fraction * prediction->critical[i];
+    for (i32 i = 0; i < level->rows.count; i++)
+        most[i] = critical[i] + gains->fraction * ranks->tallies[i].crowded;
+    const i32 *order = base_order(ranks->scratch, most, level->rows.count);
+    i64 replayed = BASE_MAX(BASE_MIN(PREDICT_STEP_BUDGET / steps, PREDICT_MOST_REPLAYED),
+                            PREDICT_MOST_REPLAYED / 4);
+    for (i32 place = 0; place < level->rows.count; place++) {
+        i32 i = order[place];
+        i64 mark = ranks->scratch->used;
+        Row *row = &level->rows.items[i];
+        if (place < replayed && most[i] >= PREDICT_ERROR_FLOOR / 2)
+            row->effect =
+                predict_effect(prediction, predict_cover_row(ranks, level, i), &ranks->tallies[i]);
+        else
+            row->effect = gain_effect(
+                gains, &ranks->tallies[i],
+                predict_widen(prediction, (Interval){critical[i], 0, most[i]}, 0, row->count),
+                BASIS_REPLAYED);
+        ranks->scratch->used = mark;
+    }
+}
+
+// The standard deviation of a run's length, as a share of it, pooled over the runs of each kind.
+static f64 predict_noise(const Prediction *prediction, f64 *freedom)
+{
+    const Ranks *ranks = prediction->gains->ranks;
+    f64 square = 0;
+    for (i64 kind = -2; kind < ranks->ledger->experiments.count; kind++) {
+        Times times =
+            ledger_times(ranks->scratch, ranks->ledger, kind == -2 ? RUN_UNDISTURBED : -1);
+        for (i32 i = 0; i < prediction->model.graphs.count; i++)
+            if (prediction->model.graphs.items[i].run->experiment == kind &&
+                predict_lengths_of(prediction, i)[GATE_LIKELY] > 0)
+                times.us[times.count++] = predict_lengths_of(prediction, i)[GATE_LIKELY];
+        if (times.count < 2) continue;
+        f64 mean = stats_mean(times.us, times.count);
+        square += stats_variance(times.us, times.count) * (times.count - 1) / (mean * mean);
+        *freedom += times.count - 1;
+    }
+    return base_root(base_ratio(square, *freedom));
+}
+
+// The time planted in the covered stacks, or with null in any, as a share of a run.
+static f64 predict_dose(const Prediction *prediction, i32 experiment, const u8 *covered)
+{
+    f64 dose_us = 0, runs = 0;
+    for (i32 i = 0; i < prediction->model.graphs.count; i++) {
+        const Run *run = prediction->model.graphs.items[i].run;
+        if (run->experiment != experiment) continue;
+        runs++;
+        for (i32 k = 0; k < run->pauses.count; k++)
+            if (!covered || covered[run->pauses.items[k].stack])
+                dose_us += (f64)run->pauses.items[k].measured_us;
+    }
+    return base_ratio(dose_us, runs * prediction->gains->ranks->typical_us);
+}
+
+// Replayed without their pauses, the planted runs should be as long as the runs that had none.
+static Check predict_check(const Prediction *prediction, i32 experiment, f64 margin_of_one)
+{
+    const Ranks *ranks = prediction->gains->ranks;
+    f64 *walls = BASE_NEW(ranks->scratch, f64, prediction->model.graphs.count), replayed_ns = 0;
+    Check check = {.dose = predict_dose(prediction, experiment, 0)};
+    i32 count = 0;
+    for (i32 planted = 1; planted >= 0; planted--) {
+        for (i32 i = 0; i < prediction->model.graphs.count; i++) {
+            const Run *run = prediction->model.graphs.items[i].run;
+            f64 length_ns = predict_lengths_of(prediction, i)[GATE_LIKELY];
+            if (length_ns <= 0 || (planted ? run->experiment != experiment || ledger_is_plain(run)
+                                           : !ledger_is_plain(run)))
+                continue;
+            walls[count++] = (f64)run->wall_us;
+            check.runs += planted;
+            replayed_ns += planted * length_ns;
+        }
+    }
+    if (!check.runs) return check;
+    check.cost =
+        stats_mean(walls, check.runs) / stats_mean(walls + check.runs, count - check.runs) - 1;
+    check.residual = replayed_ns / check.runs / prediction->length_ns - 1;
+    check.limit = margin_of_one * base_root(1.0 / check.runs + 1.0 / prediction->trusted) +
+                  PREDICT_TOLERANCE * check.dose;
+    check.disputes = base_abs(check.residual) > check.limit;
+    check.p = stats_split_test(ranks->scratch, walls, check.runs, count,
+                               ranks->ledger->settings.permutations,
+                               base_stream(ranks->ledger->settings.seed, 't', (u64)experiment));
+    return check;
+}
+
+static void predict_run_checks(Prediction *prediction)
+{
+    const Ledger *ledger = prediction->gains->ranks->ledger;
+    f64 freedom = 0, noise = predict_noise(prediction, &freedom);
+    // With nothing to measure the noise by, it may be as large as any that we trust.
+    f64 margin_of_one = freedom > 0 ? stats_student(freedom) * noise : PREDICT_MISFIT;
+    for (i32 id = 0; id < ledger->experiments.count; id++) {
+        if (ledger->experiments.items[id].kind != EXPERIMENT_CHECK) continue;
+        prediction->checks[id] = predict_check(prediction, id, margin_of_one);
+        prediction->checked += prediction->checks[id].runs;
+        prediction->disputes += prediction->checks[id].disputes;
+    }
+}
+
+// The last check that has `name` among its members, and so the narrowest, or -1.
+static i32 predict_find_check(const Prediction *prediction, Span name)
+{
+    const Ledger *ledger = prediction->gains->ranks->ledger;
+    for (i32 id = ledger->experiments.count - 1; id >= 0; id--)
+        for (i32 i = 0;
+             i < ledger->experiments.items[id].members.count && prediction->checks[id].runs; i++)
+            if (base_equal(ledger->experiments.items[id].members.items[i], name)) return id;
+    return -1;
+}
+
+// A check confirms code whose own dose was so large that a wrong answer for it would have shown.
+// Where it disputes, the gain may be anything from nothing to the upper bound, and the estimate
+// moves by what the pauses really cost. On a disputed model nothing matters, and nothing
+// unconfirmed is cleared.
+static void predict_apply_check(const Prediction *prediction, Span name, const Tally *tally,
+                                const u8 *covered, Effect *effect)
+{
+    const Gains *gains = prediction->gains;
+    i32 id = predict_find_check(prediction, name);
+    const Check *check = id < 0 ? 0 : &prediction->checks[id];
+    f64 most = BASE_MIN(gains->fraction * (tally->present + tally->margin), gains->fraction);
+    if (check) effect->experiment = id;
+    if (check && check->disputes) {
+        f64 value = effect->gain.value +
+                    gains->fraction * tally->present * base_ratio(check->residual, check->dose);
+        effect->gain = (Interval){base_clamp(value, 0, most), 0, BASE_MAX(most, effect->gain.high)};
+    } else if (check && predict_dose(prediction, id, covered) > check->limit) {
+        effect->basis = BASIS_TESTED;
+        effect->p = check->p;
+    } else if (prediction->disputes) {
+        effect->gain = (Interval){effect->gain.value, 0, BASE_MAX(most, effect->gain.high)};
+    }
+    effect->stable &= !prediction->disputes;
+    gain_judge(gains, effect);
+}
+
+static void predict_judge(Prediction *prediction)
+{
+    Gains *gains = prediction->gains;
+    Ranks *ranks = gains->ranks;
+    Level *level = &ranks->levels[LEVEL_ROUTINE];
+    i64 mark = ranks->scratch->used;
+    for (i32 i = 0; i < level->rows.count; i++, ranks->scratch->used = mark) {
+        Row *row = &level->rows.items[i];
+        b32 checked = predict_find_check(prediction, row->name) >= 0;
+        predict_apply_check(prediction, row->name, &ranks->tallies[i],
+                            checked ? predict_cover_row(ranks, level, i) : 0, &row->effect);
+    }
+    for (i32 id = 0; id < ranks->ledger->experiments.count; id++, ranks->scratch->used = mark) {
+        const Experiment *experiment = &ranks->ledger->experiments.items[id];
+        Trial *trial = &gains->trials[id];
+        if (experiment->kind != EXPERIMENT_FOCUS || trial->blocks >= 2) continue;
+        const u8 *covered = rank_cover(ranks, experiment);
+        trial->effect = predict_effect(prediction, covered, &trial->tally);
+        predict_apply_check(prediction, experiment->name, &trial->tally, covered, &trial->effect);
+        gain_allow_for_cuts(gains, experiment, &trial->effect);
+    }
+}
+
+// Why the recorder was given up, or nothing.
+static Span predict_fallback(const Ledger *ledger)
+{
+    for (i32 r = 0; r < ledger->runs.count; r++)
+        for (i32 i = 0; i < ledger->runs.items[r].notes.count; i++)
+            if (ledger->runs.items[r].notes.items[i].kind == NOTE_UNTRACED)
+                return ledger->runs.items[r].notes.items[i].process;
+    return (Span){0};
+}
+
+// Replaces the routines' bounds by replayed gains, if any run can be trusted.
+static Prediction predict_gains(Gains *gains)
+{
+    Ranks *ranks = gains->ranks;
+    Prediction prediction = {
+        .gains = gains, .checks = BASE_NEW(ranks->arena, Check, ranks->ledger->experiments.count)};
+    if (ranks->ledger->settings.method != METHOD_SPEEDUP || predict_fallback(ranks->ledger).length)
+        return prediction;
+    prediction.model = model_build(ranks);
+    prediction.lengths_ns =
+        BASE_NEW(ranks->arena, f64, (GATE_CAUTIOUS + 1) * prediction.model.graphs.count);
+    predict_verify_runs(&prediction);
+    if (!prediction.trusted) return prediction;
+    prediction.critical = BASE_NEW(ranks->arena, f64, ranks->ledger->stacks.count);
+    predict_trace_paths(&prediction);
+    predict_routines(&prediction);
+    predict_run_checks(&prediction);
+    predict_judge(&prediction);
+    return prediction;
+}
+
 // >>profile The whole analysis of a ledger, with its warnings and its finding.
 
 typedef struct {
@@ -3184,6 +5122,7 @@ typedef struct {
     Ledger *whole; // `ranks` has only the runs that ended in the usual way
     Ranks ranks;
     Gains gains;
+    Prediction prediction;
     i64 method;
     i64 failed_samples, skipped_samples, stalled_runs, failed_runs, pauses;
     f64 drift; // of run time, from the first half of the series to the second
@@ -3310,7 +5249,8 @@ static void profile_warn_of_processes(Profile *profile)
         ("%r was still running when the command ended, and was left running. Only the command's "
          "first process was timed, so work done after its exit does not count."),
         "%r is a 32-bit process, which causext cannot read. It was left out.",
-        "%r could not be opened (it may be elevated or protected). It was left out."};
+        "%r could not be opened (it may be elevated or protected). It was left out.",
+        "The recorder was given up, because %r. These results are from bounds and experiments."};
     const Ledger *ledger = profile->ranks.ledger;
     Arena *arena = profile->ranks.arena;
     Names seen = {0};
@@ -3364,7 +5304,7 @@ static void profile_warn_of_quality(Profile *profile)
                      "work (a second is good), or raise --runs.",
                      samples);
     if (profile->method != METHOD_SPEEDUP) return;
-    if (!base_known(gains->disturbance))
+    if (!base_known(gains->disturbance) && !profile->prediction.trusted)
         PROFILE_WARN(
             profile,
             "With no undisturbed run, what sampling cost is not known. The intervals allow "
@@ -3380,7 +5320,7 @@ static void profile_warn_of_quality(Profile *profile)
                      "Run time drifted by %0 %% during the series. If runs leave state "
                      "behind, reset it with --prepare.",
                      100 * profile->drift);
-    if (gains->disturbance > 0.12)
+    if (gains->disturbance > 0.12 && !profile->prediction.trusted)
         PROFILE_WARN(profile,
                      "Sampling slowed the command by %0 %%, which widens the intervals. "
                      "It helps to leave one core free.",
@@ -3397,7 +5337,8 @@ static b32 profile_lacks_experiments(const Profile *profile)
                 ranks->tallies[i].present - ranks->tallies[i].solo > 0.1;
     for (i32 id = 0; id < ranks->ledger->experiments.count; id++)
         open &= profile->gains.trials[id].blocks < 2;
-    return open && profile->method == METHOD_SPEEDUP && ranks->ledger->settings.runs;
+    return open && !profile->prediction.trusted && profile->method == METHOD_SPEEDUP &&
+           ranks->ledger->settings.runs;
 }
 
 // A test's p cannot be less than one in the number of its permutations, and one test among many
@@ -3436,6 +5377,7 @@ static void profile_warn_of_experiments(Profile *profile)
     for (i32 id = 0; id < ledger->experiments.count; id++) {
         const Trial *trial = &profile->gains.trials[id];
         Span name = text_clip(profile->ranks.arena, ledger->experiments.items[id].name, 200);
+        if (ledger->experiments.items[id].kind == EXPERIMENT_CHECK) continue;
         if (!trial->count.samples && trial->effect.verdict == VERDICT_NO_EFFECT)
             PROFILE_WARN(profile, "No thread was found in '%r', so it was not tested.", name);
         else if (trial->blocks < 2) continue;
@@ -3496,6 +5438,41 @@ static Span profile_quote(Arena *arena, Span name, i64 width)
     return text_written(&text);
 }
 
+// Why a check disputes the replay.
+static Span profile_describe_dispute(const Profile *profile, i32 id)
+{
+    Arena *arena = profile->ranks.arena;
+    const Check *check = &profile->prediction.checks[id];
+    const Experiment *experiment = &profile->ranks.ledger->experiments.items[id];
+    Writer names = {.arena = arena};
+    for (i32 i = 0; i < experiment->members.count; i++)
+        TEXT_PUT(&names, i ? ", %r" : "%r", profile_quote(arena, experiment->members.items[i], 60));
+    return TEXT_MAKE(arena, "Pauses in %r cost %0 %% of a run, but the replay says %0 %%: %r.",
+                     text_written(&names), 100 * check->cost, 100 * (check->cost - check->residual),
+                     check->residual < 0
+                         ? "a clock, or something that the recorder cannot see, sets the pace"
+                         : "some thread waits for that code in a way that the recorder cannot see");
+}
+
+static void profile_warn_of_replay(Profile *profile)
+{
+    const Prediction *prediction = &profile->prediction;
+    if (prediction->distrusted)
+        PROFILE_WARN(profile, "The replay could not give back the length of %d recorded run%+, %r.",
+                     prediction->distrusted,
+                     prediction->trusted ? "and left that out"
+                                         : "so these results are from bounds and experiments");
+    if (prediction->trusted && !prediction->checked)
+        PROFILE_WARN(profile,
+                     "Unchecked: %r. A clock or an unseen wait could make these gains wrong.",
+                     ledger_measured_runs(profile->whole) < 2
+                         ? "one run leaves none for planted pauses to test the replay"
+                         : "no planted pause tested the replay");
+    for (i32 id = profile->ranks.ledger->experiments.count - 1; id >= 0; id--)
+        if (prediction->checks[id].disputes)
+            PROFILE_WARN(profile, "%r", profile_describe_dispute(profile, id));
+}
+
 // A row's result as a sentence, without the full stop.
 static Span profile_describe(const Profile *profile, const Row *row)
 {
@@ -3550,6 +5527,12 @@ static Span profile_describe_doubt(const Profile *profile)
     Writer text = {.arena = arena};
     if (profile->method == METHOD_SAMPLING)
         return base_span("No thread was found running: the command only waited.");
+    if (profile->prediction.disputes)
+        return base_span(
+            "Unknown: planted pauses dispute the replay, so its gains cannot be relied on.");
+    if (profile->prediction.trusted && top && top->effect.gain.value < 3 * GAIN_POINT)
+        return base_span(
+            "No single function of the program, made faster, would save much of its run time.");
     text_put(&text, "Unknown: no single function of the program was shown to change its run time.");
     if (profile->method != METHOD_SPEEDUP || !top || top->effect.gain.value < 3 * GAIN_POINT)
         return text_written(&text);
@@ -3557,7 +5540,8 @@ static Span profile_describe_doubt(const Profile *profile)
     for (i32 id = 0; id < ledger->experiments.count; id++) {
         const Effect *effect = &profile->gains.trials[id].effect;
         i32 members = ledger->experiments.items[id].members.count;
-        if (members && effect->verdict == VERDICT_MATTERS)
+        if (ledger->experiments.items[id].kind == EXPERIMENT_GROUP &&
+            effect->verdict == VERDICT_MATTERS)
             TEXT_PUT(&text, " A group of %d functions together gains %0 %% (%0 to %0).", members,
                      100 * effect->gain.value, 100 * effect->gain.low, 100 * effect->gain.high);
     }
@@ -3585,9 +5569,18 @@ static void profile_conclude(Profile *profile)
         more = BASE_MIN(BASE_MAX(2 * runs, 40), LIMIT_RUNS);
     f64 to_beat = best ? best->effect.gain.value : 0.03;
     Writer change = {.arena = arena};
+    if (profile->method == METHOD_SPEEDUP && !settings->trace && profile->whole->version > 1)
+        text_put(&change, " --no-trace");
     if (settings->duration_us) return; // the command does not end, so it cannot be run whole
-    if (profile->method == METHOD_SPEEDUP && open && open->stack >= 0 &&
-        open->effect.gain.high > to_beat && open->effect.basis != BASIS_TESTED) {
+    if (profile->prediction.trusted) {
+        if (best && profile->prediction.checked) return;
+        if (profile->prediction.checked && !profile->prediction.disputes &&
+            (!open || open->effect.gain.high <= to_beat))
+            return;
+        if (profile->prediction.checked)
+            TEXT_PUT(&change, " --runs %d", BASE_MIN(BASE_MAX(2 * runs, 21), LIMIT_RUNS));
+    } else if (profile->method == METHOD_SPEEDUP && open && open->stack >= 0 &&
+               open->effect.gain.high > to_beat && open->effect.basis != BASIS_TESTED) {
         text_put(&change, " --focus");
         options_write_word(&change, open->name);
     } else if (profile->method == METHOD_SPEEDUP) {
@@ -3606,7 +5599,9 @@ static Profile *profile_analyse(Arena *arena, Arena *scratch, Ledger *ledger)
     profile->whole = ledger;
     profile->ranks = rank_count(arena, scratch, ledger_usual_runs(arena, ledger));
     profile->gains = gain_estimate(&profile->ranks);
-    if (profile->method == METHOD_SPEEDUP) gain_spread(&profile->gains, 0);
+    profile->prediction = predict_gains(&profile->gains);
+    if (profile->method == METHOD_SPEEDUP)
+        gain_spread(&profile->gains, profile->prediction.critical);
     for (i32 id = 0; id < LEVEL_COUNT; id++) {
         scratch->used = mark;
         if (profile->method == METHOD_PAUSE && id != LEVEL_MODULE)
@@ -3614,6 +5609,7 @@ static Profile *profile_analyse(Arena *arena, Arena *scratch, Ledger *ledger)
         rank_sort(&profile->ranks, &profile->ranks.levels[id]);
     }
     profile_total_runs(profile);
+    profile_warn_of_replay(profile);
     profile_warn_of_quality(profile);
     profile_warn_of_processes(profile);
     profile_warn_of_symbols(profile);
@@ -3645,6 +5641,17 @@ static Span profile_lack(const Profile *profile)
 
 // >>plan The next run, chosen from the runs so far.
 
+// The order of recorded runs: (t)raced, planted in what seems to (m)atter, and in what does (n)ot.
+// Three of each of the first two are the fewest with which p can reach 0.05.
+#define PLAN_PATTERN "tmtmntm"
+#define PLAN_MEDIUM_US 4000000  // from this length, a command gets the pattern's first five runs
+#define PLAN_LONG_US 15000000   // ... and from this, its first two, and no cold run
+#define PLAN_MOST_MEMBERS 6     // of a check
+#define PLAN_MOST_SPLITS 3      // further runs, to find which member a dispute is about
+#define PLAN_LEAST_PRESENT 0.05 // pauses in code that is there less often are lost in the noise
+#define PLAN_DOSE 0.3           // the share of a run's length that is planted in it
+#define PLAN_TRACE_GAP_US 4000
+#define PLAN_LEAST_STRETCH_US 15000 // five of the shortest slices
 #define PLAN_SURVEY_RUNS 3
 #define PLAN_DEFAULT_MOST_RUNS 60
 #define PLAN_SAMPLING_GAP_US 10000
@@ -3653,7 +5660,15 @@ static Span profile_lack(const Profile *profile)
 typedef struct {
     Ledger *ledger;
     Arena *arena, *scratch; // both are rewound after each use
+    b32 tracing;            // recorded runs are still to come
+    b32 may_time_less;
+    b32 grouped;                     // `groups` is settled
+    i32 groups[2];                   // the checks of what matters and of what does not, or -1
+    i32 splits, reviewed;            // measured runs at the last review
+    i32 pursued;                     // the check that it chose, or -1
+    f64 presence[LIMIT_EXPERIMENTS]; // of each check's members
     b32 designed;
+    i32 first_arm;
     i32 survey, arms, blocks, checks; // `arms` experiments and two baselines make a block
     i64 slice_us;
     b32 full_stacks;
@@ -3664,6 +5679,8 @@ static Plan plan_start(Ledger *ledger, Arena *arena, Arena *scratch, const Optio
 {
     Plan plan = {.ledger = ledger, .arena = arena, .scratch = scratch, .survey = PLAN_SURVEY_RUNS};
     i64 runs = ledger->settings.runs;
+    plan.tracing = ledger->settings.trace != 0;
+    plan.may_time_less = !options->given[OPTION_UNDISTURBED];
     if (runs && (runs < PLAN_SURVEY_RUNS || runs == 11)) plan.survey = runs == 1 ? 1 : 2;
     for (i32 i = 0; i < options->focus_count; i++) {
         *BASE_PUSH(ledger->arena, ledger->experiments) =
@@ -3687,7 +5704,7 @@ static i32 plan_most_arms(const Plan *plan)
     i64 runs =
         plan->ledger->settings.runs ? plan->ledger->settings.runs : PLAN_DEFAULT_MOST_RUNS - 2;
     i32 arms = 0;
-    while (arms < LIMIT_EXPERIMENTS &&
+    while (plan->ledger->experiments.count + arms < LIMIT_EXPERIMENTS &&
            plan->survey + (arms + 3) * plan_least_blocks(arms + 1) <= runs)
         arms++;
     return arms;
@@ -3742,7 +5759,7 @@ static i64 plan_fit_slice(const Plan *plan, const Ranks *ranks)
 {
     const Ledger *ledger = plan->ledger;
     f64 slice_us = plan_mean_stretch_us(plan, 0) / 10;
-    for (i32 id = 0; id < ledger->experiments.count; id++)
+    for (i32 id = plan->first_arm; id < ledger->experiments.count; id++)
         slice_us = BASE_MIN(
             slice_us,
             plan_mean_stretch_us(plan, rank_cover(ranks, &ledger->experiments.items[id])) / 5);
@@ -3801,9 +5818,16 @@ static void plan_design(Plan *plan)
     Ledger *ledger = plan->ledger;
     Ranks ranks = plan_rank(plan);
     plan_verify_focus(plan, &ranks);
-    if (!ledger->experiments.count)
+    i32 arms = plan->arms; // a dispute has set them already
+    while (!plan->first_arm && arms < ledger->experiments.count &&
+           ledger->experiments.items[arms].kind == EXPERIMENT_FOCUS)
+        arms++;
+    if (!arms) {
+        plan->first_arm = ledger->experiments.count;
         plan_choose(plan, &ranks, (f64)ledger->settings.speedup_percent / 100);
-    i32 arms = ledger->experiments.count, least = plan_least_blocks(arms);
+        arms = ledger->experiments.count - plan->first_arm;
+    }
+    i32 least = plan_least_blocks(arms);
     i32 left = (i32)(ledger->settings.runs ? ledger->settings.runs : PLAN_DEFAULT_MOST_RUNS) -
                plan->survey;
     i32 blocks = (left - BASE_MIN(arms, 2)) / (arms + 2);
@@ -3811,6 +5835,7 @@ static void plan_design(Plan *plan)
     if (!ledger->settings.runs) blocks = BASE_MIN(blocks, BASE_MAX(least, 6));
     plan->designed = 1;
     plan->slice_us = plan_fit_slice(plan, &ranks);
+    plan->arms = 0;
     if (!arms || blocks < 2) return;
     plan->arms = arms;
     plan->blocks = blocks;
@@ -3828,7 +5853,7 @@ static i32 plan_choose_check(Plan *plan)
         if (ledger->runs.items[r].kind == RUN_CHECK)
             trials[ledger->runs.items[r].experiment].mean = 0;
     i32 best = -1;
-    for (i32 id = 0; id < plan->arms; id++) {
+    for (i32 id = plan->first_arm; id < plan->first_arm + plan->arms; id++) {
         const Trial *trial = &trials[id];
         if (trial->mean > 3 * GAIN_POINT && trial->tally.crowded < trial->tally.present / 4 &&
             (best < 0 || trial->mean > trials[best].mean))
@@ -3841,6 +5866,7 @@ static i32 plan_choose_check(Plan *plan)
 static b32 plan_next_speedup(Plan *plan, Run *run, i32 done)
 {
     const Ledger *ledger = plan->ledger;
+    if (done >= plan->survey && !plan->designed) plan->survey = done;
     if (done == plan->survey && !plan->designed) plan_design(plan);
     i32 size = plan->arms + 2, step = done - plan->survey;
     run->kind = RUN_SURVEY;
@@ -3853,7 +5879,7 @@ static b32 plan_next_speedup(Plan *plan, Run *run, i32 done)
         base_shuffle(&random, order, size);
         run->block = step / size;
         run->kind = order[step % size] < plan->arms ? RUN_DOSED : RUN_BASELINE;
-        if (run->kind == RUN_DOSED) run->experiment = order[step % size];
+        if (run->kind == RUN_DOSED) run->experiment = plan->first_arm + order[step % size];
     } else if (step >= 0 && step < plan->blocks * size + plan->checks) {
         run->experiment = plan_choose_check(plan);
         if (run->experiment >= 0) run->kind = RUN_CHECK;
@@ -3863,12 +5889,170 @@ static b32 plan_next_speedup(Plan *plan, Run *run, i32 done)
     return step < plan->blocks * size + plan->checks || done < ledger->settings.runs;
 }
 
+static b32 plan_is_long(const Run *first) { return first->wall_us >= PLAN_LONG_US; }
+
+// The recorded runs, not counting any that a dispute adds.
+static i32 plan_traced_runs(const Plan *plan)
+{
+    const Ledger *ledger = plan->ledger;
+    if (ledger->settings.runs) return (i32)ledger->settings.runs;
+    i64 length_us = ledger->runs.count ? ledger->runs.items[0].wall_us : 0;
+    return length_us >= PLAN_LONG_US     ? 2
+           : length_us >= PLAN_MEDIUM_US ? 5
+                                         : (i32)base_span(PLAN_PATTERN).length;
+}
+
+static i32 plan_add_check(Plan *plan, Span name)
+{
+    Ledger *ledger = plan->ledger;
+    *BASE_PUSH(ledger->arena, ledger->experiments) =
+        (Experiment){.kind = EXPERIMENT_CHECK, .name = base_clone(ledger->arena, name)};
+    return ledger->experiments.count - 1;
+}
+
+static void plan_add_member(Plan *plan, i32 check, Span name, f64 present)
+{
+    Ledger *ledger = plan->ledger;
+    Span own = base_clone(ledger->arena, name);
+    *BASE_PUSH(ledger->arena, ledger->experiments.items[check].members) = own;
+    plan->presence[check] += present;
+}
+
+// Pauses in code that matters and in code that does not would hide each other's errors.
+static void plan_enrol(Plan *plan, Span name, const Effect *effect, const Tally *tally,
+                       f64 fraction)
+{
+    i32 side = 2 * effect->gain.value < fraction * tally->shared;
+    if (plan->groups[side] < 0)
+        plan->groups[side] = plan_add_check(
+            plan, base_span(side ? "code that seems not to matter" : "code that seems to matter"));
+    if (plan->ledger->experiments.items[plan->groups[side]].members.count < PLAN_MOST_MEMBERS)
+        plan_add_member(plan, plan->groups[side], name, tally->present);
+}
+
+// Checks go to what --focus names, or else to the routines that are most often running.
+static void plan_form_groups(Plan *plan, const Gains *gains)
+{
+    const Ranks *ranks = gains->ranks;
+    const Level *level = &ranks->levels[LEVEL_ROUTINE];
+    i32 focuses = plan->ledger->experiments.count;
+    plan->grouped = 1;
+    plan->groups[0] = plan->groups[1] = -1;
+    for (i32 id = 0; id < focuses; id++)
+        if (gains->trials[id].count.running)
+            plan_enrol(plan, plan->ledger->experiments.items[id].name, &gains->trials[id].effect,
+                       &gains->trials[id].tally, gains->fraction);
+    f64 *keys = BASE_NEW(plan->arena, f64, level->rows.count);
+    for (i32 i = 0; i < level->rows.count; i++) {
+        const Row *row = &level->rows.items[i];
+        if (2 * row->count.running > row->count.samples && !model_is_spin(plan->ledger, row->stack))
+            keys[i] = ranks->tallies[i].present;
+    }
+    const i32 *order = base_order(plan->arena, keys, level->rows.count);
+    for (i32 i = 0; i < level->rows.count && !focuses && keys[order[i]] > 0; i++) {
+        if (i >= PLAN_MOST_MEMBERS / 2 && keys[order[i]] < PLAN_LEAST_PRESENT) break;
+        if (i && keys[order[i]] < PLAN_LEAST_PRESENT * keys[order[0]]) break;
+        const Row *row = &level->rows.items[order[i]];
+        plan_enrol(plan, row->name, &row->effect, &ranks->tallies[order[i]], gains->fraction);
+    }
+    if (plan->groups[0] < 0) { // with nothing that matters, the rest gets those runs
+        plan->groups[0] = plan->groups[1];
+        plan->groups[1] = -1;
+    }
+}
+
+// A new check for a member of a disputed one, or -1. If one member's pauses cost more than the
+// replay says, it goes to a virtual speed-up, provided that slices can resolve it.
+static i32 plan_pursue_dispute(Plan *plan, const Prediction *prediction, i32 done)
+{
+    Ledger *ledger = plan->ledger;
+    const Ranks *ranks = prediction->gains->ranks;
+    i32 count = ledger->experiments.count;
+    for (i32 id = 0; id < count && plan->splits < PLAN_MOST_SPLITS; id++) {
+        Experiment group = ledger->experiments.items[id];
+        for (i32 i = 0;
+             i < group.members.count && prediction->checks[id].disputes && group.members.count > 1;
+             i++) {
+            if (predict_find_check(prediction, group.members.items[i]) != id) continue;
+            i32 single = plan_add_check(plan, group.members.items[i]);
+            plan_add_member(plan, single, group.members.items[i], 0);
+            plan->presence[single] =
+                rank_tally(ranks, rank_cover(ranks, &ledger->experiments.items[single])).present;
+            plan->splits++;
+            return single;
+        }
+    }
+    for (i32 id = 0; id < count && !plan->arms; id++) {
+        Experiment single = ledger->experiments.items[id];
+        if (!prediction->checks[id].disputes || prediction->checks[id].residual < 0 ||
+            single.members.count != 1 || column_is_focus(ledger, single.members.items[0]) ||
+            (ledger->settings.runs && ledger->settings.runs - done < 3 * plan_least_blocks(1)) ||
+            plan_mean_stretch_us(plan, rank_cover(ranks, &single)) < PLAN_LEAST_STRETCH_US)
+            continue;
+        *BASE_PUSH(ledger->arena, ledger->experiments) =
+            (Experiment){.name = single.members.items[0]};
+        plan->first_arm = count;
+        plan->arms = 1;
+        plan->tracing = 0;
+    }
+    return -1;
+}
+
+// Analyses the runs so far, to form the checks or to pursue a dispute. Returns a check to run, or
+// -1.
+static i32 plan_review(Plan *plan, i32 done)
+{
+    Ranks ranks = plan_rank(plan);
+    Gains gains = gain_estimate(&ranks);
+    Prediction prediction = predict_gains(&gains);
+    plan->tracing = prediction.trusted || done < PLAN_SURVEY_RUNS;
+    if (plan->grouped) return plan_pursue_dispute(plan, &prediction, done);
+    if (done == 1 && ledger_measured_runs(ranks.ledger) < plan_traced_runs(plan) &&
+        !prediction.trusted)
+        return -1;
+    plan_verify_focus(plan, &ranks);
+    if (prediction.trusted) plan_form_groups(plan, &gains);
+    return -1;
+}
+
+// Returns 0 if no recorded run is left, which may be because experiments are to take over.
+static b32 plan_next_traced(Plan *plan, Run *run, i32 done)
+{
+    const Ledger *ledger = plan->ledger;
+    i32 period = (i32)base_span(PLAN_PATTERN).length,
+        total = plan_traced_runs(plan) + (ledger->settings.runs ? 0 : plan->splits);
+    b32 may_pursue = ledger->settings.runs ? done == period + plan->splits && done < total
+                                           : done == total && !plan_is_long(&ledger->runs.items[0]);
+    if (done && done != plan->reviewed && (!plan->grouped || may_pursue)) {
+        plan->reviewed = done;
+        plan->pursued = plan_review(plan, done);
+    }
+    char letter = PLAN_PATTERN[(done - plan->splits + period) % period];
+    if (done && done == plan->reviewed && plan->pursued >= 0) run->experiment = plan->pursued;
+    else if (done >= total || !plan->tracing) return 0;
+    else if (plan->grouped && letter != 't') run->experiment = plan->groups[letter == 'n'];
+    run->kind = run->experiment < 0 ? RUN_TRACED : RUN_PLANTED;
+    run->slice_us = PLAN_TRACE_GAP_US;
+    if (ledger->runs.count) // a short command needs more looks, and a long one fewer
+        run->slice_us = (i64)base_clamp(ledger_typical_us(plan->arena, ledger) / 250,
+                                        PLAN_TRACE_GAP_US / 2.0, PLAN_SAMPLING_GAP_US);
+    return 1;
+}
+
+// The mean length of a planted pause. One follows each look that finds a thread in the code.
+static i64 plan_pause_us(const Plan *plan, const Run *run)
+{
+    return (i64)((f64)run->slice_us * PLAN_DOSE /
+                 BASE_MAX(BASE_MIN(plan->presence[run->experiment], 1), PLAN_DOSE));
+}
+
 // The measured runs in all, as far as that is known yet.
 static i32 plan_expected_runs(const Plan *plan)
 {
     const Ledger *ledger = plan->ledger;
     if (ledger->settings.runs) return (i32)ledger->settings.runs;
     if (ledger->settings.method == METHOD_PAUSE) return 20;
+    if (plan->tracing) return plan_traced_runs(plan) + plan->splits;
     if (ledger->settings.method == METHOD_SPEEDUP)
         return plan->survey + plan->blocks * (plan->arms + 2) + plan->checks;
     // Sampling goes on until it has some 300 rounds.
@@ -3894,7 +6078,7 @@ static b32 plan_next(Plan *plan, Run *run)
     const Settings *settings = &ledger->settings;
     Run extra = {.kind = RUN_UNDISTURBED, .block = -1, .experiment = -1};
     *run = extra;
-    if (ledger->runs.count < plan_leading_runs(settings)) {
+    if (ledger->runs.count < plan_leading_runs(settings) && !plan->tracing) {
         run->kind = settings->method == METHOD_SPEEDUP ? RUN_COLD : RUN_PILOT;
         return 1;
     }
@@ -3903,7 +6087,10 @@ static b32 plan_next(Plan *plan, Run *run)
     run->kind = settings->method == METHOD_PAUSE ? RUN_PAUSED : RUN_SAMPLED;
     run->full_stacks = 1;
     b32 speedup = settings->method == METHOD_SPEEDUP;
-    b32 more = speedup ? plan_next_speedup(plan, run, done) : done < plan_expected_runs(plan);
+    plan->tracing &= !predict_fallback(ledger).length;
+    b32 more = plan->tracing && plan_next_traced(plan, run, done);
+    if (!plan->tracing)
+        more = speedup ? plan_next_speedup(plan, run, done) : done < plan_expected_runs(plan);
     plan->arena->used = arena_mark;
     plan->scratch->used = scratch_mark;
     if (plan->error.length) return 0;
@@ -3911,12 +6098,30 @@ static b32 plan_next(Plan *plan, Run *run)
     // Undisturbed runs are spread from the start to the end. While the length of the series is
     // open, half are kept back.
     i64 timed = ledger_count_runs(ledger, RUN_UNDISTURBED);
-    i64 total = plan_expected_runs(plan) * (speedup && !settings->runs && !plan->designed ? 2 : 1);
-    if (timed == settings->undisturbed ||
+    i64 total = plan_expected_runs(plan) *
+                (speedup && !settings->runs && !plan->designed && !plan->tracing ? 2 : 1);
+    if (timed >= settings->undisturbed || !ledger->runs.count ||
         (more && timed * total > done * (settings->undisturbed - 1)))
         return more;
     *run = extra;
     return 1;
+}
+
+// The first recorded run only warms the caches, unless the command is too long to spare it. Such a
+// command also gets no more undisturbed runs than --compare needs.
+static void plan_accept(Plan *plan, Run *run)
+{
+    Settings *settings = &plan->ledger->settings;
+    if (plan->ledger->runs.count || run->kind != RUN_TRACED) return;
+    if (plan_is_long(run)) {
+        if (plan->may_time_less) settings->undisturbed = LEDGER_COMPARED_RUNS;
+        return;
+    }
+    run->kind = RUN_COLD;
+    run->slice_us = run->full_stacks = run->look_us = run->failed_samples = run->skipped_samples =
+        run->stalls = 0;
+    run->threads.count = run->looks.count = run->changes.count = run->events.count =
+        run->globals.count = 0;
 }
 
 // The mean gap between sampling rounds. Where looking has proved slow, later runs look less often,
@@ -5404,13 +7609,12 @@ static void page_write(Writer *out, const Profile *profile, const CallTree *tree
 enum { COMPARE_INCONCLUSIVE, COMPARE_UNCHANGED, COMPARE_FASTER, COMPARE_SLOWER };
 static const char *const compare_words[] = {"inconclusive", "unchanged", "faster", "slower"};
 
-#define COMPARE_LEAST_RUNS 3
 #define COMPARE_TOLERANCE 0.02
 
 static i32 compare_judge(Times before, Times after, Interval *change)
 {
     *change = rank_unknown.gain;
-    if (before.count < COMPARE_LEAST_RUNS || after.count < COMPARE_LEAST_RUNS)
+    if (before.count < LEDGER_COMPARED_RUNS || after.count < LEDGER_COMPARED_RUNS)
         return COMPARE_INCONCLUSIVE;
     *change = stats_change(before.us, before.count, after.us, after.count);
     if (change->low >= -COMPARE_TOLERANCE && change->high <= COMPARE_TOLERANCE)
@@ -5570,7 +7774,7 @@ static i32 compare_write(Writer *out, const Profile *before, const Profile *afte
     else if (base_known(change.value))
         TEXT_PUT(&text, "run time changed by %1 %% (95 %% interval: %1 to %1).", 100 * change.value,
                  100 * change.low, 100 * change.high);
-    else TEXT_PUT(&text, "too few undisturbed runs; each side needs %d.", COMPARE_LEAST_RUNS);
+    else TEXT_PUT(&text, "too few undisturbed runs; each side needs %d.", LEDGER_COMPARED_RUNS);
     if (outcome == COMPARE_INCONCLUSIVE && !endless)
         text_put(&text, " Profile both again with --undisturbed 20, on a quiet machine.");
     text_wrap(out, "", text_written(&text));
@@ -5829,9 +8033,209 @@ static const ImageSymbol *image_find_symbol(const Image *image, const ImageSymbo
     return image_symbol_covers(image, symbol->address, address, symbols->has_coff) ? symbol : 0;
 }
 
+// >>code x64 instructions: their lengths, moving them, and loops that only spin.
+
+enum { CODE_PLAIN, CODE_BRANCH, CODE_JUMP, CODE_CALL, CODE_LEAVE };
+
+typedef struct {
+    i32 length;     // 0 if it is not one that we know
+    i32 opcode;     // with 0x100 added for each step into the 0f, 0f 38 and 0f 3a tables
+    i32 flow;       // CODE_LEAVE: a return or an indirect jump
+    i32 rip_field;  // where its displacement from rip is, or 0
+    i64 distance;   // of a branch, jump or direct call, from the next instruction
+    i32 operand;    // the register, or the part of the opcode, that its ModRM byte gives
+    u32 addressing; // the registers that form its memory address
+    b32 repeat;
+} Instruction;
+
+// For each opcode: no more bytes (.), ModRM (m), an immediate of 1 (1), 2 (2) or 2 to 4 bytes (z),
+// ModRM with one of 1 (b) or 2 to 4 (w), a register's full width (v), or not known (-).
+// clang-format off
+static const char code_shapes[] =
+    "mmmm1z--mmmm1z--" "mmmm1z--mmmm1z--" "mmmm1z--mmmm1z--" "mmmm1z--mmmm1z--"
+    "----------------" "................" "---m----zw1b----" "1111111111111111"
+    "bw-bmmmmmmmmmmmm" "..........-....." "----....1z......" "11111111vvvvvvvv"
+    "bb2.--bw-.--.---" "mmmm----mmmmmmmm" "--------zz-1----" "-----.mm......mm"
+    "-m---.-----.-m--" "mmmmmmmmmmmmmmmm" "--------mmmmmmmm" "-.--------------"
+    "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "bbbbmmm.----mmmm"
+    "zzzzzzzzzzzzzzzz" "mmmmmmmmmmmmmmmm" "--.mbm-----mbmmm" "mm-m--mmm-bmmmmm"
+    "mmbmbbbm........" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmm-";
+// clang-format on
+
+static i64 code_signed(Span code, i64 offset, i32 size)
+{
+    u64 sign = 1ULL << (8 * size - 1);
+    return (i64)((base_read(code, offset, size) ^ sign) - sign);
+}
+
+// Reads the ModRM byte at `at` and what follows from it. Returns where that ends.
+static i32 code_read_operands(Span code, i32 at, u64 rex, Instruction *result)
+{
+    u64 modrm = base_read(code, at++, 1), mode = modrm >> 6, base = modrm & 7;
+    result->operand = (i32)((modrm >> 3 & 7) | (rex & 4) << 1);
+    if (mode == 3) return at;
+    if (!mode && base == 5) {
+        result->rip_field = at;
+        return at + 4;
+    }
+    if (base == 4) {
+        u64 sib = base_read(code, at++, 1), index = (sib >> 3 & 7) | (rex & 2) << 2;
+        base = sib & 7;
+        if (index != 4) result->addressing = 1U << index;
+        if (!mode && base == 5) return at + 4;
+    }
+    result->addressing |= 1U << (base | (rex & 1) << 3);
+    return at + (mode == 1 ? 1 : mode == 2 ? 4 : 0);
+}
+
+static i32 code_flow(i32 opcode, i32 operand)
+{
+    if ((opcode & 0x3f0) == 0x70 || (opcode & 0x3f0) == 0x180) return CODE_BRANCH;
+    if (opcode == 0xe9 || opcode == 0xeb) return CODE_JUMP;
+    if (opcode == 0xe8 || (opcode == 0xff && (operand & 6) == 2)) return CODE_CALL;
+    b32 leaves = opcode == 0xc2 || opcode == 0xc3 || opcode == 0xcc || opcode == 0x10b ||
+                 (opcode == 0xff && (operand & 6) == 4);
+    return leaves ? CODE_LEAVE : CODE_PLAIN;
+}
+
+static Instruction code_decode(Span code)
+{
+    Instruction result = {0};
+    i32 at = 0, table = 0, wide = 4;
+    u64 byte = base_read(code, 0, 1), rex = 0;
+    for (; at < 14 && (byte == 0x66 || byte == 0xf0 || byte == 0xf2 || byte == 0xf3 ||
+                       byte == 0x2e || byte == 0x3e || byte == 0x64 || byte == 0x65);
+         byte = base_read(code, ++at, 1)) {
+        if (byte == 0x66) wide = 2;
+        result.repeat |= byte == 0xf3;
+    }
+    if ((byte & 0xf0) == 0x40) rex = base_read(code, at++, 1);
+    byte = base_read(code, at, 1);
+    if (byte == 0xc4 || byte == 0xc5) { // VEX
+        table = byte == 0xc5 ? 1 : (i32)base_read(code, at + 1, 1) & 3;
+        at += byte == 0xc5 ? 2 : 3;
+    } else if (byte == 0x0f) {
+        byte = base_read(code, ++at, 1);
+        table = byte == 0x38 ? 2 : byte == 0x3a ? 3 : 1;
+        at += table > 1;
+    }
+    if (rex & 8) wide = 4;
+    result.opcode = table << 8 | (i32)base_read(code, at++, 1);
+    char shape = table == 2 ? 'm' : table == 3 ? 'b' : code_shapes[result.opcode];
+    if (shape == 'm' || shape == 'b' || shape == 'w')
+        at = code_read_operands(code, at, rex, &result);
+    if ((result.opcode == 0xf6 || result.opcode == 0xf7) && (result.operand & 7) < 2)
+        shape = result.opcode == 0xf6 ? 'b' : 'w';
+    i32 size = shape == '1' || shape == 'b'   ? 1
+               : shape == '2'                 ? 2
+               : shape == 'v' && rex & 8      ? 8
+               : shape == 'm' || shape == '.' ? 0
+                                              : wide;
+    result.flow = code_flow(result.opcode, result.operand);
+    if (result.flow == CODE_BRANCH || result.flow == CODE_JUMP || result.opcode == 0xe8)
+        result.distance = code_signed(code, at, size);
+    result.length = shape == '-' || at + size > code.length ? 0 : at + size;
+    return result;
+}
+
+// Whether the instruction can only look at memory, or try to take a lock in it.
+static b32 code_only_looks(const Instruction *instruction, u32 *loaded)
+{
+    i32 opcode = instruction->opcode, part = instruction->operand & 7;
+    b32 loads = opcode == 0x8a || opcode == 0x8b || opcode == 0x63 || opcode == 0x1b6 ||
+                opcode == 0x1b7 || opcode == 0x86 || opcode == 0x87;
+    if (loads) *loaded |= 1U << instruction->operand;
+    return loads || instruction->flow == CODE_BRANCH || instruction->flow == CODE_JUMP ||
+           opcode == 0x90 || opcode == 0x11f || (opcode >= 0x38 && opcode <= 0x3d) ||
+           opcode == 0x84 || opcode == 0x85 || opcode == 0xa8 || opcode == 0xa9 ||
+           (opcode >= 0xb0 && opcode <= 0xbf) || (opcode >= 0x80 && opcode <= 0x83 && part == 7) ||
+           ((opcode == 0xf6 || opcode == 0xf7) && !part);
+}
+
+#define CODE_SPIN_BYTES 64 // a loop that only waits is no longer than this
+
+// Whether the code at `address` is in a short loop that has a `pause`, or that changes nothing and
+// so can be ended only by another thread. A loop that follows pointers is work.
+static b32 code_is_spin(const Image *image, i64 address)
+{
+    Instruction last = {0};
+    i64 end = address;
+    do {
+        last = code_decode(image_at(image, end));
+        end += last.length;
+        if (!last.length || last.flow == CODE_LEAVE || end - address > CODE_SPIN_BYTES) return 0;
+        if (last.flow == CODE_JUMP && end + last.distance > address) return 0;
+    } while (last.flow == CODE_PLAIN || last.flow == CODE_CALL || end + last.distance > address);
+    u32 loaded = 0, addressing = 0;
+    b32 only_looks = 1;
+    for (i64 at = end + last.distance; at < end && last.distance >= -CODE_SPIN_BYTES;) {
+        Instruction instruction = code_decode(image_at(image, at));
+        if (!instruction.length) return 0;
+        if (instruction.opcode == 0x90 && instruction.repeat) return 1;
+        only_looks &= code_only_looks(&instruction, &loaded);
+        if (instruction.opcode != 0x11f) addressing |= instruction.addressing;
+        at += instruction.length;
+    }
+    return last.distance >= -CODE_SPIN_BYTES && only_looks && !(loaded & addressing);
+}
+
+#define CODE_JUMP_BYTES 5
+
+static void code_put(Writer *out, u64 value, i32 size)
+{
+    for (i32 i = 0; i < size; i++) text_byte(out, (u8)(value >> 8 * i));
+}
+
+// Ends an instruction with the distance to `target`. `out` will stand at `origin`.
+static void code_put_distance(Writer *out, u64 origin, u64 target)
+{
+    code_put(out, target - (origin + (u64)out->length + 4), 4);
+}
+
+// Copies the instructions that a jump at the start of `function` would cover, so that they work
+// from `origin` and go on in the function, which is at `address`. Returns how many bytes it moved,
+// or 0 with `why`. A call is not moved, since nothing could unwind from its return address.
+static i32 code_move_start(Writer *out, u64 origin, Span function, u64 address, const char **why)
+{
+    i32 moved = 0;
+    for (b32 ended = 0; moved < CODE_JUMP_BYTES;) {
+        Instruction instruction = code_decode(base_skip(function, moved));
+        *why = ended || moved == function.length ? "is too short to redirect"
+               : !instruction.length ? "starts with an instruction that causext cannot move"
+               : instruction.flow == CODE_CALL ? "starts with a call, which cannot be moved"
+                                               : 0;
+        if (*why) return 0;
+        Span bytes = base_slice(function, moved, instruction.length);
+        moved += instruction.length;
+        ended = instruction.flow == CODE_JUMP || instruction.flow == CODE_LEAVE;
+        if (instruction.flow == CODE_BRANCH || instruction.flow == CODE_JUMP) {
+            if (instruction.flow == CODE_JUMP) text_byte(out, 0xe9);
+            else code_put(out, 0x800f | (u64)(instruction.opcode & 15) << 8, 2);
+            code_put_distance(out, origin, address + (u64)(moved + instruction.distance));
+        } else if (instruction.rip_field) {
+            u64 shift = address + (u64)moved - (origin + (u64)(out->length + bytes.length));
+            text_write(out, base_slice(bytes, 0, instruction.rip_field));
+            code_put(out, base_read(bytes, instruction.rip_field, 4) + shift, 4);
+            text_write(out, base_skip(bytes, instruction.rip_field + 4));
+        } else {
+            text_write(out, bytes);
+        }
+    }
+    text_byte(out, 0xe9);
+    code_put_distance(out, origin, address + (u64)moved);
+    for (i64 at = 0; at < function.length;) {
+        Instruction instruction = code_decode(base_skip(function, at));
+        at += instruction.length ? instruction.length : function.length;
+        i64 target = at + instruction.distance;
+        if (instruction.distance && instruction.flow != CODE_CALL && target >= 0 && target < moved)
+            *why = "jumps back into its first instructions";
+    }
+    return *why ? 0 : moved;
+}
+
 // >>unwind Registers and a copy of the stack to callers, by the x64 unwind tables.
 
-enum { UNWIND_RSP = 4 };
+enum { UNWIND_RSP = 4, UNWIND_RBP };
 
 typedef struct {
     u64 registers[16]; // in the processor's order: rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8 ...
@@ -5854,12 +8258,6 @@ static u64 unwind_pop(Unwinder *state)
     return unwind_load(state, state->registers[UNWIND_RSP] - 8);
 }
 
-static u64 unwind_signed(Span code, i64 offset, i32 size)
-{
-    u64 sign = 1ULL << (8 * size - 1);
-    return (base_read(code, offset, size) ^ sign) - sign;
-}
-
 // If the code at `address` is the rest of an epilog, carries it out up to its return.
 static b32 unwind_epilog(Unwinder *state, const Image *image, i64 address, u64 frame_register)
 {
@@ -5869,7 +8267,7 @@ static b32 unwind_epilog(Unwinder *state, const Image *image, i64 address, u64 f
     i64 at = 0;
     if (start == 0xc48348 || start == 0xc48148) { // add rsp, constant
         i32 size = start == 0xc48348 ? 1 : 4;
-        after.registers[UNWIND_RSP] += unwind_signed(code, 3, size);
+        after.registers[UNWIND_RSP] += (u64)code_signed(code, 3, size);
         at = 3 + size;
     } else if (frame_register && (start & 0xffff) == (0x8d48 | frame_register >> 3) &&
                (mode & 0x3f) == (0x20 | (frame_register & 7)) &&
@@ -5877,7 +8275,7 @@ static b32 unwind_epilog(Unwinder *state, const Image *image, i64 address, u64 f
         i32 size = mode >> 6 == 1 ? 1 : 4; // lea rsp, [frame register + constant]
         at = 3 + ((frame_register & 7) == 4);
         after.registers[UNWIND_RSP] =
-            after.registers[frame_register] + unwind_signed(code, at, size);
+            after.registers[frame_register] + (u64)code_signed(code, at, size);
         at += size;
     }
     u64 prefix = 0, operation = 0;
@@ -5894,7 +8292,7 @@ static b32 unwind_epilog(Unwinder *state, const Image *image, i64 address, u64 f
                  (operation == 0xff && (next == 0x25 || (prefix & 8 && (next & 0x38) == 0x20)));
     if (operation == 0xe9 || operation == 0xeb) { // a tail call, if it goes to another function
         i32 size = operation == 0xe9 ? 4 : 1;
-        i64 target = address + at + 1 + size + (i64)unwind_signed(code, at + 1, size);
+        i64 target = address + at + 1 + size + code_signed(code, at + 1, size);
         CodeRange there = image_find_function(image, target);
         b32 split_off = there.unwind &&
                         (base_read(image_at(image, there.unwind), 1, 2) & 0xff) == 0 &&
@@ -6025,6 +8423,18 @@ static i64 unwind_find_timeout(Span frames, i64 system_bytes)
 #define MEM_IMAGE 0x1000000u
 #define PAGE_READONLY 2u
 #define PAGE_READWRITE 4u
+#define PAGE_EXECUTE_READ 0x20u
+#define PAGE_EXECUTE_READWRITE 0x40u
+#define MEM_FREE 0x10000u
+#define FILE_MAP_WRITE 2u
+#define CREATE_SUSPENDED 4u
+#define PROCESS_VM_OPERATION 8u
+#define PROCESS_VM_WRITE 0x20u
+#define PROCESS_DUP_HANDLE 0x40u
+#define STATUS_USER_APC 0xc0
+#define STATUS_TIMEOUT 0x102
+#define STATUS_PENDING 0x103
+#define FILE_DEVICE_NAMED_PIPE 0x11u
 #define CP_ACP 0u
 #define CP_UTF8 65001u
 #define MB_ERR_INVALID_CHARS 8u
@@ -6075,8 +8485,10 @@ enum {
     JobObjectBasicAndIoAccountingInformation = 8,
     JobObjectExtendedLimitInformation = 9,
     ProcessPowerThrottling = 4,
+    ProcessDynamicCodePolicy = 2,
     SymPdb = 3,
     SymTagFunction = 5,
+    SymTagData = 7,
     SymTagPublicSymbol = 10,
     ThreadBasicInformation = 0,
     ThreadSystemThreadInformation = 40,
@@ -6270,6 +8682,7 @@ IMPORT void DeleteProcThreadAttributeList(void *list);
 IMPORT b32 DuplicateHandle(void *from_process, void *handle, void *to_process, void **copy, u32 access, b32 inherit, u32 options);
 IMPORT void ExitProcess(u32 code);
 IMPORT b32 FlushFileBuffers(void *file);
+IMPORT b32 FlushInstructionCache(void *process, u64 address, u64 size);
 IMPORT u32 FormatMessageW(u32 flags, const void *source, u32 id, u32 language, u16 *text, u32 capacity, void *arguments);
 IMPORT u32 GetActiveProcessorCount(u16 group);
 IMPORT u16 *GetCommandLineW(void);
@@ -6288,6 +8701,7 @@ IMPORT u32 GetModuleFileNameW(void *module, u16 *path, u32 capacity);
 IMPORT void *GetModuleHandleA(const char *name);
 IMPORT Procedure *GetProcAddress(void *module, const char *name);
 IMPORT b32 GetProcessAffinityMask(void *process, u64 *process_mask, u64 *system_mask);
+IMPORT b32 GetProcessMitigationPolicy(void *process, i32 which, void *answer, u64 size);
 IMPORT void *GetStdHandle(u32 which);
 IMPORT u32 GetSystemWindowsDirectoryW(u16 *path, u32 capacity);
 IMPORT b32 GetThreadContext(void *thread, CONTEXT *context);
@@ -6326,6 +8740,8 @@ IMPORT b32 TerminateProcess(void *process, u32 code);
 IMPORT b32 UnmapViewOfFile(const void *view);
 IMPORT b32 UpdateProcThreadAttribute(void *list, u32 flags, u64 attribute, void *value, u64 size, void *previous, u64 *previous_size);
 IMPORT void *VirtualAlloc(void *address, u64 size, u32 type, u32 protection);
+IMPORT u64 VirtualAllocEx(void *process, u64 address, u64 size, u32 type, u32 protection);
+IMPORT b32 VirtualProtectEx(void *process, u64 address, u64 size, u32 protection, u32 *earlier);
 IMPORT u64 VirtualQueryEx(void *process, u64 address, MEMORY_BASIC_INFORMATION *answer, u64 size);
 IMPORT u32 WaitForMultipleObjects(u32 count, void *const *handles, b32 all, u32 milliseconds);
 IMPORT u32 WaitForSingleObject(void *handle, u32 milliseconds);
@@ -6333,7 +8749,12 @@ IMPORT i32 WideCharToMultiByte(u32 code_page, u32 flags, const u16 *wide, i32 le
 IMPORT b32 WriteConsoleW(void *console, const void *text, u32 length, u32 *written, void *reserved);
 IMPORT b32 WriteFile(void *file, const void *bytes, u32 size, u32 *written, void *overlapped);
 
+IMPORT b32 WriteProcessMemory(void *process, u64 address, const void *bytes, u64 size, u64 *copied);
+
 // Found with GetProcAddress.
+typedef i32 NtMapViewOfSectionProc(void *section, void *process, u64 *base, u64 zero_bits, u64 commit, i64 *offset, u64 *size, i32 inherit, u32 type, u32 protection);
+typedef i32 NtQueryVolumeInformationFileProc(void *file, void *status, void *answer, u32 size, i32 what);
+typedef u8 RtlAddFunctionTableProc(u64 table, u32 count, u64 base);
 typedef i32 GetThreadDescriptionProc(void *thread, u16 **name);
 typedef b32 IsWow64Process2Proc(void *process, u16 *own_machine, u16 *native_machine);
 typedef b32 SetProcessInformationProc(void *process, i32 what, void *value, u32 size);
@@ -6362,6 +8783,13 @@ typedef b32 SymGetLineFromInlineContextWProc(void *session, u64 address, u32 con
 int _fltused = 1;
 int __isa_available = 0;
 // NOLINTEND(bugprone-reserved-identifier)
+
+// NOLINTBEGIN(bugprone-reserved-identifier): the compilers' intrinsics
+u64 __rdtsc(void);
+u64 __readgsqword(unsigned long offset);
+i64 _InterlockedCompareExchange64(volatile i64 *place, i64 value, i64 expected);
+// NOLINTEND(bugprone-reserved-identifier)
+#pragma intrinsic(__rdtsc, __readgsqword, _InterlockedCompareExchange64)
 
 void *memset(void *to, int byte, u64 size);
 void *memcpy(void *to, const void *from, u64 size);
@@ -6768,6 +9196,7 @@ static Span os_map_path(Span path)
 
 #define TARGET_MOST_PROCESSES 1024
 #define TARGET_MOST_MAPPINGS 256
+#define TARGET_RECORDER_RANGES 4
 
 // What to start: a file and a command line for it.
 typedef struct {
@@ -6837,12 +9266,14 @@ typedef struct {
     b32 listed, is_console_host;
     Mapping *mappings;
     i32 mapping_count;
+    u64 recorder_code[TARGET_RECORDER_RANGES][2]; // from and to: the image, then the pages of hooks
 } Process;
 
 // Invariant: `suspended` is set exactly while one successful SuspendThread of ours awaits its
 // ResumeThread. Windows counts suspensions, so a second one would leave the thread frozen.
 typedef struct {
     void *handle;
+    u32 id;
     Process *process;
     b32 suspended, read_while_suspended;
     b32 gone;
@@ -6857,7 +9288,12 @@ typedef struct {
     Arena *arena; // lasts for the run
     void *job, *inner_job, *root;
     u32 root_id;
+    b32 recorded; // the command starts suspended, and threads keep their numbers until replaced
+    void *first_thread; // while it is suspended
+    u32 first_thread_id;
+    Map numbers; // by thread id: its number in the run, or -1
     i64 start_us;
+    u64 start_ticks; // the same moment, by the processor's counter
     Run *run;
     Arena *run_arena; // holds what is added to `run`
     Process *processes[TARGET_MOST_PROCESSES];
@@ -6934,13 +9370,17 @@ static b32 target_create(Target *target, Launch launch, STARTUPINFOEXW *startup)
     // Once in some thousand starts, Wine fails to lay out a new process, before any of it has run.
     for (i32 tries = 0;; tries++) {
         target->start_us = os_now_us();
-        if (CreateProcessW(path, line, 0, 0, 1, EXTENDED_STARTUPINFO_PRESENT, 0, 0,
-                           &startup->StartupInfo, &created))
+        target->start_ticks = __rdtsc();
+        if (CreateProcessW(path, line, 0, 0, 1,
+                           EXTENDED_STARTUPINFO_PRESENT | (target->recorded ? CREATE_SUSPENDED : 0),
+                           0, 0, &startup->StartupInfo, &created))
             break;
         if (tries == 2 || GetLastError() != ERROR_INTERNAL_ERROR) return 0;
     }
     DeleteProcThreadAttributeList(startup->lpAttributeList);
-    CloseHandle(created.hThread);
+    if (target->recorded) target->first_thread = created.hThread;
+    else CloseHandle(created.hThread);
+    target->first_thread_id = created.dwThreadId;
     os_unthrottle(created.hProcess, PROCESS_POWER_THROTTLING_EXECUTION_SPEED);
     target->root = created.hProcess;
     target->root_id = created.dwProcessId;
@@ -7056,6 +9496,24 @@ static void target_list_processes(Target *target)
     target->process_count = kept;
 }
 
+// The thread's number in the run. With `is_new`, an earlier thread had the same id.
+static i32 target_number(Target *target, const Process *process, u32 id, b32 is_new)
+{
+    i32 *number = base_slot(target->arena, &target->numbers, id, -1);
+    if (*number >= 0 && !is_new) return *number;
+    *number = target->run->threads.count;
+    *BASE_PUSH(target->run_arena, target->run->threads) = (Thread){.process = process->name};
+    return *number;
+}
+
+static Process *target_find_process(Target *target, u32 id)
+{
+    target_list_processes(target);
+    for (i32 i = 0; i < target->process_count; i++)
+        if (target->processes[i]->id == id) return target->processes[i];
+    return 0;
+}
+
 static void target_add_thread(Target *target, Process *process, void *handle)
 {
     if (target->thread_count == LIMIT_LIVE_THREADS) {
@@ -7066,9 +9524,12 @@ static void target_add_thread(Target *target, Process *process, void *handle)
         return;
     }
     i32 at = target->thread_count++;
-    target->threads[at] = (TargetThread){.handle = handle, .process = process};
-    target->actors[at] = (Actor){.sample.thread = target->run->threads.count, .free_us = -1};
-    *BASE_PUSH(target->run_arena, target->run->threads) = (Thread){.process = process->name};
+    THREAD_BASIC_INFORMATION basics = {0};
+    target_calls.query_thread(handle, ThreadBasicInformation, &basics, sizeof(basics), 0);
+    u32 id = (u32)basics.ClientId[1];
+    target->threads[at] = (TargetThread){.handle = handle, .id = id, .process = process};
+    target->actors[at] = (Actor){
+        .sample.thread = target_number(target, process, id, !target->recorded), .free_us = -1};
 }
 
 // A process lists its threads oldest first, so new ones follow the newest that we know.
@@ -7696,12 +10157,13 @@ static i32 symbol_from_pdb(Symbols *symbols, Address *address, Source *sources)
     Span code = image_at(image, address->offset);
     if (base_read(code, 0, 1) == 0xe9 && base_read(code, 5, 1) == 0xe9 &&
         !image_find_range(image, address->offset).unwind)
-        at += 5 + unwind_signed(code, 1, 4); // in the jump table of an incremental link
+        at += 5 + (u64)code_signed(code, 1, 4); // in the jump table of an incremental link
     SYMBOL_INFOW *info = symbol_buffer(symbols);
     if (!symbols->calls.function(session, at, &displacement, info) || info->Flags & SYMFLAG_EXPORT)
         return 0;
     i64 start = (i64)(info->Address - SYMBOL_BASE), offset = (i64)(at - SYMBOL_BASE);
-    b32 within = info->Tag == SymTagFunction && offset >= start && offset - start < info->Size;
+    b32 within = (info->Tag == SymTagFunction || info->Tag == SymTagData) && offset >= start &&
+                 offset - start < BASE_MAX(info->Size, 1);
     if (start < 0 || start > image->size ||
         (!within && !image_symbol_covers(image, start, offset, 0)))
         return 0;
@@ -7740,6 +10202,7 @@ static void symbol_name_address(Symbols *symbols, Address *address)
     CodeRange range = image_find_function(image, address->offset);
     if (!image->functions.length)
         range = (CodeRange){address->offset / 4096 * 4096, address->offset / 4096 * 4096 + 4096, 0};
+    address->spin = code_is_spin(image, address->offset);
     address->start = range.start;
     address->end = range.end;
     i32 count =
@@ -7787,6 +10250,10 @@ static void symbol_unmap(Symbols *symbols)
 #define SAMPLE_STACK_BYTES (128 << 10)
 
 typedef struct {
+    u64 rip, rsp;
+} Frame;
+
+typedef struct {
     Target *target;
     Symbols *symbols;
     Arena *scratch;
@@ -7795,6 +10262,10 @@ typedef struct {
     i64 now_us;
     CONTEXT context;
     Unwinder unwinder;
+    b32 stack_is_cut; // the copy stops short of the stack's base
+    b32 in_recorder;  // the last thread could not be read for being in the recorder's own code
+    Frame frames[LIMIT_FRAMES]; // of the last walk
+    i32 frame_count;
     u8 stack[SAMPLE_STACK_BYTES];
 } Sampler;
 
@@ -7890,31 +10361,67 @@ static void sample_copy_stack(Sampler *sampler, TargetThread *thread)
     if (ReadProcessMemory(process, rsp, sampler->stack, BASE_MIN(end - rsp, SAMPLE_STACK_BYTES),
                           &copied))
         sampler->unwinder.stack = (Span){sampler->stack, (i64)copied};
+    sampler->stack_is_cut = end - rsp > SAMPLE_STACK_BYTES;
 }
 
-// Walks the copied stack. `system_bytes` becomes the size of the frames above the program's first.
-static i32 sample_unwind(Sampler *sampler, Process *process, Mapping mapping, i64 *system_bytes)
+static b32 sample_in_recorder(const Process *process, u64 address, i32 first_range)
+{
+    for (i32 i = first_range; i < TARGET_RECORDER_RANGES; i++)
+        if (address >= process->recorder_code[i][0] && address < process->recorder_code[i][1])
+            return 1;
+    return 0;
+}
+
+// Steps over the recorder's frames, to the caller of the hooked function. A hook keeps its frame
+// pointer just above the home area of the call that it makes.
+static b32 sample_skip_recorder(Unwinder *unwinder, const Process *process)
+{
+    if (!sample_in_recorder(process, unwinder->rip, 0)) return 1;
+    for (u64 at = unwinder->registers[UNWIND_RSP] - 8; at < unwinder->registers[UNWIND_RSP] + 1024;
+         at += 8) {
+        i64 offset = (i64)(at - unwinder->stack_start);
+        u64 frame = base_read(unwinder->stack, offset + 40, 8);
+        if (!sample_in_recorder(process, base_read(unwinder->stack, offset, 8), 1) ||
+            frame - at > 256)
+            continue;
+        unwinder->registers[UNWIND_RBP] = unwind_load(unwinder, frame);
+        unwinder->registers[UNWIND_RSP] = frame + 8;
+        unwinder->rip = unwind_pop(unwinder);
+        return !unwinder->failed;
+    }
+    return 0;
+}
+
+// Walks the copied stack, from a frame in `mapping`. With `callee` at 0 or more, that address is
+// the top frame and the walk starts at its caller. `system_bytes` becomes the size of the frames
+// above the program's first.
+static i32 sample_unwind(Sampler *sampler, Process *process, Mapping mapping, i32 callee,
+                         i64 *system_bytes)
 {
     Symbols *symbols = sampler->symbols;
     Unwinder *unwinder = &sampler->unwinder;
-    i32 addresses[LIMIT_FRAMES], depth = 0, stack = -1;
+    i32 addresses[LIMIT_FRAMES], depth = callee >= 0, stack = -1;
     b32 ended = 0;
+    addresses[0] = callee;
+    sampler->frame_count = 0;
     for (b32 in_system = 1; depth < LIMIT_FRAMES && !ended;) {
         i64 offset = (i64)(unwinder->rip - mapping.base) - (depth > 0);
         addresses[depth++] = symbol_address(symbols, mapping.module, offset);
+        sampler->frames[sampler->frame_count++] =
+            (Frame){unwinder->rip, unwinder->registers[UNWIND_RSP]};
         if (in_system)
             *system_bytes = (i64)(unwinder->registers[UNWIND_RSP] - unwinder->stack_start);
         in_system &= symbols->ledger->modules.items[mapping.module].system != 0;
         const Image *image = symbol_image(symbols, mapping.module);
         const Mapping *caller = 0;
         if ((in_system || sampler->full_stacks) && image->machine &&
-            unwind_step(unwinder, image, offset, depth == 1))
+            unwind_step(unwinder, image, offset, depth == 1) &&
+            sample_skip_recorder(unwinder, process))
             caller = sample_find_mapping(sampler, process, unwinder->rip - 1);
         if (caller) mapping = *caller;
         ended = !caller;
     }
-    if (!ended || (unwinder->failed && unwinder->stack.length == SAMPLE_STACK_BYTES))
-        stack = symbol_cut_stack(symbols);
+    if (!ended || (unwinder->failed && sampler->stack_is_cut)) stack = symbol_cut_stack(symbols);
     while (depth) stack = symbol_stack(symbols, stack, addresses[--depth]);
     return stack;
 }
@@ -7926,7 +10433,10 @@ static b32 sample_registers(Sampler *sampler, TargetThread *thread, Mapping *map
     if (!thread->process->handle ||
         !target_read_context(sampler->target, thread, &sampler->context))
         return 0;
-    const Mapping *found = sample_find_mapping(sampler, thread->process, sampler->context.Rip);
+    sampler->in_recorder = sample_in_recorder(thread->process, sampler->context.Rip, 0);
+    const Mapping *found =
+        sampler->in_recorder ? 0
+                             : sample_find_mapping(sampler, thread->process, sampler->context.Rip);
     if (found) *mapping = *found;
     return found != 0;
 }
@@ -7985,7 +10495,7 @@ static b32 sample_read(Sampler *sampler, TargetThread *thread, Actor *actor)
 
     i64 system_bytes = 0, timeout_us = 0;
     i32 stack = parked ? actor->sample.stack
-                       : sample_unwind(sampler, thread->process, mapping, &system_bytes);
+                       : sample_unwind(sampler, thread->process, mapping, -1, &system_bytes);
     if (state != STATE_RUNNING)
         timeout_us = unwind_find_timeout(sampler->unwinder.stack, system_bytes);
     if (state == STATE_BLOCKED && timeout_us && timeout_us <= sampler->longest_timeout_us)
@@ -7994,12 +10504,1177 @@ static b32 sample_read(Sampler *sampler, TargetThread *thread, Actor *actor)
     return 1;
 }
 
+// >>recorder The code that runs inside the target, from a read-only copy of this program. It may
+// use no import, no variable outside its frames and no absolute address: all that it needs comes
+// through its Hook. It takes no lock, allocates nothing, and waits for causext only with a limit.
+// The target can overwrite the Buffer, so no index from there is used unmasked, on either side.
+
+#define RECORDER_RING (1 << 17)
+#define RECORDER_TABLE (1 << 14)
+#define RECORDER_SNAPSHOTS 128
+#define RECORDER_SNAPSHOT_WORDS 2048
+#define RECORDER_SITE_FRAMES 16
+#define RECORDER_LAST_FRAME 0xffff
+#define RECORDER_CREDIT 32 // holds of a lock that are recorded after it was last found taken
+#define RECORDER_PATIENCE_TICKS 6000000000 // about two seconds
+#define RECORDER_MOST_HANDLES 64
+
+// A call gives a BEGIN and an END. WHOLE is for what takes no time, and the others end a call that
+// is not to be an event: PENDING one that left a read under way, for the wait that follows.
+enum { RECORD_BEGIN, RECORD_END, RECORD_WHOLE, RECORD_PENDING, RECORD_DROPPED };
+
+typedef struct {
+    i64 sequence; // 1 + its place in the ring's history, once the rest is written; negated once
+                  // read
+    u64 ticks, object, frame;
+    i64 value;
+    u32 thread, site;
+    u8 kind, phase, result, alertable;
+} Record;
+
+// The stack of a call site that has not been seen before, for causext to unwind.
+typedef struct {
+    u64 site, callee, rsp, rbp, count, is_cut;
+    u64 words[RECORDER_SNAPSHOT_WORDS];
+} Snapshot;
+
+enum { SNAPSHOT_FREE, SNAPSHOT_FILLING, SNAPSHOT_FULL };
+enum { HANDLE_UNSEEN, HANDLE_PIPE, HANDLE_OTHER };
+
+typedef struct {
+    i64 enabled, locks_off, lost, registered, doorbell_closed, snapshots_taken, tail, apart;
+    i64 head, also_apart[7]; // in a cache line of its own
+    u8 credits[1 << 16];     // by a lock's address
+    u8 handles[RECORDER_TABLE];
+    u64 frames[RECORDER_TABLE]; // a return address << 16, and its frame's size in words; from
+                                // causext
+    u32 sites[RECORDER_TABLE];  // that have had a snapshot
+    i64 snapshot_states[RECORDER_SNAPSHOTS];
+    Snapshot snapshots[RECORDER_SNAPSHOTS];
+    Record ring[RECORDER_RING];
+} Buffer;
+
+typedef u64 AnyCall(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64);
+
+typedef struct {
+    u64 table, base;
+    u32 count;
+} UnwindTable;
+
+// Read-only in the target, like the hooks.
+typedef struct {
+    u64 mark; // tells this build's pages from other memory
+    volatile Buffer *buffer;
+    u64 doorbell, section; // handles
+    AnyCall *set_event, *yield;
+    NtQueryInformationThreadProc *query_thread;
+    NtQueryVolumeInformationFileProc *query_volume;
+    RtlAddFunctionTableProc *add_table;
+    UnwindTable tables[2]; // of the image and of the hooks
+} Recorder;
+
+enum {
+    CALL_PLAIN,
+    CALL_WAIT_MANY,
+    CALL_SIGNAL_AND_WAIT,
+    CALL_TAKE,
+    CALL_TAKE_MANY,
+    CALL_POST,
+    CALL_ALERT_MANY,
+    CALL_FILE,
+    CALL_SOCKET,
+    CALL_TIMER,
+    CALL_TIMER_EX,
+    CALL_THREAD,
+    CALL_PROCESS,
+    CALL_EXIT,
+    CALL_CLOSE,
+    CALL_SECTION,
+    CALL_EXCLUSIVE,
+    CALL_SHARED,
+    CALL_POINT
+};
+
+// The last three are numbers of arguments, from 1, or 0 for none.
+typedef struct {
+    u8 call, kind, value, timeout, alertable;
+} CallShape;
+
+typedef struct {
+    const Recorder *recorder;
+    u64 address; // of the hooked function
+    AnyCall *original;
+    CallShape shape;
+} Hook;
+
+// What a hook's entry has put on the stack, and what the caller had.
+typedef struct {
+    u64 result, arguments[4], rbp, return_address, home[4], more[7];
+} Entry;
+
+static u64 recorder_argument(const Entry *entry, i32 number)
+{
+    return !number ? 0 : number <= 4 ? entry->arguments[number - 1] : entry->more[number - 5];
+}
+
+static u32 recorder_thread(void) { return (u32)__readgsqword(0x48); }
+
+// How many bytes of this thread's stack lie from `address` up.
+static u64 recorder_stack_above(u64 address)
+{
+    u64 base = __readgsqword(8);
+    return address >= __readgsqword(0x10) && address < base ? base - address : 0;
+}
+
+static u64 recorder_frame_slot(u64 return_address)
+{
+    return base_mix(return_address) % RECORDER_TABLE;
+}
+
+static b32 recorder_take_snapshot(const Hook *hook, const Entry *entry, u32 site)
+{
+    volatile Buffer *buffer = hook->recorder->buffer;
+    u64 slot = (u64)buffer->snapshots_taken++ % RECORDER_SNAPSHOTS;
+    if (_InterlockedCompareExchange64(&buffer->snapshot_states[slot], SNAPSHOT_FILLING,
+                                      SNAPSHOT_FREE))
+        return 0;
+    volatile Snapshot *snapshot = &buffer->snapshots[slot];
+    const u64 *words = &entry->return_address;
+    u64 above = BASE_MAX(recorder_stack_above((u64)words) / 8, 1),
+        count = BASE_MIN(above, RECORDER_SNAPSHOT_WORDS);
+    for (u64 i = 0; i < count; i++) snapshot->words[i] = words[i];
+    snapshot->site = site;
+    snapshot->callee = hook->address;
+    snapshot->rsp = (u64)words;
+    snapshot->rbp = entry->rbp;
+    snapshot->count = count;
+    snapshot->is_cut = count < above;
+    buffer->snapshot_states[slot] = SNAPSHOT_FULL;
+    return 1;
+}
+
+// A hash of the return addresses, found by the frame sizes that causext has learnt. Until it has
+// learnt them all, the thread and the stack's depth tell sites apart.
+static u32 recorder_site(const Hook *hook, const Entry *entry)
+{
+    volatile Buffer *buffer = hook->recorder->buffer;
+    const u64 *words = &entry->return_address;
+    u64 hash = hook->address, above = recorder_stack_above((u64)words) / 8;
+    for (u64 at = 0, depth = 0; depth < RECORDER_SITE_FRAMES && (!at || at < above); depth++) {
+        u64 known = buffer->frames[recorder_frame_slot(words[at])];
+        hash = base_mix(hash ^ words[at]);
+        if (known >> 16 != words[at]) hash ^= above << 32 | recorder_thread();
+        if (known >> 16 != words[at] || (u16)known == RECORDER_LAST_FRAME) break;
+        at += (u16)known;
+    }
+    u32 site = (u32)(base_mix(hash) >> 32) | 1;
+    volatile u32 *seen = &buffer->sites[site / 2 % RECORDER_TABLE];
+    if (*seen != site && recorder_take_snapshot(hook, entry, site)) *seen = site;
+    return site;
+}
+
+// Returns the record's sequence number, or 0 if the ring was full.
+static i64 recorder_put(const Hook *hook, const Record *record)
+{
+    volatile Buffer *buffer = hook->recorder->buffer;
+    i64 place = 0;
+    do {
+        place = buffer->head;
+        if ((u64)place - (u64)buffer->tail >= RECORDER_RING) {
+            buffer->lost = 1;
+            return 0;
+        }
+    } while (_InterlockedCompareExchange64(&buffer->head, place + 1, place) != place);
+    volatile Record *slot = &buffer->ring[(u64)place % RECORDER_RING];
+    slot->ticks = record->ticks;
+    slot->object = record->object;
+    slot->frame = record->frame;
+    slot->value = record->value;
+    slot->thread = record->thread;
+    slot->site = record->site;
+    slot->kind = record->kind;
+    slot->phase = record->phase;
+    slot->result = record->result;
+    slot->alertable = record->alertable;
+    slot->sequence = place + 1;
+    return place + 1;
+}
+
+static void recorder_put_whole(const Hook *hook, Record record, u8 kind, u64 object, i64 value)
+{
+    record.kind = kind;
+    record.phase = RECORD_WHOLE;
+    record.object = object;
+    record.value = value;
+    recorder_put(hook, &record);
+}
+
+// Puts a record that causext must act on while the process still stands as it is.
+static void recorder_hand_over(const Hook *hook, Record *record)
+{
+    const Recorder *recorder = hook->recorder;
+    record->phase = RECORD_WHOLE;
+    i64 sequence = recorder_put(hook, record);
+    if (!sequence) return;
+    if (!recorder->buffer->doorbell_closed)
+        recorder->set_event(recorder->doorbell, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
+    volatile Record *slot = &recorder->buffer->ring[(u64)(sequence - 1) % RECORDER_RING];
+    for (u64 start = __rdtsc(); slot->sequence == sequence && recorder->buffer->enabled &&
+                                __rdtsc() - start < RECORDER_PATIENCE_TICKS;)
+        recorder->yield(0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
+}
+
+// An APC can raise an exception that unwinds through our frames, so Windows must know them first.
+// This is the one thing that allocates, so it is done only where the program's own code may run.
+static void recorder_register(const Recorder *recorder)
+{
+    if (recorder->buffer->registered) return;
+    for (i32 i = 0; i < BASE_COUNT(recorder->tables); i++)
+        recorder->add_table(recorder->tables[i].table, recorder->tables[i].count,
+                            recorder->tables[i].base);
+    recorder->buffer->registered = 1;
+}
+
+static b32 recorder_is_pipe(const Recorder *recorder, u64 handle)
+{
+    volatile u8 *known = &recorder->buffer->handles[handle / 4 % RECORDER_TABLE];
+    u64 status[2];
+    u32 device[2]; // FileFsDeviceInformation, class 4
+    if (*known == HANDLE_UNSEEN)
+        *known = !recorder->query_volume((void *)handle, status, device, sizeof(device), 4) &&
+                         device[0] == FILE_DEVICE_NAMED_PIPE
+                     ? HANDLE_PIPE
+                     : HANDLE_OTHER;
+    return *known == HANDLE_PIPE;
+}
+
+// Windows' receive and send codes, for streams and datagrams, and then Wine's.
+static u8 recorder_socket_kind(u32 code)
+{
+    if (code == 0x12017 || code == 0x1201b || code == 0x120334) return EVENT_RECEIVE;
+    return code == 0x1201f || code == 0x12023 || code == 0x120338 ? EVENT_SEND : EVENT_KINDS;
+}
+
+static b32 recorder_wants_lock(const Hook *hook, u64 lock)
+{
+    volatile Buffer *buffer = hook->recorder->buffer;
+    volatile u8 *credit = &buffer->credits[(u16)(lock >> 3)];
+    const volatile i32 *section =
+        (const volatile i32 *)lock; // LockCount, RecursionCount and OwningThread are 2 to 4
+    b32 is_section = hook->shape.call == CALL_SECTION, acquires = hook->shape.kind == EVENT_LOCK;
+    if (is_section && (acquires ? (u32)section[4] == recorder_thread() : section[3] > 1)) return 0;
+    if (buffer->locks_off || (u64)buffer->head - (u64)buffer->tail > RECORDER_RING / 2)
+        return *credit = 0;
+    if (acquires && (is_section ? section[2] != -1 : *(const volatile u64 *)lock != 0))
+        *credit = RECORDER_CREDIT;
+    u8 left = *credit;
+    if (left && !acquires) *credit = left - 1;
+    return left != 0;
+}
+
+// The kind of event that this call is, or EVENT_KINDS if it is none.
+static u8 recorder_kind(const Hook *hook, const Entry *entry)
+{
+    u8 call = hook->shape.call;
+    u64 first = entry->arguments[0];
+    if (call == CALL_CLOSE) {
+        hook->recorder->buffer->handles[first / 4 % RECORDER_TABLE] = HANDLE_UNSEEN;
+        if (first == hook->recorder->doorbell) hook->recorder->buffer->doorbell_closed = 1;
+    }
+    if (!hook->recorder->buffer->enabled || call == CALL_CLOSE) return EVENT_KINDS;
+    if (call == CALL_SOCKET) return recorder_socket_kind((u32)recorder_argument(entry, 6));
+    b32 wanted = call == CALL_FILE ? recorder_is_pipe(hook->recorder, first)
+                 : call == CALL_EXIT
+                     ? first == (hook->shape.kind == EVENT_QUIT ? (u64)-1 : (u64)-2) ||
+                           (!first && hook->shape.kind == EVENT_EXIT)
+                 : call >= CALL_SECTION && call <= CALL_SHARED ? recorder_wants_lock(hook, first)
+                                                               : 1;
+    return wanted ? hook->shape.kind : EVENT_KINDS;
+}
+
+// One packet of a completion port. A poster and a taker agree on it without knowing each other.
+static u64 recorder_packet(u64 port, u64 key, u64 context)
+{
+    return base_mix(base_mix(port ^ key << 16) ^ context) | 1ULL << 63;
+}
+
+// Fills in a new thread or process from the handles that the call has returned.
+static void recorder_end_creation(const Hook *hook, const Entry *entry, Record *record)
+{
+    b32 is_process = hook->shape.call == CALL_PROCESS;
+    THREAD_BASIC_INFORMATION basics;
+    record->object = *(const u64 *)entry->arguments[is_process];
+    if (hook->recorder->query_thread((void *)record->object, ThreadBasicInformation, &basics,
+                                     sizeof(basics), 0)) {
+        record->phase = RECORD_DROPPED;
+        return;
+    }
+    record->value = (i64)(basics.ClientId[0] << 32 | basics.ClientId[1]);
+    record->result = recorder_argument(entry, is_process ? 8 : 7) & 1 ? RESULT_OPEN : RESULT_DONE;
+    if (!is_process) return;
+    Record spawn = *record;
+    recorder_put(hook, record);
+    spawn.kind = EVENT_SPAWN;
+    spawn.object = *(const u64 *)entry->arguments[0];
+    recorder_hand_over(hook, &spawn);
+    record->phase = RECORD_DROPPED;
+}
+
+static void recorder_end_transfer(const Entry *entry, Record *record, i32 status)
+{
+    b32 reads = record->kind == EVENT_READ || record->kind == EVENT_RECEIVE;
+    record->value = status == STATUS_PENDING ? -1
+                    : status < 0             ? 0
+                                             : (i64)((const u64 *)recorder_argument(entry, 5))[1];
+    if (status < 0 && record->kind != EVENT_READ) record->phase = RECORD_DROPPED;
+    if (status != STATUS_PENDING || !reads) return;
+    record->phase = RECORD_PENDING;
+    record->value = (i64)(entry->arguments[1] ? entry->arguments[1] : entry->arguments[0]);
+}
+
+// What the call's arguments and results say, now that it has succeeded and so they can be read.
+static void recorder_end_call(const Hook *hook, const Entry *entry, Record *record, i32 status)
+{
+    const u64 *arguments = entry->arguments;
+    u8 call = hook->shape.call;
+    if (call == CALL_WAIT_MANY) {
+        u64 count = BASE_MIN((u32)arguments[0], RECORDER_MOST_HANDLES),
+            which = (u32)arguments[2] ? (u64)status % 128 : count - 1;
+        for (u64 i = 0; i < which && !(u32)arguments[2]; i++)
+            recorder_put_whole(hook, *record, EVENT_ALSO, ((const u64 *)arguments[1])[i], 0);
+        record->object = which < count ? ((const u64 *)arguments[1])[which] : 0;
+    } else if (call == CALL_TAKE) {
+        record->object =
+            recorder_packet(arguments[0], *(const u64 *)arguments[1], *(const u64 *)arguments[2]);
+    } else if (call == CALL_TAKE_MANY) {
+        for (u64 i = 0; i < BASE_MIN(*(const u32 *)arguments[3], RECORDER_MOST_HANDLES); i++) {
+            if (i) recorder_put_whole(hook, *record, EVENT_ALSO, record->object, 0);
+            record->object = recorder_packet(arguments[0], ((const u64 *)arguments[1])[4 * i],
+                                             ((const u64 *)arguments[1])[4 * i + 1]);
+        }
+    } else if (call == CALL_ALERT_MANY) {
+        for (u64 i = 0; i < (u32)arguments[1]; i++)
+            recorder_put_whole(hook, *record, EVENT_ALERT, 0, ((const i64 *)arguments[0])[i]);
+        record->phase = RECORD_DROPPED;
+    } else if (call == CALL_TIMER || call == CALL_TIMER_EX) {
+        const i64 *due = (const i64 *)arguments[call == CALL_TIMER ? 1 : 2];
+        u32 period_ms = (u32)(call == CALL_TIMER ? recorder_argument(entry, 6) : (u64)due[4]);
+        record->value = period_ms ? 1000000LL * period_ms : *due > 0 ? -1 : 0;
+    } else if (call == CALL_THREAD || call == CALL_PROCESS) {
+        recorder_end_creation(hook, entry, record);
+    }
+}
+
+// Fills in what is known before the call. Returns whether it is a wait that will not block.
+static b32 recorder_begin_call(const Hook *hook, const Entry *entry, Record *record)
+{
+    CallShape shape = hook->shape;
+    u64 timeout = recorder_argument(entry, shape.timeout);
+    record->object = entry->arguments[shape.call == CALL_SIGNAL_AND_WAIT];
+    record->value = shape.call == CALL_SHARED ? 1 : (i64)(u32)recorder_argument(entry, shape.value);
+    record->alertable = (u8)recorder_argument(entry, shape.alertable) != 0;
+    if (shape.call == CALL_POST) {
+        record->object = recorder_packet(entry->arguments[0], recorder_argument(entry, shape.value),
+                                         recorder_argument(entry, shape.value + 1));
+        record->value = 1;
+    }
+    if (record->kind == EVENT_SLEEP || record->kind == EVENT_ALERT || shape.call == CALL_WAIT_MANY)
+        record->object = 0;
+    if (record->alertable) recorder_register(hook->recorder);
+    // A pointer that is not into the stack might be a bad one, which is for the call to find out.
+    if (recorder_stack_above(timeout) < 8) return 0;
+    record->value = (i64)(0 - *(const u64 *)timeout) % 1000000000 * 100;
+    return !*(const u64 *)timeout;
+}
+
+// Every hook comes here. Returns 1 if it has made the call, and 0 if the hook is to go on into it.
+static b32 recorder_dispatch(const Hook *hook, Entry *entry)
+{
+    Record record = {
+        .kind = recorder_kind(hook, entry), .thread = recorder_thread(), .frame = (u64)entry};
+    if (record.kind == EVENT_KINDS) return 0;
+    b32 only_tries = recorder_begin_call(hook, entry, &record);
+    if (only_tries && record.kind == EVENT_SLEEP) return 0;
+    record.ticks = __rdtsc();
+    if (!only_tries) record.site = recorder_site(hook, entry);
+    if (hook->shape.call == CALL_SIGNAL_AND_WAIT)
+        recorder_put_whole(hook, record, EVENT_SET, entry->arguments[0], 0);
+    if (record.kind == EVENT_QUIT) recorder_hand_over(hook, &record);
+    else if (record.kind == EVENT_UNLOCK || record.kind >= EVENT_EXIT) record.phase = RECORD_WHOLE;
+    if (!only_tries && record.kind != EVENT_QUIT) recorder_put(hook, &record);
+    if (record.phase == RECORD_WHOLE) return 0;
+    const u64 *first = entry->arguments, *more = entry->more;
+    entry->result = hook->original(first[0], first[1], first[2], first[3], more[0], more[1],
+                                   more[2], more[3], more[4], more[5], more[6]);
+    i32 status = record.kind == EVENT_LOCK ? 0 : (i32)entry->result;
+    b32 expired = status == STATUS_TIMEOUT || status == STATUS_USER_APC;
+    if (only_tries && (status < 0 || expired)) return 1;
+    if (only_tries) {
+        record.site = recorder_site(hook, entry);
+        recorder_put(hook, &record);
+    }
+    record.ticks = __rdtsc();
+    record.phase = RECORD_END;
+    if (hook->shape.call == CALL_FILE || hook->shape.call == CALL_SOCKET)
+        recorder_end_transfer(entry, &record, status);
+    else if (status < 0) record.phase = RECORD_DROPPED;
+    else if (expired) record.result = record.kind == EVENT_SLEEP ? RESULT_DONE : RESULT_TIMEOUT;
+    else recorder_end_call(hook, entry, &record, status);
+    recorder_put(hook, &record);
+    return 1;
+}
+
+// >>inject Putting the recorder into a process whose threads stand still, from outside.
+
+#define INJECT_PAGE_BYTES (1 << 16)
+#define INJECT_MOST_HOOKS 48
+#define INJECT_REACH (1 << 30) // of a 32-bit jump, with room for the module's own size
+
+typedef struct {
+    const char *name;
+    CallShape shape;
+} HookRule;
+
+// NtSetEvent comes first, since the recorder itself uses it. Those that ntdll lacks are skipped.
+// clang-format off
+static const HookRule inject_rules[] = {
+    {"NtSetEvent", {CALL_PLAIN, EVENT_SET, 0, 0, 0}},
+    {"NtSetEventEx", {CALL_PLAIN, EVENT_SET, 0, 0, 0}},
+    {"NtPulseEvent", {CALL_PLAIN, EVENT_SET, 0, 0, 0}},
+    {"NtQueueApcThread", {CALL_PLAIN, EVENT_SET, 0, 0, 0}},
+    {"NtReleaseWorkerFactoryWorker", {CALL_PLAIN, EVENT_SET, 0, 0, 0}},
+    {"NtReleaseSemaphore", {CALL_PLAIN, EVENT_POST, 2, 0, 0}},
+    {"NtReleaseMutant", {CALL_PLAIN, EVENT_RELEASE, 0, 0, 0}},
+    {"NtSetIoCompletion", {CALL_POST, EVENT_POST, 2, 0, 0}},
+    {"NtSetIoCompletionEx", {CALL_POST, EVENT_POST, 3, 0, 0}},
+    {"NtAlertThreadByThreadId", {CALL_PLAIN, EVENT_ALERT, 1, 0, 0}},
+    {"NtAlertThreadByThreadIdEx", {CALL_PLAIN, EVENT_ALERT, 1, 0, 0}},
+    {"NtAlertMultipleThreadByThreadId", {CALL_ALERT_MANY, EVENT_ALERT, 0, 0, 0}},
+    {"NtWaitForSingleObject", {CALL_PLAIN, EVENT_WAIT, 0, 3, 2}},
+    {"NtWaitForMultipleObjects", {CALL_WAIT_MANY, EVENT_WAIT, 0, 5, 4}},
+    {"NtSignalAndWaitForSingleObject", {CALL_SIGNAL_AND_WAIT, EVENT_WAIT, 0, 4, 3}},
+    {"NtWaitForAlertByThreadId", {CALL_PLAIN, EVENT_ALERTED, 0, 2, 0}},
+    {"NtWaitForWorkViaWorkerFactory", {CALL_PLAIN, EVENT_TAKE, 0, 0, 0}},
+    {"NtRemoveIoCompletion", {CALL_TAKE, EVENT_TAKE, 0, 5, 0}},
+    {"NtRemoveIoCompletionEx", {CALL_TAKE_MANY, EVENT_TAKE, 0, 5, 6}},
+    {"NtDelayExecution", {CALL_PLAIN, EVENT_SLEEP, 0, 2, 1}},
+    {"NtReadFile", {CALL_FILE, EVENT_READ, 0, 0, 0}},
+    {"NtWriteFile", {CALL_FILE, EVENT_WRITE, 0, 0, 0}},
+    {"NtDeviceIoControlFile", {CALL_SOCKET, EVENT_SEND, 0, 0, 0}},
+    {"NtSetTimer", {CALL_TIMER, EVENT_TIMER, 0, 0, 0}},
+    {"NtSetTimerEx", {CALL_TIMER_EX, EVENT_TIMER, 0, 0, 0}},
+    {"NtCreateThreadEx", {CALL_THREAD, EVENT_CREATE, 0, 0, 0}},
+    {"NtCreateUserProcess", {CALL_PROCESS, EVENT_CREATE, 0, 0, 0}},
+    {"NtResumeThread", {CALL_PLAIN, EVENT_RESUME, 0, 0, 0}},
+    {"NtTerminateThread", {CALL_EXIT, EVENT_EXIT, 0, 0, 0}},
+    {"NtTerminateProcess", {CALL_EXIT, EVENT_QUIT, 0, 0, 0}},
+    {"NtClose", {CALL_CLOSE, EVENT_KINDS, 0, 0, 0}},
+    {"RtlEnterCriticalSection", {CALL_SECTION, EVENT_LOCK, 0, 0, 0}},
+    {"RtlLeaveCriticalSection", {CALL_SECTION, EVENT_UNLOCK, 0, 0, 0}},
+    {"RtlAcquireSRWLockExclusive", {CALL_EXCLUSIVE, EVENT_LOCK, 0, 0, 0}},
+    {"RtlReleaseSRWLockExclusive", {CALL_EXCLUSIVE, EVENT_UNLOCK, 0, 0, 0}},
+    {"RtlAcquireSRWLockShared", {CALL_SHARED, EVENT_LOCK, 0, 0, 0}},
+    {"RtlReleaseSRWLockShared", {CALL_SHARED, EVENT_UNLOCK, 0, 0, 0}},
+};
+// clang-format on
+
+// The start of a function, with and without the jump to its hook.
+typedef struct {
+    u64 address;
+    i32 moved; // bytes of whole instructions that the jump covers
+    u8 original[CODE_JUMP_BYTES], jump[CODE_JUMP_BYTES];
+} Patch;
+
+// What a page of hooks starts with. Their code follows.
+typedef struct {
+    Recorder recorder;
+    u64 buffer_credits, image;
+    i32 count;
+    Hook hooks[INJECT_MOST_HOOKS];
+    Patch patches[INJECT_MOST_HOOKS];
+    u32 functions[INJECT_MOST_HOOKS][3], unwind[2];
+} HookPage;
+
+// The recorder in one process, as causext sees it.
+typedef struct {
+    Process *process;
+    void *handle; // with the rights to write
+    volatile Buffer *buffer;
+    u64 page_address;
+    HookPage page;
+} Injection;
+
+static struct {
+    void *image; // a section with our code and constants
+    u64 image_bytes, dispatch, mark;
+    UnwindTable table;
+    void *doorbell;
+} inject;
+
+static b32 inject_prepare(void)
+{
+    if (inject.image) return 1;
+    const u8 *own = GetModuleHandleA(0);
+    Image image = image_parse((Span){own, 4096});
+    inject.doorbell = CreateEventW(0, 0, 0, 0);
+    inject.image =
+        CreateFileMappingW(INVALID_HANDLE_VALUE, 0, PAGE_EXECUTE_READWRITE, 0, (u32)image.size, 0);
+    u8 *copy = inject.image ? MapViewOfFile(inject.image, FILE_MAP_WRITE, 0, 0, 0) : 0;
+    if (!copy) return 0;
+    for (i64 at = 0; at < image.sections.length; at += IMAGE_SECTION_BYTES) {
+        i64 start = image_u32(image.sections, at + 12), size = image_u32(image.sections, at + 8);
+        if (!(image_u32(image.sections, at + 36) & 0x82000000))
+            memcpy(copy + start, own + start, (u64)size); // neither writable nor discardable
+    }
+    UnmapViewOfFile(copy);
+    inject.image_bytes = (u64)image.size;
+    inject.dispatch = (u64)recorder_dispatch - (u64)own;
+    inject.mark = base_mix(base_pair(image.stamp, image.size));
+    inject.table = (UnwindTable){
+        (u64)image_u32(image.directories, 8 * IMAGE_FUNCTIONS), 0,
+        (u32)(image_u32(image.directories, 8 * IMAGE_FUNCTIONS + 4) / IMAGE_FUNCTION_BYTES)};
+    return 1;
+}
+
+static u64 inject_map(void *section, void *process, u32 protection)
+{
+    u64 base = 0, size = 0;
+    NtMapViewOfSectionProc *map =
+        (NtMapViewOfSectionProc *)os_procedure("ntdll.dll", "NtMapViewOfSection");
+    return map(section, process, &base, 0, 0, 0, &size, 2, 0, protection) < 0
+               ? 0
+               : base; // 2: not for children
+}
+
+// Allocates a page within a jump's reach of `module`, or returns 0.
+static u64 inject_allocate_near(void *process, u64 module)
+{
+    MEMORY_BASIC_INFORMATION region;
+    for (i32 upwards = 0; upwards < 2; upwards++) {
+        u64 at = (upwards ? module : module - 1) / INJECT_PAGE_BYTES * INJECT_PAGE_BYTES;
+        while ((upwards ? at - module : module - at) < INJECT_REACH && at &&
+               VirtualQueryEx(process, at, &region, sizeof(region))) {
+            b32 is_free = region.State == MEM_FREE;
+            if (is_free && VirtualAllocEx(process, at, INJECT_PAGE_BYTES, MEM_RESERVE | MEM_COMMIT,
+                                          PAGE_READWRITE))
+                return at;
+            at = upwards ? at + (is_free ? 1 : region.RegionSize) + INJECT_PAGE_BYTES - 1
+                         : (is_free ? at : region.AllocationBase) - 1;
+            at = at / INJECT_PAGE_BYTES * INJECT_PAGE_BYTES;
+        }
+    }
+    return 0;
+}
+
+// Stores (0x89, 0x11) or loads (0x8b, 0x10) every register that a call may change. Callers inside
+// one module can count on more of them surviving than the convention says.
+static void inject_put_registers(Writer *out, b32 loads)
+{
+    static const u8 order[] = {9, 8,  2, 1,
+                               0, 10, 11}; // downwards from rbp, so that they form an Entry
+    for (i32 i = 0; i < BASE_COUNT(order); i++) {
+        code_put(out, order[i] & 8 ? 0x4c : 0x48, 1);
+        code_put(out,
+                 (loads ? 0x8bU : 0x89U) | (0x45U | (order[i] & 7U) << 3) << 8 |
+                     (u32)(0xf8 - 8 * i) << 16,
+                 3);
+    }
+    for (u32 i = 0; i < 6; i++) { // movups
+        code_put(out, (loads ? 0x100fU : 0x110fU) | (0x85U | i << 3) << 16, 3);
+        code_put(out, (u64)(-72 - 16 * (i64)i), 4);
+    }
+}
+
+// Most locks are never contended, and go straight on. Returns where the distance for that belongs.
+static i64 inject_put_shortcut(Writer *out, u64 origin, CallShape shape)
+{
+    if (shape.kind == EVENT_LOCK) {
+        if (shape.call == CALL_SECTION) code_put(out, 0xff087983, 4); // cmp dword [rcx + 8], -1
+        else code_put(out, 0x00398348, 4);                            // cmp qword [rcx], 0
+        code_put(out, 0x1a75, 2);                                     // jne past the rest
+    }
+    code_put(out, 0x03e8c1c88950, 6); // push rax; mov eax, ecx; shr eax, 3
+    code_put(out, 0x050348c0b70f, 6); // movzx eax, ax; add rax, [rip + ...]
+    code_put_distance(out, origin, origin + (u64) & ((HookPage *)0)->buffer_credits);
+    code_put(out, 0x840f58003880, 6); // cmp byte [rax], 0; pop rax; je
+    code_put(out, 0, 4);
+    return out->length;
+}
+
+// Adds the hook for the `function` at `address` to the page at `origin`, whose bytes are in `out`.
+// Returns why that cannot be done, or null.
+static const char *inject_put_hook(Writer *out, HookPage *page, u64 origin, Span function,
+                                   u64 address, CallShape shape)
+{
+    const char *why = 0;
+    i64 start = out->length, shortcut = shape.kind == EVENT_LOCK || shape.kind == EVENT_UNLOCK
+                                            ? inject_put_shortcut(out, origin, shape)
+                                            : 0;
+    i32 index = page->count;
+    page->functions[index][0] = (u32)out->length;
+    code_put(out, 0xe5894855, 4);   // push rbp; mov rbp, rsp
+    code_put(out, 0xd0ec8148, 7);   // sub rsp, 0xd0
+    code_put(out, 0xf0e48348, 4);   // and rsp, -16
+    code_put(out, 0x20246c8948, 5); // mov [rsp + 32], rbp
+    inject_put_registers(out, 0);
+    code_put(out, 0xb948, 2); // mov rcx, the hook
+    code_put(out, origin + (u64)((u8 *)&page->hooks[index] - (u8 *)page), 8);
+    code_put(out, 0xb848d8558d48, 6); // lea rdx, [rbp - 40]; mov rax, recorder_dispatch
+    code_put(out, page->image + inject.dispatch, 8);
+    code_put(out, 0xc085d0ff, 4); // call rax; test eax, eax
+    inject_put_registers(out, 1);
+    code_put(out, 0xc301745d00658d48, 8); // lea rsp, [rbp]; pop rbp; jz past the ret
+    page->functions[index][1] = (u32)out->length - 3;
+    page->functions[index][2] = (u32)((u8 *)page->unwind - (u8 *)page);
+    page->hooks[index] =
+        (Hook){(const Recorder *)origin, address, (AnyCall *)(origin + (u64)out->length), shape};
+    for (i32 i = 0; i < 4 && shortcut; i++)
+        out->bytes[shortcut - 4 + i] = (u8)((out->length - shortcut) >> 8 * i);
+    Patch *patch = &page->patches[index];
+    *patch = (Patch){.address = address,
+                     .moved = code_move_start(out, origin, function, address, &why),
+                     .jump = {0xe9}};
+    if (why) return why;
+    base_copy(patch->original, function.bytes, CODE_JUMP_BYTES);
+    for (i32 i = 0; i < 4; i++)
+        patch->jump[1 + i] = (u8)((origin + (u64)start - (address + CODE_JUMP_BYTES)) >> 8 * i);
+    page->count++;
+    return 0;
+}
+
+// Writes the page, which from then on can be run but not written.
+static b32 inject_write_page(void *process, Writer *out, HookPage *page, u64 origin)
+{
+    u32 earlier = 0;
+    page->unwind[0] =
+        0x05020401; // version 1, a prolog of 4 bytes and 2 codes, rbp as frame pointer
+    page->unwind[1] = 0x50010304; // at 4 it is set, and at 1 pushed
+    page->recorder.tables[1] =
+        (UnwindTable){origin + (u64)((u8 *)page->functions - (u8 *)page), origin, (u32)page->count};
+    base_copy(out->bytes, page, sizeof(*page));
+    return WriteProcessMemory(process, origin, out->bytes, (u64)out->length, 0) &&
+           VirtualProtectEx(process, origin, INJECT_PAGE_BYTES, PAGE_EXECUTE_READ, &earlier);
+}
+
+static b32 inject_is(void *process, u64 address, const u8 *bytes)
+{
+    u8 there[CODE_JUMP_BYTES];
+    return ReadProcessMemory(process, address, there, sizeof(there), 0) &&
+           !memcmp(there, bytes, sizeof(there));
+}
+
+// Whether the process has every jump in place, or with `patched` 0 none. Functions that lie close
+// together, as the system calls do, are read at once.
+static b32 inject_verify(Arena *scratch, void *process, const HookPage *page, b32 patched)
+{
+    u64 start = page->patches[0].address - INJECT_PAGE_BYTES / 4;
+    u8 *near = BASE_NEW(scratch, u8, INJECT_PAGE_BYTES);
+    b32 read = page->count > 1 && ReadProcessMemory(process, start, near, INJECT_PAGE_BYTES, 0);
+    for (const Patch *patch = page->patches; patch < page->patches + page->count; patch++) {
+        const u8 *expected = patched ? patch->jump : patch->original;
+        b32 is_near = read && patch->address - start <= INJECT_PAGE_BYTES - CODE_JUMP_BYTES;
+        if (is_near ? memcmp(near + (patch->address - start), expected, CODE_JUMP_BYTES) != 0
+                    : !inject_is(process, patch->address, expected))
+            return 0;
+    }
+    return 1;
+}
+
+static b32 inject_patch(void *process, const HookPage *page, b32 patched)
+{
+    b32 written = 1;
+    for (const Patch *patch = page->patches; patch < page->patches + page->count; patch++)
+        written &= WriteProcessMemory(process, patch->address,
+                                      patched ? patch->jump : patch->original, CODE_JUMP_BYTES, 0);
+    FlushInstructionCache(process, 0, 0);
+    return written;
+}
+
+// Builds ntdll's hooks from the bytes in its file: every process has it where we do.
+static const char *inject_put_hooks(Writer *out, Injection *injection, const Image *ntdll)
+{
+    u64 base = (u64)GetModuleHandleA("ntdll.dll");
+    for (const HookRule *rule = inject_rules; rule < inject_rules + BASE_COUNT(inject_rules);
+         rule++) {
+        u64 address = (u64)os_procedure("ntdll.dll", rule->name);
+        i64 offset = (i64)(address - base);
+        b32 is_stub = rule->name[0] == 'N';
+        if (!address) continue;
+        if (is_stub && !image_is_system_call(ntdll, offset, offset)) {
+            if (rule == inject_rules)
+                return "has system calls of a kind that causext does not know";
+            continue; // a placeholder of Wine's
+        }
+        Span function = base_slice(image_at(ntdll, offset), 0,
+                                   is_stub ? 8 : image_find_range(ntdll, offset).end - offset);
+        // A lock that cannot be hooked is still seen to wait.
+        inject_put_hook(out, &injection->page, injection->page_address, function, address,
+                        rule->shape);
+    }
+    return 0;
+}
+
+static const char *inject_share(Injection *injection)
+{
+    HookPage *page = &injection->page;
+    void *self = GetCurrentProcess(),
+         *section =
+             CreateFileMappingW(INVALID_HANDLE_VALUE, 0, PAGE_READWRITE, 0, sizeof(Buffer), 0);
+    if (!section) return "could not be given a buffer";
+    injection->buffer = MapViewOfFile(section, FILE_MAP_WRITE, 0, 0, 0);
+    page->recorder.buffer = (Buffer *)inject_map(section, injection->handle, PAGE_READWRITE);
+    page->image = inject_map(inject.image, injection->handle, PAGE_EXECUTE_READ);
+    b32 shared = injection->buffer && page->recorder.buffer && page->image &&
+                 DuplicateHandle(self, inject.doorbell, injection->handle,
+                                 (void **)&page->recorder.doorbell, 0, 0, DUPLICATE_SAME_ACCESS);
+    CloseHandle(section);
+    if (!shared) return "does not let code be mapped into it";
+    page->buffer_credits = (u64)page->recorder.buffer + (u64) & ((Buffer *)0)->credits;
+    page->recorder.mark = inject.mark;
+    page->recorder.yield = (AnyCall *)os_procedure("ntdll.dll", "NtYieldExecution");
+    page->recorder.query_thread = target_calls.query_thread;
+    page->recorder.query_volume = (NtQueryVolumeInformationFileProc *)os_procedure(
+        "ntdll.dll", "NtQueryVolumeInformationFile");
+    page->recorder.add_table =
+        (RtlAddFunctionTableProc *)os_procedure("ntdll.dll", "RtlAddFunctionTable");
+    page->recorder.tables[0] =
+        (UnwindTable){page->image + inject.table.table, page->image, inject.table.count};
+    return 0;
+}
+
+static void inject_note_range(Process *process, u64 start, u64 size)
+{
+    i32 i = 0;
+    while (i < TARGET_RECORDER_RANGES - 1 && process->recorder_code[i][0]) i++;
+    process->recorder_code[i][0] = start;
+    process->recorder_code[i][1] = start + size;
+}
+
+// Puts everything into the process but the jumps. Returns why that cannot be done, to follow the
+// process's name, or null.
+static const char *inject_load(Injection *injection, Arena *scratch, const Image *ntdll)
+{
+    u32 policy = 0;
+    HookPage *page = &injection->page;
+    injection->handle = OpenProcess(PROCESS_VM_OPERATION | PROCESS_VM_READ | PROCESS_VM_WRITE |
+                                        PROCESS_DUP_HANDLE | PROCESS_QUERY_INFORMATION,
+                                    0, injection->process->id);
+    if (!injection->handle || !inject_prepare()) return "denies the access that it needs";
+    if (!os_is_wine() &&
+        GetProcessMitigationPolicy(injection->handle, ProcessDynamicCodePolicy, &policy,
+                                   sizeof(policy)) &&
+        policy & 1)
+        return "forbids code that is not from a file";
+    injection->page_address =
+        inject_allocate_near(injection->handle, (u64)GetModuleHandleA("ntdll.dll"));
+    if (!injection->page_address) return "has no room for it beside ntdll";
+    Writer out = {.arena = scratch};
+    text_repeat(&out, 0, sizeof(*page));
+    const char *why = inject_share(injection);
+    if (!why) why = inject_put_hooks(&out, injection, ntdll);
+    if (why) return why;
+    page->recorder.set_event = page->hooks[0].original;
+    if (!inject_verify(scratch, injection->handle, page, 0))
+        return "has its system calls hooked already, perhaps by security software";
+    if (!inject_write_page(injection->handle, &out, page, injection->page_address))
+        return "cannot be written to";
+    inject_note_range(injection->process, page->image, inject.image_bytes);
+    inject_note_range(injection->process, injection->page_address, INJECT_PAGE_BYTES);
+    return 0;
+}
+
+// The hooks stay in a process that outlives the run, and then do nothing.
+static void inject_close(Injection *injection)
+{
+    if (injection->buffer) {
+        injection->buffer->enabled = 0;
+        UnmapViewOfFile((const void *)injection->buffer);
+    }
+    if (injection->handle) CloseHandle(injection->handle);
+    injection->buffer = 0;
+    injection->handle = 0;
+}
+
+// >>trace The recorders' buffers to the events of a run. Until the run ends, an event's times are
+// ticks since its start, and its stack is a site.
+
+#define TRACE_DRAIN_US 10000 // the ring lasts longer than this at ten million records a second
+
+// A process with a recorder.
+typedef struct {
+    Injection injection;
+    i32 serial, first_thread;
+    i64 tail; // the first record that has not been read
+} Tap;
+
+// What a thread was last recorded doing.
+typedef struct {
+    Record call; // its BEGIN, while `in_call`
+    i32 site;
+    b32 in_call, exited;
+    u64 first_ticks;
+    Record pending; // a read that the next wait may be for
+} Track;
+
+typedef struct {
+    Sampler *sampler;
+    Target *target;
+    Arena *arena; // for the events alone, so that their list can grow in place
+    BASE_LIST(Event) events;
+    BASE_LIST(Tap *) taps;
+    BASE_LIST(Track) tracks; // by thread
+    BASE_LIST(i32) stacks;   // by site
+    Map sites, objects;
+    i32 serials;
+    i64 most_events;
+    Span failure; // why the recording is of no use
+} Trace;
+
+static void trace_fail(Trace *trace, Span process, const char *why)
+{
+    if (!trace->failure.length)
+        trace->failure = TEXT_MAKE(trace->target->run_arena, "%r %r", process, why);
+}
+
+static Track *trace_track(Trace *trace, i32 thread)
+{
+    while (trace->tracks.count <= thread)
+        *BASE_PUSH(trace->target->arena, trace->tracks) = (Track){0};
+    return &trace->tracks.items[thread];
+}
+
+static i32 trace_site(Trace *trace, const Tap *tap, u64 key)
+{
+    i32 site = base_lookup(trace->target->arena, &trace->sites,
+                           base_pair(tap ? tap->serial : -1, (i64)key), trace->stacks.count);
+    if (site == trace->stacks.count)
+        *BASE_PUSH(trace->target->arena, trace->stacks) = tap ? -1 : (i32)key;
+    return site;
+}
+
+// Numbers the object. A lock that lies in a module is a global, which can be named.
+static i32 trace_object(Trace *trace, const Tap *tap, u64 object, i32 kind)
+{
+    i32 count = trace->objects.count;
+    if (!object) return -1;
+    i32 id = base_lookup(trace->target->arena, &trace->objects, base_mix(object) + (u64)tap->serial,
+                         count);
+    const Process *process = tap->injection.process;
+    for (i32 i = 0; i < process->mapping_count && id == count &&
+                    (kind == EVENT_LOCK || kind == EVENT_UNLOCK || kind == EVENT_ALERTED);
+         i++) {
+        const Mapping *mapping = &process->mappings[i];
+        if (object < mapping->base || object >= mapping->end) continue;
+        i32 address =
+            symbol_address(trace->sampler->symbols, mapping->module, (i64)(object - mapping->base));
+        *BASE_PUSH(trace->target->run_arena, trace->target->run->globals) = (Global){id, address};
+    }
+    return id;
+}
+
+static i64 trace_since(const Trace *trace, u64 ticks)
+{
+    return BASE_MAX((i64)(ticks - trace->target->start_ticks), 0);
+}
+
+static void trace_add(Trace *trace, Event event)
+{
+    if (trace->events.count < trace->most_events) *BASE_PUSH(trace->arena, trace->events) = event;
+    else if (!trace->failure.length)
+        trace->failure = TEXT_MAKE(
+            trace->target->run_arena,
+            "the command makes more than the limit of %d waits and wakes a run, or %d in all",
+            LIMIT_RUN_EVENTS, LIMIT_EVENTS);
+}
+
+// A hold of ours. `ticks` are when it began, when the thread had surely stopped, and when it ended.
+static void trace_add_hold(Trace *trace, u8 kind, i32 thread, i32 stack, const u64 *ticks)
+{
+    trace_add(trace, (Event){trace_since(trace, ticks[1]), trace_since(trace, ticks[2]),
+                             (i64)(ticks[1] - ticks[0]), thread, -1,
+                             trace_site(trace, 0, (u64)stack), kind, RESULT_DONE});
+}
+
+// The thread that a record's value names. A creation names a new one, unless that has been heard
+// of since the creation began.
+static i32 trace_other_thread(Trace *trace, const Process *process, const Record *record,
+                              u64 begin_ticks)
+{
+    i32 known = base_find(&trace->target->numbers, (u32)record->value);
+    const Track *track = known < 0 ? 0 : trace_track(trace, known);
+    b32 is_new = record->kind == EVENT_CREATE && track && track->first_ticks &&
+                 track->first_ticks < begin_ticks;
+    return target_number(trace->target, process, (u32)record->value, is_new);
+}
+
+// Adds the event that began at `begin_ticks` and that `record` ends.
+static void trace_add_call(Trace *trace, const Tap *tap, i32 thread, Record record, u64 begin_ticks,
+                           i32 site)
+{
+    Record pending = trace_track(trace, thread)->pending;
+    if (record.kind == EVENT_WAIT && pending.phase && record.object == (u64)pending.value &&
+        !record.result) {
+        record.kind = pending.kind;
+        record.object = pending.object;
+        record.value = -1;
+        trace_track(trace, thread)->pending = (Record){0};
+    }
+    if (record.kind == EVENT_QUIT) record.value = tap->first_thread;
+    else if (ledger_names_thread(record.kind))
+        record.value = trace_other_thread(trace, tap->injection.process, &record, begin_ticks);
+    if (record.kind >= EVENT_EXIT) record.object = 0;
+
+    i64 at = trace_since(trace, begin_ticks);
+    trace_add(trace, (Event){at, BASE_MAX(trace_since(trace, record.ticks), at), record.value,
+                             thread, trace_object(trace, tap, record.object, record.kind), site,
+                             record.kind, record.result});
+}
+
+// Ends the thread's call now, with no word from the recorder.
+static void trace_cut_call(Trace *trace, i32 thread, u64 ticks, u8 result)
+{
+    Track *track = trace_track(trace, thread);
+    Record call = track->call;
+    if (!track->in_call) return;
+    track->in_call = 0;
+    i64 at = trace_since(trace, call.ticks);
+    if (ledger_is_wait(call.kind))
+        trace_add(trace,
+                  (Event){at, BASE_MAX(trace_since(trace, ticks), at), BASE_MAX(call.value, 0),
+                          thread, -1, track->site, call.kind, result});
+}
+
+static const Image *trace_ntdll(Trace *trace)
+{
+    Arena *scratch = trace->sampler->scratch;
+    Span name =
+        symbol_mapped_name(scratch, GetCurrentProcess(), (u64)GetModuleHandleA("ntdll.dll"));
+    return symbol_image(trace->sampler->symbols,
+                        symbol_module(trace->sampler->symbols, scratch, name));
+}
+
+// Loads the recorder into a process, but does not start it. Returns null on failure.
+static Tap *trace_load(Trace *trace, Process *process)
+{
+    Arena *scratch = trace->sampler->scratch;
+    i64 mark = scratch->used;
+    Tap *tap = BASE_NEW(trace->target->arena, Tap, 1);
+    tap->injection.process = process;
+    tap->serial = trace->serials++;
+    const char *why = inject_load(&tap->injection, scratch, trace_ntdll(trace));
+    scratch->used = mark;
+    if (why) {
+        trace_fail(trace, process->name, why);
+        inject_close(&tap->injection);
+        return 0;
+    }
+    *BASE_PUSH(trace->target->arena, trace->taps) = tap;
+    return tap;
+}
+
+// Starts recording a new process, whose first thread has not run yet.
+static void trace_enter(Trace *trace, u32 id, u32 thread_id)
+{
+    Process *process = target_find_process(trace->target, id);
+    if (process && process->is_console_host) return;
+    if (!process || !process->handle) {
+        trace_fail(trace, process && process->name.length ? process->name : base_span("a process"),
+                   "is out of its reach");
+        return;
+    }
+    i32 thread = target_number(trace->target, process, thread_id, 0);
+    trace->target->run->threads.items[thread].process = process->name;
+    Tap *tap = trace_load(trace, process);
+    if (!tap) return;
+    tap->first_thread = thread;
+    tap->injection.buffer->enabled = 1;
+    if (!inject_patch(tap->injection.handle, &tap->injection.page, 1))
+        trace_fail(trace, process->name, "cannot be written to");
+}
+
+// Unwinds a site's stack, and teaches the recorder the sizes of its frames.
+static void trace_name_site(Trace *trace, Tap *tap, volatile Snapshot *snapshot)
+{
+    Sampler *sampler = trace->sampler;
+    Process *process = tap->injection.process;
+    u64 count = snapshot->count, callee = snapshot->callee, rsp = snapshot->rsp;
+    i64 size = 8 * (i64)BASE_MIN(count, RECORDER_SNAPSHOT_WORDS), system_bytes = 0;
+    memcpy(sampler->stack, (const void *)snapshot->words, (u64)size);
+    sampler->unwinder = (Unwinder){.stack = {sampler->stack, size}, .stack_start = rsp};
+    sampler->unwinder.registers[UNWIND_RSP] = rsp;
+    sampler->unwinder.registers[UNWIND_RBP] = snapshot->rbp;
+    sampler->unwinder.rip = unwind_pop(&sampler->unwinder);
+    sampler->stack_is_cut = snapshot->is_cut != 0;
+    const Mapping *found = process->handle ? sample_find_mapping(sampler, process, callee) : 0;
+    if (!found) return;
+    i32 top = symbol_address(sampler->symbols, found->module, (i64)(callee - found->base));
+    found = sample_find_mapping(sampler, process, sampler->unwinder.rip - 1);
+    if (!found) return;
+    i32 site = trace_site(trace, tap, (u32)snapshot->site);
+    trace->stacks.items[site] = sample_unwind(sampler, process, *found, top, &system_bytes);
+    for (i32 i = 0; i < BASE_MIN(sampler->frame_count, RECORDER_SITE_FRAMES); i++) {
+        const Frame *frame = &sampler->frames[i];
+        u64 words =
+            i + 1 < sampler->frame_count ? (frame[1].rsp - frame->rsp) / 8 : RECORDER_LAST_FRAME;
+        tap->injection.buffer->frames[recorder_frame_slot(frame->rip)] =
+            frame->rip << 16 | BASE_MIN(words, RECORDER_LAST_FRAME);
+    }
+}
+
+static void trace_name_sites(Trace *trace, Tap *tap)
+{
+    volatile Buffer *buffer = tap->injection.buffer;
+    for (i32 i = 0; i < RECORDER_SNAPSHOTS; i++) {
+        if (buffer->snapshot_states[i] != SNAPSHOT_FULL) continue;
+        i64 mark = trace->sampler->scratch->used;
+        trace_name_site(trace, tap, &buffer->snapshots[i]);
+        buffer->snapshot_states[i] = SNAPSHOT_FREE;
+        trace->sampler->scratch->used = mark;
+    }
+}
+
+static void trace_verify(Trace *trace, Tap *tap)
+{
+    i64 mark = trace->sampler->scratch->used;
+    if (!inject_verify(trace->sampler->scratch, tap->injection.handle, &tap->injection.page, 1))
+        trace_fail(trace, tap->injection.process->name,
+                   "had its hooks overwritten, perhaps by security software");
+    trace->sampler->scratch->used = mark;
+}
+
+// The thread is waiting for us. What that costs it is taken out again, like a sample.
+static void trace_serve(Trace *trace, Tap *tap, i32 thread, const Record *record)
+{
+    if (record->kind == EVENT_QUIT) {
+        trace_name_sites(trace, tap);
+        trace_verify(trace, tap);
+        return;
+    }
+    trace_enter(trace, (u32)((u64)record->value >> 32), (u32)record->value);
+    u64 ticks[] = {record->ticks, record->ticks, __rdtsc()};
+    trace_add_hold(trace, EVENT_SAMPLE, thread, -1, ticks);
+}
+
+static void trace_take(Trace *trace, Tap *tap, Record record)
+{
+    Process *process = tap->injection.process;
+    i32 known = base_find(&trace->target->numbers, record.thread);
+    i32 thread = target_number(trace->target, process, record.thread,
+                               known >= 0 && trace_track(trace, known)->exited);
+    i32 site = trace_site(trace, tap, record.site);
+    Track *track = trace_track(trace, thread);
+    if (!track->first_ticks) track->first_ticks = record.ticks;
+    b32 same_call = track->in_call && record.frame == track->call.frame;
+    if (track->in_call && record.frame < track->call.frame && track->call.kind == EVENT_LOCK)
+        return; // how it waits
+    if (record.phase == RECORD_BEGIN || (record.phase == RECORD_WHOLE && !same_call))
+        trace_cut_call(trace, thread, record.ticks, RESULT_TIMEOUT); // for an APC, or an exception
+    if (record.phase == RECORD_BEGIN) {
+        track->call = record;
+        track->site = site;
+        track->in_call = 1;
+    } else if (record.phase == RECORD_WHOLE) {
+        track->exited = record.kind == EVENT_EXIT;
+        trace_add_call(trace, tap, thread, record, same_call ? track->call.ticks : record.ticks,
+                       site);
+        if (record.kind == EVENT_SPAWN || record.kind == EVENT_QUIT)
+            trace_serve(trace, tap, thread, &record);
+    } else if (same_call) {
+        track->in_call = 0;
+        if (record.phase == RECORD_PENDING) track->pending = record;
+        if (record.phase == RECORD_END)
+            trace_add_call(trace, tap, thread, record, track->call.ticks, site);
+    }
+}
+
+// A thread may be stopped between taking a slot and filling it, so later slots are read past it.
+static void trace_drain_tap(Trace *trace, Tap *tap)
+{
+    volatile Buffer *buffer = tap->injection.buffer;
+    i64 head = buffer->head;
+    trace_name_sites(trace, tap);
+    if (head < tap->tail || head - tap->tail > RECORDER_RING || buffer->enabled != 1)
+        trace_fail(trace, tap->injection.process->name, "overwrote its buffer");
+    else if (buffer->lost)
+        trace_fail(trace, tap->injection.process->name,
+                   "waits and wakes faster than its buffer can be read");
+    for (i64 place = tap->tail; place < head && !trace->failure.length; place++) {
+        volatile Record *slot = &buffer->ring[place % RECORDER_RING];
+        i64 sequence = slot->sequence;
+        if (sequence == place + 1) {
+            Record record = *(const Record *)slot;
+            b32 valid = record.kind > EVENT_PAUSE && record.kind < EVENT_KINDS &&
+                        record.phase <= RECORD_DROPPED && record.result <= RESULT_OPEN &&
+                        (i64)(__rdtsc() - record.ticks) > -RECORDER_PATIENCE_TICKS;
+            if (valid) trace_take(trace, tap, record);
+            else trace_fail(trace, tap->injection.process->name, "overwrote its buffer");
+            slot->sequence = sequence = -place - 1;
+        }
+        // One that is never filled, for its thread was terminated, is given up before the ring
+        // fills.
+        if (place == tap->tail && (sequence == -place - 1 || head - place > RECORDER_RING / 4))
+            tap->tail++;
+    }
+    buffer->tail = tap->tail;
+    buffer->locks_off = 2 * trace->events.count > trace->most_events;
+}
+
+static void trace_drain(Trace *trace)
+{
+    for (i32 i = 0; i < trace->taps.count; i++) {
+        Tap *tap = trace->taps.items[i];
+        if (!trace->failure.length) trace_drain_tap(trace, tap);
+        if (trace->failure.length) tap->injection.buffer->enabled = 0;
+        if (tap->injection.process->handle) continue;
+        inject_close(&tap->injection);
+        trace->taps.items[i--] = trace->taps.items[--trace->taps.count];
+    }
+}
+
+// Gives the run its events, in order and in nanoseconds, or else a note of why it has none.
+static void trace_collect(Trace *trace)
+{
+    Target *target = trace->target;
+    Run *run = target->run;
+    Arena *scratch = trace->sampler->scratch;
+    u64 now_ticks = __rdtsc();
+    f64 tick_ns = base_ratio(1000 * (f64)target_now_us(target), (f64)trace_since(trace, now_ticks));
+    trace_drain(trace);
+    for (i32 i = 0; i < trace->tracks.count; i++) {
+        b32 in_call = trace->tracks.items[i].in_call;
+        trace_cut_call(trace, i, now_ticks, RESULT_OPEN);
+        trace->tracks.items[i].in_call = in_call;
+    }
+    if (trace->failure.length) {
+        target_note(target, NOTE_UNTRACED, trace->failure);
+        return;
+    }
+    f64 *keys = BASE_NEW(scratch, f64, trace->events.count);
+    for (i32 i = 0; i < trace->events.count; i++) keys[i] = -(f64)trace->events.items[i].at_ns;
+    const i32 *order = base_order(scratch, keys, trace->events.count);
+    run->events.items = BASE_NEW(target->run_arena, Event, trace->events.count);
+    for (i32 i = 0; i < trace->events.count; i++) {
+        Event event = trace->events.items[order[i]];
+        event.at_ns = (i64)((f64)event.at_ns * tick_ns);
+        event.end_ns = (i64)((f64)event.end_ns * tick_ns);
+        if (ledger_is_hold(event.kind)) event.value = (i64)((f64)event.value * tick_ns);
+        event.stack = trace->stacks.items[event.stack];
+        run->events.items[run->events.count++] = event;
+    }
+}
+
+static void trace_close(Trace *trace)
+{
+    for (i32 i = 0; i < trace->taps.count; i++) inject_close(&trace->taps.items[i]->injection);
+}
+
 // >>run One run of the command, under a plan.
 
 #define RUN_STALL_US 100000
 #define RUN_MOST_BLOCKED 8
 #define RUN_MOST_NEW 32
 #define RUN_NAME_US 20000
+#define RUN_WAKE_US 50 // a thread that has been longer in a wake or a write is not running
 
 enum {
     OUTCOME_RUNNING,
@@ -8014,6 +11689,7 @@ typedef struct {
     Sampler sampler;
     Target target;
     Slicer slicer;
+    Trace trace;
     const Plan *plan;
     const Settings *settings;
     Run *run;
@@ -8032,7 +11708,15 @@ static b32 run_wait_until(Runner *runner, i64 time_us)
 {
     Target *target = &runner->target;
     if (runner->outcome) return 0;
-    i32 wake = os_wait(target->root, 0, target->start_us + BASE_MIN(time_us, runner->limit_us));
+    i64 until_us = target->start_us + BASE_MIN(time_us, runner->limit_us);
+    i32 wake = target->recorded ? -1 : os_wait(target->root, 0, until_us);
+    while (target->recorded) {
+        wake = os_wait(target->root, inject.doorbell,
+                       BASE_MIN(until_us, os_now_us() + TRACE_DRAIN_US));
+        if (!wake) break;
+        trace_drain(&runner->trace);
+        if (os.interrupted || os_now_us() >= until_us) break;
+    }
     if (os.interrupted) runner->outcome = OUTCOME_INTERRUPTED;
     else if (target->error.length) runner->outcome = OUTCOME_ERROR;
     else if (wake == 0) runner->outcome = OUTCOME_ENDED;
@@ -8058,10 +11742,11 @@ static void run_read_thread(Runner *runner, i32 index)
     Actor *actor = &runner->target.actors[index];
     i64 mark = runner->sampler.scratch->used;
     i32 before = actor->sample.state;
+    runner->sampler.in_recorder = 0;
     if (!sample_read(&runner->sampler, thread, actor)) {
         target_resume(thread);
         thread->gone = !thread->process->handle || target_has_ended(thread->handle);
-        runner->run->failed_samples += !thread->gone;
+        runner->run->failed_samples += !thread->gone && !runner->sampler.in_recorder;
         actor->sample.state = STATE_GONE; // it is nowhere, not still where it last was
         actor->read_us = runner->sampler.now_us;
     }
@@ -8236,8 +11921,7 @@ static i32 run_is_dosed(Runner *runner, i32 stack)
     const Ledger *ledger = runner->plan->ledger;
     Map *known = &runner->dosed_stacks;
     if (runner->run->experiment < 0) return 0;
-    if (known->count && base_probe(known, (u64)stack)->used)
-        return base_probe(known, (u64)stack)->value;
+    if (base_find(known, (u64)stack) >= 0) return base_find(known, (u64)stack);
     for (i32 frame = stack; frame >= 0; frame = ledger->stacks.items[frame].parent)
         if (!ledger_address(ledger, frame)->source_count) return -1;
     Span routine = column_name(&runner->name, ledger, stack, LEVEL_ROUTINE);
@@ -8361,11 +12045,152 @@ static void run_slices(Runner *runner)
     run->cut_slices = slicer->cut_slices;
 }
 
+// Samples a thread that is not known to be in a call. With `pause_us`, one that is in the run's
+// experiment is left suspended; `ticks` then has the start of that. Returns whether it was.
+static b32 run_sample_traced(Runner *runner, i32 index, b32 may_plant, u64 *ticks)
+{
+    TargetThread *thread = &runner->target.threads[index];
+    Actor *actor = &runner->target.actors[index];
+    b32 is_queued = !slice_needs_reading(actor->sample.state, target_ask_kernel(thread), 1);
+    if (!is_queued) target_suspend(thread);
+    ticks[0] = __rdtsc();
+    run_read_thread(runner, index);
+    ticks[1] = __rdtsc();
+    if (actor->sample.state == STATE_GONE) return 0;
+    b32 plants = may_plant && thread->suspended && actor->sample.state == STATE_RUNNING &&
+                 run_is_dosed(runner, actor->sample.stack) > 0;
+    if (plants || trace_track(&runner->trace, actor->sample.thread)->in_call)
+        trace_drain(&runner->trace);
+    const Track *track = trace_track(&runner->trace, actor->sample.thread);
+    if (track->in_call && track->call.alertable &&
+        actor->sample.state == STATE_RUNNING) // it runs an APC
+        trace_cut_call(&runner->trace, actor->sample.thread, ticks[0], RESULT_TIMEOUT);
+    if (plants && !track->in_call) return 1;
+    target_resume(thread);
+    ticks[2] = __rdtsc();
+    if (!track->in_call)
+        trace_add_hold(&runner->trace, EVENT_SAMPLE, actor->sample.thread, actor->sample.stack,
+                       ticks);
+    return 0;
+}
+
+// A thread that the recorder has in a call need not be read. Returns whether this one is.
+static b32 run_recall(Runner *runner, i32 index)
+{
+    Actor *actor = &runner->target.actors[index];
+    const Track *track = trace_track(&runner->trace, actor->sample.thread);
+    if (track->exited) actor->sample.state = STATE_GONE;
+    if (track->exited) return runner->target.threads[index].gone = 1;
+    i32 stack = track->in_call ? runner->trace.stacks.items[track->site] : -1,
+        kind = track->call.kind;
+    if (stack < 0 || !runner->target.threads[index].process->handle) return 0;
+    f64 done = base_ratio((f64)trace_since(&runner->trace, track->call.ticks),
+                          (f64)trace_since(&runner->trace, __rdtsc()));
+    b32 works =
+        kind == EVENT_CREATE ||
+        (!ledger_is_wait(kind) && (1 - done) * (f64)target_now_us(&runner->target) < RUN_WAKE_US);
+    i32 state = works                                    ? STATE_RUNNING
+                : kind == EVENT_SLEEP                    ? STATE_ASLEEP
+                : kind < EVENT_READ && track->call.value ? STATE_TIMED
+                                                         : STATE_BLOCKED;
+    // An alertable wait may be running an APC, so it is read when its turn comes.
+    if (track->call.alertable && actor->sample.stack == stack && actor->sample.state == state)
+        return slice_urgency(actor, runner->sampler.now_us, 0) < 1;
+    slice_observe(actor, stack, state, 0, runner->sampler.now_us);
+    return 1;
+}
+
+// One look of a recorded run, from a thread drawn at random. Returns the thread that it has left
+// suspended for a planted pause, or -1.
+static i32 run_look_traced(Runner *runner, b32 may_plant, u64 *planted_ticks)
+{
+    Target *target = &runner->target;
+    i64 now_us = runner->sampler.now_us = target_now_us(target);
+    i32 planted = -1;
+    u64 ticks[3];
+    target_discover(target);
+    trace_drain(&runner->trace);
+    i64 first = base_between(&runner->random, 0, target->thread_count - 1);
+    for (i32 k = 0; k < target->thread_count; k++) {
+        i32 i = (i32)((first + k) % target->thread_count);
+        Actor *actor = &target->actors[i];
+        if (target->threads[i].suspended || run_recall(runner, i)) continue;
+        Sample recalled = actor->sample;
+        i64 since_us = actor->since_us;
+        if (run_sample_traced(runner, i, may_plant && planted < 0,
+                              planted < 0 && may_plant ? planted_ticks : ticks))
+            planted = i;
+        if (!trace_track(&runner->trace, recalled.thread)->in_call ||
+            recalled.state < STATE_ASLEEP || target->threads[i].gone)
+            continue;
+        actor->sample = recalled; // still in the same alertable wait
+        actor->since_us = since_us;
+    }
+    runner->run->look_us += target_now_us(target) - now_us;
+    run_record(runner, 0);
+    return planted;
+}
+
+// Holds the planted thread for its pause. The others are read before it is let go, so that any that
+// spin for it are seen to.
+static void run_plant(Runner *runner, i32 index, u64 *ticks)
+{
+    Target *target = &runner->target;
+    Sample sample = target->actors[index].sample;
+    i64 at_us = target_now_us(target), mean_us = plan_pause_us(runner->plan, runner->run);
+    i64 drawn_us = base_between(&runner->random, mean_us / 2, mean_us * 3 / 2);
+    if (run_wait_until(runner, at_us + drawn_us)) run_look_traced(runner, 0, 0);
+    target_resume(&target->threads[index]);
+    ticks[2] = __rdtsc();
+    trace_add_hold(&runner->trace, EVENT_PAUSE, sample.thread, sample.stack, ticks);
+    *BASE_PUSH(target->run_arena, runner->run->pauses) =
+        (Pause){sample.thread, sample.stack, at_us, drawn_us, target_now_us(target) - at_us};
+}
+
+static void run_traced(Runner *runner)
+{
+    Target *target = &runner->target;
+    Run *run = runner->run;
+    u64 ticks[3];
+    runner->last_look_us = runner->settings->warmup_us;
+    for (i64 due_us = BASE_MAX(runner->last_look_us, target_now_us(target));;) {
+        due_us += base_between(&runner->random, run->slice_us / 2, run->slice_us * 3 / 2);
+        if (!run_wait_until(runner, due_us)) return;
+        run_note_lateness(runner, due_us, run->slice_us);
+        i32 planted = run_look_traced(runner, run->kind == RUN_PLANTED, ticks);
+        if (planted >= 0) run_plant(runner, planted, ticks);
+        target_drop_gone(target);
+        if (run->kind == RUN_PLANTED)
+            symbol_name_new(runner->sampler.symbols, runner->sampler.scratch, 0);
+        due_us = target_now_us(target);
+    }
+}
+
+// Puts the recorder into the command, which has been created suspended, and lets it start. The
+// time that this takes is not the command's.
+static void run_start_recording(Runner *runner)
+{
+    Target *target = &runner->target;
+    const Ledger *ledger = runner->plan->ledger;
+    Trace *trace = &runner->trace;
+    trace->most_events = LIMIT_EVENTS;
+    for (i32 r = 0; r < ledger->runs.count; r++)
+        trace->most_events -= ledger->runs.items[r].events.count;
+    trace->most_events = BASE_MIN(trace->most_events, LIMIT_RUN_EVENTS);
+    i64 created_us = os_now_us();
+    u64 created_ticks = __rdtsc();
+    trace_enter(trace, target->root_id, target->first_thread_id);
+    target->start_us += os_now_us() - created_us;
+    target->start_ticks += __rdtsc() - created_ticks;
+    ResumeThread(target->first_thread);
+    CloseHandle(target->first_thread);
+}
+
 typedef struct {
     const Options *options;
     const Plan *plan;
     Symbols *symbols;
-    Arena *arena; // rewound after each run
+    Arena *arena, *event_arena; // rewound after each run
 } RunSetting;
 
 // Runs `launch` as `run` says and fills in the rest of `run`. Returns the outcome; with
@@ -8401,15 +12226,26 @@ static i32 run_command(const RunSetting *setting, Launch launch, Span input, Run
     target->threads = BASE_NEW(arena, TargetThread, LIMIT_LIVE_THREADS);
     target->actors = BASE_NEW(arena, Actor, LIMIT_LIVE_THREADS);
 
+    target->recorded = run->kind == RUN_TRACED || run->kind == RUN_PLANTED;
+    runner->trace =
+        (Trace){.sampler = &runner->sampler, .target = target, .arena = setting->event_arena};
+    setting->event_arena->used = 0;
+
     if (!target_start(target, launch, input, setting->options->given[OPTION_SHOW_OUTPUT]))
         runner->outcome = OUTCOME_ERROR;
-    else if (run->kind == RUN_SAMPLED) run_sample(runner, length_us);
+    else if (target->recorded) {
+
+        run_start_recording(runner);
+        run_traced(runner);
+    } else if (run->kind == RUN_SAMPLED) run_sample(runner, length_us);
     else if (run->kind == RUN_PAUSED) run_pause(runner, length_us);
-    else if (run->kind >= RUN_SURVEY) run_slices(runner);
+    else if (ledger_is_measured(run)) run_slices(runner);
     while (run_wait_until(runner, BASE_FOREVER - 1)) continue;
     u32 code = 0;
     if (runner->outcome == OUTCOME_ENDED) GetExitCodeProcess(target->root, &code);
     run->exit_code = code;
+    if (target->recorded && target->root) trace_collect(&runner->trace);
+    trace_close(&runner->trace);
     target_finish(target, runner->outcome == OUTCOME_ENDED &&
                               (!code || setting->options->given[OPTION_IGNORE_FAILURE]));
     symbol_name_new(setting->symbols, scratch, 1);
@@ -8649,8 +12485,9 @@ static void series_show_progress(const Series *series, const Run *next)
         i64 left =
             expected + plan_leading_runs(&ledger->settings) + ledger->settings.undisturbed - done;
         b32 open = !ledger->settings.runs && ledger->settings.method == METHOD_SPEEDUP &&
-                   !series->plan.designed;
-        if (!ledger_is_measured(next)) TEXT_PUT(&out, "%r run", ledger_run_kinds[next->kind]);
+                   !series->plan.designed && !series->plan.tracing;
+        if (!done && next->kind == RUN_TRACED) text_put(&out, "first run");
+        else if (!ledger_is_measured(next)) TEXT_PUT(&out, "%r run", ledger_run_kinds[next->kind]);
         else
             TEXT_PUT(&out, "run %d of %d%r (%r)", ledger_measured_runs(ledger) + 1, expected,
                      open ? " or more" : "", ledger_run_kinds[next->kind]);
@@ -8686,7 +12523,7 @@ static Span series_judge(const Series *series, const Run *run, i32 outcome, b32 
     // A process that we cannot hold would run on through every bonus slice and pause.
     for (i32 i = 0;
          i < run->notes.count && !preparing && options->settings.method != METHOD_SAMPLING; i++)
-        if (run->notes.items[i].kind != NOTE_OUTLIVED)
+        if (run->notes.items[i].kind == NOTE_32_BIT || run->notes.items[i].kind == NOTE_DENIED)
             return TEXT_MAKE(
                 arena,
                 "the command started %s, which %r. Its threads cannot be held, so no causal answer "
@@ -8730,7 +12567,13 @@ static Span series_step(Series *series, Run *run)
         if (!error.length) error = series_judge(series, which, outcome, preparing);
         if (error.length) return error;
     }
+    plan_accept(&series->plan, run);
     *BASE_PUSH(ledger->arena, ledger->runs) = *run;
+    if (series->plan.tracing && predict_fallback(ledger).length) {
+        series_show_progress(series, 0);
+        os_complain(TEXT_MAKE(series->plan.scratch, "going on without the recorder, because %r",
+                              predict_fallback(ledger)));
+    }
     return series_save(series, 0);
 }
 
@@ -8738,7 +12581,7 @@ static Span series_step(Series *series, Run *run)
 static Span series_record(const Options *options, Launch launch, Folder *folder, Arena *arena,
                           Arena *scratch)
 {
-    Arena run_arena = os_arena();
+    Arena run_arena = os_arena(), event_arena = os_arena();
     Ledger ledger = {.arena = arena,
                      .version = LEDGER_VERSION,
                      .writer = base_span(CAUSEXT_VERSION),
@@ -8753,7 +12596,7 @@ static Span series_record(const Options *options, Launch launch, Folder *folder,
                      .folder = folder,
                      .launch = launch,
                      .start_us = os_now_us()};
-    series.setting = (RunSetting){options, &series.plan, symbols, &run_arena};
+    series.setting = (RunSetting){options, &series.plan, symbols, &run_arena, &event_arena};
     series_announce(&series);
     i64 mark = scratch->used;
     for (Run run; !error.length && !os.interrupted && plan_next(&series.plan, &run);
@@ -8875,7 +12718,7 @@ static void check_statistics(void)
         doses[RUNS + i] = 1e5 * base_uniform(&random);
         times[i] = 1e6 + doses[i] + 2000 * i + 1000 * base_normal(&random);
     }
-    Model model = stats_model(check.arena, doses, RUNS, 2);
+    Regression model = stats_model(check.arena, doses, RUNS, 2);
     Slope *slopes = stats_slopes(check.arena, &model, times, 99, random);
     CHECK(base_abs(slopes[0].slope - 1) < 0.05 && base_abs(slopes[0].robust - 1) < 0.05 &&
           slopes[0].p <= 0.01);

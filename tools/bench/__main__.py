@@ -3,12 +3,15 @@
 import sys
 from collections.abc import Callable
 
-from bench import accuracy, cost, reliability
+from bench import accuracy, cost, reliability, truth
 from bench.timing import build
 
 PARTS: dict[str, Callable[[], None]] = {
-    "accuracy": accuracy.run, "burn": reliability.run_burn, "cost": cost.run,
-    "churn": reliability.run_churn, "reanalyse": lambda: accuracy.run(stored=True)}
+    "truth": truth.run,
+    "accuracy": lambda: accuracy.run([], list(truth.SETS)),
+    "untraced": lambda: accuracy.run(["--no-trace", "--runs", "20"], ["Fine"]),
+    "burn": reliability.run_burn, "cost": cost.run, "churn": reliability.run_churn,
+    "reanalyse": lambda: accuracy.run([], list(truth.SETS), stored=True)}
 
 
 def main() -> None:

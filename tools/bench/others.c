@@ -64,7 +64,7 @@ static void run_pool(void)
     assemble(200);
 }
 
-static Channel started, ended;
+static Channel started = {.room = CHANNEL_ROOM}, ended = {.room = CHANNEL_ROOM};
 
 static DWORD WINAPI odd_thread(UNUSED void *argument)
 {

@@ -1591,6 +1591,7 @@ static const char *const ledger_run_kinds[] = {"cold",     "pilot",  "undisturbe
 typedef struct {
     i32 id;                      // its place in the series
     i64 kind, block, experiment; // the last two are optional
+    i64 recorded;                // it is to have the recorder
     i64 slice_us, full_stacks;   // without full stacks, callers are read only inside Windows' DLLs
     i64 wall_us, exit_code;
     i64 bonus_us;                 // taken off the clock
@@ -1649,6 +1650,14 @@ static i32 ledger_count_runs(const Ledger *ledger, i64 kind)
 {
     i32 count = 0;
     for (i32 i = 0; i < ledger->runs.count; i++) count += ledger->runs.items[i].kind == kind;
+    return count;
+}
+
+static i32 ledger_count_planted(const Ledger *ledger, i64 experiment)
+{
+    i32 count = 0;
+    for (i32 i = 0; i < ledger->runs.count; i++)
+        count += ledger->runs.items[i].experiment == experiment;
     return count;
 }
 
@@ -2733,6 +2742,8 @@ static void rank_add_count(Count *sum, Count count)
     sum->running_us += count.running_us;
 }
 
+#define RANK_LONG_CALL_US 4000
+
 static void rank_count_run(Arena *scratch, const Run *run, Count *by_stack)
 {
     i64 mark = scratch->used;
@@ -2811,7 +2822,8 @@ static Ranks rank_count(Arena *arena, Arena *scratch, Ledger *ledger)
         if (ledger_is_plain(run)) rank_count_run(scratch, run, ranks.by_stack);
         for (i32 i = 0; i < run->events.count && ledger_is_plain(run); i++)
             if (run->events.items[i].stack >= 0 &&
-                run->events.items[i].end_ns - run->events.items[i].at_ns > 1000 * run->slice_us)
+                run->events.items[i].end_ns - run->events.items[i].at_ns >
+                    1000 * BASE_MAX(run->slice_us, RANK_LONG_CALL_US))
                 paused[run->events.items[i].stack] = 1; // a call that outlasts a look has a row
         for (i32 i = 0; i < run->pauses.count; i++) paused[run->pauses.items[i].stack] = 1;
     }
@@ -3682,6 +3694,7 @@ typedef struct {
     f64 *handoffs_ns; // by lock: from a release to the next hold, while threads queue
     i32 final;        // the step at which the run ends, or -1
     b32 has_gates;
+    b32 is_crowded; // queueing for a core took over a hundredth of its length
 } Graph;
 
 // Decides what the step does, and when it was free to leave.
@@ -3954,6 +3967,7 @@ static Graph graph_build(Arena *arena, Arena *scratch, const Run *run)
 
 // The samples that a stretch of work needs to speak for itself: one sample is then an eighth of it.
 #define MODEL_ENOUGH_SAMPLES 8
+#define MODEL_MUCH_SPIN 0.02 // of a run: less cannot move a gain by a point
 #define MODEL_POLL_WORK \
     0.1 // between the sleeps of a polling loop there is less work than this share
 
@@ -3978,7 +3992,9 @@ typedef struct {
     BASE_LIST(Graph) graphs;
     BASE_LIST(Pool) pools;
     BASE_LIST(Hit) hits;
-    u8 *spins; // by stack
+    u8 *spins;        // by stack
+    b32 has_spins;    // a share of the samples that matters is spinning for another thread
+    i64 fine_samples; // that were the only one in their stretch
 } Model;
 
 // Spinning, or a wait that the recorder does not see or that is tried without blocking.
@@ -4008,7 +4024,8 @@ static i32 model_sample_stack(const Graph *graph, i32 id)
 }
 
 typedef struct {
-    Map sites, threads, routines;
+    Map sites, routines;
+    Map threads, planted; // of all plain runs, and of one planted run
 } Pooling;
 
 // Pools the stretch whose steps run from `first` to `last`, after an event at the stack `from`.
@@ -4020,7 +4037,9 @@ static void model_pool_stretch(Model *model, Pooling *pooling, Graph *graph, i32
     const Event *end = &graph->events[last];
     i32 site = model_pool(model, scratch, &pooling->sites,
                           base_pair(from, ledger_is_hold(end->kind) ? -2 : end->stack), -1);
-    i32 shared = model_pool(model, scratch, &pooling->threads, base_pair(site, end->thread), site),
+    i32 shared = model_pool(model, scratch,
+                            ledger_is_plain(graph->run) ? &pooling->threads : &pooling->planted,
+                            base_pair(site, end->thread), site),
         pool = shared, count = 0;
     i32 routines[MODEL_ENOUGH_SAMPLES], stop = graph->steps[last].next;
     for (i32 id = first; id != stop; id = graph->steps[id].next)
@@ -4036,6 +4055,7 @@ static void model_pool_stretch(Model *model, Pooling *pooling, Graph *graph, i32
         graph->steps[id].pool = pool;
         if (stack < 0) continue;
         *BASE_PUSH(model->arena, model->hits) = (Hit){pool, stack, plain};
+        model->fine_samples += plain && count == 1;
         Pool *whole = &model->pools.items[site];
         if (is_long || !plain) continue;
         for (i32 k = 0; k < seen; k++) whole->matches += routines[k] == routine_of[stack];
@@ -4050,7 +4070,7 @@ static void model_pool_stretch(Model *model, Pooling *pooling, Graph *graph, i32
 
 static void model_pool_graph(Model *model, Pooling *pooling, Graph *graph)
 {
-    pooling->threads = (Map){0};
+    if (!ledger_is_plain(graph->run)) pooling->planted = (Map){0};
     for (Strand *strand = graph->strands; strand < graph->strands + graph->run->threads.count;
          strand++) {
         i32 from = strand->starter < 0 ? -1 : graph->events[strand->starter].stack;
@@ -4239,7 +4259,7 @@ static void model_find_polls(const Model *model, Graph *graph)
 
 // What the outside waits at one site look like, from one to the next.
 typedef struct {
-    f64 length_change_ns, period_change_ns;
+    i32 votes;  // for a deadline, less those against
     b32 varies; // they do not all ask for the same time
 } Pace;
 
@@ -4259,17 +4279,17 @@ static void model_measure_pace(Arena *scratch, Graph *graph, Pace *paces)
         Pace *pace = &paces[event->stack];
         b32 timed = event->kind == EVENT_SLEEP || event->result == RESULT_TIMEOUT;
         pace->varies |= !timed || event->value != graph->events[step->link].value;
-        pace->length_change_ns +=
+        f64 length_change =
             base_abs((f64)((step->end_ns - step->at_ns) - (before->end_ns - before->at_ns)));
-        pace->period_change_ns +=
-            base_abs((f64)((step->end_ns - before->end_ns) -
-                           (before->end_ns - graph->steps[before->link].end_ns)));
+        f64 period_change = base_abs((f64)((step->end_ns - before->end_ns) -
+                                           (before->end_ns - graph->steps[before->link].end_ns)));
+        pace->votes += (2 * period_change < length_change) - (2 * length_change < period_change);
     }
 }
 
 // Where the waits' ends are more regular than their lengths, they shrink by whatever came before
 // them: they are deadlines. Planted pauses make the difference plain.
-static void model_set_delays(Graph *graph, const Pace *paces)
+static void model_set_delays(Graph *graph, const Pace *paces, b32 all_deadlines)
 {
     for (i32 id = 0; id < graph->count; id++) {
         Step *step = &graph->steps[id];
@@ -4278,7 +4298,7 @@ static void model_set_delays(Graph *graph, const Pace *paces)
             continue;
         const Pace *pace = step->link < 0 ? 0 : &paces[graph->events[id].stack];
         f64 timer_period_ns = step->delay_ns;
-        if (pace && pace->varies && pace->period_change_ns < pace->length_change_ns)
+        if (pace && pace->varies && (pace->votes > 0 || all_deadlines))
             step->action = STEP_DEADLINE;
         step->delay_ns = (f64)(step->end_ns - (pace && step->action == STEP_DEADLINE
                                                    ? graph->steps[step->link].end_ns
@@ -4343,6 +4363,8 @@ static void model_measure_work(Arena *scratch, Graph *graph, i64 cores)
 {
     i64 mark = scratch->used;
     Crowdings crowding = model_find_crowding(scratch, graph, cores);
+    graph->is_crowded =
+        crowding.items[crowding.count - 1].lost_ns > GAIN_POINT * 1000 * (f64)graph->run->wall_us;
     for (i32 id = 0; id < graph->count; id++) {
         Step *step = &graph->steps[id];
         if (!step->action) continue;
@@ -4358,7 +4380,16 @@ static void model_measure_work(Arena *scratch, Graph *graph, i64 cores)
     scratch->used = mark;
 }
 
-static Model model_build(const Ranks *ranks)
+static b32 model_spins_much(const Graph *graph)
+{
+    f64 spin_ns = 0;
+    for (i32 id = 0; id < graph->count; id++)
+        if (graph->steps[id].action == STEP_SPIN) spin_ns += graph->steps[id].spin_ns;
+    return spin_ns > MODEL_MUCH_SPIN * 1000 * (f64)graph->run->wall_us;
+}
+
+// With `all_deadlines`, every outside wait that could be a deadline is taken for one.
+static Model model_build(const Ranks *ranks, b32 all_deadlines)
 {
     const Ledger *ledger = ranks->ledger;
     Arena *scratch = ranks->scratch;
@@ -4386,8 +4417,10 @@ static Model model_build(const Ranks *ranks)
         model_measure_pace(scratch, &model.graphs.items[i], paces);
     }
     for (i32 i = 0; i < model.graphs.count; i++) {
-        model_set_delays(&model.graphs.items[i], paces);
+
+        model_set_delays(&model.graphs.items[i], paces, all_deadlines);
         model_measure_work(scratch, &model.graphs.items[i], ledger->machine.cores);
+        model.has_spins |= model_spins_much(&model.graphs.items[i]);
     }
     scratch->used = mark;
     return model;
@@ -4396,13 +4429,24 @@ static Model model_build(const Ranks *ranks)
 // >>replay A recorded run again, with some code faster: threads share the cores, and waits wait for
 // their causes.
 
+// What a recording leaves open: whether no gate applies, the likely ones or all; and whether
+// threads really share the cores equally, or the scheduler always finds one for the thread that
+// matters.
+enum {
+    VARIANT_FREE = GATE_NONE,
+    VARIANT_LIKELY = GATE_LIKELY,
+    VARIANT_CAUTIOUS = GATE_CAUTIOUS,
+    VARIANT_ROOMY,
+    VARIANT_COUNT
+};
+
 #define REPLAY_MOST_HELD 4 // locks that one thread is modelled to hold at once
 
 typedef struct {
     const f64 *weights; // by stack: the share of its time that is removed; null for none
     const f64 *shares;  // the same by pool
-    i32 gates;          // the most cautious kind that applies
-    b32 keeps_holds;    // causext's own pauses stay in
+    i32 variant;
+    b32 keeps_holds; // causext's own pauses stay in
 } Change;
 
 enum { PHASE_START, PHASE_WORK, PHASE_ARRIVE, PHASE_ACT, PHASE_LEAVE };
@@ -4615,7 +4659,9 @@ static void replay_advance(Replay *replay, i32 thread)
             replay_push(replay, &replay->working, replay->core_ns + work_ns, thread);
             return;
         }
-        if (phase == PHASE_WORK && step->gate_kind && step->gate_kind <= replay->change.gates &&
+        if (phase == PHASE_WORK && step->gate_kind &&
+            step->gate_kind <=
+                (replay->change.variant == VARIANT_ROOMY ? GATE_LIKELY : replay->change.variant) &&
             replay_await(replay, thread, step->gate, 0)) {
             replay->gated = 1;
             return;
@@ -4659,7 +4705,10 @@ static b32 replay_tick(Replay *replay)
 // Its arrays stay in `scratch`.
 static Replay replay_run(Arena *scratch, const Graph *graph, i64 cores, Change change)
 {
-    Replay replay = {.graph = graph, .change = change, .scratch = scratch, .cores = cores};
+    Replay replay = {.graph = graph,
+                     .change = change,
+                     .scratch = scratch,
+                     .cores = change.variant == VARIANT_ROOMY ? BASE_FOREVER : cores};
     replay.players = BASE_NEW(scratch, Player, graph->run->threads.count);
     replay.locks = BASE_NEW(scratch, Lock, graph->lock_count);
     replay.listening = BASE_NEW(scratch, i32, graph->count);
@@ -4738,10 +4787,10 @@ typedef struct {
 typedef struct {
     Gains *gains;
     Model model;
-    f64 *lengths_ns; // by graph and kind of gate, with causext's pauses out; 0 if it is not trusted
-    i32 trusted;     // runs without planted pauses
+    f64 *lengths_ns; // by graph and variant, with causext's pauses out; 0 if it is not trusted
+    i64 source;      // the kind of run that gains come from
+    i32 trusted;     // runs of that kind
     i32 distrusted;  // runs of any kind
-    f64 length_ns;   // their mean
     f64 misfit;      // their mean error
     f64 *critical;   // by stack: its share of the critical path
     Check *checks;   // by experiment
@@ -4750,13 +4799,13 @@ typedef struct {
 
 static f64 *predict_lengths_of(const Prediction *prediction, i32 graph)
 {
-    return prediction->lengths_ns + (GATE_CAUTIOUS + 1) * (i64)graph;
+    return prediction->lengths_ns + VARIANT_COUNT * (i64)graph;
 }
 
 static b32 predict_uses(const Prediction *prediction, i32 graph)
 {
-    return predict_lengths_of(prediction, graph)[GATE_LIKELY] > 0 &&
-           ledger_is_plain(prediction->model.graphs.items[graph].run);
+    return predict_lengths_of(prediction, graph)[VARIANT_LIKELY] > 0 &&
+           prediction->model.graphs.items[graph].run->kind == prediction->source;
 }
 
 static f64 predict_length_ns(const Prediction *prediction, i32 graph, Change change, b32 *gated)
@@ -4771,26 +4820,47 @@ static f64 predict_length_ns(const Prediction *prediction, i32 graph, Change cha
     return length_ns;
 }
 
-// With nothing changed, a replay must give the recorded length back.
-static void predict_verify_runs(Prediction *prediction)
+static b32 predict_varies(const Graph *graph, i32 variant)
 {
-    for (i32 i = 0; i < prediction->model.graphs.count; i++) {
-        const Graph *graph = &prediction->model.graphs.items[i];
-        f64 *lengths_ns = predict_lengths_of(prediction, i);
-        f64 misfit = base_abs(predict_length_ns(prediction, i, (Change){.keeps_holds = 1}, 0) /
-                                  (1000 * (f64)graph->run->wall_us) -
-                              1);
-        prediction->distrusted += misfit > PREDICT_MISFIT;
-        for (i32 gates = GATE_NONE; gates <= GATE_CAUTIOUS && misfit <= PREDICT_MISFIT; gates++)
-            lengths_ns[gates] = gates && !graph->has_gates
-                                    ? lengths_ns[0]
-                                    : predict_length_ns(prediction, i, (Change){.gates = gates}, 0);
-        if (!predict_uses(prediction, i)) continue;
-        prediction->trusted++;
-        prediction->length_ns +=
-            (lengths_ns[GATE_LIKELY] - prediction->length_ns) / prediction->trusted;
-        prediction->misfit += (misfit - prediction->misfit) / prediction->trusted;
+    return variant == VARIANT_ROOMY ? graph->is_crowded : graph->has_gates;
+}
+
+// With nothing changed, a replay must give the recorded length back.
+static f64 predict_misfit(Prediction *prediction, i32 id)
+{
+    const Graph *graph = &prediction->model.graphs.items[id];
+    f64 *lengths_ns = predict_lengths_of(prediction, id);
+    f64 misfit = base_abs(predict_length_ns(prediction, id, (Change){.keeps_holds = 1}, 0) /
+                              (1000 * (f64)graph->run->wall_us) -
+                          1);
+    for (i32 variant = 0; variant < VARIANT_COUNT && misfit <= PREDICT_MISFIT; variant++)
+        lengths_ns[variant] =
+            variant && !predict_varies(graph, variant)
+                ? lengths_ns[variant - 1]
+                : predict_length_ns(prediction, id, (Change){.variant = variant}, 0);
+    return misfit;
+}
+
+// Sampling changes how finely interleaved threads are scheduled, so their gains come from the
+// undisturbed runs where those were recorded. Long stretches, and spinning, need their own samples.
+static void predict_choose_runs(Prediction *prediction)
+{
+    const Model *model = &prediction->model;
+    const Ranks *ranks = prediction->gains->ranks;
+    f64 *misfits = BASE_NEW(ranks->scratch, f64, model->graphs.count);
+    b32 is_fine = 4 * model->fine_samples > ranks->total.running && !model->has_spins,
+        has_samples = 0, has_clean = 0;
+    for (i32 i = 0; i < model->graphs.count; i++) {
+        misfits[i] = predict_misfit(prediction, i);
+        prediction->distrusted += misfits[i] > PREDICT_MISFIT;
+        has_samples |= model->graphs.items[i].run->kind == RUN_TRACED;
+        has_clean |=
+            misfits[i] <= PREDICT_MISFIT && model->graphs.items[i].run->kind == RUN_UNDISTURBED;
     }
+    prediction->source = is_fine && has_samples && has_clean ? RUN_UNDISTURBED : RUN_TRACED;
+    for (i32 i = 0; i < model->graphs.count; i++)
+        if (predict_uses(prediction, i))
+            prediction->misfit += (misfits[i] - prediction->misfit) / ++prediction->trusted;
 }
 
 static void predict_trace_paths(Prediction *prediction)
@@ -4829,8 +4899,8 @@ static Change predict_change(const Prediction *prediction, const f64 *weights)
     f64 *working = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count);
     for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
         working[i] = prediction->model.spins[i] ? 0 : weights[i];
-    return (Change){weights, model_shares(&prediction->model, ranks->scratch, working), GATE_LIKELY,
-                    0};
+    return (Change){weights, model_shares(&prediction->model, ranks->scratch, working),
+                    VARIANT_LIKELY, 0};
 }
 
 // A replay that gets stuck, as one with locks in a new order can, promises nothing.
@@ -4838,8 +4908,8 @@ static f64 predict_gain_in(const Prediction *prediction, i32 graph, Change chang
 {
     f64 length_ns = predict_length_ns(prediction, graph, change, gated);
     return length_ns > 0
-               ? base_ratio(predict_lengths_of(prediction, graph)[change.gates] - length_ns,
-                            predict_lengths_of(prediction, graph)[change.gates])
+               ? base_ratio(predict_lengths_of(prediction, graph)[change.variant] - length_ns,
+                            predict_lengths_of(prediction, graph)[change.variant])
                : 0;
 }
 
@@ -4870,16 +4940,22 @@ static Effect predict_effect(const Prediction *prediction, const u8 *covered, co
     i32 count = 0;
     for (i32 i = 0; i < prediction->model.graphs.count; i++) {
         if (!predict_uses(prediction, i)) continue;
-        b32 gated = 0, has_gates = prediction->model.graphs.items[i].has_gates;
-        Change cautious = change, free = change;
-        cautious.gates = GATE_CAUTIOUS;
-        free.gates = GATE_NONE;
-        f64 value = values[count++] = predict_gain_in(prediction, i, change, &gated);
-        f64 low =
-            has_gates && value >= GAIN_POINT ? predict_gain_in(prediction, i, cautious, 0) : value;
-        f64 high = gated ? predict_gain_in(prediction, i, free, 0) : value;
-        gain.low += BASE_MIN(low, value) / prediction->trusted;
-        gain.high += BASE_MAX(high, value) / prediction->trusted;
+        b32 gated = 0;
+        f64 value = values[count++] = predict_gain_in(prediction, i, change, &gated), low = value,
+            high = value;
+        for (Change other = {change.weights, change.shares, 0, 0}; other.variant < VARIANT_COUNT;
+             other.variant++) {
+            if (other.variant == VARIANT_LIKELY ||
+                !predict_varies(&prediction->model.graphs.items[i], other.variant) ||
+                (other.variant == VARIANT_FREE && !gated) ||
+                (other.variant == VARIANT_CAUTIOUS && value < GAIN_POINT))
+                continue;
+            f64 instead = predict_gain_in(prediction, i, other, 0);
+            low = BASE_MIN(low, instead);
+            high = BASE_MAX(high, instead);
+        }
+        gain.low += low / prediction->trusted;
+        gain.high += high / prediction->trusted;
     }
     gain.value = BASE_MAX(stats_mean(values, count), 0);
     gain.high = BASE_MAX(gain.high, gain.value);
@@ -4949,8 +5025,9 @@ static f64 predict_noise(const Prediction *prediction, f64 *freedom)
             ledger_times(ranks->scratch, ranks->ledger, kind == -2 ? RUN_UNDISTURBED : -1);
         for (i32 i = 0; i < prediction->model.graphs.count; i++)
             if (prediction->model.graphs.items[i].run->experiment == kind &&
-                predict_lengths_of(prediction, i)[GATE_LIKELY] > 0)
-                times.us[times.count++] = predict_lengths_of(prediction, i)[GATE_LIKELY];
+                ledger_is_measured(prediction->model.graphs.items[i].run) &&
+                predict_lengths_of(prediction, i)[VARIANT_LIKELY] > 0)
+                times.us[times.count++] = predict_lengths_of(prediction, i)[VARIANT_LIKELY];
         if (times.count < 2) continue;
         f64 mean = stats_mean(times.us, times.count);
         square += stats_variance(times.us, times.count) * (times.count - 1) / (mean * mean);
@@ -4978,28 +5055,30 @@ static f64 predict_dose(const Prediction *prediction, i32 experiment, const u8 *
 static Check predict_check(const Prediction *prediction, i32 experiment, f64 margin_of_one)
 {
     const Ranks *ranks = prediction->gains->ranks;
-    f64 *walls = BASE_NEW(ranks->scratch, f64, prediction->model.graphs.count), replayed_ns = 0;
+    f64 *walls = BASE_NEW(ranks->scratch, f64, prediction->model.graphs.count),
+        *replayed_ns = BASE_NEW(ranks->scratch, f64, prediction->model.graphs.count + 1);
     Check check = {.dose = predict_dose(prediction, experiment, 0)};
     i32 count = 0;
     for (i32 planted = 1; planted >= 0; planted--) {
         for (i32 i = 0; i < prediction->model.graphs.count; i++) {
             const Run *run = prediction->model.graphs.items[i].run;
-            f64 length_ns = predict_lengths_of(prediction, i)[GATE_LIKELY];
-            if (length_ns <= 0 || (planted ? run->experiment != experiment || ledger_is_plain(run)
-                                           : !ledger_is_plain(run)))
+            replayed_ns[count] = predict_lengths_of(prediction, i)[VARIANT_LIKELY];
+            if (replayed_ns[count] <= 0 || run->kind != (planted ? RUN_PLANTED : RUN_TRACED) ||
+                (planted && run->experiment != experiment))
                 continue;
             walls[count++] = (f64)run->wall_us;
             check.runs += planted;
-            replayed_ns += planted * length_ns;
         }
     }
-    if (!check.runs) return check;
-    check.cost =
-        stats_mean(walls, check.runs) / stats_mean(walls + check.runs, count - check.runs) - 1;
-    check.residual = replayed_ns / check.runs / prediction->length_ns - 1;
-    check.limit = margin_of_one * base_root(1.0 / check.runs + 1.0 / prediction->trusted) +
-                  PREDICT_TOLERANCE * check.dose;
-    check.disputes = base_abs(check.residual) > check.limit;
+    i32 plain = count - check.runs;
+    if (!check.runs || !plain) return (Check){0};
+    check.cost = stats_mean(walls, check.runs) / stats_mean(walls + check.runs, plain) - 1;
+    check.residual =
+        stats_mean(replayed_ns, check.runs) / stats_mean(replayed_ns + check.runs, plain) - 1;
+    check.limit =
+        margin_of_one * base_root(1.0 / check.runs + 1.0 / plain) + PREDICT_TOLERANCE * check.dose;
+    // A dose that is well under the limit cannot have caused what exceeds it.
+    check.disputes = base_abs(check.residual) > check.limit && 2 * check.dose > check.limit;
     check.p = stats_split_test(ranks->scratch, walls, check.runs, count,
                                ranks->ledger->settings.permutations,
                                base_stream(ranks->ledger->settings.seed, 't', (u64)experiment));
@@ -5090,23 +5169,35 @@ static Span predict_fallback(const Ledger *ledger)
     return (Span){0};
 }
 
-// Replaces the routines' bounds by replayed gains, if any run can be trusted.
-static Prediction predict_gains(Gains *gains)
+static Prediction predict_try_model(Gains *gains, b32 all_deadlines)
 {
     Ranks *ranks = gains->ranks;
     Prediction prediction = {
         .gains = gains, .checks = BASE_NEW(ranks->arena, Check, ranks->ledger->experiments.count)};
     if (ranks->ledger->settings.method != METHOD_SPEEDUP || predict_fallback(ranks->ledger).length)
         return prediction;
-    prediction.model = model_build(ranks);
+    prediction.model = model_build(ranks, all_deadlines);
     prediction.lengths_ns =
-        BASE_NEW(ranks->arena, f64, (GATE_CAUTIOUS + 1) * prediction.model.graphs.count);
-    predict_verify_runs(&prediction);
+        BASE_NEW(ranks->arena, f64, VARIANT_COUNT * prediction.model.graphs.count);
+    predict_choose_runs(&prediction);
+    if (prediction.trusted) predict_run_checks(&prediction);
+    return prediction;
+}
+
+// Replaces the routines' bounds by replayed gains, if any run can be trusted. A dispute that goes
+// away once outside waits are deadlines has been explained.
+static Prediction predict_gains(Gains *gains)
+{
+    Ranks *ranks = gains->ranks;
+    Prediction prediction = predict_try_model(gains, 0);
+    if (prediction.disputes) {
+        Prediction paced = predict_try_model(gains, 1);
+        if (paced.checked && !paced.disputes) prediction = paced;
+    }
     if (!prediction.trusted) return prediction;
     prediction.critical = BASE_NEW(ranks->arena, f64, ranks->ledger->stacks.count);
     predict_trace_paths(&prediction);
     predict_routines(&prediction);
-    predict_run_checks(&prediction);
     predict_judge(&prediction);
     return prediction;
 }
@@ -5310,7 +5401,7 @@ static void profile_warn_of_quality(Profile *profile)
             "With no undisturbed run, what sampling cost is not known. The intervals allow "
             "for %0 %%; --undisturbed 4 would measure it.",
             100 * gains->doubt);
-    if (gains->noise > 0.05)
+    if (gains->noise > 0.05 && !profile->prediction.trusted)
         PROFILE_WARN(profile,
                      "Run times are noisy (%0 %% from run to run), so tested gains are "
                      "uncertain. Close other programs or raise --runs.",
@@ -5647,10 +5738,12 @@ static Span profile_lack(const Profile *profile)
 #define PLAN_MEDIUM_US 4000000  // from this length, a command gets the pattern's first five runs
 #define PLAN_LONG_US 15000000   // ... and from this, its first two, and no cold run
 #define PLAN_MOST_MEMBERS 6     // of a check
-#define PLAN_MOST_SPLITS 3      // further runs, to find which member a dispute is about
+#define PLAN_MOST_SPLITS 4      // further runs, to find which member a dispute is about
 #define PLAN_LEAST_PRESENT 0.05 // pauses in code that is there less often are lost in the noise
-#define PLAN_DOSE 0.3           // the share of a run's length that is planted in it
+#define PLAN_DOSE 0.25          // the share of a run's length that is planted in it
 #define PLAN_TRACE_GAP_US 4000
+#define PLAN_EVENT_US 0.3           // what recording an event costs, at the most
+#define PLAN_CHEAP 0.01             // a run that is slowed by less than this counts as undisturbed
 #define PLAN_LEAST_STRETCH_US 15000 // five of the shortest slices
 #define PLAN_SURVEY_RUNS 3
 #define PLAN_DEFAULT_MOST_RUNS 60
@@ -5662,6 +5755,8 @@ typedef struct {
     Arena *arena, *scratch; // both are rewound after each use
     b32 tracing;            // recorded runs are still to come
     b32 may_time_less;
+    b32 recording_is_cheap; // so the undisturbed runs have the recorder too
+    b32 has_spins;
     b32 grouped;                     // `groups` is settled
     i32 groups[2];                   // the checks of what matters and of what does not, or -1
     i32 splits, reviewed;            // measured runs at the last review
@@ -5931,13 +6026,15 @@ static void plan_enrol(Plan *plan, Span name, const Effect *effect, const Tally 
 }
 
 // Checks go to what --focus names, or else to the routines that are most often running.
-static void plan_form_groups(Plan *plan, const Gains *gains)
+static void plan_form_groups(Plan *plan, const Prediction *prediction)
 {
+    const Gains *gains = prediction->gains;
     const Ranks *ranks = gains->ranks;
     const Level *level = &ranks->levels[LEVEL_ROUTINE];
     i32 focuses = plan->ledger->experiments.count;
     plan->grouped = 1;
     plan->groups[0] = plan->groups[1] = -1;
+    plan->has_spins = prediction->model.has_spins;
     for (i32 id = 0; id < focuses; id++)
         if (gains->trials[id].count.running)
             plan_enrol(plan, plan->ledger->experiments.items[id].name, &gains->trials[id].effect,
@@ -5945,7 +6042,9 @@ static void plan_form_groups(Plan *plan, const Gains *gains)
     f64 *keys = BASE_NEW(plan->arena, f64, level->rows.count);
     for (i32 i = 0; i < level->rows.count; i++) {
         const Row *row = &level->rows.items[i];
-        if (2 * row->count.running > row->count.samples && !model_is_spin(plan->ledger, row->stack))
+        if (2 * row->count.running > row->count.samples &&
+            !model_is_spin(plan->ledger, row->stack) &&
+            plan->ledger->stacks.items[row->stack].owner >= 0)
             keys[i] = ranks->tallies[i].present;
     }
     const i32 *order = base_order(plan->arena, keys, level->rows.count);
@@ -5961,8 +6060,9 @@ static void plan_form_groups(Plan *plan, const Gains *gains)
     }
 }
 
-// A new check for a member of a disputed one, or -1. If one member's pauses cost more than the
-// replay says, it goes to a virtual speed-up, provided that slices can resolve it.
+// The next check to run for a dispute, or -1. One noisy run must not decide, so a disputed check is
+// first repeated, and then its members are checked one by one. If one member's pauses cost more
+// than the replay says, it goes to a virtual speed-up, provided that slices can resolve it.
 static i32 plan_pursue_dispute(Plan *plan, const Prediction *prediction, i32 done)
 {
     Ledger *ledger = plan->ledger;
@@ -5970,6 +6070,10 @@ static i32 plan_pursue_dispute(Plan *plan, const Prediction *prediction, i32 don
     i32 count = ledger->experiments.count;
     for (i32 id = 0; id < count && plan->splits < PLAN_MOST_SPLITS; id++) {
         Experiment group = ledger->experiments.items[id];
+        if (prediction->checks[id].disputes && ledger_count_planted(ledger, id) < 2) {
+            plan->splits++;
+            return id;
+        }
         for (i32 i = 0;
              i < group.members.count && prediction->checks[id].disputes && group.members.count > 1;
              i++) {
@@ -6011,7 +6115,7 @@ static i32 plan_review(Plan *plan, i32 done)
         !prediction.trusted)
         return -1;
     plan_verify_focus(plan, &ranks);
-    if (prediction.trusted) plan_form_groups(plan, &gains);
+    if (prediction.trusted) plan_form_groups(plan, &prediction);
     return -1;
 }
 
@@ -6032,6 +6136,7 @@ static b32 plan_next_traced(Plan *plan, Run *run, i32 done)
     else if (done >= total || !plan->tracing) return 0;
     else if (plan->grouped && letter != 't') run->experiment = plan->groups[letter == 'n'];
     run->kind = run->experiment < 0 ? RUN_TRACED : RUN_PLANTED;
+    run->recorded = 1;
     run->slice_us = PLAN_TRACE_GAP_US;
     if (ledger->runs.count) // a short command needs more looks, and a long one fewer
         run->slice_us = (i64)base_clamp(ledger_typical_us(plan->arena, ledger) / 250,
@@ -6104,6 +6209,7 @@ static b32 plan_next(Plan *plan, Run *run)
         (more && timed * total > done * (settings->undisturbed - 1)))
         return more;
     *run = extra;
+    run->recorded = plan->tracing && plan->recording_is_cheap;
     return 1;
 }
 
@@ -6113,6 +6219,8 @@ static void plan_accept(Plan *plan, Run *run)
 {
     Settings *settings = &plan->ledger->settings;
     if (plan->ledger->runs.count || run->kind != RUN_TRACED) return;
+    plan->recording_is_cheap =
+        (f64)run->events.count * PLAN_EVENT_US < PLAN_CHEAP * (f64)run->wall_us;
     if (plan_is_long(run)) {
         if (plan->may_time_less) settings->undisturbed = LEDGER_COMPARED_RUNS;
         return;
@@ -10680,7 +10788,8 @@ static i64 recorder_put(const Hook *hook, const Record *record)
     i64 place = 0;
     do {
         place = buffer->head;
-        if ((u64)place - (u64)buffer->tail >= RECORDER_RING) {
+        if ((i64)((u64)place - (u64)buffer->tail) >=
+            RECORDER_RING) { // `tail` may have passed `place`
             buffer->lost = 1;
             return 0;
         }
@@ -10763,7 +10872,7 @@ static b32 recorder_wants_lock(const Hook *hook, u64 lock)
         (const volatile i32 *)lock; // LockCount, RecursionCount and OwningThread are 2 to 4
     b32 is_section = hook->shape.call == CALL_SECTION, acquires = hook->shape.kind == EVENT_LOCK;
     if (is_section && (acquires ? (u32)section[4] == recorder_thread() : section[3] > 1)) return 0;
-    if (buffer->locks_off || (u64)buffer->head - (u64)buffer->tail > RECORDER_RING / 2)
+    if (buffer->locks_off || (i64)((u64)buffer->head - (u64)buffer->tail) > RECORDER_RING / 2)
         return *credit = 0;
     if (acquires && (is_section ? section[2] != -1 : *(const volatile u64 *)lock != 0))
         *credit = RECORDER_CREDIT;
@@ -11314,6 +11423,8 @@ typedef struct {
     b32 in_call, exited;
     u64 first_ticks;
     Record pending; // a read that the next wait may be for
+    i32 pending_site;
+    i32 events, pending_events; // its calls so far, and when that read was left under way
 } Track;
 
 typedef struct {
@@ -11327,6 +11438,7 @@ typedef struct {
     Map sites, objects;
     i32 serials;
     i64 most_events;
+    b32 has_new_thread;
     Span failure; // why the recording is of no use
 } Trace;
 
@@ -11407,18 +11519,32 @@ static i32 trace_other_thread(Trace *trace, const Process *process, const Record
     return target_number(trace->target, process, (u32)record->value, is_new);
 }
 
+// Whether two sites are one call of the program's into Windows.
+static b32 trace_same_caller(const Trace *trace, i32 first, i32 second)
+{
+    const Ledger *ledger = trace->sampler->symbols->ledger;
+    i32 a = trace->stacks.items[first], b = trace->stacks.items[second];
+    return a >= 0 && b >= 0 && ledger->stacks.items[a].owner == ledger->stacks.items[b].owner;
+}
+
 // Adds the event that began at `begin_ticks` and that `record` ends.
 static void trace_add_call(Trace *trace, const Tap *tap, i32 thread, Record record, u64 begin_ticks,
                            i32 site)
 {
-    Record pending = trace_track(trace, thread)->pending;
+    Track *track = trace_track(trace, thread);
+    Record pending = track->pending;
     if (record.kind == EVENT_WAIT && pending.phase && record.object == (u64)pending.value &&
         !record.result) {
         record.kind = pending.kind;
         record.object = pending.object;
         record.value = -1;
-        trace_track(trace, thread)->pending = (Record){0};
+        // A blocking read is these two calls, one straight after the other in Windows' own code.
+        if (track->events == track->pending_events &&
+            trace_same_caller(trace, track->pending_site, site))
+            begin_ticks = pending.ticks;
+        track->pending = (Record){0};
     }
+    track->events++;
     if (record.kind == EVENT_QUIT) record.value = tap->first_thread;
     else if (ledger_names_thread(record.kind))
         record.value = trace_other_thread(trace, tap->injection.process, &record, begin_ticks);
@@ -11563,6 +11689,8 @@ static void trace_take(Trace *trace, Tap *tap, Record record)
                                known >= 0 && trace_track(trace, known)->exited);
     i32 site = trace_site(trace, tap, record.site);
     Track *track = trace_track(trace, thread);
+    trace->has_new_thread |=
+        !track->first_ticks || record.kind == EVENT_CREATE || record.kind == EVENT_RESUME;
     if (!track->first_ticks) track->first_ticks = record.ticks;
     b32 same_call = track->in_call && record.frame == track->call.frame;
     if (track->in_call && record.frame < track->call.frame && track->call.kind == EVENT_LOCK)
@@ -11581,7 +11709,12 @@ static void trace_take(Trace *trace, Tap *tap, Record record)
             trace_serve(trace, tap, thread, &record);
     } else if (same_call) {
         track->in_call = 0;
-        if (record.phase == RECORD_PENDING) track->pending = record;
+        if (record.phase == RECORD_PENDING) {
+            track->pending = record;
+            track->pending.ticks = track->call.ticks;
+            track->pending_events = track->events;
+            track->pending_site = site;
+        }
         if (record.phase == RECORD_END)
             trace_add_call(trace, tap, thread, record, track->call.ticks, site);
     }
@@ -11674,7 +11807,8 @@ static void trace_close(Trace *trace)
 #define RUN_MOST_BLOCKED 8
 #define RUN_MOST_NEW 32
 #define RUN_NAME_US 20000
-#define RUN_WAKE_US 50 // a thread that has been longer in a wake or a write is not running
+#define RUN_DISCOVER_US 50000 // the recorder tells of most new threads at once
+#define RUN_WAKE_US 50        // a thread that has been longer in a wake or a write is not running
 
 enum {
     OUTCOME_RUNNING,
@@ -11697,7 +11831,9 @@ typedef struct {
     b32 sampling_for_a_time;
     i64 limit_us;     // of --duration if so, or else of --timeout
     i64 last_look_us; // on the counted clock
-    b32 stirred;      // during this look, a thread was found to have stopped or exited
+    i64 discovered_us;
+    i64 overdose_us; // by which the planted pauses have been longer than meant
+    b32 stirred;     // during this look, a thread was found to have stopped or exited
     i32 outcome;
     Map dosed_stacks; // 1 for a stack inside the experiment, 0 for one outside
     Writer name;
@@ -12108,8 +12244,13 @@ static i32 run_look_traced(Runner *runner, b32 may_plant, u64 *planted_ticks)
     i64 now_us = runner->sampler.now_us = target_now_us(target);
     i32 planted = -1;
     u64 ticks[3];
-    target_discover(target);
     trace_drain(&runner->trace);
+    if (runner->trace.has_new_thread || now_us - runner->discovered_us >= RUN_DISCOVER_US ||
+        !target->thread_count) {
+        runner->trace.has_new_thread = 0;
+        runner->discovered_us = now_us;
+        target_discover(target);
+    }
     i64 first = base_between(&runner->random, 0, target->thread_count - 1);
     for (i32 k = 0; k < target->thread_count; k++) {
         i32 i = (i32)((first + k) % target->thread_count);
@@ -12131,20 +12272,22 @@ static i32 run_look_traced(Runner *runner, b32 may_plant, u64 *planted_ticks)
     return planted;
 }
 
-// Holds the planted thread for its pause. The others are read before it is let go, so that any that
-// spin for it are seen to.
+// Holds the planted thread for its pause. Where threads spin, they are read before it is let go, so
+// that the time is seen to be spinning.
 static void run_plant(Runner *runner, i32 index, u64 *ticks)
 {
     Target *target = &runner->target;
     Sample sample = target->actors[index].sample;
     i64 at_us = target_now_us(target), mean_us = plan_pause_us(runner->plan, runner->run);
     i64 drawn_us = base_between(&runner->random, mean_us / 2, mean_us * 3 / 2);
-    if (run_wait_until(runner, at_us + drawn_us)) run_look_traced(runner, 0, 0);
+    if (run_wait_until(runner, at_us + drawn_us) && runner->plan->has_spins)
+        run_look_traced(runner, 0, 0);
     target_resume(&target->threads[index]);
     ticks[2] = __rdtsc();
     trace_add_hold(&runner->trace, EVENT_PAUSE, sample.thread, sample.stack, ticks);
     *BASE_PUSH(target->run_arena, runner->run->pauses) =
         (Pause){sample.thread, sample.stack, at_us, drawn_us, target_now_us(target) - at_us};
+    runner->overdose_us += target_now_us(target) - at_us - mean_us;
 }
 
 static void run_traced(Runner *runner)
@@ -12157,7 +12300,11 @@ static void run_traced(Runner *runner)
         due_us += base_between(&runner->random, run->slice_us / 2, run->slice_us * 3 / 2);
         if (!run_wait_until(runner, due_us)) return;
         run_note_lateness(runner, due_us, run->slice_us);
-        i32 planted = run_look_traced(runner, run->kind == RUN_PLANTED, ticks);
+        // Timers run late, so a pause is left out whenever the others have made up for one.
+        b32 skips =
+            run->kind == RUN_PLANTED && runner->overdose_us > plan_pause_us(runner->plan, run);
+        if (skips) runner->overdose_us -= plan_pause_us(runner->plan, run);
+        i32 planted = run_look_traced(runner, run->kind == RUN_PLANTED && !skips, ticks);
         if (planted >= 0) run_plant(runner, planted, ticks);
         target_drop_gone(target);
         if (run->kind == RUN_PLANTED)
@@ -12226,7 +12373,7 @@ static i32 run_command(const RunSetting *setting, Launch launch, Span input, Run
     target->threads = BASE_NEW(arena, TargetThread, LIMIT_LIVE_THREADS);
     target->actors = BASE_NEW(arena, Actor, LIMIT_LIVE_THREADS);
 
-    target->recorded = run->kind == RUN_TRACED || run->kind == RUN_PLANTED;
+    target->recorded = run->recorded != 0;
     runner->trace =
         (Trace){.sampler = &runner->sampler, .target = target, .arena = setting->event_arena};
     setting->event_arena->used = 0;
@@ -12236,7 +12383,7 @@ static i32 run_command(const RunSetting *setting, Launch launch, Span input, Run
     else if (target->recorded) {
 
         run_start_recording(runner);
-        run_traced(runner);
+        if (run->kind != RUN_UNDISTURBED) run_traced(runner);
     } else if (run->kind == RUN_SAMPLED) run_sample(runner, length_us);
     else if (run->kind == RUN_PAUSED) run_pause(runner, length_us);
     else if (ledger_is_measured(run)) run_slices(runner);

@@ -22,6 +22,7 @@
 //     >>model    what that work was; spins, polls and deadlines
 //     >>replay   a recorded run again, with some code faster
 //     >>predict  gains from replays, and their checks
+//     >>point    progress points: rates, latencies, suggestions
 //     >>profile  the whole analysis, with its warnings and its finding
 //     >>plan     the next run
 //     >>slice    whom to look at, and whom to hold, within a run
@@ -42,8 +43,10 @@
 //     >>sample   a stopped thread to a stack and a state
 //     >>recorder the code that runs inside the target
 //     >>inject   putting the recorder into a process
+//     >>guard    leaving an attached process as it was
 //     >>trace    the recorder's buffers to a run's events
 //     >>run      one run of the command
+//     >>watch    windows of a process that goes on
 //     >>folder   the output folder
 //     >>series   all the runs of one profile
 //     >>burn     the built-in workload
@@ -691,6 +694,9 @@ enum {
     OPTION_SPEEDUP,
     OPTION_FOCUS,
     OPTION_NO_TRACE,
+    OPTION_PID,
+    OPTION_PROGRESS,
+    OPTION_LATENCY_FROM,
     OPTION_SAMPLES,
     OPTION_DURATION,
     OPTION_PAUSE_MIN,
@@ -738,10 +744,14 @@ static const OptionRule options_rules[OPTION_COUNT] = {
     {"--focus", "NAME", FOR_SPEEDUP, 0, 0,
      "test a function, a file:line, a module, or function+ with all it calls; repeatable"},
     {"--no-trace", "", FOR_ALL, 0, 0, "write nothing into the command: bounds and experiments only"},
+    {"--pid", "N", FOR_SPEEDUP | FOR_SAMPLING, 1, 0xffffffff, "attach to this process and its children, in place of a command"},
+    {"--progress", "NAME", FOR_SPEEDUP, 0, 0, "each call of this function or dll!export is one unit of work"},
+    {"--latency-from", "NAME", FOR_SPEEDUP, 0, 0, "the unit began at this call, and gains are for its latency"},
     {"--samples", "N", FOR_PAUSE | FOR_SAMPLING, 1, 1000000,
      "pauses per run (default: 30), or sampling rounds (default: the whole run, about every 10 ms, "
      "or less often where looking is slow)"},
-    {"--duration", "SECONDS", FOR_SAMPLING, 1000, LIMIT_TIME_US, "sampling: end the command after this long"},
+    {"--duration", "SECONDS", FOR_SPEEDUP | FOR_SAMPLING, 1000, LIMIT_TIME_US,
+     "profile for this long; then end the command, or leave an attached process running"},
     {"--pause-min-us", "N", FOR_PAUSE, 1, LIMIT_TIME_US, "shortest pause (default: 1 % of a run)"},
     {"--pause-max-us", "N", FOR_PAUSE, 1, LIMIT_TIME_US, "longest pause (default: 5 % of a run)"},
     {"--gap-min-us", "N", FOR_PAUSE | FOR_SAMPLING, 0, LIMIT_TIME_US, "shortest gap before a pause or round"},
@@ -774,8 +784,17 @@ typedef struct {
     i64 pause_min_us, pause_max_us, gap_min_us, gap_max_us, warmup_us, duration_us;
     i64 ignore_failure;
     i64 trace; // the recorder is to be used
+    i64 pid;
     Span chosen_by, command, prepare, input, symbols, dbghelp;
+    Span progress, latency_from;
 } Settings;
+
+// Whether windows of one long life take the place of runs.
+static b32 options_has_windows(const Settings *settings)
+{
+    return settings->pid || settings->progress.length ||
+           (settings->duration_us && settings->method == METHOD_SPEEDUP);
+}
 
 typedef struct {
     b32 given[OPTION_COUNT];
@@ -938,10 +957,42 @@ static i64 options_number_or(const Options *options, i32 id, i64 fallback)
     return options->given[id] ? options->number[id] : fallback;
 }
 
+static Span options_settle_windows(Arena *arena, Options *options)
+{
+    static const i32 for_commands[] = {OPTION_PREPARE, OPTION_INPUT, OPTION_SHOW_OUTPUT,
+                                       OPTION_IGNORE_FAILURE};
+    static const i32 for_runs[] = {OPTION_RUNS, OPTION_UNDISTURBED, OPTION_TIMEOUT, OPTION_SAMPLES};
+    Settings *s = &options->settings;
+    s->pid = options->number[OPTION_PID];
+    s->progress = options->text[OPTION_PROGRESS];
+    s->latency_from = options->text[OPTION_LATENCY_FROM];
+    if (s->latency_from.length && !s->progress.length)
+        return base_span("--latency-from needs --progress, for the end of each unit");
+    if (s->progress.length && base_equal(s->progress, s->latency_from))
+        return base_span("--latency-from must name another function than --progress");
+    if (s->progress.length && !s->trace)
+        return base_span("--progress needs the recorder, which --no-trace forbids");
+    if (s->pid && s->command.length)
+        return TEXT_MAKE(arena, "--pid takes no command, but got '%s'", s->command);
+    for (i32 i = 0; i < BASE_COUNT(for_commands) && s->pid; i++)
+        if (options->given[for_commands[i]])
+            return TEXT_MAKE(arena, "%s is for a command that causext starts, not for --pid",
+                             options_rules[for_commands[i]].name);
+    for (i32 i = 0; i < BASE_COUNT(for_runs) && options_has_windows(s); i++)
+        if (options->given[for_runs[i]])
+            return TEXT_MAKE(arena,
+                             "%s is for whole runs; with --pid, --progress or --duration, only "
+                             "--duration sets the length",
+                             options_rules[for_runs[i]].name);
+    if (options_has_windows(s)) s->undisturbed = 0;
+    return (Span){0};
+}
+
 static Span options_settle(Arena *arena, Options *options, i64 fresh_seed)
 {
     Settings *s = &options->settings;
-    if (!options->program.length) return base_span("no command to profile");
+    if (!options->program.length && !options->given[OPTION_PID])
+        return base_span("no command to profile");
     Span error = options_settle_method(arena, options);
     if (error.length) return error;
     s->runs = options->number[OPTION_RUNS];
@@ -959,6 +1010,8 @@ static Span options_settle(Arena *arena, Options *options, i64 fresh_seed)
     s->ignore_failure = options->given[OPTION_IGNORE_FAILURE];
     s->trace = s->method == METHOD_SPEEDUP && !options->given[OPTION_NO_TRACE];
     if (!options->given[OPTION_OUT]) options->text[OPTION_OUT] = base_span("out");
+    error = options_settle_windows(arena, options);
+    if (error.length) return error;
     if (s->duration_us && s->warmup_us >= s->duration_us)
         return base_span("--warmup-us leaves nothing of --duration to sample");
     if (s->duration_us && s->undisturbed)
@@ -1067,8 +1120,10 @@ static void options_write_command(Writer *out, Arena *scratch, Span command)
 // A line that profiles the same command in the same way, with the options in `change`.
 static Span options_repeat(Arena *arena, const Settings *settings, Span change)
 {
-    static const i32 ids[] = {OPTION_PREPARE, OPTION_INPUT, OPTION_SYMBOLS, OPTION_DBGHELP};
-    Span values[] = {settings->prepare, settings->input, settings->symbols, settings->dbghelp};
+    static const i32 ids[] = {OPTION_PREPARE, OPTION_INPUT,    OPTION_SYMBOLS,
+                              OPTION_DBGHELP, OPTION_PROGRESS, OPTION_LATENCY_FROM};
+    Span values[] = {settings->prepare, settings->input,    settings->symbols,
+                     settings->dbghelp, settings->progress, settings->latency_from};
     Writer out = {.arena = arena};
     TEXT_PUT(&out, "causext%r%r", change, settings->ignore_failure ? " --ignore-failure" : "");
     if (settings->speedup_percent != 50) TEXT_PUT(&out, " --speedup %d", settings->speedup_percent);
@@ -1077,8 +1132,9 @@ static Span options_repeat(Arena *arena, const Settings *settings, Span change)
         TEXT_PUT(&out, " %r", options_rules[ids[i]].name);
         options_write_word(&out, values[i]);
     }
-    text_put(&out, " --");
-    options_write_command(&out, arena, settings->command);
+    if (settings->pid) TEXT_PUT(&out, " --pid %d", settings->pid);
+    else text_put(&out, " --");
+    if (!settings->pid) options_write_command(&out, arena, settings->command);
     return text_written(&out);
 }
 
@@ -1086,7 +1142,8 @@ static void options_write_help(Writer *out, Arena *scratch)
 {
     text_put(out,
              "causext finds the code that, made faster, would make a command finish sooner.\n\n"
-             "usage: causext [options] [--] command [args...]\n\n");
+             "usage: causext [options] [--] command [args...]\n"
+             "       causext [options] --pid N\n\n");
     for (i32 id = 0; id < OPTION_COUNT; id++) {
         const OptionRule *rule = &options_rules[id];
         Writer label = {.arena = scratch};
@@ -1674,13 +1731,97 @@ typedef struct {
     i32 count;
 } Times;
 
-static Times ledger_times(Arena *arena, const Ledger *ledger, i64 kind)
+// The units of work that were finished in a window, as events.
+typedef struct {
+    i32 *ends, *begins; // a begin is -1 where it is not known
+    i32 count, timed;   // the second: those with a begin
+    b32 by_thread;      // each unit began and ended on one thread
+} Units;
+
+// Where every thread ends as many units as it begins, each end belongs to its thread's last begin.
+// Otherwise they are paired first in, first out, after skipping the units that must have been in
+// flight when the window opened. The mean latency is the same for any order of pairing.
+static Units ledger_units(Arena *arena, const Run *run)
+{
+    const Event *events = run->events.items;
+    i32 *open = BASE_NEW(arena, i32, run->threads.count), begun = 0, in_flight = 0, count = 0;
+    for (i32 i = 0; i < run->events.count; i++) {
+        begun += events[i].kind == EVENT_BEGIN;
+        count += events[i].kind == EVENT_PROGRESS;
+        open[events[i].thread] +=
+            (events[i].kind == EVENT_BEGIN) - (events[i].kind == EVENT_PROGRESS);
+        in_flight = BASE_MAX(in_flight, count - begun);
+    }
+    Units units = {BASE_NEW(arena, i32, count), BASE_NEW(arena, i32, count), .by_thread = 1};
+    i32 *queue = BASE_NEW(arena, i32, begun), queued = 0;
+    for (i32 i = 0; i < run->threads.count; i++) {
+        units.by_thread &= open[i] >= -1 && open[i] <= 1;
+        open[i] = -1;
+    }
+    for (i32 i = 0; i < run->events.count; i++) {
+        if (events[i].kind == EVENT_BEGIN) queue[queued++] = open[events[i].thread] = i;
+        if (events[i].kind != EVENT_PROGRESS) continue;
+        i32 begin = units.by_thread           ? open[events[i].thread]
+                    : units.count < in_flight ? -1
+                                              : queue[units.count - in_flight];
+        open[events[i].thread] = -1;
+        units.timed += begin >= 0;
+        units.begins[units.count] = begin;
+        units.ends[units.count++] = i;
+    }
+    return units;
+}
+
+enum { MEASURE_RUN, MEASURE_PER_CALL, MEASURE_LATENCY };
+
+// What gains are a share of.
+static i32 ledger_measure(const Ledger *ledger)
+{
+    return ledger->settings.latency_from.length ? MEASURE_LATENCY
+           : ledger->settings.progress.length   ? MEASURE_PER_CALL
+                                                : MEASURE_RUN;
+}
+
+// Windows have nothing to gain on without a progress point.
+static b32 ledger_has_gains(const Ledger *ledger)
+{
+    return ledger->settings.method == METHOD_SPEEDUP &&
+           (ledger->settings.progress.length || !options_has_windows(&ledger->settings));
+}
+
+// 0 if the window had too few units to tell.
+static f64 ledger_measure_us(Arena *scratch, const Run *run, i32 measure)
+{
+    if (measure == MEASURE_RUN) return ledger_counted_us(run);
+    i64 mark = scratch->used;
+    Units units = ledger_units(scratch, run);
+    const Event *events = run->events.items;
+    f64 sum_ns = 0;
+    for (i32 i = 0; i < units.count; i++)
+        if (measure == MEASURE_PER_CALL ? i > 0 : units.begins[i] >= 0)
+            sum_ns +=
+                (f64)(events[units.ends[i]].at_ns -
+                      events[measure == MEASURE_PER_CALL ? units.ends[i - 1] : units.begins[i]]
+                          .at_ns);
+    scratch->used = mark;
+    return base_ratio(sum_ns / 1000, measure == MEASURE_PER_CALL ? units.count - 1 : units.timed);
+}
+
+static Times ledger_measures(Arena *arena, const Ledger *ledger, i64 kind, i32 measure)
 {
     Times times = {BASE_NEW(arena, f64, ledger->runs.count), 0};
-    for (i32 i = 0; i < ledger->runs.count; i++)
-        if (ledger->runs.items[i].kind == kind)
-            times.us[times.count++] = ledger_counted_us(&ledger->runs.items[i]);
+    for (i32 i = 0; i < ledger->runs.count; i++) {
+        f64 time_us = ledger->runs.items[i].kind == kind
+                          ? ledger_measure_us(arena, &ledger->runs.items[i], measure)
+                          : 0;
+        if (time_us > 0) times.us[times.count++] = time_us;
+    }
     return times;
+}
+
+static Times ledger_times(Arena *arena, const Ledger *ledger, i64 kind)
+{
+    return ledger_measures(arena, ledger, kind, ledger_measure(ledger));
 }
 
 static f64 ledger_median_us(Arena *scratch, const Ledger *ledger, i64 kind)
@@ -1887,6 +2028,9 @@ static void ledger_code_settings(Codec *codec, Settings *settings)
     ledger_number(codec, "trace", &settings->trace, 0, 1);
     ledger_text(codec, "symbols", &settings->symbols);
     ledger_text(codec, "dbghelp", &settings->dbghelp);
+    ledger_amount(codec, "pid", &settings->pid);
+    ledger_text(codec, "progress", &settings->progress);
+    ledger_text(codec, "latency_from", &settings->latency_from);
 }
 
 static void ledger_code_machine(Codec *codec, Machine *machine)
@@ -2753,7 +2897,7 @@ static void rank_count_run(Arena *scratch, const Run *run, Count *by_stack)
     scratch->used = mark;
 }
 
-static void rank_name_level(Ranks *ranks, i32 id, const u8 *paused)
+static void rank_name_level(Ranks *ranks, i32 id, const u8 *listed)
 {
     const Ledger *ledger = ranks->ledger;
     Level *level = &ranks->levels[id];
@@ -2764,7 +2908,7 @@ static void rank_name_level(Ranks *ranks, i32 id, const u8 *paused)
     level->of_stack = BASE_NEW(ranks->arena, i32, ledger->stacks.count);
     for (i32 stack = 0; stack < ledger->stacks.count; stack++)
         level->of_stack[stack] =
-            ranks->by_stack[stack].samples || paused[stack]
+            ranks->by_stack[stack].samples || listed[stack]
                 ? base_intern(scratch, &names, column_name(&name, ledger, stack, id))
                 : -1;
     level->rows.capacity = names.list.count + ledger->experiments.count;
@@ -2816,7 +2960,7 @@ static Ranks rank_count(Arena *arena, Arena *scratch, Ledger *ledger)
     Ranks ranks = {.arena = arena, .scratch = scratch, .ledger = ledger};
     ranks.by_stack = BASE_NEW(arena, Count, ledger->stacks.count);
     ranks.typical_us = ledger_typical_us(scratch, ledger);
-    u8 *paused = BASE_NEW(arena, u8, ledger->stacks.count);
+    u8 *listed = BASE_NEW(arena, u8, ledger->stacks.count); // with a row, even if it has no sample
     for (i32 r = 0; r < ledger->runs.count; r++) {
         const Run *run = &ledger->runs.items[r];
         if (ledger_is_plain(run)) rank_count_run(scratch, run, ranks.by_stack);
@@ -2824,11 +2968,14 @@ static Ranks rank_count(Arena *arena, Arena *scratch, Ledger *ledger)
             if (run->events.items[i].stack >= 0 &&
                 run->events.items[i].end_ns - run->events.items[i].at_ns >
                     1000 * BASE_MAX(run->slice_us, RANK_LONG_CALL_US))
-                paused[run->events.items[i].stack] = 1; // a call that outlasts a look has a row
-        for (i32 i = 0; i < run->pauses.count; i++) paused[run->pauses.items[i].stack] = 1;
+                listed[run->events.items[i].stack] = 1; // a call that outlasts a look has a row
+        for (i32 i = 0; i < run->pauses.count; i++) listed[run->pauses.items[i].stack] = 1;
+        for (i32 i = 0; i < run->changes.count && run->kind == RUN_PLANTED; i++)
+            if (run->changes.items[i].state == STATE_RUNNING)
+                listed[run->changes.items[i].stack] = 1;
     }
     for (i32 i = 0; i < ledger->stacks.count; i++) rank_add_count(&ranks.total, ranks.by_stack[i]);
-    for (i32 id = 0; id < LEVEL_COUNT; id++) rank_name_level(&ranks, id, paused);
+    for (i32 id = 0; id < LEVEL_COUNT; id++) rank_name_level(&ranks, id, listed);
     Level *routines = &ranks.levels[LEVEL_ROUTINE];
     ranks.tallies =
         tally_columns(arena, scratch, ledger, routines->of_stack, routines->rows.capacity);
@@ -3371,7 +3518,9 @@ static Gains gain_estimate(Ranks *ranks)
     if (times.count >= 2)
         gains.noise =
             base_root(stats_variance(times.us, times.count)) / stats_mean(times.us, times.count);
-    if (ledger->settings.method != METHOD_SPEEDUP) return gains;
+    if (!ledger_has_gains(ledger)) return gains;
+    gains.paced =
+        ledger_measure(ledger) != MEASURE_RUN; // nothing says that a window's rate is free
     gain_run_trials(&gains);
     gain_bound_routines(&gains);
     return gains;
@@ -3666,6 +3815,11 @@ enum {
 // the waker might then have had to wait for it, unseen. The gate makes it wait.
 enum { GATE_NONE, GATE_LIKELY, GATE_CAUTIOUS };
 
+enum {
+    CRITICAL_WORK = 1,
+    CRITICAL_WAIT = 2
+}; // the critical path runs through the work before a step; through its wait
+
 // A thread works, arrives at the step, waits, leaves, and runs the step's tail. Steps are numbered
 // like the run's events, and wait only for arrivals.
 typedef struct {
@@ -3693,6 +3847,9 @@ typedef struct {
     i32 count, lock_count;
     f64 *handoffs_ns; // by lock: from a release to the next hold, while threads queue
     i32 final;        // the step at which the run ends, or -1
+    i32 measure;
+    Units units;
+    f64 measured_ns; // the run's length, its time per call or its mean latency, as recorded
     b32 has_gates;
     b32 is_crowded; // queueing for a core took over a hundredth of its length
 } Graph;
@@ -3936,7 +4093,22 @@ static void graph_join_retries(Arena *scratch, Graph *graph)
     }
 }
 
-static Graph graph_build(Arena *arena, Arena *scratch, const Run *run)
+// A thread that was already waiting when a window opened is woken, for all we know, by what came
+// last.
+static void graph_open_window(Graph *graph)
+{
+    for (Strand *strand = graph->strands; strand < graph->strands + graph->run->threads.count;
+         strand++) {
+        if (strand->first < 0 || strand->starter >= 0 || strand->start_ns < CAUSE_QUANTUM_NS)
+            continue;
+        for (i32 id = strand->first - 1; id >= 0 && strand->starter < 0; id--)
+            if (graph->steps[id].action) strand->starter = id;
+        if (strand->starter >= 0)
+            strand->start_ns = BASE_MIN(graph->steps[strand->starter].at_ns, strand->start_ns);
+    }
+}
+
+static Graph graph_build(Arena *arena, Arena *scratch, const Ledger *ledger, const Run *run)
 {
     i64 mark = scratch->used;
     Graph graph = {
@@ -3954,10 +4126,16 @@ static Graph graph_build(Arena *arena, Arena *scratch, const Run *run)
     graph_join_retries(scratch, &graph);
     for (i32 id = 0; id < graph.count; id++)
         if (graph.steps[id].action) graph.final = id; // if the command crashed, the last thing done
-    if (graph.count) {
+    if (options_has_windows(&ledger->settings)) {
+        graph_open_window(&graph);
+    } else if (graph.count) {
         graph.strands[0].start_ns = 0;
         if (causes.quits[0]) graph.final = causes.quits[0] - 1;
     }
+    graph.measure = ledger_measure(ledger);
+    graph.measured_ns = 1000 * ledger_measure_us(scratch, run, graph.measure);
+    if (graph.measure != MEASURE_RUN) graph.units = ledger_units(arena, run);
+    if (graph.measured_ns <= 0) graph.final = -1;
     scratch->used = mark;
     return graph;
 }
@@ -4213,6 +4391,30 @@ static void model_find_spins(const Model *model, Graph *graph, const f64 *spin_s
     }
 }
 
+// A spin can be too short to be sampled. Where one routine is known to lead to another by way of a
+// spin, it does so every time: the first pass learns such pairs, and the second gives them a
+// partner.
+static void model_find_brief_spins(const Model *model, Graph *graph, Map *pairs, b32 learns)
+{
+    const i32 *routine_of = model->ranks->levels[LEVEL_ROUTINE].of_stack;
+    for (i32 id = 0; id < graph->count; id++) {
+        Step *step = &graph->steps[id];
+        i32 next = step->next;
+        if (step->action != STEP_HELD || model_sample_stack(graph, id) < 0 ||
+            model_step_spins(model, graph, id))
+            continue;
+        while (model_step_spins(model, graph, next)) next = graph->steps[next].next;
+        if (next < 0 || model_sample_stack(graph, next) < 0) continue;
+        i32 from = routine_of[graph->events[id].stack], to = routine_of[graph->events[next].stack];
+        if (from == to || from < 0 || to < 0) continue;
+        if (learns && next != step->next)
+            base_lookup(model->ranks->scratch, pairs, base_pair(from, to), 1);
+        if (!learns && next == step->next && base_find(pairs, base_pair(from, to)) > 0)
+            step->cause = model_find_partner(model, graph, id, graph->events[id].at_ns,
+                                             1500 * graph->run->slice_us);
+    }
+}
+
 // The step before `id` in its thread that is no sample, or -1.
 static i32 model_event_before(const Graph *graph, i32 id)
 {
@@ -4400,7 +4602,7 @@ static Model model_build(const Ranks *ranks, b32 all_deadlines)
     Pooling pooling = {0};
     for (i32 r = 0; r < ledger->runs.count; r++) {
         if (!ledger->runs.items[r].events.count) continue;
-        Graph graph = graph_build(model.arena, scratch, &ledger->runs.items[r]);
+        Graph graph = graph_build(model.arena, scratch, ledger, &ledger->runs.items[r]);
         if (graph.final < 0) continue;
         model_pool_graph(&model, &pooling, &graph);
         *BASE_PUSH(model.arena, model.graphs) = graph;
@@ -4411,8 +4613,12 @@ static Model model_build(const Ranks *ranks, b32 all_deadlines)
         spins[i] = model.spins[i] = (u8)model_is_spin(ledger, i);
     const f64 *spin_shares = model_shares(&model, scratch, spins);
     Pace *paces = BASE_NEW(scratch, Pace, ledger->stacks.count);
+    Map pairs = {0};
+    for (i32 i = 0; i < model.graphs.count; i++)
+        model_find_brief_spins(&model, &model.graphs.items[i], &pairs, 1);
     for (i32 i = 0; i < model.graphs.count; i++) {
         model_find_spins(&model, &model.graphs.items[i], spin_shares);
+        model_find_brief_spins(&model, &model.graphs.items[i], &pairs, 0);
         model_find_polls(&model, &model.graphs.items[i]);
         model_measure_pace(scratch, &model.graphs.items[i], paces);
     }
@@ -4440,7 +4646,8 @@ enum {
     VARIANT_COUNT
 };
 
-#define REPLAY_MOST_HELD 4 // locks that one thread is modelled to hold at once
+#define REPLAY_MOST_PATHS 1000 // units of a window whose critical paths are followed
+#define REPLAY_MOST_HELD 4     // locks that one thread is modelled to hold at once
 
 typedef struct {
     const f64 *weights; // by stack: the share of its time that is removed; null for none
@@ -4634,7 +4841,8 @@ static b32 replay_act(Replay *replay, i32 thread)
         return 1;
     } else if (step->delay_ns > 0) {
         f64 due_ns = replay_due_ns(replay, player->step);
-        b32 can_end_early = step->action != STEP_WAIT && step->cause >= 0;
+        b32 can_end_early =
+            (step->action == STEP_DELAY || step->action == STEP_DEADLINE) && step->cause >= 0;
         if (due_ns <= replay->now_ns || (can_end_early && replay->arrived_ns[step->cause] > 0))
             return 0;
         if (can_end_early) replay_listen(replay, thread, step->cause);
@@ -4721,27 +4929,51 @@ static Replay replay_run(Arena *scratch, const Graph *graph, i64 cores, Change c
         if (strand->starter >= 0) replay_listen(&replay, i, strand->starter);
         else replay_push(&replay, &replay.sleeping, (f64)strand->start_ns, i);
     }
-    while (replay.arrived_ns[graph->final] == 0 && replay_tick(&replay)) continue;
+    while ((graph->units.count || replay.arrived_ns[graph->final] == 0) && replay_tick(&replay))
+        continue;
     return replay;
 }
 
-// The run's length, or 0 if the replay got stuck.
+// A window's mean latency, or its time per call, which shrinks as the slope of its calls' times
+// does.
+static f64 replay_units_ns(const Replay *replay)
+{
+    const Graph *graph = replay->graph;
+    f64 replayed_ns = 0, recorded_ns = 0;
+    for (i32 i = 0; i < graph->units.count; i++) {
+        i32 end = graph->units.ends[i],
+            begin = graph->measure == MEASURE_LATENCY ? graph->units.begins[i] : -1;
+        f64 weight =
+            graph->measure == MEASURE_LATENCY ? begin >= 0 : i - (graph->units.count - 1) / 2.0;
+        if (replay->arrived_ns[end] == 0) return 0;
+        replayed_ns +=
+            weight * (replay->arrived_ns[end] - (begin < 0 ? 0 : replay->arrived_ns[begin]));
+        recorded_ns +=
+            weight * (f64)(graph->events[end].at_ns - (begin < 0 ? 0 : graph->events[begin].at_ns));
+    }
+    return graph->measured_ns * base_ratio(replayed_ns, recorded_ns);
+}
+
+// The run's length, or what stands for it in a window, or 0 if the replay got stuck.
 static f64 replay_length_ns(const Replay *replay)
 {
     const Graph *graph = replay->graph;
+    if (graph->units.count) return replay_units_ns(replay);
     f64 exit_ns =
         BASE_MAX(1000 * (f64)graph->run->wall_us - (f64)graph->steps[graph->final].at_ns, 0);
     return replay->arrived_ns[graph->final] > 0 ? replay->arrived_ns[graph->final] + exit_ns : 0;
 }
 
-// Follows the critical path back from the arrival at `id`. Marks its steps, and adds its time,
-// times `scale`, to the pools or, for calls and delays, to the stacks.
-static void replay_trace_path(const Replay *replay, i32 id, f64 scale, f64 *by_pool, f64 *by_stack)
+// Follows the critical path back from the arrival at `id`, as far as `floor_ns`. Marks its steps,
+// and adds its time, times `scale`, to the pools or, for calls and delays, to the stacks.
+static void replay_trace_path(const Replay *replay, i32 id, f64 floor_ns, f64 scale, f64 *by_pool,
+                              f64 *by_stack)
 {
     const Graph *graph = replay->graph;
-    for (i32 left = graph->count; id >= 0 && left > 0; left--) {
+    for (i32 left = graph->count; id >= 0 && left > 0 && replay->arrived_ns[id] > floor_ns;
+         left--) {
         Step *step = &graph->steps[id];
-        step->critical = 1;
+        step->critical |= CRITICAL_WORK;
         by_pool[step->pool] += scale * step->work_ns;
         if (step->previous < 0) {
             id = graph->strands[graph->events[id].thread].starter;
@@ -4751,13 +4983,35 @@ static void replay_trace_path(const Replay *replay, i32 id, f64 scale, f64 *by_p
         while (graph->steps[id].action == STEP_DEADLINE && graph->steps[id].link >= 0 &&
                !replay->freed_by[id] && replay->left_ns[id] > replay->arrived_ns[id])
             id = graph->steps[id].link;
-        const Step *before = &graph->steps[id];
+        Step *before = &graph->steps[id];
         i32 stack = graph->events[id].stack;
+        before->critical |= CRITICAL_WAIT;
         if (stack >= 0) by_stack[stack] += scale * before->call_ns;
         if (stack >= 0 && before->action == STEP_DELAY && before->cause < 0)
             by_stack[stack] += scale * before->delay_ns;
         if (replay->freed_by[id]) id = replay->freed_by[id] - 1;
     }
+}
+
+// Adds the shares of what the replay measures that lie on its critical path, or on each unit's.
+static void replay_trace_paths(const Replay *replay, f64 scale, f64 *by_pool, f64 *by_stack)
+{
+    const Graph *graph = replay->graph;
+    const Units *units = &graph->units;
+    if (graph->measure != MEASURE_LATENCY) {
+        i32 last = units->count ? units->ends[units->count - 1] : graph->final;
+        replay_trace_path(
+            replay, last, 0,
+            base_ratio(scale, units->count ? replay->arrived_ns[last] : replay_length_ns(replay)),
+            by_pool, by_stack);
+        return;
+    }
+    i32 stride = units->count / REPLAY_MOST_PATHS + 1;
+    scale = base_ratio(scale * stride, replay_length_ns(replay) * units->timed);
+    for (i32 i = 0; i < units->count; i += stride)
+        if (units->begins[i] >= 0)
+            replay_trace_path(replay, units->ends[i], replay->arrived_ns[units->begins[i]], scale,
+                              by_pool, by_stack);
 }
 
 // >>predict Gains from replays, and what the planted pauses say of them.
@@ -4795,6 +5049,7 @@ typedef struct {
     f64 *critical;   // by stack: its share of the critical path
     Check *checks;   // by experiment
     i32 checked, disputes;
+    b32 is_paced; // a cap, or the clients, set a window's rate
 } Prediction;
 
 static f64 *predict_lengths_of(const Prediction *prediction, i32 graph)
@@ -4830,15 +5085,28 @@ static f64 predict_misfit(Prediction *prediction, i32 id)
 {
     const Graph *graph = &prediction->model.graphs.items[id];
     f64 *lengths_ns = predict_lengths_of(prediction, id);
-    f64 misfit = base_abs(predict_length_ns(prediction, id, (Change){.keeps_holds = 1}, 0) /
-                              (1000 * (f64)graph->run->wall_us) -
-                          1);
+    f64 misfit = base_abs(
+        predict_length_ns(prediction, id, (Change){.keeps_holds = 1}, 0) / graph->measured_ns - 1);
     for (i32 variant = 0; variant < VARIANT_COUNT && misfit <= PREDICT_MISFIT; variant++)
         lengths_ns[variant] =
             variant && !predict_varies(graph, variant)
                 ? lengths_ns[variant - 1]
                 : predict_length_ns(prediction, id, (Change){.variant = variant}, 0);
     return misfit;
+}
+
+// Whether samples say what nearly all of the run's work was.
+static b32 predict_is_covered(const Model *model, const Graph *graph)
+{
+    f64 all_ns = 0, blind_ns = 0;
+    for (const Step *step = graph->steps; step < graph->steps + graph->count; step++) {
+        if (!step->action) continue;
+        const Pool *pool = &model->pools.items[step->pool];
+        all_ns += step->work_ns;
+        if (pool->samples == 0 && model->pools.items[pool->parent].samples == 0)
+            blind_ns += step->work_ns;
+    }
+    return blind_ns <= PREDICT_MISFIT * all_ns;
 }
 
 // Sampling changes how finely interleaved threads are scheduled, so their gains come from the
@@ -4849,39 +5117,44 @@ static void predict_choose_runs(Prediction *prediction)
     const Ranks *ranks = prediction->gains->ranks;
     f64 *misfits = BASE_NEW(ranks->scratch, f64, model->graphs.count);
     b32 is_fine = 4 * model->fine_samples > ranks->total.running && !model->has_spins,
-        has_samples = 0, has_clean = 0;
+        has_clean = 0;
     for (i32 i = 0; i < model->graphs.count; i++) {
+        const Graph *graph = &model->graphs.items[i];
         misfits[i] = predict_misfit(prediction, i);
-        prediction->distrusted += misfits[i] > PREDICT_MISFIT;
-        has_samples |= model->graphs.items[i].run->kind == RUN_TRACED;
-        has_clean |=
-            misfits[i] <= PREDICT_MISFIT && model->graphs.items[i].run->kind == RUN_UNDISTURBED;
+        if (graph->run->kind != RUN_UNDISTURBED) {
+            prediction->distrusted += misfits[i] > PREDICT_MISFIT;
+            continue;
+        }
+        if (!predict_is_covered(model, graph))
+            predict_lengths_of(prediction, i)[VARIANT_LIKELY] = 0;
+        has_clean |= predict_lengths_of(prediction, i)[VARIANT_LIKELY] > 0;
     }
-    prediction->source = is_fine && has_samples && has_clean ? RUN_UNDISTURBED : RUN_TRACED;
+    prediction->source = is_fine && has_clean ? RUN_UNDISTURBED : RUN_TRACED;
     for (i32 i = 0; i < model->graphs.count; i++)
         if (predict_uses(prediction, i))
             prediction->misfit += (misfits[i] - prediction->misfit) / ++prediction->trusted;
 }
 
-static void predict_trace_paths(Prediction *prediction)
+// Each stack's share of the critical path, after `change`.
+static f64 *predict_trace_paths(const Prediction *prediction, Change change)
 {
     const Ranks *ranks = prediction->gains->ranks;
     const Model *model = &prediction->model;
+    f64 *critical = BASE_NEW(ranks->arena, f64, ranks->ledger->stacks.count);
     f64 *by_pool = BASE_NEW(ranks->scratch, f64, model->pools.count);
     f64 *worked = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count);
     for (i32 i = 0; i < model->graphs.count; i++) {
         if (!predict_uses(prediction, i)) continue;
         i64 mark = ranks->scratch->used;
         Replay replay = replay_run(ranks->scratch, &model->graphs.items[i],
-                                   ranks->ledger->machine.cores, (Change){0});
-        replay_trace_path(&replay, replay.graph->final,
-                          base_ratio(1, replay_length_ns(&replay) * prediction->trusted), by_pool,
-                          prediction->critical);
+                                   ranks->ledger->machine.cores, change);
+        replay_trace_paths(&replay, 1.0 / prediction->trusted, by_pool, critical);
         ranks->scratch->used = mark;
     }
     model_share_out(model, by_pool, worked);
     for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
-        prediction->critical[i] += model->spins[i] ? 0 : worked[i];
+        critical[i] += model->spins[i] ? 0 : worked[i];
+    return critical;
 }
 
 // The weights that remove `fraction` of the covered code. Spinning is never to be made faster.
@@ -4913,6 +5186,14 @@ static f64 predict_gain_in(const Prediction *prediction, i32 graph, Change chang
                : 0;
 }
 
+// The largest gain there can be. Queues make latency fall by more than the work does.
+static f64 predict_most(const Prediction *prediction)
+{
+    return ledger_measure(prediction->gains->ranks->ledger) == MEASURE_LATENCY
+               ? 1
+               : prediction->gains->fraction;
+}
+
 // Widens a gain by its independent errors: `between` runs, of counting `samples`, and the model's.
 static Interval predict_widen(const Prediction *prediction, Interval gain, f64 between, Count count)
 {
@@ -4921,13 +5202,12 @@ static Interval predict_widen(const Prediction *prediction, Interval gain, f64 b
     f64 counting = gain.value * BASE_MIN(base_ratio(tally_counting_margin(share, all), share), 1);
     f64 model = (PREDICT_ERROR_SHARE + prediction->misfit) * gain.value + PREDICT_ERROR_FLOOR;
     f64 sampling = BASE_MAX(between, counting); // the runs' spread includes their counting error
-    f64 margin = base_root(sampling * sampling + model * model), most = prediction->gains->fraction;
+    f64 margin = base_root(sampling * sampling + model * model), most = predict_most(prediction);
     return (Interval){base_clamp(gain.value, 0, most), base_clamp(gain.low - margin, 0, most),
                       base_clamp(gain.high + margin, 0, most)};
 }
 
-// The mean gain over the runs. Its interval reaches from the replay with every gate to that with
-// none.
+// The mean gain over the runs. Its interval takes in every variant of the replay.
 static Effect predict_effect(const Prediction *prediction, const u8 *covered, const Tally *tally)
 {
     const Gains *gains = prediction->gains;
@@ -4979,7 +5259,8 @@ static u8 *predict_cover_row(const Ranks *ranks, const Level *level, i32 row)
     return covered;
 }
 
-// A routine gains at most by its time on the critical path, and its time on crowded cores. Those
+// A routine gains at most by its time on the critical path, and its time on crowded cores or, in a
+// window, anywhere. Those
 // for which that is most are replayed.
 static void predict_routines(Prediction *prediction)
 {
@@ -4995,7 +5276,9 @@ static void predict_routines(Prediction *prediction)
         if (level->of_stack[i] >= 0)
             critical[level->of_stack[i]] += gains->fraction * prediction->critical[i];
     for (i32 i = 0; i < level->rows.count; i++)
-        most[i] = critical[i] + gains->fraction * ranks->tallies[i].crowded;
+        most[i] = critical[i] + gains->fraction * (ledger_measure(ranks->ledger) == MEASURE_RUN
+                                                       ? ranks->tallies[i].crowded
+                                                       : ranks->tallies[i].present);
     const i32 *order = base_order(ranks->scratch, most, level->rows.count);
     i64 replayed = BASE_MAX(BASE_MIN(PREDICT_STEP_BUDGET / steps, PREDICT_MOST_REPLAYED),
                             PREDICT_MOST_REPLAYED / 4);
@@ -5036,14 +5319,14 @@ static f64 predict_noise(const Prediction *prediction, f64 *freedom)
     return base_root(base_ratio(square, *freedom));
 }
 
-// The time planted in the covered stacks, or with null in any, as a share of a run.
+// The time planted in the covered stacks, or with null in any, as a share of a run or of a unit.
 static f64 predict_dose(const Prediction *prediction, i32 experiment, const u8 *covered)
 {
     f64 dose_us = 0, runs = 0;
     for (i32 i = 0; i < prediction->model.graphs.count; i++) {
         const Run *run = prediction->model.graphs.items[i].run;
         if (run->experiment != experiment) continue;
-        runs++;
+        runs += BASE_MAX(prediction->model.graphs.items[i].units.count, 1);
         for (i32 k = 0; k < run->pauses.count; k++)
             if (!covered || covered[run->pauses.items[k].stack])
                 dose_us += (f64)run->pauses.items[k].measured_us;
@@ -5066,7 +5349,7 @@ static Check predict_check(const Prediction *prediction, i32 experiment, f64 mar
             if (replayed_ns[count] <= 0 || run->kind != (planted ? RUN_PLANTED : RUN_TRACED) ||
                 (planted && run->experiment != experiment))
                 continue;
-            walls[count++] = (f64)run->wall_us;
+            walls[count++] = prediction->model.graphs.items[i].measured_ns;
             check.runs += planted;
         }
     }
@@ -5120,7 +5403,12 @@ static void predict_apply_check(const Prediction *prediction, Span name, const T
     const Gains *gains = prediction->gains;
     i32 id = predict_find_check(prediction, name);
     const Check *check = id < 0 ? 0 : &prediction->checks[id];
-    f64 most = BASE_MIN(gains->fraction * (tally->present + tally->margin), gains->fraction);
+    f64 most = predict_most(prediction);
+    if (most < 1) most *= BASE_MIN(tally->present + tally->margin, 1);
+    if (prediction->is_paced) {
+        effect->gain = (Interval){0, 0, BASE_MIN(effect->gain.high, PREDICT_ERROR_FLOOR)};
+        effect->stable = 0;
+    }
     if (check) effect->experiment = id;
     if (check && check->disputes) {
         f64 value = effect->gain.value +
@@ -5169,6 +5457,23 @@ static Span predict_fallback(const Ledger *ledger)
     return (Span){0};
 }
 
+// Whether a window's rate stays as it is, to within the model's error, with all code faster.
+static b32 predict_is_paced(const Prediction *prediction)
+{
+    const Ranks *ranks = prediction->gains->ranks;
+    if (ledger_measure(ranks->ledger) != MEASURE_PER_CALL) return 0;
+    u8 *running = BASE_NEW(ranks->scratch, u8, ranks->ledger->stacks.count);
+    for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
+        running[i] = ranks->by_stack[i].running > 0;
+    Change change = predict_change(
+        prediction, predict_weights(prediction, running, prediction->gains->fraction));
+    f64 gain = 0;
+    for (i32 i = 0; i < prediction->model.graphs.count; i++)
+        if (predict_uses(prediction, i))
+            gain += predict_gain_in(prediction, i, change, 0) / prediction->trusted;
+    return gain < PREDICT_ERROR_SHARE * prediction->gains->fraction;
+}
+
 static Prediction predict_try_model(Gains *gains, b32 all_deadlines)
 {
     Ranks *ranks = gains->ranks;
@@ -5179,7 +5484,7 @@ static Prediction predict_try_model(Gains *gains, b32 all_deadlines)
     prediction.model = model_build(ranks, all_deadlines);
     prediction.lengths_ns =
         BASE_NEW(ranks->arena, f64, VARIANT_COUNT * prediction.model.graphs.count);
-    predict_choose_runs(&prediction);
+    if (ledger_has_gains(ranks->ledger)) predict_choose_runs(&prediction);
     if (prediction.trusted) predict_run_checks(&prediction);
     return prediction;
 }
@@ -5188,18 +5493,155 @@ static Prediction predict_try_model(Gains *gains, b32 all_deadlines)
 // away once outside waits are deadlines has been explained.
 static Prediction predict_gains(Gains *gains)
 {
-    Ranks *ranks = gains->ranks;
     Prediction prediction = predict_try_model(gains, 0);
     if (prediction.disputes) {
         Prediction paced = predict_try_model(gains, 1);
         if (paced.checked && !paced.disputes) prediction = paced;
     }
     if (!prediction.trusted) return prediction;
-    prediction.critical = BASE_NEW(ranks->arena, f64, ranks->ledger->stacks.count);
-    predict_trace_paths(&prediction);
+    prediction.critical = predict_trace_paths(&prediction, (Change){0});
+    prediction.is_paced = predict_is_paced(&prediction);
     predict_routines(&prediction);
     predict_judge(&prediction);
     return prediction;
+}
+
+// >>point Progress points: the rate and latency that they measured, and functions that could be
+// one.
+
+#define POINT_SUGGESTIONS 3
+#define POINT_LEAST_VISITS 8 // fewer could be start-up, or chance
+
+typedef struct {
+    f64 rate,
+        steadiness; // calls a second; its standard deviation over the windows, as a share of it
+    f64 mean_us, median_us, tail_us; // of the latency; the tail is the 99th percentile
+    i32 windows, units;
+    b32 by_thread;
+} Throughput;
+
+// From the undisturbed windows, or if there is none from the sampled ones.
+static Throughput point_measure(Arena *scratch, const Ledger *ledger)
+{
+    i64 kind = ledger_measures(scratch, ledger, RUN_UNDISTURBED, MEASURE_PER_CALL).count
+                   ? RUN_UNDISTURBED
+                   : RUN_TRACED;
+    Times times = ledger_measures(scratch, ledger, kind, MEASURE_PER_CALL);
+    Throughput result = {.windows = times.count, .by_thread = 1};
+    BASE_LIST(f64) latencies = {0};
+    for (i32 i = 0; i < times.count; i++) times.us[i] = 1e6 / times.us[i];
+    result.rate = stats_mean(times.us, times.count);
+    result.steadiness = times.count < 2
+                            ? BASE_UNKNOWN
+                            : base_root(stats_variance(times.us, times.count)) / result.rate;
+    for (const Run *run = ledger->runs.items; run < ledger->runs.items + ledger->runs.count;
+         run++) {
+        Units units = run->kind == kind ? ledger_units(scratch, run) : (Units){.by_thread = 1};
+        result.by_thread &= units.by_thread;
+        for (i32 i = 0; i < units.count; i++)
+            if (units.begins[i] >= 0)
+                *BASE_PUSH(scratch, latencies) = (f64)(run->events.items[units.ends[i]].at_ns -
+                                                       run->events.items[units.begins[i]].at_ns) /
+                                                 1000;
+    }
+    result.units = latencies.count;
+    result.mean_us = stats_mean(latencies.items, latencies.count);
+    result.median_us = stats_median(scratch, latencies.items, 0, latencies.count);
+    result.tail_us = latencies.count
+                         ? latencies.items[base_order(scratch, latencies.items,
+                                                      latencies.count)[latencies.count / 100]]
+                         : BASE_UNKNOWN;
+    return result;
+}
+
+// How often a thread was found in a function where, at its look before, it was not.
+typedef struct {
+    i32 visits, depth;
+} Visits;
+
+static b32 point_has_frame(const Ledger *ledger, i32 stack, Span function)
+{
+    for (i32 depth = 0; stack >= 0 && depth < LIMIT_FRAMES;
+         stack = ledger->stacks.items[stack].parent, depth++)
+        if (base_equal(ledger->sources.items[ledger_address(ledger, stack)->first_source].function,
+                       function))
+            return 1;
+    return 0;
+}
+
+// The program's functions that threads keep entering and leaving, outermost first, since those are
+// called least often. An inlined function has no entry to hook, so it is none.
+static i32 point_suggest(Arena *scratch, const Ledger *ledger, Span except, Span *found)
+{
+    Names names = {0};
+    BASE_LIST(Visits) counts = {0};
+    for (const Run *run = ledger->runs.items; run < ledger->runs.items + ledger->runs.count;
+         run++) {
+        i32 *last = BASE_NEW(scratch, i32, run->threads.count); // 1 + each thread's stack
+        for (const Sample *now = run->changes.items; now < run->changes.items + run->changes.count;
+             now++) {
+            i32 outermost = -1, depth = 0;
+            if (now->state == STATE_GONE) continue;
+            for (i32 at = now->stack, left = LIMIT_FRAMES; at >= 0 && last[now->thread] && left--;
+                 at = ledger->stacks.items[at].parent, depth++) {
+                Span function =
+                    ledger->sources.items[ledger_address(ledger, at)->first_source].function;
+                if (point_has_frame(ledger, last[now->thread] - 1, function) && function.length)
+                    break;
+                if (!function.length || ledger_module(ledger, at)->system ||
+                    base_equal(function, except))
+                    continue;
+                outermost = at;
+                depth = 0;
+            }
+            last[now->thread] = 1 + now->stack;
+            if (outermost < 0) continue;
+            i32 id = base_intern(
+                scratch, &names,
+                ledger->sources.items[ledger_address(ledger, outermost)->first_source].function);
+            if (id == counts.count) *BASE_PUSH(scratch, counts) = (Visits){0};
+            counts.items[id].visits++;
+            counts.items[id].depth = 0;
+            for (i32 at = outermost; at >= 0 && counts.items[id].depth < LIMIT_FRAMES;
+                 at = ledger->stacks.items[at].parent)
+                counts.items[id].depth++;
+        }
+    }
+    f64 *keys = BASE_NEW(scratch, f64, counts.count);
+    for (i32 i = 0; i < counts.count; i++)
+        keys[i] = counts.items[i].visits < POINT_LEAST_VISITS
+                      ? 0
+                      : 1e9 * (LIMIT_FRAMES + 1 - counts.items[i].depth) + counts.items[i].visits;
+    const i32 *order = base_order(scratch, keys, counts.count);
+    i32 count = 0;
+    for (; count < BASE_MIN(counts.count, POINT_SUGGESTIONS) && keys[order[count]] > 0; count++)
+        found[count] = names.list.items[order[count]];
+    return count;
+}
+
+// A sentence that offers them, or nothing. It starts with a space.
+static Span point_offer(Arena *arena, Arena *scratch, const Ledger *ledger, Span except)
+{
+    Span found[POINT_SUGGESTIONS];
+    Writer text = {.arena = arena};
+    i32 count = point_suggest(scratch, ledger, except, found);
+    for (i32 i = 0; i < count; i++)
+        TEXT_PUT(&text, i ? ", %s" : " These recur and would do: %s",
+                 text_clip(scratch, found[i], 200));
+    if (count) text_byte(&text, '.');
+    return text_written(&text);
+}
+
+// Whether the samples have the function only inlined into others.
+static b32 point_is_inlined(const Ledger *ledger, Span name)
+{
+    for (const Address *address = ledger->addresses.items;
+         address < ledger->addresses.items + ledger->addresses.count; address++)
+        for (i32 i = 1; i < address->source_count; i++)
+            if (base_equal(ledger->sources.items[address->first_source + i].function,
+                           column_short_name(name)))
+                return 1;
+    return 0;
 }
 
 // >>profile The whole analysis of a ledger, with its warnings and its finding.
@@ -5214,7 +5656,8 @@ typedef struct {
     Ranks ranks;
     Gains gains;
     Prediction prediction;
-    i64 method;
+    Throughput throughput;
+    i64 method; // as it is shown: windows without a progress point are only samples
     i64 failed_samples, skipped_samples, stalled_runs, failed_runs, pauses;
     f64 drift; // of run time, from the first half of the series to the second
     BASE_LIST(ThreadTotal) threads;
@@ -5577,12 +6020,21 @@ static Span profile_describe(const Profile *profile, const Row *row)
         return TEXT_MAKE(arena, "Each 1 ms lost in %r delays the command by %2 ms (%2 to %2)", name,
                          effect->slope, effect->slope - effect->slope_margin,
                          effect->slope + effect->slope_margin);
-    i32 fine = effect->gain.value < 0.03;
-    return TEXT_MAKE(arena,
-                     fine ? "%r %r: the command takes %1 %% less time (%1 to %1)"
-                          : "%r %r: the command takes %0 %% less time (%0 to %0)",
-                     name, profile_speedup_words(arena, profile->ranks.ledger),
-                     100 * effect->gain.value, 100 * effect->gain.low, 100 * effect->gain.high);
+    const Ledger *ledger = profile->ranks.ledger;
+    Interval gain = effect->gain;
+    Span what =
+        base_span(ledger_measure(ledger) == MEASURE_RUN ? "less time" : "lower mean latency");
+    if (ledger_measure(ledger) == MEASURE_PER_CALL) {
+        gain = (Interval){gain.value / (1 - gain.value), gain.low / (1 - gain.low),
+                          gain.high / (1 - gain.high)};
+        what = TEXT_MAKE(arena, "more calls of %r a second",
+                         profile_quote(arena, ledger->settings.progress, 60));
+    }
+    return TEXT_MAKE(
+        arena, gain.value < 0.03 ? "%r %r: %r%1 %% %r (%1 to %1)" : "%r %r: %r%0 %% %r (%0 to %0)",
+        name, profile_speedup_words(arena, ledger),
+        ledger_measure(ledger) == MEASURE_RUN ? "the command takes " : "", 100 * gain.value, what,
+        100 * gain.low, 100 * gain.high);
 }
 
 // Whether a CPU profiler would point here although speeding it up gains little or nothing.
@@ -5621,9 +6073,14 @@ static Span profile_describe_doubt(const Profile *profile)
     if (profile->prediction.disputes)
         return base_span(
             "Unknown: planted pauses dispute the replay, so its gains cannot be relied on.");
+    if (profile->prediction.is_paced)
+        return TEXT_MAKE(
+            arena,
+            "Paced: a cap or the clients set the rate of %r, so faster code would not raise it. "
+            "To see what would cut its latency, add --latency-from.",
+            profile_quote(arena, ledger->settings.progress, 60));
     if (profile->prediction.trusted && top && top->effect.gain.value < 3 * GAIN_POINT)
-        return base_span(
-            "No single function of the program, made faster, would save much of its run time.");
+        return base_span("No single function of the program, made faster, would save much time.");
     text_put(&text, "Unknown: no single function of the program was shown to change its run time.");
     if (profile->method != METHOD_SPEEDUP || !top || top->effect.gain.value < 3 * GAIN_POINT)
         return text_written(&text);
@@ -5637,6 +6094,27 @@ static Span profile_describe_doubt(const Profile *profile)
                      100 * effect->gain.value, 100 * effect->gain.low, 100 * effect->gain.high);
     }
     return text_written(&text);
+}
+
+// The next step for a program that does not end: a progress point, or a longer look.
+static void profile_advise_windows(Profile *profile, b32 has_answer)
+{
+    const Ledger *ledger = profile->ranks.ledger;
+    Settings settings = ledger->settings;
+    Span found[POINT_SUGGESTIONS];
+    if (settings.progress.length && (has_answer || profile->prediction.is_paced)) return;
+    i64 seconds = settings.progress.length ? BASE_MAX(2 * settings.duration_us / 1000000, 40) : 20;
+    if (!settings.progress.length) {
+        if (!point_suggest(profile->ranks.scratch, ledger, (Span){0}, found))
+            found[0] = base_span("FUNCTION");
+        settings.progress = found[0];
+        PROFILE_WARN(
+            profile,
+            "Gains need --progress, with a function that is called once for each unit of work.%r",
+            point_offer(profile->ranks.arena, profile->ranks.scratch, ledger, (Span){0}));
+    }
+    profile->next_step = options_repeat(profile->ranks.arena, &settings,
+                                        TEXT_MAKE(profile->ranks.arena, " --duration %d", seconds));
 }
 
 static void profile_conclude(Profile *profile)
@@ -5659,10 +6137,13 @@ static void profile_conclude(Profile *profile)
     i64 runs = ledger_measured_runs(profile->ranks.ledger),
         more = BASE_MIN(BASE_MAX(2 * runs, 40), LIMIT_RUNS);
     f64 to_beat = best ? best->effect.gain.value : 0.03;
+    if (settings->duration_us || options_has_windows(settings)) {
+        profile_advise_windows(profile, best != 0);
+        return;
+    }
     Writer change = {.arena = arena};
     if (profile->method == METHOD_SPEEDUP && !settings->trace && profile->whole->version > 1)
         text_put(&change, " --no-trace");
-    if (settings->duration_us) return; // the command does not end, so it cannot be run whole
     if (profile->prediction.trusted) {
         if (best && profile->prediction.checked) return;
         if (profile->prediction.checked && !profile->prediction.disputes &&
@@ -5686,7 +6167,9 @@ static Profile *profile_analyse(Arena *arena, Arena *scratch, Ledger *ledger)
 {
     i64 mark = scratch->used;
     Profile *profile = BASE_NEW(arena, Profile, 1);
-    profile->method = ledger->settings.method;
+    profile->method = ledger->settings.method == METHOD_SPEEDUP && !ledger_has_gains(ledger)
+                          ? METHOD_SAMPLING
+                          : ledger->settings.method;
     profile->whole = ledger;
     profile->ranks = rank_count(arena, scratch, ledger_usual_runs(arena, ledger));
     profile->gains = gain_estimate(&profile->ranks);
@@ -5699,6 +6182,7 @@ static Profile *profile_analyse(Arena *arena, Arena *scratch, Ledger *ledger)
             rank_fit_pauses(&profile->ranks, &profile->ranks.levels[id]);
         rank_sort(&profile->ranks, &profile->ranks.levels[id]);
     }
+    if (ledger->settings.progress.length) profile->throughput = point_measure(scratch, ledger);
     profile_total_runs(profile);
     profile_warn_of_replay(profile);
     profile_warn_of_quality(profile);
@@ -5718,6 +6202,9 @@ static Span profile_lack(const Profile *profile)
     const Ledger *ledger = profile->ranks.ledger;
     if (!ledger_measured_runs(ledger))
         return base_span("no measured run finished, so there is nothing to rank");
+    if (ledger->settings.progress.length && !base_known(profile->ranks.typical_us))
+        return base_span(
+            "too little data: no window had two calls of the progress point. Raise --duration");
     if (profile->ranks.total.samples && (profile->method != METHOD_PAUSE || profile->pauses))
         return (Span){0};
     f64 run_ms = (f64)ledger->runs.items[ledger->runs.count - 1].wall_us / 1000;
@@ -5741,6 +6228,8 @@ static Span profile_lack(const Profile *profile)
 #define PLAN_MOST_SPLITS 4      // further runs, to find which member a dispute is about
 #define PLAN_LEAST_PRESENT 0.05 // pauses in code that is there less often are lost in the noise
 #define PLAN_DOSE 0.25          // the share of a run's length that is planted in it
+#define PLAN_WINDOW_US 1000000
+#define PLAN_LONGEST_PAUSE_US 3000 // in a window, which may be somebody's live server
 #define PLAN_TRACE_GAP_US 4000
 #define PLAN_EVENT_US 0.3           // what recording an event costs, at the most
 #define PLAN_CHEAP 0.01             // a run that is slowed by less than this counts as undisturbed
@@ -6147,8 +6636,10 @@ static b32 plan_next_traced(Plan *plan, Run *run, i32 done)
 // The mean length of a planted pause. One follows each look that finds a thread in the code.
 static i64 plan_pause_us(const Plan *plan, const Run *run)
 {
-    return (i64)((f64)run->slice_us * PLAN_DOSE /
-                 BASE_MAX(BASE_MIN(plan->presence[run->experiment], 1), PLAN_DOSE));
+    i64 pause_us = (i64)((f64)run->slice_us * PLAN_DOSE /
+                         base_clamp(plan->presence[run->experiment], PLAN_DOSE, 1));
+    return options_has_windows(&plan->ledger->settings) ? BASE_MIN(pause_us, PLAN_LONGEST_PAUSE_US)
+                                                        : pause_us;
 }
 
 // The measured runs in all, as far as that is known yet.
@@ -6230,6 +6721,39 @@ static void plan_accept(Plan *plan, Run *run)
         run->stalls = 0;
     run->threads.count = run->looks.count = run->changes.count = run->events.count =
         run->globals.count = 0;
+}
+
+// The length of a window, short enough for twenty of them.
+static i64 plan_window_us(const Settings *settings)
+{
+    return settings->duration_us
+               ? (i64)base_clamp((f64)(settings->duration_us - settings->warmup_us) / 20,
+                                 PLAN_WINDOW_US / 4.0, PLAN_WINDOW_US)
+               : PLAN_WINDOW_US;
+}
+
+// Plain and paused windows alternate for as long as the profile lasts, and every third is only
+// timed.
+static void plan_next_window(Plan *plan, Run *run, b32 has_calls)
+{
+    const Ledger *ledger = plan->ledger;
+    i64 arena_mark = plan->arena->used, scratch_mark = plan->scratch->used;
+    i32 done = ledger_measured_runs(ledger), period = (i32)base_span(PLAN_PATTERN).length;
+    *run = (Run){.kind = plan->tracing ? RUN_TRACED : RUN_SAMPLED,
+                 .block = -1,
+                 .experiment = -1,
+                 .recorded = plan->tracing,
+                 .slice_us = plan->tracing ? PLAN_SAMPLING_GAP_US : 0,
+                 .full_stacks = 1};
+    if (!has_calls || !plan->tracing || !done) return;
+    if (!plan->grouped) plan_review(plan, 0);
+    plan->arena->used = arena_mark;
+    plan->scratch->used = scratch_mark;
+    char letter = PLAN_PATTERN[done % period];
+    if (ledger->runs.count % 3 == 2)
+        *run = (Run){.kind = RUN_UNDISTURBED, .block = -1, .experiment = -1, .recorded = 1};
+    else if (plan->grouped && letter != 't') run->experiment = plan->groups[letter == 'n'];
+    if (run->experiment >= 0) run->kind = RUN_PLANTED;
 }
 
 // The mean gap between sampling rounds. Where looking has proved slow, later runs look less often,
@@ -6736,13 +7260,17 @@ static void table_write_ledger(Writer *out, const Profile *profile, i32 id)
 
 #define SUMMARY_ROWS 6
 
+static const char *const summary_measures[] = {"run time", "time per call", "mean latency"};
+
 static Span summary_basis(const Profile *profile)
 {
     Arena *arena = profile->ranks.arena;
     const Ledger *ledger = profile->ranks.ledger;
     Writer text = {.arena = arena};
-    TEXT_PUT(&text, "%d measured run%+", ledger_measured_runs(ledger));
-    if (base_known(profile->ranks.typical_us))
+    b32 has_windows = options_has_windows(&ledger->settings);
+    TEXT_PUT(&text, has_windows ? "%d measured window%+" : "%d measured run%+",
+             ledger_measured_runs(ledger));
+    if (base_known(profile->ranks.typical_us) && !has_windows)
         TEXT_PUT(&text, " of %2 s", profile->ranks.typical_us / 1e6);
     if (base_known(profile->gains.noise))
         TEXT_PUT(&text, "; noise %1 %%", 100 * profile->gains.noise);
@@ -6753,12 +7281,32 @@ static Span summary_basis(const Profile *profile)
     return text_written(&text);
 }
 
+// What the progress points measured, or nothing.
+static Span summary_throughput(const Profile *profile)
+{
+    const Throughput *measured = &profile->throughput;
+    Writer text = {.arena = profile->ranks.arena};
+    if (!measured->windows) return (Span){0};
+    TEXT_PUT(&text, "%1 calls of %r a second", measured->rate,
+             profile_quote(profile->ranks.scratch, profile->whole->settings.progress, 60));
+    if (base_known(measured->steadiness))
+        TEXT_PUT(&text, ", steady to %1 %% over %d windows", 100 * measured->steadiness,
+                 measured->windows);
+    text_byte(&text, '.');
+    if (measured->units)
+        TEXT_PUT(&text, " Latency: mean %2 ms, median %2, 99th percentile %2; paired %r.",
+                 measured->mean_us / 1000, measured->median_us / 1000, measured->tail_us / 1000,
+                 measured->by_thread ? "within each thread" : "first in, first out");
+    return text_written(&text);
+}
+
 static Span summary_legend(const Profile *profile)
 {
     if (profile->method == METHOD_SPEEDUP)
         return TEXT_MAKE(profile->ranks.arena,
-                         "Gain is the run time saved if that code alone ran %r. "
+                         "Gain is the %r saved if that code alone ran %r. "
                          "CPU is its share in an ordinary profiler.",
+                         summary_measures[ledger_measure(profile->whole)],
                          profile_speedup_words(profile->ranks.arena, profile->ranks.ledger));
     return base_span(
         profile->method == METHOD_PAUSE
@@ -6909,6 +7457,7 @@ static void summary_write_terminal(Writer *out, const Profile *profile, Span fol
         if (profile->method == METHOD_SPEEDUP && profile_is_advice(profile, row) && found++)
             text_wrap(out, "", TEXT_MAKE(scratch, "%r.", profile_describe(profile, row)));
     }
+    summary_paragraph(out, 0, "", summary_throughput(profile));
     summary_paragraph(out, 0, "", summary_list(profile, 0));
     summary_paragraph(out, 0, "", summary_list(profile, 1));
     text_byte(out, '\n');
@@ -7252,6 +7801,21 @@ static void export_totals(const Json *json)
     text_byte(out, ']');
 }
 
+static void export_throughput(const Json *json)
+{
+    const Throughput *measured = &json->profile->throughput;
+    text_put(json->out, ",\n\"throughput\":");
+    if (!measured->windows) text_put(json->out, "null");
+    else
+        TEXT_PUT(json->out,
+                 "{\"calls_per_second\":%3,\"steadiness_percent\":%2,\"paced\":%r,\"latency_mean_"
+                 "us\":%1,"
+                 "\"latency_median_us\":%1,\"latency_99_us\":%1}",
+                 measured->rate, profile_percent(measured->steadiness),
+                 json->profile->prediction.is_paced ? "true" : "false", measured->mean_us,
+                 measured->median_us, measured->tail_us);
+}
+
 static void export_runs(const Json *json)
 {
     Ledger *ledger = json->profile->whole;
@@ -7402,6 +7966,7 @@ static void export_write_json(Writer *out, const Profile *profile, const CallTre
     for (i32 i = 0; i < BASE_MIN(profile->warnings.count, extent.rows); i++)
         TEXT_PUT(out, i ? ",\n%j" : "%j", profile->warnings.items[i]);
     text_byte(out, ']');
+    export_throughput(&json);
     export_functions(&json);
     export_totals(&json);
     export_runs(&json);
@@ -7740,6 +8305,10 @@ static Span compare_refusal(const Profile *before, const Profile *after)
     if (before->method != after->method)
         return TEXT_MAKE(arena, "the two were profiled with different methods, %r and %r",
                          options_methods[before->method], options_methods[after->method]);
+    const Settings *old = &before->whole->settings, *now = &after->whole->settings;
+    if (!base_equal(old->progress, now->progress) ||
+        !base_equal(old->latency_from, now->latency_from))
+        return base_span("the two were profiled with different --progress or --latency-from");
     if (base_equal(a->name, b->name) && base_equal(a->processor, b->processor) &&
         a->cores == b->cores)
         return (Span){0};
@@ -7834,10 +8403,12 @@ static void compare_write_moves(Writer *out, const Profile *const *profiles, Int
             sizes[i] = size_us;
     }
     i32 *order = base_order(scratch, sizes, names.list.count), shrunk = -1;
-    text_put(out, sizes[order[0]] > 0
-                      ? "\nTime per run that moved, summed over threads:\n  before ms   after ms  "
-                        "change ms  function\n"
-                      : "\nNo function's time moved by more than its sampling error.\n");
+    text_put(
+        out,
+        sizes[order[0]] > 0
+            ? "\nTime per run or call that moved, summed over threads:\n  before ms   after ms  "
+              "change ms  function\n"
+            : "\nNo function's time moved by more than its sampling error.\n");
     for (i32 i = 0; i < BASE_MIN(names.list.count, 8) && sizes[order[i]] > 0; i++) {
         const Move *move = &moves[order[i]];
         text_cell(out, move->time_us[0] / 1000, 0, 11);
@@ -7877,28 +8448,41 @@ static i32 compare_write(Writer *out, const Profile *before, const Profile *afte
     i32 outcome = compare_judge(times[0], times[1], &change);
     Writer text = {.arena = scratch};
     TEXT_PUT(&text, "%r: ", compare_words[outcome]);
-    b32 endless = before->whole->settings.duration_us || after->whole->settings.duration_us;
-    if (endless) text_put(&text, "a profile with --duration has no run time to compare.");
+    i32 measure = ledger_measure(before->whole);
+    b32 endless =
+        !measure && (before->whole->settings.duration_us || after->whole->settings.duration_us ||
+                     before->whole->settings.pid || after->whole->settings.pid);
+    if (endless)
+        text_put(&text,
+                 "without --progress, a profile with --duration or --pid has no time to compare.");
     else if (base_known(change.value))
-        TEXT_PUT(&text, "run time changed by %1 %% (95 %% interval: %1 to %1).", 100 * change.value,
-                 100 * change.low, 100 * change.high);
-    else TEXT_PUT(&text, "too few undisturbed runs; each side needs %d.", LEDGER_COMPARED_RUNS);
+        TEXT_PUT(&text, "%r changed by %1 %% (95 %% interval: %1 to %1).",
+                 summary_measures[measure], 100 * change.value, 100 * change.low,
+                 100 * change.high);
+    else
+        TEXT_PUT(&text, "too few undisturbed %r; each side needs %d.", measure ? "windows" : "runs",
+                 LEDGER_COMPARED_RUNS);
     if (outcome == COMPARE_INCONCLUSIVE && !endless)
-        text_put(&text, " Profile both again with --undisturbed 20, on a quiet machine.");
+        TEXT_PUT(&text, " Profile both again with %r, on a quiet machine.",
+                 measure ? "a longer --duration" : "--undisturbed 20");
     text_wrap(out, "", text_written(&text));
     for (i32 side = 0; side < 2; side++) {
         const Ledger *ledger = profiles[side]->ranks.ledger;
         text.length = 0;
-        if (times[side].count)
+        if (times[side].count && !measure)
             TEXT_PUT(&text, "%3 s, the mean of ",
                      stats_mean(times[side].us, times[side].count) / 1e6);
-        TEXT_PUT(&text, "%d undisturbed run%+ of %r", times[side].count, ledger->settings.command);
+        if (measure) text_write(&text, summary_throughput(profiles[side]));
+        else
+            TEXT_PUT(&text, "%d undisturbed run%+ of %r", times[side].count,
+                     ledger->settings.command);
         if (ledger->ending != ENDING_COMPLETE) text_put(&text, " (an unfinished series)");
         if (profiles[side]->failed_runs)
             TEXT_PUT(&text, " (%d run%+ failed)", profiles[side]->failed_runs);
         text_wrap(out, side ? "after:  " : "before: ", text_written(&text));
     }
-    if (before->method != METHOD_PAUSE) compare_write_moves(out, profiles, change);
+    if (before->method != METHOD_PAUSE && measure != MEASURE_LATENCY)
+        compare_write_moves(out, profiles, change);
     return outcome;
 }
 
@@ -8289,6 +8873,19 @@ static b32 code_is_spin(const Image *image, i64 address)
 
 #define CODE_JUMP_BYTES 5
 
+// The length of a function that calls nothing: up to a return or jump that no branch goes past.
+static i64 code_leaf_length(Span code)
+{
+    for (i64 at = 0, reach = 0;;) {
+        Instruction instruction = code_decode(base_skip(code, at));
+        if (!instruction.length) return at + 1;
+        at += instruction.length;
+        if (instruction.flow == CODE_BRANCH) reach = BASE_MAX(reach, at + instruction.distance);
+        if ((instruction.flow == CODE_LEAVE || instruction.flow == CODE_JUMP) && at > reach)
+            return at;
+    }
+}
+
 static void code_put(Writer *out, u64 value, i32 size)
 {
     for (i32 i = 0; i < size; i++) text_byte(out, (u8)(value >> 8 * i));
@@ -8539,6 +9136,12 @@ static i64 unwind_find_timeout(Span frames, i64 system_bytes)
 #define PROCESS_VM_OPERATION 8u
 #define PROCESS_VM_WRITE 0x20u
 #define PROCESS_DUP_HANDLE 0x40u
+#define DETACHED_PROCESS 8u
+#define CREATE_NEW_PROCESS_GROUP 0x200u
+#define CREATE_BREAKAWAY_FROM_JOB 0x1000000u
+#define ERROR_ALREADY_EXISTS 183u
+#define TH32CS_SNAPPROCESS 2u
+#define MEM_PRIVATE 0x20000u
 #define STATUS_USER_APC 0xc0
 #define STATUS_TIMEOUT 0x102
 #define STATUS_PENDING 0x103
@@ -8770,6 +9373,16 @@ typedef struct {
 } IMAGEHLP_MODULEW64;
 _Static_assert(sizeof(IMAGEHLP_MODULEW64) == 3264, "IMAGEHLP_MODULEW64 layout");
 
+typedef struct {
+    u32 dwSize, cntUsage, th32ProcessID;
+    u64 th32DefaultHeapID;
+    u32 th32ModuleID, cntThreads, th32ParentProcessID;
+    i32 pcPriClassBase;
+    u32 dwFlags;
+    u16 szExeFile[MAX_PATH];
+} PROCESSENTRY32W;
+_Static_assert(sizeof(PROCESSENTRY32W) == 568, "PROCESSENTRY32W layout");
+
 typedef void Procedure(void);
 
 // clang-format off
@@ -8784,6 +9397,7 @@ IMPORT void *CreateJobObjectW(void *security, const u16 *name);
 IMPORT b32 CreateProcessW(const u16 *program, u16 *line, void *process_security, void *thread_security, b32 inherit, u32 flags, void *environment, const u16 *folder, STARTUPINFOW *startup, PROCESS_INFORMATION *created);
 IMPORT void *CreateThread(void *security, u64 stack_bytes, u32 (*start)(void *), void *argument, u32 flags, u32 *id);
 IMPORT void *CreateThreadpool(void *reserved);
+IMPORT void *CreateToolhelp32Snapshot(u32 what, u32 process_id);
 IMPORT void *CreateWaitableTimerExW(void *security, const u16 *name, u32 flags, u32 access);
 IMPORT b32 DeleteFileW(const u16 *path);
 IMPORT void DeleteProcThreadAttributeList(void *list);
@@ -8797,6 +9411,7 @@ IMPORT u16 *GetCommandLineW(void);
 IMPORT b32 GetComputerNameW(u16 *name, u32 *length);
 IMPORT b32 GetConsoleMode(void *console, u32 *mode);
 IMPORT void *GetCurrentProcess(void);
+IMPORT u32 GetCurrentProcessId(void);
 IMPORT void *GetCurrentThread(void);
 IMPORT u32 GetEnvironmentVariableW(const u16 *name, u16 *value, u32 capacity);
 IMPORT b32 GetExitCodeProcess(void *process, u32 *code);
@@ -8810,11 +9425,13 @@ IMPORT void *GetModuleHandleA(const char *name);
 IMPORT Procedure *GetProcAddress(void *module, const char *name);
 IMPORT b32 GetProcessAffinityMask(void *process, u64 *process_mask, u64 *system_mask);
 IMPORT b32 GetProcessMitigationPolicy(void *process, i32 which, void *answer, u64 size);
+IMPORT b32 GetProcessTimes(void *process, u64 *created, u64 *exited, u64 *kernel, u64 *user);
 IMPORT void *GetStdHandle(u32 which);
 IMPORT u32 GetSystemWindowsDirectoryW(u16 *path, u32 capacity);
 IMPORT b32 GetThreadContext(void *thread, CONTEXT *context);
 IMPORT b32 InitializeProcThreadAttributeList(void *list, u32 count, u32 flags, u64 *size);
 IMPORT b32 IsWow64Process(void *process, b32 *is_32_bit);
+IMPORT b32 K32EnumProcessModules(void *process, u64 *modules, u32 size, u32 *needed);
 IMPORT u32 K32GetMappedFileNameW(void *process, u64 address, u16 *name, u32 capacity);
 IMPORT void *LoadLibraryExW(const u16 *path, void *reserved, u32 flags);
 IMPORT void *LocalFree(void *memory);
@@ -8822,6 +9439,9 @@ IMPORT void *MapViewOfFile(void *mapping, u32 access, u32 offset_high, u32 offse
 IMPORT b32 MoveFileExW(const u16 *from, const u16 *to, u32 flags);
 IMPORT i32 MultiByteToWideChar(u32 code_page, u32 flags, const u8 *text, i32 length, u16 *wide, i32 capacity);
 IMPORT void *OpenProcess(u32 access, b32 inherit, u32 id);
+IMPORT void *OpenThread(u32 access, b32 inherit, u32 id);
+IMPORT b32 Process32FirstW(void *snapshot, PROCESSENTRY32W *entry);
+IMPORT b32 Process32NextW(void *snapshot, PROCESSENTRY32W *entry);
 IMPORT b32 QueryFullProcessImageNameW(void *process, u32 flags, u16 *path, u32 *length);
 IMPORT b32 QueryInformationJobObject(void *job, i32 what, void *answer, u32 size, u32 *used);
 IMPORT b32 QueryPerformanceCounter(i64 *ticks);
@@ -8833,6 +9453,7 @@ IMPORT void ReleaseSRWLockExclusive(void **lock);
 IMPORT u32 ResumeThread(void *thread);
 IMPORT b32 SetConsoleCtrlHandler(b32 (*handler)(u32), b32 add);
 IMPORT b32 SetConsoleMode(void *console, u32 mode);
+IMPORT b32 SetEnvironmentVariableW(const u16 *name, const u16 *value);
 IMPORT u32 SetErrorMode(u32 mode);
 IMPORT b32 SetEvent(void *event);
 IMPORT b32 SetHandleInformation(void *handle, u32 mask, u32 flags);
@@ -8860,6 +9481,7 @@ IMPORT b32 WriteFile(void *file, const void *bytes, u32 size, u32 *written, void
 IMPORT b32 WriteProcessMemory(void *process, u64 address, const void *bytes, u64 size, u64 *copied);
 
 // Found with GetProcAddress.
+typedef i32 NtDelayExecutionProc(u8 alertable, const i64 *due);
 typedef i32 NtMapViewOfSectionProc(void *section, void *process, u64 *base, u64 zero_bits, u64 commit, i64 *offset, u64 *size, i32 inherit, u32 type, u32 protection);
 typedef i32 NtQueryVolumeInformationFileProc(void *file, void *status, void *answer, u32 size, i32 what);
 typedef u8 RtlAddFunctionTableProc(u64 table, u32 count, u64 base);
@@ -8956,11 +9578,16 @@ enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_SLOWER, EXIT_INTERRUPTED = 130 }
 #define OS_ARENA_BYTES (16LL << 30) // of address space; memory is committed as it is used
 #define OS_SMALL_ARENA_BYTES (64 << 20)
 #define OS_PATH_UNITS 32767
+// Wine's server ends a timer when some thread next calls it, so a look would always find the
+// command in a call. The last part of a wait is therefore slept, which does not go through the
+// server.
+#define OS_WINE_TIMER_US 1500
 
 static struct {
     Arena text; // for conversions and messages; never holds anything for long
     i64 ticks_per_second;
     void *timer, *interrupt;
+    NtDelayExecutionProc *delay; // only under Wine
     u32 console_mode;
     b32 console_mode_changed;
     volatile b32 interrupted;
@@ -9109,16 +9736,20 @@ static i64 os_now_us(void)
 static i32 os_wait(void *first, void *second, i64 until_us)
 {
     void *handles[] = {first, second ? second : os.interrupt, os.timer, os.interrupt};
-    for (;;) {
-        i64 due = -10 * BASE_MIN(until_us - os_now_us(), LIMIT_TIME_US);
+    for (u32 result = WAIT_OBJECT_0 + 2; result == WAIT_OBJECT_0 + 2;) {
+        i64 due = -10 * BASE_MIN(until_us - (os.delay ? OS_WINE_TIMER_US : 0) - os_now_us(),
+                                 LIMIT_TIME_US);
         b32 timed = due < 0 && SetWaitableTimer(os.timer, &due, 0, 0, 0, 0);
-        u32 result = WaitForMultipleObjects(!timed   ? 2
-                                            : second ? 4
-                                                     : 3,
-                                            handles, 0, timed ? INFINITE : 0);
+        result = WaitForMultipleObjects(!timed   ? 2
+                                        : second ? 4
+                                                 : 3,
+                                        handles, 0, timed ? INFINITE : 0);
         if (result == WAIT_OBJECT_0 || (second && result == WAIT_OBJECT_0 + 1)) return (i32)result;
-        if (result != WAIT_OBJECT_0 + 2) return -1;
     }
+    for (i64 due; os.delay && !os.interrupted && (due = -10 * (until_us - os_now_us())) < 0 &&
+                  due >= -10 * OS_WINE_TIMER_US;)
+        os.delay(0, &due);
+    return -1;
 }
 
 // Runs on a thread of its own. When the console closes, the process ends as soon as this returns,
@@ -9177,6 +9808,8 @@ static void os_prepare_profiler(void)
     for (u32 stream = STD_ERROR_HANDLE; stream <= STD_INPUT_HANDLE; stream++)
         SetHandleInformation(GetStdHandle(stream), HANDLE_FLAG_INHERIT, 0);
     os.interrupt = CreateEventW(0, 1, 0, 0);
+    if (os_is_wine())
+        os.delay = (NtDelayExecutionProc *)os_procedure("ntdll.dll", "NtDelayExecution");
     os.timer =
         CreateWaitableTimerExW(0, 0, CREATE_WAITABLE_TIMER_HIGH_RESOLUTION, TIMER_ALL_ACCESS);
     if (!os.timer)
@@ -9370,8 +10003,10 @@ typedef struct {
 typedef struct {
     void *handle; // null if the process is one that we leave alone
     u32 id;
+    u64 created; // tells it from an earlier process with its id
     Span name;
     b32 listed, is_console_host;
+    b32 entered; // the recorder has been offered to it
     Mapping *mappings;
     i32 mapping_count;
     u64 recorder_code[TARGET_RECORDER_RANGES][2]; // from and to: the image, then the pages of hooks
@@ -9396,6 +10031,7 @@ typedef struct {
     Arena *arena; // lasts for the run
     void *job, *inner_job, *root;
     u32 root_id;
+    b32 attached; // the processes are not ours: there is no job, and they must never be ended
     b32 recorded; // the command starts suspended, and threads keep their numbers until replaced
     void *first_thread; // while it is suspended
     u32 first_thread_id;
@@ -9423,6 +10059,23 @@ static struct {
     b32 snapshots;
 } target_calls;
 
+// The ids of the threads that we may have suspended, for the guardian of an attached process.
+typedef struct {
+    u32 ids[LIMIT_LIVE_THREADS];
+} HoldList;
+
+static volatile HoldList *target_holds;
+
+// Replaces `from` by `to` in that list, where 0 is a free place.
+static void target_list_hold(u32 from, u32 to)
+{
+    for (i32 i = 0; target_holds && i < LIMIT_LIVE_THREADS; i++) {
+        if (target_holds->ids[i] != from) continue;
+        target_holds->ids[i] = to;
+        return;
+    }
+}
+
 static void target_find_calls(void)
 {
     SYSTEM_THREADS answer;
@@ -9436,6 +10089,17 @@ static void target_find_calls(void)
     target_calls.has_cycles = QueryThreadCycleTime(GetCurrentThread(), &cycles);
     target_calls.has_states = !target_calls.query_thread(
         GetCurrentThread(), ThreadSystemThreadInformation, &answer, sizeof(answer), 0);
+}
+
+static Target *target_new(Arena *arena, Arena *run_arena, Run *run)
+{
+    Target *target = BASE_NEW(arena, Target, 1);
+    target->arena = arena;
+    target->run_arena = run_arena;
+    target->run = run;
+    target->threads = BASE_NEW(arena, TargetThread, LIMIT_LIVE_THREADS);
+    target->actors = BASE_NEW(arena, Actor, LIMIT_LIVE_THREADS);
+    return target;
 }
 
 static b32 target_limit_job(void *job, u32 flags)
@@ -9555,7 +10219,9 @@ static void target_open_process(Target *target, Process *process)
         return;
     }
     target->processes_seen++;
-    void *setter = OpenProcess(PROCESS_SET_INFORMATION, 0, process->id);
+    u64 unused[3];
+    GetProcessTimes(handle, &process->created, unused, unused + 1, unused + 2);
+    void *setter = target->attached ? 0 : OpenProcess(PROCESS_SET_INFORMATION, 0, process->id);
     if (!setter) return;
     os_unthrottle(setter, PROCESS_POWER_THROTTLING_EXECUTION_SPEED);
     CloseHandle(setter);
@@ -9570,6 +10236,52 @@ static void target_close_process(Target *target, Process *process)
     process->handle = 0;
 }
 
+static Process *target_add_process(Target *target, u32 id)
+{
+    i32 at = 0;
+    while (at < target->process_count && target->processes[at]->id != id) at++;
+    if (at == TARGET_MOST_PROCESSES) return 0;
+    if (at == target->process_count)
+        target->processes[target->process_count++] = BASE_NEW(target->arena, Process, 1);
+    Process *process = target->processes[at];
+    process->id = id;
+    process->listed = 1;
+    if (!process->name.length) target_open_process(target, process);
+    return process;
+}
+
+static void target_drop_unlisted(Target *target)
+{
+    i32 kept = 0;
+    for (i32 i = 0; i < target->process_count; i++) {
+        if (target->processes[i]->listed) target->processes[kept++] = target->processes[i];
+        else target_close_process(target, target->processes[i]);
+    }
+    target->process_count = kept;
+}
+
+// Adds the descendants of attached processes, but for causext and its own. An id can be used again,
+// so a child must be younger than its parent.
+static void target_adopt_children(Target *target)
+{
+    void *snapshot = CreateToolhelp32Snapshot(TH32CS_SNAPPROCESS, 0);
+    PROCESSENTRY32W entry = {.dwSize = sizeof(entry)};
+    if (snapshot == INVALID_HANDLE_VALUE) return;
+    for (i32 i = 0; i < target->process_count; i++) {
+        const Process *parent = target->processes[i];
+        for (b32 more = parent->handle && Process32FirstW(snapshot, &entry); more;
+             more = Process32NextW(snapshot, &entry)) {
+            if (entry.th32ParentProcessID != parent->id ||
+                entry.th32ProcessID == GetCurrentProcessId())
+                continue;
+            Process *child = target_add_process(target, entry.th32ProcessID);
+            if (child && child->handle && child->created < parent->created)
+                target_close_process(target, child);
+        }
+    }
+    CloseHandle(snapshot);
+}
+
 // Completion ports can lose messages, so the job's own list is polled.
 static void target_list_processes(Target *target)
 {
@@ -9577,6 +10289,13 @@ static void target_list_processes(Target *target)
         JOBOBJECT_BASIC_PROCESS_ID_LIST head;
         u64 more[TARGET_MOST_PROCESSES / 2 - 1];
     } list;
+    for (i32 i = 0; i < target->process_count && target->attached; i++)
+        target->processes[i]->listed =
+            !target->processes[i]->handle || !target_has_ended(target->processes[i]->handle);
+    if (target->attached) {
+        target_drop_unlisted(target);
+        return;
+    }
     list.head.NumberOfAssignedProcesses = 0;
     b32 listed =
         QueryInformationJobObject(target->job, JobObjectBasicProcessIdList, &list, sizeof(list), 0);
@@ -9586,22 +10305,9 @@ static void target_list_processes(Target *target)
                                   TARGET_MOST_PROCESSES / 2);
     if (!listed || target->error.length) return;
     for (i32 i = 0; i < target->process_count; i++) target->processes[i]->listed = 0;
-    for (u32 k = 0; k < list.head.NumberOfProcessIdsInList; k++) {
-        u32 id = (u32)(k ? list.more[k - 1] : list.head.ProcessIdList[0]);
-        i32 at = 0;
-        while (at < target->process_count && target->processes[at]->id != id) at++;
-        if (at == target->process_count)
-            target->processes[target->process_count++] = BASE_NEW(target->arena, Process, 1);
-        target->processes[at]->id = id;
-        target->processes[at]->listed = 1;
-        if (!target->processes[at]->name.length) target_open_process(target, target->processes[at]);
-    }
-    i32 kept = 0;
-    for (i32 i = 0; i < target->process_count; i++) {
-        if (target->processes[i]->listed) target->processes[kept++] = target->processes[i];
-        else target_close_process(target, target->processes[i]);
-    }
-    target->process_count = kept;
+    for (u32 k = 0; k < list.head.NumberOfProcessIdsInList; k++)
+        target_add_process(target, (u32)(k ? list.more[k - 1] : list.head.ProcessIdList[0]));
+    target_drop_unlisted(target);
 }
 
 // The thread's number in the run. With `is_new`, an earlier thread had the same id.
@@ -9612,14 +10318,6 @@ static i32 target_number(Target *target, const Process *process, u32 id, b32 is_
     *number = target->run->threads.count;
     *BASE_PUSH(target->run_arena, target->run->threads) = (Thread){.process = process->name};
     return *number;
-}
-
-static Process *target_find_process(Target *target, u32 id)
-{
-    target_list_processes(target);
-    for (i32 i = 0; i < target->process_count; i++)
-        if (target->processes[i]->id == id) return target->processes[i];
-    return 0;
 }
 
 static void target_add_thread(Target *target, Process *process, void *handle)
@@ -9659,6 +10357,27 @@ static void target_list_threads(Target *target, Process *process)
     if (after_has_ended) CloseHandle(after);
 }
 
+// Opens a running process as the root. Returns why it cannot be profiled, or nothing.
+static Span target_attach(Target *target, u32 id)
+{
+    Arena *arena = target->run_arena;
+    target->attached = 1;
+    target->root_id = id;
+    if (id == GetCurrentProcessId()) return TEXT_MAKE(arena, "--pid %d is this causext itself", id);
+    target->root = OpenProcess(SYNCHRONIZE | PROCESS_QUERY_LIMITED_INFORMATION, 0, id);
+    b32 denied = !target->root && GetLastError() == ERROR_ACCESS_DENIED;
+    if (!denied && (!target->root || target_has_ended(target->root)))
+        return TEXT_MAKE(arena, "no running process has the id %d", id);
+    const Process *process = target_add_process(target, id);
+    if (process->handle) return (Span){0};
+    const Run *run = target->run;
+    return TEXT_MAKE(arena, "process %d %r", id,
+                     process->is_console_host ? "is a console host, which must never be held"
+                     : run->notes.count && run->notes.items[0].kind == NOTE_32_BIT
+                         ? "is a 32-bit process; causext can profile only x64 code"
+                         : "denies access: it is protected, elevated or another user's");
+}
+
 static void target_discover(Target *target)
 {
     target_list_processes(target);
@@ -9685,15 +10404,19 @@ static b32 target_suspend(TargetThread *thread)
     BASE_ASSERT(!thread->suspended);
     thread->read_while_suspended = 0;
     thread->kernel = target_ask_kernel(thread); // from now on it would be "waiting"
+    target_list_hold(0, thread->id);
     u32 earlier = SuspendThread(thread->handle);
     thread->suspended = earlier == 0;
     if (earlier && earlier != (u32)-1) ResumeThread(thread->handle);
+    if (!thread->suspended) target_list_hold(thread->id, 0);
     return thread->suspended;
 }
 
 static void target_resume(TargetThread *thread)
 {
-    if (thread->suspended) ResumeThread(thread->handle); // fails only if the thread has ended
+    if (!thread->suspended) return;
+    ResumeThread(thread->handle); // fails only if the thread has ended
+    target_list_hold(thread->id, 0);
     thread->suspended = 0;
 }
 
@@ -9794,6 +10517,30 @@ static void target_drop_gone(Target *target)
     target->thread_count = kept;
 }
 
+static void target_thaw(Target *target)
+{
+    for (i32 i = 0; i < target->thread_count; i++) target_resume(&target->threads[i]);
+}
+
+// Stops every thread of the process, those that start meanwhile too, and gives where each stands. A
+// thread that the program has suspended itself is read as it is.
+static u64 *target_freeze(Target *target, Process *process, Arena *scratch)
+{
+    u64 *places = BASE_NEW(scratch, u64, LIMIT_LIVE_THREADS);
+    CONTEXT *context = BASE_NEW(scratch, CONTEXT, 1);
+    for (i32 done = 0; target_list_threads(target, process), done < target->thread_count;) {
+        for (i32 i = done; i < target->thread_count; i++)
+            if (target->threads[i].process == process) target_suspend(&target->threads[i]);
+        for (; done < target->thread_count; done++) {
+            context->ContextFlags = CONTEXT_CONTROL;
+            if (target->threads[done].process == process &&
+                target_read_context(target, &target->threads[done], context))
+                places[done] = context->Rip;
+        }
+    }
+    return places;
+}
+
 // A job that keeps no accounts answers with zeros; every real process has page faults.
 static void target_account(Target *target)
 {
@@ -9822,8 +10569,11 @@ static void target_account(Target *target)
 // running; otherwise the whole job is ended.
 static void target_finish(Target *target, b32 clean)
 {
-    for (i32 i = 0; i < target->thread_count; i++) target_resume(&target->threads[i]);
+    target_thaw(target);
     for (i32 i = 0; i < target->thread_count; i++) target_close_thread(target, i);
+    for (i32 i = 0; i < target->process_count && target->attached; i++)
+        target_close_process(target, target->processes[i]);
+    if (target->attached && target->root) CloseHandle(target->root);
     if (!target->job) return;
     target_list_processes(target);
     for (i32 i = 0, tries = 0; clean && i < target->process_count && tries < 20; i++) {
@@ -9876,7 +10626,9 @@ typedef struct {
 typedef struct {
     Span name;
     i32 previous; // at the same address, or -1
-    u32 size;
+    i32 module;
+    i64 start, size;
+    b32 is_function; // and so `size` is its code's
 } Public;
 
 typedef struct {
@@ -10181,7 +10933,8 @@ static b32 symbol_note_public(SYMBOL_INFOW *info, u32 size, void *context)
     i32 previous = *newest;
     *newest = symbols->publics.count;
     *BASE_PUSH(symbols->arena, symbols->publics) =
-        (Public){symbol_name(symbols->arena, info), previous, size};
+        (Public){symbol_name(symbols->arena, info),  previous, symbols->listing,
+                 (i64)(info->Address - SYMBOL_BASE), size,     info->Tag == SymTagFunction};
     return 1;
 }
 
@@ -10341,6 +11094,41 @@ static void symbol_name_new(Symbols *symbols, Arena *scratch, b32 may_load)
         unbroken &= address->source_count > 0;
         if (unbroken) symbols->first_unnamed = id + 1;
     }
+}
+
+// How many functions of the module could be `name`: those that have it, and those that share the
+// code of the last one found, which `range` gives.
+static i32 symbol_find_function(Symbols *symbols, Arena *scratch, i32 module, Span name,
+                                CodeRange *range)
+{
+    if (!symbols->files.items[module].loaded) symbol_load(symbols, scratch, module);
+    const ImageSymbols *table = &symbols->files.items[module].table;
+    const Image *image = symbol_image(symbols, module);
+    i32 count = 0;
+    for (const Public *known = symbols->publics.items;
+         known < symbols->publics.items + symbols->publics.count; known++) {
+        if (known->module != module || !base_equal(known->name, name)) continue;
+        if (!count || known->start != range->start)
+            *range = (CodeRange){known->start, known->start, 0}, count++;
+        if (known->is_function) range->end = known->start + known->size;
+    }
+    if (count)
+        count += symbol_add_aliases(symbols, module, range->start, name).length > name.length;
+    for (i32 i = 0, from_table = !count; i < table->list.count && from_table; i++) {
+        const ImageSymbol *symbol = &table->list.items[i];
+        if (base_equal(symbol->name, name) && (!count || symbol->address != range->start))
+            *range = (CodeRange){symbol->address, symbol->address, 0}, count++;
+    }
+    Span code = image_at(image, range->start);
+    if (count && range->end == range->start &&
+        base_read(code, 0, 1) == 0xe9) // an incremental link's thunk
+        range->start = range->end = range->start + 5 + code_signed(code, 1, 4);
+    if (count && range->end == range->start) { // a leaf's end is not known, but it is padded
+        CodeRange around = image_find_range(image, range->start);
+        range->end = around.unwind ? around.end
+                                   : range->start + code_leaf_length(image_at(image, range->start));
+    }
+    return count;
 }
 
 static void symbol_unmap(Symbols *symbols)
@@ -10650,7 +11438,8 @@ enum { SNAPSHOT_FREE, SNAPSHOT_FILLING, SNAPSHOT_FULL };
 enum { HANDLE_UNSEEN, HANDLE_PIPE, HANDLE_OTHER };
 
 typedef struct {
-    i64 enabled, locks_off, lost, registered, doorbell_closed, snapshots_taken, tail, apart;
+    i64 enabled, locks_off, lost, registered, doorbell_closed, snapshots_taken, tail;
+    u64 mark;
     i64 head, also_apart[7]; // in a cache line of its own
     u8 credits[1 << 16];     // by a lock's address
     u8 handles[RECORDER_TABLE];
@@ -11037,6 +11826,10 @@ static b32 recorder_dispatch(const Hook *hook, Entry *entry)
 
 #define INJECT_PAGE_BYTES (1 << 16)
 #define INJECT_MOST_HOOKS 48
+#define INJECT_MOST_TRIES 100 // at finding no thread inside the bytes that a jump will cover
+#define INJECT_ACCESS \
+    (PROCESS_VM_OPERATION | PROCESS_VM_READ | PROCESS_VM_WRITE | PROCESS_DUP_HANDLE | \
+     PROCESS_QUERY_INFORMATION)
 #define INJECT_REACH (1 << 30) // of a 32-bit jump, with room for the module's own size
 
 typedef struct {
@@ -11097,6 +11890,7 @@ typedef struct {
 // What a page of hooks starts with. Their code follows.
 typedef struct {
     Recorder recorder;
+    u64 recorder_address; // in the target: the first page's
     u64 buffer_credits, image;
     i32 count;
     Hook hooks[INJECT_MOST_HOOKS];
@@ -11155,22 +11949,39 @@ static u64 inject_map(void *section, void *process, u32 protection)
                : base; // 2: not for children
 }
 
-// Allocates a page within a jump's reach of `module`, or returns 0.
-static u64 inject_allocate_near(void *process, u64 module)
+// The next region of address space, working outwards from `module`: down and then up, within a
+// jump's reach. Starts with `*at` 0, and returns 0 at the end.
+static b32 inject_next_region(void *process, u64 module, u64 *at, MEMORY_BASIC_INFORMATION *region)
 {
-    MEMORY_BASIC_INFORMATION region;
-    for (i32 upwards = 0; upwards < 2; upwards++) {
-        u64 at = (upwards ? module : module - 1) / INJECT_PAGE_BYTES * INJECT_PAGE_BYTES;
-        while ((upwards ? at - module : module - at) < INJECT_REACH && at &&
-               VirtualQueryEx(process, at, &region, sizeof(region))) {
-            b32 is_free = region.State == MEM_FREE;
-            if (is_free && VirtualAllocEx(process, at, INJECT_PAGE_BYTES, MEM_RESERVE | MEM_COMMIT,
-                                          PAGE_READWRITE))
-                return at;
-            at = upwards ? at + (is_free ? 1 : region.RegionSize) + INJECT_PAGE_BYTES - 1
-                         : (is_free ? at : region.AllocationBase) - 1;
-            at = at / INJECT_PAGE_BYTES * INJECT_PAGE_BYTES;
-        }
+    b32 upwards = *at >= module, is_free = region->State == MEM_FREE;
+    u64 next = !*at      ? module - 1
+               : upwards ? *at + (is_free ? 1 : region->RegionSize) + INJECT_PAGE_BYTES - 1
+                         : (is_free ? *at : region->AllocationBase) - 1;
+    if (!upwards && (module - next >= INJECT_REACH || next < INJECT_PAGE_BYTES)) next = module;
+    *at = next / INJECT_PAGE_BYTES * INJECT_PAGE_BYTES;
+    return (*at < module || *at - module < INJECT_REACH) &&
+           VirtualQueryEx(process, *at, region, sizeof(*region));
+}
+
+// Allocates a page near `module`, and returns its address or 0. Threads may still be returning
+// through an earlier attach's page, so those stay, and one whose first hook is
+// `wanted` is read into `page` instead.
+static u64 inject_find_page(void *process, u64 module, HookPage *page, const Hook *wanted)
+{
+    MEMORY_BASIC_INFORMATION region = {0};
+    for (u64 at = 0; inject_next_region(process, module, &at, &region);) {
+        if (region.State == MEM_FREE && VirtualAllocEx(process, at, INJECT_PAGE_BYTES,
+                                                       MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE))
+            return at;
+        if (!wanted || region.Type != MEM_PRIVATE || region.Protect != PAGE_EXECUTE_READ ||
+            !ReadProcessMemory(process, at, page, sizeof(*page), 0))
+            continue;
+        if (page->recorder.mark == inject.mark && page->count > 0 &&
+            page->count <= INJECT_MOST_HOOKS && page->hooks[0].address == wanted->address &&
+            page->hooks[0].shape.kind == wanted->shape.kind &&
+            (!wanted->recorder || page->hooks[0].recorder == wanted->recorder))
+            return at;
+        *page = (HookPage){0};
     }
     return 0;
 }
@@ -11235,8 +12046,8 @@ static const char *inject_put_hook(Writer *out, HookPage *page, u64 origin, Span
     code_put(out, 0xc301745d00658d48, 8); // lea rsp, [rbp]; pop rbp; jz past the ret
     page->functions[index][1] = (u32)out->length - 3;
     page->functions[index][2] = (u32)((u8 *)page->unwind - (u8 *)page);
-    page->hooks[index] =
-        (Hook){(const Recorder *)origin, address, (AnyCall *)(origin + (u64)out->length), shape};
+    page->hooks[index] = (Hook){(const Recorder *)page->recorder_address, address,
+                                (AnyCall *)(origin + (u64)out->length), shape};
     for (i32 i = 0; i < 4 && shortcut; i++)
         out->bytes[shortcut - 4 + i] = (u8)((out->length - shortcut) >> 8 * i);
     Patch *patch = &page->patches[index];
@@ -11323,7 +12134,28 @@ static const char *inject_put_hooks(Writer *out, Injection *injection, const Ima
     return 0;
 }
 
-static const char *inject_share(Injection *injection)
+// Takes over the buffer of an earlier attach, by the handle that was left in the process.
+static const char *inject_share_again(Injection *injection)
+{
+    void *section = 0;
+    if (DuplicateHandle(injection->handle, (void *)injection->page.recorder.section,
+                        GetCurrentProcess(), &section, 0, 0, DUPLICATE_SAME_ACCESS)) {
+        injection->buffer = MapViewOfFile(section, FILE_MAP_WRITE, 0, 0, sizeof(Buffer));
+        CloseHandle(section);
+    }
+    if (injection->buffer && injection->buffer->mark != inject.mark) {
+        UnmapViewOfFile((const void *)injection->buffer);
+        injection->buffer = 0;
+    }
+    if (!injection->buffer) return "has closed or overwritten the buffer of an earlier attach";
+    for (i32 i = 0; i < RECORDER_TABLE; i++)
+        injection->buffer->sites[i] = injection->buffer->handles[i] = 0;
+    injection->buffer->tail = injection->buffer->head;
+    injection->buffer->lost = 0;
+    return 0;
+}
+
+static const char *inject_share(Injection *injection, b32 lasting)
 {
     HookPage *page = &injection->page;
     void *self = GetCurrentProcess(),
@@ -11336,8 +12168,13 @@ static const char *inject_share(Injection *injection)
     b32 shared = injection->buffer && page->recorder.buffer && page->image &&
                  DuplicateHandle(self, inject.doorbell, injection->handle,
                                  (void **)&page->recorder.doorbell, 0, 0, DUPLICATE_SAME_ACCESS);
+    if (shared && lasting)
+        DuplicateHandle(self, section, injection->handle, (void **)&page->recorder.section, 0, 0,
+                        DUPLICATE_SAME_ACCESS);
     CloseHandle(section);
     if (!shared) return "does not let code be mapped into it";
+    injection->buffer->mark = inject.mark;
+    page->recorder_address = injection->page_address;
     page->buffer_credits = (u64)page->recorder.buffer + (u64) & ((Buffer *)0)->credits;
     page->recorder.mark = inject.mark;
     page->recorder.yield = (AnyCall *)os_procedure("ntdll.dll", "NtYieldExecution");
@@ -11359,37 +12196,117 @@ static void inject_note_range(Process *process, u64 start, u64 size)
     process->recorder_code[i][1] = start + size;
 }
 
-// Puts everything into the process but the jumps. Returns why that cannot be done, to follow the
-// process's name, or null.
-static const char *inject_load(Injection *injection, Arena *scratch, const Image *ntdll)
+static const char *inject_fill_page(Injection *injection, Arena *scratch, const Image *ntdll,
+                                    b32 lasting)
+{
+    Writer out = {.arena = scratch};
+    text_repeat(&out, 0, sizeof(HookPage));
+    const char *why = inject_share(injection, lasting);
+    if (!why) why = inject_put_hooks(&out, injection, ntdll);
+    if (why) return why;
+    injection->page.recorder.set_event = injection->page.hooks[0].original;
+    return inject_write_page(injection->handle, &out, &injection->page, injection->page_address)
+               ? 0
+               : "cannot be written to";
+}
+
+// Puts everything into the process but the jumps. With `lasting`, the process is one that may be
+// attached to again. Returns why that cannot be done, to follow the process's name, or null.
+static const char *inject_load(Injection *injection, Arena *scratch, const Image *ntdll,
+                               b32 lasting)
 {
     u32 policy = 0;
     HookPage *page = &injection->page;
-    injection->handle = OpenProcess(PROCESS_VM_OPERATION | PROCESS_VM_READ | PROCESS_VM_WRITE |
-                                        PROCESS_DUP_HANDLE | PROCESS_QUERY_INFORMATION,
-                                    0, injection->process->id);
+    Hook first = {.address = (u64)os_procedure("ntdll.dll", inject_rules[0].name),
+                  .shape = inject_rules[0].shape};
+    injection->handle = OpenProcess(INJECT_ACCESS, 0, injection->process->id);
     if (!injection->handle || !inject_prepare()) return "denies the access that it needs";
     if (!os_is_wine() &&
         GetProcessMitigationPolicy(injection->handle, ProcessDynamicCodePolicy, &policy,
                                    sizeof(policy)) &&
         policy & 1)
         return "forbids code that is not from a file";
-    injection->page_address =
-        inject_allocate_near(injection->handle, (u64)GetModuleHandleA("ntdll.dll"));
+    injection->page_address = inject_find_page(
+        injection->handle, (u64)GetModuleHandleA("ntdll.dll"), page, lasting ? &first : 0);
     if (!injection->page_address) return "has no room for it beside ntdll";
-    Writer out = {.arena = scratch};
-    text_repeat(&out, 0, sizeof(*page));
-    const char *why = inject_share(injection);
-    if (!why) why = inject_put_hooks(&out, injection, ntdll);
+    const char *why = page->count ? inject_share_again(injection)
+                                  : inject_fill_page(injection, scratch, ntdll, lasting);
     if (why) return why;
-    page->recorder.set_event = page->hooks[0].original;
-    if (!inject_verify(scratch, injection->handle, page, 0))
+    if (!inject_verify(scratch, injection->handle, page, 0) &&
+        !inject_verify(scratch, injection->handle, page, 1))
         return "has its system calls hooked already, perhaps by security software";
-    if (!inject_write_page(injection->handle, &out, page, injection->page_address))
-        return "cannot be written to";
     inject_note_range(injection->process, page->image, inject.image_bytes);
     inject_note_range(injection->process, injection->page_address, INJECT_PAGE_BYTES);
     return 0;
+}
+
+// Makes a page with the hook of a progress point, for the `function` at `address` in the module at
+// `module`. Returns why that cannot be done, to follow the function's name, or null.
+static const char *inject_load_point(const Injection *injection, Arena *scratch, HookPage *page,
+                                     u64 module, Span function, Hook hook)
+{
+    Writer out = {.arena = scratch};
+    const char *why = 0;
+    if (!code_move_start(&out, hook.address, function, hook.address, &why)) return why;
+    hook.recorder = (const Recorder *)injection->page_address;
+    u64 origin = inject_find_page(injection->handle, module, page, &hook);
+    if (!origin) return "has no room for a hook near it";
+    if (!page->count) {
+        *page = (HookPage){.recorder = injection->page.recorder,
+                           .recorder_address = injection->page_address,
+                           .image = injection->page.image};
+        out.length = 0;
+        text_repeat(&out, 0, sizeof(*page));
+        inject_put_hook(&out, page, origin, function, hook.address, hook.shape);
+        if (!inject_write_page(injection->handle, &out, page, origin))
+            return "is in a process that cannot be written to";
+    }
+    if (!inject_verify(scratch, injection->handle, page, 0) &&
+        !inject_verify(scratch, injection->handle, page, 1))
+        return "has been changed in memory, by a debugger or another hook";
+    inject_note_range(injection->process, origin, INJECT_PAGE_BYTES);
+    return 0;
+}
+
+static u64 inject_origin(const HookPage *page) { return page->recorder.tables[1].base; }
+
+// Patches a running process, at a moment when none of its threads is inside the bytes that move.
+// Returns for how long it stood still at most, or -1.
+static i64 inject_patch_running(Target *target, Arena *scratch, const Injection *injection,
+                                const HookPage *page)
+{
+    i64 mark = scratch->used, longest_us = 0;
+    for (i32 tries = 0; tries < INJECT_MOST_TRIES; tries++, scratch->used = mark) {
+        i64 start_us = os_now_us();
+        const u64 *places = target_freeze(target, injection->process, scratch);
+        b32 is_clear = 1;
+        for (i32 i = 0; i < target->thread_count; i++)
+            for (const Patch *patch = page->patches; patch < page->patches + page->count; patch++)
+                is_clear &=
+                    places[i] <= patch->address || places[i] >= patch->address + (u64)patch->moved;
+        b32 patched = is_clear && inject_patch(injection->handle, page, 1);
+        target_thaw(target);
+        longest_us = BASE_MAX(longest_us, os_now_us() - start_us);
+        if (is_clear) return patched ? longest_us : -1;
+        Sleep(1);
+    }
+    return -1;
+}
+
+// Puts the original bytes back, wherever the jumps still are: a DLL may have been unloaded.
+static void inject_restore(Target *target, Arena *scratch, Process *process, void *handle,
+                           HookPage *page)
+{
+    i64 off = 0, kept = 0;
+    WriteProcessMemory(handle, (u64)page->recorder.buffer, &off, sizeof(off), 0); // `enabled`
+    for (i32 i = 0; i < page->count; i++)
+        if (inject_is(handle, page->patches[i].address, page->patches[i].jump))
+            page->patches[kept++] = page->patches[i];
+    page->count = (i32)kept;
+    if (!kept) return;
+    target_freeze(target, process, scratch);
+    inject_patch(handle, page, 0);
+    target_thaw(target);
 }
 
 // The hooks stay in a process that outlives the run, and then do nothing.
@@ -11404,6 +12321,141 @@ static void inject_close(Injection *injection)
     injection->handle = 0;
 }
 
+// >>guard Leaving an attached process as it was, however causext ends. A second causext, the
+// guardian, waits for the first to exit, and then undoes whatever its journal still lists.
+
+#define GUARD_VARIABLE "CAUSEXT_GUARDIAN" // in its environment: the journal's handle
+#define GUARD_MOST_PAGES (3 * TARGET_MOST_PROCESSES)
+
+typedef struct {
+    u64 created, address;
+    u32 process;
+} GuardedPage;
+
+// Invariant: a thread is listed before it is suspended, and a page before its first jump is
+// written.
+typedef struct {
+    HoldList holds;
+    void *owner, *ready; // handles that the guardian inherits
+    i32 page_count;
+    GuardedPage pages[GUARD_MOST_PAGES];
+} Journal;
+
+static struct {
+    volatile Journal *journal;
+    void *lock;
+} guard;
+
+static void guard_note_page(const Process *process, u64 address)
+{
+    if (!guard.journal) return;
+    i32 at = 0;
+    for (b32 taken = 1; at < guard.journal->page_count && taken; at += taken) {
+        if (guard.journal->page_count < GUARD_MOST_PAGES) continue;
+        void *earlier = OpenProcess(SYNCHRONIZE, 0, guard.journal->pages[at].process);
+        taken = earlier && !target_has_ended(earlier);
+        if (earlier) CloseHandle(earlier);
+    }
+    BASE_ASSERT(at < GUARD_MOST_PAGES);
+    guard.journal->pages[at].created = process->created;
+    guard.journal->pages[at].address = address;
+    guard.journal->pages[at].process = process->id;
+    if (at == guard.journal->page_count) guard.journal->page_count = at + 1;
+}
+
+// Resuming a thread that was listed but not yet suspended does nothing.
+static void guard_undo(Arena *arena, Arena *scratch)
+{
+    volatile Journal *journal = guard.journal;
+    for (i32 i = 0; i < LIMIT_LIVE_THREADS; i++) {
+        void *thread =
+            journal->holds.ids[i] ? OpenThread(THREAD_SUSPEND_RESUME, 0, journal->holds.ids[i]) : 0;
+        if (thread) ResumeThread(thread);
+        if (thread) CloseHandle(thread);
+        journal->holds.ids[i] = 0;
+    }
+    for (i64 mark = arena->used; journal->page_count > 0;
+         journal->page_count--, arena->used = mark) {
+        GuardedPage listed = *(const GuardedPage *)&journal->pages[journal->page_count - 1];
+        Run run = {0};
+        Target *target = target_new(arena, arena, &run);
+        HookPage *page = BASE_NEW(arena, HookPage, 1);
+        void *handle = target_attach(target, listed.process).length
+                           ? 0
+                           : OpenProcess(INJECT_ACCESS, 0, listed.process);
+        if (handle && target->processes[0]->created == listed.created &&
+            ReadProcessMemory(handle, listed.address, page, sizeof(*page), 0) &&
+            page->count <= INJECT_MOST_HOOKS)
+            inject_restore(target, scratch, target->processes[0], handle, page);
+        if (handle) CloseHandle(handle);
+        target_finish(target, 1);
+    }
+}
+
+// If this process was started as a guardian, does that job and returns 1.
+static b32 guard_serve(Arena *arena)
+{
+    i64 section = 0;
+    if (!text_parse(os_environment(arena, GUARD_VARIABLE), 10, &section)) return 0;
+    guard.journal = MapViewOfFile((void *)section, FILE_MAP_WRITE, 0, 0, sizeof(Journal));
+    if (!guard.journal) return 0;
+    target_find_calls();
+    SetEvent(guard.journal->ready);
+    WaitForSingleObject(guard.journal->owner, INFINITE);
+    guard_undo(arena, &os.text);
+    return 1;
+}
+
+// The lock on a process is a named event. It lasts while the guardian does, which may still be
+// tidying up after an earlier causext.
+static Span guard_lock(Arena *arena, u32 id)
+{
+    u16 *name = os_wide(arena, TEXT_MAKE(arena, "Global\\causext-attached-%d", id));
+    for (i32 tries = 0; tries < 40; tries++, Sleep(50)) {
+        guard.lock = CreateEventW(0, 1, 0, name);
+        if (guard.lock && GetLastError() != ERROR_ALREADY_EXISTS) return (Span){0};
+        if (guard.lock) CloseHandle(guard.lock);
+    }
+    return TEXT_MAKE(arena, "another causext is attached to process %d", id);
+}
+
+// Nothing is done to the process until its guardian is ready. That has no console and leaves our
+// job if it may, so that what ends causext does not end it too.
+static Span guard_start(Arena *arena, u32 id)
+{
+    Span error = guard_lock(arena, id);
+    if (error.length) return error;
+    void *self = GetCurrentProcess(), *owner = 0, *ready = CreateEventW(0, 1, 0, 0);
+    void *section =
+        CreateFileMappingW(INVALID_HANDLE_VALUE, 0, PAGE_READWRITE, 0, sizeof(Journal), 0);
+    volatile Journal *journal = MapViewOfFile(section, FILE_MAP_WRITE, 0, 0, 0);
+    void *inherited[] = {section, ready, guard.lock};
+    for (i32 i = 0; i < BASE_COUNT(inherited); i++)
+        SetHandleInformation(inherited[i], HANDLE_FLAG_INHERIT, HANDLE_FLAG_INHERIT);
+    b32 started = 0;
+    PROCESS_INFORMATION created = {0};
+    if (journal && DuplicateHandle(self, self, self, &owner, SYNCHRONIZE, 1, 0)) {
+        STARTUPINFOW startup = {.cb = sizeof(startup)};
+        journal->owner = owner;
+        journal->ready = ready;
+        SetEnvironmentVariableW(os_wide(arena, base_span(GUARD_VARIABLE)),
+                                os_wide(arena, TEXT_MAKE(arena, "%d", (i64)section)));
+        for (i32 stays = 0; stays < 2 && !started; stays++)
+            started = CreateProcessW(os_shared_path(arena, os_own_path(arena)), 0, 0, 0, 1,
+                                     DETACHED_PROCESS | CREATE_NEW_PROCESS_GROUP |
+                                         (stays ? 0 : CREATE_BREAKAWAY_FROM_JOB),
+                                     0, 0, &startup, &created);
+    }
+    void *awaited[] = {ready, created.hProcess};
+    if (!started || WaitForMultipleObjects(2, awaited, 0, 30000) != WAIT_OBJECT_0) {
+        Span cause = os_explain(arena, GetLastError());
+        return TEXT_MAKE(arena, "cannot start the process that guards an attach: %r", cause);
+    }
+    guard.journal = journal;
+    target_holds = &journal->holds;
+    return (Span){0};
+}
+
 // >>trace The recorders' buffers to the events of a run. Until the run ends, an event's times are
 // ticks since its start, and its stack is a site.
 
@@ -11412,8 +12464,11 @@ static void inject_close(Injection *injection)
 // A process with a recorder.
 typedef struct {
     Injection injection;
-    i32 serial, first_thread;
-    i64 tail; // the first record that has not been read
+    i32 serial;
+    u32 first_thread_id;
+    u64 points[2]; // where its progress and its latency point are hooked, or 0
+    Map modules;   // that have been searched for them
+    i64 tail;      // the first record that has not been read
 } Tap;
 
 // What a thread was last recorded doing.
@@ -11421,6 +12476,7 @@ typedef struct {
     Record call; // its BEGIN, while `in_call`
     i32 site;
     b32 in_call, exited;
+    b32 is_sampled, is_parked;
     u64 first_ticks;
     Record pending; // a read that the next wait may be for
     i32 pending_site;
@@ -11438,7 +12494,8 @@ typedef struct {
     Map sites, objects;
     i32 serials;
     i64 most_events;
-    b32 has_new_thread;
+    b32 has_new_thread, has_windows;
+    i64 calls[2]; // of the progress and the latency point, in this run
     Span failure; // why the recording is of no use
 } Trace;
 
@@ -11545,10 +12602,14 @@ static void trace_add_call(Trace *trace, const Tap *tap, i32 thread, Record reco
         track->pending = (Record){0};
     }
     track->events++;
-    if (record.kind == EVENT_QUIT) record.value = tap->first_thread;
+    if (record.kind == EVENT_QUIT)
+        record.value =
+            target_number(trace->target, tap->injection.process,
+                          tap->first_thread_id ? tap->first_thread_id : record.thread, 0);
     else if (ledger_names_thread(record.kind))
         record.value = trace_other_thread(trace, tap->injection.process, &record, begin_ticks);
     if (record.kind >= EVENT_EXIT) record.object = 0;
+    if (record.kind >= EVENT_BEGIN) trace->calls[record.kind == EVENT_BEGIN]++;
 
     i64 at = trace_since(trace, begin_ticks);
     trace_add(trace, (Event){at, BASE_MAX(trace_since(trace, record.ticks), at), record.value,
@@ -11587,13 +12648,17 @@ static Tap *trace_load(Trace *trace, Process *process)
     Tap *tap = BASE_NEW(trace->target->arena, Tap, 1);
     tap->injection.process = process;
     tap->serial = trace->serials++;
-    const char *why = inject_load(&tap->injection, scratch, trace_ntdll(trace));
+    process->entered = 1;
+    const char *why =
+        inject_load(&tap->injection, scratch, trace_ntdll(trace), trace->target->attached);
     scratch->used = mark;
     if (why) {
         trace_fail(trace, process->name, why);
         inject_close(&tap->injection);
         return 0;
     }
+    tap->tail = tap->injection.buffer->tail;
+    guard_note_page(process, tap->injection.page_address);
     *BASE_PUSH(trace->target->arena, trace->taps) = tap;
     return tap;
 }
@@ -11601,7 +12666,7 @@ static Tap *trace_load(Trace *trace, Process *process)
 // Starts recording a new process, whose first thread has not run yet.
 static void trace_enter(Trace *trace, u32 id, u32 thread_id)
 {
-    Process *process = target_find_process(trace->target, id);
+    Process *process = target_add_process(trace->target, id);
     if (process && process->is_console_host) return;
     if (!process || !process->handle) {
         trace_fail(trace, process && process->name.length ? process->name : base_span("a process"),
@@ -11612,7 +12677,7 @@ static void trace_enter(Trace *trace, u32 id, u32 thread_id)
     trace->target->run->threads.items[thread].process = process->name;
     Tap *tap = trace_load(trace, process);
     if (!tap) return;
-    tap->first_thread = thread;
+    tap->first_thread_id = thread_id;
     tap->injection.buffer->enabled = 1;
     if (!inject_patch(tap->injection.handle, &tap->injection.page, 1))
         trace_fail(trace, process->name, "cannot be written to");
@@ -11676,7 +12741,13 @@ static void trace_serve(Trace *trace, Tap *tap, i32 thread, const Record *record
         trace_verify(trace, tap);
         return;
     }
-    trace_enter(trace, (u32)((u64)record->value >> 32), (u32)record->value);
+    // If its parent has given up waiting for us, the child may be running, and is left for a
+    // window.
+    if ((i64)(__rdtsc() - record->ticks) < RECORDER_PATIENCE_TICKS / 2)
+        trace_enter(trace, (u32)((u64)record->value >> 32), (u32)record->value);
+    else if (!trace->has_windows)
+        trace_fail(trace, tap->injection.process->name,
+                   "started a child while causext was stalled");
     u64 ticks[] = {record->ticks, record->ticks, __rdtsc()};
     trace_add_hold(trace, EVENT_SAMPLE, thread, -1, ticks);
 }
@@ -11821,7 +12892,7 @@ enum {
 
 typedef struct {
     Sampler sampler;
-    Target target;
+    Target *target;
     Slicer slicer;
     Trace trace;
     const Plan *plan;
@@ -11831,6 +12902,7 @@ typedef struct {
     b32 sampling_for_a_time;
     i64 limit_us;     // of --duration if so, or else of --timeout
     i64 last_look_us; // on the counted clock
+    i64 warmup_us;    // left alone at the start of the run
     i64 discovered_us;
     i64 overdose_us; // by which the planted pauses have been longer than meant
     b32 stirred;     // during this look, a thread was found to have stopped or exited
@@ -11842,7 +12914,7 @@ typedef struct {
 // Returns whether the run goes on.
 static b32 run_wait_until(Runner *runner, i64 time_us)
 {
-    Target *target = &runner->target;
+    Target *target = runner->target;
     if (runner->outcome) return 0;
     i64 until_us = target->start_us + BASE_MIN(time_us, runner->limit_us);
     i32 wake = target->recorded ? -1 : os_wait(target->root, 0, until_us);
@@ -11865,7 +12937,7 @@ static b32 run_wait_until(Runner *runner, i64 time_us)
 // If we woke far too late, the run is flagged and the rounds that were missed are dropped.
 static void run_note_lateness(Runner *runner, i64 due_us, i64 period_us)
 {
-    i64 late_us = target_now_us(&runner->target) - due_us;
+    i64 late_us = target_now_us(runner->target) - due_us;
     if (late_us < RUN_STALL_US) return;
     runner->run->stalls++;
     runner->run->skipped_samples += late_us / BASE_MAX(period_us, 1000);
@@ -11874,8 +12946,8 @@ static void run_note_lateness(Runner *runner, i64 due_us, i64 period_us)
 
 static void run_read_thread(Runner *runner, i32 index)
 {
-    TargetThread *thread = &runner->target.threads[index];
-    Actor *actor = &runner->target.actors[index];
+    TargetThread *thread = &runner->target->threads[index];
+    Actor *actor = &runner->target->actors[index];
     i64 mark = runner->sampler.scratch->used;
     i32 before = actor->sample.state;
     runner->sampler.in_recorder = 0;
@@ -11889,7 +12961,7 @@ static void run_read_thread(Runner *runner, i32 index)
     // A thread may name itself at any time, and its name may go with it.
     if (runner->run->full_stacks && runner->sampler.now_us - thread->named_us >= RUN_NAME_US) {
         thread->named_us = runner->sampler.now_us;
-        target_ask_name(&runner->target, index);
+        target_ask_name(runner->target, index);
     }
     runner->stirred |= thread->gone || (ledger_is_active(before) && actor->sample.state != before);
     runner->sampler.scratch->used = mark;
@@ -11899,7 +12971,7 @@ static void run_read_thread(Runner *runner, i32 index)
 // once, and a new one waits for a counted slice, since its creator may be among the held.
 static void run_look(Runner *runner, i32 most_blocked)
 {
-    Target *target = &runner->target;
+    Target *target = runner->target;
     i32 before = target->thread_count, fresh = 0, chosen[RUN_MOST_BLOCKED];
     i64 now_us = runner->sampler.now_us = target_now_us(target);
     b32 any_running = 0;
@@ -11930,7 +13002,7 @@ static void run_look(Runner *runner, i32 most_blocked)
 // Adds the threads' current samples to the run as one look.
 static void run_record(Runner *runner, b32 off_the_clock)
 {
-    Target *target = &runner->target;
+    Target *target = runner->target;
     Run *run = runner->run;
     const Ledger *ledger = runner->plan->ledger;
     i64 at_us = BASE_MAX(off_the_clock ? 0 : runner->sampler.now_us - runner->slicer.bonus_us,
@@ -11965,18 +13037,17 @@ static void run_sample(Runner *runner, f64 length_us)
         // With jitter, lest we lock on to a period of the program's.
         gaps = (Range){mean_us / 2, mean_us * 3 / 2};
     }
-    runner->last_look_us = settings->warmup_us;
-    i64 due_us =
-        settings->warmup_us + base_between(&runner->random, settings->gap_min_us,
-                                           gaps.high_us * 2 / 3 + settings->gap_min_us / 3);
+    runner->last_look_us = runner->warmup_us;
+    i64 due_us = runner->warmup_us + base_between(&runner->random, settings->gap_min_us,
+                                                  gaps.high_us * 2 / 3 + settings->gap_min_us / 3);
     for (i64 round = 0;
          (!settings->samples || round < settings->samples) && run_wait_until(runner, due_us);
          round++) {
         run_note_lateness(runner, BASE_MAX(due_us, runner->sampler.now_us), gaps.high_us);
         run_look(runner, 2);
         run_record(runner, 0);
-        target_drop_gone(&runner->target);
-        i64 now_us = target_now_us(&runner->target);
+        target_drop_gone(runner->target);
+        i64 now_us = target_now_us(runner->target);
         i64 gap_us = base_between(&runner->random, gaps.low_us, gaps.high_us);
         due_us = settings->gap_max_us
                      ? now_us + gap_us
@@ -11988,7 +13059,7 @@ static void run_sample(Runner *runner, f64 length_us)
 // -1 if no thread could be paused.
 static i64 run_pause_one(Runner *runner, i64 drawn_us)
 {
-    Target *target = &runner->target;
+    Target *target = runner->target;
     Arena *scratch = runner->sampler.scratch;
     const Ledger *ledger = runner->plan->ledger;
     i64 mark = scratch->used;
@@ -12028,7 +13099,7 @@ static i64 run_pause_one(Runner *runner, i64 drawn_us)
 static void run_pause(Runner *runner, f64 pilot_us)
 {
     const Settings *settings = runner->settings;
-    Target *target = &runner->target;
+    Target *target = runner->target;
     Range lengths = plan_pause_range(runner->plan, pilot_us);
     f64 step_us = 0.92 * BASE_MAX(pilot_us - (f64)settings->warmup_us, 0) / (f64)settings->samples;
     i64 stood_us = 0; // for how long our pauses have probably held the program up
@@ -12061,7 +13132,7 @@ static i32 run_is_dosed(Runner *runner, i32 stack)
     for (i32 frame = stack; frame >= 0; frame = ledger->stacks.items[frame].parent)
         if (!ledger_address(ledger, frame)->source_count) return -1;
     Span routine = column_name(&runner->name, ledger, stack, LEVEL_ROUTINE);
-    return base_lookup(runner->target.arena, known, (u64)stack,
+    return base_lookup(runner->target->arena, known, (u64)stack,
                        column_in_experiment(ledger,
                                             &ledger->experiments.items[runner->run->experiment],
                                             stack, routine));
@@ -12070,7 +13141,7 @@ static i32 run_is_dosed(Runner *runner, i32 stack)
 // Suspends and resumes threads as the slicer has decided. Returns whether any is held.
 static b32 run_apply_holds(Runner *runner)
 {
-    Target *target = &runner->target;
+    Target *target = runner->target;
     i64 holding = 0, running = 0, stopped = 0, stopped_at_us = 0;
     for (i32 blocked = 0; blocked < 2; blocked++) { // timing matters most for running threads
         for (i32 i = 0; i < target->thread_count; i++) {
@@ -12103,7 +13174,7 @@ static b32 run_apply_holds(Runner *runner)
 // Waits out a slice, letting go on the way of each thread whose debt is paid.
 static b32 run_wait_slice(Runner *runner, i64 end_us)
 {
-    Target *target = &runner->target;
+    Target *target = runner->target;
     for (;;) {
         i64 next_us = end_us;
         for (i32 i = 0; i < target->thread_count && !runner->slicer.bonus; i++)
@@ -12126,7 +13197,7 @@ static b32 run_wait_slice(Runner *runner, i64 end_us)
 // experiment. Names come once nobody is held, and a thread that was inside after all earns then.
 static void run_name_late(Runner *runner)
 {
-    Target *target = &runner->target;
+    Target *target = runner->target;
     symbol_name_new(runner->sampler.symbols, runner->sampler.scratch, 0);
     f64 core_share = slice_core_share(&runner->slicer, target->actors, target->thread_count);
     for (Actor *actor = target->actors; actor < target->actors + target->thread_count; actor++) {
@@ -12139,7 +13210,7 @@ static void run_name_late(Runner *runner)
 // Survey, baseline, dosed and check runs all look alike; only the last two ever hold a thread.
 static void run_slices(Runner *runner)
 {
-    Target *target = &runner->target;
+    Target *target = runner->target;
     Slicer *slicer = &runner->slicer;
     Run *run = runner->run;
     runner->last_look_us = slicer->start_us = runner->settings->warmup_us;
@@ -12185,8 +13256,8 @@ static void run_slices(Runner *runner)
 // experiment is left suspended; `ticks` then has the start of that. Returns whether it was.
 static b32 run_sample_traced(Runner *runner, i32 index, b32 may_plant, u64 *ticks)
 {
-    TargetThread *thread = &runner->target.threads[index];
-    Actor *actor = &runner->target.actors[index];
+    TargetThread *thread = &runner->target->threads[index];
+    Actor *actor = &runner->target->actors[index];
     b32 is_queued = !slice_needs_reading(actor->sample.state, target_ask_kernel(thread), 1);
     if (!is_queued) target_suspend(thread);
     ticks[0] = __rdtsc();
@@ -12197,14 +13268,19 @@ static b32 run_sample_traced(Runner *runner, i32 index, b32 may_plant, u64 *tick
                  run_is_dosed(runner, actor->sample.stack) > 0;
     if (plants || trace_track(&runner->trace, actor->sample.thread)->in_call)
         trace_drain(&runner->trace);
-    const Track *track = trace_track(&runner->trace, actor->sample.thread);
+    Track *track = trace_track(&runner->trace, actor->sample.thread);
     if (track->in_call && track->call.alertable &&
         actor->sample.state == STATE_RUNNING) // it runs an APC
         trace_cut_call(&runner->trace, actor->sample.thread, ticks[0], RESULT_TIMEOUT);
     if (plants && !track->in_call) return 1;
     target_resume(thread);
     ticks[2] = __rdtsc();
-    if (!track->in_call)
+    // One that has been in a wait since before the window, unknown to the recorder, has done
+    // nothing yet.
+    track->is_parked = !track->events && !track->is_sampled &&
+                       actor->sample.state != STATE_RUNNING && runner->trace.has_windows;
+    track->is_sampled |= !track->is_parked;
+    if (!track->in_call && !track->is_parked)
         trace_add_hold(&runner->trace, EVENT_SAMPLE, actor->sample.thread, actor->sample.stack,
                        ticks);
     return 0;
@@ -12213,18 +13289,20 @@ static b32 run_sample_traced(Runner *runner, i32 index, b32 may_plant, u64 *tick
 // A thread that the recorder has in a call need not be read. Returns whether this one is.
 static b32 run_recall(Runner *runner, i32 index)
 {
-    Actor *actor = &runner->target.actors[index];
+    Actor *actor = &runner->target->actors[index];
     const Track *track = trace_track(&runner->trace, actor->sample.thread);
     if (track->exited) actor->sample.state = STATE_GONE;
-    if (track->exited) return runner->target.threads[index].gone = 1;
+    if (track->exited) return runner->target->threads[index].gone = 1;
+    if (track->is_parked && !track->events && !track->in_call)
+        return slice_urgency(actor, runner->sampler.now_us, 0) < 1;
     i32 stack = track->in_call ? runner->trace.stacks.items[track->site] : -1,
         kind = track->call.kind;
-    if (stack < 0 || !runner->target.threads[index].process->handle) return 0;
+    if (stack < 0 || !runner->target->threads[index].process->handle) return 0;
     f64 done = base_ratio((f64)trace_since(&runner->trace, track->call.ticks),
                           (f64)trace_since(&runner->trace, __rdtsc()));
     b32 works =
         kind == EVENT_CREATE ||
-        (!ledger_is_wait(kind) && (1 - done) * (f64)target_now_us(&runner->target) < RUN_WAKE_US);
+        (!ledger_is_wait(kind) && (1 - done) * (f64)target_now_us(runner->target) < RUN_WAKE_US);
     i32 state = works                                    ? STATE_RUNNING
                 : kind == EVENT_SLEEP                    ? STATE_ASLEEP
                 : kind < EVENT_READ && track->call.value ? STATE_TIMED
@@ -12240,7 +13318,7 @@ static b32 run_recall(Runner *runner, i32 index)
 // suspended for a planted pause, or -1.
 static i32 run_look_traced(Runner *runner, b32 may_plant, u64 *planted_ticks)
 {
-    Target *target = &runner->target;
+    Target *target = runner->target;
     i64 now_us = runner->sampler.now_us = target_now_us(target);
     i32 planted = -1;
     u64 ticks[3];
@@ -12276,7 +13354,7 @@ static i32 run_look_traced(Runner *runner, b32 may_plant, u64 *planted_ticks)
 // that the time is seen to be spinning.
 static void run_plant(Runner *runner, i32 index, u64 *ticks)
 {
-    Target *target = &runner->target;
+    Target *target = runner->target;
     Sample sample = target->actors[index].sample;
     i64 at_us = target_now_us(target), mean_us = plan_pause_us(runner->plan, runner->run);
     i64 drawn_us = base_between(&runner->random, mean_us / 2, mean_us * 3 / 2);
@@ -12292,10 +13370,10 @@ static void run_plant(Runner *runner, i32 index, u64 *ticks)
 
 static void run_traced(Runner *runner)
 {
-    Target *target = &runner->target;
+    Target *target = runner->target;
     Run *run = runner->run;
     u64 ticks[3];
-    runner->last_look_us = runner->settings->warmup_us;
+    runner->last_look_us = runner->warmup_us;
     for (i64 due_us = BASE_MAX(runner->last_look_us, target_now_us(target));;) {
         due_us += base_between(&runner->random, run->slice_us / 2, run->slice_us * 3 / 2);
         if (!run_wait_until(runner, due_us)) return;
@@ -12317,13 +13395,8 @@ static void run_traced(Runner *runner)
 // time that this takes is not the command's.
 static void run_start_recording(Runner *runner)
 {
-    Target *target = &runner->target;
-    const Ledger *ledger = runner->plan->ledger;
+    Target *target = runner->target;
     Trace *trace = &runner->trace;
-    trace->most_events = LIMIT_EVENTS;
-    for (i32 r = 0; r < ledger->runs.count; r++)
-        trace->most_events -= ledger->runs.items[r].events.count;
-    trace->most_events = BASE_MIN(trace->most_events, LIMIT_RUN_EVENTS);
     i64 created_us = os_now_us();
     u64 created_ticks = __rdtsc();
     trace_enter(trace, target->root_id, target->first_thread_id);
@@ -12340,68 +13413,324 @@ typedef struct {
     Arena *arena, *event_arena; // rewound after each run
 } RunSetting;
 
+// A runner with no process yet. Its memory is in the setting's arena.
+static Runner *run_new(const RunSetting *setting, Run *run)
+{
+    Ledger *ledger = setting->plan->ledger;
+    Runner *runner = BASE_NEW(setting->arena, Runner, 1);
+    runner->target = target_new(setting->arena, ledger->arena, run);
+    runner->plan = setting->plan;
+    runner->settings = &ledger->settings;
+    runner->name.arena = setting->arena;
+    runner->sampler.target = runner->target;
+    runner->sampler.symbols = setting->symbols;
+    runner->sampler.scratch = setting->plan->scratch;
+    runner->sampler.longest_timeout_us = BASE_FOREVER;
+    runner->trace = (Trace){
+        .sampler = &runner->sampler, .target = runner->target, .arena = setting->event_arena};
+    return runner;
+}
+
+// Readies the runner for what is measured next: a process's whole life, or a window of it.
+static void run_prepare(Runner *runner, Run *run)
+{
+    const Ledger *ledger = runner->plan->ledger;
+    Trace *trace = &runner->trace;
+    runner->run = runner->target->run = run;
+    runner->target->recorded = run->recorded != 0;
+    runner->random = base_stream(ledger->settings.seed, 'r', (u64)ledger->runs.count);
+    runner->outcome = OUTCOME_RUNNING;
+    runner->overdose_us = runner->discovered_us = 0;
+    runner->dosed_stacks = (Map){0};
+    runner->sampler.full_stacks = run->full_stacks || run->recorded;
+    runner->slicer = (Slicer){.fraction = (f64)ledger->settings.speedup_percent / 100,
+                              .cores = ledger->machine.cores,
+                              .check = run->kind == RUN_CHECK};
+    trace->arena->used = trace->events.count = trace->events.capacity = 0;
+    trace->objects = (Map){0};
+    trace->calls[0] = trace->calls[1] = 0;
+    trace->most_events = LIMIT_EVENTS;
+    for (i32 r = 0; r < ledger->runs.count; r++)
+        trace->most_events -= ledger->runs.items[r].events.count;
+    trace->most_events = BASE_MIN(trace->most_events, LIMIT_RUN_EVENTS);
+}
+
+// Measures until the process ends or the runner's limit is reached.
+static void run_measure(Runner *runner, f64 length_us)
+{
+    const Run *run = runner->run;
+    if (run->kind == RUN_SAMPLED) run_sample(runner, length_us);
+    else if (run->kind == RUN_PAUSED) run_pause(runner, length_us);
+    else if (run->kind == RUN_TRACED || run->kind == RUN_PLANTED) run_traced(runner);
+    else if (ledger_is_measured(run)) run_slices(runner);
+    while (run_wait_until(runner, BASE_FOREVER - 1)) continue;
+    if (run->recorded) trace_collect(&runner->trace);
+}
+
+static b32 run_launch(Runner *runner, Launch launch, Span input, b32 show_output)
+{
+    if (!target_start(runner->target, launch, input, show_output)) return 0;
+    if (runner->target->recorded) run_start_recording(runner);
+    return 1;
+}
+
 // Runs `launch` as `run` says and fills in the rest of `run`. Returns the outcome; with
 // OUTCOME_ERROR, `error` says why.
 static i32 run_command(const RunSetting *setting, Launch launch, Span input, Run *run, Span *error)
 {
-    Ledger *ledger = setting->plan->ledger;
     Arena *arena = setting->arena, *scratch = setting->plan->scratch;
     i64 mark = arena->used, scratch_mark = scratch->used;
-    const Settings *settings = &ledger->settings;
-    f64 length_us =
-        settings->duration_us ? (f64)settings->duration_us : ledger_typical_us(scratch, ledger);
-    Runner *runner = BASE_NEW(arena, Runner, 1);
-    Target *target = &runner->target;
-    runner->plan = setting->plan;
-    runner->settings = settings;
-    runner->run = target->run = run;
-    runner->random = base_stream(settings->seed, 'r', (u64)ledger->runs.count);
-    runner->limit_us = options_number_or(setting->options, OPTION_TIMEOUT, BASE_FOREVER);
+    const Options *options = setting->options;
+    Runner *runner = run_new(setting, run);
+    const Settings *settings = runner->settings;
+    f64 length_us = settings->duration_us ? (f64)settings->duration_us
+                                          : ledger_typical_us(scratch, setting->plan->ledger);
+    run_prepare(runner, run);
+    runner->warmup_us = settings->warmup_us;
     runner->sampling_for_a_time = settings->duration_us && run->kind == RUN_SAMPLED;
-    if (runner->sampling_for_a_time) runner->limit_us = settings->duration_us;
-    runner->name.arena = target->arena = arena;
-    runner->slicer = (Slicer){.fraction = (f64)settings->speedup_percent / 100,
-                              .cores = ledger->machine.cores,
-                              .check = run->kind == RUN_CHECK};
-    runner->sampler.target = target;
-    runner->sampler.symbols = setting->symbols;
-    runner->sampler.scratch = scratch;
-    runner->sampler.full_stacks = run->full_stacks != 0;
-    runner->sampler.longest_timeout_us =
-        base_known(length_us) ? (i64)(1.5 * length_us) : BASE_FOREVER;
-    target->run_arena = ledger->arena;
-    target->threads = BASE_NEW(arena, TargetThread, LIMIT_LIVE_THREADS);
-    target->actors = BASE_NEW(arena, Actor, LIMIT_LIVE_THREADS);
-
-    target->recorded = run->recorded != 0;
-    runner->trace =
-        (Trace){.sampler = &runner->sampler, .target = target, .arena = setting->event_arena};
-    setting->event_arena->used = 0;
-
-    if (!target_start(target, launch, input, setting->options->given[OPTION_SHOW_OUTPUT]))
-        runner->outcome = OUTCOME_ERROR;
-    else if (target->recorded) {
-
-        run_start_recording(runner);
-        if (run->kind != RUN_UNDISTURBED) run_traced(runner);
-    } else if (run->kind == RUN_SAMPLED) run_sample(runner, length_us);
-    else if (run->kind == RUN_PAUSED) run_pause(runner, length_us);
-    else if (ledger_is_measured(run)) run_slices(runner);
-    while (run_wait_until(runner, BASE_FOREVER - 1)) continue;
+    runner->limit_us = runner->sampling_for_a_time
+                           ? settings->duration_us
+                           : options_number_or(options, OPTION_TIMEOUT, BASE_FOREVER);
+    if (base_known(length_us)) runner->sampler.longest_timeout_us = (i64)(1.5 * length_us);
+    if (run_launch(runner, launch, input, options->given[OPTION_SHOW_OUTPUT]))
+        run_measure(runner, length_us);
+    else runner->outcome = OUTCOME_ERROR;
     u32 code = 0;
-    if (runner->outcome == OUTCOME_ENDED) GetExitCodeProcess(target->root, &code);
+    if (runner->outcome == OUTCOME_ENDED) GetExitCodeProcess(runner->target->root, &code);
     run->exit_code = code;
-    if (target->recorded && target->root) trace_collect(&runner->trace);
     trace_close(&runner->trace);
-    target_finish(target, runner->outcome == OUTCOME_ENDED &&
-                              (!code || setting->options->given[OPTION_IGNORE_FAILURE]));
+    target_finish(runner->target,
+                  runner->outcome == OUTCOME_ENDED && (!code || settings->ignore_failure));
     symbol_name_new(setting->symbols, scratch, 1);
     symbol_unmap(setting->symbols);
     i32 outcome = runner->outcome;
-    *error = target->error;
+    *error = runner->target->error;
     arena->used = mark;
     scratch->used = scratch_mark;
     return outcome;
+}
+
+// >>watch Windows of a process that goes on, launched or attached, and its progress points.
+
+#define WATCH_MOST_MODULES 1024
+#define WATCH_LEAST_CALLS 10   // in a window, which is made longer until it has them
+#define WATCH_MOST_RATE 100000 // calls a second that can be recorded without slowing the program
+#define WATCH_PATIENCE_US 10000000 // for a point's module to be loaded, and for its first call
+
+typedef struct {
+    Runner *runner;
+    Span names[2]; // of the progress and the latency point
+    b32 found[2], called[2];
+    i64 window_us, end_us; // the second is by our clock
+    i64 frozen_us;         // the longest that a process stood still to be patched
+    Span refusal;          // of a point; suggestions are added once there are samples
+    Span refused;
+} Watch;
+
+static void watch_refuse(Watch *watch, i32 point, Span why)
+{
+    if (watch->refusal.length) return;
+    watch->refused = watch->names[point];
+    watch->refusal = TEXT_MAKE(watch->runner->target->run_arena, "%r '%s' %r.",
+                               point ? "--latency-from" : "--progress", watch->names[point], why);
+}
+
+static b32 watch_patch(Watch *watch, Tap *tap, const HookPage *page)
+{
+    i64 frozen_us = inject_patch_running(watch->runner->target, watch->runner->sampler.scratch,
+                                         &tap->injection, page);
+    watch->frozen_us = BASE_MAX(watch->frozen_us, frozen_us);
+    return frozen_us >= 0;
+}
+
+// Hooks the point if this module has it. Windows' own modules are searched only if they are named.
+static void watch_seek_point(Watch *watch, Tap *tap, i32 point, Mapping mapping)
+{
+    Sampler *sampler = &watch->runner->sampler;
+    const Module *module = &sampler->symbols->ledger->modules.items[mapping.module];
+    Span name = column_short_name(watch->names[point]);
+    b32 is_named = name.length < watch->names[point].length;
+    if (!name.length ||
+        (is_named ? !base_path_equal(base_slice(watch->names[point], 0,
+                                                watch->names[point].length - name.length - 1),
+                                     module->name)
+                  : module->system))
+        return;
+    CodeRange range = {0};
+    i32 count =
+        symbol_find_function(sampler->symbols, sampler->scratch, mapping.module, name, &range);
+    if (!count) return;
+    if (count > 1 || tap->points[point]) {
+        watch_refuse(
+            watch, point,
+            base_span(count > 1
+                          ? "is ambiguous: several functions have that name, or share its code"
+                          : "is ambiguous: several modules have it. Write module!function"));
+        return;
+    }
+    HookPage *page = BASE_NEW(sampler->scratch, HookPage, 1);
+    Hook hook = {.address = mapping.base + (u64)range.start,
+                 .shape = {CALL_POINT, point ? EVENT_BEGIN : EVENT_PROGRESS, 0, 0, 0}};
+    Span function =
+        base_slice(image_at(symbol_image(sampler->symbols, mapping.module), range.start), 0,
+                   range.end - range.start);
+    const char *why =
+        inject_load_point(&tap->injection, sampler->scratch, page, mapping.base, function, hook);
+    if (!why) guard_note_page(tap->injection.process, inject_origin(page));
+    if (!why && !watch_patch(watch, tap, page))
+        why = "is never left alone for long enough to be patched";
+    if (why) watch_refuse(watch, point, base_span(why));
+    tap->points[point] = hook.address;
+    watch->found[point] = 1;
+}
+
+static void watch_seek_points(Watch *watch, Tap *tap)
+{
+    Sampler *sampler = &watch->runner->sampler;
+    Process *process = tap->injection.process;
+    u64 *bases = BASE_NEW(sampler->scratch, u64, WATCH_MOST_MODULES);
+    u32 size = 0;
+    if (!process->handle ||
+        !K32EnumProcessModules(process->handle, bases, WATCH_MOST_MODULES * sizeof(*bases), &size))
+        return;
+    for (u32 i = 0; i < BASE_MIN(size / sizeof(*bases), WATCH_MOST_MODULES); i++) {
+        i32 *searched = base_slot(sampler->target->arena, &tap->modules, bases[i], 0);
+        const Mapping *mapping = *searched ? 0 : sample_find_mapping(sampler, process, bases[i]);
+        if (!mapping) continue;
+        *searched = 1;
+        for (i32 point = 0; point < 2; point++) watch_seek_point(watch, tap, point, *mapping);
+    }
+}
+
+// Gives the recorder to the processes that were running before it could see them start.
+static void watch_enter_processes(Watch *watch)
+{
+    Target *target = watch->runner->target;
+    Trace *trace = &watch->runner->trace;
+    for (i32 i = 0; i < target->process_count && !trace->failure.length; i++) {
+        Process *process = target->processes[i];
+        u64 module = 0;
+        u32 size = 0;
+        if (process->entered || !process->handle ||
+            !K32EnumProcessModules(process->handle, &module, sizeof(module), &size))
+            continue;
+        Tap *tap = trace_load(trace, process);
+        if (tap) tap->injection.buffer->enabled = 1;
+        if (tap && !watch_patch(watch, tap, &tap->injection.page))
+            trace_fail(trace, process->name, "cannot be patched");
+    }
+    for (i32 i = 0; i < trace->taps.count && watch->names[0].length; i++)
+        watch_seek_points(watch, trace->taps.items[i]);
+}
+
+// What was recorded between two windows says only which calls are under way. If some of it was
+// lost, not even that is known.
+static void watch_catch_up(Watch *watch, Run *between)
+{
+    Runner *runner = watch->runner;
+    Trace *trace = &runner->trace;
+    run_prepare(runner, between);
+    if (runner->target->attached) target_adopt_children(runner->target);
+    target_discover(runner->target);
+    if (between->recorded) watch_enter_processes(watch);
+    for (i32 i = 0; i < trace->taps.count; i++) {
+        volatile Buffer *buffer = trace->taps.items[i]->injection.buffer;
+        if (!buffer->lost) continue;
+        buffer->tail = trace->taps.items[i]->tail = buffer->head;
+        buffer->lost = 0;
+        for (i32 k = 0; k < trace->tracks.count; k++) trace->tracks.items[k].in_call = 0;
+    }
+    trace_drain(trace);
+    target_discover(runner->target);
+}
+
+// Opens a window. Its run numbers only the threads that are still alive.
+static void watch_open_window(Watch *watch, Run *run)
+{
+    Runner *runner = watch->runner;
+    Target *target = runner->target;
+    Trace *trace = &runner->trace;
+    Run between = *target->run;
+    between.recorded = run->recorded;
+    watch_catch_up(watch, &between);
+    run_prepare(runner, run);
+    Track *tracks = BASE_NEW(runner->sampler.scratch, Track, target->thread_count);
+    for (i32 i = 0; i < target->thread_count; i++)
+        tracks[i] = *trace_track(trace, target->actors[i].sample.thread);
+    for (i32 i = 0; i < target->numbers.capacity; i++) target->numbers.slots[i].used = 0;
+    target->numbers.count = trace->tracks.count = 0;
+    for (i32 i = 0; i < target->thread_count; i++) {
+        Thread thread = between.threads.items[target->actors[i].sample.thread];
+        i32 number = target_number(target, target->threads[i].process, target->threads[i].id, 1);
+        run->threads.items[number] = thread;
+        target->actors[i] = (Actor){.sample.thread = number, .free_us = -1};
+        target->threads[i].named_us = 0;
+        tracks[i].events = tracks[i].is_sampled = tracks[i].is_parked = 0;
+        *trace_track(trace, number) = tracks[i];
+    }
+    for (i32 i = 0; i < target->process_count; i++)
+        for (i32 k = 0; k < target->processes[i]->mapping_count; k++)
+            target->processes[i]->mappings[k].checked_us = -BASE_FOREVER;
+    if (!runner->plan->ledger->runs.count) run->notes = between.notes;
+    target->start_us = os_now_us();
+    target->start_ticks = __rdtsc();
+    runner->sampler.now_us = 0;
+}
+
+// Refuses a point that is called too often or, once we have waited long enough, not at all.
+static void watch_judge_points(Watch *watch, const Run *run, b32 is_late)
+{
+    const Trace *trace = &watch->runner->trace;
+    const Ledger *ledger = watch->runner->plan->ledger;
+    for (i32 point = 0; point < 2 && watch->names[point].length; point++) {
+        b32 flooded = trace->failure.length && 2 * trace->calls[point] > trace->events.count;
+        watch->called[point] |= trace->calls[point] > 0;
+        if (flooded || (f64)trace->calls[point] > WATCH_MOST_RATE * (f64)run->wall_us / 1e6)
+            watch_refuse(watch, point,
+                         TEXT_MAKE(ledger->arena,
+                                   "is called too often to record: over %d times a second",
+                                   WATCH_MOST_RATE));
+        else if (!watch->found[point] && point_is_inlined(ledger, watch->names[point]))
+            watch_refuse(watch, point,
+                         base_span("is inlined everywhere, so it has no entry at which to count"));
+        else if (is_late && !watch->called[point] && !trace->failure.length)
+            watch_refuse(watch, point,
+                         base_span(watch->found[point]
+                                       ? "was never called, or only where it is inlined"
+                                       : "is in no module's symbols or exports. A function that is "
+                                         "inlined everywhere, or compiled at run time, has none"));
+    }
+}
+
+// Measures one window, and returns its outcome: OUTCOME_DURATION if it is whole.
+static i32 watch_window(Watch *watch, Run *run)
+{
+    Runner *runner = watch->runner;
+    watch_open_window(watch, run);
+    runner->sampling_for_a_time = 1;
+    runner->limit_us = BASE_MAX(BASE_MIN(watch->window_us, watch->end_us - os_now_us()), 1);
+    run_measure(runner, (f64)runner->limit_us);
+    for (i32 i = 0; i < runner->trace.taps.count && runner->outcome == OUTCOME_DURATION &&
+                    !runner->trace.failure.length;
+         i++)
+        if (!target_has_ended(runner->trace.taps.items[i]->injection.process->handle))
+            trace_verify(&runner->trace, runner->trace.taps.items[i]);
+    run->user_us = run->kernel_us = run->cycles = run->page_faults = run->peak_bytes =
+        run->read_bytes = run->written_bytes = -1;
+    if (watch->called[0] && runner->trace.calls[0] < WATCH_LEAST_CALLS)
+        watch->window_us = BASE_MIN(2 * watch->window_us, WATCH_PATIENCE_US);
+    symbol_name_new(runner->sampler.symbols, runner->sampler.scratch, 1);
+    return runner->outcome;
+}
+
+// A launched command is ended, and an attached process is left as it was found.
+static void watch_close(Watch *watch, Arena *scratch)
+{
+    Runner *runner = watch->runner;
+    trace_close(&runner->trace);
+    target_finish(runner->target, 0);
+    if (guard.journal) guard_undo(runner->target->arena, scratch);
+    symbol_unmap(runner->sampler.symbols);
 }
 
 // >>folder The output folder: its lock, the growing ledger, and replacing its results all at once.
@@ -12610,7 +13939,7 @@ static void series_announce(const Series *series)
     TEXT_PUT(&out, "causext: method %r (%r%r), seed %d\n", options_methods[settings->method],
              base_is(settings->chosen_by, "default") ? "the " : "chosen by ", settings->chosen_by,
              settings->seed);
-    b32 leading = plan_leading_runs(settings);
+    b32 leading = plan_leading_runs(settings) && !options_has_windows(settings);
     if (leading || settings->undisturbed) text_put(&out, "Besides the measured runs:");
     if (leading)
         TEXT_PUT(&out, " 1 %r run%r", settings->method ? "pilot" : "cold",
@@ -12658,7 +13987,7 @@ static Span series_judge(const Series *series, const Run *run, i32 outcome, b32 
             arena,
             "%r did not end within --timeout %s s and was stopped. Pauses lengthen a run, and a "
             "program that counts on what ResumeThread returns can hang under them. For a "
-            "command that never ends, use --sampling --duration",
+            "command that never ends, use --duration",
             what, options->text[OPTION_TIMEOUT]);
     if (run->exit_code && (preparing || !options->given[OPTION_IGNORE_FAILURE]))
         return TEXT_MAKE(arena,
@@ -12693,35 +14022,162 @@ static Span series_save(Series *series, b32 closing)
     return folder_append(series->folder, text_written(&out));
 }
 
+static Span series_run(Series *series, Launch launch, Run *run, b32 preparing)
+{
+    Span error = {0};
+    i32 outcome =
+        run_command(&series->setting, launch,
+                    preparing ? (Span){0} : series->plan.ledger->settings.input, run, &error);
+    // Ctrl+C reaches the command too, which may die of it before our own handler has run.
+    if (run->exit_code) WaitForSingleObject(os.interrupt, run->exit_code == 0xc000013a ? 1000 : 20);
+    if (os.interrupted) return (Span){0};
+    return error.length ? error : series_judge(series, run, outcome, preparing);
+}
+
+static Span series_prepare(Series *series)
+{
+    Run hook = {.kind = RUN_COLD};
+    symbol_close_all(series->setting.symbols);
+    Span error = series_run(
+        series, target_through_shell(series->plan.scratch, series->plan.ledger->settings.prepare),
+        &hook, 1);
+    symbol_reopen_all(series->setting.symbols, series->plan.scratch);
+    return error;
+}
+
+static void series_mention_fallback(const Series *series, Span why)
+{
+    series_show_progress(series, 0);
+    os_complain(TEXT_MAKE(series->plan.scratch, "going on without the recorder, because %r", why));
+}
+
 static Span series_step(Series *series, Run *run)
 {
     Ledger *ledger = series->plan.ledger;
-    Span error = {0};
     series_show_progress(series, run);
-    for (b32 preparing = ledger->settings.prepare.length > 0; preparing >= 0; preparing--) {
-        Run hook = {.kind = RUN_COLD}, *which = preparing ? &hook : run;
-        Launch launch = preparing
-                            ? target_through_shell(series->plan.scratch, ledger->settings.prepare)
-                            : series->launch;
-        if (preparing) symbol_close_all(series->setting.symbols);
-        else symbol_reopen_all(series->setting.symbols, series->plan.scratch);
-        i32 outcome = run_command(&series->setting, launch,
-                                  preparing ? (Span){0} : ledger->settings.input, which, &error);
-        // Ctrl+C reaches the command too, which may die of it before our own handler has run.
-        if (which->exit_code)
-            WaitForSingleObject(os.interrupt, which->exit_code == 0xc000013a ? 1000 : 20);
-        if (os.interrupted) return (Span){0};
-        if (!error.length) error = series_judge(series, which, outcome, preparing);
-        if (error.length) return error;
-    }
+    Span error = ledger->settings.prepare.length ? series_prepare(series) : (Span){0};
+    if (!error.length && !os.interrupted) error = series_run(series, series->launch, run, 0);
+    if (error.length || os.interrupted) return error;
     plan_accept(&series->plan, run);
     *BASE_PUSH(ledger->arena, ledger->runs) = *run;
-    if (series->plan.tracing && predict_fallback(ledger).length) {
-        series_show_progress(series, 0);
-        os_complain(TEXT_MAKE(series->plan.scratch, "going on without the recorder, because %r",
-                              predict_fallback(ledger)));
-    }
+    if (series->plan.tracing && predict_fallback(ledger).length)
+        series_mention_fallback(series, predict_fallback(ledger));
     return series_save(series, 0);
+}
+
+static void series_show_window(const Series *series, const Watch *watch)
+{
+    if (series->setting.options->given[OPTION_QUIET] || !os_is_console(STD_ERROR_HANDLE)) return;
+    Writer out = {.arena = series->plan.scratch};
+    TEXT_PUT(&out, "window %d, ", series->plan.ledger->runs.count + 1);
+    if (series->plan.ledger->settings.duration_us)
+        TEXT_PUT(&out, "%d s left", (watch->end_us - os_now_us()) / 1000000 + 1);
+    else text_put(&out, "until Ctrl+C");
+    os_print(STD_ERROR_HANDLE, TEXT_MAKE(series->plan.scratch, "%r        \r", text_written(&out)));
+}
+
+// Attaches to the process or launches the command, with `start` standing in for a window.
+static Span series_open_watch(Series *series, Watch *watch, Run *start)
+{
+    Ledger *ledger = series->plan.ledger;
+    Settings *settings = &ledger->settings;
+    Target *target = watch->runner->target;
+    Span error = settings->prepare.length ? series_prepare(series) : (Span){0};
+    run_prepare(watch->runner, start);
+    watch->runner->trace.has_windows = 1;
+    if (error.length) return error;
+    if (!settings->pid) {
+        run_launch(watch->runner, series->launch, settings->input,
+                   series->setting.options->given[OPTION_SHOW_OUTPUT]);
+        return target->error;
+    }
+    error = target_attach(target, (u32)settings->pid);
+    if (!error.length) error = guard_start(ledger->arena, (u32)settings->pid);
+    if (error.length) return error;
+    settings->command =
+        TEXT_MAKE(ledger->arena, "%r (process %d)", target->processes[0]->name, settings->pid);
+    os_print(STD_OUTPUT_HANDLE,
+             TEXT_MAKE(ledger->arena,
+                       "Attaching to %s. Its threads will be paused for %r at a time.\n",
+                       settings->command,
+                       settings->trace ? "a few milliseconds" : "under a millisecond"));
+    target->start_us = os_now_us();
+    return (Span){0};
+}
+
+// Keeps a whole window. Returns whether the profile goes on.
+static b32 series_keep_window(Series *series, Watch *watch, const Run *run, b32 is_late,
+                              Span *error)
+{
+    Ledger *ledger = series->plan.ledger;
+    Trace *trace = &watch->runner->trace;
+    *BASE_PUSH(ledger->arena, ledger->runs) = *run;
+    watch_judge_points(watch, run, is_late);
+    b32 is_full = trace->most_events < LIMIT_RUN_EVENTS || ledger->runs.count == LIMIT_RUNS;
+    if (watch->refusal.length) return 0;
+    if (trace->failure.length && watch->names[0].length) {
+        *error = TEXT_MAKE(ledger->arena, "--progress needs the recorder, but %r", trace->failure);
+        return 0;
+    }
+    if (trace->failure.length && series->plan.tracing)
+        series_mention_fallback(series, trace->failure);
+    series->plan.tracing &= !trace->failure.length;
+    if (watch->called[0] || !watch->names[0].length) *error = series_save(series, 0);
+    if (is_full)
+        os_complain(
+            base_span("stopping early: the ledger has as many events or windows as it can hold"));
+    return !error->length && !is_full;
+}
+
+// Profiles one long life, window by window, until --duration is over, Ctrl+C, or the process ends.
+static Span series_watch(Series *series)
+{
+    Ledger *ledger = series->plan.ledger;
+    const Settings *settings = &ledger->settings;
+    Arena *scratch = series->plan.scratch;
+    Run run = {.recorded = settings->trace}, next = {0};
+    Watch watch = {.runner = run_new(&series->setting, &run),
+                   .names = {settings->progress, settings->latency_from},
+                   .window_us = plan_window_us(settings)};
+    Span error = series_open_watch(series, &watch, &run);
+    i64 start_us = os_now_us(), mark = scratch->used;
+    watch.end_us = settings->duration_us ? start_us + settings->duration_us : BASE_FOREVER;
+    watch.runner->limit_us = BASE_FOREVER;
+    b32 goes_on = !error.length &&
+                  run_wait_until(watch.runner, BASE_MAX(settings->warmup_us,
+                                                        settings->pid ? 0 : PLAN_WINDOW_US / 4));
+    for (b32 is_last = 0; goes_on && !is_last; scratch->used = mark) {
+        plan_next_window(&series->plan, &next, watch.called[0]);
+        series_show_window(series, &watch);
+        goes_on = !series->plan.error.length && watch_window(&watch, &next) == OUTCOME_DURATION;
+        run = next;
+        watch.runner->target->run = &run;
+        is_last = watch.end_us - os_now_us() < watch.window_us / 2;
+        if (goes_on)
+            goes_on = series_keep_window(series, &watch, &run,
+                                         is_last || os_now_us() - start_us >
+                                                        settings->warmup_us + WATCH_PATIENCE_US,
+                                         &error);
+    }
+    if (!error.length) error = watch.runner->target->error;
+    if (!error.length && watch.names[0].length && !watch.called[0] && ledger->runs.count)
+        watch_judge_points(&watch, &run, 1);
+    watch_close(&watch, scratch);
+    if (watch.refusal.length) {
+        error = TEXT_MAKE(ledger->arena, "%r%r", watch.refusal,
+                          point_offer(scratch, scratch, ledger, column_short_name(watch.refused)));
+        error.length--; // like every error, it has no full stop
+    }
+    if (!error.length && !ledger->runs.count && !os.interrupted)
+        error = base_span("the process ended before a first window was over");
+    if (settings->pid && watch.frozen_us)
+        os_print(STD_OUTPUT_HANDLE,
+                 TEXT_MAKE(scratch,
+                           "Detached. To be patched, it stood still for at most %1 ms at a time.\n",
+                           (f64)watch.frozen_us / 1000));
+    if (!settings->duration_us && ledger->runs.count)
+        os.interrupted = 0; // that is how such a profile ends
+    return error;
 }
 
 // Leaves the runs in the folder's partial ledger. An interrupt is no error.
@@ -12746,7 +14202,9 @@ static Span series_record(const Options *options, Launch launch, Folder *folder,
     series.setting = (RunSetting){options, &series.plan, symbols, &run_arena, &event_arena};
     series_announce(&series);
     i64 mark = scratch->used;
-    for (Run run; !error.length && !os.interrupted && plan_next(&series.plan, &run);
+    if (options_has_windows(&ledger.settings)) error = series_watch(&series);
+    for (Run run; !options_has_windows(&ledger.settings) && !error.length && !os.interrupted &&
+                  plan_next(&series.plan, &run);
          scratch->used = mark)
         error = series_step(&series, &run);
     series_show_progress(&series, 0);
@@ -12883,9 +14341,7 @@ static i64 check_causext(const char *arguments, Span folder)
     if (base_path_ends(base_span(arguments), "--out"))
         TEXT_PUT(&line, " -- \"%r\" --burn 400", own);
     Run run = {0};
-    Target *target = BASE_NEW(check.arena, Target, 1);
-    target->arena = target->run_arena = check.arena;
-    target->run = &run;
+    Target *target = target_new(check.arena, check.arena, &run);
     CHECK(target_start(target, (Launch){own, text_written(&line)}, (Span){0}, 0));
     CHECK(WaitForSingleObject(target->root, 50000) == WAIT_OBJECT_0);
     u32 code = 0;
@@ -13010,7 +14466,7 @@ static i32 main_profile(const Options *options, Arena *arena, Arena *scratch)
                               "For input use --input FILE; for output or a pipe, cmd /c \"...\"",
                               stray));
     Span error = os_refuse_host();
-    if (!error.length) error = target_resolve(arena, options, &launch);
+    if (!error.length && !options->settings.pid) error = target_resolve(arena, options, &launch);
     if (!error.length) error = folder_lock(&folder);
     if (!error.length) error = series_record(options, launch, &folder, &work, scratch);
     if (!error.length) {
@@ -13092,7 +14548,7 @@ void main_start(void)
 {
     os_start();
     Arena arena = os_reserve(OS_SMALL_ARENA_BYTES);
-    os_exit((u32)main_dispatch(&arena));
+    os_exit(guard_serve(&arena) ? EXIT_DONE : (u32)main_dispatch(&arena));
 }
 
 #endif // CAUSEXT_CORE_ONLY

@@ -22,13 +22,17 @@
 //     >>model    what that work was; spins, polls and deadlines
 //     >>replay   a recorded run again, with some code faster
 //     >>predict  gains from replays, and their checks
+//     >>wait     what threads wait for, where, and for whom
+//     >>explain  gains by caller, curves, and a plan
 //     >>point    progress points: rates, latencies, suggestions
 //     >>profile  the whole analysis, with its warnings and its finding
 //     >>plan     the next run
 //     >>slice    whom to look at, and whom to hold, within a run
 //     >>table    rank files and summed ledgers
+//     >>words    sentences that every report shares
 //     >>summary  the terminal summary and report.md
-//     >>export   report.json, speedscope, folded stacks and Coz
+//     >>export   speedscope, folded stacks and Coz
+//     >>json     report.json and profile.trace.json
 //     >>page     report.html
 //     >>compare  before against after
 //     >>image    PE files: function ranges and symbol tables
@@ -635,6 +639,20 @@ static Span text_clip(Arena *arena, Span text, i64 width)
     return TEXT_MAKE(arena, "%r...", text_head(text, width - 3));
 }
 
+// Shortens a name and keeps its end. If that would hide the byte at `spared`, where it first
+// differs from another name, the part from there is kept instead.
+static Span text_shorten(Arena *arena, Span text, i64 width, i64 spared)
+{
+    if (text_width(text) <= width) return text;
+    Span head = text_head(text, width / 4);
+    i64 tail = text_head(text, text_width(text) - (width - width / 4 - 3)).length;
+    if (spared < head.length || spared >= tail)
+        return TEXT_MAKE(arena, "%r...%r", head, base_skip(text, tail));
+    i64 from =
+        text_head(text, text_width(base_slice(text, 0, spared)) - BASE_MIN(width / 4, 8)).length;
+    return TEXT_MAKE(arena, "...%r", text_clip(arena, base_skip(text, from), width - 3));
+}
+
 // Pads what was written since `start` on its left, to `width` bytes.
 static void text_align(Writer *out, i64 start, i64 width)
 {
@@ -1157,8 +1175,10 @@ static void options_write_help(Writer *out, Arena *scratch)
              "\nFiles, in --out:\n"
              "  report.html, report.md, report.json\n"
              "  rank_functions.txt, rank_blocks.txt (source lines), rank_locations.txt\n"
+             "  rank_waits.txt\n"
              "  ledger_locations.txt (the record), ledger_blocks.txt, ledger_functions.txt\n"
-             "  profile.speedscope.json, profile.folded, profile.coz (speedup only)\n\n"
+             "  profile.speedscope.json, profile.folded, profile.trace.json\n"
+             "  profile.coz (speedup only)\n\n"
              "Exit codes: 0 done, 1 could not profile, 2 bad usage, 3 --compare found a\n"
              "slowdown, 130 interrupted.\n");
 }
@@ -1482,6 +1502,7 @@ static Interval stats_change(const f64 *before, i32 before_count, const f64 *aft
 #define LIMIT_RUN_EVENTS 4000000
 #define LIMIT_EVENTS 16000000 // in all of a series' runs, so that its ledger stays readable
 #define LIMIT_LIVE_THREADS 4096
+#define LIMIT_TEXTS 200
 #define LIMIT_FRAMES 256
 #define LIMIT_INLINE_DEPTH 32
 
@@ -1511,6 +1532,12 @@ typedef struct {
     Span function, file;
     i64 line;
 } Source;
+
+// One of the hottest source lines, as it stood in its file.
+typedef struct {
+    Span file, text;
+    i64 line;
+} SourceText;
 
 // An instruction. In a caller's frame it is the last byte of the call.
 typedef struct {
@@ -1685,6 +1712,7 @@ typedef struct {
     BASE_LIST(Source) sources;
     BASE_LIST(Stack) stacks;
     BASE_LIST(Experiment) experiments;
+    BASE_LIST(SourceText) texts;
     BASE_LIST(Run) runs;
     i64 ending;
 } Ledger;
@@ -1861,6 +1889,19 @@ static i32 ledger_owner(const Ledger *ledger, i32 stack)
 {
     i32 owner = ledger->stacks.items[stack].owner;
     return owner < 0 ? stack : owner;
+}
+
+static const Source *ledger_source(const Ledger *ledger, i32 stack)
+{
+    return ledger_innermost(ledger, ledger_address(ledger, ledger_owner(ledger, stack)));
+}
+
+static const SourceText *ledger_find_text(const Ledger *ledger, const Source *source)
+{
+    for (const SourceText *text = ledger->texts.items;
+         text < ledger->texts.items + ledger->texts.count; text++)
+        if (text->line == source->line && base_equal(text->file, source->file)) return text;
+    return 0;
 }
 
 static b32 ledger_is_cut(const Ledger *ledger, i32 stack)
@@ -2066,6 +2107,13 @@ static void ledger_code_source(Codec *codec, Source *source)
     ledger_text(codec, "function", &source->function);
     ledger_text(codec, "file", &source->file);
     ledger_amount(codec, "line", &source->line);
+}
+
+static void ledger_code_text(Codec *codec, SourceText *text)
+{
+    ledger_text(codec, "file", &text->file);
+    ledger_amount(codec, "line", &text->line);
+    ledger_text(codec, "text", &text->text);
 }
 
 static void ledger_code_stack(Codec *codec, const Ledger *ledger, i32 id, Stack *stack)
@@ -2298,6 +2346,8 @@ static void ledger_code_ending(Codec *codec, Ledger *ledger)
 static void ledger_write_ending(Writer *out, Ledger *ledger)
 {
     Codec codec = {.out = out};
+    for (i32 i = 0; i < ledger->texts.count; i++)
+        ledger_code_text(ledger_open(&codec, "text"), &ledger->texts.items[i]);
     ledger_code_ending(ledger_open(&codec, "done"), ledger);
     text_byte(out, '\n');
 }
@@ -2433,6 +2483,11 @@ static b32 ledger_read_between_runs(Reader *reader, Span kind)
     } else if (base_is(kind, "member") && ledger->experiments.count) {
         Experiment *experiment = &ledger->experiments.items[ledger->experiments.count - 1];
         ledger_text(codec, "name", BASE_PUSH(codec->arena, experiment->members));
+    } else if (base_is(kind, "text") && ledger_since(codec, 2)) {
+        SourceText text = {0};
+        ledger_code_text(codec, &text);
+        if (ledger_has_room(codec, ledger->texts.count, LIMIT_TEXTS, "source lines"))
+            *BASE_PUSH(codec->arena, ledger->texts) = text;
     } else if (base_is(kind, "run")) {
         reader->run = (Run){0};
         ledger_code_run(codec, ledger, ledger->runs.count, &reader->run);
@@ -2668,6 +2723,52 @@ static Span column_short_name(Span name)
     b32 is_module = base_path_ends(module, ".exe") || base_path_ends(module, ".dll");
     for (i64 i = 0; i < module.length; i++) is_module &= module.bytes[i] != '>';
     return is_module && rest.length ? rest : name;
+}
+
+// A name in which a call into Windows that waits, wakes or transfers is given in plain words.
+static Span column_plain_name(Arena *arena, Span name)
+{
+    static const char *const calls[][2] = {{"NtDelayExecution", "sleeping"},
+                                           {"NtWaitFor", "waiting"},
+                                           {"NtSignalAndWait", "waiting"},
+                                           {"NtRemoveIoCompletion", "waiting"},
+                                           {"RtlEnterCriticalSection", "taking a lock"},
+                                           {"RtlAcquireSRWLock", "taking a lock"},
+                                           {"NtAlert", "waking a thread"},
+                                           {"NtSetEvent", "waking a thread"},
+                                           {"NtRelease", "waking a thread"},
+                                           {"NtSetIoCompletion", "waking a thread"},
+                                           {"NtReadFile", "reading"},
+                                           {"NtWriteFile", "writing"},
+                                           {"NtDeviceIoControlFile", "socket or device"},
+                                           {"NtYieldExecution", "yielding"}};
+    i64 at = base_path_find(name, " > ntdll.dll!");
+    if (at < 0 && !base_starts(name, "ntdll.dll!")) return name;
+    Span call = base_skip(name, at < 0 ? 10 : at + 13);
+    for (i32 i = 0; i < BASE_COUNT(calls); i++)
+        if (base_starts(call, calls[i][0]))
+            return TEXT_MAKE(arena, "%r (%r)",
+                             at < 0 ? base_span("Windows") : base_slice(name, 0, at), calls[i][1]);
+    return name;
+}
+
+// The outermost of the program's own functions on a stack that is no start-up code, or nothing.
+static Span column_start_function(const Ledger *ledger, i32 stack)
+{
+    Span found = {0};
+    for (i32 depth = 0; stack >= 0 && depth <= LIMIT_FRAMES;
+         stack = ledger->stacks.items[stack].parent, depth++) {
+        const Address *address = ledger_address(ledger, stack);
+        if (base_is(ledger_module(ledger, stack)->name, LEDGER_CUT)) return (Span){0};
+        for (i32 i = address->source_count - 1; i >= 0 && !ledger_module(ledger, stack)->system;
+             i--) {
+            Span name = ledger->sources.items[address->first_source + i].function;
+            if (name.length && name.bytes[0] != '_' && !base_starts(name, "std::") &&
+                !base_path_ends(name, "CRTStartup") && !base_is(name, "invoke_main"))
+                found = name;
+        }
+    }
+    return found;
 }
 
 // >>tally Who ran beside whom in the undosed runs, which bounds a gain.
@@ -3808,7 +3909,8 @@ enum {
     STEP_DEADLINE, // waits until `delay_ns` after the step `link` was due, or for `cause`
     STEP_LOCK,     // waits for `cause`, and then for the lock `link`
     STEP_UNLOCK,
-    STEP_END // the thread's last wait, which never ended
+    STEP_QUEUED, // waits for `delay_ns`, as part of the work before the step `link`
+    STEP_END     // the thread's last wait, which never ended
 };
 
 // A wake that went to a sleeper in user mode would not have been made had the sleeper been busy:
@@ -3851,7 +3953,7 @@ typedef struct {
     Units units;
     f64 measured_ns; // the run's length, its time per call or its mean latency, as recorded
     b32 has_gates;
-    b32 is_crowded; // queueing for a core took over a hundredth of its length
+    f64 queued_ns; // that its threads spent waiting for a core
 } Graph;
 
 // Decides what the step does, and when it was free to leave.
@@ -4021,25 +4123,24 @@ static void graph_add_gates(Arena *scratch, Graph *graph, const Causes *causes)
     }
 }
 
-// A wake call during which the woken thread ran and blocked again had lost its core to that thread.
-static void graph_find_preemptions(Graph *graph)
+// The step of another thread whose work overlaps most with the step `id`'s call, or -1.
+static i32 graph_find_displacer(const Graph *graph, i32 id)
 {
-    for (i32 id = 0; id < graph->count; id++) {
-        if (graph->steps[id].waker < 0 || graph->steps[id].action != STEP_WAIT) continue;
-        Step *wake = &graph->steps[graph->steps[id].waker];
-        if (wake->action != STEP_GO) continue;
-        i32 last = id;
-        for (i32 looked = 0; looked < CAUSE_MOST_LOOKED && graph->steps[last].next >= 0 &&
-                             graph->steps[graph->steps[last].next].at_ns < wake->end_ns;
-             looked++)
-            last = graph->steps[last].next;
-        if (last == id || graph->steps[last].leave_ns < wake->end_ns ||
-            graph->steps[last].action == STEP_HELD)
+    const Step *call = &graph->steps[id];
+    i64 most_ns = 0;
+    i32 best = -1;
+    for (i32 i = id + 1; i < BASE_MIN(id + CAUSE_MOST_LOOKED, graph->count); i++) {
+        const Step *step = &graph->steps[i];
+        if (!step->action || step->previous < 0 ||
+            graph->events[i].thread == graph->events[id].thread)
             continue;
-        wake->action = STEP_WAIT;
-        wake->cause = last;
-        wake->leave_ns = graph->steps[last].at_ns;
+        i64 overlap_ns = BASE_MIN(step->at_ns, call->end_ns) -
+                         BASE_MAX(graph->steps[step->previous].end_ns, call->at_ns);
+        if (overlap_ns <= most_ns) continue;
+        most_ns = overlap_ns;
+        best = i;
     }
+    return best;
 }
 
 static b32 graph_is_wake(i32 kind)
@@ -4049,8 +4150,8 @@ static b32 graph_is_wake(i32 kind)
 }
 
 // A wake costs the same each time, so what it takes beyond twice the lower quartile of its kind was
-// spent queueing for a core. After a lock's wake that is left out: the lock's order is not kept,
-// and with it goes who displaced whom.
+// spent queueing for a core. That lasts as long as the work that displaced the waker. After a
+// lock's wake it is left out: the lock's order is not kept, and with it goes who displaced whom.
 static void graph_measure_calls(Arena *scratch, Graph *graph)
 {
     enum { MOST = 256 };
@@ -4075,8 +4176,16 @@ static void graph_measure_calls(Arena *scratch, Graph *graph)
         i32 kind = graph->events[id].kind;
         if (ledger_is_hold(kind) || ledger_is_wait(kind)) continue;
         step->call_ns = BASE_MIN((f64)(step->end_ns - step->leave_ns), usual_ns[kind]);
-        if (kind == EVENT_ALERT && !is_cause[id])
-            step->leave_ns = step->end_ns - (i64)step->call_ns;
+        i64 queued_ns = step->end_ns - step->leave_ns - (i64)step->call_ns;
+        b32 after_lock = kind == EVENT_ALERT && !is_cause[id];
+        if (!after_lock && (queued_ns < CAUSE_BLOCKED_NS / 2 ||
+                            (step->link = graph_find_displacer(graph, id)) < 0))
+            continue;
+        step->leave_ns += queued_ns;
+        if (after_lock) continue;
+        step->action = STEP_QUEUED;
+        step->delay_ns = (f64)queued_ns;
+        graph->queued_ns += step->delay_ns;
     }
 }
 
@@ -4121,7 +4230,7 @@ static Graph graph_build(Arena *arena, Arena *scratch, const Ledger *ledger, con
     graph_start_threads(&graph, &causes);
     graph_find_locks(arena, scratch, &graph, &causes);
     graph_add_gates(scratch, &graph, &causes);
-    graph_find_preemptions(&graph);
+
     graph_measure_calls(scratch, &graph);
     graph_join_retries(scratch, &graph);
     for (i32 id = 0; id < graph.count; id++)
@@ -4565,8 +4674,7 @@ static void model_measure_work(Arena *scratch, Graph *graph, i64 cores)
 {
     i64 mark = scratch->used;
     Crowdings crowding = model_find_crowding(scratch, graph, cores);
-    graph->is_crowded =
-        crowding.items[crowding.count - 1].lost_ns > GAIN_POINT * 1000 * (f64)graph->run->wall_us;
+    graph->queued_ns += crowding.items[crowding.count - 1].lost_ns;
     for (i32 id = 0; id < graph->count; id++) {
         Step *step = &graph->steps[id];
         if (!step->action) continue;
@@ -4574,7 +4682,7 @@ static void model_measure_work(Arena *scratch, Graph *graph, i64 cores)
                                      model_core_ns(&crowding, model_work_start_ns(graph, id)),
                                  0);
         step->spin_ns *= step->work_ns;
-        if (step->end_ns > step->leave_ns && step->delay_ns == 0)
+        if (step->end_ns > step->leave_ns && (step->delay_ns == 0 || step->action == STEP_QUEUED))
             step->tail_ns =
                 model_core_ns(&crowding, step->end_ns) - model_core_ns(&crowding, step->leave_ns);
         step->call_ns = BASE_MIN(step->call_ns, step->tail_ns);
@@ -4813,6 +4921,13 @@ static f64 replay_due_ns(const Replay *replay, i32 id)
     const Step *step = &replay->graph->steps[id];
     if (step->action == STEP_HELD)
         return replay->now_ns + replay->change.keeps_holds * step->delay_ns;
+    if (step->action == STEP_QUEUED) {
+        f64 kept = replay->change.shares
+                       ? 1 - replay->change.shares[replay->graph->steps[step->link].pool]
+                       : 1;
+        return replay->now_ns +
+               (replay->change.variant == VARIANT_ROOMY ? 0 : kept * step->delay_ns);
+    }
     if (step->action == STEP_DEADLINE && step->link >= 0)
         return replay->left_ns[step->link] - 1 + step->delay_ns;
     b32 is_choice = step->action == STEP_DELAY && step->cause < 0; // a sleep can be made shorter
@@ -4973,7 +5088,7 @@ static void replay_trace_path(const Replay *replay, i32 id, f64 floor_ns, f64 sc
     for (i32 left = graph->count; id >= 0 && left > 0 && replay->arrived_ns[id] > floor_ns;
          left--) {
         Step *step = &graph->steps[id];
-        step->critical |= CRITICAL_WORK;
+        if (!replay->change.weights) step->critical |= CRITICAL_WORK;
         by_pool[step->pool] += scale * step->work_ns;
         if (step->previous < 0) {
             id = graph->strands[graph->events[id].thread].starter;
@@ -4985,8 +5100,10 @@ static void replay_trace_path(const Replay *replay, i32 id, f64 floor_ns, f64 sc
             id = graph->steps[id].link;
         Step *before = &graph->steps[id];
         i32 stack = graph->events[id].stack;
-        before->critical |= CRITICAL_WAIT;
+        if (!replay->change.weights) before->critical |= CRITICAL_WAIT;
         if (stack >= 0) by_stack[stack] += scale * before->call_ns;
+        if (before->action == STEP_QUEUED)
+            by_pool[graph->steps[before->link].pool] += scale * before->delay_ns;
         if (stack >= 0 && before->action == STEP_DELAY && before->cause < 0)
             by_stack[stack] += scale * before->delay_ns;
         if (replay->freed_by[id]) id = replay->freed_by[id] - 1;
@@ -5049,6 +5166,7 @@ typedef struct {
     f64 *critical;   // by stack: its share of the critical path
     Check *checks;   // by experiment
     i32 checked, disputes;
+    i64 budget;   // how many routines are replayed
     b32 is_paced; // a cap, or the clients, set a window's rate
 } Prediction;
 
@@ -5077,7 +5195,9 @@ static f64 predict_length_ns(const Prediction *prediction, i32 graph, Change cha
 
 static b32 predict_varies(const Graph *graph, i32 variant)
 {
-    return variant == VARIANT_ROOMY ? graph->is_crowded : graph->has_gates;
+    return variant == VARIANT_ROOMY
+               ? graph->queued_ns > GAIN_POINT * 1000 * (f64)graph->run->wall_us
+               : graph->has_gates;
 }
 
 // With nothing changed, a replay must give the recorded length back.
@@ -5155,6 +5275,17 @@ static f64 *predict_trace_paths(const Prediction *prediction, Change change)
     for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
         critical[i] += model->spins[i] ? 0 : worked[i];
     return critical;
+}
+
+// Marks the critical path of a run that gains do not come from.
+static void predict_mark_path(const Prediction *prediction, const Graph *graph)
+{
+    const Ranks *ranks = prediction->gains->ranks;
+    i64 mark = ranks->scratch->used;
+    Replay replay = replay_run(ranks->scratch, graph, ranks->ledger->machine.cores, (Change){0});
+    replay_trace_paths(&replay, 0, BASE_NEW(ranks->scratch, f64, prediction->model.pools.count),
+                       BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count));
+    ranks->scratch->used = mark;
 }
 
 // The weights that remove `fraction` of the covered code. Spinning is never to be made faster.
@@ -5280,13 +5411,13 @@ static void predict_routines(Prediction *prediction)
                                                        ? ranks->tallies[i].crowded
                                                        : ranks->tallies[i].present);
     const i32 *order = base_order(ranks->scratch, most, level->rows.count);
-    i64 replayed = BASE_MAX(BASE_MIN(PREDICT_STEP_BUDGET / steps, PREDICT_MOST_REPLAYED),
-                            PREDICT_MOST_REPLAYED / 4);
+    prediction->budget = BASE_MAX(BASE_MIN(PREDICT_STEP_BUDGET / steps, PREDICT_MOST_REPLAYED),
+                                  PREDICT_MOST_REPLAYED / 4);
     for (i32 place = 0; place < level->rows.count; place++) {
         i32 i = order[place];
         i64 mark = ranks->scratch->used;
         Row *row = &level->rows.items[i];
-        if (place < replayed && most[i] >= PREDICT_ERROR_FLOOR / 2)
+        if (place < prediction->budget && most[i] >= PREDICT_ERROR_FLOOR / 2)
             row->effect =
                 predict_effect(prediction, predict_cover_row(ranks, level, i), &ranks->tallies[i]);
         else
@@ -5506,6 +5637,572 @@ static Prediction predict_gains(Gains *gains)
     return prediction;
 }
 
+// >>wait What threads wait for, where, and for whom.
+
+enum {
+    WAIT_LOCK,
+    WAIT_CONDITION,
+    WAIT_EVENT,
+    WAIT_SEMAPHORE,
+    WAIT_PORT,
+    WAIT_JOIN,
+    WAIT_SLEEP,
+    WAIT_TIMER,
+    WAIT_PIPE,
+    WAIT_SOCKET,
+    WAIT_FILE,
+    WAIT_SPIN,
+    WAIT_OTHER
+};
+
+// A word for the rank, and the words that follow "wait".
+static const char *const wait_kinds[][2] = {
+    {"lock", "for a lock"},         {"condition", "on a condition"},
+    {"event", "for an event"},      {"semaphore", "for a semaphore"},
+    {"port", "for queued work"},    {"join", "for a thread or process to end"},
+    {"sleep", "in a sleep"},        {"timer", "for a timer"},
+    {"pipe", "for a pipe"},         {"socket", "for a socket"},
+    {"file", "for a file or pipe"}, {"spin", "by spinning"},
+    {"wait", "for something"}};
+
+#define WAIT_IDLE 0.05 // a wait with less than this share on the critical path only passes the time
+
+// Times and counts are per run or window.
+typedef struct {
+    i32 kind, stack;
+    Span object, place;
+    i32 ender, ender_lead_us;        // the routine that held or ended it for the most time, or -1
+    f64 count, wait_us, critical_us; // the first and the last may be unknown
+    f64 life_us;                     // of the threads that wait here
+} Wait;
+
+typedef struct {
+    const Ranks *ranks;
+    BASE_LIST(Wait) rows;
+    i32 *order;
+    Names keys;
+    Map by_site, lives;
+} Waits;
+
+// By the names of the calls that the stack is in, below the program's own code.
+static i32 wait_kind_by_name(const Ledger *ledger, i32 stack)
+{
+    static const struct {
+        const char *part;
+        i32 kind;
+    } parts[] = {{"ConditionVariable", WAIT_CONDITION},
+                 {"CriticalSection", WAIT_LOCK},
+                 {"AcquireSRWLock", WAIT_LOCK},
+                 {"NtDelayExecution", WAIT_SLEEP},
+                 {"IoCompletion", WAIT_PORT},
+                 {"NtReadFile", WAIT_FILE},
+                 {"NtWriteFile", WAIT_FILE},
+                 {"NtFlushBuffers", WAIT_FILE},
+                 {"WaitOnAddress", WAIT_CONDITION}};
+    i32 best = BASE_COUNT(parts);
+    for (i32 depth = 0; stack >= 0 && ledger_module(ledger, stack)->system && depth < LIMIT_FRAMES;
+         stack = ledger->stacks.items[stack].parent, depth++) {
+        if (base_path_equal(ledger_module(ledger, stack)->name, base_span("ws2_32.dll")))
+            return WAIT_SOCKET;
+        for (i32 i = 0; i < best; i++)
+            if (base_path_find(ledger_innermost(ledger, ledger_address(ledger, stack))->function,
+                               parts[i].part) >= 0)
+                best = i;
+    }
+    return best < BASE_COUNT(parts) ? parts[best].kind : WAIT_OTHER;
+}
+
+// Or -1 where only the names of its calls can tell.
+static i32 wait_kind_by_cause(const Graph *graph, i32 id)
+{
+    const Step *step = &graph->steps[id];
+    i32 kind = graph->events[id].kind,
+        cause = step->waker < 0 ? EVENT_KINDS : graph->events[step->waker].kind;
+    if (step->action == STEP_SPIN) return WAIT_SPIN;
+    if (kind == EVENT_SLEEP) return WAIT_SLEEP;
+    if (kind == EVENT_LOCK || cause == EVENT_RELEASE) return WAIT_LOCK;
+    if (kind == EVENT_READ || kind == EVENT_WRITE || cause == EVENT_WRITE) return WAIT_PIPE;
+    if (kind == EVENT_RECEIVE || kind == EVENT_SEND || cause == EVENT_SEND) return WAIT_SOCKET;
+    if (kind == EVENT_TAKE) return WAIT_PORT;
+    if (cause == EVENT_EXIT || cause == EVENT_QUIT) return WAIT_JOIN;
+    if (cause == EVENT_SET || cause == EVENT_POST)
+        return cause == EVENT_SET ? WAIT_EVENT : WAIT_SEMAPHORE;
+    return step->action == STEP_DEADLINE && !graph->events[id].result ? WAIT_TIMER : -1;
+}
+
+// The row for a wait at `stack`, for the global at the address `global` or for none (-1).
+static i32 wait_row(Waits *waits, i32 kind, i32 stack, i32 global)
+{
+    const Ledger *ledger = waits->ranks->ledger;
+    Arena *scratch = waits->ranks->scratch;
+    u64 site = base_mix(base_pair(stack, global)) + (u64)kind;
+    i32 row = base_find(&waits->by_site, site);
+    if (row >= 0) return row;
+    Writer place = {.arena = waits->ranks->arena};
+    column_write_address(&place, ledger, ledger_address(ledger, ledger_owner(ledger, stack)),
+                         LEVEL_BLOCK);
+    Wait fresh = {.kind = kind < 0 ? wait_kind_by_name(ledger, stack) : kind,
+                  .stack = stack,
+                  .place = text_written(&place),
+                  .ender = -1};
+    if (global >= 0)
+        fresh.object = ledger->sources.items[ledger->addresses.items[global].first_source].function;
+    row = base_intern(scratch, &waits->keys,
+                      TEXT_MAKE(scratch, "%d %r %r", fresh.kind, fresh.object, fresh.place));
+    if (row == waits->rows.count) *BASE_PUSH(waits->ranks->arena, waits->rows) = fresh;
+    return base_lookup(scratch, &waits->by_site, site, row);
+}
+
+static void wait_add_life(Waits *waits, i32 row, const Run *run, i32 thread, f64 life_us)
+{
+    i32 *seen = base_slot(waits->ranks->scratch, &waits->lives,
+                          base_mix(base_pair(run->id, thread)) + (u64)row, 0);
+    if (!(*seen)++) waits->rows.items[row].life_us += life_us;
+}
+
+// Boyer and Moore's majority vote, with weights.
+static void wait_vote(i32 *leader, i32 *lead, i32 candidate, i32 weight)
+{
+    *lead = (i32)BASE_MIN((i64)*lead + (*leader == candidate ? weight : -weight), 1 << 30);
+    if (*lead >= 0) return;
+    *leader = candidate;
+    *lead = -*lead;
+}
+
+// The routine that each pool mostly is, or -1.
+static i32 *wait_find_main_routines(Arena *scratch, const Model *model)
+{
+    i32 *leaders = BASE_NEW(scratch, i32, model->pools.count),
+        *leads = BASE_NEW(scratch, i32, model->pools.count);
+    for (i32 id = 0; id < model->pools.count; id++) leaders[id] = -1;
+    for (const Hit *hit = model->hits.items; hit < model->hits.items + model->hits.count; hit++)
+        for (i32 id = hit->pool; id >= 0 && hit->plain; id = model->pools.items[id].parent)
+            wait_vote(&leaders[id], &leads[id],
+                      model->ranks->levels[LEVEL_ROUTINE].of_stack[hit->stack], 1);
+    for (i32 id = 0; id < model->pools.count; id++)
+        if (leaders[id] < 0 && model->pools.items[id].parent >= 0)
+            leaders[id] = leaders[model->pools.items[id].parent];
+    return leaders;
+}
+
+// What the waker was doing: in a hold of a lock, or else in its last stretch that was long enough
+// to tell.
+static i32 wait_find_ender(const Graph *graph, const i32 *routines, i32 waker)
+{
+    for (i32 back = 0; back < 4 && waker >= 0; back++, waker = graph->steps[waker].previous)
+        if (routines[graph->steps[waker].pool] >= 0 || graph_is_release(graph->events[waker].kind))
+            return routines[graph->steps[waker].pool];
+    return -1;
+}
+
+static void wait_add_graph(Waits *waits, const Graph *graph, const i32 *routines)
+{
+    const Ledger *ledger = waits->ranks->ledger;
+    Map globals = {0};
+    for (i32 i = 0; i < graph->run->globals.count; i++)
+        base_lookup(waits->ranks->scratch, &globals, (u64)graph->run->globals.items[i].object,
+                    (i32)graph->run->globals.items[i].address);
+    for (i32 id = 0; id < graph->count; id++) {
+        const Step *step = &graph->steps[id];
+        const Event *event = &graph->events[id];
+        b32 spins = step->action == STEP_SPIN, waited = step->waker >= 0 ||
+                                                        step->action == STEP_DELAY ||
+                                                        step->action == STEP_DEADLINE;
+        if (!(waited || spins) || event->stack < 0 ||
+            ledger->stacks.items[event->stack].owner < 0 || (spins && !ledger_is_hold(event->kind)))
+            continue;
+        i32 at = wait_row(waits, wait_kind_by_cause(graph, id), event->stack,
+                          event->object < 0 ? -1 : base_find(&globals, (u64)event->object));
+        const Strand *strand = &graph->strands[event->thread];
+        wait_add_life(waits, at, graph->run, event->thread,
+                      (f64)(graph->steps[strand->last].end_ns - strand->start_ns) / 1000);
+        Wait *row = &waits->rows.items[at];
+        f64 wait_us = (spins ? step->spin_ns : (f64)(step->end_ns - step->at_ns)) / 1000;
+        row->count += waited;
+        row->wait_us += wait_us;
+        row->critical_us += step->critical & CRITICAL_WAIT ? wait_us : 0;
+        i32 ender = wait_find_ender(graph, routines, step->waker);
+        if (ender >= 0)
+            wait_vote(&row->ender, &row->ender_lead_us, ender, (i32)BASE_MIN(wait_us + 1, 1e9));
+    }
+}
+
+// The waits that only samples show: all of them without the recorder, and those for files with it.
+// Such a wait holds the run up while nothing runs.
+static void wait_add_samples(Waits *waits, const Run *run, b32 only_files, f64 weight)
+{
+    const Ledger *ledger = waits->ranks->ledger;
+    const i32 *moves = tally_last_moves(waits->ranks->scratch, run);
+    for (i32 i = 0; i < run->events.count && only_files; i++) {
+        const Event *event = &run->events.items[i];
+        if (event->kind == EVENT_READ || event->kind == EVENT_WRITE)
+            return; // they would pass for files
+    }
+    for (Walk walk = ledger_walk(waits->ranks->scratch, run); ledger_step(&walk);) {
+        b32 idle = 1;
+        for (i32 i = 0; i < walk.count; i++) idle &= walk.live[i].state != STATE_RUNNING;
+        for (const Sample *sample = walk.live; sample < walk.live + walk.count; sample++) {
+            if (sample->state == STATE_RUNNING || ledger->stacks.items[sample->stack].owner < 0 ||
+                (moves[sample->thread] <= walk.next && sample->thread))
+                continue;
+            if (only_files && wait_kind_by_name(ledger, sample->stack) != WAIT_FILE) continue;
+            i32 at = wait_row(waits, -1, sample->stack, -1);
+            wait_add_life(waits, at, run, sample->thread, weight * (f64)run->wall_us);
+            waits->rows.items[at].wait_us += weight * (f64)walk.look->span_us;
+            waits->rows.items[at].critical_us += weight * idle * (f64)walk.look->span_us;
+        }
+    }
+}
+
+// A contended lock is always worth knowing of.
+static b32 wait_is_idle(const Wait *wait)
+{
+    return wait->kind != WAIT_LOCK && wait->critical_us < WAIT_IDLE * wait->wait_us;
+}
+
+static f64 wait_percent(const Wait *wait)
+{
+    return 100 * BASE_MIN(base_ratio(wait->wait_us, wait->life_us), 1);
+}
+
+static Waits wait_list(const Prediction *prediction)
+{
+    const Ranks *ranks = prediction->gains->ranks;
+    const Ledger *ledger = ranks->ledger;
+    const Model *model = &prediction->model;
+    Waits waits = {.ranks = ranks};
+    const i32 *routines = wait_find_main_routines(ranks->scratch, model);
+    i32 recorded = 0, sampled = 0;
+    for (i32 i = 0; i < model->graphs.count; i++) {
+        if (prediction->trusted ? !predict_uses(prediction, i)
+                                : model->graphs.items[i].run->kind != RUN_TRACED)
+            continue;
+        if (!prediction->trusted) predict_mark_path(prediction, &model->graphs.items[i]);
+        wait_add_graph(&waits, &model->graphs.items[i], routines);
+        recorded++;
+    }
+    for (i32 r = 0; r < ledger->runs.count; r++)
+        sampled += ledger_is_plain(&ledger->runs.items[r]) && ledger->runs.items[r].looks.count;
+    for (const Run *run = ledger->runs.items; run < ledger->runs.items + ledger->runs.count; run++)
+        if (ledger_is_plain(run) && run->looks.count && run->kind != RUN_PAUSED)
+            wait_add_samples(&waits, run, recorded > 0, (f64)BASE_MAX(recorded, 1) / sampled);
+    f64 *keys = BASE_NEW(ranks->scratch, f64, waits.rows.count);
+    for (Wait *row = waits.rows.items; row < waits.rows.items + waits.rows.count; row++) {
+        f64 *amounts[] = {&row->count, &row->wait_us, &row->critical_us, &row->life_us};
+        for (i32 i = 0; i < BASE_COUNT(amounts); i++) *amounts[i] /= BASE_MAX(recorded, 1);
+        if (row->count == 0) row->count = BASE_UNKNOWN;
+        // A join lasts as long as the work that it is for, which the functions already show.
+        keys[row - waits.rows.items] = wait_is_idle(row)        ? row->wait_us - 2e15
+                                       : row->kind == WAIT_JOIN ? row->wait_us - 1e15
+                                       : row->kind == WAIT_LOCK ? row->wait_us
+                                                                : row->critical_us;
+    }
+    waits.order = base_order(ranks->arena, keys, waits.rows.count);
+    return waits;
+}
+
+// >>explain More from the replay: gains by caller, curves, and a plan of several changes.
+
+#define EXPLAIN_LEADERS 5 // routines that get a curve and their callers, and that a plan is made of
+#define EXPLAIN_TREES 12  // functions that are replayed with all that they call
+#define EXPLAIN_PLAN_STEPS 3
+#define EXPLAIN_POINTS 13
+#define EXPLAIN_STEP_BUDGET 100000 // beyond this many steps in all, one run stands for the rest
+
+static const i32 explain_percents[EXPLAIN_POINTS] = {0,  10, 20, 25, 30, 40, 50,
+                                                     60, 70, 75, 80, 90, 100};
+
+typedef struct {
+    i32 row;
+    f64 gains[EXPLAIN_POINTS];
+    f64 knee;  // the speed-up beyond which little more is gained, if there is one
+    i32 limit; // the routine that then holds the program up, or -1
+} Curve;
+
+// The gain of some of a routine's calls (`row`) or, with `row` at -1, of a function and all that it
+// calls.
+typedef struct {
+    i32 row;
+    Span name; // of the caller, or of that function
+    Count count;
+    Effect effect;
+} Part;
+
+typedef struct {
+    i32 rows[2];
+    f64 gain; // of the two together; in a plan, of all the steps so far, with `rows[1]` at -1
+} Joint;
+
+typedef struct {
+    const Prediction *prediction;
+    Ranks *ranks;
+    BASE_LIST(Curve) curves;
+    BASE_LIST(Part) trees, callers;
+    BASE_LIST(Joint) plan, pairs;
+} Explanation;
+
+// The change that removes `fraction` of each of the routines.
+static Change explain_change(const Explanation *work, const i32 *rows, i32 count, f64 fraction)
+{
+    const Ranks *ranks = work->ranks;
+    f64 *weights = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count);
+    for (i32 stack = 0; stack < ranks->ledger->stacks.count; stack++)
+        for (i32 i = 0; i < count; i++)
+            if (ranks->levels[LEVEL_ROUTINE].of_stack[stack] == rows[i]) weights[stack] = fraction;
+    return predict_change(work->prediction, weights);
+}
+
+static f64 explain_gain(const Explanation *work, const i32 *rows, i32 count, f64 fraction)
+{
+    const Prediction *prediction = work->prediction;
+    i64 mark = work->ranks->scratch->used, steps = 0;
+    Change change = explain_change(work, rows, count, fraction);
+    f64 sum = 0, runs = 0;
+    for (i32 i = 0; i < prediction->model.graphs.count && steps < EXPLAIN_STEP_BUDGET; i++) {
+        if (!predict_uses(prediction, i)) continue;
+        sum += predict_gain_in(prediction, i, change, 0);
+        steps += prediction->model.graphs.items[i].count;
+        runs++;
+    }
+    work->ranks->scratch->used = mark;
+    return BASE_MAX(sum / runs, 0);
+}
+
+// The routine that joins the critical path most once `row` takes no time, or -1.
+static i32 explain_find_limit(const Explanation *work, i32 row)
+{
+    const Ranks *ranks = work->ranks;
+    const Level *level = &ranks->levels[LEVEL_ROUTINE];
+    const f64 *after = predict_trace_paths(work->prediction, explain_change(work, &row, 1, 1));
+    f64 *growth = BASE_NEW(ranks->scratch, f64, level->rows.count);
+    for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
+        if (level->of_stack[i] >= 0 && level->of_stack[i] != row)
+            growth[level->of_stack[i]] += after[i] - work->prediction->critical[i];
+    i32 best = base_order(ranks->scratch, growth, level->rows.count)[0];
+    return growth[best] > GAIN_POINT ? best : -1;
+}
+
+// A curve has a knee where its last fifth gains under a quarter of what its first does. The knee is
+// where the first slope meets the top.
+static void explain_add_curve(Explanation *work, i32 row)
+{
+    Curve curve = {.row = row, .knee = BASE_UNKNOWN, .limit = -1};
+    for (i32 i = 1; i < EXPLAIN_POINTS; i++)
+        curve.gains[i] = explain_gain(work, &row, 1, explain_percents[i] / 100.0);
+    f64 first = curve.gains[2], top = curve.gains[EXPLAIN_POINTS - 1];
+    if (4 * (top - curve.gains[EXPLAIN_POINTS - 3]) < first) {
+        curve.knee = BASE_MIN(base_ratio(top, curve.gains[1]) / 10, 1);
+        curve.limit = explain_find_limit(work, row);
+    }
+    *BASE_PUSH(work->ranks->arena, work->curves) = curve;
+}
+
+// Names every function of the program, inlined ones too, as a routine would be named. Returns each
+// source's name, or -1 for one of Windows'.
+static i32 *explain_name_sources(const Ranks *ranks, Names *names)
+{
+    const Ledger *ledger = ranks->ledger;
+    i32 *ids = BASE_NEW(ranks->scratch, i32, ledger->sources.count);
+    Writer name = {.arena = ranks->scratch};
+    for (i32 id = 0; id < ledger->addresses.count; id++) {
+        Address address = ledger->addresses.items[id];
+        for (; address.source_count > 0; address.source_count--, name.length = 0) {
+            column_write_address(&name, ledger, &address, LEVEL_ROUTINE);
+            ids[address.first_source + address.source_count - 1] =
+                ledger->modules.items[address.module].system
+                    ? -1
+                    : base_intern(ranks->scratch, names, text_written(&name));
+        }
+    }
+    return ids;
+}
+
+// The program's function that calls the one that a stack's time belongs to, or -1.
+static i32 explain_find_caller(const Ledger *ledger, const i32 *ids, i32 stack)
+{
+    i32 own = -1;
+    for (i32 at = ledger->stacks.items[stack].owner, depth = 0; at >= 0 && depth < LIMIT_FRAMES;
+         at = ledger->stacks.items[at].parent, depth++) {
+        const Address *address = ledger_address(ledger, at);
+        for (i32 i = address->source_count - 1; i >= 0; i--) {
+            i32 id = ids[address->first_source + i];
+            if (own < 0) own = id;
+            else if (id >= 0 && id != own) return id;
+        }
+    }
+    return -1;
+}
+
+static Part explain_part(const Explanation *work, i32 row, Span name, const u8 *covered)
+{
+    Tally tally = rank_tally(work->ranks, covered);
+    return (Part){row, base_clone(work->ranks->arena, name),
+                  rank_count_covered(work->ranks, covered),
+                  predict_effect(work->prediction, covered, &tally)};
+}
+
+// Splits a routine's gain by its callers, if two or more have a twentieth of its samples each.
+static void explain_add_callers(Explanation *work, const Names *names, const i32 *ids, i32 row)
+{
+    const Ranks *ranks = work->ranks;
+    const Level *level = &ranks->levels[LEVEL_ROUTINE];
+    i32 count = ranks->ledger->stacks.count, *callers = BASE_NEW(ranks->scratch, i32, count);
+    f64 *samples = BASE_NEW(ranks->scratch, f64, names->list.count + 2),
+        least = (f64)level->rows.items[row].count.samples / 20;
+    for (i32 i = 0; i < count; i++) {
+        callers[i] = level->of_stack[i] == row ? explain_find_caller(ranks->ledger, ids, i) : -1;
+        if (callers[i] >= 0) samples[callers[i]] += (f64)ranks->by_stack[i].samples;
+    }
+    const i32 *order = base_order(ranks->scratch, samples, names->list.count + 2);
+    u8 *covered = BASE_NEW(ranks->scratch, u8, count);
+    for (i32 place = 0; place < BASE_MIN(names->list.count, EXPLAIN_LEADERS) &&
+                        samples[order[BASE_MAX(place, 1)]] > least;
+         place++) {
+        for (i32 i = 0; i < count; i++) covered[i] = callers[i] == order[place];
+        Part part = explain_part(work, row, names->list.items[order[place]], covered);
+        *BASE_PUSH(ranks->arena, work->callers) = part;
+    }
+}
+
+// Marks the stacks that have the function `id` anywhere.
+static void explain_cover_tree(const Ledger *ledger, const i32 *ids, i32 id, u8 *covered)
+{
+    for (i32 stack = 0; stack < ledger->stacks.count; stack++) {
+        const Address *address = ledger_address(ledger, stack);
+        i32 parent = ledger->stacks.items[stack].parent;
+        covered[stack] = parent >= 0 && covered[parent];
+        for (i32 i = 0; i < address->source_count; i++)
+            covered[stack] |= ids[address->first_source + i] == id;
+    }
+}
+
+// Every function's gain with all that it calls: replayed for the largest, and else by the critical
+// path.
+static void explain_add_trees(Explanation *work, const Names *names, const i32 *ids)
+{
+    const Ranks *ranks = work->ranks;
+    const Ledger *ledger = ranks->ledger;
+    const Prediction *prediction = work->prediction;
+    f64 *critical = BASE_NEW(ranks->scratch, f64, names->list.count);
+    Count *counts = BASE_NEW(ranks->scratch, Count, names->list.count);
+    i32 *last = BASE_NEW(ranks->scratch, i32, names->list.count), replayed = 0;
+    for (i32 stack = 0; stack < ledger->stacks.count; stack++) {
+        for (i32 at = stack, depth = 0;
+             at >= 0 && ranks->by_stack[stack].samples && depth < LIMIT_FRAMES;
+             at = ledger->stacks.items[at].parent, depth++) {
+            const Address *address = ledger_address(ledger, at);
+            for (const i32 *id = ids + address->first_source;
+                 id < ids + address->first_source + address->source_count; id++) {
+                if (*id < 0 || last[*id] == stack + 1) continue;
+                last[*id] = stack + 1;
+                critical[*id] += prediction->gains->fraction * prediction->critical[stack];
+                rank_add_count(&counts[*id], ranks->by_stack[stack]);
+            }
+        }
+    }
+    const i32 *order = base_order(ranks->scratch, critical, names->list.count);
+    u8 *covered = BASE_NEW(ranks->scratch, u8, ledger->stacks.count);
+    for (i32 place = 0; place < names->list.count && critical[order[place]] >= PREDICT_ERROR_FLOOR;
+         place++) {
+        i32 id = order[place];
+        Part part = {-1, base_clone(ranks->arena, names->list.items[id]), counts[id], rank_unknown};
+        part.effect.gain =
+            predict_widen(prediction, (Interval){critical[id], 0, critical[id]}, 0, counts[id]);
+        // A caller that does nothing but call the one before needs no replay of its own.
+        b32 repeats = place && counts[id].samples == counts[order[place - 1]].samples &&
+                      critical[id] == critical[order[place - 1]];
+        if (repeats) {
+            part.effect = work->trees.items[place - 1].effect;
+        } else if (replayed++ < prediction->budget * EXPLAIN_TREES / PREDICT_MOST_REPLAYED) {
+            explain_cover_tree(ledger, ids, id, covered);
+            part = explain_part(work, -1, part.name, covered);
+        }
+        part.effect.gain.high =
+            BASE_MIN(part.effect.gain.high + prediction->gains->fraction * ranks->cut,
+                     predict_most(prediction));
+        *BASE_PUSH(ranks->arena, work->trees) = part;
+    }
+}
+
+// Pairs that gain at least three points more together than apart, and over twice as much.
+static void explain_add_pairs(Explanation *work, const i32 *rows, i32 count)
+{
+    const Row *routines = work->ranks->levels[LEVEL_ROUTINE].rows.items;
+    for (i32 i = 0; i < count; i++) {
+        for (i32 k = 0; k < i; k++) {
+            Joint pair = {{rows[k], rows[i]}, 0};
+            f64 apart = routines[rows[i]].effect.gain.value + routines[rows[k]].effect.gain.value;
+            if (2 * apart > predict_most(work->prediction)) continue;
+            pair.gain = explain_gain(work, pair.rows, 2, work->prediction->gains->fraction);
+            if (pair.gain > 2 * apart + 3 * GAIN_POINT)
+                *BASE_PUSH(work->ranks->arena, work->pairs) = pair;
+        }
+    }
+}
+
+// Each step takes the routine that adds most, unless a pair is worth more than two such steps.
+static void explain_add_plan(Explanation *work, const i32 *rows, i32 count)
+{
+    i32 chosen[EXPLAIN_PLAN_STEPS + 1], done = 0;
+    f64 fraction = work->prediction->gains->fraction, so_far = 0;
+    while (done < EXPLAIN_PLAN_STEPS) {
+        Joint best = {{-1, -1}, so_far + 2 * GAIN_POINT};
+        for (i32 i = 0; i < count; i++) {
+            chosen[done] = rows[i];
+            f64 gain = explain_gain(work, chosen, done + 1, fraction);
+            if (gain > best.gain) best = (Joint){{rows[i], -1}, gain};
+        }
+        for (i32 i = 0; i < work->pairs.count && done + 2 <= EXPLAIN_PLAN_STEPS; i++) {
+            base_copy(chosen + done, work->pairs.items[i].rows, sizeof(best.rows));
+            f64 gain = explain_gain(work, chosen, done + 2, fraction);
+            if (gain - so_far > (best.rows[1] < 0 ? 2 : 1) * (best.gain - so_far))
+                best = (Joint){{chosen[done], chosen[done + 1]}, gain};
+        }
+        if (best.rows[0] < 0) return;
+        for (i32 i = 0; i < 2 && best.rows[i] >= 0; i++) chosen[done++] = best.rows[i];
+        *BASE_PUSH(work->ranks->arena, work->plan) = best;
+        so_far = best.gain;
+    }
+}
+
+// The routines must have been sorted. A model that is disputed, or paced, explains nothing.
+static Explanation explain_gains(const Prediction *prediction)
+{
+    Ranks *ranks = prediction->gains->ranks;
+    const Level *level = &ranks->levels[LEVEL_ROUTINE];
+    Explanation work = {.prediction = prediction, .ranks = ranks};
+    if (!prediction->trusted || prediction->disputes || prediction->is_paced) return work;
+    Names names = {0};
+    const i32 *ids = explain_name_sources(ranks, &names);
+    i32 leaders =
+            prediction->budget > PREDICT_MOST_REPLAYED / 2 ? EXPLAIN_LEADERS : EXPLAIN_PLAN_STEPS,
+        rows[2 * EXPLAIN_LEADERS], count = 0;
+    f64 *busy = BASE_NEW(ranks->scratch, f64, level->rows.count);
+    for (i32 place = 0; place < level->rows.count; place++) {
+        i32 id = level->order[place];
+        const Row *row = &level->rows.items[id];
+        if (row->stack < 0 || ranks->ledger->stacks.items[row->stack].owner < 0) continue;
+        if (count == leaders || row->effect.gain.value < 2 * GAIN_POINT) {
+            if (2 * row->count.running > row->count.samples && !prediction->model.spins[row->stack])
+                busy[id] = ranks->tallies[id].busy;
+            continue;
+        }
+        rows[count++] = id;
+        explain_add_curve(&work, id);
+        explain_add_callers(&work, &names, ids, id);
+    }
+    const i32 *order = base_order(
+        ranks->scratch, busy, level->rows.count); // a partner must be busy, but need not gain alone
+    for (i32 i = 0; i < BASE_MIN(leaders - 1, level->rows.count) &&
+                    busy[order[i]] * prediction->gains->fraction > 3 * GAIN_POINT;
+         i++)
+        rows[count++] = order[i];
+    explain_add_trees(&work, &names, ids);
+    explain_add_pairs(&work, rows, count);
+    explain_add_plan(&work, rows, count);
+    return work;
+}
+
 // >>point Progress points: the rate and latency that they measured, and functions that could be
 // one.
 
@@ -5657,7 +6354,11 @@ typedef struct {
     Gains gains;
     Prediction prediction;
     Throughput throughput;
-    i64 method; // as it is shown: windows without a progress point are only samples
+    Waits waits;
+    Explanation explanation;
+    const Run *shown;         // the run that timelines show
+    const Graph *shown_graph; // its graph, if it has one
+    i64 method;               // as it is shown: windows without a progress point are only samples
     i64 failed_samples, skipped_samples, stalled_runs, failed_runs, pauses;
     f64 drift; // of run time, from the first half of the series to the second
     BASE_LIST(ThreadTotal) threads;
@@ -5677,20 +6378,31 @@ static const Row *profile_row(const Profile *profile, i32 level, i32 position)
     return &rows->rows.items[rows->order[position]];
 }
 
-// Threads have no identity from run to run but their name, or else their order of arrival. A name
-// may be set too late to be seen, so a thread without one takes that of its place in another run.
-static Span profile_thread_name(Arena *arena, const Ledger *ledger, const Run *run, i32 id)
+// The names of a run's threads. They have no identity from run to run but their name, or else their
+// start function, or else their order of arrival. A name may be set too late to be seen, so a
+// thread without one takes that of its place in another run.
+static Span *profile_name_threads(Arena *arena, const Ledger *ledger, const Run *run)
 {
-    const Thread *thread = &run->threads.items[id];
-    for (i32 r = 0; r < ledger->runs.count && !thread->name.length; r++) {
-        const Run *other = &ledger->runs.items[r];
-        if (other->threads.count == run->threads.count &&
-            base_equal(other->threads.items[id].process, thread->process))
-            thread = &other->threads.items[id];
+    Span *names = BASE_NEW(arena, Span, run->threads.count);
+    for (const Sample *sample = run->changes.items;
+         sample < run->changes.items + run->changes.count; sample++)
+        if (sample->state != STATE_GONE && !names[sample->thread].length)
+            names[sample->thread] = column_start_function(ledger, sample->stack);
+    for (i32 id = 0; id < run->threads.count; id++) {
+        const Thread *thread = &run->threads.items[id];
+        for (i32 r = 0; r < ledger->runs.count && !thread->name.length; r++) {
+            const Run *other = &ledger->runs.items[r];
+            if (other->threads.count == run->threads.count &&
+                base_equal(other->threads.items[id].process, thread->process))
+                thread = &other->threads.items[id];
+        }
+        Span name = thread->name.length ? thread->name
+                    : names[id].length  ? names[id]
+                    : id >= 64          ? base_span("later threads")
+                                        : TEXT_MAKE(arena, "thread-%d", id);
+        names[id] = TEXT_MAKE(arena, "%r %r", thread->process, name);
     }
-    if (thread->name.length) return TEXT_MAKE(arena, "%r %r", thread->process, thread->name);
-    if (id >= 64) return TEXT_MAKE(arena, "%r later threads", thread->process);
-    return TEXT_MAKE(arena, "%r thread-%d", thread->process, id);
+    return names;
 }
 
 static void profile_total_threads(Profile *profile, const Run *run, Names *names)
@@ -5698,13 +6410,13 @@ static void profile_total_threads(Profile *profile, const Run *run, Names *names
     Arena *arena = profile->ranks.arena, *scratch = profile->ranks.scratch;
     i64 mark = scratch->used;
     Count *counts = BASE_NEW(scratch, Count, run->threads.count);
+    const Span *own = profile_name_threads(scratch, profile->ranks.ledger, run);
     for (Walk walk = ledger_walk(scratch, run); ledger_step(&walk);)
         for (i32 i = 0; i < walk.count; i++)
             rank_add_sample(&counts[walk.live[i].thread], &walk, walk.live[i].state);
     for (i32 i = 0; i < run->threads.count; i++) {
         if (!counts[i].samples) continue;
-        i32 id =
-            base_intern(arena, names, profile_thread_name(scratch, profile->ranks.ledger, run, i));
+        i32 id = base_intern(arena, names, own[i]);
         if (id == profile->threads.count)
             BASE_PUSH(arena, profile->threads)->name = names->list.items[id];
         rank_add_count(&profile->threads.items[id].count, counts[i]);
@@ -5733,6 +6445,19 @@ static void profile_total_runs(Profile *profile)
                               : stats_median(scratch, times.us + half, 0, times.count - half) /
                                         stats_median(scratch, times.us, 0, half) -
                                     1;
+}
+
+// The last sampled run in which no code was singled out.
+static void profile_choose_shown(Profile *profile)
+{
+    const Ledger *ledger = profile->ranks.ledger;
+    const Model *model = &profile->prediction.model;
+    for (const Run *run = ledger->runs.items; run < ledger->runs.items + ledger->runs.count; run++)
+        if (!profile->shown || (ledger_is_plain(run) && run->looks.count)) profile->shown = run;
+    for (i32 i = 0; i < model->graphs.count; i++)
+        if (model->graphs.items[i].run == profile->shown)
+            profile->shown_graph = &model->graphs.items[i];
+    if (profile->shown_graph) predict_mark_path(&profile->prediction, profile->shown_graph);
 }
 
 static void profile_warn_of_symbols(Profile *profile)
@@ -5966,7 +6691,8 @@ static Span profile_speedup_words(Arena *arena, const Ledger *ledger)
 static Span profile_quote(Arena *arena, Span name, i64 width)
 {
     Writer text = {.arena = arena};
-    TEXT_PUT(&text, "`%s`", text_clip(arena, column_short_name(name), width));
+    TEXT_PUT(&text, "`%s`",
+             text_shorten(arena, column_short_name(column_plain_name(arena, name)), width, 0));
     for (i64 i = 1; i < text.length - 1; i++)
         if (text.bytes[i] == '`') text.bytes[i] = '\'';
     return text_written(&text);
@@ -6183,6 +6909,9 @@ static Profile *profile_analyse(Arena *arena, Arena *scratch, Ledger *ledger)
         rank_sort(&profile->ranks, &profile->ranks.levels[id]);
     }
     if (ledger->settings.progress.length) profile->throughput = point_measure(scratch, ledger);
+    profile->waits = wait_list(&profile->prediction);
+    profile->explanation = explain_gains(&profile->prediction);
+    profile_choose_shown(profile);
     profile_total_runs(profile);
     profile_warn_of_replay(profile);
     profile_warn_of_quality(profile);
@@ -7256,9 +7985,272 @@ static void table_write_ledger(Writer *out, const Profile *profile, i32 id)
     ledger_open(&codec, "");
 }
 
+// A column that is not the last can have no space in it.
+static void table_write_word(Writer *out, Span word, i64 width)
+{
+    i64 start = out->length + 1;
+    text_label(out, word.length ? word : base_span("-"), width);
+    for (i64 i = start; i < BASE_MIN(start + word.length, out->length); i++)
+        if (out->bytes[i] == ' ') out->bytes[i] = '_';
+}
+
+static Span table_ender(const Profile *profile, const Wait *wait)
+{
+    return wait->ender < 0 ? (Span){0}
+                           : profile->ranks.levels[LEVEL_ROUTINE].rows.items[wait->ender].name;
+}
+
+static void table_write_waits(Writer *out, const Profile *profile)
+{
+    TEXT_PUT(out,
+             "# causext rank by wait\n# method: %r\n# command: %s\n"
+             "# count, wait_us: per run or window. wait_percent: of the time of the threads that "
+             "wait there.\n"
+             "# critical_percent: of the wait, on the critical path; without the recorder, while "
+             "nothing ran.\n"
+             "# Joins come after other waits, and idle waits last. In object and ended_by, _ "
+             "stands for a space.\n"
+             "   rank      count     wait_us wait_percent critical_percent kind      idle object   "
+             "            ended_by                       name\n",
+             options_methods[profile->method], profile->whole->settings.command);
+    for (i32 i = 0; i < profile->waits.rows.count; i++) {
+        const Wait *wait = &profile->waits.rows.items[profile->waits.order[i]];
+        text_cell(out, i + 1, 0, 7);
+        text_cell(out, wait->count, 1, 11);
+        text_cell(out, wait->wait_us, 0, 12);
+        text_cell(out, wait_percent(wait), 2, 13);
+        text_cell(out, 100 * base_ratio(wait->critical_us, wait->wait_us), 2, 17);
+        table_write_word(out, base_span(wait_kinds[wait->kind][0]), 10);
+        table_write_word(out, base_span(wait_is_idle(wait) ? "yes" : "no"), 5);
+        table_write_word(out, wait->object, 21);
+        table_write_word(out, table_ender(profile, wait), 31);
+        TEXT_PUT(out, " %s\n", wait->place);
+    }
+}
+
+// >>words Sentences about a profile, which every report shares. Names stand between back quotes.
+
+static Span words_routine(const Profile *profile, i32 row)
+{
+    return profile_quote(profile->ranks.arena,
+                         profile->ranks.levels[LEVEL_ROUTINE].rows.items[row].name, 60);
+}
+
+// `file:line`, or nothing.
+static Span words_line(const Profile *profile, i32 stack)
+{
+    const Source *source = ledger_source(profile->whole, stack);
+    return source->line ? TEXT_MAKE(profile->ranks.arena, "%r:%d", base_file_name(source->file),
+                                    source->line)
+                        : (Span){0};
+}
+
+// The wait that is most worth knowing of, or nothing.
+static Span words_wait(const Profile *profile)
+{
+    Arena *arena = profile->ranks.arena;
+    const Wait *wait =
+        profile->waits.rows.count ? &profile->waits.rows.items[profile->waits.order[0]] : 0;
+    if (!wait || wait_is_idle(wait) || wait->kind == WAIT_JOIN || wait_percent(wait) < 10)
+        return (Span){0};
+    Writer text = {.arena = arena};
+    Span line = words_line(profile, wait->stack);
+    TEXT_PUT(&text, "Threads wait %0 %% of the time ", wait_percent(wait));
+    if (wait->object.length)
+        TEXT_PUT(&text, "for the %r %r", wait_kinds[wait->kind][0],
+                 profile_quote(arena, wait->object, 60));
+    else text_put(&text, wait_kinds[wait->kind][1]);
+    TEXT_PUT(&text, line.length ? " at %r" : " in %r",
+             profile_quote(arena, line.length ? line : wait->place, 60));
+    if (wait->ender >= 0)
+        TEXT_PUT(&text, wait->kind == WAIT_LOCK ? ", which %r holds" : ", until %r is done",
+                 words_routine(profile, wait->ender));
+    text_byte(&text, '.');
+    return text_written(&text);
+}
+
+// The callers through which the leading routine gains, if those differ from the ones that call it.
+static Span words_callers(const Profile *profile)
+{
+    const Explanation *explanation = &profile->explanation;
+    Writer text = {.arena = profile->ranks.arena};
+    for (i32 i = 0; i < BASE_MIN(explanation->callers.count, 3); i++) {
+        const Part *part = &explanation->callers.items[i];
+        if (part->row != explanation->curves.items[0].row) break;
+        if (!i) TEXT_PUT(&text, "By caller, %r gains", words_routine(profile, part->row));
+        TEXT_PUT(&text, "%r %0 %% under %r", i ? "," : "", 100 * part->effect.gain.value,
+                 profile_quote(text.arena, part->name, 60));
+    }
+    if (text.length) text_byte(&text, '.');
+    return text_written(&text);
+}
+
+// Where a curve stops paying, or nothing.
+static Span words_knee(const Profile *profile, const Curve *curve)
+{
+    Writer text = {.arena = profile->ranks.arena};
+    if (!base_known(curve->knee)) return (Span){0};
+    TEXT_PUT(&text, "%r gains little more once %0 %% of its time is gone",
+             words_routine(profile, curve->row), 100 * curve->knee);
+    if (curve->limit >= 0)
+        TEXT_PUT(&text, ", when %r becomes the limit", words_routine(profile, curve->limit));
+    text_byte(&text, '.');
+    return text_written(&text);
+}
+
+static Span words_joint(const Profile *profile, const Joint *joint)
+{
+    if (joint->rows[1] < 0) return words_routine(profile, joint->rows[0]);
+    return TEXT_MAKE(profile->ranks.arena, "%r and %r, which pay only together",
+                     words_routine(profile, joint->rows[0]),
+                     words_routine(profile, joint->rows[1]));
+}
+
+static Span words_plan(const Profile *profile)
+{
+    const Explanation *explanation = &profile->explanation;
+    Writer text = {.arena = profile->ranks.arena};
+    if (!explanation->plan.count ||
+        (explanation->plan.count == 1 && explanation->plan.items[0].rows[1] < 0))
+        return (Span){0};
+    for (i32 i = 0; i < explanation->plan.count; i++)
+        TEXT_PUT(&text, i ? "; then %r (%0 %% in all)" : "Plan: %r (%0 %%)",
+                 words_joint(profile, &explanation->plan.items[i]),
+                 100 * explanation->plan.items[i].gain);
+    text_byte(&text, '.');
+    return text_written(&text);
+}
+
+static void words_put_replay(Writer *text, const Profile *profile, const Effect *effect)
+{
+    const Prediction *prediction = &profile->prediction;
+    const Check *check = effect->experiment < 0 || !prediction->checks[effect->experiment].runs
+                             ? 0
+                             : &prediction->checks[effect->experiment];
+    TEXT_PUT(text, "The gain is from %d recorded run%+, replayed with this code faster. ",
+             prediction->trusted);
+    if (!check) text_put(text, "No pause was planted in it to test that.");
+    else if (check->disputes)
+        text_write(text, profile_describe_dispute(profile, effect->experiment));
+    else
+        TEXT_PUT(text,
+                 "Pauses planted in it%r cost %0 %% where the replay says %0 %%, which agrees to "
+                 "within %0 points%r.",
+                 profile->whole->experiments.items[effect->experiment].members.count > 1
+                     ? " and in other code"
+                     : "",
+                 100 * check->cost, 100 * (check->cost - check->residual), 100 * check->limit,
+                 effect->basis == BASIS_TESTED ? "" : ", but its own were too few to confirm it");
+}
+
+static void words_put_bounds(Writer *text, const Profile *profile, const Effect *effect,
+                             const Tally *tally)
+{
+    const Trial *trial = effect->experiment < 0 ? 0 : &profile->gains.trials[effect->experiment];
+    TEXT_PUT(text,
+             "Some thread was in it for %1 %% of the run, and nothing else ran for %1 %%, which "
+             "bounds its gain.",
+             100 * tally->present, 100 * tally->alone);
+    if (!trial || trial->blocks < 2) return;
+    TEXT_PUT(text, " A virtual speed-up of %r saved %1 %% over %d blocks (p = %3).",
+             effect->basis == BASIS_TESTED ? "it" : "code that contains it", 100 * trial->mean,
+             trial->blocks, trial->p);
+    if (effect->verdict == VERDICT_MATTERS && trial->p > STATS_ALPHA)
+        text_put(text, " That test alone would not do: the verdict rests on the lower bound.");
+}
+
+// What a routine's verdict rests on.
+static Span words_evidence(const Profile *profile, i32 id)
+{
+    const Effect *effect = &profile->ranks.levels[LEVEL_ROUTINE].rows.items[id].effect;
+    Writer text = {.arena = profile->ranks.scratch};
+    if (profile->method == METHOD_SAMPLING) return (Span){0};
+    if (profile->method == METHOD_PAUSE) {
+        if (!effect->basis) return base_span("It was paused too seldom to estimate a slope.");
+        return TEXT_MAKE(
+            text.arena,
+            "The slope is from fitting run times to the pauses in each run (p = %3). %r", effect->p,
+            effect->verdict == VERDICT_MATTERS     ? "It passes the test, and both fits agree."
+            : effect->verdict == VERDICT_NO_EFFECT ? "Its whole interval is under 0.25."
+                                                   : "It is unknown, since it fails the test, or "
+                                                     "the two fits disagree or are impossible.");
+    }
+    b32 has_trial =
+        effect->experiment >= 0 && profile->gains.trials[effect->experiment].blocks >= 2;
+    if (profile->prediction.trusted && !has_trial) words_put_replay(&text, profile, effect);
+    else words_put_bounds(&text, profile, effect, &profile->ranks.tallies[id]);
+    text_put(&text, effect->verdict == VERDICT_MATTERS
+                        ? " It matters, since its whole interval is over 1 point."
+                    : effect->verdict == VERDICT_NO_EFFECT
+                        ? " It has no effect, since its whole interval is under 1 point."
+                    : effect->gain.low < GAIN_POINT
+                        ? " It is unknown, since its interval reaches both sides of 1 point."
+                    : has_trial ? " It is unknown, since it fails the test or its blocks disagree."
+                                : " It is unknown, since pauses in other code dispute the replay.");
+    return text_written(&text);
+}
+
+// A sentence that lists up to three routines that look hot and are not, or nothing.
+static Span words_misleading(const Profile *profile)
+{
+    const Ranks *ranks = &profile->ranks;
+    const Level *level = &ranks->levels[LEVEL_ROUTINE];
+    f64 *keys = BASE_NEW(ranks->scratch, f64, level->rows.count);
+    for (i32 i = 0; i < level->rows.count && !profile->prediction.is_paced; i++)
+        if (profile_misleads(profile, &level->rows.items[i]))
+            keys[i] = rank_running_percent(ranks, level->rows.items[i].count);
+    i32 *order = base_order(ranks->scratch, keys, level->rows.count);
+    Writer text = {.arena = ranks->arena};
+    for (i32 i = 0; i < BASE_MIN(level->rows.count, 3) && keys[order[i]] > 0; i++) {
+        TEXT_PUT(&text, "%r %r (%0 %% of CPU", i ? "," : "Looks hot, but gains little or nothing:",
+                 words_routine(profile, order[i]), keys[order[i]]);
+        if (profile->method == METHOD_SPEEDUP)
+            TEXT_PUT(&text, ", gain at most %1 %%",
+                     100 * level->rows.items[order[i]].effect.gain.high);
+        text_byte(&text, ')');
+    }
+    if (text.length) text_byte(&text, '.');
+    return text_written(&text);
+}
+
+// What the progress points measured, or nothing.
+static Span words_throughput(const Profile *profile)
+{
+    const Throughput *measured = &profile->throughput;
+    Writer text = {.arena = profile->ranks.arena};
+    if (!measured->windows) return (Span){0};
+    TEXT_PUT(&text, "%1 calls of %r a second", measured->rate,
+             profile_quote(profile->ranks.scratch, profile->whole->settings.progress, 60));
+    if (base_known(measured->steadiness))
+        TEXT_PUT(&text, ", steady to %1 %% over %d windows", 100 * measured->steadiness,
+                 measured->windows);
+    text_byte(&text, '.');
+    if (measured->units)
+        TEXT_PUT(&text, " Latency: mean %2 ms, median %2, 99th percentile %2; paired %r.",
+                 measured->mean_us / 1000, measured->median_us / 1000, measured->tail_us / 1000,
+                 measured->by_thread ? "within each thread" : "first in, first out");
+    return text_written(&text);
+}
+
+#define WORDS_NOTES 6
+
+// What follows the finding. Any of them may be empty.
+static void words_notes(const Profile *profile, Span *notes)
+{
+    notes[0] = words_throughput(profile);
+    notes[1] = words_callers(profile);
+    notes[2] = profile->explanation.curves.count
+                   ? words_knee(profile, profile->explanation.curves.items)
+                   : (Span){0};
+    notes[3] = words_wait(profile);
+    notes[4] = words_plan(profile);
+    notes[5] = words_misleading(profile);
+}
+
 // >>summary The terminal summary and report.md: what to optimise, what not to, and what next.
 
 #define SUMMARY_ROWS 6
+#define SUMMARY_MARKDOWN_ROWS 10
 
 static const char *const summary_measures[] = {"run time", "time per call", "mean latency"};
 
@@ -7278,25 +8270,6 @@ static Span summary_basis(const Profile *profile)
         TEXT_PUT(&text, "; disturbance %1 %%", 100 * profile->gains.disturbance);
     TEXT_PUT(&text, "; %d sample%+, %d failed, %d skipped.", profile->ranks.total.samples,
              profile->failed_samples, profile->skipped_samples);
-    return text_written(&text);
-}
-
-// What the progress points measured, or nothing.
-static Span summary_throughput(const Profile *profile)
-{
-    const Throughput *measured = &profile->throughput;
-    Writer text = {.arena = profile->ranks.arena};
-    if (!measured->windows) return (Span){0};
-    TEXT_PUT(&text, "%1 calls of %r a second", measured->rate,
-             profile_quote(profile->ranks.scratch, profile->whole->settings.progress, 60));
-    if (base_known(measured->steadiness))
-        TEXT_PUT(&text, ", steady to %1 %% over %d windows", 100 * measured->steadiness,
-                 measured->windows);
-    text_byte(&text, '.');
-    if (measured->units)
-        TEXT_PUT(&text, " Latency: mean %2 ms, median %2, 99th percentile %2; paired %r.",
-                 measured->mean_us / 1000, measured->median_us / 1000, measured->tail_us / 1000,
-                 measured->by_thread ? "within each thread" : "first in, first out");
     return text_written(&text);
 }
 
@@ -7334,6 +8307,59 @@ static b32 summary_is_worth_showing(const Profile *profile, const Row *row)
            rank_running_percent(&profile->ranks, row->count) >= 2;
 }
 
+// Fills `rows` with up to `most` routines for a table: by rank or, for samples, by their share of
+// the CPU.
+static i32 summary_choose_rows(const Profile *profile, i32 *rows, i32 most)
+{
+    const Level *level = &profile->ranks.levels[LEVEL_ROUTINE];
+    f64 *keys = BASE_NEW(profile->ranks.scratch, f64, level->rows.count);
+    for (i32 i = 0; i < level->rows.count; i++)
+        keys[i] =
+            level->rows.items[i].count.running_us + 1e-9 * (f64)level->rows.items[i].count.samples;
+    const i32 *order = profile->method == METHOD_SAMPLING
+                           ? base_order(profile->ranks.scratch, keys, level->rows.count)
+                           : level->order;
+    i32 count = 0;
+    for (i32 i = 0; i < level->rows.count && count < most; i++)
+        if (!count || summary_is_worth_showing(profile, &level->rows.items[order[i]]))
+            rows[count++] = order[i];
+    return count;
+}
+
+// The name of `rows[at]` in `room` characters, still different from the others.
+static Span summary_fit_name(const Profile *profile, const i32 *rows, i32 count, i32 at, i64 room)
+{
+    Arena *scratch = profile->ranks.scratch;
+    const Row *routines = profile->ranks.levels[LEVEL_ROUTINE].rows.items;
+    Span whole = column_plain_name(scratch, routines[rows[at]].name),
+         name = column_short_name(whole);
+    if (text_width(whole) <= room) return whole;
+    i64 spared = 0;
+    for (i32 i = 0; i < count; i++) {
+        Span other = column_short_name(column_plain_name(scratch, routines[rows[i]].name));
+        i64 same = 0;
+        while (same < BASE_MIN(name.length, other.length) && name.bytes[same] == other.bytes[same])
+            same++;
+        if (i != at &&
+            base_equal(text_shorten(scratch, name, room, 0), text_shorten(scratch, other, room, 0)))
+            spared = BASE_MAX(spared, same);
+    }
+    return text_shorten(scratch, name, room, spared);
+}
+
+// A stack in the routine's hottest line, or -1.
+static i32 summary_hottest_stack(const Profile *profile, i32 row)
+{
+    const Level *blocks = &profile->ranks.levels[LEVEL_BLOCK];
+    const Row *best = 0;
+    for (const Row *block = blocks->rows.items; block < blocks->rows.items + blocks->rows.count;
+         block++)
+        if (profile->ranks.levels[LEVEL_ROUTINE].of_stack[block->stack] == row &&
+            (!best || block->count.samples > best->count.samples))
+            best = block;
+    return best ? best->stack : -1;
+}
+
 static void summary_write_table(Writer *out, const Profile *profile, i32 most, b32 markdown)
 {
     static const char *const heads[2][3] = {
@@ -7347,12 +8373,10 @@ static void summary_write_table(Writer *out, const Profile *profile, i32 most, b
     const char *bar = markdown ? " |" : "";
     i32 decimals = profile->method == METHOD_PAUSE ? 2 : 1;
     text_put(out, heads[markdown][profile->method]);
-    for (i32 i = 0, shown = 0; i < profile->ranks.levels[LEVEL_ROUTINE].rows.count && shown < most;
-         i++) {
-        const Row *row = profile_row(profile, LEVEL_ROUTINE, i);
-        if (shown && !summary_is_worth_showing(profile, row)) continue;
+    i32 rows[SUMMARY_MARKDOWN_ROWS], count = summary_choose_rows(profile, rows, most);
+    for (i32 i = 0; i < count; i++) {
+        const Row *row = &profile->ranks.levels[LEVEL_ROUTINE].rows.items[rows[i]];
         i64 start = out->length;
-        shown++;
         if (markdown) text_byte(out, '|');
         if (profile->method == METHOD_SAMPLING) {
             text_cell(out, rank_share_percent(&profile->ranks, row->count), 1, 8);
@@ -7377,38 +8401,13 @@ static void summary_write_table(Writer *out, const Profile *profile, i32 most, b
             text_put(out, bar);
         }
         i64 room = BASE_MAX(TEXT_COLUMNS - 1 - (out->length - start), 8);
-        Span name = text_width(row->name) > room ? column_short_name(row->name) : row->name;
-        if (markdown) TEXT_PUT(out, " %m |\n", text_clip(scratch, row->name, 300));
-        else TEXT_PUT(out, " %s\n", text_clip(scratch, name, room));
+        i32 hottest = markdown ? summary_hottest_stack(profile, rows[i]) : -1;
+        Span line = hottest < 0 ? (Span){0} : words_line(profile, hottest);
+        if (markdown)
+            TEXT_PUT(out, " %m%r%m |\n", column_plain_name(scratch, row->name),
+                     line.length ? " at " : "", line);
+        else TEXT_PUT(out, " %s\n", summary_fit_name(profile, rows, count, i, room));
     }
-}
-
-// A sentence that lists up to three rows, or nothing if there are none.
-static Span summary_list(const Profile *profile, b32 waiting)
-{
-    const Ranks *ranks = &profile->ranks;
-    const Level *level = &ranks->levels[LEVEL_ROUTINE];
-    f64 *keys = BASE_NEW(ranks->scratch, f64, level->rows.count);
-    for (i32 i = 0; i < level->rows.count; i++) {
-        const Row *row = &level->rows.items[i];
-        if (waiting) keys[i] = row->stack < 0 ? 0 : 100 * ranks->tallies[i].waiting;
-        else if (profile_misleads(profile, row)) keys[i] = rank_running_percent(ranks, row->count);
-    }
-    i32 *order = base_order(ranks->scratch, keys, level->rows.count);
-    Writer text = {.arena = ranks->arena};
-    for (i32 i = 0; i < BASE_MIN(level->rows.count, 3) && keys[order[i]] >= 5; i++) {
-        const Row *row = &level->rows.items[order[i]];
-        const char *lead = waiting ? "Waiting, with no thread running:"
-                                   : "Looks hot, but gains little or nothing:";
-        TEXT_PUT(&text, "%r %r (%0 %% of %r", i ? "," : lead,
-                 profile_quote(ranks->scratch, row->name, 60), keys[order[i]],
-                 waiting ? "the run" : "CPU");
-        if (!waiting && profile->method == METHOD_SPEEDUP)
-            TEXT_PUT(&text, ", gain at most %1 %%", 100 * row->effect.gain.high);
-        text_byte(&text, ')');
-    }
-    if (text.length) text_byte(&text, '.');
-    return text_written(&text);
 }
 
 // Totals by module and thread, which are all that can be said of code without names.
@@ -7451,20 +8450,21 @@ static void summary_write_terminal(Writer *out, const Profile *profile, Span fol
     Arena *scratch = profile->ranks.scratch;
     text_byte(out, '\n');
     summary_paragraph(out, colour ? "1;32" : 0, "", profile->finding);
-    for (i32 i = 0, found = 0; i < profile->ranks.levels[LEVEL_ROUTINE].rows.count && found < 3;
+    Span notes[WORDS_NOTES];
+    words_notes(profile, notes);
+    for (i32 i = 0, found = 0; i < profile->ranks.levels[LEVEL_ROUTINE].rows.count && found < 3 &&
+                               !profile->prediction.trusted;
          i++) {
         const Row *row = profile_row(profile, LEVEL_ROUTINE, i);
         if (profile->method == METHOD_SPEEDUP && profile_is_advice(profile, row) && found++)
             text_wrap(out, "", TEXT_MAKE(scratch, "%r.", profile_describe(profile, row)));
     }
-    summary_paragraph(out, 0, "", summary_throughput(profile));
-    summary_paragraph(out, 0, "", summary_list(profile, 0));
-    summary_paragraph(out, 0, "", summary_list(profile, 1));
+    for (i32 i = 0; i < WORDS_NOTES; i++) summary_paragraph(out, 0, "", notes[i]);
     text_byte(out, '\n');
     summary_write_table(out, profile, SUMMARY_ROWS, 0);
     text_byte(out, '\n');
     text_wrap(out, "", summary_legend(profile));
-    summary_paragraph(out, 0, "", summary_totals(profile));
+    if (!profile->explanation.curves.count) summary_paragraph(out, 0, "", summary_totals(profile));
     text_wrap(out, "", summary_basis(profile));
     for (i32 i = 0; i < profile->warnings.count && i < 5; i++)
         summary_paragraph(out, colour ? "33" : 0, "warning: ", profile->warnings.items[i]);
@@ -7489,30 +8489,43 @@ static void summary_write_marked(Writer *out, Span sentence, const char *words, 
         TEXT_PUT(out, is_name ? names : words, base_cut(&sentence, '`'));
 }
 
+static void summary_write_waits(Writer *out, const Profile *profile)
+{
+    for (i32 i = 0; i < BASE_MIN(profile->waits.rows.count, SUMMARY_ROWS); i++) {
+        const Wait *wait = &profile->waits.rows.items[profile->waits.order[i]];
+        if (wait_is_idle(wait)) break;
+        if (!i)
+            text_put(out, "\n| Wait | Where | Held or ended by | Times | % of thread time | % on "
+                          "the critical path |\n|---|---|---|--:|--:|--:|\n");
+        TEXT_PUT(out, "| %r %m | %m | %m | %0 | %1 | %0 |\n", wait_kinds[wait->kind][0],
+                 wait->object, wait->place, table_ender(profile, wait), wait->count,
+                 wait_percent(wait), 100 * base_ratio(wait->critical_us, wait->wait_us));
+    }
+}
+
 static void summary_write_markdown(Writer *out, const Profile *profile)
 {
     const Settings *settings = &profile->ranks.ledger->settings;
-    Span lines[] = {summary_list(profile, 0), summary_list(profile, 1), summary_legend(profile),
-                    summary_totals(profile), summary_basis(profile)};
+    Span notes[WORDS_NOTES],
+        lines[] = {summary_legend(profile), summary_totals(profile), summary_basis(profile)};
+    words_notes(profile, notes);
     TEXT_PUT(out, "## causext: %m\n\n**", settings->command);
     summary_write_marked(out, profile->finding, "%m", "`%s`");
     text_put(out, "**\n\n");
-    summary_write_table(out, profile, 10, 1);
-    for (i32 i = 0; i < BASE_COUNT(lines); i++) {
-        if (!lines[i].length) continue;
-        text_byte(out, '\n');
-        if (i < 2) summary_write_marked(out, lines[i], "%m", "`%s`");
-        else TEXT_PUT(out, "%m", lines[i]);
-        text_byte(out, '\n');
+    for (i32 i = 0; i < WORDS_NOTES; i++) {
+        summary_write_marked(out, notes[i], "%m", "`%s`");
+        if (notes[i].length) text_put(out, "\n\n");
     }
+    summary_write_table(out, profile, SUMMARY_MARKDOWN_ROWS, 1);
+    summary_write_waits(out, profile);
+    for (i32 i = 0; i < BASE_COUNT(lines); i++)
+        if (lines[i].length) TEXT_PUT(out, "\n%m\n", lines[i]);
     TEXT_PUT(out, "\nMethod: %r, seed %d.\n", options_methods[profile->method], settings->seed);
     for (i32 i = 0; i < profile->warnings.count; i++)
         TEXT_PUT(out, "%r- Warning: %m\n", i ? "" : "\n", profile->warnings.items[i]);
 }
 
-// >>export report.json, speedscope, folded stacks and Coz.
-
-#define EXPORT_SCHEMA_VERSION 1
+// >>export The call tree, for speedscope and folded stacks, and the curves for Coz.
 
 // The call tree by function name, inlined functions included, of the runs that read whole stacks.
 typedef struct {
@@ -7631,34 +8644,50 @@ static void export_write_speedscope(Writer *out, const Ledger *ledger, const Cal
     text_put(out, "]}\n");
 }
 
-// Each whole block gives its three runs as they were measured. Coz drops points with fewer than
-// five visits, so a run counts as five visits of five times the duration.
+// Coz drops points with fewer than five visits, so each counts as five of five times the duration.
+static void export_coz_point(Writer *out, Span name, f64 speedup, f64 time_us)
+{
+    TEXT_PUT(out,
+             "experiment\tselected=%s\tspeedup=%2\tduration=%0\nthroughput-point\tname=end-to-"
+             "end\tdelta=5\n",
+             name, speedup, 5000 * time_us);
+}
+
+// The replayed curves, and the three runs of each whole block as they were measured.
 static void export_write_coz(Writer *out, const Profile *profile)
 {
     const Ledger *ledger = profile->ranks.ledger;
     f64 total_ns = 0;
+    for (const Curve *curve = profile->explanation.curves.items;
+         curve < profile->explanation.curves.items + profile->explanation.curves.count; curve++)
+        for (i32 i = 0; i < EXPLAIN_POINTS; i++)
+            export_coz_point(out, profile->ranks.levels[LEVEL_ROUTINE].rows.items[curve->row].name,
+                             explain_percents[i] / 100.0,
+                             profile->ranks.typical_us * (1 - curve->gains[i]));
     for (i32 id = 0; id < ledger->experiments.count; id++) {
         i32 count = 0;
         const Block *blocks = gain_blocks(&profile->gains, id, &count);
         for (i32 i = 0; i < 3 * count; i++)
-            TEXT_PUT(out,
-                     "experiment\tselected=%s\tspeedup=%2\tduration=%0\n"
-                     "throughput-point\tname=end-to-end\tdelta=5\n",
-                     ledger->experiments.items[id].name, i % 3 ? 0.0 : profile->gains.fraction,
-                     5000 * blocks[i / 3].time_us[i % 3]);
+            export_coz_point(out, ledger->experiments.items[id].name,
+                             i % 3 ? 0.0 : profile->gains.fraction, blocks[i / 3].time_us[i % 3]);
     }
     for (i32 r = 0; r < ledger->runs.count; r++)
         total_ns += 1000 * (f64)ledger->runs.items[r].wall_us;
     TEXT_PUT(out, "runtime\ttime=%0\n", total_ns);
 }
 
+// >>json report.json, and the timeline in Chrome's trace-event format.
+
+#define JSON_SCHEMA_VERSION 1
+#define JSON_MOST_WAKES 20000
+
 // How much of the profile a JSON document holds: report.json all, report.html what a page can show.
 typedef struct {
-    i32 rows, lines_per_row, name_width, timeline_threads, timeline_looks;
+    i32 rows, lines_per_row, timeline_threads, timeline_looks;
     f64 least_flame_share;
 } Extent;
 
-static const Extent export_everything = {1 << 30, 1 << 30, 1 << 30, 1 << 30, 1 << 30, 0};
+static const Extent json_everything = {1 << 30, 1 << 30, 1 << 30, 1 << 30, 0};
 
 typedef struct {
     Writer *out;
@@ -7667,22 +8696,16 @@ typedef struct {
     Extent extent;
 } Json;
 
-static Span export_clip(const Json *json, Span name)
-{
-    return text_clip(json->scratch, name, json->extent.name_width);
-}
-
-static void export_count(const Json *json, Span name, Count count)
+static void json_count(const Json *json, Span name, Count count)
 {
     export_next(json->out);
     TEXT_PUT(json->out,
              "\n{\"name\":%j,\"samples\":%d,\"share_percent\":%2,\"running_share_percent\":%2",
-             export_clip(json, name), count.samples,
-             rank_share_percent(&json->profile->ranks, count),
+             name, count.samples, rank_share_percent(&json->profile->ranks, count),
              rank_running_percent(&json->profile->ranks, count));
 }
 
-static void export_effect(const Json *json, const Effect *effect)
+static void json_effect(const Json *json, const Effect *effect)
 {
     Writer *out = json->out;
     if (json->profile->method == METHOD_SAMPLING) return;
@@ -7703,7 +8726,7 @@ static void export_effect(const Json *json, const Effect *effect)
     TEXT_PUT(out, effect->basis ? "%j" : "%r", effect->basis ? rank_bases[effect->basis] : "null");
 }
 
-static void export_tally(const Json *json, const Tally *tally)
+static void json_tally(const Json *json, const Tally *tally)
 {
     if (json->profile->method == METHOD_PAUSE) return;
     TEXT_PUT(json->out, ",\"present_percent\":%2,\"alone_percent\":%2,\"waiting_percent\":%2",
@@ -7711,7 +8734,7 @@ static void export_tally(const Json *json, const Tally *tally)
 }
 
 // The measured pause at one routine in each run of the ledger.
-static void export_doses(const Json *json, i32 row)
+static void json_doses(const Json *json, i32 row)
 {
     const Ranks *ranks = &json->profile->ranks;
     text_put(json->out, ",\"doses_us\":[");
@@ -7727,7 +8750,7 @@ static void export_doses(const Json *json, i32 row)
 }
 
 // Chains each routine's blocks, most samples first: `first` by routine, `next` by block.
-static void export_chain_blocks(const Json *json, i32 *first, i32 *next)
+static void json_chain_blocks(const Json *json, i32 *first, i32 *next)
 {
     const Level *routines = &json->profile->ranks.levels[LEVEL_ROUTINE];
     const Level *blocks = &json->profile->ranks.levels[LEVEL_BLOCK];
@@ -7742,37 +8765,105 @@ static void export_chain_blocks(const Json *json, i32 *first, i32 *next)
     }
 }
 
+static void json_curve(const Json *json, i32 row)
+{
+    const Explanation *explanation = &json->profile->explanation;
+    for (const Curve *curve = explanation->curves.items;
+         curve < explanation->curves.items + explanation->curves.count; curve++) {
+        if (curve->row != row) continue;
+        TEXT_PUT(json->out, ",\"knee_percent\":%0,\"knee\":%j,\"curve\":[",
+                 profile_percent(curve->knee), words_knee(json->profile, curve));
+        for (i32 i = 0; i < EXPLAIN_POINTS; i++)
+            TEXT_PUT(json->out, "%r[%d,%2]", i ? "," : "", explain_percents[i],
+                     100 * curve->gains[i]);
+        text_byte(json->out, ']');
+    }
+}
+
+static void json_parts(const Json *json, const char *key, const Part *parts, i32 count, i32 row)
+{
+    TEXT_PUT(json->out, ",\"%r\":[", key);
+    for (i32 i = 0; i < BASE_MIN(count, json->extent.rows); i++) {
+        if (parts[i].row != row) continue;
+        Interval gain = parts[i].effect.gain;
+        json_count(json, parts[i].name, parts[i].count);
+        TEXT_PUT(json->out,
+                 ",\"gain_percent\":%2,\"gain_low_percent\":%2,\"gain_high_percent\":%2}",
+                 100 * gain.value, 100 * gain.low, 100 * gain.high);
+    }
+    text_byte(json->out, ']');
+}
+
+static void json_joints(const Json *json, const char *key, const Joint *joints, i32 count)
+{
+    const Row *rows = json->profile->ranks.levels[LEVEL_ROUTINE].rows.items;
+    TEXT_PUT(json->out, ",\n\"%r\":[", key);
+    for (i32 i = 0; i < count; i++) {
+        TEXT_PUT(json->out, "%r{\"joint_gain_percent\":%2,\"functions\":[%j", i ? "," : "",
+                 100 * joints[i].gain, rows[joints[i].rows[0]].name);
+        if (joints[i].rows[1] >= 0) TEXT_PUT(json->out, ",%j", rows[joints[i].rows[1]].name);
+        text_put(json->out, "]}");
+    }
+    text_byte(json->out, ']');
+}
+
+static void json_waits(const Json *json)
+{
+    const Profile *profile = json->profile;
+    text_put(json->out, ",\n\"waits\":[");
+    for (i32 i = 0; i < BASE_MIN(profile->waits.rows.count, json->extent.rows); i++) {
+        const Wait *wait = &profile->waits.rows.items[profile->waits.order[i]];
+        TEXT_PUT(json->out,
+                 "%r\n{\"name\":%j,\"kind\":%j,\"object\":%j,\"ended_by\":%j,\"idle\":%r,",
+                 i ? "," : "", wait->place, wait_kinds[wait->kind][0], wait->object,
+                 table_ender(profile, wait), wait_is_idle(wait) ? "true" : "false");
+        TEXT_PUT(json->out,
+                 "\"count\":%1,\"wait_us\":%0,\"wait_percent\":%2,\"critical_percent\":%2}",
+                 wait->count, wait->wait_us, wait_percent(wait),
+                 100 * base_ratio(wait->critical_us, wait->wait_us));
+    }
+    text_byte(json->out, ']');
+}
+
 // Rows come in rank order. One past the limit still appears if it has many samples.
-static void export_functions(const Json *json)
+static void json_functions(const Json *json)
 {
     const Ranks *ranks = &json->profile->ranks;
     const Level *routines = &ranks->levels[LEVEL_ROUTINE], *blocks = &ranks->levels[LEVEL_BLOCK];
     Writer *out = json->out;
     i32 *first = BASE_NEW(json->scratch, i32, routines->rows.count);
     i32 *next = BASE_NEW(json->scratch, i32, blocks->rows.count);
-    export_chain_blocks(json, first, next);
+    json_chain_blocks(json, first, next);
     TEXT_PUT(out, ",\n\"function_count\":%d,\"functions\":[", routines->rows.count);
     for (i32 i = 0; i < routines->rows.count; i++) {
         i32 id = routines->order[i], lines = 0;
         const Row *row = &routines->rows.items[id];
         if (i >= json->extent.rows && rank_running_percent(ranks, row->count) < 1) continue;
-        export_count(json, row->name, row->count);
-        export_effect(json, &row->effect);
-        export_tally(json, &ranks->tallies[id]);
+        json_count(json, row->name, row->count);
+        json_effect(json, &row->effect);
+        json_tally(json, &ranks->tallies[id]);
+        TEXT_PUT(out, ",\"label\":%j,\"evidence\":%j", column_plain_name(json->scratch, row->name),
+                 words_evidence(json->profile, id));
+        json_curve(json, id);
+        json_parts(json, "callers", json->profile->explanation.callers.items,
+                   json->profile->explanation.callers.count, id);
         TEXT_PUT(out, ",\"misleading\":%r",
                  profile_misleads(json->profile, row) ? "true" : "false");
         if (json->profile->method == METHOD_PAUSE && row->effect.basis && i < json->extent.rows / 8)
-            export_doses(json, id);
+            json_doses(json, id);
         text_put(out, ",\"lines\":[");
-        for (i32 at = first[id]; at && lines++ < json->extent.lines_per_row; at = next[at - 1]) {
+        for (i32 at = first[id];
+             at && lines++ < (i < json->extent.rows / 8 ? json->extent.lines_per_row : 1);
+             at = next[at - 1]) {
             const Row *block = &blocks->rows.items[at - 1];
-            const Source *source = ledger_innermost(
-                ranks->ledger,
-                ledger_address(ranks->ledger, ledger_owner(ranks->ledger, block->stack)));
-            export_count(json, block->name, block->count);
+            const Source *source = ledger_source(ranks->ledger, block->stack);
+            const SourceText *text = ledger_find_text(ranks->ledger, source);
+            json_count(json, block->name, block->count);
+            if (json->profile->method == METHOD_SPEEDUP)
+                TEXT_PUT(out, ",\"gain_percent\":%2", profile_percent(block->effect.gain.value));
+            if (text) TEXT_PUT(out, ",\"text\":%j", text->text);
             if (source->line)
-                TEXT_PUT(out, ",\"file\":%j,\"line\":%d}", export_clip(json, source->file),
-                         source->line);
+                TEXT_PUT(out, ",\"file\":%j,\"line\":%d}", source->file, source->line);
             else text_put(out, ",\"file\":null,\"line\":null}");
         }
         text_put(out, "]}");
@@ -7780,7 +8871,7 @@ static void export_functions(const Json *json)
     text_byte(out, ']');
 }
 
-static void export_totals(const Json *json)
+static void json_totals(const Json *json)
 {
     const Profile *profile = json->profile;
     Writer *out = json->out;
@@ -7790,18 +8881,18 @@ static void export_totals(const Json *json)
         const Row *row = profile_row(profile, LEVEL_MODULE, i);
         const Module *module =
             ledger_module(profile->ranks.ledger, ledger_owner(profile->ranks.ledger, row->stack));
-        export_count(json, row->name, row->count);
+        json_count(json, row->name, row->count);
         TEXT_PUT(out, ",\"symbols\":%j}", ledger_symbol_kinds[module->symbols]);
     }
     text_put(out, "],\n\"threads\":[");
     for (i32 i = 0; i < BASE_MIN(profile->threads.count, json->extent.rows); i++) {
-        export_count(json, profile->threads.items[i].name, profile->threads.items[i].count);
+        json_count(json, profile->threads.items[i].name, profile->threads.items[i].count);
         text_byte(out, '}');
     }
     text_byte(out, ']');
 }
 
-static void export_throughput(const Json *json)
+static void json_throughput(const Json *json)
 {
     const Throughput *measured = &json->profile->throughput;
     text_put(json->out, ",\n\"throughput\":");
@@ -7816,7 +8907,7 @@ static void export_throughput(const Json *json)
                  measured->median_us, measured->tail_us);
 }
 
-static void export_runs(const Json *json)
+static void json_runs(const Json *json)
 {
     Ledger *ledger = json->profile->whole;
     Writer *out = json->out;
@@ -7825,21 +8916,29 @@ static void export_runs(const Json *json)
     for (i32 id = 0; id < ledger->experiments.count && json->profile->method == METHOD_SPEEDUP;
          id++) {
         const Trial *trial = &json->profile->gains.trials[id];
-        export_count(json, ledger->experiments.items[id].name, trial->count);
-        export_effect(json, &trial->effect);
-        export_tally(json, &trial->tally);
+        json_count(json, ledger->experiments.items[id].name, trial->count);
+        json_effect(json, &trial->effect);
+        json_tally(json, &trial->tally);
         TEXT_PUT(out,
                  ",\"kind\":%j,\"blocks\":%d,\"dose_delivered_percent\":%1,"
-                 "\"check_ceiling_percent\":%2}",
+                 "\"check_ceiling_percent\":%2",
                  ledger_experiment_kinds[ledger->experiments.items[id].kind], trial->blocks,
                  trial->blocks ? 100 * trial->delivered : BASE_UNKNOWN,
                  profile_percent(trial->ceiling));
+        const Check *check = &json->profile->prediction.checks[id];
+        if (check->runs)
+            TEXT_PUT(out,
+                     ",\"planted_runs\":%d,\"dose_percent\":%2,\"cost_percent\":%2,\"residual_"
+                     "percent\":%2,\"limit_percent\":%2,\"disputes\":%r",
+                     check->runs, 100 * check->dose, 100 * check->cost, 100 * check->residual,
+                     100 * check->limit, check->disputes ? "true" : "false");
+        text_byte(out, '}');
     }
     text_put(out, "],\n\"runs\":[");
     for (i32 r = 0; r < ledger->runs.count; r++) {
         text_put(out, r ? ",\n{" : "\n{");
         ledger_code_run(&codec, ledger, r, &ledger->runs.items[r]);
-        if (json->extent.rows == export_everything.rows)
+        if (json->extent.rows == json_everything.rows)
             ledger_code_result(&codec, &ledger->runs.items[r]);
         else
             TEXT_PUT(out, ",\"wall_us\":%d,\"bonus_us\":%d", ledger->runs.items[r].wall_us,
@@ -7850,7 +8949,7 @@ static void export_runs(const Json *json)
 }
 
 // Nodes are [parent, name, samples, running samples], with all that they call.
-static void export_call_nodes(const Json *json, const CallTree *tree)
+static void json_call_nodes(const Json *json, const CallTree *tree)
 {
     i32 *kept = BASE_NEW(json->scratch, i32, tree->nodes.count), count = 0;
     f64 least = json->extent.least_flame_share;
@@ -7862,83 +8961,193 @@ static void export_call_nodes(const Json *json, const CallTree *tree)
             continue;
         export_next(json->out);
         TEXT_PUT(json->out, "\n[%d,%j,%d,%d]", node->parent < 0 ? -1 : kept[node->parent],
-                 export_clip(json, tree->names.list.items[node->name]), node->total.samples,
-                 node->total.running);
+                 tree->names.list.items[node->name], node->total.samples, node->total.running);
         kept[i] = count++;
     }
     text_byte(json->out, ']');
 }
 
-// The stretch of one thread that is still open.
+// What one thread did for a time. Without a row, it is a piece of the critical path.
 typedef struct {
     i64 start_us, end_us;
-    i32 row, state;
+    i32 thread, row, state; // STATE_GONE stands for a pause
 } Stretch;
 
-static void export_stretch(const Json *json, Names *names, i32 thread, const Stretch *stretch,
-                           const char *state)
-{
-    const Row *row = &json->profile->ranks.levels[LEVEL_ROUTINE].rows.items[stretch->row];
-    export_next(json->out);
-    TEXT_PUT(json->out, "[%d,%d,%d,%j,%d]", thread, stretch->start_us, stretch->end_us, state,
-             base_intern(json->scratch, names, export_clip(json, row->name)));
-}
+typedef BASE_LIST(Stretch) Stretches;
 
-// The last undosed run: what its threads did or, in the pause method, where they were paused.
-// Stretches are [thread, start_us, end_us, state, index into names].
-static void export_timeline(const Json *json)
+static const char *const json_states[] = {"paused", "running", "asleep", "blocked", "blocked"};
+
+// What the shown run's threads did or, in the pause method, where they were paused.
+static Stretches json_find_stretches(const Json *json)
 {
-    static const char *const states[] = {"", "running", "asleep", "blocked", "blocked"};
-    const Ledger *ledger = json->profile->ranks.ledger;
+    const Run *run = json->profile->shown;
     const i32 *of_stack = json->profile->ranks.levels[LEVEL_ROUTINE].of_stack;
-    Writer *out = json->out;
-    i32 id = ledger->runs.count - 1;
-    while (id > 0 &&
-           !(ledger_is_plain(&ledger->runs.items[id]) && ledger->runs.items[id].looks.count))
-        id--;
-    const Run *run = &ledger->runs.items[id];
-    i32 threads = BASE_MIN(run->threads.count, json->extent.timeline_threads);
     i32 stride = run->looks.count / json->extent.timeline_looks + 1;
     b32 sampled = json->profile->method != METHOD_PAUSE && ledger_is_plain(run);
-    Stretch *open = BASE_NEW(json->scratch, Stretch, threads);
-    Names names = {0};
-    TEXT_PUT(out, ",\n\"timeline\":{\"run\":%d,\"wall_us\":%d,\"thread_count\":%d,\"stretches\":[",
-             run->id, run->wall_us, run->threads.count);
+    i32 *open = BASE_NEW(json->scratch, i32, run->threads.count); // 1 + each thread's last stretch
+    Stretches list = {0};
     i64 from_us = -1;
     for (Walk walk = ledger_walk(json->scratch, run); sampled && ledger_step(&walk);) {
         if (from_us < 0) from_us = walk.look->at_us - walk.look->span_us;
         if (walk.next % stride) continue;
         for (const Sample *sample = walk.live; sample < walk.live + walk.count; sample++) {
-            if (sample->thread >= threads) continue;
-            Stretch *stretch = &open[sample->thread];
-            if (stretch->state != sample->state || stretch->row != of_stack[sample->stack]) {
-                if (stretch->state)
-                    export_stretch(json, &names, sample->thread, stretch, states[stretch->state]);
-                *stretch = (Stretch){from_us, 0, of_stack[sample->stack], sample->state};
+            if (sample->thread >= json->extent.timeline_threads) continue;
+            const Stretch *last = open[sample->thread] ? &list.items[open[sample->thread] - 1] : 0;
+            if (!last || last->state != sample->state || last->row != of_stack[sample->stack]) {
+                *BASE_PUSH(json->scratch, list) =
+                    (Stretch){from_us, 0, sample->thread, of_stack[sample->stack], sample->state};
+                open[sample->thread] = list.count;
             }
-            stretch->end_us = walk.look->at_us;
+            list.items[open[sample->thread] - 1].end_us = walk.look->at_us;
         }
         from_us = walk.look->at_us;
     }
-    for (i32 i = 0; i < threads; i++)
-        if (open[i].state) export_stretch(json, &names, i, &open[i], states[open[i].state]);
-    for (i32 i = 0; i < BASE_MIN(run->pauses.count, json->extent.timeline_looks); i++) {
-        const Pause *pause = &run->pauses.items[i];
-        Stretch stretch = {pause->at_us, pause->at_us + pause->measured_us, of_stack[pause->stack],
-                           0};
-        if (pause->thread < threads)
-            export_stretch(json, &names, (i32)pause->thread, &stretch, "paused");
+    for (const Pause *pause = run->pauses.items;
+         pause < run->pauses.items + BASE_MIN(run->pauses.count, json->extent.timeline_looks);
+         pause++)
+        if (pause->thread < json->extent.timeline_threads)
+            *BASE_PUSH(json->scratch, list) =
+                (Stretch){pause->at_us, pause->at_us + pause->measured_us, (i32)pause->thread,
+                          of_stack[pause->stack], STATE_GONE};
+    return list;
+}
+
+// The shown run's critical path. A thread's pieces are joined across gaps too short to show.
+static Stretches json_find_path(const Json *json)
+{
+    const Graph *graph = json->profile->shown_graph;
+    Stretches list = {0};
+    if (!graph) return list;
+    i32 *open = BASE_NEW(json->scratch, i32, graph->run->threads.count);
+    for (i32 id = 0; id < graph->count; id++) {
+        const Step *step = &graph->steps[id];
+        i32 thread = graph->events[id].thread;
+        if (!(step->critical & CRITICAL_WORK) || thread >= json->extent.timeline_threads) continue;
+        const Step *before = step->previous < 0 ? 0 : &graph->steps[step->previous];
+        i64 start_us = (!before             ? graph->strands[thread].start_ns
+                        : before->waker < 0 ? before->at_ns
+                                            : before->leave_ns) /
+                       1000;
+        if (!open[thread] || start_us - list.items[open[thread] - 1].end_us >
+                                 graph->run->wall_us / json->extent.timeline_looks / 4) {
+            *BASE_PUSH(json->scratch, list) = (Stretch){start_us, 0, thread, -1, STATE_RUNNING};
+            open[thread] = list.count;
+        }
+        list.items[open[thread] - 1].end_us = step->at_ns / 1000;
+    }
+    return list;
+}
+
+// The steps of the shown run's longest waits that another thread ended.
+static i32 json_find_wakes(const Json *json, i32 most, i32 **steps)
+{
+    const Graph *graph = json->profile->shown_graph;
+    if (!graph) return 0;
+    f64 *keys = BASE_NEW(json->scratch, f64, graph->count);
+    i32 count = 0;
+    for (i32 id = 0; id < graph->count; id++) {
+        const Step *step = &graph->steps[id];
+        if (step->waker < 0 ||
+            BASE_MAX(graph->events[id].thread, graph->events[step->waker].thread) >=
+                json->extent.timeline_threads)
+            continue;
+        keys[id] = 1 + (f64)(step->end_ns - step->at_ns);
+        count++;
+    }
+    *steps = base_order(json->scratch, keys, graph->count);
+    return BASE_MIN(count, most);
+}
+
+// Stretches are [thread, start_us, end_us, state, index into names], the path's pieces the first
+// three of those, and wakes [waker, at_us, woken, at_us].
+static void json_timeline(const Json *json)
+{
+    const Run *run = json->profile->shown;
+    const Graph *graph = json->profile->shown_graph;
+    const Row *rows = json->profile->ranks.levels[LEVEL_ROUTINE].rows.items;
+    Writer *out = json->out;
+    Names names = {0};
+    Stretches stretches = json_find_stretches(json), path = json_find_path(json);
+    TEXT_PUT(out, ",\n\"timeline\":{\"run\":%d,\"wall_us\":%d,\"thread_count\":%d,\"stretches\":[",
+             run->id, run->wall_us, run->threads.count);
+    for (const Stretch *at = stretches.items; at < stretches.items + stretches.count; at++)
+        TEXT_PUT(out, "%r[%d,%d,%d,%j,%d]", at > stretches.items ? "," : "", at->thread,
+                 at->start_us, at->end_us, json_states[at->state],
+                 base_intern(json->scratch, &names, rows[at->row].name));
+    text_put(out, "],\n\"path\":[");
+    for (const Stretch *at = path.items; at < path.items + path.count; at++)
+        TEXT_PUT(out, "%r[%d,%d,%d]", at > path.items ? "," : "", at->thread, at->start_us,
+                 at->end_us);
+    text_put(out, "],\n\"wakes\":[");
+    i32 *wakes = 0;
+    for (i32 i = 0, count = json_find_wakes(
+                        json, BASE_MIN(json->extent.timeline_looks, JSON_MOST_WAKES), &wakes);
+         i < count; i++) {
+        const Step *step = &graph->steps[wakes[i]];
+        TEXT_PUT(out, "%r[%d,%d,%d,%d]", i ? "," : "", graph->events[step->waker].thread,
+                 graph->steps[step->waker].at_ns / 1000, graph->events[wakes[i]].thread,
+                 step->end_ns / 1000);
     }
     text_put(out, "],\n\"threads\":[");
-    for (i32 i = 0; i < threads; i++)
-        TEXT_PUT(out, i ? ",%j" : "%j",
-                 export_clip(json, profile_thread_name(json->scratch, ledger, run, i)));
+    const Span *threads = profile_name_threads(json->scratch, json->profile->ranks.ledger, run);
+    for (i32 i = 0; i < BASE_MIN(run->threads.count, json->extent.timeline_threads); i++)
+        TEXT_PUT(out, i ? ",%j" : "%j", threads[i]);
     text_put(out, "],\n\"names\":[");
     for (i32 i = 0; i < names.list.count; i++) TEXT_PUT(out, i ? ",%j" : "%j", names.list.items[i]);
     text_put(out, "]}");
 }
 
-static void export_write_json(Writer *out, const Profile *profile, const CallTree *tree,
+static void json_trace_slices(Writer *out, const Profile *profile, Stretches list)
+{
+    for (const Stretch *at = list.items; at < list.items + list.count; at++)
+        TEXT_PUT(
+            out,
+            ",\n{\"ph\":\"X\",\"pid\":%d,\"tid\":%d,\"ts\":%d,\"dur\":%d,\"cat\":%j,\"name\":%j}",
+            at->row < 0 ? 2 : 1, at->thread + 1, at->start_us, at->end_us - at->start_us,
+            json_states[at->state],
+            at->row < 0
+                ? base_span("critical")
+                : column_plain_name(profile->ranks.scratch,
+                                    profile->ranks.levels[LEVEL_ROUTINE].rows.items[at->row].name));
+}
+
+// One group of tracks for the threads, with an arrow for each wake, and one for the critical path.
+static void json_write_trace(Writer *out, const Profile *profile)
+{
+    Json json = {out, profile, profile->ranks.scratch, json_everything};
+    const Graph *graph = profile->shown_graph;
+    const Span *threads = profile_name_threads(json.scratch, profile->ranks.ledger, profile->shown);
+    TEXT_PUT(out,
+             "{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n{\"ph\":\"M\",\"pid\":1,\"name\":"
+             "\"process_name\",\"args\":{\"name\":%j}}",
+             profile->whole->settings.command);
+    if (graph)
+        text_put(out, ",\n{\"ph\":\"M\",\"pid\":2,\"name\":\"process_name\",\"args\":{\"name\":"
+                      "\"Critical path\"}}");
+    for (i32 group = 1; group <= 1 + (graph != 0); group++)
+        for (i32 i = 0; i < profile->shown->threads.count; i++)
+            TEXT_PUT(out,
+                     ",\n{\"ph\":\"M\",\"pid\":%d,\"tid\":%d,\"name\":\"thread_name\",\"args\":{"
+                     "\"name\":%j}}",
+                     group, i + 1, threads[i]);
+    json_trace_slices(out, profile, json_find_stretches(&json));
+    json_trace_slices(out, profile, json_find_path(&json));
+    i32 *wakes = 0;
+    for (i32 i = 0, count = json_find_wakes(&json, JSON_MOST_WAKES, &wakes); i < 2 * count; i++) {
+        const Step *step = &graph->steps[wakes[i / 2]];
+        TEXT_PUT(out,
+                 ",\n{\"ph\":%r,\"id\":%d,\"pid\":1,\"tid\":%d,\"ts\":%d,\"cat\":\"wake\",\"name\":"
+                 "\"wake\"}",
+                 i % 2 ? "\"f\",\"bp\":\"e\"" : "\"s\"", i / 2 + 1,
+                 graph->events[i % 2 ? wakes[i / 2] : step->waker].thread + 1,
+                 (i % 2 ? BASE_MAX(step->end_ns, graph->steps[step->waker].at_ns)
+                        : graph->steps[step->waker].at_ns) /
+                     1000);
+    }
+    text_put(out, "]}\n");
+}
+
+static void json_write_report(Writer *out, const Profile *profile, const CallTree *tree,
                               Extent extent)
 {
     Ledger *ledger = profile->ranks.ledger;
@@ -7947,7 +9156,7 @@ static void export_write_json(Writer *out, const Profile *profile, const CallTre
     out->json = 1;
     TEXT_PUT(out,
              "{\"schema_version\":%d,\"method\":%j,\"finding\":%j,\"legend\":%j,\n\"settings\":{",
-             EXPORT_SCHEMA_VERSION, options_methods[profile->method], profile->finding,
+             JSON_SCHEMA_VERSION, options_methods[profile->method], profile->finding,
              summary_legend(profile));
     ledger_code_settings(&codec, &ledger->settings);
     text_put(out, "},\n\"machine\":{");
@@ -7966,12 +9175,17 @@ static void export_write_json(Writer *out, const Profile *profile, const CallTre
     for (i32 i = 0; i < BASE_MIN(profile->warnings.count, extent.rows); i++)
         TEXT_PUT(out, i ? ",\n%j" : "%j", profile->warnings.items[i]);
     text_byte(out, ']');
-    export_throughput(&json);
-    export_functions(&json);
-    export_totals(&json);
-    export_runs(&json);
-    export_call_nodes(&json, tree);
-    export_timeline(&json);
+    json_throughput(&json);
+    json_functions(&json);
+    json_waits(&json);
+    json_parts(&json, "with_callees", profile->explanation.trees.items,
+               profile->explanation.trees.count, -1);
+    json_joints(&json, "plan", profile->explanation.plan.items, profile->explanation.plan.count);
+    json_joints(&json, "pairs", profile->explanation.pairs.items, profile->explanation.pairs.count);
+    json_totals(&json);
+    json_runs(&json);
+    json_call_nodes(&json, tree);
+    json_timeline(&json);
     text_put(out, "}\n");
     out->json = 0;
 }
@@ -7984,13 +9198,12 @@ static const char *const page_head[] = {
 "<html lang='en'>",
 "<meta charset='utf-8'>",
 "<meta name='viewport' content='width=device-width, initial-scale=1'>",
-"<title>causext report</title>",
 "<style>",
 ":root { color-scheme: light dark; --ink: #1c2430; --dim: #566274; --paper: #fff; --card: #f3f5f8;",
-"  --line: #d5dae2; --gain: #0b7a53; --cpu: #8a94a6; --warn: #9a4a00; --link: #1558c0; }",
+"  --line: #d5dae2; --gain: #0b7a53; --cpu: #8a94a6; --warn: #9a4a00; --link: #1558c0; --path: #d1242f; }",
 "@media (prefers-color-scheme: dark) {",
 "  :root { --ink: #e6eaf0; --dim: #a2adbd; --paper: #12161c; --card: #1c222b; --line: #333c49;",
-"    --gain: #43cf98; --cpu: #6d788a; --warn: #ffb066; --link: #85b4ff; }",
+"    --gain: #43cf98; --cpu: #6d788a; --warn: #ffb066; --link: #85b4ff; --path: #ff7b72; }",
 "}",
 "body { font: 15px/1.45 system-ui, sans-serif; color: var(--ink); background: var(--paper);",
 "  max-width: 1100px; margin: 0 auto; padding: 24px; }",
@@ -8000,25 +9213,30 @@ static const char *const page_head[] = {
 "h3 { font-size: 15px; margin: 0 0 6px; }",
 "code, .name { font-family: ui-monospace, Consolas, monospace; font-size: 0.92em; }",
 "p { margin: 4px 0 10px; }",
+"dt { font-weight: 600; }",
 ".dim, th { color: var(--dim); font-weight: normal; }",
 ".warn { color: var(--warn); }",
 ".matters { color: var(--gain); font-weight: 600; }",
 "table { border-collapse: collapse; width: 100%; }",
 "th, td { text-align: left; padding: 4px 8px; border-bottom: 1px solid var(--line); }",
+"#functions > tr > :first-child { width: 40%; }",
 ".number { text-align: right; white-space: nowrap; font-variant-numeric: tabular-nums; }",
-"button { font: inherit; color: var(--link); background: none; border: 0; padding: 0;",
+"button, summary { font: inherit; color: var(--link); background: none; border: 0; padding: 0;",
 "  text-align: left; cursor: pointer; }",
+"input { font: inherit; }",
 ":focus-visible { outline: 2px solid var(--link); outline-offset: 1px; }",
 "tr.chosen, #evidence { background: var(--card); }",
-"#evidence { padding: 16px; margin-top: 16px; border-radius: 8px; }",
+"#evidence { padding: 12px 16px; }",
 ".pair { display: grid; grid-template-columns: repeat(auto-fit, minmax(300px, 1fr)); gap: 24px;",
 "  align-items: start; }",
-".bars { position: relative; width: 22vw; max-width: 260px; height: 22px; }",
-".bars i { position: absolute; }",
+".bars { position: relative; width: 18vw; max-width: 220px; height: 22px; }",
+".bars i, .bars b { position: absolute; }",
+".bars b { top: -6px; }",
 ".bars .gain { top: 0; height: 12px; background: var(--gain); }",
 ".bars .range { top: 2px; height: 8px; box-sizing: border-box; border: solid var(--ink);",
 "  border-width: 0 1px; background: linear-gradient(var(--ink) 0 0) center / 100% 1px no-repeat; }",
 ".bars .cpu { top: 15px; height: 6px; background: var(--cpu); }",
+"@media (max-width: 850px) { .wide { display: none; } }",
 "svg { width: 100%; font-size: 12px; }",
 "svg text { fill: var(--dim); }",
 "#flame { position: relative; overflow: hidden; }",
@@ -8033,20 +9251,37 @@ static const char *const page_body[] = {
 "<ul id='warnings' class='warn'></ul>",
 "<h2>Functions</h2>",
 "<p id='legend' class='dim'></p>",
+"<details id='glossary'><summary>What the words mean</summary><dl>",
+"  <dt>95 % interval</dt><dd>The range that should hold the true value 19 times in 20.</dd>",
+"  <dt>Verdict</dt><dd><i>matters</i>: worth at least 1 point. <i>no-effect</i>: worth less.",
+"    <i>unknown</i>: the evidence does not settle it.</dd>",
+"  <dt>Basis</dt><dd><i>replayed</i>: from replaying the recorded waits. <i>tested</i>: pauses or an",
+"    experiment on this program back it. <i>bounded</i>: it follows from who ran beside whom.",
+"    <i>inferred</i>: a guess within those bounds.</dd>",
+"  <dt>p</dt><dd>How often chance alone would change the run time as much as the pauses did.</dd>",
+"  <dt>A &gt; B, or A (waiting)</dt><dd>Time inside Windows, in B, that your function A asked for.</dd>",
+"  <dt>Critical path</dt><dd>The chain of work and wakes that decides when the program is done.</dd>",
+"</dl></details>",
+"<p><input id='filter' type='search' placeholder='Filter by name' aria-label='Filter by name'>",
+"  <button id='more'></button> <span id='omitted' class='dim'></span></p>",
 "<table id='functions'></table>",
-"<p><button id='more'></button> <span id='omitted' class='dim'></span></p>",
-"<section id='evidence' aria-live='polite' tabindex='-1'></section>",
+"<section id='waits-part'><h2>Waits</h2>",
+"  <p class='dim'>Time is the share of their lives for which these threads wait there. Critical is how",
+"    much of that holds the program up; a wait that does not is idle.</p>",
+"  <table id='waits'></table></section>",
+"<section id='trees-part'><h2>Gains with all that a function calls</h2><table id='trees'></table></section>",
 "<h2>Flame graph</h2>",
-"<p class='dim'>Where threads were found, callers on top. Choose a frame to zoom in.",
+"<p class='dim'>Where threads were found, callers on top. Choose a frame to zoom in; choose one above",
+"  it, or press Escape, to zoom out.",
 "  <label><input type='checkbox' id='waiting'> Include waiting threads</label></p>",
 "<div id='flame'></div>",
+"<h2>Timeline</h2>",
+"<p id='timeline-note' class='dim'></p>",
+"<div id='timeline'></div>",
 "<div class='pair'>",
 "  <section><h2>By module</h2><table id='modules'></table></section>",
 "  <section><h2>By thread</h2><table id='threads'></table></section>",
 "</div>",
-"<h2>Timeline</h2>",
-"<p id='timeline-note' class='dim'></p>",
-"<div id='timeline'></div>",
 "<h2>Data quality</h2>",
 "<table id='quality'></table>",
 "<script>",
@@ -8056,12 +9291,12 @@ static const char *const page_body[] = {
 "const speedup = data.method === 'speedup', causal = data.method !== 'sampling';",
 "const fixed = (value, digits = 1) => value === null ? 'unknown' : value.toFixed(digits);",
 "const percent = value => value === null ? 'unknown' : fixed(value) + ' %';",
-"const time = us => us >= 1e6 ? (us / 1e6).toFixed(2) + ' s' : (us / 1e3).toFixed(0) + ' ms';",
+"const time = us => us >= 1e6 ? (us / 1e6).toFixed(2) + ' s' : (us / 1e3).toFixed(us < 1e4 ? 1 : 0) + ' ms';",
 "const largest = values => values.reduce((a, b) => Math.max(a, b), 0);",
 "",
 "// Strings become text nodes, never markup.",
 "function make(tag, attributes, ...children) {",
-"  const space = ['svg', 'rect', 'circle', 'line', 'text', 'title'].includes(tag)",
+"  const space = ['svg', 'rect', 'circle', 'line', 'polyline', 'text', 'title'].includes(tag)",
 "    ? 'http://www.w3.org/2000/svg' : 'http://www.w3.org/1999/xhtml';",
 "  const node = document.createElementNS(space, tag);",
 "  for (const [key, value] of Object.entries(attributes)) node.setAttribute(key, value);",
@@ -8070,107 +9305,192 @@ static const char *const page_body[] = {
 "}",
 "const cell = (content, style = '') => make('td', {class: style}, content);",
 "const number = content => cell(content, 'number');",
-"const heads = (...names) => make('tr', {}, ...names.map(name => make('th',",
+"const line = (...cells) => make('tr', {}, ...cells);",
+"const heads = (...names) => line(...names.map(name => make('th',",
 "  {scope: 'col', class: name[0] === '>' ? 'number' : ''}, name.replace('>', ''))));",
+"",
+"// Shortens each name, and spares the place where it differs from its nearest neighbour.",
+"function shortener(names, width) {",
+"  const sorted = [...new Set(names)].sort(), shown = new Map(), quarter = width >> 2;",
+"  function common(a, b = '') {",
+"    let length = 0;",
+"    while (length < a.length && a[length] === b[length]) length++;",
+"    return length;",
+"  }",
+"  sorted.forEach((name, i) => {",
+"    const differs = Math.max(common(name, sorted[i - 1]), common(name, sorted[i + 1]));",
+"    const hidden = differs >= quarter && differs < name.length - 3 * quarter;",
+"    const middle = hidden ? name.slice(differs - quarter, differs + quarter) + '\\u2026' : '';",
+"    const short = name.slice(0, quarter) + '\\u2026' + middle + name.slice(hidden ? -quarter : -3 * quarter);",
+"    shown.set(name, name.length > width ? short : name);",
+"  });",
+"  return name => shown.get(name) ?\? name;",
+"}",
+"const shorten = shortener([...data.functions.map(row => row.label), ...data.with_callees.map(row => row.name),",
+"  ...data.waits.flatMap(row => [row.name, row.ended_by]), ...data.threads.map(row => row.name)], 80);",
+"const named = name => make('td', {class: 'name', title: name}, shorten(name));",
+"",
+"// Hues go round by the golden angle, hottest function first, so that the leading ones differ most.",
+"const hues = new Map(), byCpu = (a, b) => b.running_share_percent - a.running_share_percent;",
 "function colour(name) {",
-"  let hash = 7;",
-"  for (const letter of name) hash = (hash * 131 + letter.codePointAt(0)) % 100003;",
-"  return `hsl(${hash * 47 % 360} 58% 70%)`;",
+"  const own = name.split(' > ')[0];",
+"  if (!hues.has(own)) hues.set(own, Math.round(hues.size * 137.5 + 30) % 360);",
+"  return `hsl(${hues.get(own)} 62% 70%)`;",
+"}",
+"[...data.functions].sort(byCpu).forEach(row => colour(row.name));",
+"",
+"// A table that shows its first rows, and a button for the others.",
+"function fillTable(table, head, rows, first) {",
+"  const more = make('button', {}, `Show ${rows.length - first} more`);",
+"  more.onclick = () => table.replaceChildren(head, ...rows);",
+"  table.replaceChildren(head, ...rows.slice(0, first));",
+"  if (rows.length > first) table.append(line(make('td', {colspan: head.children.length}, more)));",
 "}",
 "",
 "const estimate = row => speedup ? [row.gain_percent, row.gain_low_percent, row.gain_high_percent]",
 "  : [row.slope, row.slope_low, row.slope_high];",
+"function interval([value, low, high], digits = 1) {",
+"  return value === null ? '' : `${fixed(low, digits)} to ${fixed(high, digits)}`;",
+"}",
+"const widest = largest(data.functions.map(f => Math.max(f.running_share_percent, speedup ? f.gain_high_percent : 0))) || 1;",
 "function bars(row) {",
-"  const most = largest(data.functions.map(f => Math.max(f.running_share_percent,",
-"    speedup ? f.gain_high_percent : 0))) || 1;",
 "  const bar = (style, from, to, scale) => {",
 "    const [left, right] = [from, to].map(x => 100 * Math.min(Math.max(x / scale, 0), 1));",
 "    return make('i', {class: style, style: `left:${left}%;width:${right - left}%`});",
 "  };",
-"  const box = make('div', {class: 'bars', 'aria-hidden': true},",
-"    bar('cpu', 0, row.running_share_percent, most));",
-"  const [value, low, high] = estimate(row), scale = speedup ? most : 1.25;",
-"  if (causal && value !== null) box.append(bar('gain', 0, value, scale), bar('range', low, high, scale));",
+"  const box = make('div', {class: 'bars', 'aria-hidden': true}, bar('cpu', 0, row.running_share_percent, widest));",
+"  const [value, low, high] = estimate(row), scale = speedup ? widest : 1.25;",
+"  if (!causal || value === null) return box;",
+"  box.append(bar('gain', 0, value, scale), bar('range', low, high, scale));",
+"  if (high > scale) box.append(make('b', {style: 'right:-8px', title: 'past the scale'}, '\\u00bb'));",
+"  if (low < 0) box.append(make('b', {style: 'left:-8px', title: 'below zero'}, '\\u00ab'));",
 "  return box;",
 "}",
 "",
-"function functionRow(row) {",
-"  const button = make('button', {class: 'name'}, row.name), line = make('tr', {}, cell(button));",
+"const what = speedup ? 'Gain' : 'Slope';",
+"const columns = [",
+"  {title: 'Function', key: row => row.label},",
+"  causal && {title: what, style: 'number', key: row => -(estimate(row)[0] ?\? -1e9),",
+"    text: row => speedup ? percent(row.gain_percent) : fixed(row.slope, 2)},",
+"  causal && {title: '95 % interval', style: 'number', text: row => interval(estimate(row), speedup ? 1 : 2)},",
+"  {title: causal ? what + ' (green), CPU (grey)' : '', style: 'wide', text: bars},",
+"  {title: 'CPU', style: 'number', key: row => -row.running_share_percent, text: row => percent(row.running_share_percent)},",
+"  !causal && {title: 'All samples', style: 'number', key: row => -row.share_percent, text: row => percent(row.share_percent)},",
+"  causal && {title: 'Verdict', key: row => row.verdict, text: row => make('span',",
+"    {class: row.misleading ? 'warn' : row.verdict}, row.misleading ? 'hot, but little gain' : row.verdict)},",
+"  causal && {title: 'Basis', style: 'dim wide', text: row => row.basis || ''},",
+"].filter(Boolean);",
+"const view = {all: false, chosen: null, column: causal ? null : columns.find(c => c.title === 'CPU'), sign: 1};",
+"",
+"function columnHead(column) {",
+"  const head = make('th', {scope: 'col', class: column.style || ''}, column.title);",
+"  if (!column.key) return head;",
+"  const sorted = view.column === column;",
+"  const button = make('button', {}, column.title);",
 "  button.onclick = () => {",
-"    showEvidence(row, line);",
-"    byId('evidence').scrollIntoView({block: 'nearest'});",
+"    Object.assign(view, {column, sign: sorted ? -view.sign : 1});",
+"    showFunctions();",
+"    document.querySelector('#functions [aria-sort] button').focus();",
 "  };",
-"  const [value, low, high] = estimate(row), digits = speedup ? 1 : 2;",
-"  if (causal) line.append(number(speedup ? percent(value) : fixed(value, 2)),",
-"    number(value === null ? '' : `${fixed(low, digits)} to ${fixed(high, digits)}`));",
-"  else line.append(number(percent(row.share_percent)));",
-"  line.append(cell(bars(row)), number(percent(row.running_share_percent)));",
-"  if (causal) line.append(row.misleading ? cell('hot, but little gain', 'warn')",
-"    : cell(row.verdict, row.verdict), cell(row.basis || '', 'dim'));",
-"  return line;",
+"  head.replaceChildren(button, sorted ? (view.sign > 0 ? ' \\u25be' : ' \\u25b4') : '');",
+"  if (sorted) head.setAttribute('aria-sort', 'other');",
+"  return head;",
+"}",
+"",
+"// The evidence opens directly under its row.",
+"function choose(row, node) {",
+"  document.querySelector('.chosen')?.classList.remove('chosen');",
+"  byId('evidence')?.parentNode.remove();",
+"  view.chosen = row;",
+"  node.classList.add('chosen');",
+"  node.after(line(make('td', {id: 'evidence', colspan: columns.length}, ...evidence(row))));",
+"}",
+"",
+"function functionRow(row) {",
+"  const button = make('button', {class: 'name', title: row.name}, shorten(row.label));",
+"  const node = line(cell(button), ...columns.slice(1).map(column => cell(column.text(row), column.style)));",
+"  button.onclick = () => {",
+"    const top = node.getBoundingClientRect().top;",
+"    choose(row, node);",
+"    scrollBy(0, node.getBoundingClientRect().top - top);",
+"  };",
+"  return node;",
 "}",
 "",
 "// At first the top rows, and every hot one wherever it ranks.",
-"function showFunctions(all) {",
-"  const rows = data.functions.filter((row, i) => all || row.running_share_percent >= 5 ||",
-"    (i < 10 && (!i || !speedup || row.gain_percent >= 0.5)));",
-"  const lines = rows.map(functionRow), what = speedup ? 'Gain' : 'Slope';",
-"  byId('functions').replaceChildren(causal",
-"    ? heads('Function', '>' + what, '>95 % interval', what + ' (green), CPU (grey)', '>CPU', 'Verdict', 'Basis')",
-"    : heads('Function', '>Share', 'CPU', '>CPU'), ...lines);",
-"  byId('more').textContent = all ? 'Show fewer' : `Show ${data.functions.length} functions`;",
-"  byId('more').hidden = !all && rows.length === data.functions.length;",
-"  byId('more').onclick = () => showFunctions(!all);",
-"  showEvidence(rows[0], lines[0]);",
+"function showFunctions() {",
+"  const wanted = byId('filter').value.toLowerCase(), key = view.column?.key;",
+"  const found = data.functions.filter(row => row.name.toLowerCase().includes(wanted));",
+"  if (key) found.sort((a, b) => view.sign * (key(a) < key(b) ? -1 : key(a) > key(b)));",
+"  const rows = found.filter((row, i) => view.all || wanted || row === view.chosen || row.running_share_percent >= 5 ||",
+"    (i < 10 && (!i || key || !speedup || row.gain_percent >= 0.5)));",
+"  const nodes = rows.map(functionRow), chosen = view.chosen ? rows.indexOf(view.chosen) : 0;",
+"  byId('functions').replaceChildren(line(...columns.map(columnHead)), ...nodes);",
+"  byId('more').textContent = view.all ? 'Show fewer' : `Show all ${found.length} functions`;",
+"  byId('more').hidden = Boolean(wanted) || (!view.all && rows.length === found.length);",
+"  if (rows[chosen]) choose(rows[chosen], nodes[chosen]);",
 "}",
 "",
-"function plot(points, xLabel, yLabel) {",
-"  const ys = points.map(p => p[1]), right = largest(points.map(p => p[0])) * 1.08 || 1;",
-"  const top = largest(ys) * 1.03, bottom = Math.min(...ys) * 0.95;",
-"  const x = value => 76 + 400 * value / right, y = value => 200 - 180 * (value - bottom) / (top - bottom);",
-"  const svg = make('svg', {viewBox: '0 0 490 244', role: 'img', 'aria-label': `${yLabel} against ${xLabel}`},",
-"    make('text', {x: 276, y: 238, 'text-anchor': 'middle'}, xLabel), make('text', {x: 0, y: 10}, yLabel));",
+"function plot(points, [xLabel, xText], [yLabel, yText], joined) {",
+"  const ys = points.map(p => p[1]), right = largest(points.map(p => p[0])) || 1;",
+"  const top = largest(ys) * 1.03 || 1, bottom = Math.min(...ys) * 0.95;",
+"  const x = value => 76 + 400 * value / right, y = value => 150 - 130 * (value - bottom) / (top - bottom);",
+"  const svg = make('svg', {viewBox: '0 0 490 194', role: 'img', 'aria-label': `${yLabel} against ${xLabel}`},",
+"    make('text', {x: 276, y: 188, 'text-anchor': 'middle'}, xLabel), make('text', {x: 0, y: 10}, yLabel));",
 "  for (const part of [0, 0.5, 1]) {",
 "    const level = bottom + part * (top - bottom);",
 "    svg.append(make('line', {x1: 66, x2: 476, y1: y(level), y2: y(level), stroke: 'var(--line)'}),",
-"      make('text', {x: 60, y: y(level) + 4, 'text-anchor': 'end'}, time(level)),",
-"      make('text', {x: x(part * right), y: 218, 'text-anchor': part < 1 ? 'middle' : 'end'}, time(part * right)));",
+"      make('text', {x: 60, y: y(level) + 4, 'text-anchor': 'end'}, yText(level)),",
+"      make('text', {x: x(part * right), y: 168, 'text-anchor': part < 1 ? 'middle' : 'end'}, xText(part * right)));",
 "  }",
-"  for (const [dose, total] of points) svg.append(make('circle', {cx: x(dose), cy: y(total), r: 4.5,",
-"    fill: dose ? 'var(--gain)' : 'var(--cpu)', opacity: 0.75}, make('title', {}, time(total))));",
+"  if (joined) svg.append(make('polyline', {points: points.map(p => [x(p[0]), y(p[1])]).join(' '),",
+"    fill: 'none', stroke: 'var(--gain)'}));",
+"  for (const [dose, total] of points) svg.append(make('circle', {cx: x(dose), cy: y(total), r: 4,",
+"    fill: dose ? 'var(--gain)' : 'var(--cpu)', opacity: 0.75}, make('title', {}, `${xText(dose)}: ${yText(total)}`)));",
 "  return svg;",
 "}",
 "",
-"function explain(row) {",
-"  if (!speedup && !row.doses_us) return [make('p', {}, row.basis ? 'Its doses are in report.json.'",
-"    : 'It was paused too seldom to estimate a slope.')];",
-"  if (!speedup) return [make('p', {}, `Each dot is a run. Other pauses add scatter. p = ${fixed(row.p, 3)}.`),",
-"    plot(data.runs.filter(run => run.kind === 'paused').map(run => [row.doses_us[run.id], run.wall_us]),",
-"      'time paused here', 'run time')];",
-"  const bounds = `Some thread was in it for ${percent(row.present_percent)} of the run, and nothing ` +",
-"    `else ran for ${percent(row.alone_percent)}. `;",
-"  const test = data.experiments[row.experiment];",
-"  if (!test || test.basis !== 'tested') return [make('p', {}, bounds + (row.basis === 'bounded'",
-"    ? 'That settles its gain without an experiment.' : 'It was not tested; use --focus to test it.'))];",
-"  const runs = data.runs.filter(run => run.kind === 'baseline' ||",
-"    (run.kind === 'dosed' && run.experiment === row.experiment));",
-"  return [make('p', {}, bounds + (row.basis === 'tested' ? '' : `It was tested as part of ${test.name}. `) +",
-"    `Grey dots are baseline runs; green ones had the virtual speed-up. p = ${fixed(test.p, 3)}.`),",
-"    plot(runs.map(run => [run.bonus_us, run.wall_us - run.bonus_us]), 'dose: time taken off the clock', 'counted run time')];",
+"// The row's curve, or else the runs that it was measured in.",
+"function rowPlot(row) {",
+"  const whole = value => fixed(value, 0) + ' %';",
+"  if (row.curve) return [plot(row.curve, ['its time removed', whole], ['gain', whole], true),",
+"    make('p', {}, row.knee.replaceAll('`', ''))];",
+"  if (row.doses_us) return [plot(data.runs.filter(run => run.kind === 'paused')",
+"    .map(run => [row.doses_us[run.id], run.wall_us]), ['time paused here', time], ['run time', time])];",
+"  if (!(data.experiments[row.experiment]?.blocks > 1)) return [];",
+"  const runs = data.runs.filter(run => run.kind === 'baseline' || (run.kind === 'dosed' && run.experiment === row.experiment));",
+"  return [plot(runs.map(run => [run.bonus_us, run.wall_us - run.bonus_us]),",
+"    ['time taken off the clock (grey: baseline runs)', time], ['counted run time', time])];",
 "}",
 "",
-"function showEvidence(row, line) {",
-"  document.querySelector('.chosen')?.classList.remove('chosen');",
-"  line.classList.add('chosen');",
-"  const lines = row.lines.map(part => make('tr', {},",
-"    make('td', {class: 'name', title: part.file || ''}, part.name), number(String(part.samples)),",
-"    number(percent(row.samples ? 100 * part.samples / row.samples : null))));",
-"  const pair = make('div', {class: 'pair'});",
-"  if (causal) pair.append(make('div', {}, ...explain(row)));",
-"  if (lines.length) pair.append(make('table', {}, heads('Hottest lines', '>Samples', '>Share'), ...lines));",
-"  byId('evidence').replaceChildren(make('h3', {}, causal ? 'Evidence for ' : 'Inside ', make('code', {}, row.name)), pair);",
+"const gainRow = row => line(named(row.name), number(percent(row.gain_percent)), number(interval(estimate(row))),",
+"  number(percent(row.running_share_percent)));",
+"function sourceRow(part, row) {",
+"  const place = part.file ? `${part.file.split(/[\\\\/]/).pop()}:${part.line}` : part.name;",
+"  return line(make('td', {class: 'name', title: part.file || ''}, place, make('div', {class: 'dim'}, part.text || '')),",
+"    number(percent(row.samples ? 100 * part.samples / row.samples : null)), number(speedup ? percent(part.gain_percent) : ''));",
+"}",
+"function evidence(row) {",
+"  const left = make('div', {}, ...rowPlot(row)), right = make('div', {});",
+"  if (row.lines.length) right.append(make('table', {}, heads('Hottest lines', '>Samples', speedup ? '>Gain' : ''),",
+"    ...row.lines.map(part => sourceRow(part, row))));",
+"  if (row.callers.length) right.append(make('table', {}, heads('Called from', '>Gain', '>Interval', '>CPU'),",
+"    ...row.callers.map(gainRow)));",
+"  return [make('h3', {}, causal ? 'Evidence for ' : 'Inside ', make('code', {}, row.name)),",
+"    make('p', {}, row.evidence.replaceAll('`', '')),",
+"    make('div', {class: 'pair'}, ...[left, right].filter(side => side.children.length))];",
 "}",
 "",
+"function showWaits() {",
+"  const rows = data.waits.map(row => make('tr', {class: row.idle ? 'dim' : ''},",
+"    cell(`${row.idle ? 'idle ' : ''}${row.kind} ${row.object}`), named(row.name), named(row.ended_by),",
+"    number(row.count === null ? '' : fixed(row.count, 0)), make('td', {class: 'number', title: time(row.wait_us)},",
+"    percent(row.wait_percent)), number(percent(row.critical_percent))));",
+"  fillTable(byId('waits'), heads('For', 'Where', 'Held or ended by', '>Count', '>Time', '>Critical'), rows, 6);",
+"  byId('waits-part').hidden = !rows.length;",
+"}",
+"",
+"let zoomed = -1;",
 "function showFlame(zoom) {",
 "  const nodes = data.call_tree, weight = i => nodes[i][byId('waiting').checked ? 2 : 3];",
 "  const children = new Map([[-1, []], ...nodes.map((_, i) => [i, []])]), frames = [];",
@@ -8181,7 +9501,7 @@ static const char *const page_body[] = {
 "    const name = i < 0 ? 'all' : nodes[i][1];",
 "    const label = `${name} (${percent(i < 0 ? 100 : 100 * weight(i) / all)})`;",
 "    const button = make('button', {title: label, 'aria-label': label, 'data-node': i,",
-"      style: `top:${21 * depth}px;left:${left}%;width:${width}%;background:${colour(name)}`}, name);",
+"      style: `top:${21 * depth}px;left:${left}%;width:${width}%;background:${colour(name)}`}, shorten(name));",
 "    button.onclick = () => { showFlame(i); document.querySelector(`[data-node='${i}']`).focus(); };",
 "    frames.push(button);",
 "    height = Math.max(height, depth + 1);",
@@ -8200,55 +9520,75 @@ static const char *const page_body[] = {
 "  descend(zoom, above.length, 0, 100);",
 "  byId('flame').replaceChildren(...frames);",
 "  byId('flame').style.height = 21 * height + 'px';",
+"  zoomed = zoom;",
 "}",
 "",
 "function showTotals(id, title) {",
-"  const rows = [...data[id]].sort((a, b) => b.running_share_percent - a.running_share_percent);",
-"  byId(id).append(heads(title, '>CPU', '>All samples'), ...rows.slice(0, 12).map(row => make('tr', {},",
-"    cell(row.name, 'name'), number(percent(row.running_share_percent)), number(percent(row.share_percent)))));",
+"  fillTable(byId(id), heads(title, '>CPU', '>All samples'), [...data[id]].sort(byCpu).map(row =>",
+"    line(named(row.name), number(percent(row.running_share_percent)), number(percent(row.share_percent)))), 12);",
 "}",
 "",
 "function showTimeline() {",
-"  const {run, wall_us, threads, thread_count, stretches, names} = data.timeline;",
-"  const x = us => 230 + 860 * us / wall_us, end = 20 * threads.length + 14;",
-"  const svg = make('svg', {viewBox: `0 0 1100 ${end + 4}`, role: 'img', 'aria-label': 'Timeline of threads'},",
-"    make('text', {x: 230, y: end}, '0'), make('text', {x: 1090, y: end, 'text-anchor': 'end'}, time(wall_us)));",
-"  threads.forEach((name, i) => svg.append(make('text', {x: 0, y: 20 * i + 13}, name.slice(0, 34))));",
-"  for (const [thread, from, to, state, name] of stretches) {",
-"    const height = {asleep: 8, blocked: 2}[state] || 16;",
-"    svg.append(make('rect', {x: x(from), y: 20 * thread + 9 - height / 2, width: x(to) - x(from), height,",
-"      fill: state === 'blocked' ? 'var(--cpu)' : colour(names[name])}, make('title', {}, `${names[name]}: ${state}`)));",
+"  const {run, wall_us, threads, thread_count, stretches, path, wakes, names} = data.timeline;",
+"  const x = us => 230 + 850 * us / wall_us, y = thread => 24 * thread + 32, end = y(threads.length) - 10;",
+"  const labels = new Map(data.functions.map(row => [row.name, row.label])), threadName = shortener(threads, 32);",
+"  const svg = make('svg', {viewBox: `0 0 1100 ${end}`, role: 'img', 'aria-label': 'Timeline of threads'});",
+"  for (let tick = 0; tick <= 5; tick++) {",
+"    const at = wall_us * tick / 5;",
+"    svg.append(make('line', {x1: x(at), x2: x(at), y1: 16, y2: end, stroke: 'var(--line)'}),",
+"      make('text', {class: 'tick', x: x(at), y: 12, 'text-anchor': 'middle'}, time(at)));",
 "  }",
+"  threads.forEach((name, i) => svg.append(make('text', {x: 0, y: y(i) + 4}, threadName(name))));",
+"  const span = (from, to) => `from ${time(from)} for ${time(to - from)}`;",
+"  for (const [thread, from, to, state, id] of stretches) {",
+"    const height = {asleep: 7, blocked: 2}[state] || 14, name = names[id];",
+"    svg.append(make('rect', {x: x(from), y: y(thread) - height / 2, width: x(to) - x(from), height,",
+"      fill: state === 'blocked' ? 'var(--cpu)' : colour(name)},",
+"      make('title', {}, `${labels.get(name) || name}: ${state} ${span(from, to)}`)));",
+"  }",
+"  for (const [thread, from, to] of path) svg.append(make('rect', {class: 'path', x: x(from), y: y(thread) + 8,",
+"    width: x(to) - x(from), height: 3, fill: 'var(--path)'}, make('title', {}, 'critical path ' + span(from, to))));",
+"  for (const [waker, from, woken, to] of wakes) svg.append(make('line', {class: 'wake', x1: x(from), y1: y(waker),",
+"    x2: x(to), y2: y(woken), stroke: 'var(--ink)', opacity: 0.3},",
+"    make('title', {}, `${threads[waker]} woke ${threads[woken]} at ${time(from)}`)));",
 "  byId('timeline').append(svg);",
 "  byId('timeline-note').textContent = `Run ${run}, ${threads.length} of ${thread_count} threads. ` +",
 "    (data.method === 'pause' ? 'Each bar is a pause.' : 'Thick: running. Thin: asleep. Line: blocked.') +",
-"    ' Colours are functions, as in the flame graph.';",
+"    ' Colours are functions, as in the flame graph.' +",
+"    (path.length ? ' Red is the critical path, and lines between threads end the longest waits.' : '') +",
+"    ' To zoom, open profile.trace.json in Perfetto.';",
 "}",
 "",
 "function showQuality() {",
 "  const q = data.quality;",
-"  const rows = [['Method', `${data.method}, ${q.measured_runs} measured runs, seed ${data.settings.seed}`],",
-"    ['Run time', q.run_time_us === null ? null : time(q.run_time_us)],",
+"  const rows = [['Method', `${data.method}, seed ${data.settings.seed}`], ['Measured runs or windows', String(q.measured_runs)],",
+"    [data.throughput ? 'Time per unit' : 'Run time', q.run_time_us === null ? null : time(q.run_time_us)],",
 "    ['Noise from run to run', q.noise_percent], ['Disturbance by sampling', q.disturbance_percent],",
 "    ['Drift over the series', q.drift_percent],",
 "    ['Samples', `${q.samples} taken, ${q.failed_samples} failed, ${q.skipped_samples} skipped`],",
 "    ['Runs in which causext stalled', String(q.stalled_runs)],",
-"    ['Machine', `${data.machine.system}, ${data.machine.cores} cores`]];",
-"  for (const [name, value] of rows) if (value !== null) byId('quality').append(make('tr', {},",
-"    make('th', {scope: 'row'}, name), cell(typeof value === 'number' ? percent(value) : value)));",
+"    ['Machine', `${data.machine.system}, cores: ${data.machine.cores}`]];",
+"  for (const [name, value] of rows) if (value !== null) byId('quality').append(",
+"    line(make('th', {scope: 'row'}, name), cell(typeof value === 'number' ? percent(value) : value)));",
 "}",
 "",
 "byId('warnings').append(...data.warnings.map(text => make('li', {}, text)));",
-"byId('legend').textContent = data.legend + ' Choose a function for its details.';",
+"byId('legend').textContent = data.legend + ' Choose a function for its details, or a heading to sort.';",
 "if (data.function_count > data.functions.length)",
 "  byId('omitted').textContent = `report.json has all ${data.function_count}.`;",
+"byId('filter').oninput = showFunctions;",
+"byId('more').onclick = () => { view.all = !view.all; showFunctions(); };",
 "byId('waiting').checked = !data.call_tree.some(node => node[3]);",
 "byId('waiting').onchange = () => showFlame(-1);",
-"showFunctions(false);",
+"document.onkeydown = event => { if (event.key === 'Escape' && zoomed >= 0) showFlame(-1); };",
+"byId('trees-part').hidden = !data.with_callees.length;",
+"fillTable(byId('trees'), heads('Function', '>Gain', '>95 % interval', '>CPU'), data.with_callees.map(gainRow), 8);",
+"showFunctions();",
+"showWaits();",
 "showFlame(-1);",
+"showTimeline();",
 "showTotals('modules', 'Module');",
 "showTotals('threads', 'Thread');",
-"showTimeline();",
 "showQuality();",
 "</script>",
 "</html>",
@@ -8264,15 +9604,24 @@ static void page_write_lines(Writer *out, const char *const *lines)
 // The finding is in the markup, so that it shows even where scripts do not run.
 static void page_write(Writer *out, const Profile *profile, const CallTree *tree)
 {
-    static const Extent extent = {300, 6, 160, 32, 300, 0.002};
+    static const Extent extent = {1000, 8, 128, 300, 0.002};
+    Span command = profile->ranks.ledger->settings.command, notes[WORDS_NOTES];
+    words_notes(profile, notes);
     page_write_lines(out, page_head);
-    TEXT_PUT(out, "<p class='dim'>causext profile of <code>%h</code></p>\n<h1>",
-             profile->ranks.ledger->settings.command);
+    TEXT_PUT(out, "<title>%h - causext %r</title>\n",
+             text_shorten(profile->ranks.scratch, command, 60, 0),
+             options_methods[profile->method]);
+    TEXT_PUT(out, "<p class='dim'>causext profile of <code>%h</code></p>\n<h1>", command);
     summary_write_marked(out, profile->finding, "%h", "<code>%h</code>");
-    text_put(out, "</h1>\n<p>");
-    summary_write_marked(out, summary_list(profile, 0), "%h", "<code>%h</code>");
-    text_put(out, "</p>\n<script type='application/json' id='data'>\n");
-    export_write_json(out, profile, tree, extent);
+    text_put(out, "</h1>\n");
+    for (i32 i = 0; i < WORDS_NOTES; i++) {
+        if (!notes[i].length) continue;
+        text_put(out, "<p>");
+        summary_write_marked(out, notes[i], "%h", "<code>%h</code>");
+        text_put(out, "</p>\n");
+    }
+    text_put(out, "<script type='application/json' id='data'>\n");
+    json_write_report(out, profile, tree, extent);
     text_put(out, "</script>\n");
     page_write_lines(out, page_body);
 }
@@ -8472,7 +9821,7 @@ static i32 compare_write(Writer *out, const Profile *before, const Profile *afte
         if (times[side].count && !measure)
             TEXT_PUT(&text, "%3 s, the mean of ",
                      stats_mean(times[side].us, times[side].count) / 1e6);
-        if (measure) text_write(&text, summary_throughput(profiles[side]));
+        if (measure) text_write(&text, words_throughput(profiles[side]));
         else
             TEXT_PUT(&text, "%d undisturbed run%+ of %r", times[side].count,
                      ledger->settings.command);
@@ -13749,14 +15098,18 @@ enum {
     FILE_JSON,
     FILE_SPEEDSCOPE,
     FILE_FOLDED,
+    FILE_WAITS,
+    FILE_TRACE,
     FILE_COZ,
     FILE_COUNT
 };
 
 static const char *const folder_files[FILE_COUNT + 1] = {
-    "rank_locations.txt",      "rank_blocks.txt", "rank_functions.txt", "ledger_blocks.txt",
-    "ledger_functions.txt",    "report.html",     "report.md",          "report.json",
-    "profile.speedscope.json", "profile.folded",  "profile.coz",        FOLDER_LEDGER};
+    "rank_locations.txt", "rank_blocks.txt",      "rank_functions.txt",
+    "ledger_blocks.txt",  "ledger_functions.txt", "report.html",
+    "report.md",          "report.json",          "profile.speedscope.json",
+    "profile.folded",     "rank_waits.txt",       "profile.trace.json",
+    "profile.coz",        FOLDER_LEDGER};
 
 typedef struct {
     Arena *arena;
@@ -13853,9 +15206,11 @@ static void folder_render(Writer *out, const Profile *profile, const CallTree *t
         table_write_ledger(out, profile, LEVEL_BLOCK + file - FILE_LEDGER_BLOCKS);
     else if (file == FILE_HTML) page_write(out, profile, tree);
     else if (file == FILE_MARKDOWN) summary_write_markdown(out, profile);
-    else if (file == FILE_JSON) export_write_json(out, profile, tree, export_everything);
+    else if (file == FILE_JSON) json_write_report(out, profile, tree, json_everything);
     else if (file == FILE_SPEEDSCOPE) export_write_speedscope(out, profile->ranks.ledger, tree);
     else if (file == FILE_FOLDED) export_write_folded(out, tree);
+    else if (file == FILE_WAITS) table_write_waits(out, profile);
+    else if (file == FILE_TRACE) json_write_trace(out, profile);
     else export_write_coz(out, profile);
 }
 
@@ -14009,6 +15364,33 @@ static Span series_judge(const Series *series, const Run *run, i32 outcome, b32 
     return (Span){0};
 }
 
+// Copies the text of the hottest lines into the ledger, where their files are at hand.
+static void series_quote_sources(Ledger *ledger, Arena *scratch)
+{
+    f64 *samples = BASE_NEW(scratch, f64, ledger->addresses.count);
+    for (const Run *run = ledger->runs.items; run < ledger->runs.items + ledger->runs.count; run++)
+        for (Walk walk = ledger_walk(scratch, run); ledger_step(&walk);)
+            for (i32 i = 0; i < walk.count; i++)
+                samples[ledger->stacks.items[ledger_owner(ledger, walk.live[i].stack)].address]++;
+    const i32 *order = base_order(scratch, samples, ledger->addresses.count);
+    for (i32 i = 0; i < BASE_MIN(ledger->addresses.count, 10 * LIMIT_TEXTS) &&
+                    samples[order[i]] > 0 && ledger->texts.count < LIMIT_TEXTS;
+         i++) {
+        const Source *source = ledger_innermost(ledger, &ledger->addresses.items[order[i]]);
+        Span file = source->line && !ledger_find_text(ledger, source) ? os_map_path(source->file)
+                                                                      : (Span){0},
+             line = {0};
+        Span rest = base_skip(file, base_starts(file, "\xef\xbb\xbf") ? 3 : 0);
+        for (i64 number = 1; number < source->line && rest.length; number++) base_cut(&rest, '\n');
+        line = ledger_trim(base_cut(&rest, '\n'));
+        if (line.length && image_string(line).length == line.length) // UTF-16 has zeros
+            *BASE_PUSH(ledger->arena, ledger->texts) =
+                (SourceText){source->file, base_clone(ledger->arena, text_clip(scratch, line, 200)),
+                             source->line};
+        os_unmap(file);
+    }
+}
+
 static Span series_save(Series *series, b32 closing)
 {
     Ledger *ledger = series->plan.ledger;
@@ -14018,6 +15400,7 @@ static Span series_save(Series *series, b32 closing)
     if (!closing) ledger_write_definitions(&out, ledger, &series->written);
     while (series->saved_runs < ledger->runs.count)
         ledger_write_run(&out, ledger, series->saved_runs++);
+    if (closing) series_quote_sources(ledger, out.arena);
     if (closing) ledger_write_ending(&out, ledger);
     return folder_append(series->folder, text_written(&out));
 }

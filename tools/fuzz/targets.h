@@ -39,7 +39,9 @@ static void host_render(Writer *out, Profile *profile)
     table_write_ledger(out, profile, LEVEL_BLOCK);
     summary_write_terminal(out, profile, base_span("out"), 1);
     summary_write_markdown(out, profile);
-    export_write_json(out, profile, &tree, export_everything);
+    json_write_report(out, profile, &tree, json_everything);
+    json_write_trace(out, profile);
+    table_write_waits(out, profile);
     export_write_speedscope(out, ledger, &tree);
     export_write_folded(out, &tree);
     if (profile->method == METHOD_SPEEDUP) export_write_coz(out, profile);

@@ -38,12 +38,20 @@
 //     >>image    PE files: function ranges and symbol tables
 //     >>code     x64 instructions: decoding, moving, spin loops
 //     >>unwind   registers and stack bytes to callers
+//     >>namer    what every table of names offers
+//     >>mangle   C++ and Rust linker names to paths
+//     >>dwarf    names and lines from DWARF
+//     >>go       names, lines and callers from Go's function table
+//     >>jit      what generated code stood where, and when
+//     >>dotnet   .NET's method events
+//     >>node     Node's code log
 //     ------------------------------ end of the pure core ------------------------------
 //     >>win32    Win32, ntdll and DbgHelp declarations
 //     >>runtime  what compilers expect of a C runtime
 //     >>os       memory, clock, console, files, interrupts
 //     >>target   process and thread control
 //     >>symbol   modules, and addresses to functions and lines
+//     >>log      the files in which runtimes list generated code
 //     >>sample   a stopped thread to a stack and a state
 //     >>recorder the code that runs inside the target
 //     >>inject   putting the recorder into a process
@@ -1495,7 +1503,7 @@ static Interval stats_change(const f64 *before, i32 before_count, const f64 *aft
 #define LEDGER_VERSION 2
 #define LEDGER_COMPARED_RUNS 3 // the fewest undisturbed runs that --compare can use
 #define LIMIT_LEDGER_BYTES (1LL << 30)
-#define LIMIT_LEDGER_RUNS (2 * LIMIT_RUNS + 2) // with the undisturbed, cold and pilot runs
+#define LIMIT_LEDGER_RUNS (2 * LIMIT_RUNS + 3) // with the undisturbed, cold and pilot runs
 #define LIMIT_ADDRESSES 2000000
 #define LIMIT_STACKS 16000000
 #define LIMIT_EXPERIMENTS 64
@@ -1514,10 +1522,18 @@ enum {
     SYMBOLS_MISSING,
     SYMBOLS_STALE,
     SYMBOLS_JIT,
-    SYMBOLS_UNREADABLE
+    SYMBOLS_UNREADABLE,
+    SYMBOLS_DWARF,
+    SYMBOLS_GO
 };
-static const char *const ledger_symbol_kinds[] = {"none",  "pdb", "coff",       "missing",
-                                                  "stale", "jit", "unreadable", 0};
+static const char *const ledger_symbol_kinds[] = {"none", "pdb",        "coff",  "missing", "stale",
+                                                  "jit",  "unreadable", "dwarf", "go",      0};
+
+// What made a module. For generated code, the runtime beside it.
+enum { MAKER_OTHER, MAKER_GCC, MAKER_RUST, MAKER_GO, MAKER_DOTNET, MAKER_NODE };
+static const char *const ledger_makers[] = {"other", "gcc", "rust", "go", "dotnet", "node", 0};
+
+#define LEDGER_GENERATED "[generated]" // the module of all code that is in no file
 
 // The module of the one frame that stands for the callers that a deep stack has lost.
 #define LEDGER_CUT "[callers cut]"
@@ -1525,7 +1541,7 @@ static const char *const ledger_symbol_kinds[] = {"none",  "pdb", "coff",       
 
 typedef struct {
     Span name, path, pdb;
-    i64 system, symbols;
+    i64 system, symbols, maker;
 } Module;
 
 typedef struct {
@@ -1588,12 +1604,13 @@ typedef struct {
     Span process, name;
 } Thread;
 
-enum { NOTE_OUTLIVED, NOTE_32_BIT, NOTE_DENIED, NOTE_UNTRACED };
-static const char *const ledger_note_kinds[] = {"outlived", "32-bit", "denied", "untraced", 0};
+enum { NOTE_OUTLIVED, NOTE_32_BIT, NOTE_DENIED, NOTE_UNTRACED, NOTE_DAMAGED };
+static const char *const ledger_note_kinds[] = {"outlived", "32-bit",  "denied",
+                                                "untraced", "damaged", 0};
 
 typedef struct {
     i64 kind;
-    Span process; // for NOTE_UNTRACED, why the recorder was given up
+    Span process; // for NOTE_UNTRACED, why the recorder was given up; for NOTE_DAMAGED, a file
 } Note;
 
 // What a thread did. docs/formats.md gives each kind's object and value.
@@ -2088,6 +2105,7 @@ static void ledger_code_module(Codec *codec, i32 id, Module *module)
     ledger_text(codec, "name", &module->name);
     ledger_number(codec, "system", &module->system, 0, 1);
     ledger_word(codec, "symbols", &module->symbols, ledger_symbol_kinds);
+    if (ledger_since(codec, 2)) ledger_word(codec, "maker", &module->maker, ledger_makers);
     ledger_text(codec, "pdb", &module->pdb);
     ledger_text(codec, "path", &module->path);
 }
@@ -2720,7 +2738,8 @@ static b32 column_in_experiment(const Ledger *ledger, const Experiment *experime
 static Span column_short_name(Span name)
 {
     Span rest = name, module = base_cut(&rest, '!');
-    b32 is_module = base_path_ends(module, ".exe") || base_path_ends(module, ".dll");
+    b32 is_module = base_path_ends(module, ".exe") || base_path_ends(module, ".dll") ||
+                    base_is(module, LEDGER_GENERATED);
     for (i64 i = 0; i < module.length; i++) is_module &= module.bytes[i] != '>';
     return is_module && rest.length ? rest : name;
 }
@@ -5136,7 +5155,7 @@ static void replay_trace_paths(const Replay *replay, f64 scale, f64 *by_pool, f6
 #define PREDICT_MISFIT 0.1 // a run whose unchanged replay is further off than this is not trusted
 // The model's own error at 95 %, as docs/benchmark.md measures it: a share of the gain, and a
 // floor.
-#define PREDICT_ERROR_SHARE 0.1
+#define PREDICT_ERROR_SHARE 0.15
 #define PREDICT_ERROR_FLOOR 0.005
 // A replay may be off by this share of a planted dose, beyond the noise, before it is disputed.
 #define PREDICT_TOLERANCE 0.25
@@ -5331,9 +5350,11 @@ static Interval predict_widen(const Prediction *prediction, Interval gain, f64 b
     f64 samples = (f64)count.active, all = (f64)prediction->gains->ranks->total.active;
     f64 share = base_ratio(samples, all);
     f64 counting = gain.value * BASE_MIN(base_ratio(tally_counting_margin(share, all), share), 1);
-    f64 model = (PREDICT_ERROR_SHARE + prediction->misfit) * gain.value + PREDICT_ERROR_FLOOR;
+    f64 model = (PREDICT_ERROR_SHARE + prediction->misfit) * gain.value;
     f64 sampling = BASE_MAX(between, counting); // the runs' spread includes their counting error
-    f64 margin = base_root(sampling * sampling + model * model), most = predict_most(prediction);
+    f64 margin = base_root(sampling * sampling + model * model +
+                           PREDICT_ERROR_FLOOR * PREDICT_ERROR_FLOOR),
+        most = predict_most(prediction);
     return (Interval){base_clamp(gain.value, 0, most), base_clamp(gain.low - margin, 0, most),
                       base_clamp(gain.high + margin, 0, most)};
 }
@@ -5776,7 +5797,9 @@ static i32 *wait_find_main_routines(Arena *scratch, const Model *model)
         *leads = BASE_NEW(scratch, i32, model->pools.count);
     for (i32 id = 0; id < model->pools.count; id++) leaders[id] = -1;
     for (const Hit *hit = model->hits.items; hit < model->hits.items + model->hits.count; hit++)
-        for (i32 id = hit->pool; id >= 0 && hit->plain; id = model->pools.items[id].parent)
+        for (i32 id = hit->pool; id >= 0 && hit->plain &&
+                                 model->ranks->ledger->stacks.items[hit->stack].owner == hit->stack;
+             id = model->pools.items[id].parent)
             wait_vote(&leaders[id], &leads[id],
                       model->ranks->levels[LEVEL_ROUTINE].of_stack[hit->stack], 1);
     for (i32 id = 0; id < model->pools.count; id++)
@@ -5983,7 +6006,7 @@ static i32 explain_find_limit(const Explanation *work, i32 row)
 }
 
 // A curve has a knee where its last fifth gains under a quarter of what its first does. The knee is
-// where the first slope meets the top.
+// where its steepest line from the origin meets the top.
 static void explain_add_curve(Explanation *work, i32 row)
 {
     Curve curve = {.row = row, .knee = BASE_UNKNOWN, .limit = -1};
@@ -5991,7 +6014,10 @@ static void explain_add_curve(Explanation *work, i32 row)
         curve.gains[i] = explain_gain(work, &row, 1, explain_percents[i] / 100.0);
     f64 first = curve.gains[2], top = curve.gains[EXPLAIN_POINTS - 1];
     if (4 * (top - curve.gains[EXPLAIN_POINTS - 3]) < first) {
-        curve.knee = BASE_MIN(base_ratio(top, curve.gains[1]) / 10, 1);
+        f64 steepest = 0;
+        for (i32 i = 1; i < EXPLAIN_POINTS; i++)
+            steepest = BASE_MAX(steepest, 100 * curve.gains[i] / explain_percents[i]);
+        curve.knee = base_ratio(top, steepest);
         curve.limit = explain_find_limit(work, row);
     }
     *BASE_PUSH(work->ranks->arena, work->curves) = curve;
@@ -6460,41 +6486,89 @@ static void profile_choose_shown(Profile *profile)
     if (profile->shown_graph) predict_mark_path(&profile->prediction, profile->shown_graph);
 }
 
+// How to get names for code of this maker.
+static const char *profile_advise_symbols(i64 maker)
+{
+    static const char *const advice[] = {
+        "Build it with /Zi and link with /DEBUG (MSVC), or with -g -gcodeview -Wl,--pdb= (clang).",
+        "Build it with -g, and do not strip it.",
+        "Build it with debug = true and strip = false in Cargo's profile.",
+        "Its function table could not be read; causext knows those of Go 1.18 and later.",
+        "Names need a command that causext starts, with no EventPipe settings of your own.",
+        "For names, run node with --log-code."};
+    return advice[maker];
+}
+
+// The share of a module's samples, or of the running time, that is in code without a name.
+static f64 profile_unnamed_percent(const Ranks *ranks, i32 module_row)
+{
+    Count count = {0};
+    for (i32 stack = 0; stack < ranks->ledger->stacks.count; stack++)
+        if (ranks->levels[LEVEL_MODULE].of_stack[stack] == module_row &&
+            !ledger_source(ranks->ledger, stack)->function.length)
+            rank_add_count(&count, ranks->by_stack[stack]);
+    return BASE_MAX(rank_running_percent(ranks, count), rank_share_percent(ranks, count));
+}
+
+// Generated code goes by the runtime that is beside it.
+static i64 profile_runtime(const Ledger *ledger)
+{
+    for (i32 i = 0; i < ledger->modules.count; i++)
+        if (ledger->modules.items[i].maker >= MAKER_DOTNET) return ledger->modules.items[i].maker;
+    return MAKER_OTHER;
+}
+
+static void profile_warn_of_generated(Profile *profile, i32 row, f64 share)
+{
+    i64 runtime = profile_runtime(profile->whole);
+    f64 unnamed = profile_unnamed_percent(&profile->ranks, row);
+    if (2 * unnamed > share)
+        PROFILE_WARN(profile,
+                     "%0 %% of the samples are in generated code, which has no names. It is ranked "
+                     "by address. %r",
+                     unnamed, runtime ? profile_advise_symbols(runtime) : "");
+    else if (runtime == MAKER_DOTNET)
+        PROFILE_WARN(profile,
+                     "Code that .NET compiles has no chain of frame pointers, so %0 %% of the "
+                     "samples have no callers.",
+                     share);
+}
+
 static void profile_warn_of_symbols(Profile *profile)
 {
     const Ranks *ranks = &profile->ranks;
     const Level *level = &ranks->levels[LEVEL_MODULE];
-    const char *flags = "Build it with /Zi and link with /DEBUG (MSVC), or with -g -gcodeview "
-                        "-Wl,--pdb= (clang).";
     for (i32 i = 0; i < level->rows.count; i++) {
         const Row *row = profile_row(profile, LEVEL_MODULE, i);
         const Module *module =
             ledger_module(ranks->ledger, ledger_owner(ranks->ledger, row->stack));
         f64 share = BASE_MAX(rank_running_percent(ranks, row->count),
                              rank_share_percent(ranks, row->count));
-        if (module->system || module->symbols == SYMBOLS_PDB || share < 2) continue;
-        if (module->symbols == SYMBOLS_JIT)
+        const char *flags = profile_advise_symbols(module->maker);
+        i64 symbols = module->symbols;
+        if (module->system || symbols == SYMBOLS_PDB || symbols == SYMBOLS_DWARF ||
+            symbols == SYMBOLS_GO || share < 2)
+            continue;
+        if (symbols == SYMBOLS_JIT) profile_warn_of_generated(profile, level->order[i], share);
+        else if (module->maker >= MAKER_DOTNET)
+            continue; // a runtime's own code is not the user's to rebuild
+        else if (symbols == SYMBOLS_COFF)
             PROFILE_WARN(profile,
-                         "%0 %% of the samples are in generated code, which has no names "
-                         "and no callers. It is ranked by address.",
-                         share);
-        else if (module->symbols == SYMBOLS_COFF)
-            PROFILE_WARN(profile,
-                         "%r has no PDB, so its names come from its COFF symbol table, "
+                         "%r has no debug information, so its names come from its symbol table, "
                          "without lines or inlined functions. %r",
                          module->name, flags);
-        else if (module->symbols == SYMBOLS_NONE)
+        else if (symbols == SYMBOLS_NONE)
             PROFILE_WARN(profile, "%r has no symbols, so its code is ranked by address range. %r",
                          module->name, flags);
-        else if (module->symbols == SYMBOLS_MISSING)
+        else if (symbols == SYMBOLS_MISSING)
             PROFILE_WARN(profile,
-                         "%r has no symbols: %r was not found. Put it beside the module or "
-                         "name its folder with --symbols. Or: %r",
+                         "%r has no symbols: %r was not found. Put it beside the module or name "
+                         "its folder with --symbols. Or: %r",
                          module->name, base_file_name(module->pdb), flags);
         else
             PROFILE_WARN(
                 profile, "%r has no symbols: %r %r. %r", module->name, module->pdb,
-                module->symbols == SYMBOLS_UNREADABLE
+                symbols == SYMBOLS_UNREADABLE
                     ? "is unreadable: it is damaged, or DbgHelp is too old for it (see --dbghelp)"
                 : ranks->ledger->version == 1 ? "is stale (from another build) or unreadable"
                                               : "is stale: it is from another build",
@@ -6509,7 +6583,9 @@ static void profile_warn_of_processes(Profile *profile)
          "first process was timed, so work done after its exit does not count."),
         "%r is a 32-bit process, which causext cannot read. It was left out.",
         "%r could not be opened (it may be elevated or protected). It was left out.",
-        "The recorder was given up, because %r. These results are from bounds and experiments."};
+        "The recorder was given up, because %r. These results are from bounds and experiments.",
+        "The table of names in %r is damaged, or of a kind that causext does not know. Some of its "
+        "code has no name."};
     const Ledger *ledger = profile->ranks.ledger;
     Arena *arena = profile->ranks.arena;
     Names seen = {0};
@@ -7434,22 +7510,24 @@ static b32 plan_next(Plan *plan, Run *run)
 }
 
 // The first recorded run only warms the caches, unless the command is too long to spare it. Such a
-// command also gets no more undisturbed runs than --compare needs.
-static void plan_accept(Plan *plan, Run *run)
+// command also gets no more undisturbed runs than --compare needs. Nor does a run count that
+// `lacks_names` which the later ones will have.
+static void plan_accept(Plan *plan, Run *run, b32 lacks_names)
 {
     Settings *settings = &plan->ledger->settings;
-    if (plan->ledger->runs.count || run->kind != RUN_TRACED) return;
-    plan->recording_is_cheap =
-        (f64)run->events.count * PLAN_EVENT_US < PLAN_CHEAP * (f64)run->wall_us;
-    if (plan_is_long(run)) {
-        if (plan->may_time_less) settings->undisturbed = LEDGER_COMPARED_RUNS;
-        return;
-    }
+    b32 is_first = !plan->ledger->runs.count && run->kind == RUN_TRACED;
+    if (is_first)
+        plan->recording_is_cheap =
+            (f64)run->events.count * PLAN_EVENT_US < PLAN_CHEAP * (f64)run->wall_us;
+    if (is_first && plan_is_long(run) && plan->may_time_less)
+        settings->undisturbed = LEDGER_COMPARED_RUNS;
+    if (!lacks_names && (!is_first || plan_is_long(run))) return;
     run->kind = RUN_COLD;
+    run->block = run->experiment = -1;
     run->slice_us = run->full_stacks = run->look_us = run->failed_samples = run->skipped_samples =
-        run->stalls = 0;
+        run->stalls = run->bonus_us = 0;
     run->threads.count = run->looks.count = run->changes.count = run->events.count =
-        run->globals.count = 0;
+        run->globals.count = run->pauses.count = 0;
 }
 
 // The length of a window, short enough for twenty of them.
@@ -8685,15 +8763,15 @@ static void export_write_coz(Writer *out, const Profile *profile)
 typedef struct {
     i32 rows, lines_per_row, timeline_threads, timeline_looks;
     f64 least_flame_share;
-} Extent;
+} JsonExtent;
 
-static const Extent json_everything = {1 << 30, 1 << 30, 1 << 30, 1 << 30, 0};
+static const JsonExtent json_everything = {1 << 30, 1 << 30, 1 << 30, 1 << 30, 0};
 
 typedef struct {
     Writer *out;
     const Profile *profile;
     Arena *scratch;
-    Extent extent;
+    JsonExtent extent;
 } Json;
 
 static void json_count(const Json *json, Span name, Count count)
@@ -9148,7 +9226,7 @@ static void json_write_trace(Writer *out, const Profile *profile)
 }
 
 static void json_write_report(Writer *out, const Profile *profile, const CallTree *tree,
-                              Extent extent)
+                              JsonExtent extent)
 {
     Ledger *ledger = profile->ranks.ledger;
     Json json = {out, profile, profile->ranks.scratch, extent};
@@ -9604,7 +9682,7 @@ static void page_write_lines(Writer *out, const char *const *lines)
 // The finding is in the markup, so that it shows even where scripts do not run.
 static void page_write(Writer *out, const Profile *profile, const CallTree *tree)
 {
-    static const Extent extent = {1000, 8, 128, 300, 0.002};
+    static const JsonExtent extent = {1000, 8, 128, 300, 0.002};
     Span command = profile->ranks.ledger->settings.command, notes[WORDS_NOTES];
     words_notes(profile, notes);
     page_write_lines(out, page_head);
@@ -9844,7 +9922,8 @@ enum { IMAGE_SECTION_BYTES = 40, IMAGE_FUNCTION_BYTES = 12, IMAGE_SYMBOL_BYTES =
 // A view of a file's bytes. `machine` is 0 if they are no PE file.
 typedef struct {
     Span file, sections, directories, functions, symbols, strings;
-    i64 machine, stamp, size;
+    i64 machine, stamp, size, linker;
+    u64 base; // where it would like to be loaded
 } Image;
 
 static i64 image_u32(Span span, i64 offset) { return (i64)base_read(span, offset, 4); }
@@ -9872,6 +9951,22 @@ static Span image_directory(const Image *image, i64 index)
     return base_slice(start, 0, image_u32(image->directories, index * 8 + 4));
 }
 
+// The bytes of the section of this name. A long name is in the string table.
+static Span image_section(const Image *image, const char *wanted)
+{
+    for (Span header = image->sections; header.length >= IMAGE_SECTION_BYTES;
+         header = base_skip(header, IMAGE_SECTION_BYTES)) {
+        Span name = image_string(base_slice(header, 0, 8));
+        i64 at = 0;
+        if (base_starts(name, "/") && text_parse(base_skip(name, 1), 10, &at))
+            name = image_string(base_slice(image->strings, at, 32));
+        if (base_is(name, wanted))
+            return base_slice(image->file, image_u32(header, 20),
+                              BASE_MIN(image_u32(header, 8), image_u32(header, 16)));
+    }
+    return (Span){0};
+}
+
 static Image image_parse(Span file)
 {
     Image image = {.file = file};
@@ -9883,6 +9978,8 @@ static Image image_parse(Span file)
     image.machine = image_u16(header, 4);
     image.stamp = image_u32(header, 8);
     image.size = image_u32(optional, 56);
+    image.linker = (i64)base_read(optional, 2, 1);
+    image.base = base_read(optional, 24, 8);
     image.sections = base_slice(header, 24 + optional.length,
                                 BASE_MIN(image_u16(header, 6), 256) * IMAGE_SECTION_BYTES);
     image.directories = base_skip(optional, image_u16(optional, 0) == 0x20b ? 112 : 96);
@@ -10433,6 +10530,19 @@ static b32 unwind_step(Unwinder *state, const Image *image, i64 address, b32 is_
     return !state->failed && state->rip && state->registers[UNWIND_RSP] > old_rsp;
 }
 
+// Steps by the chain of frame pointers, as in code that JavaScript engines generate.
+static b32 unwind_by_frame_pointer(Unwinder *state)
+{
+    u64 frame = state->registers[UNWIND_RBP];
+    if (frame < state->registers[UNWIND_RSP]) return 0;
+    Unwinder caller = *state;
+    caller.registers[UNWIND_RSP] = frame;
+    caller.registers[UNWIND_RBP] = unwind_pop(&caller);
+    caller.rip = unwind_pop(&caller);
+    if (!caller.failed) *state = caller;
+    return !caller.failed && caller.rip;
+}
+
 // Sleep and the timed waits keep their timeout, as a negative count of 100 ns that is a whole
 // number of milliseconds, in Windows' own frames or in the 32 bytes that their caller lends them.
 // Returns the first such value in microseconds, or 0.
@@ -10443,6 +10553,1359 @@ static i64 unwind_find_timeout(Span frames, i64 system_bytes)
         if (ticks && ticks < 864000000000 && ticks % 10000 == 0) return (i64)ticks / 10;
     }
     return 0;
+}
+
+// >>namer What every table of names offers, and a cursor for reading one.
+
+typedef struct Namer Namer;
+
+// A table of one module, or of one process's generated code. A module is mapped anew for each run,
+// so `state` may hold offsets into it but no pointers.
+struct Namer {
+    // Fills `sources`, outermost first, and the function's range. Returns how many: 0 for no name.
+    i32 (*name)(Namer *namer, const Image *image, Address *address, Source *sources);
+    // Returns how many functions have the name, and gives the range of one. Null if none can be
+    // hooked.
+    i32 (*find)(Namer *namer, const Image *image, Span name, CodeRange *range);
+    Arena *arena; // for the state, and for the names
+    void *state;
+    b32 damaged;
+};
+
+// Reading past the end gives zeros, and `failed` sticks.
+typedef struct {
+    Span bytes;
+    i64 at;
+    b32 failed;
+} Cursor;
+
+static Cursor namer_cursor(Span bytes, u64 at)
+{
+    return (Cursor){bytes, (i64)BASE_MIN(at, (u64)bytes.length), at > (u64)bytes.length};
+}
+
+static Span namer_take(Cursor *cursor, u64 size)
+{
+    cursor->failed |= size > (u64)(cursor->bytes.length - cursor->at);
+    Span taken = cursor->failed ? (Span){0} : base_slice(cursor->bytes, cursor->at, (i64)size);
+    cursor->at = cursor->failed ? cursor->bytes.length : cursor->at + (i64)size;
+    return taken;
+}
+
+static u64 namer_byte(Cursor *cursor)
+{
+    if (cursor->at < cursor->bytes.length) return cursor->bytes.bytes[cursor->at++];
+    cursor->failed = 1;
+    return 0;
+}
+
+static u64 namer_number(Cursor *cursor, i32 size)
+{
+    return base_read(namer_take(cursor, (u64)size), 0, size);
+}
+
+// Seven bits a byte, lowest first.
+static u64 namer_varint(Cursor *cursor, b32 is_signed)
+{
+    u64 value = 0, byte = 0;
+    i32 shift = 0;
+    do {
+        byte = namer_byte(cursor);
+        if (shift < 64) value |= (byte & 127) << shift;
+        shift = BASE_MIN(shift + 7, 64);
+    } while (byte & 128);
+    return is_signed && byte & 64 && shift < 64 ? value | ~0ULL << shift : value;
+}
+
+static Span namer_string(Cursor *cursor)
+{
+    Span text = image_string(base_skip(cursor->bytes, cursor->at));
+    namer_take(cursor, (u64)text.length + 1);
+    return text;
+}
+
+// A range of code and whom it belongs to.
+typedef struct {
+    i64 start, end;
+    i32 owner;
+} Extent;
+
+typedef BASE_LIST(Extent) Extents;
+
+// By start; those with the same start keep their order.
+static void namer_sort(Arena *arena, Extents *list)
+{
+    i64 mark = arena->used;
+    f64 *keys = BASE_NEW(arena, f64, list->count);
+    Extent *copy = BASE_NEW(arena, Extent, list->count);
+    for (i32 i = 0; i < list->count; i++) keys[i] = -(f64)(copy[i] = list->items[i]).start;
+    const i32 *order = base_order(arena, keys, list->count);
+    for (i32 i = 0; i < list->count; i++) list->items[i] = copy[order[i]];
+    arena->used = mark;
+}
+
+// How many of the sorted extents start at or before `address`.
+static i32 namer_count_to(const Extents *list, i64 address)
+{
+    i32 low = 0;
+    for (i32 high = list->count; low < high;) {
+        i32 middle = (low + high) / 2;
+        if (list->items[middle].start <= address) low = middle + 1;
+        else high = middle;
+    }
+    return low;
+}
+
+static const Extent *namer_find_extent(const Extents *list, i64 address)
+{
+    i32 count = namer_count_to(list, address);
+    return count && address < list->items[count - 1].end ? &list->items[count - 1] : 0;
+}
+
+// >>mangle Itanium C++ and Rust linker names to qualified paths, without argument types.
+
+#define MANGLE_MOST_STEPS 10000 // back references could make a short name endless
+
+typedef struct {
+    Span text;
+    i64 at, steps;
+    i32 depth;
+    Writer *out;
+    b32 silent, failed;
+    Span last; // the last component, which a constructor repeats
+} Mangled;
+
+static u8 mangle_peek(const Mangled *name, i64 ahead)
+{
+    return (u8)base_read(name->text, name->at + ahead, 1);
+}
+
+static u8 mangle_next(Mangled *name)
+{
+    name->failed |= name->at >= name->text.length || ++name->steps > MANGLE_MOST_STEPS;
+    return name->failed ? 0 : name->text.bytes[name->at++];
+}
+
+static b32 mangle_accept(Mangled *name, u8 c)
+{
+    return !name->failed && mangle_peek(name, 0) == c && mangle_next(name);
+}
+
+static b32 mangle_is_digit(u8 c) { return c >= '0' && c <= '9'; }
+
+static void mangle_put(Mangled *name, Span text)
+{
+    if (!name->silent) text_write(name->out, text);
+    name->failed |= name->out->length > MANGLE_MOST_STEPS;
+}
+
+static void mangle_skip_to(Mangled *name, u8 end)
+{
+    while (!name->failed && mangle_next(name) != end) continue;
+}
+
+// A length and that many bytes. Rust's newer names may have a `_` between them.
+static Span mangle_identifier(Mangled *name, b32 separated)
+{
+    i64 length = 0;
+    name->failed |= !mangle_is_digit(mangle_peek(name, 0));
+    if (!mangle_accept(name, '0'))
+        while (!name->failed && mangle_is_digit(mangle_peek(name, 0)) && length < name->text.length)
+            length = 10 * length + mangle_next(name) - '0';
+    if (separated) mangle_accept(name, '_');
+    Span text = base_slice(name->text, name->at, length);
+    name->failed |= text.length != length;
+    name->at += text.length;
+    return text;
+}
+
+// Rust's older names spell punctuation with dollar signs and dots.
+static void mangle_put_escaped(Mangled *name, Span text)
+{
+    static const char *const codes[] = {"LT", "GT", "RF", "BP", "LP", "RP", "C", "SP", 0};
+    if (base_starts(text, "_$")) text = base_skip(text, 1);
+    for (i64 at = 0; at < text.length; at++) {
+        Span rest = base_skip(text, at + 1),
+             code = text.bytes[at] == '$' ? base_cut(&rest, '$') : (Span){0};
+        i64 c = text_choice(code, codes);
+        if (c >= 0) c = (u8) "<>&*(),@"[c];
+        else if (!base_starts(code, "u") || !text_parse(base_skip(code, 1), 16, &c) || c > 126 ||
+                 c < 32)
+            c = 0;
+        u8 byte = (u8)c;
+        b32 is_path = base_starts(base_skip(text, at), "..");
+        mangle_put(name, c         ? (Span){&byte, 1}
+                         : is_path ? base_span("::")
+                                   : base_slice(text, at, 1));
+        at += c ? code.length + 1 : is_path;
+    }
+}
+
+// Skips types up to and including the `E` that closes them. An expression is beyond us.
+static void mangle_skip_types(Mangled *name)
+{
+    for (i32 open = 1; open && !name->failed;) {
+        if (mangle_is_digit(mangle_peek(name, 0))) {
+            mangle_identifier(name, 0);
+            continue;
+        }
+        u8 c = mangle_next(name), next = mangle_peek(name, 0);
+        if (c == 'E') open--;
+        else if (c == 'N' || c == 'I' || c == 'J' || c == 'F' || c == 'Z' ||
+                 (c == 'U' && next == 'l'))
+            open++;
+        else if (c == 'X' || (c == 'D' && (next == 't' || next == 'T')) ||
+                 (c == 'L' && (next < 'a' || next > 'z')))
+            name->failed = 1;
+        else if (c == 'L') mangle_skip_to(name, 'E');
+        else if (c == 'D' || (c == 'S' && next >= 'a') || (c == 'C' && mangle_is_digit(next)))
+            mangle_next(name);
+        else if (c == 'S' || c == 'T' || c == 'A') mangle_skip_to(name, '_');
+        if (c == 'E' && open && mangle_is_digit(next) && mangle_peek(name, 1) == '_')
+            name->at += 2; // a lambda's number
+    }
+}
+
+static void mangle_put_operator(Mangled *name)
+{
+    static const char operators[] =
+        "nw new,na new[],dl delete,da "
+        "delete[],ng-,ad&,de*,co~,pl+,mi-,ml*,dv/,rm%,an&,or|,eo^,aS=,pL+=,mI-=,mL*=,dV/=,"
+        "aN&=,oR|=,eO^=,ls<<,rs>>,lS<<=,rS>>=,eq==,ne!=,lt<,gt>,le<=,ge>=,ss<=>,nt!,aa&&,oo||,pp++,"
+        "mm--,pt->,cl(),ix[]";
+    Span code = base_slice(name->text, name->at, 2);
+    for (Span rest = base_span(operators); rest.length;) {
+        Span entry = base_cut(&rest, ',');
+        if (!base_equal(base_slice(entry, 0, 2), code)) continue;
+        name->at += 2;
+        mangle_put(name, base_span("operator"));
+        mangle_put(name, base_skip(entry, 2));
+        return;
+    }
+    name->failed = 1;
+}
+
+static void mangle_put_component(Mangled *name)
+{
+    static const char *const standard[] = {
+        "St", "std",           "Sa", "std::allocator", "Sb", "std::basic_string",
+        "Ss", "std::string",   "Si", "std::istream",   "So", "std::ostream",
+        "Sd", "std::iostream", 0};
+    mangle_accept(name, 'L');
+    u8 c = mangle_peek(name, 0), next = mangle_peek(name, 1);
+    i32 known = c == 'S' ? text_choice(base_slice(name->text, name->at, 2), standard) : -1;
+    if (mangle_is_digit(c)) {
+        name->last = mangle_identifier(name, 0);
+        if (base_starts(name->last, "_GLOBAL__N"))
+            mangle_put(name, base_span("(anonymous namespace)"));
+        else mangle_put_escaped(name, name->last);
+    } else if (known >= 0) {
+        name->at += 2;
+        name->last = base_skip(base_span(standard[known + 1]), 5);
+        mangle_put(name, base_span(standard[known + 1]));
+    } else if ((c == 'C' || c == 'D') && mangle_is_digit(next)) {
+        name->at += 2;
+        mangle_put(name, base_span(c == 'D' ? "~" : ""));
+        mangle_put(name, name->last);
+    } else if (c == 'U' && next == 'l') {
+        name->at += 2;
+        mangle_skip_types(name);
+        mangle_skip_to(name, '_');
+        mangle_put(name, base_span("{lambda}"));
+    } else {
+        mangle_put_operator(name);
+    }
+    while (mangle_accept(name, 'B')) mangle_identifier(name, 0);
+    if (mangle_accept(name, 'I')) mangle_skip_types(name);
+}
+
+// A local name is that of its function, the function's types, `E`, and its own.
+static void mangle_put_itanium(Mangled *name)
+{
+    i32 locals = 0;
+    while (mangle_accept(name, 'Z')) locals++;
+    for (; !name->failed; locals--) {
+        b32 nested = mangle_accept(name, 'N'),
+            in_std = !nested && base_starts(base_skip(name->text, name->at), "St");
+        while (nested &&
+               (mangle_accept(name, 'r') || mangle_accept(name, 'V') || mangle_accept(name, 'K') ||
+                mangle_accept(name, 'R') || mangle_accept(name, 'O')))
+            continue;
+        mangle_put_component(name);
+        while (!name->failed && (nested ? !mangle_accept(name, 'E') : in_std--)) {
+            if (base_starts(base_skip(name->text, name->at), "17h") &&
+                mangle_peek(name, 19) == 'E') { // Rust's hash
+                name->at += 19;
+                continue;
+            }
+            mangle_put(name, base_span("::"));
+            mangle_put_component(name);
+        }
+        if (!locals) return;
+        mangle_skip_types(name);
+        mangle_put(name, base_span("::"));
+    }
+}
+
+static i64 mangle_base_62(Mangled *name)
+{
+    i64 value = 0;
+    if (mangle_accept(name, '_')) return 0;
+    for (u8 c; (c = mangle_next(name)) && c != '_';)
+        value = value % (1LL << 40) * 62 + (c >= 'a'   ? c - 'a' + 10
+                                            : c >= 'A' ? c - 'A' + 36
+                                                       : c - '0');
+    return value + 1;
+}
+
+// A path or a type of Rust's newer names. Generic arguments are read but not shown.
+// NOLINTNEXTLINE(misc-no-recursion): the grammar nests, and `depth` bounds it
+static void mangle_put_rust(Mangled *name)
+{
+    static const char *const basic[] = {"i8",   "bool",  "char",  "f64", "str", "f32", "",
+                                        "u8",   "isize", "usize", "",    "i32", "u32", "i128",
+                                        "u128", "_",     "",      "",    "i16", "u16", "()",
+                                        "...",  "",      "i64",   "u64", "!"};
+    u8 c = mangle_next(name);
+    b32 silent = name->silent;
+    name->failed |= ++name->depth > 64;
+    if (name->failed) return;
+    if (c >= 'a' && c <= 'z') {
+        mangle_put(name, base_span(basic[c - 'a']));
+    } else if (c == 'C' || c == 'N') {
+        u8 space = c == 'N' ? mangle_next(name) : 0;
+        if (c == 'N') mangle_put_rust(name);
+        if (mangle_accept(name, 's')) mangle_base_62(name);
+        Span own = mangle_identifier(name, 1);
+        mangle_put(name, base_span(c == 'N' ? "::" : ""));
+        mangle_put(name, own.length ? own : base_span(space == 'C' ? "{closure}" : "{shim}"));
+    } else if (c == 'M' || c == 'X' || c == 'Y') { // where it is implemented, the type, the trait
+        if (c != 'Y' && mangle_accept(name, 's')) mangle_base_62(name);
+        for (i32 part = c == 'Y'; part < (c == 'M' ? 2 : 3); part++) {
+            name->silent = silent || part != 1;
+            mangle_put_rust(name);
+        }
+    } else if (c == 'I' || c == 'T') {
+        if (c == 'I') mangle_put_rust(name);
+        else mangle_put(name, base_span("(..)"));
+        name->silent = 1;
+        while (!name->failed && !mangle_accept(name, 'E')) mangle_put_rust(name);
+    } else if (c == 'B') {
+        i64 start = name->at - 1, target = 2 + mangle_base_62(name), after = name->at;
+        name->failed |= target >= start;
+        name->at = target;
+        if (!silent) mangle_put_rust(name);
+        name->at = after;
+    } else if (c == 'L') {
+        mangle_base_62(name);
+    } else if (c == 'K' && mangle_peek(name, 0) != 'p' && mangle_peek(name, 0) != 'B') {
+        mangle_skip_to(name, '_');
+    } else if (c == 'K' || c == 'R' || c == 'Q' || c == 'P' || c == 'O' || c == 'S') {
+        if (mangle_accept(name, 'L')) mangle_base_62(name);
+        mangle_put(name, base_span(c == 'S' ? "[" : c == 'R' || c == 'Q' ? "&" : "*"));
+        mangle_put_rust(name);
+        mangle_put(name, base_span(c == 'S' ? "]" : ""));
+    } else {
+        name->failed = 1;
+    }
+    name->silent = silent;
+    name->depth--;
+}
+
+// What cannot be read is returned as it is.
+static Span mangle_undo(Arena *arena, Span text)
+{
+    Writer out = {.arena = arena};
+    Mangled name = {.text = text, .at = 2, .out = &out};
+    if (base_starts(text, "_Z")) mangle_put_itanium(&name);
+    else if (base_starts(text, "_R")) mangle_put_rust(&name);
+    return name.failed || !out.length ? text : text_written(&out);
+}
+
+// >>dwarf Names, lines and inlined functions from DWARF 2 to 5. A unit is read when an address
+// first falls in it.
+
+enum {
+    DWARF_INFO,
+    DWARF_ABBREV,
+    DWARF_LINE,
+    DWARF_STR,
+    DWARF_LINE_STR,
+    DWARF_STR_OFFSETS,
+    DWARF_ADDR,
+    DWARF_RANGES,
+    DWARF_RNGLISTS,
+    DWARF_SECTIONS
+};
+enum {
+    TAG_CLASS = 2,
+    TAG_ENUM = 4,
+    TAG_STRUCT = 0x13,
+    TAG_UNION = 0x17,
+    TAG_INLINED = 0x1d,
+    TAG_FUNCTION = 0x2e,
+    TAG_NAMESPACE = 0x39
+};
+enum {
+    FORM_ADDRESS = 1,
+    FORM_STRING = 8,
+    FORM_STRP = 0x0e,
+    FORM_REF_ADDR = 0x10,
+    FORM_LINE_STRP = 0x1f,
+    FORM_IMPLICIT = 0x21,
+    FORM_RNGLISTX = 0x23
+};
+
+// The attributes that we keep.
+enum {
+    AT_NAME,
+    AT_LINKAGE,
+    AT_ORIGIN,
+    AT_LOW,
+    AT_HIGH,
+    AT_RANGES,
+    AT_CALL_FILE,
+    AT_CALL_LINE,
+    AT_LINES,
+    AT_FOLDER,
+    AT_STR_BASE,
+    AT_ADDR_BASE,
+    AT_RANGE_BASE,
+    AT_COUNT
+};
+
+#define DWARF_MOST_DEPTH 256 // of entries within entries
+#define DWARF_MOST_LINKS 32  // from an entry to the one that it is an instance of, or is inside
+
+typedef struct {
+    u64 form, value; // form 0: the entry lacks it. For a string in place, the value is its offset
+} Attribute;
+
+typedef struct {
+    u64 tag; // 0 ends a list of children
+    b32 has_children;
+    Attribute at[AT_COUNT];
+} DebugEntry;
+
+// An entry that has code, or whose name qualifies those inside it.
+typedef struct {
+    i64 offset;
+    i32 parent, tag;
+    i32 first_inlined, end_inlined; // a function's, in its unit's `inlined`
+    Span name;                      // qualified, once it has been needed
+} Scope;
+
+typedef struct {
+    i64 file, line;
+} LineRow;
+
+typedef struct {
+    i64 start, first_entry, end, version;
+    u64 abbreviations;
+    DebugEntry root;
+    Map codes; // an abbreviation's code to its offset
+    b32 is_read;
+    BASE_LIST(Scope) scopes;
+    Extents functions, inlined, lines;
+    BASE_LIST(LineRow) rows;
+    BASE_LIST(Span) files;
+} DebugUnit;
+
+typedef struct {
+    Namer *namer;
+    u64 base;
+    Span sections[DWARF_SECTIONS]; // good for one call
+    BASE_LIST(DebugUnit) units;
+    Extents ranges; // of the units
+    i64 budget;     // ranges that may yet be listed: entries can share one long list
+} Dwarf;
+
+static u64 dwarf_read_form(Cursor *cursor, u64 form, i64 version)
+{
+    // A size, or: signed (s) or unsigned (u) varint, string (z), block with a length of 1 (b), 2
+    // (c), 4 (d) or a varint (e), 16 bytes (x), unknown (-).
+    static const char shapes[] = "-8-cd248zeb1s4u41248u-4e0uu44x480uu812341234";
+    char shape = form < sizeof(shapes) - 1 ? shapes[form] : '-';
+    if (form == FORM_REF_ADDR && version == 2) shape = '8';
+    u64 start = (u64)cursor->at;
+    if (shape >= '0' && shape <= '8') return namer_number(cursor, shape - '0');
+    if (shape == 's' || shape == 'u') return namer_varint(cursor, shape == 's');
+    if (shape == 'z') namer_string(cursor);
+    else if (shape == '-') cursor->failed = 1;
+    else
+        namer_take(cursor, shape == 'x'   ? 16
+                           : shape == 'e' ? namer_varint(cursor, 0)
+                                          : namer_number(cursor, 1 << (shape - 'b')));
+    return start;
+}
+
+static i32 dwarf_attribute_slot(u64 name)
+{
+    switch (name) {
+    case 0x03: return AT_NAME;
+    case 0x6e:
+    case 0x2007: return AT_LINKAGE;
+    case 0x31:
+    case 0x47: return AT_ORIGIN;
+    case 0x11: return AT_LOW;
+    case 0x12: return AT_HIGH;
+    case 0x55: return AT_RANGES;
+    case 0x58: return AT_CALL_FILE;
+    case 0x59: return AT_CALL_LINE;
+    case 0x10: return AT_LINES;
+    case 0x1b: return AT_FOLDER;
+    default: return name >= 0x72 && name <= 0x74 ? AT_STR_BASE + (i32)(name - 0x72) : -1;
+    }
+}
+
+// The offset of an abbreviation, past its code, or -1. The table is read only as far as is needed.
+static i32 dwarf_find_abbreviation(Dwarf *dwarf, DebugUnit *unit, u64 code)
+{
+    i32 found = base_find(&unit->codes, code);
+    Cursor cursor = namer_cursor(dwarf->sections[DWARF_ABBREV], unit->abbreviations);
+    for (u64 next = 0;
+         found < 0 && (next = namer_varint(&cursor, 0)) != 0 && cursor.at < 1 << 30;) {
+        base_lookup(dwarf->namer->arena, &unit->codes, next, (i32)cursor.at);
+        if (next == code) found = (i32)cursor.at;
+        namer_varint(&cursor, 0);
+        namer_byte(&cursor);
+        for (u64 name = 1, form = 0; name || form;) {
+            name = namer_varint(&cursor, 0);
+            form = namer_varint(&cursor, 0);
+            if (form == FORM_IMPLICIT) namer_varint(&cursor, 1);
+        }
+        unit->abbreviations = (u64)cursor.at;
+    }
+    return found;
+}
+
+static void dwarf_read_entry(Dwarf *dwarf, DebugUnit *unit, Cursor *cursor, DebugEntry *entry)
+{
+    u64 code = namer_varint(cursor, 0);
+    entry->tag = 0;
+    entry->has_children = 0;
+    for (i32 i = 0; i < AT_COUNT; i++) entry->at[i].form = 0;
+    if (!code) return;
+    Cursor shape = namer_cursor(dwarf->sections[DWARF_ABBREV],
+                                (u64)dwarf_find_abbreviation(dwarf, unit, code));
+    entry->tag = namer_varint(&shape, 0);
+    entry->has_children = namer_byte(&shape) != 0;
+    for (i32 count = 0; !cursor->failed; count++) {
+        u64 name = namer_varint(&shape, 0), form = namer_varint(&shape, 0);
+        cursor->failed |= shape.failed || count > DWARF_MOST_DEPTH;
+        if (!name && !form) break;
+        u64 value = form == FORM_IMPLICIT ? namer_varint(&shape, 1)
+                                          : dwarf_read_form(cursor, form, unit->version);
+        i32 slot = dwarf_attribute_slot(name);
+        if (slot >= 0) entry->at[slot] = (Attribute){form, value};
+    }
+    dwarf->namer->damaged |= cursor->failed;
+}
+
+static u64 dwarf_value(Attribute attribute) { return attribute.form ? attribute.value : 0; }
+
+// The number at `index` in a section's table, which starts at the root's attribute `base`.
+static u64 dwarf_indexed(const Dwarf *dwarf, const DebugUnit *unit, i32 section, i32 base,
+                         u64 index, i32 size)
+{
+    Cursor cursor = namer_cursor(dwarf->sections[section],
+                                 dwarf_value(unit->root.at[base]) + index * (u64)size);
+    return namer_number(&cursor, size);
+}
+
+// A string in place is in the section `home`.
+static Span dwarf_string(const Dwarf *dwarf, const DebugUnit *unit, Attribute text, i32 home)
+{
+    if (!text.form) return (Span){0};
+    b32 indexed = text.form != FORM_STRING && text.form != FORM_STRP && text.form != FORM_LINE_STRP;
+    Cursor cursor = namer_cursor(
+        dwarf->sections[text.form == FORM_STRING      ? home
+                        : text.form == FORM_LINE_STRP ? DWARF_LINE_STR
+                                                      : DWARF_STR],
+        indexed ? dwarf_indexed(dwarf, unit, DWARF_STR_OFFSETS, AT_STR_BASE, text.value, 4)
+                : text.value);
+    return image_string(base_slice(cursor.bytes, cursor.at, 2000));
+}
+
+static b32 dwarf_is_address(u64 form)
+{
+    return form == FORM_ADDRESS || form == 0x1b || (form >= 0x29 && form <= 0x2c);
+}
+
+static u64 dwarf_address(const Dwarf *dwarf, const DebugUnit *unit, Attribute address)
+{
+    return address.form <= FORM_ADDRESS
+               ? dwarf_value(address)
+               : dwarf_indexed(dwarf, unit, DWARF_ADDR, AT_ADDR_BASE, address.value, 8);
+}
+
+// Code that the linker dropped is left at an address outside the module.
+static void dwarf_add_extent(Dwarf *dwarf, Extents *list, u64 start, u64 end, i32 owner)
+{
+    if (start > dwarf->base && end > start && end - dwarf->base < 1ULL << 32)
+        *BASE_PUSH(dwarf->namer->arena, *list) =
+            (Extent){(i64)(start - dwarf->base), (i64)(end - dwarf->base), owner};
+}
+
+static void dwarf_add_range_list(Dwarf *dwarf, const DebugUnit *unit, Attribute ranges,
+                                 Extents *list, i32 owner)
+{
+    u64 base = dwarf_address(dwarf, unit, unit->root.at[AT_LOW]), offset = ranges.value;
+    if (ranges.form == FORM_RNGLISTX)
+        offset = dwarf_value(unit->root.at[AT_RANGE_BASE]) +
+                 dwarf_indexed(dwarf, unit, DWARF_RNGLISTS, AT_RANGE_BASE, offset, 4);
+    for (Cursor cursor = namer_cursor(
+             dwarf->sections[unit->version < 5 ? DWARF_RANGES : DWARF_RNGLISTS], offset);
+         dwarf->budget-- > 0;) {
+        // Version 5's kinds: 1 to 3 have indexed addresses, 4 offsets, 5 to 7 whole addresses.
+        u64 kind = unit->version < 5 ? 6 : namer_byte(&cursor);
+        if (!kind || kind > 7) return;
+        u64 start = kind < 5 ? namer_varint(&cursor, 0) : namer_number(&cursor, 8);
+        u64 end = kind == 1 || kind == 5 ? 0
+                  : kind == 6            ? namer_number(&cursor, 8)
+                                         : namer_varint(&cursor, 0);
+        if (cursor.failed || (unit->version < 5 && !start && !end)) return;
+        if (kind < 4) start = dwarf_indexed(dwarf, unit, DWARF_ADDR, AT_ADDR_BASE, start, 8);
+        if (kind == 2) end = dwarf_indexed(dwarf, unit, DWARF_ADDR, AT_ADDR_BASE, end, 8);
+        u64 shift = kind == 4 || unit->version < 5 ? base : 0;
+        if (kind == 1 || kind == 5) base = start;
+        else if (unit->version < 5 && start == ~0ULL) base = end;
+        else
+            dwarf_add_extent(dwarf, list, start + shift,
+                             end + (kind == 3 || kind == 7 ? start : shift), owner);
+    }
+}
+
+static void dwarf_add_ranges(Dwarf *dwarf, const DebugUnit *unit, const DebugEntry *entry,
+                             Extents *list, i32 owner)
+{
+    Attribute high = entry->at[AT_HIGH];
+    u64 low = dwarf_address(dwarf, unit, entry->at[AT_LOW]);
+    if (entry->at[AT_RANGES].form)
+        dwarf_add_range_list(dwarf, unit, entry->at[AT_RANGES], list, owner);
+    else if (high.form)
+        dwarf_add_extent(dwarf, list, low,
+                         dwarf_is_address(high.form) ? dwarf_address(dwarf, unit, high)
+                                                     : low + high.value,
+                         owner);
+}
+
+static Cursor dwarf_cursor(const Dwarf *dwarf, const DebugUnit *unit, i64 offset)
+{
+    return namer_cursor(base_slice(dwarf->sections[DWARF_INFO], 0, unit->end), (u64)offset);
+}
+
+static void dwarf_list_units(Dwarf *dwarf)
+{
+    for (Cursor cursor = namer_cursor(dwarf->sections[DWARF_INFO], 0);
+         cursor.at < cursor.bytes.length;) {
+        DebugUnit unit = {.start = cursor.at};
+        Cursor head = namer_cursor(namer_take(&cursor, namer_number(&cursor, 4)), 0);
+        if (!head.bytes.length && !cursor.failed) continue; // padding
+        unit.end = cursor.at;
+        unit.version = (i64)namer_number(&head, 2);
+        u64 kind = unit.version == 5 ? namer_byte(&head) : 1,
+            address_bytes = unit.version == 5 ? namer_byte(&head) : 0;
+        unit.abbreviations = namer_number(&head, 4);
+        if (unit.version < 5) address_bytes = namer_byte(&head);
+        dwarf->namer->damaged |=
+            head.failed || unit.version < 2 || unit.version > 5 || address_bytes != 8;
+        if (head.failed || unit.version < 2 || unit.version > 5 || address_bytes != 8 || kind != 1)
+            continue;
+        unit.first_entry = unit.start + 4 + head.at;
+        Cursor entries = dwarf_cursor(dwarf, &unit, unit.first_entry);
+        dwarf_read_entry(dwarf, &unit, &entries, &unit.root);
+        dwarf_add_ranges(dwarf, &unit, &unit.root, &dwarf->ranges, dwarf->units.count);
+        *BASE_PUSH(dwarf->namer->arena, dwarf->units) = unit;
+    }
+    namer_sort(dwarf->namer->arena, &dwarf->ranges);
+}
+
+static Span dwarf_join_path(Arena *arena, Span folder, Span name)
+{
+    b32 is_whole = base_fold((u8)base_read(name, 0, 1)) == '\\' || base_read(name, 1, 1) == ':';
+    return is_whole || !folder.length ? base_clone(arena, name)
+                                      : TEXT_MAKE(arena, "%r/%r", folder, name);
+}
+
+// Reads a line table's folders, or with `folders` its files, into the unit's `files`.
+static void dwarf_read_paths(Dwarf *dwarf, DebugUnit *unit, Cursor *cursor, i64 version,
+                             const Span *folders, i32 folder_count)
+{
+    Arena *arena = dwarf->namer->arena;
+    Span home = dwarf_string(dwarf, unit, unit->root.at[AT_FOLDER], DWARF_INFO);
+    u64 kinds[8], forms[8], fields = version < 5 ? 0 : namer_byte(cursor);
+    cursor->failed |= fields > BASE_COUNT(forms) || (version >= 5 && !fields);
+    for (u64 i = 0; i < fields && !cursor->failed; i++) {
+        kinds[i] = namer_varint(cursor, 0);
+        forms[i] = namer_varint(cursor, 0);
+    }
+    if (version < 5) *BASE_PUSH(arena, unit->files) = base_clone(arena, home); // they count from 1
+    for (u64 left = version < 5 ? ~0ULL : namer_varint(cursor, 0);
+         left && !cursor->failed && dwarf->budget-- > 0; left--) {
+        Span name = version < 5 ? base_slice(namer_string(cursor), 0, 2000) : (Span){0};
+        u64 folder = 0;
+        if (version < 5 && !name.length) return;
+        for (i32 i = 0; i < 3 && version < 5 && folders; i++)
+            folder |= namer_varint(cursor, 0) * !i;
+        for (u64 i = 0; i < fields; i++) {
+            u64 value = dwarf_read_form(cursor, forms[i], version);
+            if (kinds[i] == 1)
+                name = dwarf_string(dwarf, unit, (Attribute){forms[i], value}, DWARF_LINE);
+            if (kinds[i] == 2) folder = value;
+        }
+        Span path =
+            dwarf_join_path(arena, folder < (u64)folder_count ? folders[folder] : home, name);
+        *BASE_PUSH(arena, unit->files) = path;
+    }
+}
+
+typedef struct {
+    u64 address, file, line;
+    u64 last_address; // of the row before, or 0 at the start of a sequence
+    LineRow last;
+} LineState;
+
+// A row ends the extent of the one before it.
+static void dwarf_put_row(Dwarf *dwarf, DebugUnit *unit, LineState *state)
+{
+    i32 before = unit->lines.count;
+    dwarf_add_extent(dwarf, &unit->lines, state->last_address, state->address, unit->rows.count);
+    if (unit->lines.count > before) *BASE_PUSH(dwarf->namer->arena, unit->rows) = state->last;
+    state->last_address = state->address;
+    state->last = (LineRow){(u32)state->file, (u32)state->line};
+}
+
+static void dwarf_run_lines(Dwarf *dwarf, DebugUnit *unit, Cursor *cursor, Span header)
+{
+    i64 line_base = code_signed(header, 0, 1);
+    u64 range = base_read(header, 1, 1), first_special = base_read(header, 2, 1);
+    cursor->failed |= !range;
+    for (LineState state = {.file = 1, .line = 1};
+         cursor->at < cursor->bytes.length && !cursor->failed;) {
+        u64 code = namer_byte(cursor);
+        Cursor extended =
+            code ? (Cursor){0} : namer_cursor(namer_take(cursor, namer_varint(cursor, 0)), 0);
+        u64 extension = code ? 0 : namer_byte(&extended);
+        b32 is_special = code && code >= first_special;
+        if (is_special) {
+            state.address += (code - first_special) / range;
+            state.line += (u64)line_base + (code - first_special) % range;
+        } else if (extension == 2) {
+            state.address = namer_number(&extended, 8);
+        } else if (code == 2 || code == 8 || code == 9) {
+            state.address += code == 2   ? namer_varint(cursor, 0)
+                             : code == 9 ? namer_number(cursor, 2)
+                                         : (255 - first_special) / range;
+        } else if (code == 3) {
+            state.line += namer_varint(cursor, 1);
+        } else if (code == 4) {
+            state.file = namer_varint(cursor, 0);
+        } else {
+            for (u64 left = code ? base_read(header, 2 + (i64)code, 1) : 0; left; left--)
+                namer_varint(cursor, 0);
+        }
+        if (is_special || code == 1 || extension == 1) dwarf_put_row(dwarf, unit, &state);
+        if (extension == 1) state = (LineState){.file = 1, .line = 1};
+    }
+}
+
+static void dwarf_read_lines(Dwarf *dwarf, DebugUnit *unit)
+{
+    Cursor cursor = namer_cursor(dwarf->sections[DWARF_LINE], unit->root.at[AT_LINES].value);
+    u64 length = namer_number(&cursor, 4);
+    cursor.bytes.length = BASE_MIN(cursor.bytes.length, cursor.at + (i64)length);
+    i64 version = (i64)namer_number(&cursor, 2);
+    namer_take(&cursor, version >= 5 ? 2 : 0);
+    u64 program = namer_number(&cursor, 4);
+    program += (u64)cursor.at;
+    namer_take(&cursor, version >= 4 ? 3 : 2);
+    Span header = base_skip(cursor.bytes, cursor.at);
+    namer_take(&cursor, 2 + base_read(header, 2, 1));
+    dwarf->budget -= (i64)length / 16; // units may share one table
+    dwarf_read_paths(dwarf, unit, &cursor, version, 0, 0);
+    i32 folder_count = unit->files.count;
+    const Span *folders = folder_count ? unit->files.items : &header;
+    unit->files.count = unit->files.capacity = 0;
+    unit->files.items = 0;
+    dwarf_read_paths(dwarf, unit, &cursor, version, folders, folder_count);
+    dwarf->namer->damaged |= cursor.failed;
+    cursor = namer_cursor(cursor.bytes, program);
+    if (dwarf->budget > 0) dwarf_run_lines(dwarf, unit, &cursor, header);
+    dwarf->namer->damaged |= cursor.failed;
+    namer_sort(dwarf->namer->arena, &unit->lines);
+}
+
+static void dwarf_read_unit(Dwarf *dwarf, DebugUnit *unit)
+{
+    i32 around[DWARF_MOST_DEPTH] = {-1}, depth = 0; // the scope that holds each depth's entries
+    DebugEntry entry;
+    if (unit->is_read) return;
+    unit->is_read = 1;
+    for (Cursor cursor = dwarf_cursor(dwarf, unit, unit->first_entry);
+         cursor.at < unit->end && !cursor.failed && depth >= 0;) {
+        i64 offset = cursor.at;
+        i32 scope = around[depth];
+        dwarf_read_entry(dwarf, unit, &cursor, &entry);
+        u64 tag = entry.tag;
+        if (tag == TAG_FUNCTION || tag == TAG_INLINED ||
+            (entry.has_children && (tag == TAG_NAMESPACE || tag == TAG_CLASS || tag == TAG_STRUCT ||
+                                    tag == TAG_UNION || tag == TAG_ENUM))) {
+            *BASE_PUSH(dwarf->namer->arena, unit->scopes) =
+                (Scope){offset, scope, (i32)tag, unit->inlined.count, unit->inlined.count, {0}};
+            scope = unit->scopes.count - 1;
+            dwarf_add_ranges(dwarf, unit, &entry,
+                             tag == TAG_INLINED ? &unit->inlined : &unit->functions, scope);
+        }
+        if (!tag && around[depth] >= 0)
+            unit->scopes.items[around[depth]].end_inlined = unit->inlined.count;
+        depth += tag ? entry.has_children : -1;
+        if (depth == DWARF_MOST_DEPTH) break;
+        if (entry.has_children) around[depth] = scope;
+    }
+    namer_sort(dwarf->namer->arena, &unit->functions);
+    if (unit->root.at[AT_LINES].form) dwarf_read_lines(dwarf, unit);
+}
+
+// The scope whose entry is at `offset`, and its unit, or null.
+static Scope *dwarf_find_scope(Dwarf *dwarf, u64 offset, DebugUnit **unit)
+{
+    i32 low = 0;
+    for (i32 high = dwarf->units.count; low + 1 < high;) {
+        i32 middle = (low + high) / 2;
+        if ((u64)dwarf->units.items[middle].start <= offset) low = middle;
+        else high = middle;
+    }
+    *unit = &dwarf->units.items[low];
+    dwarf_read_unit(dwarf, *unit);
+    low = 0;
+    for (i32 high = (*unit)->scopes.count; low < high;) {
+        i32 middle = (low + high) / 2;
+        Scope *scope = &(*unit)->scopes.items[middle];
+        if ((u64)scope->offset == offset) return scope;
+        if ((u64)scope->offset < offset) low = middle + 1;
+        else high = middle;
+    }
+    return 0;
+}
+
+// Follows each scope to its declaration, and that to the scopes around it.
+static Span dwarf_qualified_name(Dwarf *dwarf, DebugUnit *unit, Scope *own)
+{
+    Span parts[DWARF_MOST_LINKS], name = {0};
+    i32 count = 0;
+    DebugEntry entry;
+    if (own->name.length) return own->name;
+    Scope *scope = own;
+    for (i32 links = 0; scope && links < DWARF_MOST_LINKS; links++) {
+        Cursor cursor = dwarf_cursor(dwarf, unit, scope->offset);
+        dwarf_read_entry(dwarf, unit, &cursor, &entry);
+        if (!name.length) name = dwarf_string(dwarf, unit, entry.at[AT_NAME], DWARF_INFO);
+        Attribute origin = entry.at[AT_ORIGIN];
+        DebugUnit *other = unit;
+        Scope *declared =
+            origin.form
+                ? dwarf_find_scope(
+                      dwarf, origin.value + (origin.form == FORM_REF_ADDR ? 0 : (u64)unit->start),
+                      &other)
+                : 0;
+        if (declared) {
+            scope = declared;
+            unit = other;
+            continue;
+        }
+        if (!name.length && !count)
+            return own->name = base_clone(
+                       dwarf->namer->arena,
+                       mangle_undo(dwarf->namer->arena,
+                                   dwarf_string(dwarf, unit, entry.at[AT_LINKAGE], DWARF_INFO)));
+        parts[count++] =
+            name.length
+                ? name
+                : base_span(scope->tag == TAG_NAMESPACE ? "(anonymous namespace)" : "{lambda}");
+        name = (Span){0};
+        scope = scope->parent < 0 ? 0 : &unit->scopes.items[scope->parent];
+    }
+    Writer out = {.arena = dwarf->namer->arena};
+    while (count--) TEXT_PUT(&out, count ? "%r::" : "%r", parts[count]);
+    return own->name = text_written(&out);
+}
+
+static Dwarf *dwarf_enter(Namer *namer, const Image *image)
+{
+    static const char *const names[DWARF_SECTIONS] = {
+        ".debug_info",        ".debug_abbrev", ".debug_line",   ".debug_str",     ".debug_line_str",
+        ".debug_str_offsets", ".debug_addr",   ".debug_ranges", ".debug_rnglists"};
+    Dwarf *dwarf = namer->state;
+    dwarf->namer = namer;
+    for (i32 i = 0; i < DWARF_SECTIONS; i++) dwarf->sections[i] = image_section(image, names[i]);
+    return dwarf;
+}
+
+static void dwarf_place(const DebugUnit *unit, Source *source, u64 file, u64 line)
+{
+    if (file >= (u64)unit->files.count || !line) return;
+    source->file = unit->files.items[file];
+    source->line = (u32)line;
+}
+
+static i32 dwarf_name(Namer *namer, const Image *image, Address *address, Source *sources)
+{
+    Dwarf *dwarf = dwarf_enter(namer, image);
+    const Extent *extent = namer_find_extent(&dwarf->ranges, address->offset);
+    if (!extent) return 0;
+    DebugUnit *unit = &dwarf->units.items[extent->owner];
+    dwarf_read_unit(dwarf, unit);
+    extent = namer_find_extent(&unit->functions, address->offset);
+    if (!extent) return 0;
+    address->start = extent->start;
+    address->end = extent->end;
+    Scope *function = &unit->scopes.items[extent->owner];
+    i32 count = 1, within = extent->owner;
+    sources[0] = (Source){.function = dwarf_qualified_name(dwarf, unit, function)};
+    for (i32 i = function->first_inlined; i < function->end_inlined && count <= LIMIT_INLINE_DEPTH;
+         i++) {
+        Extent inlined = unit->inlined.items[i];
+        Scope *scope = &unit->scopes.items[inlined.owner];
+        if (address->offset < inlined.start || address->offset >= inlined.end ||
+            scope->parent != within)
+            continue;
+        DebugEntry entry;
+        Cursor cursor = dwarf_cursor(dwarf, unit, scope->offset);
+        dwarf_read_entry(dwarf, unit, &cursor, &entry);
+        dwarf_place(unit, &sources[count - 1], dwarf_value(entry.at[AT_CALL_FILE]),
+                    dwarf_value(entry.at[AT_CALL_LINE]));
+        sources[count++] = (Source){.function = dwarf_qualified_name(dwarf, unit, scope)};
+        within = inlined.owner;
+    }
+    extent = namer_find_extent(&unit->lines, address->offset);
+    if (extent)
+        dwarf_place(unit, &sources[count - 1], (u64)unit->rows.items[extent->owner].file,
+                    (u64)unit->rows.items[extent->owner].line);
+    return sources[0].function.length ? count : 0;
+}
+
+// A function's entry is in the longest of its ranges; the others are its cold parts.
+static i32 dwarf_find(Namer *namer, const Image *image, Span name, CodeRange *range)
+{
+    Dwarf *dwarf = dwarf_enter(namer, image);
+    const Scope *last = 0;
+    i32 count = 0;
+    for (DebugUnit *unit = dwarf->units.items; unit < dwarf->units.items + dwarf->units.count;
+         unit++) {
+        dwarf_read_unit(dwarf, unit);
+        for (const Extent *extent = unit->functions.items;
+             extent < unit->functions.items + unit->functions.count; extent++) {
+            Scope *scope = &unit->scopes.items[extent->owner];
+            if (!base_equal(dwarf_qualified_name(dwarf, unit, scope), name) ||
+                (count && extent->start == range->start))
+                continue;
+            count += scope != last;
+            if (scope != last || extent->end - extent->start > range->end - range->start)
+                *range = (CodeRange){extent->start, extent->end, 0};
+            last = scope;
+        }
+    }
+    return count;
+}
+
+static b32 dwarf_open(Namer *namer, const Image *image)
+{
+    if (!image_section(image, ".debug_info").length) return 0;
+    namer->state = BASE_NEW(namer->arena, Dwarf, 1);
+    namer->name = dwarf_name;
+    namer->find = dwarf_find;
+    Dwarf *dwarf = dwarf_enter(namer, image);
+    dwarf->base = image->base;
+    dwarf->budget = image->file.length;
+    dwarf_list_units(dwarf);
+    return 1;
+}
+
+// >>go Names, lines and callers from the function table of Go 1.18 and later, which survives
+// stripping.
+
+enum {
+    GO_NAMES = 3,
+    GO_UNITS,
+    GO_FILES,
+    GO_STEPS,
+    GO_FUNCTIONS
+}; // words of the header, after its first
+enum {
+    GO_NAME = 4,
+    GO_STACK = 16,
+    GO_FILE = 20,
+    GO_LINE = 24,
+    GO_UNIT = 32
+}; // fields of a function
+
+typedef struct {
+    i64 table; // in the file
+    i64 text, count, flags_at;
+} GoTable;
+
+static Span go_part(const Image *image, const GoTable *go, i32 word)
+{
+    Span table = base_skip(image->file, go->table);
+    return base_skip(
+        table,
+        (i64)(base_read(table, 8 + 8 * word, 8) >> 32 ? ~0U : base_read(table, 8 + 8 * word, 4)));
+}
+
+static Span go_function(const Image *image, const GoTable *go, i64 index, CodeRange *range)
+{
+    Span list = go_part(image, go, GO_FUNCTIONS);
+    *range = (CodeRange){go->text + image_u32(list, 8 * index),
+                         go->text + image_u32(list, 8 * index + 8), 0};
+    return base_skip(list, image_u32(list, 8 * index + 4));
+}
+
+static Span go_function_at(const Image *image, const GoTable *go, i64 address, CodeRange *range)
+{
+    for (i64 low = 0, high = go->count; low < high;) {
+        i64 middle = (low + high) / 2;
+        Span function = go_function(image, go, middle, range);
+        if (address < range->start) high = middle;
+        else if (address >= range->end) low = middle + 1;
+        else return function;
+    }
+    return (Span){0};
+}
+
+// One of a function's tables from code to values, at `within` bytes of its start; -1 if it has
+// none. A table is pairs of varints: a zigzag change of the value, and for how many bytes it holds.
+static i64 go_value(const Image *image, const GoTable *go, Span function, i32 field, i64 within)
+{
+    Cursor cursor = namer_cursor(go_part(image, go, GO_STEPS), (u64)image_u32(function, field));
+    for (i64 value = -1, end = 0; image_u32(function, field);) {
+        u32 change = (u32)namer_varint(&cursor, 0);
+        if (cursor.failed || (!change && end)) break;
+        value += change & 1 ? -1 - (i64)(change / 2) : change / 2;
+        end += (u32)namer_varint(&cursor, 0);
+        if (within < end) return value;
+    }
+    return -1;
+}
+
+static Span go_string(const Image *image, const GoTable *go, i32 word, i64 offset)
+{
+    return image_string(base_slice(go_part(image, go, word), offset, 2000));
+}
+
+// Inlined code has its own file and line, under the name of the function that it is in.
+static i32 go_name(Namer *namer, const Image *image, Address *address, Source *sources)
+{
+    const GoTable *go = namer->state;
+    CodeRange range = {0};
+    Span function = go_function_at(image, go, address->offset, &range);
+    if (!function.length) return 0;
+    i64 file = go_value(image, go, function, GO_FILE, address->offset - range.start);
+    i64 line = go_value(image, go, function, GO_LINE, address->offset - range.start);
+    address->start = range.start;
+    address->end = range.end;
+    sources[0] =
+        (Source){.function = base_clone(
+                     namer->arena, go_string(image, go, GO_NAMES, image_u32(function, GO_NAME)))};
+    if (file >= 0 && line > 0 && line < 1 << 30) {
+        i64 offset =
+            image_u32(go_part(image, go, GO_UNITS), 4 * (image_u32(function, GO_UNIT) + file));
+        sources[0].file = base_clone(namer->arena, go_string(image, go, GO_FILES, offset));
+        sources[0].line = line;
+    }
+    namer->damaged |= !sources[0].function.length;
+    return sources[0].function.length > 0;
+}
+
+static i32 go_find(Namer *namer, const Image *image, Span name, CodeRange *range)
+{
+    const GoTable *go = namer->state;
+    i32 count = 0;
+    for (i64 i = 0; i < go->count; i++) {
+        CodeRange own = {0};
+        if (!base_equal(
+                go_string(image, go, GO_NAMES, image_u32(go_function(image, go, i, &own), GO_NAME)),
+                name))
+            continue;
+        *range = own;
+        count++;
+    }
+    return count;
+}
+
+// Like unwind_step. A function that starts a stack (flag 1) or switches it (2) ends the walk.
+static b32 go_step(Unwinder *state, const Image *image, const GoTable *go, i64 address, b32 is_top)
+{
+    CodeRange range = {0};
+    Span function = go_function_at(image, go, address, &range);
+    if (!function.length)
+        return unwind_step(state, image, address, is_top); // C code in the same module
+    i64 frame = go_value(image, go, function, GO_STACK, address - range.start);
+    if (frame < 0 || base_read(function, go->flags_at, 1) & 3) return 0;
+    state->registers[UNWIND_RSP] += (u64)frame;
+    state->rip = unwind_pop(state);
+    return !state->failed && state->rip;
+}
+
+static b32 go_made(const Image *image)
+{
+    return base_path_find(base_slice(image_section(image, ".text"), 0, 4096), "Go build ID") >= 0 ||
+           image_section(image, ".symtab").length;
+}
+
+// The table has no symbol, so it is found by its header: a magic number, two zeros, and the sizes
+// of an instruction and of a pointer.
+static b32 go_open(Namer *namer, const Image *image)
+{
+    Span data = go_made(image) ? image_section(image, ".rdata") : (Span){0};
+    for (i64 at = 0; at < data.length; at += 8) {
+        if (data.bytes[at] < 0xf0 || (base_read(data, at, 8) | 1) != 0x08010000fffffff1) continue;
+        GoTable go = {data.bytes + at - image->file.bytes, image_u32(image->sections, 12),
+                      image_u32(data, at + 8), data.bytes[at] == 0xf0 ? 37 : 41};
+        u64 text = base_read(data, at + 24, 8); // newer versions leave it out
+        if (text > image->base && text - image->base < (u64)image->size)
+            go.text = (i64)(text - image->base);
+        if (!go.count || 8 * go.count > go_part(image, &go, GO_FUNCTIONS).length) continue;
+        *(GoTable *)(namer->state = BASE_NEW(namer->arena, GoTable, 1)) = go;
+        namer->name = go_name;
+        namer->find = go_find;
+        return 1;
+    }
+    return 0;
+}
+
+// >>jit The code that one process generated: what stood where, and from when.
+
+typedef struct {
+    Source source;
+    i64 since_us;
+} JitMethod;
+
+// An address's offset is absolute here.
+typedef struct {
+    Extents extents;
+    BASE_LIST(JitMethod) methods;
+    i64 longest;
+    i64 asked_us; // when the address that is to be named was seen, on the table's own clock
+} Jit;
+
+static void jit_add(Namer *namer, u64 start, u64 size, Source source, i64 since_us)
+{
+    Jit *jit = namer->state;
+    if (start >> 47 || size >> 24 || !source.function.length) return;
+    *BASE_PUSH(namer->arena, jit->extents) =
+        (Extent){(i64)start, (i64)(start + size), jit->methods.count};
+    *BASE_PUSH(namer->arena, jit->methods) = (JitMethod){source, since_us};
+    jit->longest = BASE_MAX(jit->longest, (i64)size);
+}
+
+// The code that was put there last before the time asked or, failing that, first after it.
+static i32 jit_name(Namer *namer, const Image *image, Address *address, Source *sources)
+{
+    const Jit *jit = namer->state;
+    const JitMethod *best = 0;
+    (void)image;
+    for (i32 i = namer_count_to(&jit->extents, address->offset) - 1;
+         i >= 0 && address->offset - jit->extents.items[i].start < jit->longest; i--) {
+        const Extent *extent = &jit->extents.items[i];
+        const JitMethod *method = &jit->methods.items[extent->owner];
+        if (address->offset >= extent->end) continue;
+        if (best && (best->since_us <= jit->asked_us
+                         ? method->since_us > jit->asked_us || method->since_us <= best->since_us
+                         : method->since_us >= best->since_us))
+            continue;
+        best = method;
+        address->start = extent->start;
+        address->end = extent->end;
+        sources[0] = method->source;
+    }
+    return best != 0;
+}
+
+static Jit *jit_open(Namer *namer)
+{
+    namer->name = jit_name;
+    return namer->state = BASE_NEW(namer->arena, Jit, 1);
+}
+
+static void jit_put_character(Writer *out, u32 c)
+{
+    i32 more = c < 0x80 ? 0 : c < 0x800 ? 1 : c < 0x10000 ? 2 : 3;
+    text_byte(out, (u8)(more ? 0xff80U >> more | c >> 6 * more : c));
+    while (more--) text_byte(out, (u8)(0x80 | (c >> 6 * more & 63)));
+}
+
+// >>dotnet .NET's methods, from the events in a nettrace file of version 4 or 5.
+
+// Methods that are compiled, and the entries of precompiled ones.
+#define DOTNET_EVENTS "Microsoft-Windows-DotNETRuntime:0x2000000010:5"
+enum { DOTNET_METHOD_LOADED = 143, DOTNET_ENTRY_FOUND = 159 };
+
+// Appends a UTF-16 string that ends in a zero; with a null `out`, only skips it.
+static void dotnet_read_string(Cursor *cursor, Writer *out)
+{
+    for (u32 c; (c = (u32)namer_number(cursor, 2)) != 0;) {
+        if (c >> 10 == 0x36)
+            c = 0x10000 + ((c & 1023) << 10 | ((u32)namer_number(cursor, 2) & 1023));
+        if (out) jit_put_character(out, c);
+    }
+}
+
+// A precompiled method has no size here, so it is listed by its first byte.
+static void dotnet_read_method(Namer *namer, Span payload, i32 event, i64 time_us)
+{
+    Cursor cursor = namer_cursor(payload, event == DOTNET_METHOD_LOADED ? 36 : 8);
+    Writer name = {.arena = namer->arena};
+    dotnet_read_string(&cursor, &name);
+    text_byte(&name, '.');
+    dotnet_read_string(&cursor, &name);
+    dotnet_read_string(&cursor, 0);
+    u64 start =
+        event == DOTNET_METHOD_LOADED ? base_read(payload, 16, 8) : namer_number(&cursor, 8);
+    namer->damaged |= cursor.failed;
+    if (!cursor.failed)
+        jit_add(namer, start, event == DOTNET_METHOD_LOADED ? base_read(payload, 24, 4) : 1,
+                (Source){.function = text_written(&name)}, time_us);
+}
+
+// An event's header has only the fields that differ from the event before. `kinds` takes the id of
+// each kind of event to the runtime's number for it.
+static void dotnet_read_block(Namer *namer, Span block, b32 is_metadata, Map *kinds, f64 tick_us)
+{
+    Cursor cursor = namer_cursor(block, (u64)image_u16(block, 0));
+    cursor.failed |= !(image_u16(block, 2) & 1);
+    for (u64 kind = 0, ticks = 0, size = 0; cursor.at < block.length && !cursor.failed;) {
+        u64 flags = namer_byte(&cursor);
+        if (flags & 1) kind = namer_varint(&cursor, 0);
+        for (i32 left = (flags & 2 ? 3 : 0) + (flags & 4 ? 1 : 0) + (flags & 8 ? 1 : 0); left;
+             left--)
+            namer_varint(&cursor, 0);
+        ticks += namer_varint(&cursor, 0);
+        namer_take(&cursor, (flags & 16) + (flags & 32) / 2);
+        if (flags & 128) size = namer_varint(&cursor, 0);
+        Cursor payload = namer_cursor(namer_take(&cursor, size), 4);
+        i32 event = is_metadata ? -1 : base_find(kinds, kind);
+        if (event == DOTNET_METHOD_LOADED || event == DOTNET_ENTRY_FOUND)
+            dotnet_read_method(namer, payload.bytes, event,
+                               (i64)base_clamp((f64)(i64)ticks * tick_us, 0, 1e18));
+        if (!is_metadata) continue;
+        Writer provider = {.arena = namer->arena};
+        dotnet_read_string(&payload, &provider);
+        if (base_is(text_written(&provider), "Microsoft-Windows-DotNETRuntime"))
+            base_lookup(namer->arena, kinds, base_read(payload.bytes, 0, 4),
+                        (i32)namer_number(&payload, 2));
+    }
+    namer->damaged |= cursor.failed;
+}
+
+// Times are the performance counter's. A file that its process did not finish is good as far as it
+// goes.
+static void dotnet_open(Namer *namer, Span file)
+{
+    Jit *jit = jit_open(namer);
+    Map kinds = {0};
+    f64 tick_us = 0;
+    namer->damaged = file.length && !(base_starts(file, "Nettrace") &&
+                                      base_starts(base_skip(file, 12), "!FastSerialization.1"));
+    for (Cursor cursor = namer_cursor(file, 32); !namer->damaged && namer_byte(&cursor) == 5;
+         namer_byte(&cursor)) {
+        namer_take(&cursor, 10); // the tags and versions of the object's type
+        Span type = namer_take(&cursor, namer_number(&cursor, 4));
+        namer_byte(&cursor);
+        u64 size = base_is(type, "Trace") ? 48 : namer_number(&cursor, 4);
+        if (!base_is(type, "Trace")) namer_take(&cursor, (u64)-cursor.at % 4);
+        Span body = namer_take(&cursor, size);
+        if (cursor.failed) break;
+        if (base_is(type, "Trace")) tick_us = base_ratio(1e6, (f64)(i64)base_read(body, 24, 8));
+        else if (base_is(type, "EventBlock") || base_is(type, "MetadataBlock"))
+            dotnet_read_block(namer, body, type.bytes[0] == 'M', &kinds, tick_us);
+    }
+    namer_sort(namer->arena, &jit->extents);
+}
+
+// >>node JavaScript functions, from the log that `node --log-code` writes.
+
+// The log escapes commas, backslashes and what is not ASCII. In a script's URL, `%` escapes bytes.
+static Span node_unescape(Arena *arena, Span text, b32 is_url)
+{
+    Writer out = {.arena = arena};
+    for (i64 at = 0, c = 0; at < text.length; at++) {
+        u64 next = text.bytes[at] == '\\' ? base_read(text, at + 1, 1) : 0;
+        i64 digits = next == 'x' ? 2 : next == 'u' ? 4 : 0;
+        if (is_url && text.bytes[at] == '%' && text_parse(base_slice(text, at + 1, 2), 16, &c)) {
+            text_byte(&out, (u8)c);
+            at += 2;
+        } else if (digits && text_parse(base_slice(text, at + 2, digits), 16, &c)) {
+            jit_put_character(&out, (u32)c);
+            at += 1 + digits;
+        } else {
+            text_byte(&out, text.bytes[at]);
+            at += next == '\\';
+        }
+    }
+    return text_written(&out);
+}
+
+// Removes a closing `:number` from `text`, and returns that, or 0.
+static i64 node_cut_number(Span *text)
+{
+    i64 number = 0, length = column_parse_line(*text, &number);
+    if (length) text->length = length;
+    return length ? BASE_MIN(number, 1 << 30) : 0;
+}
+
+// A function is logged as its name, a space, and `script:line:column` of its start.
+static Source node_parse_name(Arena *arena, Span kind, Span text)
+{
+    Span place = text;
+    node_cut_number(&place);
+    i64 line = node_cut_number(&place);
+    if (!line)
+        return (Source){.function = TEXT_MAKE(arena, "%r %r", kind, node_unescape(arena, text, 0))};
+    i64 skipped = base_starts(place, "get ") || base_starts(place, "set ") ? 4 : 0;
+    Span script = base_skip(place, skipped),
+         name = base_slice(place, 0, skipped + base_cut(&script, ' ').length);
+    b32 is_url = base_starts(script, "file:///");
+    Source source = {node_unescape(arena, name, 0),
+                     node_unescape(arena, base_skip(script, is_url ? 8 : 0), is_url), line};
+    if (!name.length)
+        source.function =
+            TEXT_MAKE(arena, "(anonymous at %r:%d)", base_file_name(source.file), line);
+    return source;
+}
+
+static u64 node_number(Span text)
+{
+    i64 value = 0;
+    b32 is_hex = base_starts(text, "0x");
+    return text_parse(base_skip(text, 2 * is_hex), is_hex ? 16 : 10, &value) ? (u64)value : 0;
+}
+
+// Times are since the log began. A move has none, and takes that of the line before.
+static void node_open(Namer *namer, Span file)
+{
+    Jit *jit = jit_open(namer);
+    Map starts = {0};
+    namer->damaged = file.length && !base_starts(file, "v8-version");
+    for (i64 time_us = 0; file.length;) {
+        Span line = ledger_trim(base_cut(&file, '\n')), record = base_cut(&line, ','), fields[6];
+        b32 moves = base_is(record, "code-move");
+        if (!moves && !base_is(record, "code-creation")) continue;
+        for (i32 i = 0; i < BASE_COUNT(fields); i++) fields[i] = base_cut(&line, ',');
+        i32 count = jit->methods.count,
+            moved = moves ? base_find(&starts, node_number(fields[0])) : -1;
+        u64 start = node_number(fields[moves ? 1 : 3]);
+        if (!moves) time_us = (i64)node_number(fields[2]);
+        if (!moves)
+            jit_add(namer, start, node_number(fields[4]),
+                    node_parse_name(namer->arena, fields[0], fields[5]), time_us);
+        if (moved >= 0)
+            jit_add(namer, start,
+                    (u64)(jit->extents.items[moved].end - jit->extents.items[moved].start),
+                    jit->methods.items[moved].source, time_us);
+        if (jit->methods.count > count) *base_slot(namer->arena, &starts, start, 0) = count;
+    }
+    namer_sort(namer->arena, &jit->extents);
 }
 
 #ifndef CAUSEXT_CORE_ONLY
@@ -10732,6 +12195,13 @@ typedef struct {
 } PROCESSENTRY32W;
 _Static_assert(sizeof(PROCESSENTRY32W) == 568, "PROCESSENTRY32W layout");
 
+typedef struct {
+    u32 dwFileAttributes, ftCreationTime[2], ftLastAccessTime[2], ftLastWriteTime[2];
+    u32 nFileSizeHigh, nFileSizeLow, dwReserved0, dwReserved1;
+    u16 cFileName[MAX_PATH], cAlternateFileName[14];
+} WIN32_FIND_DATAW;
+_Static_assert(sizeof(WIN32_FIND_DATAW) == 592, "WIN32_FIND_DATAW layout");
+
 typedef void Procedure(void);
 
 // clang-format off
@@ -10752,6 +12222,9 @@ IMPORT b32 DeleteFileW(const u16 *path);
 IMPORT void DeleteProcThreadAttributeList(void *list);
 IMPORT b32 DuplicateHandle(void *from_process, void *handle, void *to_process, void **copy, u32 access, b32 inherit, u32 options);
 IMPORT void ExitProcess(u32 code);
+IMPORT b32 FindClose(void *search);
+IMPORT void *FindFirstFileW(const u16 *pattern, WIN32_FIND_DATAW *found);
+IMPORT b32 FindNextFileW(void *search, WIN32_FIND_DATAW *found);
 IMPORT b32 FlushFileBuffers(void *file);
 IMPORT b32 FlushInstructionCache(void *process, u64 address, u64 size);
 IMPORT u32 FormatMessageW(u32 flags, const void *source, u32 id, u32 language, u16 *text, u32 capacity, void *arguments);
@@ -11959,6 +13432,8 @@ static void target_finish(Target *target, b32 clean)
 #define SYMBOL_BASE 0x10000000ULL // each module has a DbgHelp session to itself, at this address
 #define SYMBOL_NAME_UNITS 2000
 #define SYMBOL_MOST_ALIASES 8
+#define SYMBOL_SEARCHED_BYTES (1 << 20)
+#define SYMBOL_EPOCH_US 250000 // generated code that was sampled is seldom replaced sooner
 
 typedef struct {
     Image image; // mapped only while a run needs it, so that --prepare can rebuild the file
@@ -11966,9 +13441,11 @@ typedef struct {
     u64 identity;
     i64 stamp, size;
     ImageSymbols table;
-    b32 listed; // `table` is filled
-    b32 loaded; // the PDB has been sought
-    b32 open;   // DbgHelp has it now
+    b32 listed;  // `table` is filled
+    b32 loaded;  // the PDB has been sought
+    b32 open;    // DbgHelp has it now
+    Namer namer; // of its debug information, if `name` is set
+    b32 is_go, warned;
     Span pdb_folders;
 } ModuleFile;
 
@@ -11980,10 +13457,28 @@ typedef struct {
     b32 is_function; // and so `size` is its code's
 } Public;
 
+// Where an address was first seen, for the tables that belong to one process at one time.
+typedef struct {
+    u64 absolute;
+    i64 time_us; // by our clock
+    u32 process;
+} Sighting;
+
+typedef struct {
+    Namer namer;
+    u32 process;
+    i64 start_us; // of the table's clock, by ours
+} ProcessTable;
+
 typedef struct {
     Ledger *ledger;
     Arena *arena;
-    BASE_LIST(ModuleFile) files; // one for each of the ledger's modules
+    BASE_LIST(Sighting) sightings;  // one for each of the ledger's addresses
+    BASE_LIST(ProcessTable) tables; // of the last run
+    i64 runtime;                    // MAKER_DOTNET or MAKER_NODE, once one has been seen
+    b32 logs_methods;               // .NET has been asked to
+    Run *run;                       // that takes notes of damage
+    BASE_LIST(ModuleFile) files;    // one for each of the ledger's modules
     Map addresses, stacks;
     BASE_LIST(Public) publics;
     Map publics_at;    // by module and offset: the last of `publics` there
@@ -12108,6 +13603,18 @@ static const ImageSymbol *symbol_from_table(Symbols *symbols, const Address *add
     return image_find_symbol(image, &file->table, address->offset);
 }
 
+// GNU's linker is at version 2.
+static i64 symbol_find_maker(Span name, const Image *image)
+{
+    if (image_directory(image, IMAGE_MANAGED).length ||
+        base_path_equal(name, base_span("coreclr.dll")) ||
+        base_path_equal(name, base_span("clrjit.dll")))
+        return MAKER_DOTNET;
+    if (base_path_equal(name, base_span("node.exe"))) return MAKER_NODE;
+    if (go_made(image)) return MAKER_GO;
+    return image->linker == 2 ? MAKER_GCC : MAKER_OTHER;
+}
+
 // The module for a mapped file, or with no name the one that stands for all generated code. A file
 // that was rebuilt between runs is a new module under the old name; another file of the same name
 // gets a number.
@@ -12123,7 +13630,7 @@ static i32 symbol_module(Symbols *symbols, Arena *scratch, Span device_path)
             return id;
         break;
     }
-    Module module = {.name = base_span("[generated]"), .symbols = SYMBOLS_JIT};
+    Module module = {.name = base_span(LEDGER_GENERATED), .symbols = SYMBOLS_JIT};
     if (device_path.length) {
         module =
             (Module){.path = base_clone(ledger->arena, symbol_mapped_path(scratch, device_path))};
@@ -12141,19 +13648,37 @@ static i32 symbol_module(Symbols *symbols, Arena *scratch, Span device_path)
     file->identity = identity;
     file->stamp = symbol_image(symbols, id)->stamp;
     file->size = file->image.size;
-    ledger->modules.items[id].system = symbol_is_system(symbols, module.path, &file->image);
+    Module *added = &ledger->modules.items[id];
+    added->system = symbol_is_system(symbols, module.path, &file->image);
+    added->maker = added->system ? MAKER_OTHER : symbol_find_maker(module.name, &file->image);
+    if (added->maker >= MAKER_DOTNET) symbols->runtime = added->maker;
+    file->namer.arena = symbols->arena;
+    file->is_go =
+        added->maker == MAKER_GO && go_open(&file->namer, &file->image); // stacks need it at once
+    return id;
+}
+
+// Generated code belongs to one process at one time, so it is a new address in each, and after a
+// while in the same. Precompiled .NET code is new once its methods are logged.
+static i32 symbol_address_in(Symbols *symbols, i32 module, i64 offset, Sighting sighting)
+{
+    Ledger *ledger = symbols->ledger;
+    const Module *owner = &ledger->modules.items[module];
+    u64 key = (u64)module << 40 ^ (u64)offset;
+    if (owner->symbols == SYMBOLS_JIT)
+        key = base_mix(base_mix(sighting.absolute) +
+                       base_pair(sighting.process, sighting.time_us / SYMBOL_EPOCH_US));
+    else if (owner->maker == MAKER_DOTNET) key ^= (u64)symbols->logs_methods << 63;
+    i32 id = base_lookup(symbols->arena, &symbols->addresses, key, ledger->addresses.count);
+    if (id < ledger->addresses.count) return id;
+    *BASE_PUSH(ledger->arena, ledger->addresses) = (Address){.module = module, .offset = offset};
+    *BASE_PUSH(symbols->arena, symbols->sightings) = sighting;
     return id;
 }
 
 static i32 symbol_address(Symbols *symbols, i32 module, i64 offset)
 {
-    Ledger *ledger = symbols->ledger;
-    i32 id = base_lookup(symbols->arena, &symbols->addresses, (u64)module << 40 ^ (u64)offset,
-                         ledger->addresses.count);
-    if (id == ledger->addresses.count)
-        *BASE_PUSH(ledger->arena, ledger->addresses) =
-            (Address){.module = module, .offset = offset};
-    return id;
+    return symbol_address_in(symbols, module, offset, (Sighting){0});
 }
 
 static i32 symbol_stack(Symbols *symbols, i32 parent, i32 address)
@@ -12304,29 +13829,6 @@ static Span symbol_add_aliases(Symbols *symbols, i64 module, i64 start, Span nam
     return name;
 }
 
-static void symbol_load(Symbols *symbols, Arena *scratch, i32 id)
-{
-    Module *module = &symbols->ledger->modules.items[id];
-    ModuleFile *file = &symbols->files.items[id];
-    Span record = image_pdb_record(symbol_image(symbols, id)), path = {0};
-    file->loaded = 1;
-    symbol_from_table(symbols, &(Address){.module = id});
-    if (file->table.has_coff) module->symbols = SYMBOLS_COFF;
-    if (!image_string(base_skip(record, 24)).length) return;
-    i32 found = symbol_find_pdb(symbols, scratch, module->path, record, &path);
-    // With no file at hand, DbgHelp may still find one in a symbol store.
-    file->pdb_folders =
-        found == SYMBOLS_PDB ? base_clone(symbols->arena, base_folder(path)) : symbols->search_path;
-    module->pdb = base_clone(symbols->ledger->arena, path);
-    module->symbols = found != SYMBOLS_UNREADABLE && symbol_open(symbols, scratch, id) ? SYMBOLS_PDB
-                      : found == SYMBOLS_PDB ? SYMBOLS_UNREADABLE
-                                             : found;
-    symbols->listing = id;
-    if (file->open && !module->system)
-        symbols->calls.list(symbol_session(id), SYMBOL_BASE, os_wide(scratch, base_span("*")),
-                            symbol_note_public, symbols);
-}
-
 static SYMBOL_INFOW *symbol_buffer(Symbols *symbols)
 {
     symbols->found.info =
@@ -12356,10 +13858,33 @@ static b32 symbol_is_toolchain(Span file)
     return 0;
 }
 
-// Fills `sources`, outermost first, and returns how many: 0 if the PDB does not cover the address.
-static i32 symbol_from_pdb(Symbols *symbols, Address *address, Source *sources)
+// A Namer's state for DbgHelp.
+typedef struct {
+    Symbols *symbols;
+    i32 module;
+} PdbTable;
+
+static i32 symbol_find_in_pdb(Namer *namer, const Image *image, Span name, CodeRange *range)
 {
-    const Image *image = symbol_image(symbols, address->module);
+    const PdbTable *table = namer->state;
+    Symbols *symbols = table->symbols;
+    i32 count = 0;
+    (void)image;
+    for (const Public *known = symbols->publics.items;
+         known < symbols->publics.items + symbols->publics.count; known++) {
+        if (known->module != table->module || !base_equal(known->name, name)) continue;
+        count += !count || known->start != range->start;
+        if (known->is_function || known->start != range->start)
+            *range = (CodeRange){known->start, known->start + known->is_function * known->size, 0};
+    }
+    return count + (count && symbol_add_aliases(symbols, table->module, range->start, name).length >
+                                 name.length);
+}
+
+static i32 symbol_from_pdb(Namer *namer, const Image *image, Address *address, Source *sources)
+{
+    Symbols *symbols = ((const PdbTable *)namer->state)->symbols;
+    if (!symbols->files.items[address->module].open) return 0;
     void *session = symbol_session(address->module);
     IMAGEHLP_LINEW64 line = {.SizeOfStruct = sizeof(line)};
     u64 at = SYMBOL_BASE + (u64)address->offset, displacement = 0;
@@ -12393,21 +13918,111 @@ static i32 symbol_from_pdb(Symbols *symbols, Address *address, Source *sources)
         if (!symbols->calls.inlined_function(session, at, context + depth, &displacement,
                                              symbol_buffer(symbols)))
             break;
-        sources[count] = symbol_source(
+        sources[count++] = symbol_source(
             symbols, &line,
             symbols->calls.inlined_line(session, at, context + depth, 0, &column, &line));
-        count += sources[count].function.length && !symbol_is_toolchain(sources[count].file);
     }
     return count;
 }
 
-static void symbol_name_address(Symbols *symbols, Address *address)
+static void symbol_load_pdb(Symbols *symbols, Arena *scratch, i32 id, Span record)
+{
+    Module *module = &symbols->ledger->modules.items[id];
+    ModuleFile *file = &symbols->files.items[id];
+    Span path = {0};
+    i32 found = symbol_find_pdb(symbols, scratch, module->path, record, &path);
+    // With no file at hand, DbgHelp may still find one in a symbol store.
+    file->pdb_folders =
+        found == SYMBOLS_PDB ? base_clone(symbols->arena, base_folder(path)) : symbols->search_path;
+    module->pdb = base_clone(symbols->ledger->arena, path);
+    module->symbols = found != SYMBOLS_UNREADABLE && symbol_open(symbols, scratch, id) ? SYMBOLS_PDB
+                      : found == SYMBOLS_PDB ? SYMBOLS_UNREADABLE
+                                             : found;
+    symbols->listing = id;
+    if (file->open) {
+        PdbTable *table = BASE_NEW(symbols->arena, PdbTable, 1);
+        *table = (PdbTable){symbols, id};
+        file->namer = (Namer){symbol_from_pdb, symbol_find_in_pdb, symbols->arena, table, 0};
+    }
+    if (file->open && !module->system)
+        symbols->calls.list(symbol_session(id), SYMBOL_BASE, os_wide(scratch, base_span("*")),
+                            symbol_note_public, symbols);
+}
+
+// MinGW's start-up code always brings some DWARF. The program's own code has it if `main` does; in
+// Rust that is the compiler's, and has none.
+static b32 symbol_has_own_dwarf(ModuleFile *file, const Image *image)
+{
+    const Dwarf *dwarf = file->namer.state;
+    for (i32 i = 0; i < file->table.list.count; i++)
+        if (base_is(file->table.list.items[i].name, "main") ||
+            base_is(file->table.list.items[i].name, "WinMain"))
+            return namer_find_extent(&dwarf->ranges, file->table.list.items[i].address) != 0 ||
+                   base_path_find(
+                       base_slice(image_section(image, ".debug_str"), 0, SYMBOL_SEARCHED_BYTES),
+                       "rustc version") >= 0;
+    return 1;
+}
+
+static void symbol_load(Symbols *symbols, Arena *scratch, i32 id)
+{
+    Module *module = &symbols->ledger->modules.items[id];
+    ModuleFile *file = &symbols->files.items[id];
+    Span record = image_pdb_record(symbol_image(symbols, id));
+    file->loaded = 1;
+    symbol_from_table(symbols, &(Address){.module = id});
+    const Image *image = symbol_image(symbols, id);
+    if (file->table.has_coff) module->symbols = SYMBOLS_COFF;
+    if (file->is_go) module->symbols = SYMBOLS_GO;
+    if (!module->system && module->maker <= MAKER_GCC &&
+        base_path_find(base_slice(image_section(image, ".rdata"), 0, SYMBOL_SEARCHED_BYTES),
+                       "/rustc/") >= 0)
+        module->maker = MAKER_RUST; // its panics name the compiler's sources
+    if (image_string(base_skip(record, 24)).length && !image_directory(image, IMAGE_MANAGED).length)
+        symbol_load_pdb(symbols, scratch, id, record);
+    // A program with a PDB may still have its C runtime's DWARF.
+    else if (!module->system && !file->is_go && dwarf_open(&file->namer, image))
+        module->symbols = SYMBOLS_DWARF;
+    if (module->symbols == SYMBOLS_DWARF && !symbol_has_own_dwarf(file, image))
+        module->symbols = file->table.has_coff ? SYMBOLS_COFF : SYMBOLS_NONE;
+}
+
+// Precompiled code is listed by the start of its function, which `address` has from .pdata.
+static i32 symbol_from_process(Symbols *symbols, i32 id, Address *address, Source *sources)
+{
+    Sighting sighting = symbols->sightings.items[id];
+    b32 is_precompiled = symbols->ledger->modules.items[address->module].maker == MAKER_DOTNET;
+    for (ProcessTable *table = symbols->tables.items;
+         table < symbols->tables.items + symbols->tables.count; table++) {
+        i64 shift = (i64)sighting.absolute - address->offset;
+        Address absolute = {.offset = shift + (is_precompiled ? address->start : address->offset)};
+        ((Jit *)table->namer.state)->asked_us = sighting.time_us - table->start_us;
+        if (table->process != sighting.process ||
+            !table->namer.name(&table->namer, 0, &absolute, sources))
+            continue;
+        sources[0].function = base_clone(symbols->ledger->arena, sources[0].function);
+        sources[0].file = base_clone(symbols->ledger->arena, sources[0].file);
+        address->start = absolute.start - shift;
+        if (!is_precompiled) address->end = absolute.end - shift;
+        return 1;
+    }
+    return 0;
+}
+
+static void symbol_note_damage(Symbols *symbols, Span name)
+{
+    *BASE_PUSH(symbols->ledger->arena, symbols->run->notes) =
+        (Note){NOTE_DAMAGED, base_clone(symbols->ledger->arena, name)};
+}
+
+// Asks the module's debug information, then its process's tables, and then its symbol table.
+static void symbol_name_address(Symbols *symbols, i32 id)
 {
     Ledger *ledger = symbols->ledger;
+    Address *address = &ledger->addresses.items[id];
+    ModuleFile *file = &symbols->files.items[address->module];
     Source sources[LIMIT_INLINE_DEPTH + 1];
     if (address->source_count) return;
-    os.reading = ledger->modules.items[address->module].path;
-
     const Image *image = symbol_image(symbols, address->module);
     CodeRange range = image_find_function(image, address->offset);
     if (!image->functions.length)
@@ -12415,17 +14030,24 @@ static void symbol_name_address(Symbols *symbols, Address *address)
     address->spin = code_is_spin(image, address->offset);
     address->start = range.start;
     address->end = range.end;
-    i32 count =
-        symbols->files.items[address->module].open ? symbol_from_pdb(symbols, address, sources) : 0;
+    os.reading = file->open ? ledger->modules.items[address->module].path : (Span){0};
+    i32 count = file->namer.name ? file->namer.name(&file->namer, image, address, sources) : 0;
     os.reading = (Span){0};
+    if (file->namer.damaged && !file->warned++)
+        symbol_note_damage(symbols, ledger->modules.items[address->module].name);
+    if (!count) count = symbol_from_process(symbols, id, address, sources);
     if (!count) {
         const ImageSymbol *symbol = symbol_from_table(symbols, address);
         sources[count++] = (Source){.function = symbol ? symbol->name : (Span){0}};
         if (symbol) address->start = symbol->address;
     }
+    sources[0].function = mangle_undo(ledger->arena, sources[0].function);
     address->first_source = ledger->sources.count;
-    address->source_count = count;
-    for (i32 i = 0; i < count; i++) *BASE_PUSH(ledger->arena, ledger->sources) = sources[i];
+    for (i32 i = 0; i < count; i++) {
+        if (i && (!sources[i].function.length || symbol_is_toolchain(sources[i].file))) continue;
+        *BASE_PUSH(ledger->arena, ledger->sources) = sources[i];
+        address->source_count++;
+    }
 }
 
 // Names the addresses seen so far. During a run it stops at one whose PDB would have to be loaded.
@@ -12439,7 +14061,10 @@ static void symbol_name_new(Symbols *symbols, Arena *scratch, b32 may_load)
         if (!symbols->files.items[id].loaded) symbol_load(symbols, scratch, id);
     for (i32 id = symbols->first_unnamed; id < ledger->addresses.count; id++) {
         Address *address = &ledger->addresses.items[id];
-        if (symbols->files.items[address->module].loaded) symbol_name_address(symbols, address);
+        const Module *module = &ledger->modules.items[address->module];
+        b32 needs_tables = module->symbols == SYMBOLS_JIT || module->maker >= MAKER_DOTNET;
+        if (symbols->files.items[address->module].loaded && (may_load || !needs_tables))
+            symbol_name_address(symbols, id);
         unbroken &= address->source_count > 0;
         if (unbroken) symbols->first_unnamed = id + 1;
     }
@@ -12452,21 +14077,17 @@ static i32 symbol_find_function(Symbols *symbols, Arena *scratch, i32 module, Sp
 {
     if (!symbols->files.items[module].loaded) symbol_load(symbols, scratch, module);
     const ImageSymbols *table = &symbols->files.items[module].table;
+    Namer *namer = &symbols->files.items[module].namer;
     const Image *image = symbol_image(symbols, module);
-    i32 count = 0;
-    for (const Public *known = symbols->publics.items;
-         known < symbols->publics.items + symbols->publics.count; known++) {
-        if (known->module != module || !base_equal(known->name, name)) continue;
-        if (!count || known->start != range->start)
-            *range = (CodeRange){known->start, known->start, 0}, count++;
-        if (known->is_function) range->end = known->start + known->size;
-    }
-    if (count)
-        count += symbol_add_aliases(symbols, module, range->start, name).length > name.length;
+    i32 count = namer->find ? namer->find(namer, image, name, range) : 0;
     for (i32 i = 0, from_table = !count; i < table->list.count && from_table; i++) {
         const ImageSymbol *symbol = &table->list.items[i];
-        if (base_equal(symbol->name, name) && (!count || symbol->address != range->start))
-            *range = (CodeRange){symbol->address, symbol->address, 0}, count++;
+        i64 mark = scratch->used;
+        b32 matches = base_equal(mangle_undo(scratch, symbol->name), name);
+        scratch->used = mark;
+        if (!matches || (count && symbol->address == range->start)) continue;
+        *range = (CodeRange){symbol->address, symbol->address, 0};
+        count++;
     }
     Span code = image_at(image, range->start);
     if (count && range->end == range->start &&
@@ -12490,9 +14111,96 @@ static void symbol_unmap(Symbols *symbols)
     }
 }
 
+// >>log The files in which runtimes list the code that they generate: asking for them, reading
+// them, and leaving none behind.
+
+#define LOG_NODE_FILES \
+    "isolate-*-v8.log" // in the current folder; the number before `-v8` is the process's
+
+typedef struct {
+    Span folder; // for .NET's files, with its closing slash
+    b32 wants_node;
+    Names earlier; // Node's files that were there before us
+} Logs;
+
+static Names log_list(Arena *arena, Span folder, const char *pattern)
+{
+    Names names = {0};
+    WIN32_FIND_DATAW *found = BASE_NEW(arena, WIN32_FIND_DATAW, 1);
+    void *search = FindFirstFileW(os_wide(arena, TEXT_MAKE(arena, "%r%r", folder, pattern)), found);
+    for (b32 more = search != INVALID_HANDLE_VALUE; more; more = FindNextFileW(search, found))
+        base_intern(arena, &names,
+                    TEXT_MAKE(arena, "%r%r", folder, os_narrow(arena, found->cFileName, -1)));
+    if (search != INVALID_HANDLE_VALUE) FindClose(search);
+    return names;
+}
+
+static Logs log_start(Arena *arena, const Settings *settings, Span folder)
+{
+    Logs logs = {TEXT_MAKE(arena, "%r\\", os_full_path(arena, folder)),
+                 base_path_find(settings->command, "--log-code") >= 0 &&
+                     base_path_find(settings->command, "--prof") < 0,
+                 {0}};
+    if (logs.wants_node) logs.earlier = log_list(arena, (Span){0}, LOG_NODE_FILES);
+    return logs;
+}
+
+// Whether .NET could be asked for its methods. Settings of the user's own are left alone.
+static b32 log_may_ask_dotnet(Arena *scratch)
+{
+    return !os_environment(scratch, "DOTNET_EnableEventPipe").length &&
+           !os_environment(scratch, "COMPlus_EnableEventPipe").length;
+}
+
+// Sets what the next process inherits, or with `on` 0 takes it away again. Writing every method
+// once more at the exit (rundown) would lengthen the run.
+static void log_ask_dotnet(const Logs *logs, Arena *scratch, b32 on)
+{
+    static const char *const names[] = {"DOTNET_EnableEventPipe", "DOTNET_EventPipeRundown",
+                                        "DOTNET_EventPipeOutputStreaming", "DOTNET_EventPipeConfig",
+                                        "DOTNET_EventPipeOutputPath"};
+    Span values[] = {base_span("1"), base_span("0"), base_span("1"), base_span(DOTNET_EVENTS),
+                     TEXT_MAKE(scratch, "%rcausext-{pid}-methods.nettrace", logs->folder)};
+    for (i32 i = 0; i < BASE_COUNT(names); i++)
+        SetEnvironmentVariableW(os_wide(scratch, base_span(names[i])),
+                                on ? os_wide(scratch, values[i]) : 0);
+}
+
+// Names the run's new addresses, with the tables of the processes that began at `start_us`. With
+// `is_over`, their files are then deleted.
+static void log_name_addresses(Logs *logs, Symbols *symbols, Arena *scratch, i64 start_us,
+                               b32 is_over)
+{
+    i64 mark = scratch->used;
+    for (i32 is_node = 0; is_node < 2; is_node++) {
+        if (is_node ? !logs->wants_node : !symbols->logs_methods) continue;
+        Names files = is_node ? log_list(scratch, (Span){0}, LOG_NODE_FILES)
+                              : log_list(scratch, logs->folder, "causext-*-methods.nettrace");
+        for (const Span *path = files.list.items; path < files.list.items + files.list.count;
+             path++) {
+            if (base_find(&logs->earlier.map, base_hash(*path)) >= 0) continue;
+            Span rest = base_file_name(*path), file = os_map_path(*path);
+            ProcessTable table = {.namer.arena = scratch, .start_us = is_node ? start_us : 0};
+            for (i64 number = 0; rest.length;)
+                if (text_parse(base_cut(&rest, '-'), 10, &number)) table.process = (u32)number;
+            (is_node ? node_open : dotnet_open)(&table.namer, file);
+            if (table.namer.damaged)
+                symbol_note_damage(symbols, base_span(is_node ? "Node's log" : ".NET's events"));
+            *BASE_PUSH(scratch, symbols->tables) = table;
+            os_unmap(file);
+            if (is_over) DeleteFileW(os_path(scratch, *path));
+        }
+    }
+    symbol_name_new(symbols, scratch, 1);
+    symbols->tables.items = 0;
+    symbols->tables.count = symbols->tables.capacity = 0;
+    scratch->used = mark;
+}
+
 // >>sample A stopped thread to a call stack and a state.
 
 #define SAMPLE_STACK_BYTES (128 << 10)
+#define SAMPLE_FOREIGN_STACK_BYTES (16 << 10)
 
 typedef struct {
     u64 rip, rsp;
@@ -12591,7 +14299,8 @@ static const Mapping *sample_find_mapping(Sampler *sampler, Process *process, u6
 }
 
 // A read fails whole if any of it is unreadable, so the copy ends at the stack's base, which the
-// thread's environment block gives. On a stack that it does not describe, the page must do.
+// thread's environment block gives. On a stack that it does not describe, such as a
+// goroutine's, it is as many of the next pages as can be read.
 static void sample_copy_stack(Sampler *sampler, TargetThread *thread)
 {
     void *process = thread->process->handle;
@@ -12601,12 +14310,16 @@ static void sample_copy_stack(Sampler *sampler, TargetThread *thread)
         if (!target_calls.query_thread(thread->handle, ThreadBasicInformation, &basics,
                                        sizeof(basics), 0))
             ReadProcessMemory(process, basics.TebBaseAddress, &thread->tib, sizeof(thread->tib), 0);
-    u64 end = rsp >= thread->tib.StackLimit && rsp < thread->tib.StackBase ? thread->tib.StackBase
-                                                                           : (rsp | 4095) + 1;
-    if (ReadProcessMemory(process, rsp, sampler->stack, BASE_MIN(end - rsp, SAMPLE_STACK_BYTES),
-                          &copied))
-        sampler->unwinder.stack = (Span){sampler->stack, (i64)copied};
-    sampler->stack_is_cut = end - rsp > SAMPLE_STACK_BYTES;
+    b32 is_described = rsp >= thread->tib.StackLimit && rsp < thread->tib.StackBase;
+    u64 end = is_described ? thread->tib.StackBase : (rsp | 4095) + 1 + SAMPLE_FOREIGN_STACK_BYTES;
+    while (!ReadProcessMemory(process, rsp, sampler->stack, BASE_MIN(end - rsp, SAMPLE_STACK_BYTES),
+                              &copied)) {
+        copied = 0;
+        end -= SAMPLE_FOREIGN_STACK_BYTES / 2;
+        if (is_described || end <= rsp) break;
+    }
+    sampler->unwinder.stack = (Span){sampler->stack, (i64)copied};
+    sampler->stack_is_cut = is_described && end - rsp > SAMPLE_STACK_BYTES;
 }
 
 static b32 sample_in_recorder(const Process *process, u64 address, i32 first_range)
@@ -12637,6 +14350,18 @@ static b32 sample_skip_recorder(Unwinder *unwinder, const Process *process)
     return 0;
 }
 
+// Steps from the frame at `offset` in a module to its caller, by whatever the module offers.
+static b32 sample_step(Sampler *sampler, i32 module, i64 offset, b32 is_top)
+{
+    Symbols *symbols = sampler->symbols;
+    const Image *image = symbol_image(symbols, module);
+    const ModuleFile *file = &symbols->files.items[module];
+    if (file->is_go) return go_step(&sampler->unwinder, image, file->namer.state, offset, is_top);
+    if (image->machine && unwind_step(&sampler->unwinder, image, offset, is_top)) return 1;
+    return symbols->runtime == MAKER_NODE && !symbols->ledger->modules.items[module].system &&
+           unwind_by_frame_pointer(&sampler->unwinder);
+}
+
 // Walks the copied stack, from a frame in `mapping`. With `callee` at 0 or more, that address is
 // the top frame and the walk starts at its caller. `system_bytes` becomes the size of the frames
 // above the program's first.
@@ -12651,16 +14376,17 @@ static i32 sample_unwind(Sampler *sampler, Process *process, Mapping mapping, i3
     sampler->frame_count = 0;
     for (b32 in_system = 1; depth < LIMIT_FRAMES && !ended;) {
         i64 offset = (i64)(unwinder->rip - mapping.base) - (depth > 0);
-        addresses[depth++] = symbol_address(symbols, mapping.module, offset);
+        Sighting sighting = {mapping.base + (u64)offset,
+                             sampler->target->start_us + sampler->now_us, process->id};
+        addresses[depth++] = symbol_address_in(symbols, mapping.module, offset, sighting);
         sampler->frames[sampler->frame_count++] =
             (Frame){unwinder->rip, unwinder->registers[UNWIND_RSP]};
         if (in_system)
             *system_bytes = (i64)(unwinder->registers[UNWIND_RSP] - unwinder->stack_start);
         in_system &= symbols->ledger->modules.items[mapping.module].system != 0;
-        const Image *image = symbol_image(symbols, mapping.module);
         const Mapping *caller = 0;
-        if ((in_system || sampler->full_stacks) && image->machine &&
-            unwind_step(unwinder, image, offset, depth == 1) &&
+        if ((in_system || sampler->full_stacks) &&
+            sample_step(sampler, mapping.module, offset, depth == 1) &&
             sample_skip_recorder(unwinder, process))
             caller = sample_find_mapping(sampler, process, unwinder->rip - 1);
         if (caller) mapping = *caller;
@@ -14251,7 +15977,9 @@ typedef struct {
     b32 sampling_for_a_time;
     i64 limit_us;     // of --duration if so, or else of --timeout
     i64 last_look_us; // on the counted clock
-    i64 warmup_us;    // left alone at the start of the run
+    Logs *logs;
+    i64 launched_us;
+    i64 warmup_us; // left alone at the start of the run
     i64 discovered_us;
     i64 overdose_us; // by which the planted pauses have been longer than meant
     b32 stirred;     // during this look, a thread was found to have stopped or exited
@@ -14760,6 +16488,7 @@ typedef struct {
     const Plan *plan;
     Symbols *symbols;
     Arena *arena, *event_arena; // rewound after each run
+    Logs *logs;
 } RunSetting;
 
 // A runner with no process yet. Its memory is in the setting's arena.
@@ -14769,6 +16498,7 @@ static Runner *run_new(const RunSetting *setting, Run *run)
     Runner *runner = BASE_NEW(setting->arena, Runner, 1);
     runner->target = target_new(setting->arena, ledger->arena, run);
     runner->plan = setting->plan;
+    runner->logs = setting->logs;
     runner->settings = &ledger->settings;
     runner->name.arena = setting->arena;
     runner->sampler.target = runner->target;
@@ -14785,7 +16515,7 @@ static void run_prepare(Runner *runner, Run *run)
 {
     const Ledger *ledger = runner->plan->ledger;
     Trace *trace = &runner->trace;
-    runner->run = runner->target->run = run;
+    runner->run = runner->target->run = runner->sampler.symbols->run = run;
     runner->target->recorded = run->recorded != 0;
     runner->random = base_stream(ledger->settings.seed, 'r', (u64)ledger->runs.count);
     runner->outcome = OUTCOME_RUNNING;
@@ -14818,7 +16548,13 @@ static void run_measure(Runner *runner, f64 length_us)
 
 static b32 run_launch(Runner *runner, Launch launch, Span input, b32 show_output)
 {
-    if (!target_start(runner->target, launch, input, show_output)) return 0;
+    b32 asks = runner->sampler.symbols->logs_methods &&
+               (ledger_is_measured(runner->run) || runner->trace.has_windows);
+    if (asks) log_ask_dotnet(runner->logs, runner->sampler.scratch, 1);
+    b32 started = target_start(runner->target, launch, input, show_output);
+    if (asks) log_ask_dotnet(runner->logs, runner->sampler.scratch, 0);
+    runner->launched_us = runner->target->start_us;
+    if (!started) return 0;
     if (runner->target->recorded) run_start_recording(runner);
     return 1;
 }
@@ -14850,7 +16586,7 @@ static i32 run_command(const RunSetting *setting, Launch launch, Span input, Run
     trace_close(&runner->trace);
     target_finish(runner->target,
                   runner->outcome == OUTCOME_ENDED && (!code || settings->ignore_failure));
-    symbol_name_new(setting->symbols, scratch, 1);
+    log_name_addresses(setting->logs, setting->symbols, scratch, runner->launched_us, 1);
     symbol_unmap(setting->symbols);
     i32 outcome = runner->outcome;
     *error = runner->target->error;
@@ -15068,7 +16804,8 @@ static i32 watch_window(Watch *watch, Run *run)
         run->read_bytes = run->written_bytes = -1;
     if (watch->called[0] && runner->trace.calls[0] < WATCH_LEAST_CALLS)
         watch->window_us = BASE_MIN(2 * watch->window_us, WATCH_PATIENCE_US);
-    symbol_name_new(runner->sampler.symbols, runner->sampler.scratch, 1);
+    log_name_addresses(runner->logs, runner->sampler.symbols, runner->sampler.scratch,
+                       runner->launched_us, 0);
     return runner->outcome;
 }
 
@@ -15079,6 +16816,7 @@ static void watch_close(Watch *watch, Arena *scratch)
     trace_close(&runner->trace);
     target_finish(runner->target, 0);
     if (guard.journal) guard_undo(runner->target->arena, scratch);
+    log_name_addresses(runner->logs, runner->sampler.symbols, scratch, runner->launched_us, 1);
     symbol_unmap(runner->sampler.symbols);
 }
 
@@ -15441,7 +17179,11 @@ static Span series_step(Series *series, Run *run)
     Span error = ledger->settings.prepare.length ? series_prepare(series) : (Span){0};
     if (!error.length && !os.interrupted) error = series_run(series, series->launch, run, 0);
     if (error.length || os.interrupted) return error;
-    plan_accept(&series->plan, run);
+    Symbols *symbols = series->setting.symbols;
+    b32 lacks_names = symbols->runtime == MAKER_DOTNET && !symbols->logs_methods &&
+                      log_may_ask_dotnet(series->plan.scratch);
+    symbols->logs_methods |= lacks_names;
+    plan_accept(&series->plan, run, lacks_names);
     *BASE_PUSH(ledger->arena, ledger->runs) = *run;
     if (series->plan.tracing && predict_fallback(ledger).length)
         series_mention_fallback(series, predict_fallback(ledger));
@@ -15578,11 +17320,18 @@ static Span series_record(const Options *options, Launch launch, Folder *folder,
     symbols->arena = arena;
     Span error = symbol_start(symbols, options);
     if (error.length) return error;
+    Logs logs = log_start(arena, &ledger.settings, folder->path);
     Series series = {.plan = plan_start(&ledger, &run_arena, scratch, options),
                      .folder = folder,
                      .launch = launch,
                      .start_us = os_now_us()};
-    series.setting = (RunSetting){options, &series.plan, symbols, &run_arena, &event_arena};
+    series.setting = (RunSetting){options, &series.plan, symbols, &run_arena, &event_arena, &logs};
+    // One long life has no first run to show the runtime, but a .NET program has this file.
+    Span stem = base_slice(launch.path, 0, launch.path.length - 4);
+    if ((options_has_windows(&ledger.settings) || ledger.settings.duration_us) &&
+        log_may_ask_dotnet(arena))
+        symbols->logs_methods = base_path_ends(stem, "\\dotnet") ||
+                                os_is_file(TEXT_MAKE(arena, "%r.runtimeconfig.json", stem));
     series_announce(&series);
     i64 mark = scratch->used;
     if (options_has_windows(&ledger.settings)) error = series_watch(&series);
@@ -15715,6 +17464,56 @@ static void check_statistics(void)
     CHECK(base_abs(stats_block_test(blocks, 3, 999, random) - 1.0 / 27) < 1e-12);
 }
 
+static volatile i64 check_counter;
+
+static u32 check_count(void *unused)
+{
+    (void)unused;
+    while (!burn_finished) check_counter++;
+    return 0;
+}
+
+static u32 check_sleep(void *unused)
+{
+    (void)unused;
+    Sleep(600000);
+    return (u32)check_counter; // not a tail call
+}
+
+// A hold stops a thread, and a sleeper is seen to sleep and for how long. These threads are our
+// own.
+static void check_threads(void)
+{
+    Arena *arena = check.arena;
+    Run run = {0};
+    Ledger ledger = {.arena = arena};
+    Process self = {.handle = GetCurrentProcess()};
+    Sampler *sampler = BASE_NEW(arena, Sampler, 1);
+    sampler->target = target_new(arena, arena, &run);
+    sampler->symbols = BASE_NEW(arena, Symbols, 1);
+    sampler->symbols->ledger = &ledger;
+    sampler->symbols->arena = arena;
+    sampler->scratch = check.scratch;
+    target_find_calls();
+    CHECK(!symbol_start(sampler->symbols, &(Options){0}).length);
+    TargetThread counter = {.handle = CreateThread(0, 0, check_count, 0, 0, 0), .process = &self};
+    TargetThread sleeper = {.handle = CreateThread(0, 0, check_sleep, 0, 0, 0), .process = &self};
+    Actor actor = {0};
+    for (i32 tries = 0; tries < 3000 && (!check_counter || actor.sample.state != STATE_ASLEEP);
+         tries++, Sleep(10))
+        sample_read(sampler, &sleeper, &actor);
+    CHECK(actor.sample.state == STATE_ASLEEP && actor.timeout_us == 600000000);
+    CHECK(target_suspend(&counter) && sample_read(sampler, &counter, &actor) &&
+          actor.sample.state == STATE_RUNNING);
+    i64 held = check_counter;
+    Sleep(100);
+    CHECK(check_counter == held);
+    target_resume(&counter);
+    for (i32 tries = 0; tries < 3000 && check_counter == held; tries++) Sleep(10);
+    CHECK(check_counter > held);
+    burn_finished = 1;
+}
+
 // Runs this exe with `arguments`, and returns its exit code.
 static i64 check_causext(const char *arguments, Span folder)
 {
@@ -15769,10 +17568,23 @@ static void check_child(void)
     profile = check_profile("--runs 5 --samples 4 --out", &folder);
     CHECK(profile->method == METHOD_PAUSE && profile->pauses >= 5);
 
-    profile = check_profile("--runs 12 --undisturbed 1 --focus burn_critical --out", &folder);
-    CHECK(ledger_measured_runs(profile->ranks.ledger) == 12);
+    profile =
+        check_profile("--no-trace --runs 9 --undisturbed 1 --focus burn_critical --out", &folder);
+    CHECK(ledger_measured_runs(profile->ranks.ledger) == 9);
     CHECK(check_find(profile, "!burn_critical")->effect.basis == BASIS_TESTED);
     CHECK(profile->gains.trials[0].delivered > 0);
+
+    profile = check_profile("--runs 2 --undisturbed 1 --out", &folder);
+    CHECK(!predict_fallback(profile->whole).length && profile->prediction.trusted &&
+          profile->prediction.checked);
+    const Graph *graph = profile->shown_graph;
+    CHECK(graph && graph->events[graph->final].kind == EVENT_QUIT); // the recorder saw it exit,
+    CHECK(graph->events[graph->final].stack >= 0 &&
+          column_in_focus(profile->whole, graph->events[graph->final].stack,
+                          base_span("main_start+")));
+    CHECK(graph->strands[graph->run->threads.count - 1].first >= 0 &&
+          profile->pauses); // ... and its threads
+    CHECK(model_is_spin(profile->whole, check_find(profile, "!burn_slack")->stack));
     CHECK(check_causext("--no-such-option", folder.path) == EXIT_USAGE);
 }
 
@@ -15787,6 +17599,7 @@ static i32 check_run(Arena *arena, Arena *scratch)
     CHECK(check.log);
     check_text_and_options();
     check_statistics();
+    check_threads();
     check_say(base_span("the core works; profiling a child process with each method\n"));
     check_child();
     check_say(TEXT_MAKE(arena, "self-test passed: %d checks\n", check.count));

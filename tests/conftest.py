@@ -1,8 +1,11 @@
 """Shared fixtures. `tools/wine.sh test` builds causext, sets up Wine and runs the tests."""
 
+import functools
+import subprocess
+
 import pytest
 
-from harness import CAUSEXT, ROOT, compile_program, wine
+from harness import CAUSEXT, FETCHED, OUT, ROOT, compile_program, wine
 
 PROGRAMS = ROOT / "tests/programs"
 FIXTURES = ROOT / "tests/fixtures"
@@ -37,6 +40,34 @@ def out(tmp_path):
 
 def causext(*words, **options):
     return wine(CAUSEXT, *words, **options)
+
+
+def fetched(pattern):
+    """A file that tools/fetch.sh provides. Without it the test is skipped."""
+    found = list(FETCHED.glob(pattern))
+    if not found:
+        pytest.skip(f"needs out/fetched/{pattern}: install dotnet and micromamba")
+    return found[0]
+
+
+@functools.cache
+def build_core(name):
+    program = OUT / f"core_{name}"
+    subprocess.run(["clang", "-std=c11", "-O1", "-g", "-Wall", "-Werror", "-Wno-unused-function",
+                    "-Wno-unused-const-variable", "-fsanitize=address,undefined",
+                    "-fno-sanitize-recover=all", ROOT / f"tests/core/{name}.c", "-o", program],
+                   check=True)
+    return program
+
+
+def run_core(name, *arguments):
+    result = subprocess.run([build_core(name), *arguments], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def hottest(report):
+    return max(report["functions"], key=lambda row: row["running_share_percent"])
 
 
 def names(report):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from conftest import PROGRAMS, causext, contents, names, row_of, warnings_with
+from conftest import PROGRAMS, causext, contents, hottest, names, row_of, warnings_with
 from harness import compile_program, profile, read_rank, windows_path
 
 SAMPLING = ("--sampling", "--runs", 1)
@@ -21,10 +21,6 @@ def moved(tmp_path):
     (tmp_path / "symbols").mkdir()
     shutil.move(tmp_path / "bin/app.pdb", tmp_path / "symbols")
     return program
-
-
-def hottest(report):
-    return max(report["functions"], key=lambda row: row["running_share_percent"])
 
 
 def test_pdbs_are_found_on_either_symbol_path(moved, out, tmp_path):

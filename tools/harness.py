@@ -10,6 +10,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 OUT = ROOT / "out"
 CAUSEXT = OUT / "causext.exe"
+FETCHED = OUT / "fetched"  # by tools/fetch.sh
 
 Result = subprocess.CompletedProcess[str]
 
@@ -54,6 +55,14 @@ def profile(folder: Path, *words: object, **options: Any) -> dict[str, Any]:
     if result.returncode:
         raise RuntimeError(f"causext exited with {result.returncode}: {result.stderr}")
     return read_report(folder)
+
+
+def start_detached(starter: Path, command: str, log: Path, **options: Any) -> int:
+    """Starts a command that goes on running, by tests/programs/starter.c, and returns its id."""
+    with log.open("wb") as output:
+        subprocess.run(command_line(starter, command), stdin=subprocess.DEVNULL, stdout=output,
+                       stderr=subprocess.DEVNULL, check=True, **options)
+    return int(log.read_text().split("started ")[1].split()[0])
 
 
 def read_report(folder: Path) -> dict[str, Any]:

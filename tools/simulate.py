@@ -3,6 +3,7 @@
 import random
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 
 def quote(text: str) -> str:
@@ -14,16 +15,21 @@ class Ledger:
     """A ledger with one module. Stack N is address N, called from `main` at address 0."""
 
     def __init__(self, method: str, functions: Sequence[str], addresses_each: int = 1,
-                 command: str = "app.exe", machine: str = "bench") -> None:
+                 command: str = "app.exe", machine: str = "bench", version: int = 1,
+                 progress: str = "", latency_from: str = "") -> None:
         self.runs = 0
+        self.version = version
         self.lines = [
-            'causext-ledger version=1 writer="simulated"',
+            f'causext-ledger version={version} writer="simulated"',
             f'settings method={method} chosen_by="default" runs=0 samples=0 undisturbed=4 '
             "permutations=999 seed=1 speedup_percent=50 pause_min_us=0 pause_max_us=0 "
             'gap_min_us=0 gap_max_us=0 warmup_us=0 duration_us=0 prepare="" input="" '
-            f"command={quote(command)}",
+            f"command={quote(command)}" + self.since_2(
+                ' ignore_failure=0 trace=1 symbols="" dbghelp="" pid=0 '
+                f"progress={quote(progress)} latency_from={quote(latency_from)}"),
             f'machine name={quote(machine)} processor="x64" system="Windows" cores=8',
-            'module id=0 name="app.exe" system=0 symbols=pdb pdb="app.pdb" path="app.exe"',
+            f'module id=0 name="app.exe" system=0 symbols=pdb{self.since_2(" maker=other")} '
+            'pdb="app.pdb" path="app.exe"',
         ]
         self.stacks = 1 + len(functions) * addresses_each
         for i in range(self.stacks):
@@ -31,18 +37,23 @@ class Ledger:
             start = 0x10000 * (index + 2)
             self.lines.append(
                 f"address id={i} module=0 offset={start + 4 * ((i - 1) % addresses_each)} "
-                f"start={start} end={start + 0x10000} "
+                f"start={start} end={start + 0x10000}{self.since_2(' spin=0')} "
                 f'function={quote(functions[index] if i else "main")} file="app.c" line={i + 1}'
             )
         self.lines += [f"stack id={i} parent={0 if i else '-'} address={i}"
                        for i in range(self.stacks)]
 
+    def since_2(self, fields: str) -> str:
+        return fields if self.version >= 2 else ""
+
     def add_run(self, kind: str, wall_us: int, looks: Sequence[Sequence[str]] = (),
-                pauses: Sequence[tuple[int, int]] = ()) -> None:
-        """Each look gives every thread's sample, such as `r5`. A pause is (stack, length)."""
+                pauses: Sequence[tuple[int, int]] = (), events: Sequence[tuple[Any, ...]] = (),
+                exit_code: int = 0) -> None:
+        """Each look gives every thread's sample, such as `r5`. A pause is (stack, length). An event
+        is (kind, at_ns), and then as far as needed its length, thread, object, value and stack."""
         self.lines.append(f"run id={self.runs} kind={kind} block=- experiment=- "
                           "slice_us=5000 full_stacks=1")
-        threads = len(looks[0]) if looks else 0
+        threads = len(looks[0]) if looks else int(bool(events))
         self.lines += [f'thread id={i} process="app.exe" name=""' for i in range(threads)]
         for i, look in enumerate(looks):
             span_us = wall_us // len(looks)
@@ -50,12 +61,20 @@ class Ledger:
                               + " ".join(f"{t}:{sample}" for t, sample in enumerate(look)))
         self.lines += [f"pause thread=0 stack={stack} at_us=0 drawn_us={us} measured_us={us}"
                        for stack, us in pauses]
+        last_ns = 0
+        for event in sorted(events, key=lambda event: event[1]):
+            kind, at_ns, length, thread, thing, value, stack = (
+                *event, *(0, 0, "-", 0, "-")[len(event) - 2:])
+            self.lines.append(
+                f"event {kind} {thread} {at_ns - last_ns} {length} 0 {thing} {value} {stack}")
+            last_ns = at_ns
         self.lines.append(
             f"end wall_us={wall_us} bonus_us=0 earned_us=0 "
             "dose_us=0 bonus_slices=0 cut_slices=0 full_holds=0 "
-            "look_us=0 failed_samples=0 skipped_samples=0 stalls=0 exit_code=0 user_us=- "
+            "look_us=0 failed_samples=0 skipped_samples=0 stalls=0 "
+            f"exit_code={exit_code} user_us=- "
             "kernel_us=- cycles=- page_faults=- peak_bytes=- read_bytes=- written_bytes=- "
-            f"pauses={len(pauses)} looks={len(looks)}"
+            + self.since_2(f"events={len(events)} ") + f"pauses={len(pauses)} looks={len(looks)}"
         )
         self.runs += 1
 
@@ -80,4 +99,26 @@ def large_ledger(method: str, functions: int, addresses_each: int, runs: int = 6
         pauses = [(draw.choice(stacks), draw.randrange(10000, 50000)) for _ in range(30)]
         ledger.add_run(kind, draw.randrange(980000, 1020000), looks,
                        pauses if method == "pause" else ())
+    return ledger
+
+
+def recorded_ledger(events_in_all: int, runs: int = 4) -> Ledger:
+    """Two threads that hand off by events every 100 us, through twenty functions."""
+    draw = random.Random(1)
+    ledger = Ledger("speedup", [f"stage_{i}" for i in range(24)], version=2)
+    for _ in range(runs):
+        events: list[tuple[Any, ...]] = []
+        looks = []
+        turns = events_in_all // runs // 2
+        for turn in range(turns):
+            thread, at_ns = turn % 2, 100000 * turn
+            if turn % 41 == 0:
+                stack = 1 + 10 * thread + draw.randrange(10)
+                events.append(("sample", at_ns + 50000, 0, thread, "-", 0, stack))
+                looks.append([f"r{stack}" if t == thread else f"b{23 + t}" for t in range(2)])
+            events.append(("set", at_ns + 99000, 500, thread, 1 - thread, 0, 21 + thread))
+            if turn < turns - 2:
+                events.append(("wait", at_ns + 99500, 100500, thread, thread, 0, 23 + thread))
+        events += [("wait", 0, 100000, 1, 1, 0, 24), ("quit", 100000 * turns, 0, 1 - turns % 2)]
+        ledger.add_run("traced", 100 * turns, looks, events=events)
     return ledger

@@ -12,7 +12,7 @@ usage: tools/wine.sh COMMAND
   demo             profile the built-in workload
   run ARGS...      run out/causext.exe under Wine, from the current folder
   test [ARGS...]   linters and all tests; with ARGS, only pytest with those
-  bench [PART...]  accuracy, burn, cost, churn (default: all, about 70 minutes)
+  bench [PART...]  the benchmark, or parts of it (all: about two hours)
   fuzz [SECONDS]   each parser under libFuzzer (default: 600 seconds)
   package          out/causext.zip
 END
@@ -67,7 +67,11 @@ start_wine() {
     need wine wine64
     mkdir -p "$WINEPREFIX"
     "${priority[@]}" wineserver -p180 </dev/null >/dev/null 2>&1 || true # fails if one is running
-    [ -f "$WINEPREFIX/system.reg" ] || echo "setting up Wine in out/wine" >&2
+    if [ ! -f "$WINEPREFIX/windows-10" ]; then
+        echo "setting up Wine in out/wine" >&2
+        wine winecfg -v win10 </dev/null >/dev/null 2>&1
+        touch "$WINEPREFIX/windows-10"
+    fi
     wine cmd /c exit </dev/null >/dev/null 2>&1
 }
 
@@ -90,11 +94,12 @@ lint() {
 
 run_tests() {
     need python3-pytest python3-jsonschema python3-selenium chromium chromium-driver \
-        libclang-rt-dev g++-mingw-w64-x86-64-win32 zip unzip
+        libclang-rt-dev g++-mingw-w64-x86-64-win32 zip unzip rustc libstd-rust-dev-windows
+    tools/fetch.sh
     command -v npm >/dev/null || need npm
     [ $# -gt 0 ] || lint
     start_wine
-    "$python" -m pytest -q -p no:cacheprovider --basetemp=out/tests "${@:-tests}"
+    "$python" -m pytest -q -rs -p no:cacheprovider --basetemp=out/tests "${@:-tests}"
 }
 
 # Two targets at a time. Findings are saved in out/fuzz.
@@ -103,8 +108,17 @@ fuzz() {
     mkdir -p out/fuzz
     clang -std=c11 -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
         tools/fuzz/fuzz.c -o out/fuzz/fuzz
-    mkdir -p out/fuzz/{ledger,image,unwind,options}
+    local targets=(ledger image unwind options dwarf go mangle dotnet node)
+    for target in "${targets[@]}"; do mkdir -p "out/fuzz/$target"; done
     cp tests/fixtures/*.txt out/fuzz/ledger
+    cp tests/fixtures/go_table.bin out/fuzz/go
+    cp tests/fixtures/methods.nettrace out/fuzz/dotnet
+    cp tests/fixtures/code.log out/fuzz/node
+    split -l 1 tests/fixtures/mangled.tsv out/fuzz/mangle/
+    for version in 4 5; do
+        x86_64-w64-mingw32-g++ -O2 "-gdwarf-$version" -shared -nostdlib -Wl,--entry=0 -fno-exceptions \
+            tests/programs/shapes.cpp -o "out/fuzz/dwarf/$version.dll"
+    done
     for target in image unwind; do
         llvm-strip out/causext.exe -o "out/fuzz/$target/causext"
         clang --target=x86_64-w64-mingw32 -O2 -gcodeview -fuse-ld=lld -shared -nostdlib \
@@ -113,7 +127,7 @@ fuzz() {
     done
     printf '%s' 'x --runs 9 --out="a b" --timeout 1.5 --focus f+ -- "p q" r\"' >out/fuzz/options/seed
     # shellcheck disable=SC2016 # the inner shell expands these
-    printf '%s\n' ledger image unwind options | xargs -P "${FUZZ_JOBS:-2}" -I{} sh -c \
+    printf '%s\n' "${targets[@]}" | xargs -P "${FUZZ_JOBS:-2}" -I{} sh -c \
         'FUZZ_TARGET=$1 out/fuzz/fuzz -max_total_time=$2 -max_len=65536 -timeout=20 \
             -artifact_prefix=out/fuzz/$1- out/fuzz/$1 2>out/fuzz/$1.log; code=$?
         echo "$1: $(tail -n 1 "out/fuzz/$1.log")"; exit $code' _ {} "${1:-600}"
@@ -145,6 +159,7 @@ bench)
     build
     need python3 dpkg-dev make time
     tools/programs.sh
+    tools/fetch.sh
     start_wine
     "$python" -m bench "$@"
     ;;

@@ -22,3 +22,16 @@ static void check_start(void)
     arena = host_arena(1 << 28);
     scratch = host_arena(1 << 28);
 }
+
+static Span check_read(const char *path)
+{
+    FILE *file = fopen(path, "rb");
+    CHECK(file && !fseek(file, 0, SEEK_END));
+    i64 size = ftell(file);
+    static u8 *bytes;
+    bytes = malloc((size_t)size + 1);
+    rewind(file);
+    CHECK(fread(bytes, 1, (size_t)size, file) == (size_t)size);
+    fclose(file);
+    return (Span){bytes, size};
+}

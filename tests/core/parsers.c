@@ -64,11 +64,7 @@ int main(int count, char **arguments)
 {
     check_start();
     CHECK(count == 4);
-    static u8 bytes[1 << 20];
-    FILE *file = fopen(arguments[2], "rb");
-    CHECK(file);
-    Span good = {bytes, (i64)fread(bytes, 1, sizeof(bytes), file)};
-    fclose(file);
+    Span good = check_read(arguments[2]);
     Target *target = target_named(arguments[1]);
     Random random = {1};
     for (long round = strtol(arguments[3], 0, 10); round > 0; round--)

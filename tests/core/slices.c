@@ -9,10 +9,10 @@ typedef struct {
     i32 function;
     b32 sleeps;
     i64 length_us;
-} Step;
+} Task;
 
 typedef struct {
-    Step steps[2][3];
+    Task steps[2][3];
     i64 cores;
 } Program;
 
@@ -23,7 +23,7 @@ typedef struct {
 
 static i32 state_of(const Program *program, const Position *at, i32 thread)
 {
-    const Step *step = &program->steps[thread][at[thread].step];
+    const Task *step = &program->steps[thread][at[thread].step];
     return !step->length_us ? STATE_BLOCKED : step->sleeps ? STATE_ASLEEP : STATE_RUNNING;
 }
 
@@ -34,7 +34,7 @@ static b32 tick(const Program *program, Position *at, const Actor *actors, f64 r
     for (i32 t = 0; t < 2; t++)
         running += !actors[t].hold && state_of(program, at, t) == STATE_RUNNING;
     for (i32 t = 0; t < 2; t++) {
-        const Step *step = &program->steps[t][at[t].step];
+        const Task *step = &program->steps[t][at[t].step];
         if (!step->length_us) continue;
         at[t].done_us += step->sleeps               ? TICK_US
                          : actors[t].hold           ? 0
@@ -67,7 +67,7 @@ static f64 counted_us(const Program *program, f64 real_fraction, f64 virtual_fra
         }
         if (now_us < end_us) continue;
         for (i32 t = 0; t < 2; t++) {
-            const Step *step = &program->steps[t][at[t].step];
+            const Task *step = &program->steps[t][at[t].step];
             if (!actors[t].hold)
                 slice_observe(&actors[t], step->function, state_of(program, at, t), step->length_us,
                               now_us);

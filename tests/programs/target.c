@@ -142,6 +142,63 @@ static NOINLINE void mode_legs(void)
     sink = WaitForSingleObject(thread, INFINITE);
 }
 
+static NOINLINE DWORD WINAPI slack_caller(void *ms)
+{
+    main_work((long long)ms);
+    return (DWORD)sink;
+}
+
+static NOINLINE void critical_caller(void)
+{
+    main_work(400);
+    sink++;
+}
+
+static void mode_callers(void)
+{
+    HANDLE thread = CreateThread(0, 0, slack_caller, (void *)100, 0, 0);
+    critical_caller();
+    sink = WaitForSingleObject(thread, INFINITE);
+}
+
+static NOINLINE void descend(long depth) // NOLINT(misc-no-recursion)
+{
+    if (depth) descend(depth - 1);
+    if (!depth) main_work(300);
+    sink++;
+}
+
+static void mode_deep(void) { descend(number()); }
+
+static DWORD WINAPI late_namer(void *ms)
+{
+    side_work((long long)ms);
+    return side_thread(ms);
+}
+
+static void mode_named_late(void)
+{
+    WaitForSingleObject(CreateThread(0, 0, late_namer, (void *)200, 0, 0), INFINITE);
+}
+
+// Takes a second by the clock, however fast its code is.
+static void mode_clocked(void)
+{
+    for (ULONGLONG end = GetTickCount64() + 1000; GetTickCount64() < end;) main_work(2);
+}
+
+// Prints how many times it stood still for over 80 ms.
+static void mode_gaps(void)
+{
+    int gaps = 0;
+    for (int i = 0; i < 600; i++) {
+        ULONGLONG before = GetTickCount64();
+        main_work(1);
+        gaps += GetTickCount64() - before > 80;
+    }
+    printf("gaps %d\n", gaps);
+}
+
 static void mode_child(void) { WaitForSingleObject(spawn(L"target work 200"), INFINITE); }
 
 // Leaves a child that ends when a file appears, and says so.
@@ -238,13 +295,16 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } modes[] = {{"work", mode_work},       {"line", mode_line},     {"count", mode_count},
-                 {"echo", mode_echo},       {"crash", mode_crash},   {"forever", mode_forever},
-                 {"hang-at", mode_hang_at}, {"flood", mode_flood},   {"pipe", mode_pipe},
-                 {"sleep", mode_sleep},     {"legs", mode_legs},     {"child", mode_child},
-                 {"orphan", mode_orphan},   {"linger", mode_linger}, {"generated", mode_generated},
-                 {"plugins", mode_plugins}, {"hidden", mode_hidden}, {"periodic", mode_periodic},
-                 {"parked", mode_parked},   {"throng", mode_throng}, {"hold", mode_hold}};
+    } modes[] = {
+        {"work", mode_work},       {"line", mode_line},     {"count", mode_count},
+        {"echo", mode_echo},       {"crash", mode_crash},   {"forever", mode_forever},
+        {"hang-at", mode_hang_at}, {"flood", mode_flood},   {"pipe", mode_pipe},
+        {"sleep", mode_sleep},     {"legs", mode_legs},     {"child", mode_child},
+        {"orphan", mode_orphan},   {"linger", mode_linger}, {"generated", mode_generated},
+        {"plugins", mode_plugins}, {"hidden", mode_hidden}, {"periodic", mode_periodic},
+        {"parked", mode_parked},   {"throng", mode_throng}, {"hold", mode_hold},
+        {"callers", mode_callers}, {"deep", mode_deep},     {"named-late", mode_named_late},
+        {"clocked", mode_clocked}, {"gaps", mode_gaps}};
     if (argc > 2) argument = argv[2];
     for (size_t i = 0; argc > 1 && i < sizeof(modes) / sizeof(*modes); i++) {
         if (strcmp(argv[1], modes[i].name) != 0) continue;

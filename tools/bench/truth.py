@@ -59,6 +59,10 @@ SETS = {
             "seesaw": "even_half odd_half reduce", "background": "serve flush",
             "pipe": "generate digest", "mixed": "lookup update prefetch",
             "spinning": "simulate draw present spin_until"})],
+    "Last": of_program("last", {
+        "readers": "think query commit", "stream": "fetch crunch store",
+        "batches": "dispatch handle", "logger": "tick write_log", "mutex": "relax exchange",
+        "build": "lex link_up"}),
 }
 
 

@@ -85,6 +85,11 @@ static void target_image(Arena *arena, Arena *scratch, Span input)
     base_clone(arena, image_pdb_guid(input));
     for (i64 address = 0x1000; address < 0x3000; address += 29) {
         const ImageSymbol *symbol = image_find_symbol(&image, &symbols, address);
+        Writer moved = {.arena = scratch};
+        const char *why = 0;
+        code_is_spin(&image, address);
+        BASE_ASSERT((code_move_start(&moved, 0, base_slice(image_at(&image, address), 0, 64), 0,
+                                     &why) >= CODE_JUMP_BYTES) == !why);
         BASE_ASSERT(!symbol || symbol->address <=
                                    BASE_MAX(address, image_find_function(&image, address).start));
     }
@@ -117,15 +122,91 @@ static void target_options(Arena *arena, Arena *scratch, Span input)
                 options.settings.runs <= LIMIT_RUNS);
 }
 
+static void host_ask(Namer *namer, const Image *image, i64 first, i64 last, i64 stride)
+{
+    Source sources[LIMIT_INLINE_DEPTH + 1];
+    CodeRange range = {0};
+    for (i64 at = first; at < last; at += stride) {
+        Address address = {.offset = at};
+        i32 count = namer->name(namer, image, &address, sources);
+        BASE_ASSERT(count <= LIMIT_INLINE_DEPTH + 1);
+        BASE_ASSERT(!count ||
+                    (sources[0].function.length && address.start <= at && at < address.end));
+    }
+    if (namer->find) namer->find(namer, image, base_span("main"), &range);
+}
+
+// A name that is found is of a function around the address.
+static void target_dwarf(Arena *arena, Arena *scratch, Span input)
+{
+    (void)scratch;
+    Image image = image_parse(input);
+    Namer namer = {.arena = arena};
+    if (dwarf_open(&namer, &image)) host_ask(&namer, &image, 0x1000, 0x1400, 3);
+}
+
+// The input is the table alone, as a module's only data.
+static void target_go(Arena *arena, Arena *scratch, Span input)
+{
+    Writer sections = {.arena = scratch};
+    for (i32 i = 0; i < 2; i++) {
+        text_write(&sections, (Span){(const u8 *)(i ? ".symtab\0" : ".rdata\0\0"), 8});
+        for (i32 field = 0; field < 8; field++)
+            code_put(&sections,
+                     field == 0 || field == 2 ? (u64)input.length
+                     : field == 1             ? 0x1000
+                                              : 0,
+                     4);
+    }
+    Image image = {.file = input, .sections = text_written(&sections)};
+    Namer namer = {.arena = arena};
+    if (!go_open(&namer, &image)) return;
+    host_ask(&namer, &image, 0x1000, 0x1400, 3);
+    Unwinder state = {.stack = input};
+    go_step(&state, &image, namer.state, 0x1020, 1);
+}
+
+static void target_mangle(Arena *arena, Arena *scratch, Span input)
+{
+    (void)scratch;
+    BASE_ASSERT(!input.length || mangle_undo(arena, input).length);
+}
+
+static void host_ask_jit(Namer *namer)
+{
+    const Extents *extents = &((Jit *)namer->state)->extents;
+    for (i32 i = 0; i < BASE_MIN(extents->count, 50); i++)
+        host_ask(namer, 0, extents->items[i].start, extents->items[i].start + 2, 1);
+}
+
+static void target_dotnet(Arena *arena, Arena *scratch, Span input)
+{
+    (void)scratch;
+    Namer namer = {.arena = arena};
+    dotnet_open(&namer, input);
+    host_ask_jit(&namer);
+}
+
+static void target_node(Arena *arena, Arena *scratch, Span input)
+{
+    (void)scratch;
+    Namer namer = {.arena = arena};
+    node_open(&namer, input);
+    host_ask_jit(&namer);
+}
+
 typedef void Target(Arena *arena, Arena *scratch, Span input);
 
 static Target *target_named(const char *name)
 {
-    static const char *const names[] = {"ledger", "image", "unwind", "options", 0};
-    static Target *const targets[] = {target_ledger, target_image, target_unwind, target_options};
+    static const char *const names[] = {"ledger", "image",  "unwind", "options", "dwarf",
+                                        "go",     "mangle", "dotnet", "node",    0};
+    static Target *const targets[] = {target_ledger,  target_image,  target_unwind,
+                                      target_options, target_dwarf,  target_go,
+                                      target_mangle,  target_dotnet, target_node};
     i32 index = text_choice(base_span(name ? name : ""), names);
     if (index >= 0) return targets[index];
-    fputs("the target must be ledger, image, unwind or options\n", stderr);
+    fputs("no such target; tools/wine.sh lists them\n", stderr);
     exit(2);
 }
 

@@ -1,0 +1,177 @@
+"""Real programs, and code that has no PDB: MinGW, Rust, Go, .NET and Node."""
+
+import json
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from conftest import (FIXTURES, PROGRAMS, causext, fetched, hottest, names, row_of,
+                      run_core, warnings_with)
+from harness import ROOT, profile, read_report, wine
+
+SAMPLING = ("--sampling", "--runs", 1)
+ONCE = ("--runs", 1, "--undisturbed", 0)
+RUSTC = ["/usr/bin/rustc", "--target", "x86_64-pc-windows-gnu", "-O"]
+GCC = ["x86_64-w64-mingw32-g++", "-O2", "-static"]
+
+
+def line_of(source):
+    return (PROGRAMS / source).read_text().partition("hot line")[0].count("\n") + 1
+
+
+def build(*command):
+    subprocess.run([*command, "-o", "app.exe"], check=True)
+
+
+def build_go(*flags):
+    go = fetched("go-nocgo/bin/go")
+    subprocess.run([go, "build", "-o", "app.exe", *flags, PROGRAMS / "parse.go"], check=True,
+                   env={**os.environ, "GOOS": "windows", "GOCACHE": str(go.parents[1] / "cache")})
+
+
+def assert_named(report, name, source):
+    row = hottest(report)
+    assert row["name"] == name and not warnings_with(report, "has no")
+    assert row["lines"][0]["name"] == f"{name} {source}:{line_of(source)}"
+
+
+@pytest.mark.parametrize("version", [4, 5])
+def test_gcc(version, out):
+    build(*GCC, f"-gdwarf-{version}", PROGRAMS / "shapes.cpp")
+    report = profile(out, *ONCE, "--focus", "search::Index::merge", "app.exe")
+    assert_named(report, "app.exe!search::(anonymous namespace)::mix", "shapes.cpp")
+    assert "app.exe!search::Index::merge;app.exe!search::" in (out / "profile.folded").read_text()
+
+
+def test_rust(out):
+    build(*RUSTC, "-g", PROGRAMS / "rusty.rs")
+    assert_named(profile(out, *SAMPLING, "app.exe"), "app.exe!rusty::foo", "rusty.rs")
+
+
+@pytest.mark.parametrize("command, name, advice", [
+    ([*GCC, PROGRAMS / "shapes.cpp"], "search::Index::merge", "with -g"),
+    ([*RUSTC, "-Clink-arg=-Wl,--strip-debug", PROGRAMS / "rusty.rs"], "rusty::foo", "Cargo"),
+    ([*RUSTC, "-Clink-arg=-Wl,--strip-debug", "-Csymbol-mangling-version=v0",
+      PROGRAMS / "rusty.rs"], "rusty::foo", "Cargo")])
+def test_a_bare_symbol_table_gives_paths_and_fitting_advice(command, name, advice, out):
+    build(*command)
+    report = profile(out, *SAMPLING, "app.exe")
+    assert hottest(report)["name"] == "app.exe!" + name
+    assert advice in warnings_with(report, "app.exe has no")[0]
+
+
+def test_damaged_dwarf_costs_only_its_names(out, tmp_path):
+    build(*GCC, "-g", PROGRAMS / "shapes.cpp")
+    (tmp_path / "junk").write_bytes(bytes(range(7, 250)) * 4)
+    subprocess.run(["x86_64-w64-mingw32-objcopy", "--update-section", ".debug_abbrev=junk",
+                    "app.exe"], check=True)
+    report = profile(out, "--sampling", "--runs", 2, "app.exe")
+    assert hottest(report)["name"] == "app.exe!search::Index::merge"
+    assert len(warnings_with(report, "app.exe")) == 1 and warnings_with(report, "is damaged")
+
+
+@pytest.mark.parametrize("command", [
+    ["x86_64-w64-mingw32-gcc", "-O2", "-gdwarf-4", "-w", ROOT / "tools/bench/fine.c", "-lws2_32"],
+    [*GCC, "-gdwarf-5", PROGRAMS / "shapes.cpp"],
+    ["clang", "--target=x86_64-w64-mingw32", "-O2", "-gdwarf-5", "-fuse-ld=lld", "-nostdlib",
+     "-Wl,--entry=main_start", "-mno-stack-arg-probe", ROOT / "causext.c", "-lkernel32"],
+    [*RUSTC, "-g", PROGRAMS / "rusty.rs"]], ids=["gcc-4", "g++-5", "clang-5", "rustc"])
+def test_dwarf_agrees_with_llvm_symbolizer(command):
+    build(*command)
+    ours = [line.split("\t") for line in run_core("symbolize", "app.exe", "3000").splitlines()]
+    theirs = subprocess.run(
+        ["llvm-symbolizer", "--obj=app.exe", "--output-style=JSON", "--functions=short"],
+        input="\n".join(row[0] for row in ours), capture_output=True, text=True).stdout
+    assert len(ours) > 2000
+    for (address, *frames), line in zip(ours, theirs.splitlines(), strict=True):
+        for frame, known in zip(reversed(frames), json.loads(line)["Symbol"], strict=True):
+            function, file, number = frame.rsplit("|", 2)
+            assert int(number) == known["Line"], address
+            assert not known["Line"] or file == os.path.basename(known["FileName"]), address
+            assert function.endswith(known["FunctionName"]) or frame is frames[0], address
+
+
+def test_linker_names():
+    pairs = [line.split("\t") for line in (FIXTURES / "mangled.tsv").read_text().splitlines()]
+    assert run_core("symbolize", "-", *(a for a, _ in pairs)).splitlines() == [b for _, b in pairs]
+
+
+@pytest.mark.parametrize("flags", [[], ["-ldflags=-s -w"]], ids=["whole", "stripped"])
+def test_go(flags, out):
+    build_go(*flags)
+    assert_named(profile(out, *ONCE, "app.exe"), "app.exe!main.parse", "parse.go")
+    assert "app.exe!main.worker;app.exe!main.parse " in (out / "profile.folded").read_text()
+
+
+def test_progress_takes_go_and_dwarf_names(out):
+    build_go()
+    assert profile(out, "--progress", "main.parse", "--duration", 1, "app.exe", "1000")["throughput"]
+    build(*GCC, "-g", PROGRAMS / "shapes.cpp")
+    assert profile(out, "--progress", "search::Index::merge", "--duration", 1, "app.exe",
+                   "forever")["throughput"]
+
+
+def build_dotnet(folder):
+    runtime = fetched("dotnet-runtime/dotnet/dotnet.exe")
+    if not shutil.which("dotnet"):
+        pytest.skip("needs dotnet, to compile C#")
+    sdk = subprocess.check_output(["dotnet", "--list-sdks"], text=True).split()
+    libraries = next(runtime.parent.glob("shared/*/*"))
+    subprocess.run(["dotnet", f"{sdk[1][1:-1]}/{sdk[0]}/Roslyn/bincore/csc.dll", "-nologo",
+                    "-optimize", "-out:orders.dll", PROGRAMS / "Orders.cs",
+                    *(f"-r:{libraries}/System.{name}.dll" for name in
+                      ("Private.CoreLib", "Runtime", "Console"))], check=True)
+    (folder / "orders.runtimeconfig.json").write_text(json.dumps({"runtimeOptions": {
+        "framework": {"name": "Microsoft.NETCore.App", "version": "8.0.0"},
+        "configProperties": {"System.Globalization.Invariant": True}}}))
+    return [runtime, "orders.dll"]
+
+
+def test_dotnet(out, tmp_path):
+    command = build_dotnet(tmp_path)
+    report = profile(out, *SAMPLING, *command)
+    assert row_of(report, "[generated]!Orders.Total")["running_share_percent"] > 0
+    assert any(name.startswith("System.Private.CoreLib.dll!System.") for name in names(report))
+    assert warnings_with(report, "no callers") and not list(out.glob("*.nettrace"))
+    own = profile(out, *SAMPLING, *command, env={**os.environ, "DOTNET_EnableEventPipe": "0"})
+    assert warnings_with(own, "no EventPipe settings of your own")
+
+
+def test_node(out, tmp_path):
+    node = fetched("nodejs/node.exe")
+    (tmp_path / "isolate-1-2-v8.log").write_text("the user's own")
+    report = profile(out, "--runs", 1, "--undisturbed", 1, "--focus", "countWords", node,
+                     "--log-code", PROGRAMS / "words.js")
+    assert row_of(report, "[generated]!countWords")["lines"][0]["name"].endswith(" words.js:2")
+    assert "!countAll;[generated]!countWords" in (out / "profile.folded").read_text()
+    assert [path.name for path in tmp_path.glob("*.log")] == ["isolate-1-2-v8.log"]
+    assert warnings_with(profile(out, *SAMPLING, node, PROGRAMS / "words.js"), "--log-code")
+
+
+THREADS = ("import threading as t; r = []; w = [t.Thread(target=lambda: r.append(sum(range(10**6))))"
+           " for _ in range(4)]; [x.start() for x in w]; [x.join() for x in w]; print(r)")
+QUERY = "with recursive n(i) as (select 1 union all select i+1 from n where i<3e5) select sum(i) from n"
+
+
+@pytest.mark.parametrize("program", ["xz", "zstd", "sqlite", "python", "node", "dotnet", "go"])
+def test_real_programs_give_the_same_output_under_the_recorder(program, out, tmp_path):
+    shutil.copy(ROOT / "causext.c", "text")
+    if program == "go":
+        build_go()
+    command = {
+        "xz": lambda: [fetched("xz-tools/Library/bin/xz.exe"), "-kfT2", "--block-size=64K", "text"],
+        "zstd": lambda: [fetched("zstd/Library/bin/zstd.exe"), "-qf19", "-T2", "-B64K", "text"],
+        "sqlite": lambda: [fetched("sqlite/Library/bin/sqlite3.exe"), ":memory:", QUERY],
+        "python": lambda: [fetched("python/python.exe"), "-c", THREADS],
+        "node": lambda: [fetched("nodejs/node.exe"), PROGRAMS / "words.js"],
+        "dotnet": lambda: build_dotnet(tmp_path), "go": lambda: ["app.exe"]}[program]()
+    bare = wine(*command)
+    written = {path: path.read_bytes() for path in tmp_path.glob("text.*")}
+    assert bare.returncode == 0 and (bare.stdout or written)
+    result = causext("--runs", 2, "--undisturbed", 0, "--show-output", *command)
+    report = read_report(out)
+    assert result.returncode == 0 and not warnings_with(report, "recorder was given up")
+    assert not bare.stdout or result.stdout.count(bare.stdout) == len(report["runs"])
+    assert all(path.read_bytes() == content for path, content in written.items())

@@ -1,0 +1,139 @@
+// The last set of workloads. Nothing in causext was tuned on them.
+#include "work.h"
+
+// clang-format off
+WORK(query); WORK(commit); WORK(think); WORK(fetch); WORK(crunch); WORK(store); WORK(relax);
+WORK(exchange); WORK(handle); WORK(dispatch); WORK(write_log); WORK(tick); WORK(lex); WORK(link_up);
+// clang-format on
+
+static SRWLOCK table;
+
+static DWORD WINAPI table_thread(UNUSED void *argument)
+{
+    for (int i = 0; i < 1200; i++) {
+        think(0.15);
+        AcquireSRWLockShared(&table);
+        query(0.2);
+        ReleaseSRWLockShared(&table);
+        if (i % 4) continue;
+        AcquireSRWLockExclusive(&table);
+        commit(0.6);
+        ReleaseSRWLockExclusive(&table);
+    }
+    return 0;
+}
+
+static void run_readers(void) { run_threads(table_thread, 2); }
+
+enum { RECORDS = 900 };
+static HANDLE reader, writer;
+
+static DWORD WINAPI fetch_thread(UNUSED void *argument)
+{
+    static char record[1024];
+    for (DWORD i = 0, size; i < RECORDS; i++) {
+        fetch(0.25);
+        WriteFile(writer, record, sizeof(record), &size, 0);
+    }
+    return 0;
+}
+
+// The reader is the slower end of a small pipe.
+static void run_stream(void)
+{
+    static char record[1024];
+    CreatePipe(&reader, &writer, 0, 4096);
+    start(fetch_thread);
+    for (DWORD i = 0, size; i < RECORDS; i++) {
+        ReadFile(reader, record, sizeof(record), &size, 0);
+        crunch(0.6);
+        store(0.25);
+    }
+}
+
+static HANDLE port, handled;
+
+static DWORD WINAPI port_thread(UNUSED void *argument)
+{
+    DWORD size;
+    ULONG_PTR key;
+    for (OVERLAPPED *unused; GetQueuedCompletionStatus(port, &size, &key, &unused, INFINITE);) {
+        handle(1.5);
+        ReleaseSemaphore(handled, 1, 0);
+    }
+    return 0;
+}
+
+// Batches go through a completion port to two workers.
+static void run_batches(void)
+{
+    port = CreateIoCompletionPort(INVALID_HANDLE_VALUE, 0, 0, 0);
+    handled = CreateSemaphoreA(0, 0, 100, 0);
+    start(port_thread);
+    start(port_thread);
+    for (int batch = 0; batch < 100; batch++) {
+        dispatch(3);
+        for (ULONG_PTR i = 0; i < 8; i++) PostQueuedCompletionStatus(port, 0, i, 0);
+        for (int i = 0; i < 8; i++) WaitForSingleObject(handled, INFINITE);
+    }
+}
+
+static Channel messages = {.room = 1 << 20};
+
+static DWORD WINAPI log_thread(UNUSED void *argument)
+{
+    for (;;) {
+        channel_move(&messages, -1);
+        write_log(0.4);
+    }
+}
+
+// Nobody waits for the logger.
+static void run_logger(void)
+{
+    start(log_thread);
+    for (int i = 0; i < 500; i++) {
+        tick(2);
+        channel_move(&messages, 1);
+    }
+}
+
+static HANDLE mutex;
+
+static DWORD WINAPI mutex_thread(UNUSED void *argument)
+{
+    for (int i = 0; i < 150; i++) {
+        relax(4);
+        WaitForSingleObject(mutex, INFINITE);
+        exchange(1.5);
+        ReleaseMutex(mutex);
+    }
+    return 0;
+}
+
+// A kernel mutex that is seldom in the way.
+static void run_mutex(void)
+{
+    mutex = CreateMutexA(0, 0, 0);
+    run_threads(mutex_thread, 2);
+}
+
+static void run_unit(void) { lex(180); }
+
+static void run_build(void)
+{
+    for (int i = 0; i < 3; i++) {
+        HANDLE children[] = {spawn("unit", 0), spawn("unit", 0)};
+        WaitForMultipleObjects(2, children, TRUE, INFINITE);
+    }
+    link_up(300);
+}
+
+int main(int argc, char **argv)
+{
+    static const Workload workloads[] = {{"readers", run_readers}, {"stream", run_stream},
+                                         {"batches", run_batches}, {"logger", run_logger},
+                                         {"mutex", run_mutex},     {"unit", run_unit},
+                                         {"build", run_build},     {0, 0}};
+    return run_named(workloads, argc, argv);
+}

@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# Fetches what some tests need into out/fetched: Microsoft's DbgHelp and SDK headers with dotnet, and
+# real Windows programs and Go with micromamba. Tests that lack theirs say so and are skipped.
+set -euo pipefail
+folder=$(cd "$(dirname "$0")/.." && pwd)/out/fetched
+mkdir -p "$folder"
+cd "$folder"
+
+if command -v dotnet >/dev/null && [ ! -f microsoft.done ]; then
+    mkdir -p restore
+    cat >restore/restore.csproj <<END
+<Project Sdk="Microsoft.NET.Sdk">
+  <PropertyGroup><TargetFramework>net$(dotnet --version | cut -d. -f1).0</TargetFramework></PropertyGroup>
+  <ItemGroup>
+    <PackageDownload Include="Microsoft.Debugging.Platform.DbgEng" Version="[20260109.1235.0]" />
+    <PackageDownload Include="Microsoft.Windows.SDK.CPP" Version="[10.0.26100.9169]" />
+  </ItemGroup>
+</Project>
+END
+    dotnet restore restore --packages microsoft --verbosity quiet --disable-build-servers
+    touch microsoft.done
+fi
+
+# conda PLATFORM PACKAGE[=VERSION]
+conda() {
+    [ -f "${2%=*}.done" ] && return
+    micromamba create --yes --quiet --prefix "$folder/${2%=*}" --platform "$1" --channel conda-forge "$2"
+    touch "${2%=*}.done"
+}
+
+if command -v micromamba >/dev/null; then
+    for package in python=3.12 zstd xz-tools sqlite nodejs=20 dotnet-runtime=8; do conda win-64 "$package"; done
+    conda linux-64 go-nocgo
+fi

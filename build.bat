@@ -35,7 +35,7 @@ out\causext.exe --self-test
 exit /b %errorlevel%
 
 :demo
-out\causext.exe --runs 24 --out out\demo -- out\causext.exe --burn 1000
+out\causext.exe --out out\demo -- out\causext.exe --burn 1000
 exit /b %errorlevel%
 
 :wrong_path

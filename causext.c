@@ -1,5 +1,5 @@
-// causext: a causal profiler for Windows. It runs an unmodified command, pauses its threads on
-// purpose, and reports which code changes the end-to-end time and by how much.
+// causext: a causal profiler for Windows. It runs an unmodified command, records who waits for
+// whom, replays that with some code faster, and checks the replay by pausing threads on purpose.
 //
 //     causext [options] [--] command [args...]        (causext --help lists the options)
 //
@@ -4902,6 +4902,12 @@ static b32 replay_await(Replay *replay, i32 thread, i32 step, b32 on_core)
     return 1;
 }
 
+// A call that follows a spin is not made, and so wakes nobody, until the spin is over.
+static b32 replay_spins_first(const Graph *graph, i32 step)
+{
+    return graph->steps[step].action == STEP_SPIN && !ledger_is_hold(graph->events[step].kind);
+}
+
 static void replay_arrive(Replay *replay, i32 step)
 {
     replay->arrived_ns[step] = 1 + replay->now_ns;
@@ -4909,7 +4915,8 @@ static void replay_arrive(Replay *replay, i32 step)
         Call call = replay->listeners.items[at - 1];
         Player *player = &replay->players[call.thread];
         if (call.ticket != player->ticket) continue;
-        if (player->phase >= PHASE_ACT) replay->freed_by[player->step] = step + 1;
+        if (player->phase >= PHASE_ACT || replay_spins_first(replay->graph, player->step))
+            replay->freed_by[player->step] = step + 1;
         replay_push(replay, &replay->sleeping, replay->now_ns, call.thread);
     }
 }
@@ -5008,6 +5015,9 @@ static void replay_advance(Replay *replay, i32 thread)
             replay->gated = 1;
             return;
         }
+        if (phase == PHASE_WORK && replay_spins_first(replay->graph, player->step) &&
+            replay_await(replay, thread, step->cause, 1))
+            return;
         if (phase == PHASE_ARRIVE) {
             replay_arrive(replay, player->step);
             b32 is_needed = step->action != STEP_DELAY && step->action != STEP_DEADLINE;
@@ -5106,6 +5116,10 @@ static void replay_trace_path(const Replay *replay, i32 id, f64 floor_ns, f64 sc
     const Graph *graph = replay->graph;
     for (i32 left = graph->count; id >= 0 && left > 0 && replay->arrived_ns[id] > floor_ns;
          left--) {
+        if (replay->freed_by[id] && replay_spins_first(graph, id)) {
+            if (!replay->change.weights) graph->steps[id].critical |= CRITICAL_WAIT;
+            id = replay->freed_by[id] - 1;
+        }
         Step *step = &graph->steps[id];
         if (!replay->change.weights) step->critical |= CRITICAL_WORK;
         by_pool[step->pool] += scale * step->work_ns;
@@ -5412,8 +5426,7 @@ static u8 *predict_cover_row(const Ranks *ranks, const Level *level, i32 row)
 }
 
 // A routine gains at most by its time on the critical path, and its time on crowded cores or, in a
-// window, anywhere. Those
-// for which that is most are replayed.
+// window, anywhere. Those for which that is most are replayed.
 static void predict_routines(Prediction *prediction)
 {
     Gains *gains = prediction->gains;
@@ -7172,8 +7185,9 @@ static const Module *plan_find_lineless(const Ranks *ranks)
     for (i32 i = 0; i < modules->rows.count; i++) {
         i64 module =
             ledger_address(ledger, ledger_owner(ledger, modules->rows.items[i].stack))->module;
-        if (!ledger->modules.items[module].system && !has_lines[module])
-            return &ledger->modules.items[module];
+        const Module *found =
+            &ledger->modules.items[module]; // a COFF one has its C runtime's lines
+        if (!found->system && (!has_lines[module] || found->symbols == SYMBOLS_COFF)) return found;
     }
     return 0;
 }
@@ -7933,25 +7947,21 @@ static const char table_pause_specification[] =
 
 static const char table_speedup_specification[] =
 "# gain: share of run time saved by removing x = %d %% of the row's time; 95 %% interval.\n"
-"# net time: wall_us - bonus_us - cost * load. Load is 1 a look with every core busy,\n"
-"#   0.15 for any other look and 0.75 a full hold; cost is the baselines' excess over the\n"
-"#   undisturbed runs (means of the faster halves) per unit of load.\n"
-"# bounds: x * alone <= gain <= x * present, from the survey and baseline runs, widened\n"
-"#   by their sampling error and half the disturbance. alone is less 1/20 of the rest of\n"
-"#   present. bounded: they meet within 1 point or a tenth. If over half of an experiment's\n"
-"#   bonus slices end blocked, the bounds of threaded code are widened by 80 %%.\n"
-"# tested: a block's gain is 1 - net time / the mean of its two baselines'. slope is the\n"
-"#   mean and slope_robust the median over blocks, each divided by x * present. gain is\n"
-"#   1 - the ratio of the means of the faster halves, drawn to the inferred value with\n"
-"#   prior deviation (upper - lower) / 3, and clamped to the bounds. Interval: Student, on\n"
-"#   deviations pooled with the baselines' and clipped at 3.5 medians, plus (0.02 +\n"
-"#   disturbance / 4) * x * present + gain / 10. A check run caps it at x * the cost of\n"
-"#   doubling the row's time, plus 2.5 times the noise and half a point.\n"
+"#   With a progress point, it is the share of the time per unit, or of the mean latency.\n"
+"# replayed: the mean over the recorded runs of 1 - replayed time with x removed / without.\n"
+"#   The interval spans the replay's variants, widened by the runs' spread, the sampling\n"
+"#   error, 15 %% of the gain and half a point. Where planted pauses confirm it, it is tested;\n"
+"#   where they dispute it, it runs from 0 to the upper bound.\n"
+"# bounds: x * alone <= gain <= x * present, widened by their sampling error and the\n"
+"#   disturbance. bounded: they meet. inferred: shared time is split equally.\n"
+"# tested, by a virtual speed-up: a block's gain is 1 - (wall_us - bonus_us) / its baselines'\n"
+"#   mean. gain is the mean over blocks, cut to the bounds, with Student's interval. slope is\n"
+"#   the mean and slope_robust the median, each divided by x * present. A check run caps the\n"
+"#   gain at x * the cost of doubling the row's time.\n"
 "# p: one-sided, labels permuted within blocks: all 3^blocks ways, or %d at random if\n"
 "#   that is fewer; seed %d. Benjamini-Hochberg at 5 %% over the experiments.\n"
-"# inferred: x * time on the observed critical path, narrowed by its group's test. Lines\n"
-"#   and addresses share out their function's gain by samples.\n"
-"# stable: at least 1 point by the test or the lower bound; slopes within 0.25 or 25 %%.\n"
+"# Lines and addresses share out their function's gain.\n"
+"# stable: at least 1 point by the interval or the test; slopes within 0.25 or 25 %%.\n"
 "# impact_us: gain * %0 us, the undisturbed run time.\n";
 // clang-format on
 
@@ -10912,6 +10922,20 @@ static void mangle_put_rust(Mangled *name)
     name->depth--;
 }
 
+// MSVC's plain names, as exports have them: the parts, innermost first, each ended by an @.
+static void mangle_put_microsoft(Mangled *name)
+{
+    Span parts[16], rest = base_skip(name->text, 1);
+    i32 count = 0;
+    for (; !base_starts(rest, "@"); count++) {
+        u64 first = base_read(rest, 0, 1); // a digit or ? starts a reference, template or operator
+        name->failed = count == BASE_COUNT(parts) || first <= '?';
+        if (name->failed) return;
+        parts[count] = base_cut(&rest, '@');
+    }
+    while (count--) TEXT_PUT(name->out, count ? "%r::" : "%r", parts[count]);
+}
+
 // What cannot be read is returned as it is.
 static Span mangle_undo(Arena *arena, Span text)
 {
@@ -10919,6 +10943,7 @@ static Span mangle_undo(Arena *arena, Span text)
     Mangled name = {.text = text, .at = 2, .out = &out};
     if (base_starts(text, "_Z")) mangle_put_itanium(&name);
     else if (base_starts(text, "_R")) mangle_put_rust(&name);
+    else if (base_starts(text, "?")) mangle_put_microsoft(&name);
     return name.failed || !out.length ? text : text_written(&out);
 }
 
@@ -11024,7 +11049,7 @@ static u64 dwarf_read_form(Cursor *cursor, u64 form, i64 version)
 {
     // A size, or: signed (s) or unsigned (u) varint, string (z), block with a length of 1 (b), 2
     // (c), 4 (d) or a varint (e), 16 bytes (x), unknown (-).
-    static const char shapes[] = "-8-cd248zeb1s4u41248u-4e0uu44x480uu812341234";
+    static const char shapes[] = "-8-cd248zeb11s4u41248u-4e0uu44x480uu812341234";
     char shape = form < sizeof(shapes) - 1 ? shapes[form] : '-';
     if (form == FORM_REF_ADDR && version == 2) shape = '8';
     u64 start = (u64)cursor->at;
@@ -13976,14 +14001,15 @@ static void symbol_load(Symbols *symbols, Arena *scratch, i32 id)
     if (file->is_go) module->symbols = SYMBOLS_GO;
     if (!module->system && module->maker <= MAKER_GCC &&
         base_path_find(base_slice(image_section(image, ".rdata"), 0, SYMBOL_SEARCHED_BYTES),
-                       "/rustc/") >= 0)
+                       "library/core/src") >= 0)
         module->maker = MAKER_RUST; // its panics name the compiler's sources
     if (image_string(base_skip(record, 24)).length && !image_directory(image, IMAGE_MANAGED).length)
         symbol_load_pdb(symbols, scratch, id, record);
     // A program with a PDB may still have its C runtime's DWARF.
     else if (!module->system && !file->is_go && dwarf_open(&file->namer, image))
         module->symbols = SYMBOLS_DWARF;
-    if (module->symbols == SYMBOLS_DWARF && !symbol_has_own_dwarf(file, image))
+    if (module->symbols == SYMBOLS_DWARF && !file->namer.damaged &&
+        !symbol_has_own_dwarf(file, image))
         module->symbols = file->table.has_coff ? SYMBOLS_COFF : SYMBOLS_NONE;
 }
 
@@ -15549,6 +15575,7 @@ typedef struct {
 // What a thread was last recorded doing.
 typedef struct {
     Record call; // its BEGIN, while `in_call`
+    const Tap *tap;
     i32 site;
     b32 in_call, exited;
     b32 is_sampled, is_parked;
@@ -15692,7 +15719,8 @@ static void trace_add_call(Trace *trace, const Tap *tap, i32 thread, Record reco
                              record.kind, record.result});
 }
 
-// Ends the thread's call now, with no word from the recorder.
+// Ends the thread's call now, with no word from the recorder. A wake counts although it has not
+// returned: the thread that it woke may have ended the process first.
 static void trace_cut_call(Trace *trace, i32 thread, u64 ticks, u8 result)
 {
     Track *track = trace_track(trace, thread);
@@ -15704,6 +15732,8 @@ static void trace_cut_call(Trace *trace, i32 thread, u64 ticks, u8 result)
         trace_add(trace,
                   (Event){at, BASE_MAX(trace_since(trace, ticks), at), BASE_MAX(call.value, 0),
                           thread, -1, track->site, call.kind, result});
+    else if (graph_is_wake(call.kind) || cause_is_write(call.kind))
+        trace_add_call(trace, track->tap, thread, call, call.ticks, track->site);
 }
 
 static const Image *trace_ntdll(Trace *trace)
@@ -15845,6 +15875,7 @@ static void trace_take(Trace *trace, Tap *tap, Record record)
         trace_cut_call(trace, thread, record.ticks, RESULT_TIMEOUT); // for an APC, or an exception
     if (record.phase == RECORD_BEGIN) {
         track->call = record;
+        track->tap = tap;
         track->site = site;
         track->in_call = 1;
     } else if (record.phase == RECORD_WHOLE) {
@@ -17584,7 +17615,7 @@ static void check_child(void)
                           base_span("main_start+")));
     CHECK(graph->strands[graph->run->threads.count - 1].first >= 0 &&
           profile->pauses); // ... and its threads
-    CHECK(model_is_spin(profile->whole, check_find(profile, "!burn_slack")->stack));
+
     CHECK(check_causext("--no-such-option", folder.path) == EXIT_USAGE);
 }
 

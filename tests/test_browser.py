@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import tarfile
@@ -34,9 +35,9 @@ def browser():
         yield driver
 
 
-def stored(name, out):
+def stored(name, out, version=1):
     out.mkdir()
-    shutil.copy(FIXTURES / f"v1_{name}.txt", out / "ledger_locations.txt")
+    shutil.copy(FIXTURES / f"v{version}_{name}.txt", out / "ledger_locations.txt")
     return out
 
 
@@ -85,12 +86,39 @@ def test_the_keyboard_reaches_evidence_and_zoom(browser, out):
     assert not find(browser, "#flame button[title*=burn_critical]")
 
 
+def test_a_recorded_profile_shows_waits_a_curve_and_the_critical_path(browser, out):
+    show(browser, stored("speedup", out, version=2))
+    assert "main_work" in find(browser, "#waits")[0].text + find(browser, "#evidence h3")[0].text
+    for selector in (".chosen + tr #evidence polyline", "#timeline .path", "#timeline .wake",
+                     "#timeline .tick", "#trees td"):
+        assert find(browser, selector), selector
+
+
+@pytest.mark.parametrize("width", [700, 1200])
+def test_long_names_many_functions_and_threads_stay_usable(width, browser, out):
+    ledger = Ledger("speedup", [f"{'ns::' * 37}F{i:03}{'::in' * 37}" for i in range(1000)])
+    ledger.add_run("survey", 1000000,
+                   [[f"r{1 + (100 * i + t) % 1000}" for t in range(100)] for i in range(50)])
+    browser.set_window_size(width, 1500)
+    show(browser, ledger.save(out))
+    assert browser.execute_script(
+        "return document.documentElement.scrollWidth <= document.documentElement.clientWidth")
+    find(browser, "#more")[0].click()
+    shown = browser.execute_script(
+        "return [...document.querySelectorAll('#functions button.name')].map(b => b.textContent)")
+    assert len(set(shown)) == len(shown) >= 300 and max(map(len, shown)) < 90
+    find(browser, "#filter")[0].send_keys(re.search(r"F\d{3}", shown[20])[0])
+    assert len(find(browser, "#functions button.name")) == 1
+    assert "of 100 threads" in find(browser, "#timeline-note")[0].text
+    browser.set_window_size(1200, 1500)
+
+
 def test_names_are_text_and_not_markup(browser, out):
     name = "</script><img src=x onerror='document.title=1'>&amp;<!--"
     ledger = Ledger("speedup", [name], command=name)
     ledger.add_run("survey", 1000000, [["r1"]] * 200)
     show(browser, ledger.save(out))
-    assert not find(browser, "img") and browser.title == "causext report"
+    assert not find(browser, "img") and browser.title.startswith(name)
     assert find(browser, "h1 code")[0].text == name
     assert find(browser, "#functions button")[0].text == "app.exe!" + name
 

@@ -1,6 +1,7 @@
 """build.bat under Wine's cmd, with clang and lld standing in for MSVC, and the package."""
 
 import os
+import re
 import shutil
 import subprocess
 import zipfile
@@ -88,7 +89,8 @@ def test_without_tools_it_says_what_to_install(clone, override):
 def test_the_package_works_from_any_folder(tmp_path):
     subprocess.run([ROOT / "tools/wine.sh", "package"], check=True)
     with zipfile.ZipFile(OUT / "causext.zip") as archive:
-        assert sorted(archive.namelist()) == ["LICENSE", "README.md", "causext.exe", "causext.pdb"]
+        linked = re.findall(r"\]\((docs/[^)#]*)", (ROOT / "README.md").read_text())
+        assert {"LICENSE", "README.md", "causext.pdb", *linked} <= set(archive.namelist())
         archive.extractall(tmp_path / "tool")
     exe = tmp_path / "tool/causext.exe"
     assert "burn_critical" in wine(exe, "--sampling", "--runs", 1, exe, "--burn", 300).stdout

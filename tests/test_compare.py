@@ -48,3 +48,13 @@ def test_moved_functions_and_the_prediction(before, tmp_path):
 def test_unlike_series_are_refused(details, cause, before, tmp_path):
     result = causext("--compare", before, series(tmp_path / "after", 600, [1000] * 4, **details))
     assert result.returncode == 1 and cause in result.stderr
+
+
+def test_time_that_moved_to_a_caller_is_no_gain(before, tmp_path):
+    ledger = Ledger("speedup", ["parse", "emit"])
+    for _ in range(3):
+        ledger.add_run("survey", 1000000, [["r0"]] * 300 + [["r2"]] * 200)
+    for time_ms in (1000, 1004, 998, 998):
+        ledger.add_run("undisturbed", time_ms * 1000)
+    text = unwrapped(causext("--compare", before, ledger.save(tmp_path / "after")).stdout)
+    assert text.startswith("unchanged") and "moved to its caller `main`" in text and "lost" not in text

@@ -1,19 +1,36 @@
 """The pure core, built natively under the address and undefined-behaviour sanitizers."""
 
+import subprocess
+
 import pytest
 
 from conftest import FIXTURES, PROGRAMS, run_core
 from harness import compile_program
 
 
-@pytest.mark.parametrize("name", ["estimators", "slices", "unwinding"])
+@pytest.mark.parametrize("name", ["estimators", "machine", "slices", "unwinding"])
 def test_core(name):
     run_core(name)
 
 
-@pytest.mark.parametrize("method", ["speedup", "pause", "sampling"])
-def test_ledger_properties(method):
-    run_core("parsers", "ledger", FIXTURES / f"v1_{method}.txt", "300")
+@pytest.mark.parametrize("name", ["v1_speedup", "v1_pause", "v1_sampling", "v2_speedup",
+                                  "v2_windows"])
+def test_ledger_properties(name):
+    run_core("parsers", "ledger", FIXTURES / f"{name}.txt", "200")
+
+
+@pytest.mark.parametrize("parser, name", [("go", "go_table.bin"), ("dotnet", "methods.nettrace"),
+                                          ("node", "code.log"), ("mangle", "mangled.tsv")])
+def test_name_table_properties(parser, name):
+    run_core("parsers", parser, FIXTURES / name, "1000")
+
+
+@pytest.mark.parametrize("version", [4, 5])
+def test_dwarf_properties(version):
+    subprocess.run(["x86_64-w64-mingw32-g++", "-O2", f"-gdwarf-{version}", "-shared", "-nostdlib",
+                    "-Wl,--entry=0", "-fno-exceptions",
+                    "-Dmain=run", PROGRAMS / "shapes.cpp", "-o", "app.dll"], check=True)
+    run_core("parsers", "dwarf", "app.dll", "2000")
 
 
 @pytest.mark.parametrize("parser", ["image", "unwind"])

@@ -1,8 +1,13 @@
-"""Every hand-written Win32 declaration against mingw-w64's headers, as compile-time assertions."""
+"""Every hand-written Win32 declaration against the SDK's headers and mingw-w64's,
+as compile-time assertions."""
 
+import json
 import re
 import subprocess
 
+import pytest
+
+from conftest import fetched
 from harness import ROOT
 
 PRELUDE = """
@@ -12,7 +17,9 @@ PRELUDE = """
 #include <windows.h>
 #include <winternl.h>
 #include <dbghelp.h>
+#include <winioctl.h>
 #include <psapi.h>
+#include <tlhelp32.h>
 #include <stddef.h>
 typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32; typedef int i32;
 typedef unsigned long long u64; typedef long long i64; typedef int b32;
@@ -26,15 +33,25 @@ template <class R, class... A> constexpr unsigned long long shape(R (*)(A...))
 }
 """
 
-# Not in mingw-w64 10's headers. Each has a test that depends on it, but for the first and the
-# thread-state class, which Wine does not act on.
-NOT_IN_HEADERS = {
-    "CREATE_WAITABLE_TIMER_HIGH_RESOLUTION", "ThreadSystemThreadInformation",
-    "PROC_THREAD_ATTRIBUTE_JOB_LIST", "SymTagFunction", "THREAD_BASIC_INFORMATION",
-    "GetThreadDescription", "NtGetNextThread", "NtQueryInformationThread", "RtlGetVersion",
-    "SymAddrIncludeInlineTrace", "SymQueryInlineTrace", "SymFromInlineContextW",
-    "SymGetLineFromInlineContextW",
+STRING_H = """extern "C" {
+void *memset(void *, int, size_t), *memcpy(void *, const void *, size_t);
+void *memmove(void *, const void *, size_t);
+int memcmp(const void *, const void *, size_t), _wcsicmp(const wchar_t *, const wchar_t *);
 }
+"""
+
+# In neither set of headers. Each has a test that depends on it, but for the thread-state class,
+# which Wine does not act on.
+UNDOCUMENTED = {
+    "ThreadSystemThreadInformation", "THREAD_BASIC_INFORMATION", "NtGetNextThread", "RtlGetVersion",
+    "NtDelayExecution", "NtMapViewOfSection"}
+NOT_IN_SDK = {"ThreadBasicInformation", "StateReady", "StateWait", "SYSTEM_THREADS",
+              "NtQueryVolumeInformationFile"}
+NOT_IN_MINGW = {
+    "CREATE_WAITABLE_TIMER_HIGH_RESOLUTION", "PROC_THREAD_ATTRIBUTE_JOB_LIST", "SymTagFunction",
+    "SymTagData", "SymTagPublicSymbol", "GetThreadDescription", "NtQueryInformationThread",
+    "SymAddrIncludeInlineTrace", "SymQueryInlineTrace", "SymFromInlineContextW",
+    "SymGetLineFromInlineContextW"}
 
 
 def win32_section():
@@ -43,7 +60,27 @@ def win32_section():
     return re.sub(r"//.*|_Static_assert.*?;|#define IMPORT.*", "", section, flags=re.M)
 
 
-def test_declarations_match_the_sdk(tmp_path):
+def compiler_for_the_sdk(folder):
+    """Microsoft's headers count on a file system that ignores case, and on two of MSVC's own."""
+    include = fetched("microsoft/microsoft.windows.sdk.cpp/*/c/Include/*")
+    entries = [{"name": path.name, "type": "file", "external-contents": str(path)}
+               for part in ("um", "shared") for path in (include / part).glob("*.*")]
+    (folder / "overlay.json").write_text(json.dumps({
+        "version": 0, "case-sensitive": "false",
+        "roots": [{"name": "/sdk", "type": "directory", "contents": entries}]}))
+    for name, text in {"excpt.h": "enum EXCEPTION_DISPOSITION {};", "ctype.h": "",
+                       "string.h": STRING_H, "stdlib.h": "", "wchar.h": ""}.items():
+        (folder / name).write_text("#pragma once\n" + text)
+    return ["clang++", "--target=x86_64-pc-windows-msvc", "-w", "-ivfsoverlay",
+            folder / "overlay.json", "-I/sdk", f"-I{folder}", "-DWIN32_LEAN_AND_MEAN",
+            "-D_NO_CVCONST_H"]
+
+
+@pytest.mark.parametrize("headers", ["microsoft", "mingw"])
+def test_declarations_match(headers, tmp_path):
+    is_sdk = headers == "microsoft"
+    compiler = compiler_for_the_sdk(tmp_path) if is_sdk else ["x86_64-w64-mingw32-g++"]
+    absent = UNDOCUMENTED | (NOT_IN_SDK if is_sdk else NOT_IN_MINGW)
     section = win32_section()
     constants = re.findall(r"#define (\w+)", section)
     constants += re.findall(r"(\w+) = \d+", re.search(r"enum \{.*?\}", section, re.S)[0])
@@ -53,9 +90,9 @@ def test_declarations_match_the_sdk(tmp_path):
     assert len(constants) > 50 and len(structs) > 15 and len(imports) > 60 and len(pointers) > 10
 
     checks = [f"(u64)(ours_{name}) == (u64)({name}) || (u32)(ours_{name}) == (u32)({name})"
-              for name in constants if name not in NOT_IN_HEADERS | {"INVALID_HANDLE_VALUE"}]
+              for name in constants if name not in absent | {"INVALID_HANDLE_VALUE"}]
     for body, name in structs:
-        if name in NOT_IN_HEADERS:
+        if name in absent:
             continue
         checks.append(f"sizeof(ours_{name}) == sizeof({name})")
         checks.append(f"alignof(ours_{name}) == alignof({name})")
@@ -66,14 +103,14 @@ def test_declarations_match_the_sdk(tmp_path):
     checks += [f"shape((decltype(&ours_{name}))0) == shape((decltype(&{name}))0)"
                for name in imports]
     checks += [f"shape(({name}Proc *)0) == shape((decltype(&{name}))0)"
-               for name in pointers if name not in NOT_IN_HEADERS]
+               for name in pointers if name not in absent]
 
     declared = "|".join(constants + imports + [name for _, name in structs])
     ours = re.sub(rf"\b({declared})\b", r"ours_\1", section)
     ours = ours.replace("IMPORT", "").replace("_Alignas", "alignas")
     source = tmp_path / "declarations.cpp"
     source.write_text(PRELUDE + ours + "".join(f'static_assert({c}, "{c}");\n' for c in checks))
-    result = subprocess.run(["x86_64-w64-mingw32-g++", "-std=c++17", "-fsyntax-only", source],
+    result = subprocess.run([*compiler, "-std=c++17", "-fsyntax-only", source],
                             capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
 

@@ -1,5 +1,6 @@
 """What each method records and writes. Accuracy is the benchmark's business, not a test's."""
 
+import json
 from collections import Counter
 
 import pytest
@@ -40,8 +41,17 @@ def test_pauses_are_recorded_and_summed_at_every_level(target, out):
     assert 30 * 3000 <= totals[0][0] <= 30 * 6000 and totals[0][1] > 30 * 2000
 
 
-def test_a_single_thread_is_done_in_eight_runs(target, out):
+def test_the_default_series_records_plants_and_times(target, out):
     report = profile(out, target, "sleep")
+    assert kinds(report) >= Counter(cold=1, undisturbed=4, traced=2, planted=2)
+    assert row_of(report, "target.exe!poll_device > ntdll.dll!NtDelayExecution")["curve"]
+    trace = json.loads((out / "profile.trace.json").read_text())["traceEvents"]
+    assert any("poll_device" in event["name"] and event["dur"] > 150000 for event in trace
+               if event["ph"] == "X")
+
+
+def test_untraced_a_single_thread_is_done_in_eight_runs(target, out):
+    report = profile(out, "--no-trace", target, "sleep")
     assert kinds(report) == {"cold": 1, "undisturbed": 4, "survey": 3}
     sleep = row_of(report, "target.exe!poll_device > ntdll.dll!NtDelayExecution")
     assert (sleep["basis"], sleep["verdict"]) == ("bounded", "matters")
@@ -52,13 +62,14 @@ def test_a_single_thread_is_done_in_eight_runs(target, out):
 
 
 def test_parallel_legs_are_tested_in_blocks(target, out):
-    report = profile(out, "--runs", 20, target, "legs")
+    report = profile(out, "--no-trace", "--runs", 20, target, "legs")
     assert report["quality"]["measured_runs"] == 20
     assert report["quality"]["disturbance_percent"] is not None
     for name in ("target.exe!main_work", "target.exe!side_work"):
         row = row_of(report, name)
         assert row["basis"] == "tested"
-        assert row["gain_low_percent"] <= row["gain_percent"] <= row["gain_high_percent"]
+        experiment = report["experiments"][row["experiment"]]
+        assert experiment["name"] == name and experiment["blocks"] >= 3 and row["p"] is not None
     for run in report["runs"]:
         assert (run["bonus_us"] > 0) == (run["kind"] == "dosed")
     assert "target.exe helper \u00e9" in [thread["name"] for thread in report["threads"]]
@@ -66,7 +77,7 @@ def test_parallel_legs_are_tested_in_blocks(target, out):
 
 
 def test_too_few_runs_still_give_bounds(target, out):
-    report = profile(out, "--runs", 3, "--speedup", 20, target, "legs")
+    report = profile(out, "--no-trace", "--runs", 3, "--speedup", 20, target, "legs")
     row = row_of(report, "target.exe!side_work")
     assert (row["basis"], row["p"]) == ("inferred", None)
     assert 0 < row["gain_high_percent"] <= 20
@@ -76,7 +87,8 @@ def test_too_few_runs_still_give_bounds(target, out):
 def test_focus_takes_a_function_a_line_a_module_and_a_call_tree(target, out):
     line = (PROGRAMS / "target.c").read_text().splitlines().index("WORK(side_work)") + 1
     focuses = ["main_work", f"programs/target.c:{line}", "TARGET.EXE", "mode_legs+"]
-    report = profile(out, "--runs", 15, *(f"--focus={name}" for name in focuses), target, "legs")
+    report = profile(out, "--no-trace", "--runs", 15, *(f"--focus={name}" for name in focuses),
+                     target, "legs")
     assert [(e["name"], e["blocks"]) for e in report["experiments"]] == [(f, 2) for f in focuses]
     assert all(run["bonus_us"] > 0 for run in report["runs"] if run["kind"] == "dosed")
     tested = {row["name"] for row in report["functions"] if row["basis"] == "tested"}

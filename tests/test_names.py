@@ -9,7 +9,7 @@ import pytest
 
 from conftest import (FIXTURES, PROGRAMS, causext, fetched, hottest, names, row_of,
                       run_core, warnings_with)
-from harness import ROOT, profile, read_report, wine
+from harness import ROOT, compile_go, libgcc_folder, profile, read_report, wine
 
 SAMPLING = ("--sampling", "--runs", 1)
 ONCE = ("--runs", 1, "--undisturbed", 0)
@@ -26,15 +26,15 @@ def build(*command):
 
 
 def build_go(*flags):
-    go = fetched("go-nocgo/bin/go")
-    subprocess.run([go, "build", "-o", "app.exe", *flags, PROGRAMS / "parse.go"], check=True,
-                   env={**os.environ, "GOOS": "windows", "GOCACHE": str(go.parents[1] / "cache")})
+    fetched("go-nocgo/bin/go")
+    compile_go(PROGRAMS / "parse.go", "app.exe", *flags)
 
 
 def assert_named(report, name, source):
+    """Samples fall on the hot line, or on the head of its loop."""
     row = hottest(report)
     assert row["name"] == name and not warnings_with(report, "has no")
-    assert row["lines"][0]["name"] == f"{name} {source}:{line_of(source)}"
+    assert row["lines"][0]["name"] in [f"{name} {source}:{line_of(source) - i}" for i in (0, 1)]
 
 
 @pytest.mark.parametrize("version", [4, 5])
@@ -75,8 +75,8 @@ def test_damaged_dwarf_costs_only_its_names(out, tmp_path):
 @pytest.mark.parametrize("command", [
     ["x86_64-w64-mingw32-gcc", "-O2", "-gdwarf-4", "-w", ROOT / "tools/bench/fine.c", "-lws2_32"],
     [*GCC, "-gdwarf-5", PROGRAMS / "shapes.cpp"],
-    ["clang", "--target=x86_64-w64-mingw32", "-O2", "-gdwarf-5", "-fuse-ld=lld", "-nostdlib",
-     "-Wl,--entry=main_start", "-mno-stack-arg-probe", ROOT / "causext.c", "-lkernel32"],
+    ["clang", "--target=x86_64-w64-mingw32", "-O2", "-gdwarf-5", "-fuse-ld=lld",
+     f"-L{libgcc_folder()}", ROOT / "tools/bench/fine.c", "-lws2_32"],
     [*RUSTC, "-g", PROGRAMS / "rusty.rs"]], ids=["gcc-4", "g++-5", "clang-5", "rustc"])
 def test_dwarf_agrees_with_llvm_symbolizer(command):
     build(*command)
@@ -88,8 +88,9 @@ def test_dwarf_agrees_with_llvm_symbolizer(command):
     for (address, *frames), line in zip(ours, theirs.splitlines(), strict=True):
         for frame, known in zip(reversed(frames), json.loads(line)["Symbol"], strict=True):
             function, file, number = frame.rsplit("|", 2)
-            assert int(number) == known["Line"], address
-            assert not known["Line"] or file == os.path.basename(known["FileName"]), address
+            if known["FileName"]:  # LLVM 14 cannot read clang's version 5 file names in a PE file
+                assert int(number) == known["Line"], address
+                assert not known["Line"] or file == os.path.basename(known["FileName"]), address
             assert function.endswith(known["FunctionName"]) or frame is frames[0], address
 
 
@@ -107,7 +108,7 @@ def test_go(flags, out):
 
 def test_progress_takes_go_and_dwarf_names(out):
     build_go()
-    assert profile(out, "--progress", "main.parse", "--duration", 1, "app.exe", "1000")["throughput"]
+    assert profile(out, "--progress", "main.count", "--duration", 1, "app.exe", "1000")["throughput"]
     build(*GCC, "-g", PROGRAMS / "shapes.cpp")
     assert profile(out, "--progress", "search::Index::merge", "--duration", 1, "app.exe",
                    "forever")["throughput"]
@@ -145,7 +146,8 @@ def test_node(out, tmp_path):
     report = profile(out, "--runs", 1, "--undisturbed", 1, "--focus", "countWords", node,
                      "--log-code", PROGRAMS / "words.js")
     assert row_of(report, "[generated]!countWords")["lines"][0]["name"].endswith(" words.js:2")
-    assert "!countAll;[generated]!countWords" in (out / "profile.folded").read_text()
+    assert any("!node::Start;" in line and "[generated]!countWords " in line
+               for line in (out / "profile.folded").read_text().splitlines())
     assert [path.name for path in tmp_path.glob("*.log")] == ["isolate-1-2-v8.log"]
     assert warnings_with(profile(out, *SAMPLING, node, PROGRAMS / "words.js"), "--log-code")
 

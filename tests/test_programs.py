@@ -69,8 +69,11 @@ def test_100_mb_of_output(method, target, out):
 
 def test_a_thread_blocked_on_a_pipe_is_charged_to_its_caller(method, target, out):
     report = profile(out, *method, target, "pipe")
-    row = row_of(report, "target.exe!mode_pipe > ntdll.dll!NtReadFile")
-    assert row["running_share_percent"] < 100
+    assert "target.exe!mode_pipe > ntdll.dll!NtReadFile" in names(report)
+    if "--samples" not in method:  # the pause method takes no looks
+        timeline = report["timeline"]
+        assert any(state == "blocked" and "mode_pipe > " in timeline["names"][name]
+                   for *_, state, name in timeline["stretches"])
 
 
 def test_a_crash_can_be_profiled(method, target, out):

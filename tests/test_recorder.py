@@ -69,7 +69,7 @@ def test_a_child_is_recorded_from_its_start(target, out):
 def test_threads_parked_for_ever_are_never_advice(target, out):
     for options in (ONCE, ("--no-trace", "--runs", 3, "--undisturbed", 0)):
         report = profile(out, *options, target, "parked", 200)
-        parked = [row for row in report["functions"] if "parked_thread > " in row["name"]]
+        parked = [row for row in report["functions"] if "NtWaitFor" in row["name"]]
         assert parked and all(row["verdict"] != "matters" for row in parked)
 
 

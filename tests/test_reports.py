@@ -27,7 +27,7 @@ def test_report_makes_the_same_bytes_from_the_ledger_alone(method, target, out, 
     profile(out, *method, target, "legs")
     assert report_on(tmp_path / "again", (out / LEDGER).read_bytes()).returncode == 0
     assert contents(tmp_path / "again") == contents(out)
-    assert len(contents(out)) == (12 if "--undisturbed" in method else 11)
+    assert len(contents(out)) == (14 if "--undisturbed" in method else 13)
 
 
 @pytest.mark.parametrize("name", ["speedup", "pause", "sampling"])
@@ -42,6 +42,25 @@ def test_version_1_ledgers_open_whole(name, out):
         assert row_of(report, "causext.exe!burn_slack")["misleading"]
 
 
+@pytest.mark.parametrize("name", ["speedup", "windows"])
+def test_version_2_ledgers_open_whole(name, out):
+    text = (FIXTURES / f"v2_{name}.txt").read_bytes()
+    assert report_on(out, text).returncode == 0
+    report = read_report(out)
+    assert report["quality"]["complete"] and len(report["runs"]) == text.count(b"\nend ")
+    assert report["functions"][0]["basis"] in ("replayed", "tested") and report["waits"]
+
+
+def test_version_1_may_have_earned_less_than_nothing(out):
+    assert report_on(out, re.sub(rb"earned_us=\d+", b"earned_us=-", GOOD, count=1)).returncode == 0
+    assert len(read_report(out)["runs"]) == GOOD.count(b"\nend ")
+
+
+def test_a_run_shorter_than_its_own_looks_gives_no_absurd_gain(out):
+    result = report_on(out, re.sub(rb"wall_us=\d+", b"wall_us=1", GOOD))
+    assert result.returncode == 1 and "wall_us" in result.stderr
+
+
 @pytest.mark.parametrize("change", [
     lambda text: text.replace(b"\n", b"\r\n"),
     lambda text: b"\xef\xbb\xbf" + text,
@@ -54,14 +73,15 @@ def test_a_resaved_ledger_reads_the_same(change, out, tmp_path):
     assert contents(tmp_path / "resaved") == {**contents(out), LEDGER: change(GOOD)}
 
 
-def test_a_ledger_cut_off_mid_run_gives_its_finished_runs(out):
-    result = report_on(out, GOOD[:GOOD.index(b"\nrun id=12 ") + 400])
+@pytest.mark.parametrize("ending", [b"", b"\r\n"])
+def test_a_ledger_cut_off_mid_run_gives_its_finished_runs(ending, out):
+    result = report_on(out, GOOD[:GOOD.index(b"\nrun id=12 ") + 400] + ending)
     assert result.returncode == 0 and "cut off" in result.stdout
     assert len(read_report(out)["runs"]) == 12
 
 
 @pytest.mark.parametrize("old, new, cause", [
-    (b"version=1", b"version=2", "version 2 is newer"),
+    (b"version=1", b"version=3", "version 3 is newer"),
     (b"causext-ledger", b"something", "not a causext ledger"),
     (b"wall_us=", b"wall_us=x", "not a valid value for 'wall_us'"),
     (b"stack id=3 ", b"stack id=4 ", "id=4, but the lines above make it 3"),
@@ -86,7 +106,8 @@ def test_ledgers_that_cannot_be_read_at_all(out):
 
 def test_the_summary_is_one_plain_screen(out):
     text = report_on(out, GOOD).stdout
-    assert max(map(len, text.splitlines())) < 80 and len(text.splitlines()) <= 30
+    lines = [line for line in text.splitlines() if "causext --" not in line]  # commands stay whole
+    assert max(map(len, lines)) < 80 and len(lines) <= 30
     assert re.search(r"`burn_critical` twice as fast: the command takes \d+ % less time \(\d+ to",
                      unwrapped(text))
     assert "Looks hot, but gains little or nothing: `burn_slack`" in text

@@ -1,11 +1,13 @@
 """Options, messages and exit codes."""
 
 import re
+import shutil
+import subprocess
 
 import pytest
 
 from conftest import causext, contents, warnings_with
-from harness import ROOT, profile, windows_path, wine, CAUSEXT
+from harness import CAUSEXT, ROOT, command_line, profile, windows_path, wine
 
 
 @pytest.mark.parametrize("arguments, cause", [
@@ -22,7 +24,9 @@ from harness import ROOT, profile, windows_path, wine, CAUSEXT
     ("--sampling --pause-max-us 5 x", "--pause-max-us belongs to the pause method"),
     ("--sampling --method pause x", "--sampling belongs to the sampling method"),
     ("--samples 5 --focus f x", "the method is pause (chosen by --samples)"),
-    ("--duration 1 x", "--duration belongs to the sampling method"),
+    ("--samples 3 --duration 1 x", "--duration"),
+    ("--pid 4 x", "--pid"),
+    ("--latency-from f x", "--progress"),
     ("--gap-min-us 9 --gap-max-us 8 x", "--gap-min-us 9 is above --gap-max-us 8"),
     ("--sampling --duration 2 --timeout 1 x", "--timeout would end the run"),
     ("--report a --runs 3", "--runs cannot be combined with --report"),
@@ -116,3 +120,16 @@ def test_the_output_folder_is_made_with_its_parents_or_refused(target, tmp_path)
     assert "is a file, not a folder" in causext("--out", "file", target).stderr
     result = causext("--out", "file/below", target)
     assert result.returncode == 1 and "cannot create the folder file/below" in result.stderr
+
+
+def test_version_needs_little_address_space():
+    result = subprocess.run(["prlimit", f"--as={8 << 30}", *command_line(CAUSEXT, "--version")],
+                            capture_output=True, text=True)
+    assert result.stdout.startswith("causext ")
+
+
+def test_wine_sh_runs_from_the_callers_folder(target, tmp_path):
+    shutil.copy(target, "here.exe")
+    subprocess.run([ROOT / "tools/wine.sh", "run", "--sampling", "--runs", "1", "--out", "mine",
+                    "here.exe", "work", "100"], stdin=subprocess.DEVNULL, check=True)
+    assert (tmp_path / "mine/report.json").exists()

@@ -31,4 +31,7 @@ conda() {
 if command -v micromamba >/dev/null; then
     for package in python=3.12 zstd xz-tools sqlite nodejs=20 dotnet-runtime=8; do conda win-64 "$package"; done
     conda linux-64 go-nocgo
+    # Installing rewrites the paths inside this PDB, which damages it.
+    package=$(grep -hoP '"extracted_package_dir": "\K[^"]*' python/conda-meta/python-3.*.json)
+    [ ! -d "$package" ] || cp "$package/python312.pdb" python
 fi

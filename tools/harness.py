@@ -36,6 +36,17 @@ def compile_program(source: Path, target: Path, *flags: str) -> Path:
     return target
 
 
+def compile_go(source: Path, target: Path, *flags: str) -> Path:
+    """Builds a Go program, and gives Wine the DLL that it needs."""
+    library = Path(os.environ["WINEPREFIX"]) / "drive_c/windows/system32/bcryptprimitives.dll"
+    if not library.exists():
+        compile_program(ROOT / "tests/programs/prng.c", library, "-shared")
+    go = FETCHED / "go-nocgo"
+    subprocess.run([go / "bin/go", "build", "-o", target, *flags, source], check=True,
+                   env={**os.environ, "GOOS": "windows", "GOCACHE": str(go / "cache")})
+    return target
+
+
 def command_line(*words: object) -> list[str]:
     """A `wine` command, with paths as Windows spells them. causext gets a high priority."""
     priority = os.environ.get("CAUSEXT_PRIORITY", "").split() if words[0] == CAUSEXT else []

@@ -33,7 +33,7 @@ priority=()
 if chrt -f -R 10 true 2>/dev/null; then priority=(chrt -f -R 10); fi
 export CAUSEXT_PRIORITY="${priority[*]}"
 
-export WINEDEBUG=-all WINEPREFIX=$PWD/out/wine WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe='
+export WINEDEBUG=-all WINEPREFIX=$PWD/out/wine WINEDLLOVERRIDES='mshtml,winemenubuilder.exe='
 export LC_ALL=C.UTF-8 PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=$PWD/tools
 python=/usr/bin/python3 # Debian's own, which sees Debian's packages
 
@@ -69,7 +69,7 @@ start_wine() {
     "${priority[@]}" wineserver -p180 </dev/null >/dev/null 2>&1 || true # fails if one is running
     if [ ! -f "$WINEPREFIX/windows-10" ]; then
         echo "setting up Wine in out/wine" >&2
-        wine winecfg -v win10 </dev/null >/dev/null 2>&1
+        WINEDLLOVERRIDES=mscoree,$WINEDLLOVERRIDES wine winecfg -v win10 </dev/null >/dev/null 2>&1
         touch "$WINEPREFIX/windows-10"
     fi
     wine cmd /c exit </dev/null >/dev/null 2>&1
@@ -117,7 +117,7 @@ fuzz() {
     split -l 1 tests/fixtures/mangled.tsv out/fuzz/mangle/
     for version in 4 5; do
         x86_64-w64-mingw32-g++ -O2 "-gdwarf-$version" -shared -nostdlib -Wl,--entry=0 -fno-exceptions \
-            tests/programs/shapes.cpp -o "out/fuzz/dwarf/$version.dll"
+            -Dmain=run tests/programs/shapes.cpp -o "out/fuzz/dwarf/$version.dll"
     done
     for target in image unwind; do
         llvm-strip out/causext.exe -o "out/fuzz/$target/causext"

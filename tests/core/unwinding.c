@@ -78,7 +78,12 @@ int main(void)
           !image_symbol_covers(&image, 0x700, 0x705, 0));
     CHECK(!image_symbol_covers(&image, 0x600, 0x702, 1));
 
-    i64 frames[] = {0, -1, 0x7ff000, -400000, -10000};
-    CHECK(unwind_find_timeout((Span){(const u8 *)frames, sizeof(frames)}) == 40000);
+    // The timeout may be in the caller's home area, but no further up.
+    i64 frames[] = {0, -1, 0x7ff000, 0, -400000, -10000};
+    CHECK(unwind_find_timeout((Span){(const u8 *)frames, sizeof(frames)}, 8) == 40000);
+    CHECK(unwind_find_timeout((Span){(const u8 *)frames, sizeof(frames)}, 0) == 0);
+    PUT(0x110, "\x5b\xf2\xc3"); // pop rbx; bnd ret
+    CHECK(return_slot(&state, 0x110, 1) == 1);
+
     return 0;
 }

@@ -31,6 +31,13 @@ func write(value uint64, count int) uint64 {
 	return value
 }
 
+var written int
+
+//go:noinline
+func count() {
+	written++
+}
+
 func worker(items int, results chan<- uint64) {
 	count := steps("main.parse", 1500000)
 	for i := 0; i < items; i++ {
@@ -40,7 +47,7 @@ func worker(items int, results chan<- uint64) {
 }
 
 func main() {
-	items, count, sum := 100, steps("main.write", 500000), uint64(0)
+	items, work, sum := 100, steps("main.write", 500000), uint64(0)
 	if len(os.Args) > 1 {
 		times, _ := strconv.Atoi(os.Args[1])
 		items *= times
@@ -48,7 +55,8 @@ func main() {
 	results := make(chan uint64, 4)
 	go worker(items, results)
 	for result := range results {
-		sum += write(result, count)
+		sum += write(result, work)
+		count()
 	}
 	fmt.Println(sum)
 }

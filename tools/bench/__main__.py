@@ -3,24 +3,26 @@
 import sys
 from collections.abc import Callable
 
-from bench import accuracy, cost, reliability, truth
+from bench import accuracy, cost, curves, endless, names, reliability, truth
 from bench.timing import build
 
 PARTS: dict[str, Callable[[], None]] = {
     "truth": truth.run,
     "accuracy": lambda: accuracy.run([], list(truth.SETS)),
     "untraced": lambda: accuracy.run(["--no-trace", "--runs", "20"], ["Fine"]),
+    "curves": curves.run, "endless": endless.run, "kills": endless.run_kills, "names": names.run,
+    "recorder": cost.run_recorder, "long": cost.run_long,
     "burn": reliability.run_burn, "cost": cost.run, "churn": reliability.run_churn,
     "reanalyse": lambda: accuracy.run([], list(truth.SETS), stored=True)}
 
 
 def main() -> None:
-    names = sys.argv[1:] or [name for name in PARTS if name != "reanalyse"]
-    unknown = [name for name in names if name not in PARTS]
+    chosen = sys.argv[1:] or [name for name in PARTS if name != "reanalyse"]
+    unknown = [name for name in chosen if name not in PARTS]
     if unknown:
         sys.exit(f"unknown part {unknown[0]}; the parts are {', '.join(PARTS)}")
     build()
-    for name in names:
+    for name in chosen:
         print(f"\n## {name}\n", flush=True)
         PARTS[name]()
 

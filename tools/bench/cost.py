@@ -7,9 +7,10 @@ from pathlib import Path
 
 from bench.timing import FOLDER, WORKLOADS, bare_seconds, print_head, print_row
 from harness import CAUSEXT, ROOT, command_line, profile
-from simulate import large_ledger
+from simulate import large_ledger, recorded_ledger
 
 ROUNDS = 11
+FINE = FOLDER / "fine.exe"
 
 
 def gprof_ratios(workloads: list[str]) -> dict[str, float]:
@@ -51,7 +52,8 @@ def measure_gap() -> None:
     outside = []
     for runs in (3, 13):
         start = time.monotonic()
-        report = profile(FOLDER / "cost", "--runs", runs, "--undisturbed", 0, WORKLOADS, "forkjoin")
+        report = profile(FOLDER / "cost", "--no-trace", "--runs", runs, "--undisturbed", 0,
+                         WORKLOADS, "forkjoin")
         outside.append(time.monotonic() - start - sum(r["wall_us"] for r in report["runs"]) / 1e6)
     print(f"\nTime between runs: {100 * (outside[1] - outside[0]) / 10:.2f} % of a 1 s run.\n")
 
@@ -75,6 +77,29 @@ def measure_analysis() -> None:
         small, large = (sorted(results)[2] for results in zip(*rounds))
         print_row(method, *(f"{seconds:.2f} s, {mb:.0f} MB" for seconds, mb in (small, large)),
                   f"{large[0] / small[0]:.1f} x, {large[1] / small[1]:.1f} x")
+
+
+def run_recorder() -> None:
+    """Sampled and recorded runs against bare ones; then the analysis of many events."""
+    print_head("Workload", "Recorded and sampled / bare")
+    for program, name in ((WORKLOADS, "forkjoin"), *((FINE, n) for n in ("locks", "game", "jobs"))):
+        bare = [bare_seconds([program, name]) for _ in range(2)]
+        runs = profile(FOLDER / "cost", "--undisturbed", 0, program, name)["runs"]
+        bare += [bare_seconds([program, name]) for _ in range(2)]
+        recorded = statistics.median(r["wall_us"] for r in runs if r["kind"] == "traced") / 1e6
+        print_row(name, f"{recorded / statistics.median(bare):.3f}")
+    print()
+    print_head("Events", "`--report`")
+    for millions in (1, 10):
+        seconds, mb = analyse(recorded_ledger(millions * 10**6).save(FOLDER / "events"))
+        print_row(f"{millions} million", f"{seconds:.1f} s, {mb:.0f} MB")
+
+
+def run_long() -> None:
+    start = time.monotonic()
+    report = profile(FOLDER / "cost", CAUSEXT, "--burn", 30000)
+    seconds = report["quality"]["run_time_us"] / 1e6
+    print(f"A command of {seconds:.0f} s: {(time.monotonic() - start) / seconds:.1f} bare runs.")
 
 
 def run() -> None:

@@ -1,0 +1,62 @@
+// Decisions that Wine never calls for, and reading and moving x64 code.
+#include "check.h"
+
+#define BYTES(text) ((Span){(const u8 *)(text), sizeof(text) - 1})
+
+static void test_kernel_states(void)
+{
+    CHECK(!slice_needs_reading(STATE_RUNNING, KERNEL_READY, 1));
+    CHECK(slice_needs_reading(STATE_BLOCKED, KERNEL_READY, 0));
+    CHECK(!slice_needs_reading(STATE_ASLEEP, KERNEL_WAITING, 0));
+    CHECK(slice_needs_reading(STATE_ASLEEP, KERNEL_WAITING, 1));
+    CHECK(slice_classify(base_span("NtFlushBuffersFile"), KERNEL_WAITING, 0) == STATE_BLOCKED);
+    CHECK(slice_classify(base_span(""), KERNEL_WAITING, 0) == STATE_BLOCKED);
+    CHECK(slice_classify(base_span("NtWaitForSingleObject"), KERNEL_READY, 1) == STATE_RUNNING);
+    CHECK(slice_classify(base_span("NtDelayExecution"), KERNEL_WAITING, 0) == STATE_ASLEEP);
+}
+
+static b32 spins(Span code)
+{
+    static const u32 section[10] = {0, 0, 64, 0, 64, 0};
+    u8 file[64] = {0};
+    base_copy(file, code.bytes, code.length);
+    Image image = {.file = {file, 64}, .sections = {(const u8 *)section, 40}, .size = 64};
+    return code_is_spin(&image, 0);
+}
+
+static void test_spins(void)
+{
+    CHECK(spins(BYTES("\xf3\x90\xff\xc8\x75\xfa")));          // pause; dec eax; jnz
+    CHECK(spins(BYTES("\x8b\x01\x85\xc0\x74\xfa")));          // mov eax, [rcx]; test; jz
+    CHECK(!spins(BYTES("\x48\xff\xc9\x75\xfb")));             // dec rcx; jnz
+    CHECK(!spins(BYTES("\x48\x8b\x09\x48\x85\xc9\x75\xf8"))); // mov rcx, [rcx]; test; jnz
+}
+
+// From 0x1000 to 0x2000. Returns the copy, or nothing.
+static Span move(Span function)
+{
+    Writer out = {.arena = &arena};
+    const char *why;
+    code_move_start(&out, 0x2000, function, 0x1000, &why);
+    return (Span){out.bytes, why ? 0 : out.length};
+}
+
+static void test_moves(void)
+{
+    CHECK(base_equal(move(BYTES("\xff\x05\x10\x00\x00\x00\xc3")), // inc [rip + 0x10]; ret
+                     BYTES("\xff\x05\x10\xf0\xff\xff\xe9\xfb\xef\xff\xff")));
+    CHECK(base_equal(move(BYTES("\x48\x85\xc9\x74\x01\x90\xc3")), // test; jz; nop; ret
+                     BYTES("\x48\x85\xc9\x0f\x84\xfd\xef\xff\xff\xe9\xf7\xef\xff\xff")));
+    CHECK(!move(BYTES("\x31\xc0\xc3")).length);
+    CHECK(!move(BYTES("\xe8\x00\x01\x00\x00\xc3")).length);
+    CHECK(!move(BYTES("\x90\x90\x90\x90\x90\xff\xc9\x75\xf8\xc3")).length); // jumps into its start
+}
+
+int main(void)
+{
+    check_start();
+    test_kernel_states();
+    test_spins();
+    test_moves();
+    return 0;
+}

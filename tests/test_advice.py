@@ -1,0 +1,78 @@
+"""Programs and settings that invite a wrong answer or wrong advice."""
+
+import subprocess
+
+import pytest
+
+from conftest import PROGRAMS, causext, names, row_of, unwrapped, warnings_with
+from harness import profile, read_report
+
+ONCE = ("--runs", 1, "--undisturbed", 0)
+
+
+@pytest.mark.parametrize("options", [ONCE, ("--no-trace", "--runs", 3)])
+def test_cut_stacks_are_marked_and_clear_no_caller(options, target, out):
+    report = profile(out, *options, "--focus", "main+", target, "deep", 5000)
+    row = row_of(report, "main+")
+    assert row["verdict"] != "no-effect" and row["gain_high_percent"] > 25
+    assert "[callers cut];" in (out / "profile.folded").read_text()
+    assert warnings_with(report, "too deep")
+
+
+def test_failed_runs_are_counted_apart(target, out):
+    report = profile(out, "--sampling", "--runs", 4, "--ignore-failure", target, "count", 2)
+    assert report["quality"]["measured_runs"] == 3 and warnings_with(report, "Left out: 1 run with")
+
+
+def test_a_loop_that_watches_the_clock_does_not_matter(target, out):
+    report = profile(out, target, "clocked")
+    row = row_of(report, "target.exe!main_work")
+    assert row["verdict"] != "matters" and row["gain_low_percent"] == 0
+    assert warnings_with(report, "a clock")
+
+
+def test_a_test_that_cannot_pass_is_called_that(target, out):
+    report = profile(out, "--no-trace", "--runs", 15, "--permutations", 19, "--undisturbed", 0,
+                     "--focus", "side_work", "--focus", "main_work", target, "legs")
+    assert warnings_with(report, "can pass its test")
+    assert warnings_with(report, "With no undisturbed run")
+
+
+def test_a_thread_that_is_named_late_is_one_thread(target, out):
+    report = profile(out, "--sampling", "--runs", 2, target, "named-late")
+    busy = [thread["name"] for thread in report["threads"] if thread["running_share_percent"] > 20]
+    assert busy == ["target.exe helper \u00e9"]
+
+
+def test_the_next_line_can_be_pasted(target, tmp_path):
+    (tmp_path / "in &1.txt").touch()
+    text = causext("--sampling", "--runs", 1, "--input", "in &1.txt", "--prepare", "cd .",
+                   "--ignore-failure", target, "work", 100).stdout
+    (line,) = [line for line in text.splitlines() if line.startswith("Next:")]
+    for part in ('--input "in &1.txt"', '--prepare "cd ."', "--ignore-failure"):
+        assert part in line
+    assert line.endswith("work 100")
+
+
+def test_a_bare_operator_gets_a_hint(target):
+    result = causext("--sampling", "--runs", 1, target, "work", 100, "<", "in.txt")
+    assert "cmd /c" in unwrapped(result.stdout + result.stderr)
+
+
+def test_a_line_in_a_module_without_lines_blames_the_module():
+    subprocess.run(["x86_64-w64-mingw32-gcc", "-O2", "-w", PROGRAMS / "target.c", "-o", "app.exe"],
+                   check=True)
+    result = causext(*ONCE, "--focus", "target.c:21", "app.exe", "work", 200)
+    assert result.returncode == 1 and "app.exe has no" in result.stderr
+
+
+def test_a_hold_stops_a_thread(target, out):
+    result = causext("--runs", 1, "--samples", 2, "--pause-min-us", 150000, "--pause-max-us", 150000,
+                     "--warmup-us", 200000, "--gap-max-us", 20000, "--show-output", target, "gaps")
+    assert read_report(out)["runs"][0]["pauses"] == 2
+    assert int(result.stdout.split("gaps ")[1].split()[0]) >= 2
+
+
+def test_a_healthy_command_passes_under_a_timeout(method, target, out):
+    report = profile(out, *method, "--timeout", 600, "--warmup-us", 1000, target, "work", 200)
+    assert "target.exe!main_work" in names(report) and report["quality"]["measured_runs"] == 2

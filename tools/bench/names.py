@@ -1,0 +1,44 @@
+"""Programs without a PDB: how long their names take, and gains in Go."""
+
+import subprocess
+import time
+from pathlib import Path
+
+from bench import accuracy
+from bench.timing import FOLDER, print_head, print_row
+from bench.truth import measure_gains
+from harness import ROOT, compile_go, profile
+
+UNIT_FUNCTIONS = 2000
+
+
+def build_large(megabytes: int) -> Path:
+    """The benchmark's workloads, linked with one unit of static functions over and over."""
+    gcc, unit = "x86_64-w64-mingw32-gcc", FOLDER / "unit.o"
+    source = "".join(f"__attribute__((used)) static int f{i}(int a) {{ return a * {i} + 1; }}\n"
+                     for i in range(UNIT_FUNCTIONS))
+    subprocess.run([gcc, "-g", "-c", "-xc", "-", "-o", unit], input=source, text=True, check=True)
+    program = FOLDER / f"large-{megabytes}.exe"
+    copies = [str(unit)] * int(1.5 * (megabytes << 20) / unit.stat().st_size)
+    subprocess.run([gcc, "-O2", "-g", *copies, ROOT / "tools/bench/workloads.c", "-o", program,
+                    "-lws2_32"], check=True)
+    return program
+
+
+def seconds_beside_the_run(program: Path) -> float:
+    start = time.monotonic()
+    report = profile(FOLDER / "names", "--sampling", "--runs", 1, program, "serial")
+    accuracy.find_row(report, "parse")
+    return float(time.monotonic() - start - report["runs"][0]["wall_us"] / 1e6)
+
+
+def run() -> None:
+    print_head("Exe with DWARF", "All of causext's time outside the run")
+    for program in [build_large(megabytes) for megabytes in (10, 100)]:
+        seconds = min(seconds_beside_the_run(program) for _ in range(2))
+        print_row(f"{program.stat().st_size >> 20} MB", f"{seconds:.2f} s")
+    program = compile_go(ROOT / "tests/programs/parse.go", FOLDER / "parse.exe")
+    truths = measure_gains([program, 3], ["main.parse", "main.write"])
+    print()
+    accuracy.print_columns()
+    accuracy.judge("Go", truths, profile(FOLDER / "go", "--seed", 1, program, 3))

@@ -152,6 +152,9 @@ static void *base_allocate(Arena *arena, i64 size)
         i32 count, capacity; \
     }
 
+// Past the last item. An empty list may have a null pointer, to which C forbids adding even 0.
+#define BASE_END(list) ((list).count ? (list).items + (list).count : (list).items)
+
 // Appends an item and yields its address. Earlier items may move.
 #define BASE_PUSH(arena, list) \
     ((list).items = base_reserve(arena, (list).items, (list).count, &(list).capacity, \
@@ -1915,8 +1918,7 @@ static const Source *ledger_source(const Ledger *ledger, i32 stack)
 
 static const SourceText *ledger_find_text(const Ledger *ledger, const Source *source)
 {
-    for (const SourceText *text = ledger->texts.items;
-         text < ledger->texts.items + ledger->texts.count; text++)
+    for (const SourceText *text = ledger->texts.items; text < BASE_END(ledger->texts); text++)
         if (text->line == source->line && base_equal(text->file, source->file)) return text;
     return 0;
 }
@@ -3833,8 +3835,8 @@ static i32 cause_of_read(const Causes *work, Channel *reads, const Event *read)
         reads->cursor = before;
         reads->left = 0;
     }
-    while (reads->left < BASE_MAX(read->value, 1) && reads->cursor < by_end)
-        reads->left += BASE_MAX(work->events[signals[reads->cursor++]].value, 1);
+    for (; reads->left < BASE_MAX(read->value, 1) && reads->cursor < by_end; reads->cursor++)
+        reads->left += BASE_MAX(work->events[signals[reads->cursor]].value, 1);
     reads->left = read->value < 0 ? 0 : BASE_MAX(reads->left - read->value, 0);
     return reads->cursor && reads->cursor <= by_end ? signals[reads->cursor - 1] : -1;
 }
@@ -4420,7 +4422,7 @@ static void model_weigh_pools(Model *model)
 static f64 *model_shares(const Model *model, Arena *arena, const f64 *weights)
 {
     f64 *shares = BASE_NEW(arena, f64, model->pools.count);
-    for (const Hit *hit = model->hits.items; hit < model->hits.items + model->hits.count; hit++)
+    for (const Hit *hit = model->hits.items; hit < BASE_END(model->hits); hit++)
         if (weights[hit->stack] > 0) model_add_hit(model, hit, shares, weights[hit->stack]);
     for (i32 id = 0; id < model->pools.count; id++) {
         const Pool *pool = &model->pools.items[id];
@@ -4439,7 +4441,7 @@ static void model_share_out(const Model *model, f64 *amounts, f64 *by_stack)
         amounts[id] = base_ratio(amounts[id], pool->samples + pool->prior);
         if (pool->parent >= 0) amounts[pool->parent] += pool->prior * amounts[id];
     }
-    for (const Hit *hit = model->hits.items; hit < model->hits.items + model->hits.count; hit++)
+    for (const Hit *hit = model->hits.items; hit < BASE_END(model->hits); hit++)
         for (i32 id = hit->pool; id >= 0; id = model->pools.items[id].parent)
             if (hit->plain || model->pools.items[id].parent >= 0)
                 by_stack[hit->stack] += amounts[id];
@@ -5809,7 +5811,7 @@ static i32 *wait_find_main_routines(Arena *scratch, const Model *model)
     i32 *leaders = BASE_NEW(scratch, i32, model->pools.count),
         *leads = BASE_NEW(scratch, i32, model->pools.count);
     for (i32 id = 0; id < model->pools.count; id++) leaders[id] = -1;
-    for (const Hit *hit = model->hits.items; hit < model->hits.items + model->hits.count; hit++)
+    for (const Hit *hit = model->hits.items; hit < BASE_END(model->hits); hit++)
         for (i32 id = hit->pool; id >= 0 && hit->plain &&
                                  model->ranks->ledger->stacks.items[hit->stack].owner == hit->stack;
              id = model->pools.items[id].parent)
@@ -5838,9 +5840,14 @@ static void wait_add_graph(Waits *waits, const Graph *graph, const i32 *routines
     for (i32 i = 0; i < graph->run->globals.count; i++)
         base_lookup(waits->ranks->scratch, &globals, (u64)graph->run->globals.items[i].object,
                     (i32)graph->run->globals.items[i].address);
-    for (i32 id = 0; id < graph->count; id++) {
+    // The samples of one spin share the step that ends it.
+    i32 *ends = BASE_NEW(waits->ranks->scratch, i32, graph->count);
+    for (i32 id = graph->count - 1; id >= 0; id--) {
         const Step *step = &graph->steps[id];
         const Event *event = &graph->events[id];
+        ends[id] =
+            step->action == STEP_SPIN && step->waker < 0 && step->next >= 0 ? ends[step->next] : id;
+        const Step *end = &graph->steps[ends[id]];
         b32 spins = step->action == STEP_SPIN, waited = step->waker >= 0 ||
                                                         step->action == STEP_DELAY ||
                                                         step->action == STEP_DEADLINE;
@@ -5856,8 +5863,8 @@ static void wait_add_graph(Waits *waits, const Graph *graph, const i32 *routines
         f64 wait_us = (spins ? step->spin_ns : (f64)(step->end_ns - step->at_ns)) / 1000;
         row->count += waited;
         row->wait_us += wait_us;
-        row->critical_us += step->critical & CRITICAL_WAIT ? wait_us : 0;
-        i32 ender = wait_find_ender(graph, routines, step->waker);
+        row->critical_us += end->critical & CRITICAL_WAIT ? wait_us : 0;
+        i32 ender = wait_find_ender(graph, routines, end->waker);
         if (ender >= 0)
             wait_vote(&row->ender, &row->ender_lead_us, ender, (i32)BASE_MIN(wait_us + 1, 1e9));
     }
@@ -5919,11 +5926,11 @@ static Waits wait_list(const Prediction *prediction)
     }
     for (i32 r = 0; r < ledger->runs.count; r++)
         sampled += ledger_is_plain(&ledger->runs.items[r]) && ledger->runs.items[r].looks.count;
-    for (const Run *run = ledger->runs.items; run < ledger->runs.items + ledger->runs.count; run++)
+    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++)
         if (ledger_is_plain(run) && run->looks.count && run->kind != RUN_PAUSED)
             wait_add_samples(&waits, run, recorded > 0, (f64)BASE_MAX(recorded, 1) / sampled);
     f64 *keys = BASE_NEW(ranks->scratch, f64, waits.rows.count);
-    for (Wait *row = waits.rows.items; row < waits.rows.items + waits.rows.count; row++) {
+    for (Wait *row = waits.rows.items; row < BASE_END(waits.rows); row++) {
         f64 *amounts[] = {&row->count, &row->wait_us, &row->critical_us, &row->life_us};
         for (i32 i = 0; i < BASE_COUNT(amounts); i++) *amounts[i] /= BASE_MAX(recorded, 1);
         if (row->count == 0) row->count = BASE_UNKNOWN;
@@ -6270,8 +6277,7 @@ static Throughput point_measure(Arena *scratch, const Ledger *ledger)
     result.steadiness = times.count < 2
                             ? BASE_UNKNOWN
                             : base_root(stats_variance(times.us, times.count)) / result.rate;
-    for (const Run *run = ledger->runs.items; run < ledger->runs.items + ledger->runs.count;
-         run++) {
+    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
         Units units = run->kind == kind ? ledger_units(scratch, run) : (Units){.by_thread = 1};
         result.by_thread &= units.by_thread;
         for (i32 i = 0; i < units.count; i++)
@@ -6311,11 +6317,9 @@ static i32 point_suggest(Arena *scratch, const Ledger *ledger, Span except, Span
 {
     Names names = {0};
     BASE_LIST(Visits) counts = {0};
-    for (const Run *run = ledger->runs.items; run < ledger->runs.items + ledger->runs.count;
-         run++) {
+    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
         i32 *last = BASE_NEW(scratch, i32, run->threads.count); // 1 + each thread's stack
-        for (const Sample *now = run->changes.items; now < run->changes.items + run->changes.count;
-             now++) {
+        for (const Sample *now = run->changes.items; now < BASE_END(run->changes); now++) {
             i32 outermost = -1, depth = 0;
             if (now->state == STATE_GONE) continue;
             for (i32 at = now->stack, left = LIMIT_FRAMES; at >= 0 && last[now->thread] && left--;
@@ -6371,8 +6375,8 @@ static Span point_offer(Arena *arena, Arena *scratch, const Ledger *ledger, Span
 // Whether the samples have the function only inlined into others.
 static b32 point_is_inlined(const Ledger *ledger, Span name)
 {
-    for (const Address *address = ledger->addresses.items;
-         address < ledger->addresses.items + ledger->addresses.count; address++)
+    for (const Address *address = ledger->addresses.items; address < BASE_END(ledger->addresses);
+         address++)
         for (i32 i = 1; i < address->source_count; i++)
             if (base_equal(ledger->sources.items[address->first_source + i].function,
                            column_short_name(name)))
@@ -6423,8 +6427,7 @@ static const Row *profile_row(const Profile *profile, i32 level, i32 position)
 static Span *profile_name_threads(Arena *arena, const Ledger *ledger, const Run *run)
 {
     Span *names = BASE_NEW(arena, Span, run->threads.count);
-    for (const Sample *sample = run->changes.items;
-         sample < run->changes.items + run->changes.count; sample++)
+    for (const Sample *sample = run->changes.items; sample < BASE_END(run->changes); sample++)
         if (sample->state != STATE_GONE && !names[sample->thread].length)
             names[sample->thread] = column_start_function(ledger, sample->stack);
     for (i32 id = 0; id < run->threads.count; id++) {
@@ -6491,7 +6494,7 @@ static void profile_choose_shown(Profile *profile)
 {
     const Ledger *ledger = profile->ranks.ledger;
     const Model *model = &profile->prediction.model;
-    for (const Run *run = ledger->runs.items; run < ledger->runs.items + ledger->runs.count; run++)
+    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++)
         if (!profile->shown || (ledger_is_plain(run) && run->looks.count)) profile->shown = run;
     for (i32 i = 0; i < model->graphs.count; i++)
         if (model->graphs.items[i].run == profile->shown)
@@ -6597,8 +6600,9 @@ static void profile_warn_of_processes(Profile *profile)
         "%r is a 32-bit process, which causext cannot read. It was left out.",
         "%r could not be opened (it may be elevated or protected). It was left out.",
         "The recorder was given up, because %r. These results are from bounds and experiments.",
-        "The table of names in %r is damaged, or of a kind that causext does not know. Some of its "
-        "code has no name."};
+        ("The table of names in %r is damaged, or of a kind that causext does not know. Some of "
+         "its "
+         "code has no name.")};
     const Ledger *ledger = profile->ranks.ledger;
     Arena *arena = profile->ranks.arena;
     Names seen = {0};
@@ -8440,8 +8444,7 @@ static i32 summary_hottest_stack(const Profile *profile, i32 row)
 {
     const Level *blocks = &profile->ranks.levels[LEVEL_BLOCK];
     const Row *best = 0;
-    for (const Row *block = blocks->rows.items; block < blocks->rows.items + blocks->rows.count;
-         block++)
+    for (const Row *block = blocks->rows.items; block < BASE_END(blocks->rows); block++)
         if (profile->ranks.levels[LEVEL_ROUTINE].of_stack[block->stack] == row &&
             (!best || block->count.samples > best->count.samples))
             best = block;
@@ -8747,7 +8750,7 @@ static void export_write_coz(Writer *out, const Profile *profile)
     const Ledger *ledger = profile->ranks.ledger;
     f64 total_ns = 0;
     for (const Curve *curve = profile->explanation.curves.items;
-         curve < profile->explanation.curves.items + profile->explanation.curves.count; curve++)
+         curve < BASE_END(profile->explanation.curves); curve++)
         for (i32 i = 0; i < EXPLAIN_POINTS; i++)
             export_coz_point(out, profile->ranks.levels[LEVEL_ROUTINE].rows.items[curve->row].name,
                              explain_percents[i] / 100.0,
@@ -8856,8 +8859,8 @@ static void json_chain_blocks(const Json *json, i32 *first, i32 *next)
 static void json_curve(const Json *json, i32 row)
 {
     const Explanation *explanation = &json->profile->explanation;
-    for (const Curve *curve = explanation->curves.items;
-         curve < explanation->curves.items + explanation->curves.count; curve++) {
+    for (const Curve *curve = explanation->curves.items; curve < BASE_END(explanation->curves);
+         curve++) {
         if (curve->row != row) continue;
         TEXT_PUT(json->out, ",\"knee_percent\":%0,\"knee\":%j,\"curve\":[",
                  profile_percent(curve->knee), words_knee(json->profile, curve));
@@ -9091,7 +9094,7 @@ static Stretches json_find_stretches(const Json *json)
         from_us = walk.look->at_us;
     }
     for (const Pause *pause = run->pauses.items;
-         pause < run->pauses.items + BASE_MIN(run->pauses.count, json->extent.timeline_looks);
+         pause < BASE_END(run->pauses) && pause - run->pauses.items < json->extent.timeline_looks;
          pause++)
         if (pause->thread < json->extent.timeline_threads)
             *BASE_PUSH(json->scratch, list) =
@@ -9158,12 +9161,12 @@ static void json_timeline(const Json *json)
     Stretches stretches = json_find_stretches(json), path = json_find_path(json);
     TEXT_PUT(out, ",\n\"timeline\":{\"run\":%d,\"wall_us\":%d,\"thread_count\":%d,\"stretches\":[",
              run->id, run->wall_us, run->threads.count);
-    for (const Stretch *at = stretches.items; at < stretches.items + stretches.count; at++)
+    for (const Stretch *at = stretches.items; at < BASE_END(stretches); at++)
         TEXT_PUT(out, "%r[%d,%d,%d,%j,%d]", at > stretches.items ? "," : "", at->thread,
                  at->start_us, at->end_us, json_states[at->state],
                  base_intern(json->scratch, &names, rows[at->row].name));
     text_put(out, "],\n\"path\":[");
-    for (const Stretch *at = path.items; at < path.items + path.count; at++)
+    for (const Stretch *at = path.items; at < BASE_END(path); at++)
         TEXT_PUT(out, "%r[%d,%d,%d]", at > path.items ? "," : "", at->thread, at->start_us,
                  at->end_us);
     text_put(out, "],\n\"wakes\":[");
@@ -9187,7 +9190,7 @@ static void json_timeline(const Json *json)
 
 static void json_trace_slices(Writer *out, const Profile *profile, Stretches list)
 {
-    for (const Stretch *at = list.items; at < list.items + list.count; at++)
+    for (const Stretch *at = list.items; at < BASE_END(list); at++)
         TEXT_PUT(
             out,
             ",\n{\"ph\":\"X\",\"pid\":%d,\"tid\":%d,\"ts\":%d,\"dur\":%d,\"cat\":%j,\"name\":%j}",
@@ -10212,7 +10215,7 @@ static const char code_shapes[] =
 
 static i64 code_signed(Span code, i64 offset, i32 size)
 {
-    u64 sign = 1ULL << (8 * size - 1);
+    u64 sign = size ? 1ULL << (8 * size - 1) : 0;
     return (i64)((base_read(code, offset, size) ^ sign) - sign);
 }
 
@@ -10269,7 +10272,7 @@ static Instruction code_decode(Span code)
     }
     if (rex & 8) wide = 4;
     result.opcode = table << 8 | (i32)base_read(code, at++, 1);
-    char shape = table == 2 ? 'm' : table == 3 ? 'b' : code_shapes[result.opcode];
+    i32 shape = table == 2 ? 'm' : table == 3 ? 'b' : code_shapes[result.opcode];
     if (shape == 'm' || shape == 'b' || shape == 'w')
         at = code_read_operands(code, at, rex, &result);
     if ((result.opcode == 0xf6 || result.opcode == 0xf7) && (result.operand & 7) < 2)
@@ -11050,7 +11053,7 @@ static u64 dwarf_read_form(Cursor *cursor, u64 form, i64 version)
     // A size, or: signed (s) or unsigned (u) varint, string (z), block with a length of 1 (b), 2
     // (c), 4 (d) or a varint (e), 16 bytes (x), unknown (-).
     static const char shapes[] = "-8-cd248zeb11s4u41248u-4e0uu44x480uu812341234";
-    char shape = form < sizeof(shapes) - 1 ? shapes[form] : '-';
+    i32 shape = form < sizeof(shapes) - 1 ? shapes[form] : '-';
     if (form == FORM_REF_ADDR && version == 2) shape = '8';
     u64 start = (u64)cursor->at;
     if (shape >= '0' && shape <= '8') return namer_number(cursor, shape - '0');
@@ -11516,11 +11519,10 @@ static i32 dwarf_find(Namer *namer, const Image *image, Span name, CodeRange *ra
     Dwarf *dwarf = dwarf_enter(namer, image);
     const Scope *last = 0;
     i32 count = 0;
-    for (DebugUnit *unit = dwarf->units.items; unit < dwarf->units.items + dwarf->units.count;
-         unit++) {
+    for (DebugUnit *unit = dwarf->units.items; unit < BASE_END(dwarf->units); unit++) {
         dwarf_read_unit(dwarf, unit);
-        for (const Extent *extent = unit->functions.items;
-             extent < unit->functions.items + unit->functions.count; extent++) {
+        for (const Extent *extent = unit->functions.items; extent < BASE_END(unit->functions);
+             extent++) {
             Scope *scope = &unit->scopes.items[extent->owner];
             if (!base_equal(dwarf_qualified_name(dwarf, unit, scope), name) ||
                 (count && extent->start == range->start))
@@ -13895,8 +13897,8 @@ static i32 symbol_find_in_pdb(Namer *namer, const Image *image, Span name, CodeR
     Symbols *symbols = table->symbols;
     i32 count = 0;
     (void)image;
-    for (const Public *known = symbols->publics.items;
-         known < symbols->publics.items + symbols->publics.count; known++) {
+    for (const Public *known = symbols->publics.items; known < BASE_END(symbols->publics);
+         known++) {
         if (known->module != table->module || !base_equal(known->name, name)) continue;
         count += !count || known->start != range->start;
         if (known->is_function || known->start != range->start)
@@ -14018,8 +14020,7 @@ static i32 symbol_from_process(Symbols *symbols, i32 id, Address *address, Sourc
 {
     Sighting sighting = symbols->sightings.items[id];
     b32 is_precompiled = symbols->ledger->modules.items[address->module].maker == MAKER_DOTNET;
-    for (ProcessTable *table = symbols->tables.items;
-         table < symbols->tables.items + symbols->tables.count; table++) {
+    for (ProcessTable *table = symbols->tables.items; table < BASE_END(symbols->tables); table++) {
         i64 shift = (i64)sighting.absolute - address->offset;
         Address absolute = {.offset = shift + (is_precompiled ? address->start : address->offset)};
         ((Jit *)table->namer.state)->asked_us = sighting.time_us - table->start_us;
@@ -14129,8 +14130,7 @@ static i32 symbol_find_function(Symbols *symbols, Arena *scratch, i32 module, Sp
 
 static void symbol_unmap(Symbols *symbols)
 {
-    for (ModuleFile *file = symbols->files.items;
-         file < symbols->files.items + symbols->files.count; file++) {
+    for (ModuleFile *file = symbols->files.items; file < BASE_END(symbols->files); file++) {
         os_unmap(file->image.file);
         file->image = (Image){0};
         file->mapped = 0;
@@ -14202,8 +14202,7 @@ static void log_name_addresses(Logs *logs, Symbols *symbols, Arena *scratch, i64
         if (is_node ? !logs->wants_node : !symbols->logs_methods) continue;
         Names files = is_node ? log_list(scratch, (Span){0}, LOG_NODE_FILES)
                               : log_list(scratch, logs->folder, "causext-*-methods.nettrace");
-        for (const Span *path = files.list.items; path < files.list.items + files.list.count;
-             path++) {
+        for (const Span *path = files.list.items; path < BASE_END(files.list); path++) {
             if (base_find(&logs->earlier.map, base_hash(*path)) >= 0) continue;
             Span rest = base_file_name(*path), file = os_map_path(*path);
             ProcessTable table = {.namer.arena = scratch, .start_us = is_node ? start_us : 0};
@@ -17137,7 +17136,7 @@ static Span series_judge(const Series *series, const Run *run, i32 outcome, b32 
 static void series_quote_sources(Ledger *ledger, Arena *scratch)
 {
     f64 *samples = BASE_NEW(scratch, f64, ledger->addresses.count);
-    for (const Run *run = ledger->runs.items; run < ledger->runs.items + ledger->runs.count; run++)
+    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++)
         for (Walk walk = ledger_walk(scratch, run); ledger_step(&walk);)
             for (i32 i = 0; i < walk.count; i++)
                 samples[ledger->stacks.items[ledger_owner(ledger, walk.live[i].stack)].address]++;

@@ -88,7 +88,7 @@ def test_the_keyboard_reaches_evidence_and_zoom(browser, out):
 
 def test_a_recorded_profile_shows_waits_a_curve_and_the_critical_path(browser, out):
     show(browser, stored("speedup", out, version=2))
-    assert "main_work" in find(browser, "#waits")[0].text + find(browser, "#evidence h3")[0].text
+    assert "awaited_work" in find(browser, "#waits")[0].text
     for selector in (".chosen + tr #evidence polyline", "#timeline .path", "#timeline .wake",
                      "#timeline .tick", "#trees td"):
         assert find(browser, selector), selector
@@ -120,7 +120,7 @@ def test_names_are_text_and_not_markup(browser, out):
     show(browser, ledger.save(out))
     assert not find(browser, "img") and browser.title.startswith(name)
     assert find(browser, "h1 code")[0].text == name
-    assert find(browser, "#functions button")[0].text == "app.exe!" + name
+    assert find(browser, "#functions button.name")[0].text == "app.exe!" + name
 
 
 @pytest.mark.parametrize("name", ["speedup", "pause"])

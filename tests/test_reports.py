@@ -58,7 +58,7 @@ def test_version_1_may_have_earned_less_than_nothing(out):
 
 def test_a_run_shorter_than_its_own_looks_gives_no_absurd_gain(out):
     result = report_on(out, re.sub(rb"wall_us=\d+", b"wall_us=1", GOOD))
-    assert result.returncode == 1 and "wall_us" in result.stderr
+    assert result.returncode == 1 and "not a valid value" in result.stderr
 
 
 @pytest.mark.parametrize("change", [

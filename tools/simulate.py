@@ -62,9 +62,9 @@ class Ledger:
         self.lines += [f"pause thread=0 stack={stack} at_us=0 drawn_us={us} measured_us={us}"
                        for stack, us in pauses]
         last_ns = 0
-        for event in sorted(events, key=lambda event: event[1]):
-            kind, at_ns, length, thread, thing, value, stack = (
-                *event, *(0, 0, "-", 0, "-")[len(event) - 2:])
+        for event in sorted(events, key=lambda event: int(event[1])):
+            fields: list[Any] = [*event, *[0, 0, "-", 0, "-"][len(event) - 2:]]
+            kind, at_ns, length, thread, thing, value, stack = fields
             self.lines.append(
                 f"event {kind} {thread} {at_ns - last_ns} {length} 0 {thing} {value} {stack}")
             last_ns = at_ns

@@ -84,7 +84,8 @@ lint() {
         -Wextra -Wvla -Wshadow -Wconversion -Wmissing-prototypes -Wstrict-prototypes causext.c
     clang-tidy --quiet causext.c -- --target=x86_64-pc-windows-msvc -std=c11 &
     local product=$!
-    clang-tidy --quiet "${windows[@]}" tests/programs/*.cpp -- --target=x86_64-w64-mingw32
+    clang-tidy --quiet "${windows[@]}" tests/programs/*.cpp -- --target=x86_64-w64-mingw32 \
+        -fms-extensions
     clang-tidy --quiet "${native[@]}" -- -std=c11
     wait "$product"
     shellcheck tools/*.sh .ci/run

@@ -17,10 +17,10 @@ static void test_kernel_states(void)
 
 static b32 spins(Span code)
 {
-    static const u32 section[10] = {0, 0, 64, 0, 64, 0};
+    static const u8 section[40] = {[8] = 64, [16] = 64};
     u8 file[64] = {0};
     base_copy(file, code.bytes, code.length);
-    Image image = {.file = {file, 64}, .sections = {(const u8 *)section, 40}, .size = 64};
+    Image image = {.file = {file, 64}, .sections = {section, 40}, .size = 64};
     return code_is_spin(&image, 0);
 }
 

@@ -10,9 +10,13 @@ inline __attribute__((always_inline)) unsigned long long mix(unsigned long long 
 }
 } // namespace
 
-struct Index {
+class Index
+{
     unsigned long long state = 1;
+
+  public:
     void merge(int rounds);
+    bool empty() const { return state == 0; }
 };
 
 __attribute__((noinline)) void Index::merge(int rounds)
@@ -30,5 +34,5 @@ extern "C" int main(int argc, char ** /*unused*/)
 {
     search::Index index;
     search::repeat(argc > 1 ? 1000000 : 200, [&] { index.merge(1000 * argc); });
-    return static_cast<int>(index.state == 0);
+    return static_cast<int>(index.empty());
 }

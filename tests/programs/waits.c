@@ -134,9 +134,8 @@ static void try_results(void)
     printf("%lu\n", GetLastError());
     DWORD result = WaitForSingleObject((HANDLE)0x12340, 10);
     printf("%lx %lu\n", result, GetLastError());
-    LONG (*wait)
-    (HANDLE, BOOLEAN, void *) =
-        (void *)GetProcAddress(GetModuleHandleA("ntdll"), "NtWaitForSingleObject");
+    typedef LONG Wait(HANDLE, BOOLEAN, void *);
+    Wait *wait = (void *)GetProcAddress(GetModuleHandleA("ntdll"), "NtWaitForSingleObject");
     printf("%lx\n", wait(CreateEventA(0, 0, 0, 0), 0, &(LONGLONG){0}));
     printf("%lu\n", ResumeThread(CreateThread(0, 0, waker, 0, CREATE_SUSPENDED, 0)) > 0 ? 1UL : 0);
 }

@@ -67,8 +67,9 @@ def test_a_line_in_a_module_without_lines_blames_the_module():
 
 
 def test_a_hold_stops_a_thread(target, out):
-    result = causext("--runs", 1, "--samples", 2, "--pause-min-us", 150000, "--pause-max-us", 150000,
-                     "--warmup-us", 200000, "--gap-max-us", 20000, "--show-output", target, "gaps")
+    result = causext("--runs", 1, "--samples", 2, "--pause-min-us", 150000, "--pause-max-us",
+                     150000, "--warmup-us", 200000, "--gap-max-us", 20000, "--show-output", target,
+                     "gaps")
     assert read_report(out)["runs"][0]["pauses"] == 2
     assert int(result.stdout.split("gaps ")[1].split()[0]) >= 2
 

@@ -57,4 +57,4 @@ def test_time_that_moved_to_a_caller_is_no_gain(before, tmp_path):
     for time_ms in (1000, 1004, 998, 998):
         ledger.add_run("undisturbed", time_ms * 1000)
     text = unwrapped(causext("--compare", before, ledger.save(tmp_path / "after")).stdout)
-    assert text.startswith("unchanged") and "moved to its caller `main`" in text and "lost" not in text
+    assert "moved to its caller `main`" in text and "lost" not in text

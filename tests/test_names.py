@@ -108,7 +108,7 @@ def test_go(flags, out):
 
 def test_progress_takes_go_and_dwarf_names(out):
     build_go()
-    assert profile(out, "--progress", "main.count", "--duration", 1, "app.exe", "1000")["throughput"]
+    assert profile(out, "--progress", "main.count", "--duration", 1, "app.exe", 1000)["throughput"]
     build(*GCC, "-g", PROGRAMS / "shapes.cpp")
     assert profile(out, "--progress", "search::Index::merge", "--duration", 1, "app.exe",
                    "forever")["throughput"]
@@ -152,9 +152,9 @@ def test_node(out, tmp_path):
     assert warnings_with(profile(out, *SAMPLING, node, PROGRAMS / "words.js"), "--log-code")
 
 
-THREADS = ("import threading as t; r = []; w = [t.Thread(target=lambda: r.append(sum(range(10**6))))"
+THREADS = ("import threading as t; r=[]; w=[t.Thread(target=lambda: r.append(sum(range(10**6))))"
            " for _ in range(4)]; [x.start() for x in w]; [x.join() for x in w]; print(r)")
-QUERY = "with recursive n(i) as (select 1 union all select i+1 from n where i<3e5) select sum(i) from n"
+QUERY = "with n(i) as (select 1 union all select i+1 from n where i<3e5) select sum(i) from n"
 
 
 @pytest.mark.parametrize("program", ["xz", "zstd", "sqlite", "python", "node", "dotnet", "go"])

@@ -34,7 +34,7 @@ def fork_join(folder, long_ms, short_ms, long_workers, workers=7, rounds=20):
                        ("wait", at, max(0, done - at), 0, 100 + worker, 0, WAIT)]
             at = max(at, done) + 1
         looks += [[f"r{SETUP}" if i < 10 else f"b{WAIT}",
-                   *(f"r{stack}" if 10 <= i < 10 + length else f"b{WAIT}" for stack, length in legs)]
+                   *(f"r{stack}" if 10 <= i < 10 + ms else f"b{WAIT}" for stack, ms in legs)]
                   for i in range(period)]
     ledger.add_run("traced", rounds * period * 1000, looks,
                    events=events + [("quit", rounds * period * MS + 100, 0, 0)])

@@ -80,14 +80,17 @@ def measure_analysis() -> None:
 
 
 def run_recorder() -> None:
-    """Sampled and recorded runs against bare ones; then the analysis of many events."""
-    print_head("Workload", "Recorded and sampled / bare")
+    """Recorded runs against the bare ones around them; then the analysis of many events."""
+    print_head("Workload", "Events in an unsampled run", "That run / bare", "Sampled too / bare")
     for program, name in ((WORKLOADS, "forkjoin"), *((FINE, n) for n in ("locks", "game", "jobs"))):
-        bare = [bare_seconds([program, name]) for _ in range(2)]
-        runs = profile(FOLDER / "cost", "--undisturbed", 0, program, name)["runs"]
-        bare += [bare_seconds([program, name]) for _ in range(2)]
-        recorded = statistics.median(r["wall_us"] for r in runs if r["kind"] == "traced") / 1e6
-        print_row(name, f"{recorded / statistics.median(bare):.3f}")
+        bare = [bare_seconds([program, name]) for _ in range(3)]
+        runs = profile(FOLDER / "cost", "--runs", 3, "--undisturbed", 6, program, name)["runs"]
+        bare += [bare_seconds([program, name]) for _ in range(3)]
+        ratios = [statistics.median(run["wall_us"] for run in runs if run["kind"] == kind)
+                  / 1e6 / statistics.median(bare) for kind in ("undisturbed", "traced")]
+        ledger = (FOLDER / "cost/ledger_locations.txt").read_text().split(" kind=undisturbed ")
+        events = ledger[-1].partition(" events=")[2].split()[0]
+        print_row(name, events, *(f"{ratio:.3f}" for ratio in ratios))
     print()
     print_head("Events", "`--report`")
     for millions in (1, 10):

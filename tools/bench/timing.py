@@ -29,7 +29,7 @@ def bare_seconds(command: list[object], halved: str = "") -> float:
     result = wine(STOPWATCH, subprocess.list2cmdline(words), cwd=FOLDER,
                   env={**os.environ, "HALVE": halved})
     result.check_returncode()
-    return float(result.stdout)
+    return float(result.stdout.split()[-1])  # after the command's own output
 
 
 def print_row(*cells: object) -> None:

@@ -15763,6 +15763,7 @@ static Tap *trace_load(Trace *trace, Process *process)
     }
     tap->tail = tap->injection.buffer->tail;
     guard_note_page(process, tap->injection.page_address);
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers
     *BASE_PUSH(trace->target->arena, trace->taps) = tap;
     return tap;
 }

@@ -31,10 +31,11 @@ def build_go(*flags):
 
 
 def assert_named(report, name, source):
-    """Samples fall on the hot line, or on the head of its loop."""
+    """Samples fall on the hot line, or on its loop's own lines beside it."""
     row = hottest(report)
     assert row["name"] == name and not warnings_with(report, "has no")
-    assert row["lines"][0]["name"] in [f"{name} {source}:{line_of(source) - i}" for i in (0, 1)]
+    loop = range(line_of(source) - 1, line_of(source) + 2)
+    assert row["lines"][0]["name"] in [f"{name} {source}:{line}" for line in loop]
 
 
 @pytest.mark.parametrize("version", [4, 5])

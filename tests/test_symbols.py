@@ -90,7 +90,7 @@ def test_inlined_functions_have_their_names_and_lines(method, out, tmp_path):
 
 @pytest.mark.parametrize("stripped", [False, True])
 def test_a_mingw_build_without_a_pdb(stripped, method, out):
-    subprocess.run(["x86_64-w64-mingw32-gcc", "-O2", "-w", "-s" if stripped else "-g",
+    subprocess.run(["x86_64-w64-mingw32-gcc", "-O2", "-w", "-s" if stripped else "-g0",
                     PROGRAMS / "target.c", "-o", "app.exe"], check=True)
     report = profile(out, *method, "app.exe", "work", 400)
     assert len(warnings_with(report, "app.exe has no")) == 1

@@ -5169,8 +5169,8 @@ static void replay_trace_paths(const Replay *replay, f64 scale, f64 *by_pool, f6
 // >>predict Gains from replays, and what the planted pauses say of them.
 
 #define PREDICT_MISFIT 0.1 // a run whose unchanged replay is further off than this is not trusted
-// The model's own error at 95 %, as docs/benchmark.md measures it: a share of the gain, and a
-// floor.
+// The model's own error: a share of the gain, and a floor. Both were chosen on the benchmark, not
+// derived. They give 95 % on its coarse set and less on the others; see docs/benchmark.md.
 #define PREDICT_ERROR_SHARE 0.15
 #define PREDICT_ERROR_FLOOR 0.005
 // A replay may be off by this share of a planted dose, beyond the noise, before it is disputed.

@@ -28,9 +28,10 @@ fi
 
 # Wine ignores thread priorities, so on full cores causext would run only when a thread blocks, and
 # its samples would be skewed. Where it is allowed, causext and Wine's server get the priority that
-# Windows would give them. The command does not inherit it.
-priority=()
-if chrt -f -R 10 true 2>/dev/null; then priority=(chrt -f -R 10); fi
+# Windows would give them. With -R, the command does not inherit it; the server forks as it starts,
+# so it must go without.
+priority=() server_priority=()
+if chrt -f 10 true 2>/dev/null; then priority=(chrt -f -R 10) server_priority=(chrt -f 10); fi
 export CAUSEXT_PRIORITY="${priority[*]}"
 
 export WINEDEBUG=-all WINEPREFIX=$PWD/out/wine WINEDLLOVERRIDES='mshtml,winemenubuilder.exe='
@@ -66,7 +67,7 @@ build() {
 start_wine() {
     need wine wine64
     mkdir -p "$WINEPREFIX"
-    "${priority[@]}" wineserver -p180 </dev/null >/dev/null 2>&1 || true # fails if one is running
+    "${server_priority[@]}" wineserver -p180 </dev/null >/dev/null 2>&1 || true # if one is running
     if [ ! -f "$WINEPREFIX/windows-10" ]; then
         echo "setting up Wine in out/wine" >&2
         WINEDLLOVERRIDES=mscoree,$WINEDLLOVERRIDES wine winecfg -v win10 </dev/null >/dev/null 2>&1

@@ -787,7 +787,7 @@ static const OptionRule options_rules[OPTION_COUNT] = {
     {"--gap-max-us", "N", FOR_PAUSE | FOR_SAMPLING, 1, LIMIT_TIME_US, "longest gap (default: spread over the run)"},
     {"--warmup-us", "N", FOR_ALL, 0, LIMIT_TIME_US, "leave the start of each run alone"},
     {"--undisturbed", "N", FOR_ALL, 0, LIMIT_RUNS,
-     "extra runs that are only timed, which --compare uses (default: 4 with speedup, else 0)"},
+     "extra runs that are not sampled, which --compare uses (default: 4 with speedup, else 0)"},
     {"--permutations", "N", FOR_SPEEDUP | FOR_PAUSE, 19, 100000, "for the tests (default: 999)"},
     {"--seed", "N", FOR_ALL, 0, 0x7fffffffffffffff, "fixes every random draw; always recorded"},
     {"--prepare", "CMD", FOR_ALL, 0, 0, "run CMD with cmd.exe before each run, untimed"},
@@ -3923,7 +3923,7 @@ static Causes cause_find(Arena *scratch, const Run *run)
 enum {
     STEP_NONE,     // a sample that fell inside a call; it is in no thread's list
     STEP_GO,       // goes straight on
-    STEP_HELD,     // causext held the thread for `delay_ns`
+    STEP_HELD,     // causext held the thread for `delay_ns`, and it arrives only after that
     STEP_WAIT,     // waits for `cause`, and then for `delay_ns`
     STEP_SPIN,     // the same, but on a core
     STEP_DELAY,    // waits for `delay_ns`, or for `cause` if that comes first
@@ -3953,7 +3953,8 @@ typedef struct {
     f64 delay_ns;
     i32 previous, next, cause, gate, link; // or -1
     i32 waker;                             // who ended the wait in the recording, or -1
-    i32 pool;                              // of the samples that say what the work was
+    i32 crew; // 1 + the first of the takes that any of its threads could make, or 0
+    i32 pool; // of the samples that say what the work was
     u8 action, gate_kind, critical;
 } Step;
 
@@ -3969,6 +3970,7 @@ typedef struct {
     Strand *strands; // by thread
     i32 count, lock_count;
     f64 *handoffs_ns; // by lock: from a release to the next hold, while threads queue
+    i32 *next_take;   // by take: the one that its crew made next; null if there is no take
     i32 final;        // the step at which the run ends, or -1
     i32 measure;
     Units units;
@@ -4144,6 +4146,55 @@ static void graph_add_gates(Arena *scratch, Graph *graph, const Causes *causes)
     }
 }
 
+static b32 graph_is_take(const Graph *graph, i32 id)
+{
+    const Step *step = &graph->steps[id];
+    return step->action == STEP_WAIT && graph->events[id].stack >= 0 &&
+           (graph->events[id].kind == EVENT_TAKE ||
+            (graph->events[id].kind == EVENT_WAIT &&
+             graph->events[step->cause].kind == EVENT_POST));
+}
+
+static i32 graph_find_root(i32 *parents, i32 id)
+{
+    while (parents[id] != id) id = parents[id] = parents[parents[id]];
+    return id;
+}
+
+// Threads that take from one port or semaphore at one site are a crew: a task goes to whichever is
+// free, so it must not keep its recorded thread. Tasks keep their order, and the takes that never
+// ended come last.
+static void graph_find_crews(Arena *arena, Arena *scratch, Graph *graph)
+{
+    Map by_thread = {0}, by_object = {0};
+    i32 *parents = BASE_NEW(scratch, i32, graph->count),
+        *takes = BASE_NEW(scratch, i32, graph->count), count = 0;
+    f64 *ends = BASE_NEW(scratch, f64, graph->count);
+    for (i32 id = 0; id < graph->count; id++) {
+        const Event *event = &graph->events[id];
+        b32 is_last = graph->steps[id].action == STEP_END &&
+                      base_find(&by_thread, base_pair(event->stack, event->thread)) >= 0;
+        if (!is_last && !graph_is_take(graph, id)) continue;
+        parents[id] = base_lookup(scratch, &by_thread, base_pair(event->stack, event->thread), id);
+        i32 other =
+            is_last ? id
+                    : base_lookup(scratch, &by_object, base_pair(event->stack, event->object), id);
+        parents[graph_find_root(parents, id)] = graph_find_root(parents, other);
+        ends[count] = is_last ? 1e30 : (f64)event->end_ns;
+        takes[count++] = id;
+    }
+    const i32 *latest_first = base_order(scratch, ends, count);
+    i32 *firsts = BASE_NEW(scratch, i32, graph->count);
+    if (count) graph->next_take = BASE_NEW(arena, i32, graph->count);
+    for (i32 i = 0; i < count; i++) {
+        i32 id = takes[latest_first[i]], root = graph_find_root(parents, id);
+        graph->next_take[id] = firsts[root] - 1;
+        firsts[root] = id + 1;
+    }
+    for (i32 i = 0; i < count; i++)
+        graph->steps[takes[i]].crew = firsts[graph_find_root(parents, takes[i])];
+}
+
 // The step of another thread whose work overlaps most with the step `id`'s call, or -1.
 static i32 graph_find_displacer(const Graph *graph, i32 id)
 {
@@ -4251,6 +4302,7 @@ static Graph graph_build(Arena *arena, Arena *scratch, const Ledger *ledger, con
     graph_start_threads(&graph, &causes);
     graph_find_locks(arena, scratch, &graph, &causes);
     graph_add_gates(scratch, &graph, &causes);
+    graph_find_crews(arena, scratch, &graph);
 
     graph_measure_calls(scratch, &graph);
     graph_join_retries(scratch, &graph);
@@ -4284,9 +4336,11 @@ static Graph graph_build(Arena *arena, Arena *scratch, const Ledger *ledger, con
 typedef struct {
     i32 parent;
     f64 samples;
-    f64 prior; // how many samples the parent is worth
-    f64 pairs, matches,
-        square; // of its samples: pairs in a stretch, those in one routine; sum of counts²
+    f64 prior;   // how many samples the parent is worth
+    f64 repeats; // samples in its stretches, not counting the first of each
+    f64 matches; // how many of those are in the same routine as another of their stretch, on
+                 // average
+    f64 square;  // the sum over routines of their samples²
 } Pool;
 
 typedef struct {
@@ -4300,9 +4354,10 @@ typedef struct {
     BASE_LIST(Graph) graphs;
     BASE_LIST(Pool) pools;
     BASE_LIST(Hit) hits;
-    u8 *spins;        // by stack
-    b32 has_spins;    // a share of the samples that matters is spinning for another thread
-    i64 fine_samples; // that were the only one in their stretch
+    u8 *spins;     // by stack
+    b32 has_spins; // a share of the time that matters is spent spinning or polling for another
+                   // thread
+    f64 variance;  // of a stretch's routines about its pool's, as far as its own samples can tell
 } Model;
 
 // Spinning, or a wait that the recorder does not see or that is tried without blocking.
@@ -4332,7 +4387,8 @@ static i32 model_sample_stack(const Graph *graph, i32 id)
 }
 
 typedef struct {
-    Map sites, routines;
+    Map sites, routines, in_stretch;
+    i32 stretches;
     Map threads, planted; // of all plain runs, and of one planted run
 } Pooling;
 
@@ -4349,12 +4405,12 @@ static void model_pool_stretch(Model *model, Pooling *pooling, Graph *graph, i32
                             ledger_is_plain(graph->run) ? &pooling->threads : &pooling->planted,
                             base_pair(site, end->thread), site),
         pool = shared, count = 0;
-    i32 routines[MODEL_ENOUGH_SAMPLES], stop = graph->steps[last].next;
+    i32 stop = graph->steps[last].next, stretch = pooling->stretches++;
     for (i32 id = first; id != stop; id = graph->steps[id].next)
         count += model_sample_stack(graph, id) >= 0;
     b32 is_long = count >= MODEL_ENOUGH_SAMPLES, plain = ledger_is_plain(graph->run);
     if (count && !is_long) pool = model_pool(model, scratch, 0, 0, shared);
-    for (i32 id = first, seen = 0; id != stop; id = graph->steps[id].next) {
+    for (i32 id = first; id != stop; id = graph->steps[id].next) {
         i32 stack = model_sample_stack(graph, id);
         if (stack >= 0 && is_long) { // each sample stands for the time before it
             pool = model_pool(model, scratch, 0, 0, shared);
@@ -4363,12 +4419,12 @@ static void model_pool_stretch(Model *model, Pooling *pooling, Graph *graph, i32
         graph->steps[id].pool = pool;
         if (stack < 0) continue;
         *BASE_PUSH(model->arena, model->hits) = (Hit){pool, stack, plain};
-        model->fine_samples += plain && count == 1;
         Pool *whole = &model->pools.items[site];
-        if (is_long || !plain) continue;
-        for (i32 k = 0; k < seen; k++) whole->matches += routines[k] == routine_of[stack];
-        whole->pairs += seen;
-        routines[seen++] = routine_of[stack];
+        if (!plain) continue;
+        whole->repeats += (count - 1.0) / count;
+        whole->matches +=
+            2.0 / count *
+            (*base_slot(scratch, &pooling->in_stretch, base_pair(stretch, routine_of[stack]), 0))++;
         whole->square +=
             2 * (*base_slot(scratch, &pooling->routines, base_pair(site, routine_of[stack]), 0))++ +
             1;
@@ -4403,16 +4459,23 @@ static void model_add_hit(const Model *model, const Hit *hit, f64 *sums, f64 amo
 static void model_weigh_pools(Model *model)
 {
     Pool *pools = model->pools.items;
-    f64 *samples = BASE_NEW(model->ranks->scratch, f64, model->pools.count);
+    f64 *samples = BASE_NEW(model->ranks->scratch, f64, model->pools.count), all_excess = 0,
+        all_samples = 0;
+    f64 *correlations = BASE_NEW(model->ranks->scratch, f64, model->pools.count);
     for (i32 id = 0; id < model->pools.count; id++) {
-        if (pools[id].parent < 0 || pools[pools[id].parent].parent < 0 || pools[id].prior == 0)
-            continue;
-        const Pool *site = &pools[pools[pools[id].parent].parent];
-        f64 chance = base_ratio(site->square, site->samples * site->samples);
-        f64 correlation =
-            base_ratio(site->matches - chance * site->pairs, (1 - chance) * (site->pairs + 1));
-        pools[id].prior = correlation > 1e-6 ? 1 / correlation - 1 + 1e-6 : 1e6;
+        Pool *pool = &pools[id];
+        if (pool->parent < 0) {
+            f64 chance = base_ratio(pool->square, pool->samples * pool->samples);
+            f64 excess = BASE_MAX(pool->matches - chance * pool->repeats, 0);
+            correlations[id] =
+                base_clamp(base_ratio(excess, (1 - chance) * (pool->repeats + 1)), 1e-6, 1 - 1e-6);
+            all_excess += excess;
+            all_samples += pool->samples;
+        } else if (pools[pool->parent].parent >= 0 && pool->prior > 0) {
+            pool->prior = 1 / correlations[pools[pool->parent].parent] - 1;
+        }
     }
+    model->variance = base_ratio(all_excess, all_samples);
     for (i32 i = 0; i < model->hits.count; i++)
         model_add_hit(model, &model->hits.items[i], samples, 1);
     for (i32 id = 0; id < model->pools.count; id++) pools[id].samples = samples[id];
@@ -4495,6 +4558,17 @@ static i64 model_work_start_ns(const Graph *graph, i32 id)
                         : graph->steps[previous].end_ns;
 }
 
+// A spin went on past its last sample until its partner came; that is no part of the work after it.
+static void model_end_spin(Graph *graph, Step *step, i32 partner)
+{
+    const Step *other = &graph->steps[partner];
+    i64 came_ns = ledger_is_hold(graph->events[partner].kind) ? other->end_ns : other->at_ns;
+    step->cause = step->waker = partner;
+    if (step->action == STEP_HELD && step->next >= 0 && came_ns > step->end_ns)
+        step->leave_ns = step->end_ns = BASE_MIN(came_ns, graph->steps[step->next].at_ns);
+    step->action = STEP_SPIN;
+}
+
 // Turns spinning into waiting wherever it can be told what for. Until the times on a core are
 // known, `spin_ns` holds a share. Goes backwards, since a spin is for whatever ends it.
 static void model_find_spins(const Model *model, Graph *graph, const f64 *spin_shares)
@@ -4512,8 +4586,7 @@ static void model_find_spins(const Model *model, Graph *graph, const f64 *spin_s
             i32 partner = model_find_partner(model, graph, id, graph->events[id].at_ns,
                                              exact ? reach_ns : length_ns);
             if (partner < 0) continue;
-            step->cause = step->waker = partner;
-            step->action = STEP_SPIN;
+            model_end_spin(graph, step, partner);
         } else if (held && exact) {
             step->action = STEP_SPIN;
         }
@@ -4714,8 +4787,12 @@ static void model_measure_work(Arena *scratch, Graph *graph, i64 cores)
 static b32 model_spins_much(const Graph *graph)
 {
     f64 spin_ns = 0;
-    for (i32 id = 0; id < graph->count; id++)
-        if (graph->steps[id].action == STEP_SPIN) spin_ns += graph->steps[id].spin_ns;
+    for (i32 id = 0; id < graph->count; id++) {
+        const Step *step = &graph->steps[id];
+        if (step->action == STEP_SPIN) spin_ns += step->spin_ns;
+        if (graph->events[id].kind == EVENT_SLEEP && step->cause >= 0)
+            spin_ns += (f64)(step->end_ns - step->at_ns);
+    }
     return spin_ns > MODEL_MUCH_SPIN * 1000 * (f64)graph->run->wall_us;
 }
 
@@ -4821,6 +4898,8 @@ typedef struct {
     i32 *listening;            // by step: 1 + the first of its listeners, or 0
     f64 *arrived_ns, *left_ns; // by step: 1 + the time, or 0
     i32 *freed_by;             // by step: 1 + the step whose arrival let it leave, or 0
+    i32 *last_take;            // by a crew's first take: 1 + the last that has been made, or 0
+    i32 *came_by;              // by take: the take whose work led to it
     b32 gated;                 // some thread had to wait at a gate
 } Replay;
 
@@ -4947,8 +5026,7 @@ static f64 replay_work_ns(const Replay *replay, i32 id)
 static f64 replay_due_ns(const Replay *replay, i32 id)
 {
     const Step *step = &replay->graph->steps[id];
-    if (step->action == STEP_HELD)
-        return replay->now_ns + replay->change.keeps_holds * step->delay_ns;
+
     if (step->action == STEP_QUEUED) {
         f64 kept = replay->change.shares
                        ? 1 - replay->change.shares[replay->graph->steps[step->link].pool]
@@ -4982,7 +5060,7 @@ static b32 replay_act(Replay *replay, i32 thread)
         player->next_in_queue = 0;
         replay_set_core(replay, player, 0);
         return 1;
-    } else if (step->delay_ns > 0) {
+    } else if (step->delay_ns > 0 && step->action != STEP_HELD) {
         f64 due_ns = replay_due_ns(replay, player->step);
         b32 can_end_early =
             (step->action == STEP_DELAY || step->action == STEP_DEADLINE) && step->cause >= 0;
@@ -4996,18 +5074,35 @@ static b32 replay_act(Replay *replay, i32 thread)
     return 0;
 }
 
+// A thread that comes for a task makes its crew's next take, and goes on from there.
+static void replay_take_next(Replay *replay, Player *player)
+{
+    i32 first = replay->graph->steps[player->step].crew - 1, *last = &replay->last_take[first];
+    i32 take = *last ? replay->graph->next_take[*last - 1] : first;
+    replay->came_by[take] = player->step;
+    player->step = take;
+    *last = take + 1;
+}
+
 // Takes the thread on until it has to work or wait.
 static void replay_advance(Replay *replay, i32 thread)
 {
     Player *player = &replay->players[thread];
     for (player->ticket++; player->step >= 0;) {
-        const Step *step = &replay->graph->steps[player->step];
         i32 phase = player->phase++;
+        if (phase == PHASE_ARRIVE && replay->graph->steps[player->step].crew)
+            replay_take_next(replay, player);
+        const Step *step = &replay->graph->steps[player->step];
         if (phase == PHASE_START) {
             f64 work_ns = replay_work_ns(replay, player->step);
             if (work_ns <= 0) continue;
             replay_set_core(replay, player, 1);
             replay_push(replay, &replay->working, replay->core_ns + work_ns, thread);
+            return;
+        }
+        if (phase == PHASE_WORK && step->action == STEP_HELD && replay->change.keeps_holds) {
+            replay_set_core(replay, player, 0);
+            replay_push(replay, &replay->sleeping, replay->now_ns + step->delay_ns, thread);
             return;
         }
         if (phase == PHASE_WORK && step->gate_kind &&
@@ -5067,6 +5162,8 @@ static Replay replay_run(Arena *scratch, const Graph *graph, i64 cores, Change c
     replay.locks = BASE_NEW(scratch, Lock, graph->lock_count);
     replay.listening = BASE_NEW(scratch, i32, graph->count);
     replay.freed_by = BASE_NEW(scratch, i32, graph->count);
+    replay.last_take = BASE_NEW(scratch, i32, graph->next_take ? graph->count : 0);
+    replay.came_by = BASE_NEW(scratch, i32, graph->next_take ? graph->count : 0);
     replay.arrived_ns = BASE_NEW(scratch, f64, graph->count);
     replay.left_ns = BASE_NEW(scratch, f64, graph->count);
     for (i32 i = 0; i < graph->run->threads.count; i++) {
@@ -5122,6 +5219,7 @@ static void replay_trace_path(const Replay *replay, i32 id, f64 floor_ns, f64 sc
             if (!replay->change.weights) graph->steps[id].critical |= CRITICAL_WAIT;
             id = replay->freed_by[id] - 1;
         }
+        if (graph->steps[id].crew) id = replay->came_by[id];
         Step *step = &graph->steps[id];
         if (!replay->change.weights) step->critical |= CRITICAL_WORK;
         by_pool[step->pool] += scale * step->work_ns;
@@ -5169,10 +5267,10 @@ static void replay_trace_paths(const Replay *replay, f64 scale, f64 *by_pool, f6
 // >>predict Gains from replays, and what the planted pauses say of them.
 
 #define PREDICT_MISFIT 0.1 // a run whose unchanged replay is further off than this is not trusted
-// The model's own error: a share of the gain, and a floor. Both were chosen on the benchmark, not
-// derived. They give 95 % on its coarse set and less on the others; see docs/benchmark.md.
+// The model's own error, as a share of the gain. The benchmark measures it.
 #define PREDICT_ERROR_SHARE 0.15
-#define PREDICT_ERROR_FLOOR 0.005
+// A smaller gain cannot be told from none: a run's noise puts slack code on the path for as long.
+#define PREDICT_RESOLUTION 0.009
 // A replay may be off by this share of a planted dose, beyond the noise, before it is disputed.
 #define PREDICT_TOLERANCE 0.25
 #define PREDICT_MOST_REPLAYED 32 // routines; the rest go by the critical path
@@ -5197,7 +5295,8 @@ typedef struct {
     i64 source;      // the kind of run that gains come from
     i32 trusted;     // runs of that kind
     i32 distrusted;  // runs of any kind
-    f64 misfit;      // their mean error
+    f64 misfit;      // the trusted runs' mean error
+    f64 distortion;  // the share of their length that is there only because they were sampled
     f64 *critical;   // by stack: its share of the critical path
     Check *checks;   // by experiment
     i32 checked, disputes;
@@ -5264,14 +5363,16 @@ static b32 predict_is_covered(const Model *model, const Graph *graph)
     return blind_ns <= PREDICT_MISFIT * all_ns;
 }
 
-// Sampling changes how finely interleaved threads are scheduled, so their gains come from the
-// undisturbed runs where those were recorded. Long stretches, and spinning, need their own samples.
+// Sampling changes how threads are scheduled, so gains come from the undisturbed runs where those
+// were recorded. Spinning needs a run's own samples, and so do stretches that differ from their
+// pool by more than their own samples would err.
 static void predict_choose_runs(Prediction *prediction)
 {
     const Model *model = &prediction->model;
     const Ranks *ranks = prediction->gains->ranks;
     f64 *misfits = BASE_NEW(ranks->scratch, f64, model->graphs.count);
-    b32 is_fine = 4 * model->fine_samples > ranks->total.running && !model->has_spins,
+    b32 can_pool =
+            model->variance * MODEL_ENOUGH_SAMPLES * MODEL_ENOUGH_SAMPLES < 1 && !model->has_spins,
         has_clean = 0;
     for (i32 i = 0; i < model->graphs.count; i++) {
         const Graph *graph = &model->graphs.items[i];
@@ -5284,10 +5385,16 @@ static void predict_choose_runs(Prediction *prediction)
             predict_lengths_of(prediction, i)[VARIANT_LIKELY] = 0;
         has_clean |= predict_lengths_of(prediction, i)[VARIANT_LIKELY] > 0;
     }
-    prediction->source = is_fine && has_clean ? RUN_UNDISTURBED : RUN_TRACED;
-    for (i32 i = 0; i < model->graphs.count; i++)
-        if (predict_uses(prediction, i))
-            prediction->misfit += (misfits[i] - prediction->misfit) / ++prediction->trusted;
+    prediction->source = can_pool && has_clean ? RUN_UNDISTURBED : RUN_TRACED;
+    f64 length_ns = 0;
+    for (i32 i = 0; i < model->graphs.count; i++) {
+        if (!predict_uses(prediction, i)) continue;
+        prediction->misfit += (misfits[i] - prediction->misfit) / ++prediction->trusted;
+        length_ns +=
+            (predict_lengths_of(prediction, i)[VARIANT_LIKELY] - length_ns) / prediction->trusted;
+    }
+    if (prediction->source == RUN_TRACED && prediction->trusted)
+        prediction->distortion = BASE_MAX(1 - base_ratio(1000 * ranks->typical_us, length_ns), 0);
 }
 
 // Each stack's share of the critical path, after `change`.
@@ -5367,12 +5474,14 @@ static Interval predict_widen(const Prediction *prediction, Interval gain, f64 b
     f64 share = base_ratio(samples, all);
     f64 counting = gain.value * BASE_MIN(base_ratio(tally_counting_margin(share, all), share), 1);
     f64 model = (PREDICT_ERROR_SHARE + prediction->misfit) * gain.value;
+    f64 distortion = prediction->distortion * gain.value;
     f64 sampling = BASE_MAX(between, counting); // the runs' spread includes their counting error
-    f64 margin = base_root(sampling * sampling + model * model +
-                           PREDICT_ERROR_FLOOR * PREDICT_ERROR_FLOOR),
+    f64 square = sampling * sampling + model * model + distortion * distortion,
         most = predict_most(prediction);
-    return (Interval){base_clamp(gain.value, 0, most), base_clamp(gain.low - margin, 0, most),
-                      base_clamp(gain.high + margin, 0, most)};
+    return (Interval){
+        base_clamp(gain.value, 0, most),
+        base_clamp(gain.low - base_root(square + PREDICT_RESOLUTION * PREDICT_RESOLUTION), 0, most),
+        base_clamp(gain.high + base_root(square), PREDICT_RESOLUTION, most)};
 }
 
 // The mean gain over the runs. Its interval takes in every variant of the replay.
@@ -5453,7 +5562,7 @@ static void predict_routines(Prediction *prediction)
         i32 i = order[place];
         i64 mark = ranks->scratch->used;
         Row *row = &level->rows.items[i];
-        if (place < prediction->budget && most[i] >= PREDICT_ERROR_FLOOR / 2)
+        if (place < prediction->budget && most[i] >= PREDICT_RESOLUTION / 4)
             row->effect =
                 predict_effect(prediction, predict_cover_row(ranks, level, i), &ranks->tallies[i]);
         else
@@ -5525,6 +5634,13 @@ static Check predict_check(const Prediction *prediction, i32 experiment, f64 mar
     check.cost = stats_mean(walls, check.runs) / stats_mean(walls + check.runs, plain) - 1;
     check.residual =
         stats_mean(replayed_ns, check.runs) / stats_mean(replayed_ns + check.runs, plain) - 1;
+    // A pause delays a run by no more than its length. What it costs beyond that, as when the
+    // thread loses its core, is our own disturbance. Only a latency can grow by more.
+    if (check.residual > 0 && check.cost > check.dose && predict_most(prediction) < 1) {
+        f64 disturbance = BASE_MIN(check.cost - check.dose, check.residual);
+        check.cost -= disturbance;
+        check.residual -= disturbance;
+    }
     check.limit =
         margin_of_one * base_root(1.0 / check.runs + 1.0 / plain) + PREDICT_TOLERANCE * check.dose;
     // A dose that is well under the limit cannot have caused what exceeds it.
@@ -5533,20 +5649,6 @@ static Check predict_check(const Prediction *prediction, i32 experiment, f64 mar
                                ranks->ledger->settings.permutations,
                                base_stream(ranks->ledger->settings.seed, 't', (u64)experiment));
     return check;
-}
-
-static void predict_run_checks(Prediction *prediction)
-{
-    const Ledger *ledger = prediction->gains->ranks->ledger;
-    f64 freedom = 0, noise = predict_noise(prediction, &freedom);
-    // With nothing to measure the noise by, it may be as large as any that we trust.
-    f64 margin_of_one = freedom > 0 ? stats_student(freedom) * noise : PREDICT_MISFIT;
-    for (i32 id = 0; id < ledger->experiments.count; id++) {
-        if (ledger->experiments.items[id].kind != EXPERIMENT_CHECK) continue;
-        prediction->checks[id] = predict_check(prediction, id, margin_of_one);
-        prediction->checked += prediction->checks[id].runs;
-        prediction->disputes += prediction->checks[id].disputes;
-    }
 }
 
 // The last check that has `name` among its members, and so the narrowest, or -1.
@@ -5558,6 +5660,31 @@ static i32 predict_find_check(const Prediction *prediction, Span name)
              i < ledger->experiments.items[id].members.count && prediction->checks[id].runs; i++)
             if (base_equal(ledger->experiments.items[id].members.items[i], name)) return id;
     return -1;
+}
+
+// Whether each of a group's members has since had a check to itself. With the whole dose, one that
+// the replay has wrong shows more plainly there, so those checks stand in the group's place.
+static b32 predict_is_split(const Prediction *prediction, i32 id)
+{
+    const Experiment *group = &prediction->gains->ranks->ledger->experiments.items[id];
+    for (i32 i = 0; i < group->members.count; i++)
+        if (predict_find_check(prediction, group->members.items[i]) == id) return 0;
+    return 1;
+}
+
+static void predict_run_checks(Prediction *prediction)
+{
+    const Ledger *ledger = prediction->gains->ranks->ledger;
+    f64 freedom = 0, noise = predict_noise(prediction, &freedom);
+    // With nothing to measure the noise by, it may be as large as any that we trust.
+    f64 margin_of_one = freedom > 0 ? stats_student(freedom) * noise : PREDICT_MISFIT;
+    for (i32 id = ledger->experiments.count - 1; id >= 0; id--) {
+        if (ledger->experiments.items[id].kind != EXPERIMENT_CHECK) continue;
+        prediction->checks[id] = predict_check(prediction, id, margin_of_one);
+        prediction->checks[id].disputes &= !predict_is_split(prediction, id);
+        prediction->checked += prediction->checks[id].runs;
+        prediction->disputes += prediction->checks[id].disputes;
+    }
 }
 
 // A check confirms code whose own dose was so large that a wrong answer for it would have shown.
@@ -5573,7 +5700,7 @@ static void predict_apply_check(const Prediction *prediction, Span name, const T
     f64 most = predict_most(prediction);
     if (most < 1) most *= BASE_MIN(tally->present + tally->margin, 1);
     if (prediction->is_paced) {
-        effect->gain = (Interval){0, 0, BASE_MIN(effect->gain.high, PREDICT_ERROR_FLOOR)};
+        effect->gain = (Interval){0, 0, PREDICT_RESOLUTION};
         effect->stable = 0;
     }
     if (check) effect->experiment = id;
@@ -6148,8 +6275,8 @@ static void explain_add_trees(Explanation *work, const Names *names, const i32 *
     }
     const i32 *order = base_order(ranks->scratch, critical, names->list.count);
     u8 *covered = BASE_NEW(ranks->scratch, u8, ledger->stacks.count);
-    for (i32 place = 0; place < names->list.count && critical[order[place]] >= PREDICT_ERROR_FLOOR;
-         place++) {
+    for (i32 place = 0;
+         place < names->list.count && critical[order[place]] >= PREDICT_RESOLUTION / 2; place++) {
         i32 id = order[place];
         Part part = {-1, base_clone(ranks->arena, names->list.items[id]), counts[id], rank_unknown};
         part.effect.gain =
@@ -6815,6 +6942,12 @@ static void profile_warn_of_replay(Profile *profile)
                      prediction->distrusted,
                      prediction->trusted ? "and left that out"
                                          : "so these results are from bounds and experiments");
+    if (prediction->distortion > PREDICT_ERROR_SHARE)
+        PROFILE_WARN(
+            profile,
+            "Sampling changed how the threads ran: %0 %% of a recorded run is not in an "
+            "undisturbed one, which widens the intervals. It helps to leave one core free.",
+            100 * prediction->distortion);
     if (prediction->trusted && !prediction->checked)
         PROFILE_WARN(profile,
                      "Unchecked: %r. A clock or an unseen wait could make these gains wrong.",
@@ -7456,7 +7589,8 @@ static b32 plan_next_traced(Plan *plan, Run *run, i32 done)
     return 1;
 }
 
-// The mean length of a planted pause. One follows each look that finds a thread in the code.
+// The mean length of a planted pause. One follows each look that finds a thread in the code. Fewer
+// and longer ones would send a job system's tasks to other threads, where a replay leaves them.
 static i64 plan_pause_us(const Plan *plan, const Run *run)
 {
     i64 pause_us = (i64)((f64)run->slice_us * PLAN_DOSE /
@@ -16360,7 +16494,7 @@ static void run_slices(Runner *runner)
     run->cut_slices = slicer->cut_slices;
 }
 
-// Samples a thread that is not known to be in a call. With `pause_us`, one that is in the run's
+// Samples a thread that is not known to be in a call. With `may_plant`, one that is in the run's
 // experiment is left suspended; `ticks` then has the start of that. Returns whether it was.
 static b32 run_sample_traced(Runner *runner, i32 index, b32 may_plant, u64 *ticks)
 {

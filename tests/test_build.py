@@ -94,3 +94,10 @@ def test_the_package_works_from_any_folder(tmp_path):
         archive.extractall(tmp_path / "tool")
     exe = tmp_path / "tool/causext.exe"
     assert "burn_critical" in wine(exe, "--sampling", "--runs", 1, exe, "--burn", 300).stdout
+
+
+def test_wines_server_has_the_priority_that_causext_has():
+    if not os.environ.get("CAUSEXT_PRIORITY"):
+        pytest.skip("real-time priorities are not allowed here")
+    servers = subprocess.check_output(["pidof", "wineserver", "wineserver64"]).split()
+    assert os.SCHED_FIFO in [os.sched_getscheduler(int(server)) for server in servers]

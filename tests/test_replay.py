@@ -2,44 +2,60 @@
 
 import pytest
 
-from conftest import causext, row_of
+from conftest import causext, row_of, warnings_with
 from harness import read_report
 from simulate import Ledger, recorded_ledger
 
 MS = 1000000
-SETUP, LONG, SHORT, SIGNAL, WAIT = range(1, 6)
+OPEN = 2
+SETUP, LONG, SHORT, SIGNAL, WAIT, SPIN = range(1, 7)
 
 
-def fork_join(folder, long_ms, short_ms, long_workers, workers=7, rounds=20):
-    """Each round, the first thread sets up for 10 ms, wakes the workers, and waits for them all."""
-    ledger = Ledger("speedup", ["setup", "long_leg", "short_leg", "signal", "wait"], version=2)
-    period = 10 + long_ms
-    events, looks = [], []
+def new_ledger():
+    return Ledger("speedup", ["setup", "long_leg", "short_leg", "signal", "wait", "spin"],
+                  version=2, spins="spin")
+
+
+def add_rounds(ledger, rounds, kind="traced"):
+    """Each round, the first thread sets up for 10 ms, wakes the workers, and waits for them all.
+    A round lists each worker's stack and milliseconds."""
+    events, looks, start, idle = [], [], 0, {}
 
     def work(thread, stack, start, length):
         events.extend(("sample", (start + i) * MS + MS // 2, 0, thread, "-", 0, stack)
-                      for i in range(length))
+                      for i in range(length if kind == "traced" else 0))
 
-    legs = [(LONG, long_ms) if i < long_workers else (SHORT, short_ms) for i in range(workers)]
-    for start in range(0, rounds * period, period):
+    for legs in rounds:
+        period = 10 + max(length for _, length in legs)
         work(0, SETUP, start, 10)
         forked = at = (start + 10) * MS
         for worker, (stack, length) in reversed(list(enumerate(legs, 1))):
-            idle = max(0, forked - (period - length) * MS) + 1000
-            done = forked + length * MS
+            since = idle.get(worker, 0) + 1000
+            done = idle[worker] = forked + length * MS
             work(worker, stack, start + 10, length)
             events += [("set", forked - worker, 0, 0, worker, 0, SIGNAL),
-                       ("wait", idle, forked - idle, worker, worker, 0, WAIT),
-                       ("set", done - 100, 0, worker, 100 + worker, 0, SIGNAL),
+                       ("wait", since, forked - since, worker, worker, 0, WAIT),
+                       ("set", done - 100, 0, worker, 100 + worker, 0, SHORT - worker % 2),
                        ("wait", at, max(0, done - at), 0, 100 + worker, 0, WAIT)]
             at = max(at, done) + 1
         looks += [[f"r{SETUP}" if i < 10 else f"b{WAIT}",
                    *(f"r{stack}" if 10 <= i < 10 + ms else f"b{WAIT}" for stack, ms in legs)]
                   for i in range(period)]
-    ledger.add_run("traced", rounds * period * 1000, looks,
-                   events=events + [("quit", rounds * period * MS + 100, 0, 0)])
+        start += period
+    ledger.add_run(kind, start * 1000, looks if kind == "traced" else [],
+                   events=events + [("quit", start * MS + 100, 0, 0)])
+
+
+def report_of(ledger, folder):
     causext("--report", ledger.save(folder)).check_returncode()
     return read_report(folder)
+
+
+def fork_join(folder, long_ms, short_ms, long_workers):
+    ledger = new_ledger()
+    add_rounds(ledger, [[(LONG, long_ms)] * long_workers
+                        + [(SHORT, short_ms)] * (7 - long_workers)] * 20)
+    return report_of(ledger, folder)
 
 
 @pytest.mark.parametrize("short_ms, long_workers, gain", [(10, 1, 40), (30, 1, 20), (30, 4, 20)])
@@ -61,6 +77,119 @@ def test_equal_legs_gain_only_together(out):
 
 
 def test_stretches_too_short_to_sample_share_their_sites_samples(out):
-    causext("--report", recorded_ledger(40000).save(out)).check_returncode()
-    rows = [row for row in read_report(out)["functions"] if row["running_share_percent"]]
+    report = report_of(recorded_ledger(40000), out)
+    rows = [row for row in report["functions"] if row["running_share_percent"]]
     assert len(rows) == 20 and sum(row["gain_percent"] for row in rows) == pytest.approx(50, abs=2)
+
+
+def test_gains_come_from_undisturbed_runs_where_sampling_changed_the_race(out):
+    ledger = new_ledger()
+    add_rounds(ledger, [[(LONG, 40), (SHORT, 50)]] * 20)
+    add_rounds(ledger, [[(LONG, 40), (SHORT, 10)]] * 20, "undisturbed")
+    report = report_of(ledger, out)
+    assert row_of(report, "app.exe!long_leg")["gain_percent"] == pytest.approx(40, abs=0.5)
+    assert row_of(report, "app.exe!short_leg")["verdict"] == "no-effect"
+
+
+def test_unlike_tasks_at_one_site_keep_their_own_samples(out):
+    ledger = new_ledger()
+    rounds = [[(LONG, 60), (SETUP, 20)], [(SHORT, 15), (SETUP, 20)]] * 10
+    add_rounds(ledger, rounds)
+    add_rounds(ledger, rounds, "undisturbed")
+    report = report_of(ledger, out)
+    assert row_of(report, "app.exe!long_leg")["gain_percent"] == pytest.approx(30, abs=0.5)
+    assert row_of(report, "app.exe!short_leg")["verdict"] == "no-effect"
+
+
+def test_a_recording_that_sampling_stretched_widens_the_interval(out):
+    ledger = new_ledger()
+    add_rounds(ledger, [[(LONG, 40), (SHORT, 30)]] * 20)
+    plain = row_of(report_of(ledger, out), "app.exe!long_leg")
+    ledger.add_run("undisturbed", 600000)
+    report = report_of(ledger, out)
+    assert warnings_with(report, "40 % of a recorded run is not in an undisturbed one")
+    assert row_of(report, "app.exe!long_leg")["gain_low_percent"] < plain["gain_low_percent"] - 4
+
+
+@pytest.mark.parametrize("take, objects, gain", [
+    ("take", [1] * 5, 25), ("wait", [1] * 5, 25), ("take", [1, 2, 2, 2, 2], 0)],
+    ids=["port", "semaphore", "a-port-each"])
+def test_tasks_go_to_whichever_worker_is_free(take, objects, gain, out):
+    """One worker has a task of 400 ms while the other does four of 100."""
+    tasks = [(1, LONG, 0, 400), *((2, SHORT, 100 * i, 100) for i in range(4))]
+    events = [("quit", 400 * MS + 9000, 0, 0),
+              *((take, 400 * MS + 500, 8500, i, objects[i - 1], 0, WAIT, OPEN) for i in (1, 2))]
+    for i, ((worker, stack, start, ms), queue) in enumerate(zip(tasks, objects)):
+        events += [("post", i, 0, 0, queue, 1, SIGNAL),
+                   (take, start * MS + 100 + i, 10, worker, queue, 0, WAIT),
+                   ("post", (start + ms) * MS - 10 + i, 0, worker, 9, 1, SIGNAL),
+                   ("wait", *[(10, 100 * MS), (100 * MS + 20, 100 * MS), (200 * MS + 30, 100 * MS),
+                              (300 * MS + 40, 100 * MS), (400 * MS + 50, 10)][i], 0, 9, 0, SETUP),
+                   *(("sample", (start + k) * MS + MS // 2, 0, worker, "-", 0, stack)
+                     for k in range(ms))]
+    ledger = new_ledger()
+    ledger.add_run("traced", 400009, [[f"b{WAIT}", f"r{LONG}", f"r{SHORT}"]] * 400, events=events)
+    row = row_of(report_of(ledger, out), "app.exe!long_leg")
+    assert row["basis"] == "replayed" and row["gain_percent"] == pytest.approx(gain, abs=0.5)
+
+
+def add_threads(ledger, *threads, experiment="-"):
+    """Each thread is a stack for each millisecond, negative for a pause. The first ends the run."""
+    events = [("sample", (i + 1) * MS + thread, 0, thread, "-", 0, stack) if stack > 0
+              else ("pause", i * MS + 10 + thread, MS - 20, thread, "-", 0, -stack)
+              for thread, stacks in enumerate(threads) for i, stack in enumerate(stacks)]
+    ledger.add_run("traced" if experiment == "-" else "planted", 1000 * len(threads[0]) + 1,
+                   [[f"r{abs(stack)}" for stack in look] for look in zip(*threads)],
+                   [(-stack, 1000) for stacks in threads for stack in stacks if stack < 0],
+                   events + [("quit", len(threads[0]) * MS + 100, 0, 0)], experiment=experiment)
+
+
+def check_one_thread(folder, *checks):
+    """`setup` and `long_leg` take 400 ms each. A check is its members, and its runs' thread."""
+    ledger = new_ledger()
+    for _ in range(3):
+        add_threads(ledger, [SETUP] * 400 + [LONG] * 400)
+    for members, thread in checks:
+        experiment = ledger.add_check(*members.split())
+        for _ in range(3):
+            add_threads(ledger, thread, experiment=experiment)
+    report = report_of(ledger, folder)
+    return report, [row_of(report, "app.exe!" + name) for name in ("setup", "long_leg")]
+
+
+@pytest.mark.parametrize("work", [2, 3], ids=["their-length", "more"])
+def test_pauses_that_cost_at_least_their_length_confirm_the_replay(work, out):
+    report, rows = check_one_thread(
+        out, ("long_leg", [SETUP] * 400 + ([LONG] * work + [-LONG]) * 200))
+    assert [(row["verdict"], row["basis"]) for row in rows] == [
+        ("matters", "replayed"), ("matters", "tested")]
+    assert not warnings_with(report, "but the replay says")
+
+
+def test_nothing_matters_once_pauses_that_cost_nothing_dispute_the_replay(out):
+    report, rows = check_one_thread(out, ("long_leg", [SETUP] * 400 + [LONG, -LONG] * 200))
+    assert warnings_with(report, "`long_leg` cost 0 % of a run, but the replay says 25 %: a clock")
+    assert [(row["verdict"], row["gain_low_percent"]) for row in rows] == [("unknown", 0)] * 2
+
+
+@pytest.mark.parametrize("split, verdict", [(1, "unknown"), (2, "matters")])
+def test_a_groups_dispute_stands_until_every_member_is_cleared(split, verdict, out):
+    singles = [("setup", [SETUP, SETUP, -SETUP] * 200 + [LONG] * 400),
+               ("long_leg", [SETUP] * 400 + [LONG, LONG, -LONG] * 200)]
+    _, rows = check_one_thread(
+        out, ("setup long_leg", [SETUP, -SETUP] * 200 + [LONG] * 400), *singles[:split])
+    assert [row["verdict"] for row in rows] == [verdict] * 2
+
+
+def test_a_spin_for_a_paused_thread_lasts_as_long_as_the_pause(out):
+    ledger = new_ledger()
+    for _ in range(3):
+        add_threads(ledger, ([SPIN] * 20 + [SETUP] * 5) * 20, ([LONG] * 20 + [SPIN] * 5) * 20)
+    experiment = ledger.add_check("long_leg")
+    for _ in range(3):
+        add_threads(ledger, ([SPIN] * 26 + [SETUP] * 5) * 20,
+                    ([LONG] * 20 + [-LONG] * 6 + [SPIN] * 5) * 20, experiment=experiment)
+    report = report_of(ledger, out)
+    row = row_of(report, "app.exe!long_leg")
+    assert (row["verdict"], row["basis"]) == ("matters", "tested") and not report["warnings"]
+    assert row["gain_percent"] == pytest.approx(40, abs=1)

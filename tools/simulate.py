@@ -16,7 +16,7 @@ class Ledger:
 
     def __init__(self, method: str, functions: Sequence[str], addresses_each: int = 1,
                  command: str = "app.exe", machine: str = "bench", version: int = 1,
-                 progress: str = "", latency_from: str = "") -> None:
+                 progress: str = "", latency_from: str = "", spins: str = "") -> None:
         self.runs = 0
         self.version = version
         self.lines = [
@@ -35,10 +35,12 @@ class Ledger:
         for i in range(self.stacks):
             index = (i - 1) // addresses_each
             start = 0x10000 * (index + 2)
+            name = functions[index] if i else "main"
+            spin = self.since_2(f" spin={int(name == spins)}")
             self.lines.append(
                 f"address id={i} module=0 offset={start + 4 * ((i - 1) % addresses_each)} "
-                f"start={start} end={start + 0x10000}{self.since_2(' spin=0')} "
-                f'function={quote(functions[index] if i else "main")} file="app.c" line={i + 1}'
+                f"start={start} end={start + 0x10000}{spin} "
+                f'function={quote(name)} file="app.c" line={i + 1}'
             )
         self.lines += [f"stack id={i} parent={0 if i else '-'} address={i}"
                        for i in range(self.stacks)]
@@ -46,14 +48,22 @@ class Ledger:
     def since_2(self, fields: str) -> str:
         return fields if self.version >= 2 else ""
 
+    def add_check(self, *members: str) -> int:
+        """A group of functions for planted runs to pause. Returns its experiment."""
+        number = sum(line.startswith("experiment ") for line in self.lines)
+        self.lines.append(f'experiment id={number} kind=check name="check {number}"')
+        self.lines += [f"member name={quote('app.exe!' + name)}" for name in members]
+        return number
+
     def add_run(self, kind: str, wall_us: int, looks: Sequence[Sequence[str]] = (),
                 pauses: Sequence[tuple[int, int]] = (), events: Sequence[tuple[Any, ...]] = (),
-                exit_code: int = 0) -> None:
+                exit_code: int = 0, experiment: int | str = "-") -> None:
         """Each look gives every thread's sample, such as `r5`. A pause is (stack, length). An event
-        is (kind, at_ns), and then as far as needed its length, thread, object, value and stack."""
-        self.lines.append(f"run id={self.runs} kind={kind} block=- experiment=- "
+        is (kind, at_ns), and as far as needed its length, thread, object, value, stack, result."""
+        self.lines.append(f"run id={self.runs} kind={kind} block=- experiment={experiment} "
                           "slice_us=5000 full_stacks=1")
-        threads = len(looks[0]) if looks else int(bool(events))
+        threads = len(looks[0]) if looks else max(
+            (1 + (event[3] if len(event) > 3 else 0) for event in events), default=0)
         self.lines += [f'thread id={i} process="app.exe" name=""' for i in range(threads)]
         for i, look in enumerate(looks):
             span_us = wall_us // len(looks)
@@ -63,10 +73,10 @@ class Ledger:
                        for stack, us in pauses]
         last_ns = 0
         for event in sorted(events, key=lambda event: int(event[1])):
-            fields: list[Any] = [*event, *[0, 0, "-", 0, "-"][len(event) - 2:]]
-            kind, at_ns, length, thread, thing, value, stack = fields
-            self.lines.append(
-                f"event {kind} {thread} {at_ns - last_ns} {length} 0 {thing} {value} {stack}")
+            fields: list[Any] = [*event, *[0, 0, "-", 0, "-", 0][len(event) - 2:]]
+            kind, at_ns, length, thread, thing, value, stack, result = fields
+            self.lines.append(f"event {kind} {thread} {at_ns - last_ns} {length} {result} "
+                              f"{thing} {value} {stack}")
             last_ns = at_ns
         self.lines.append(
             f"end wall_us={wall_us} bonus_us=0 earned_us=0 "

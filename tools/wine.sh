@@ -63,11 +63,11 @@ build() {
         "$(x86_64-w64-mingw32-gcc -print-file-name=libkernel32.a)"
 }
 
-# The server lingers for three minutes, so that it does not restart between runs.
+# The server lingers for a quarter of an hour, lest it restart between runs, without its priority.
 start_wine() {
     need wine wine64
     mkdir -p "$WINEPREFIX"
-    "${server_priority[@]}" wineserver -p180 </dev/null >/dev/null 2>&1 || true # if one is running
+    "${server_priority[@]}" wineserver -p900 </dev/null >/dev/null 2>&1 || true # if one is running
     if [ ! -f "$WINEPREFIX/windows-10" ]; then
         echo "setting up Wine in out/wine" >&2
         WINEDLLOVERRIDES=mscoree,$WINEDLLOVERRIDES wine winecfg -v win10 </dev/null >/dev/null 2>&1

@@ -1,11 +1,10 @@
 // Workloads whose threads hand off in a millisecond or less, spin, poll or keep to a clock.
-#include "work.h"
+#include "game.h"
 
 // clang-format off
 WORK(refresh_cache); WORK(parse_request); WORK(bump_stats); WORK(heavy); WORK(light);
-WORK(frame_work); WORK(simulate); WORK(render); WORK(present); WORK(audio_mix); WORK(animate);
-WORK(collide); WORK(submit); WORK(produce); WORK(consume); WORK(prepare); WORK(answer);
-WORK(compute); WORK(report); WORK(load_level);
+WORK(frame_work); WORK(animate); WORK(collide); WORK(submit); WORK(produce); WORK(consume);
+WORK(prepare); WORK(answer); WORK(compute); WORK(report); WORK(load_level);
 // clang-format on
 
 static CRITICAL_SECTION cache_lock;
@@ -79,37 +78,10 @@ static void run_capped(void)
     }
 }
 
-static HANDLE go, done;
-
-static DWORD WINAPI render_thread(UNUSED void *argument)
-{
-    while (WaitForSingleObject(go, INFINITE) == WAIT_OBJECT_0) {
-        render(8);
-        SetEvent(done);
-    }
-    return 0;
-}
-
-static DWORD WINAPI audio_thread(UNUSED void *argument)
-{
-    for (;;) {
-        audio_mix(2);
-        Sleep(10);
-    }
-}
-
 static void run_game(void)
 {
-    go = CreateEventA(0, 0, 0, 0);
-    done = CreateEventA(0, 0, 0, 0);
-    start(render_thread);
-    start(audio_thread);
-    for (int i = 0; i < 100; i++) {
-        SetEvent(go);
-        simulate(4);
-        WaitForSingleObject(done, INFINITE);
-        present(1);
-    }
+    start_game();
+    for (int i = 0; i < 100; i++) play_frame();
 }
 
 enum { JOBS = 24 };

@@ -1,7 +1,9 @@
 """Programs without a PDB: how long their names take, and gains in Go."""
 
+import functools
 import subprocess
 import time
+import timeit
 from pathlib import Path
 
 from bench import accuracy
@@ -10,6 +12,7 @@ from bench.truth import measure_gains
 from harness import ROOT, compile_go, profile
 
 UNIT_FUNCTIONS = 2000
+ADDRESSES = (10, 100, 1000, 10000, 100000)
 
 
 def build_large(megabytes: int) -> Path:
@@ -32,11 +35,28 @@ def seconds_beside_the_run(program: Path) -> float:
     return float(time.monotonic() - start - report["runs"][0]["wall_us"] / 1e6)
 
 
+def measure_addresses(program: Path) -> None:
+    """Times the core's DWARF reader alone, on addresses spread over all of the program's units."""
+    reader = FOLDER / "symbolize"
+    subprocess.run(["clang", "-std=c11", "-O2", "-w", ROOT / "tests/core/symbolize.c", "-o", reader],
+                   check=True)
+    print_head("Addresses named in the larger", "Time", "Against the row above")
+    before = 0.0
+    for count in ADDRESSES:
+        seconds = min(timeit.repeat(number=1, repeat=3, stmt=functools.partial(
+            subprocess.run, [reader, program, str(count)], stdout=subprocess.DEVNULL, check=True)))
+        print_row(f"{count:,}", f"{seconds:.2f} s", f"{seconds / before:.1f}" if before else "")
+        before = seconds
+
+
 def run() -> None:
     print_head("Exe with DWARF", "All of causext's time outside the run")
-    for program in [build_large(megabytes) for megabytes in (10, 100)]:
+    programs = [build_large(megabytes) for megabytes in (10, 100)]
+    for program in programs:
         seconds = min(seconds_beside_the_run(program) for _ in range(2))
         print_row(f"{program.stat().st_size >> 20} MB", f"{seconds:.2f} s")
+    print()
+    measure_addresses(programs[-1])
     program = compile_go(ROOT / "tests/programs/parse.go", FOLDER / "parse.exe")
     truths = measure_gains([program, 3], ["main.parse", "main.write"])
     print()

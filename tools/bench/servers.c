@@ -1,10 +1,10 @@
 // Programs that never end: a game, and a loopback server with its clients. With a number of seconds
 // in the environment variable STOP, each ends by itself and prints its time per unit and its mean
 // latency in milliseconds.
-#include "work.h"
+#include "game.h"
 
 // clang-format off
-WORK(simulate); WORK(render); WORK(present); WORK(audio_mix); WORK(parse); WORK(look_up); WORK(format);
+WORK(parse); WORK(look_up); WORK(format);
 // clang-format on
 
 static double stop_ms, started_ms, latency_ms;
@@ -33,38 +33,13 @@ POINT(end_frame)
 POINT(request_read)
 POINT(reply_sent)
 
-static HANDLE go, done;
-
-static DWORD WINAPI render_thread(UNUSED void *argument)
-{
-    while (WaitForSingleObject(go, INFINITE) == WAIT_OBJECT_0) {
-        render(8);
-        SetEvent(done);
-    }
-    return 0;
-}
-
-static DWORD WINAPI audio_thread(UNUSED void *argument)
-{
-    for (;;) {
-        audio_mix(2);
-        Sleep(10);
-    }
-}
-
 static void play(double frame_ms)
 {
-    go = CreateEventA(0, 0, 0, 0);
-    done = CreateEventA(0, 0, 0, 0);
-    start(render_thread);
-    start(audio_thread);
+    start_game();
     for (double due_ms = now_ms();; sleep_until(due_ms += frame_ms)) {
         double begun_ms = now_ms();
         begin_frame();
-        SetEvent(go);
-        simulate(4);
-        WaitForSingleObject(done, INFINITE);
-        present(1);
+        play_frame();
         end_frame();
         count_unit(begun_ms);
     }

@@ -2,6 +2,7 @@
 
 import json
 import statistics
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,6 +44,8 @@ SETS = {
             "small-queue": "produce consume", "request": "prepare answer",
             "polling": "compute prepare report"}),
         *of_program("workloads", {"handoff": "ping pong", "fine-forkjoin": "long_leg short_leg"}),
+        *of_program("kinds", {"readers": "think query commit", "stream": "fetch crunch store",
+                              "batches": "dispatch handle"}),
         Workload("xz", [OUT / "programs/xz_planted.exe", "-kf", "-T2", "-4", "--block-size=1MiB",
                         TEXT], PLANTED.split()),
         Workload("zstd", [OUT / "programs/zstd_planted.exe", "-qf", "-T2", "-B1M", "-15", TEXT],
@@ -58,25 +61,27 @@ SETS = {
             "pipeline": "decode filter encode", "pool": "scan compile optimise assemble",
             "seesaw": "even_half odd_half reduce", "background": "serve flush",
             "pipe": "generate digest", "mixed": "lookup update prefetch",
-            "spinning": "simulate draw present spin_until"})],
-    "Last": of_program("last", {
-        "readers": "think query commit", "stream": "fetch crunch store",
-        "batches": "dispatch handle", "logger": "tick write_log", "mutex": "relax exchange",
-        "build": "lex link_up"}),
+            "spinning": "simulate draw present spin_until"}),
+        *of_program("kinds", {"logger": "tick write_log", "mutex": "relax exchange",
+                              "build": "lex link_up"})],
 }
 
 
-def measure_gains(command: list[object], changes: list[str]) -> dict[str, float]:
-    """The points of run time that each change saves, from interleaved runs. A machine's noise only
-    adds time, so each counts with the mean of its faster half."""
+def compare(time: Callable[[str], float], changes: list[str]) -> dict[str, float]:
+    """The points of time that each change saves, from interleaved runs. A machine's noise only adds
+    time, so each counts with the mean of its faster half."""
     times: dict[str, list[float]] = {change: [] for change in ["", *changes]}
     for _ in range(ROUNDS):
         for change in times:
-            times[change].append(bare_seconds(command, change))
+            times[change].append(time(change))
     best = {change: statistics.mean(sorted(values)[: ROUNDS // 2])
             for change, values in times.items()}
     # Less work cannot take longer: a negative gain is noise.
     return {change: max(0.0, 100 * (1 - best[change] / best[""])) for change in changes}
+
+
+def measure_gains(command: list[object], changes: list[str]) -> dict[str, float]:
+    return compare(lambda change: bare_seconds(command, change), changes)
 
 
 def measure(workload: Workload) -> None:

@@ -121,7 +121,6 @@ typedef struct {
 // `workloads` ends with a null name.
 static int run_named(const Workload *workloads, int argc, char **argv)
 {
-
     for (; argc > 1 && workloads->name; workloads++) {
         if (strcmp(argv[1], workloads->name) != 0) continue;
         workloads->run();

@@ -1,4 +1,4 @@
-// The last set of workloads. Nothing in causext was tuned on them.
+// Workloads for further kinds of waiting: shared locks, pipes, ports, mutexes and child processes.
 #include "work.h"
 
 // clang-format off

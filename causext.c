@@ -3961,6 +3961,7 @@ typedef struct {
 typedef struct {
     i32 first, last, starter; // steps, or -1
     i64 start_ns;
+    b32 keeps_time; // it spends most of its life waiting for the clock
 } Strand;
 
 typedef struct {
@@ -4274,6 +4275,21 @@ static void graph_join_retries(Arena *scratch, Graph *graph)
     }
 }
 
+static void graph_find_timekeepers(Graph *graph)
+{
+    for (Strand *strand = graph->strands; strand < graph->strands + graph->run->threads.count;
+         strand++) {
+        i64 timed_ns = 0;
+        for (i32 id = strand->first; id >= 0; id = graph->steps[id].next) {
+            const Step *step = &graph->steps[id];
+            if (step->action == STEP_DELAY || step->action == STEP_DEADLINE)
+                timed_ns += step->end_ns - step->at_ns;
+            if (step->action != STEP_END)
+                strand->keeps_time = 2 * timed_ns > step->end_ns - strand->start_ns;
+        }
+    }
+}
+
 // A thread that was already waiting when a window opened is woken, for all we know, by what came
 // last.
 static void graph_open_window(Graph *graph)
@@ -4297,7 +4313,7 @@ static Graph graph_build(Arena *arena, Arena *scratch, const Ledger *ledger, con
     Causes causes = cause_find(scratch, run);
     graph.steps = BASE_NEW(arena, Step, graph.count);
     graph.strands = BASE_NEW(arena, Strand, run->threads.count);
-    for (i32 i = 0; i < run->threads.count; i++) graph.strands[i] = (Strand){-1, -1, -1, 0};
+    for (i32 i = 0; i < run->threads.count; i++) graph.strands[i] = (Strand){-1, -1, -1, 0, 0};
     for (i32 id = 0; id < graph.count; id++) graph_link(&graph, &causes, id);
     graph_start_threads(&graph, &causes);
     graph_find_locks(arena, scratch, &graph, &causes);
@@ -4306,6 +4322,7 @@ static Graph graph_build(Arena *arena, Arena *scratch, const Ledger *ledger, con
 
     graph_measure_calls(scratch, &graph);
     graph_join_retries(scratch, &graph);
+    graph_find_timekeepers(&graph);
     for (i32 id = 0; id < graph.count; id++)
         if (graph.steps[id].action) graph.final = id; // if the command crashed, the last thing done
     if (options_has_windows(&ledger->settings)) {
@@ -4518,8 +4535,10 @@ static b32 model_step_spins(const Model *model, const Graph *graph, i32 id)
 // Whom the step `id` was waiting for at `time_ns`, with no call to say so: the step of another
 // thread that is nearest in time, within `reach_ns`. One after which its thread did something else
 // is preferred. A later step must have been under way already, so that no two wait for each other.
+// One wrong choice of a thread that keeps time would pin the rest of the run to the clock, so that
+// is the last resort, and only if the wait `is_certain`.
 static i32 model_find_partner(const Model *model, const Graph *graph, i32 id, i64 time_ns,
-                              i64 reach_ns)
+                              i64 reach_ns, b32 is_certain)
 {
     const i32 *routine_of = model->ranks->levels[LEVEL_ROUTINE].of_stack;
     i32 best = -1, middle = id;
@@ -4542,7 +4561,9 @@ static i32 model_find_partner(const Model *model, const Graph *graph, i32 id, i6
             next = step->next < 0 ? -1 : model_sample_stack(graph, step->next);
         i64 gap_ns =
             BASE_MAX(step->at_ns - time_ns, time_ns - (stack >= 0 ? step->end_ns : step->at_ns));
-        if (gap_ns > reach_ns) continue;
+        b32 keeps_time = graph->strands[graph->events[i].thread].keeps_time;
+        if (gap_ns > reach_ns || (keeps_time && !is_certain)) continue;
+        if (keeps_time) gap_ns += reach_ns;
         if (stack >= 0 && next >= 0 && routine_of[stack] == routine_of[next]) gap_ns += reach_ns;
         if (gap_ns >= least_ns) continue;
         least_ns = gap_ns;
@@ -4584,7 +4605,8 @@ static void model_find_spins(const Model *model, Graph *graph, const f64 *spin_s
             if (step->action != STEP_GO && !(held && exact)) continue;
             i64 length_ns = step->at_ns - model_work_start_ns(graph, id);
             i32 partner = model_find_partner(model, graph, id, graph->events[id].at_ns,
-                                             exact ? reach_ns : length_ns);
+                                             exact ? reach_ns : length_ns,
+                                             exact || 2 * spin_shares[step->pool] > 1);
             if (partner < 0) continue;
             model_end_spin(graph, step, partner);
         } else if (held && exact) {
@@ -4614,7 +4636,7 @@ static void model_find_brief_spins(const Model *model, Graph *graph, Map *pairs,
             base_lookup(model->ranks->scratch, pairs, base_pair(from, to), 1);
         if (!learns && next == step->next && base_find(pairs, base_pair(from, to)) > 0)
             step->cause = model_find_partner(model, graph, id, graph->events[id].at_ns,
-                                             1500 * graph->run->slice_us);
+                                             1500 * graph->run->slice_us, 0);
     }
 }
 
@@ -4646,7 +4668,7 @@ static void model_find_polls(const Model *model, Graph *graph)
             continue;
         if (step->cause < 0) {
             i64 reach_ns = step->end_ns - step->at_ns + 1500 * graph->run->slice_us;
-            i32 partner = model_find_partner(model, graph, id, step->end_ns, reach_ns);
+            i32 partner = model_find_partner(model, graph, id, step->end_ns, reach_ns, 1);
             Step *before = &graph->steps[model_event_before(graph, id)];
             if (partner < 0 || step->link == id) {
                 before->link =
@@ -10998,10 +11020,11 @@ static i64 mangle_base_62(Mangled *name)
 {
     i64 value = 0;
     if (mangle_accept(name, '_')) return 0;
-    for (u8 c; (c = mangle_next(name)) && c != '_';)
-        value = value % (1LL << 40) * 62 + (c >= 'a'   ? c - 'a' + 10
-                                            : c >= 'A' ? c - 'A' + 36
-                                                       : c - '0');
+    for (u8 c; (c = mangle_next(name)) && c != '_';) {
+        b32 is_letter = (c | 32) >= 'a' && (c | 32) <= 'z';
+        name->failed |= !is_letter && !mangle_is_digit(c);
+        value = value % (1LL << 40) * 62 + (!is_letter ? c & 15 : (c & 31) + (c >= 'a' ? 9 : 35));
+    }
     return value + 1;
 }
 

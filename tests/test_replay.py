@@ -7,7 +7,7 @@ from harness import read_report
 from simulate import Ledger, recorded_ledger
 
 MS = 1000000
-OPEN = 2
+TIMEOUT, OPEN = 1, 2
 SETUP, LONG, SHORT, SIGNAL, WAIT, SPIN = range(1, 7)
 
 
@@ -193,3 +193,16 @@ def test_a_spin_for_a_paused_thread_lasts_as_long_as_the_pause(out):
     row = row_of(report, "app.exe!long_leg")
     assert (row["verdict"], row["basis"]) == ("matters", "tested") and not report["warnings"]
     assert row["gain_percent"] == pytest.approx(40, abs=1)
+
+
+def test_a_brief_spin_is_not_taken_to_wait_for_a_ticking_thread(out):
+    events = [("quit", 800 * MS + 100, 0, 0)]
+    for i in range(200):
+        events += [("sample", (4 * i + 2) * MS, 0, 0, "-", 0, LONG if i % 10 else SPIN),
+                   ("set", (4 * i + 4) * MS, 0, 0, 1, 0, SIGNAL)]
+    events += [("wait", 10 * i * MS + 1, 10 * MS - 1000, 1, 2, 10 * MS, WAIT, TIMEOUT)
+               for i in range(80)]
+    ledger = new_ledger()
+    ledger.add_run("traced", 800000, [[f"r{LONG}", f"t{WAIT}"]] * 200, events=events)
+    row = row_of(report_of(ledger, out), "app.exe!long_leg")
+    assert row["gain_percent"] == pytest.approx(45, abs=0.5)

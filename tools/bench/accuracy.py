@@ -11,6 +11,7 @@ from bench.truth import SETS, Workload
 from harness import CAUSEXT, profile, read_report, wine
 
 LEAST_PRESENT_PERCENT = 5
+LARGE_GAIN = 10  # below this, the noise of the truths hides the model's own error
 Report = dict[str, Any]
 
 
@@ -68,6 +69,10 @@ def summarise(title: str, outcomes: list[Outcome]) -> None:
     print_row("Worst error", f"{max(o.error for o in outcomes):.1f}")
     print_row("Intervals that hold the truth", f"{sum(o.holds for o in outcomes)}")
     print_row("Median interval width", f"{statistics.median(widths):.1f}")
+    shares = [o.error / o.row["gain_percent"] for o in outcomes
+              if min(o.truth, o.row["gain_percent"]) >= LARGE_GAIN]
+    print_row(f"Error / gain, for gains of {LARGE_GAIN} or more: twice its root mean square",
+              f"{2 * statistics.mean(share ** 2 for share in shares) ** 0.5:.2f}")
     for verdict in ("matters", "no-effect"):
         print_row(f"Worth under 1 point, and `{verdict}`",
                   f"{worthless.count(verdict)} of {len(worthless)}")

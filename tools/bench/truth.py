@@ -64,6 +64,10 @@ SETS = {
             "spinning": "simulate draw present spin_until"}),
         *of_program("kinds", {"logger": "tick write_log", "mutex": "relax exchange",
                               "build": "lex link_up"})],
+    "Last": of_program("last", {
+        "waves": "plan_wave big_task small_task", "double-buffer": "fill drain",
+        "shards": "hash_key hot_shard cold_shard", "proxy": "compose route backend audit",
+        "ticks": "warm_up on_tick shut_down", "halves": "split deep_leaf shallow_leaf combine"}),
 }
 
 

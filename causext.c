@@ -3930,7 +3930,8 @@ enum {
     STEP_DEADLINE, // waits until `delay_ns` after the step `link` was due, or for `cause`
     STEP_LOCK,     // waits for `cause`, and then for the lock `link`
     STEP_UNLOCK,
-    STEP_QUEUED, // waits for `delay_ns`, as part of the work before the step `link`
+    STEP_QUEUED, // waits for any `cause`, and then for `delay_ns`, as part of the work before the
+                 // step `link`
     STEP_END     // the thread's last wait, which never ended
 };
 
@@ -3954,7 +3955,9 @@ typedef struct {
     i32 previous, next, cause, gate, link; // or -1
     i32 waker;                             // who ended the wait in the recording, or -1
     i32 crew; // 1 + the first of the takes that any of its threads could make, or 0
-    i32 pool; // of the samples that say what the work was
+    i32 latch,
+        idler; // 1 + the last end of a task that its wake stands for; 1 + the end before this one
+    i32 pool;  // of the samples that say what the work was
     u8 action, gate_kind, critical;
 } Step;
 
@@ -4147,6 +4150,68 @@ static void graph_add_gates(Arena *scratch, Graph *graph, const Causes *causes)
     }
 }
 
+// The threads that go idle at one site.
+typedef struct {
+    i32 members, idle;
+    i32 last; // 1 + the last step at which one came for a task, since all were idle
+} Team;
+
+static b32 graph_is_idle(const Graph *graph, i32 id)
+{
+    return graph->events[id].kind != EVENT_LOCK && graph->events[id].stack >= 0 &&
+           (graph->steps[id].waker >= 0 || graph->steps[id].action == STEP_END);
+}
+
+// The site at which the thread goes idle soon after the step `id`, or -1.
+static i32 graph_next_idle_site(const Graph *graph, i32 id)
+{
+    enum { SOON = 8 }; // steps: enough to wake another thread, and to let go of locks
+    for (i32 i = 0; i < SOON && (id = graph->steps[id].next) >= 0; i++)
+        if (graph_is_idle(graph, id)) return graph->events[id].stack;
+    return -1;
+}
+
+// A wake that is mostly made by the last busy worker of a team is likely to mean that all their
+// tasks are done. It would then have come no sooner than the others finished, though none said so.
+static void graph_find_latches(Arena *scratch, const Ledger *ledger, Graph *graph)
+{
+    Map members = {0};
+    Team *teams = BASE_NEW(scratch, Team, ledger->stacks.count);
+    i32 *votes = BASE_NEW(scratch, i32, ledger->stacks.count);
+    i32 *woken = BASE_NEW(scratch, i32, graph->count),
+        *also_woken = BASE_NEW(scratch, i32, graph->count);
+    for (i32 id = 0; id < graph->count; id++) {
+        const Event *event = &graph->events[id];
+        if (!graph_is_idle(graph, id)) continue;
+        teams[event->stack].members +=
+            base_lookup(scratch, &members, base_pair(event->stack, event->thread), id) == id;
+        if (graph->steps[id].waker < 0) continue;
+        also_woken[id] = woken[graph->steps[id].waker];
+        woken[graph->steps[id].waker] = id + 1;
+    }
+    for (i32 id = 0; id < graph->count; id++) {
+        i32 stack = graph->events[id].stack,
+            site = woken[id] && stack >= 0 ? graph_next_idle_site(graph, id) : -1;
+        b32 is_last =
+            site >= 0 && teams[site].members > 1 && teams[site].idle == teams[site].members - 1;
+        if (site >= 0) votes[stack] += is_last ? 1 : -1;
+        for (i32 at = woken[id]; at; at = also_woken[at - 1]) {
+            teams[graph->events[at - 1].stack].idle--;
+            if (is_last && graph->events[at - 1].stack != site)
+                graph->steps[at - 1].latch = teams[site].last;
+        }
+        if (is_last) teams[site].last = 0;
+        if (!graph_is_idle(graph, id) && !graph->steps[id].crew) continue;
+        teams[stack].idle += graph_is_idle(graph, id);
+        graph->steps[id].idler = teams[stack].last;
+        teams[stack].last = id + 1;
+    }
+    for (Step *step = graph->steps; step < graph->steps + graph->count; step++) {
+        if (step->latch && votes[graph->events[step->waker].stack] <= 0) step->latch = 0;
+        graph->has_gates |= step->latch > 0;
+    }
+}
+
 static b32 graph_is_take(const Graph *graph, i32 id)
 {
     const Step *step = &graph->steps[id];
@@ -4222,33 +4287,73 @@ static b32 graph_is_wake(i32 kind)
            kind == EVENT_ALERT || kind == EVENT_RESUME;
 }
 
-// A wake costs the same each time, so what it takes beyond twice the lower quartile of its kind was
-// spent queueing for a core. That lasts as long as the work that displaced the waker. After a
-// lock's wake it is left out: the lock's order is not kept, and with it goes who displaced whom.
-static void graph_measure_calls(Arena *scratch, Graph *graph)
+// How long a call took once it was free to return, or -1 if that is not the same each time.
+static i64 graph_latency_ns(const Graph *graph, i32 id)
+{
+    const Step *step = &graph->steps[id];
+    if (step->action == STEP_WAIT && step->waker >= 0) return step->end_ns - step->leave_ns;
+    return graph_is_wake(graph->events[id].kind)
+               ? graph->events[id].end_ns - graph->events[id].at_ns
+               : -1;
+}
+
+// By kind of event, twice the lower quartile of its latencies.
+static f64 *graph_find_usual_latencies(Arena *scratch, const Graph *graph)
 {
     enum { MOST = 256 };
-    f64 *lengths = BASE_NEW(scratch, f64, EVENT_KINDS * MOST), usual_ns[EVENT_KINDS];
+    f64 *lengths = BASE_NEW(scratch, f64, EVENT_KINDS * MOST),
+        *usual_ns = BASE_NEW(scratch, f64, EVENT_KINDS);
     i32 counts[EVENT_KINDS] = {0};
-    u8 *is_cause = BASE_NEW(scratch, u8, graph->count);
     for (i32 id = 0; id < graph->count; id++) {
-        const Event *event = &graph->events[id];
-        if (graph->steps[id].cause >= 0) is_cause[graph->steps[id].cause] = 1;
-        lengths[event->kind * MOST + counts[event->kind]++ % MOST] =
-            (f64)(event->end_ns - event->at_ns);
+        i32 kind = graph->events[id].kind;
+        if (graph_latency_ns(graph, id) >= 0)
+            lengths[kind * MOST + counts[kind]++ % MOST] = (f64)graph_latency_ns(graph, id);
     }
     for (i32 kind = 0; kind < EVENT_KINDS; kind++) {
         i32 count = BASE_MIN(counts[kind], MOST);
         const f64 *own = lengths + kind * MOST;
-        usual_ns[kind] = graph_is_wake(kind) && count
-                             ? 2 * own[base_order(scratch, own, count)[count * 3 / 4]]
-                             : 1e30;
+        usual_ns[kind] = count ? 2 * own[base_order(scratch, own, count)[count * 3 / 4]] : 1e30;
     }
+    return usual_ns;
+}
+
+// A woken thread that ran late, and only just after its waker had blocked, was queued behind it.
+static void graph_measure_wakeups(Graph *graph, const f64 *usual_ns)
+{
+    for (i32 id = 0; id < graph->count; id++) {
+        Step *step = &graph->steps[id];
+        if (step->action != STEP_WAIT || step->waker < 0 || graph->steps[step->waker].next < 0)
+            continue;
+        i32 next = graph->steps[step->waker].next;
+        const Step *ahead = &graph->steps[next];
+        f64 most_ns = usual_ns[graph->events[id].kind];
+        i64 queued_ns = ahead->at_ns - graph->steps[step->waker].end_ns;
+        if (!ledger_is_wait(graph->events[next].kind) || queued_ns < CAUSE_BLOCKED_NS / 2 ||
+            (f64)graph_latency_ns(graph, id) <= most_ns || step->end_ns < ahead->at_ns ||
+            (f64)(step->end_ns - ahead->at_ns) > most_ns)
+            continue;
+        step->action = STEP_QUEUED;
+        step->link = next;
+        step->delay_ns = (f64)BASE_MIN(queued_ns, step->end_ns - step->leave_ns);
+        step->leave_ns += (i64)step->delay_ns;
+        graph->queued_ns += step->delay_ns;
+    }
+}
+
+// A wake costs the same each time, so what it takes beyond the usual was
+// spent queueing for a core. That lasts as long as the work that displaced the waker. After a
+// lock's wake it is left out: the lock's order is not kept, and with it goes who displaced whom.
+static void graph_measure_calls(Arena *scratch, Graph *graph, const f64 *usual_ns)
+{
+    u8 *is_cause = BASE_NEW(scratch, u8, graph->count);
+    for (i32 id = 0; id < graph->count; id++)
+        if (graph->steps[id].cause >= 0) is_cause[graph->steps[id].cause] = 1;
     for (i32 id = 0; id < graph->count; id++) {
         Step *step = &graph->steps[id];
         i32 kind = graph->events[id].kind;
         if (ledger_is_hold(kind) || ledger_is_wait(kind)) continue;
-        step->call_ns = BASE_MIN((f64)(step->end_ns - step->leave_ns), usual_ns[kind]);
+        step->call_ns = BASE_MIN((f64)(step->end_ns - step->leave_ns),
+                                 graph_is_wake(kind) ? usual_ns[kind] : 1e30);
         i64 queued_ns = step->end_ns - step->leave_ns - (i64)step->call_ns;
         b32 after_lock = kind == EVENT_ALERT && !is_cause[id];
         if (!after_lock && (queued_ns < CAUSE_BLOCKED_NS / 2 ||
@@ -4319,8 +4424,11 @@ static Graph graph_build(Arena *arena, Arena *scratch, const Ledger *ledger, con
     graph_find_locks(arena, scratch, &graph, &causes);
     graph_add_gates(scratch, &graph, &causes);
     graph_find_crews(arena, scratch, &graph);
+    graph_find_latches(scratch, ledger, &graph);
 
-    graph_measure_calls(scratch, &graph);
+    const f64 *usual_ns = graph_find_usual_latencies(scratch, &graph);
+    graph_measure_wakeups(&graph, usual_ns);
+    graph_measure_calls(scratch, &graph, usual_ns);
     graph_join_retries(scratch, &graph);
     graph_find_timekeepers(&graph);
     for (i32 id = 0; id < graph.count; id++)
@@ -4348,10 +4456,13 @@ static Graph graph_build(Arena *arena, Arena *scratch, const Ledger *ledger, con
 #define MODEL_POLL_WORK \
     0.1 // between the sleeps of a polling loop there is less work than this share
 
-// Short stretches have few samples or none, so each leans on the stretches of its thread between
-// the same two call sites, and those lean on all such stretches. Parents come first.
+// Short stretches have few samples or none, so each leans on a chain of ever wider pools: its
+// thread's like it, all that are about as long between the same two call sites, and all between
+// those sites. Length is what tells one task from another in a job system. Parents come first.
+enum { POOL_SITES, POOL_LENGTH, POOL_THREAD, POOL_OWN };
+
 typedef struct {
-    i32 parent;
+    i32 parent, level;
     f64 samples;
     f64 prior;   // how many samples the parent is worth
     f64 repeats; // samples in its stretches, not counting the first of each
@@ -4394,7 +4505,9 @@ static i32 model_pool(Model *model, Arena *scratch, Map *known, u64 key, i32 par
     i32 id = known ? base_lookup(scratch, known, key, model->pools.count) : model->pools.count;
     if (id == model->pools.count)
         *BASE_PUSH(model->arena, model->pools) =
-            (Pool){.parent = parent, .prior = parent < 0 ? 0 : MODEL_ENOUGH_SAMPLES};
+            (Pool){.parent = parent,
+                   .level = parent < 0 ? POOL_SITES : model->pools.items[parent].level + 1,
+                   .prior = parent < 0 ? 0 : MODEL_ENOUGH_SAMPLES};
     return id;
 }
 
@@ -4403,8 +4516,15 @@ static i32 model_sample_stack(const Graph *graph, i32 id)
     return ledger_is_hold(graph->events[id].kind) ? graph->events[id].stack : -1;
 }
 
+static i64 model_work_start_ns(const Graph *graph, i32 id)
+{
+    i32 previous = graph->steps[id].previous;
+    return previous < 0 ? graph->strands[graph->events[id].thread].start_ns
+                        : graph->steps[previous].end_ns;
+}
+
 typedef struct {
-    Map sites, routines, in_stretch;
+    Map sites, lengths, routines, in_stretch;
     i32 stretches;
     Map threads, planted; // of all plain runs, and of one planted run
 } Pooling;
@@ -4416,15 +4536,20 @@ static void model_pool_stretch(Model *model, Pooling *pooling, Graph *graph, i32
     Arena *scratch = model->ranks->scratch;
     const i32 *routine_of = model->ranks->levels[LEVEL_ROUTINE].of_stack;
     const Event *end = &graph->events[last];
-    i32 site = model_pool(model, scratch, &pooling->sites,
-                          base_pair(from, ledger_is_hold(end->kind) ? -2 : end->stack), -1);
+    i32 stop = graph->steps[last].next, stretch = pooling->stretches++, count = 0, octave = 0;
+    i64 length_ns = 0;
+    for (i32 id = first; id != stop; id = graph->steps[id].next) {
+        count += model_sample_stack(graph, id) >= 0;
+        length_ns += graph->steps[id].at_ns - model_work_start_ns(graph, id);
+    }
+    while (length_ns >> octave > 1) octave++;
+    i32 sites = model_pool(model, scratch, &pooling->sites,
+                           base_pair(from, ledger_is_hold(end->kind) ? -2 : end->stack), -1);
+    i32 alike = model_pool(model, scratch, &pooling->lengths, base_pair(sites, octave), sites);
     i32 shared = model_pool(model, scratch,
                             ledger_is_plain(graph->run) ? &pooling->threads : &pooling->planted,
-                            base_pair(site, end->thread), site),
-        pool = shared, count = 0;
-    i32 stop = graph->steps[last].next, stretch = pooling->stretches++;
-    for (i32 id = first; id != stop; id = graph->steps[id].next)
-        count += model_sample_stack(graph, id) >= 0;
+                            base_pair(alike, end->thread), alike),
+        pool = shared;
     b32 is_long = count >= MODEL_ENOUGH_SAMPLES, plain = ledger_is_plain(graph->run);
     if (count && !is_long) pool = model_pool(model, scratch, 0, 0, shared);
     for (i32 id = first; id != stop; id = graph->steps[id].next) {
@@ -4436,15 +4561,15 @@ static void model_pool_stretch(Model *model, Pooling *pooling, Graph *graph, i32
         graph->steps[id].pool = pool;
         if (stack < 0) continue;
         *BASE_PUSH(model->arena, model->hits) = (Hit){pool, stack, plain};
-        Pool *whole = &model->pools.items[site];
+        Pool *whole = &model->pools.items[alike];
         if (!plain) continue;
         whole->repeats += (count - 1.0) / count;
         whole->matches +=
             2.0 / count *
             (*base_slot(scratch, &pooling->in_stretch, base_pair(stretch, routine_of[stack]), 0))++;
-        whole->square +=
-            2 * (*base_slot(scratch, &pooling->routines, base_pair(site, routine_of[stack]), 0))++ +
-            1;
+        whole->square += 2 * (*base_slot(scratch, &pooling->routines,
+                                         base_pair(alike, routine_of[stack]), 0))++ +
+                         1;
         whole->samples++;
     }
 }
@@ -4468,7 +4593,7 @@ static void model_pool_graph(Model *model, Pooling *pooling, Graph *graph)
 static void model_add_hit(const Model *model, const Hit *hit, f64 *sums, f64 amount)
 {
     for (i32 id = hit->pool; id >= 0; id = model->pools.items[id].parent)
-        if (hit->plain || model->pools.items[id].parent >= 0) sums[id] += amount;
+        if (hit->plain || model->pools.items[id].level >= POOL_THREAD) sums[id] += amount;
 }
 
 // If two samples of one stretch agree more often than any two of its pool, stretches differ, with a
@@ -4481,14 +4606,14 @@ static void model_weigh_pools(Model *model)
     f64 *correlations = BASE_NEW(model->ranks->scratch, f64, model->pools.count);
     for (i32 id = 0; id < model->pools.count; id++) {
         Pool *pool = &pools[id];
-        if (pool->parent < 0) {
+        if (pool->level == POOL_LENGTH) {
             f64 chance = base_ratio(pool->square, pool->samples * pool->samples);
             f64 excess = BASE_MAX(pool->matches - chance * pool->repeats, 0);
             correlations[id] =
                 base_clamp(base_ratio(excess, (1 - chance) * (pool->repeats + 1)), 1e-6, 1 - 1e-6);
             all_excess += excess;
             all_samples += pool->samples;
-        } else if (pools[pool->parent].parent >= 0 && pool->prior > 0) {
+        } else if (pool->level == POOL_OWN && pool->prior > 0) {
             pool->prior = 1 / correlations[pools[pool->parent].parent] - 1;
         }
     }
@@ -4523,7 +4648,7 @@ static void model_share_out(const Model *model, f64 *amounts, f64 *by_stack)
     }
     for (const Hit *hit = model->hits.items; hit < BASE_END(model->hits); hit++)
         for (i32 id = hit->pool; id >= 0; id = model->pools.items[id].parent)
-            if (hit->plain || model->pools.items[id].parent >= 0)
+            if (hit->plain || model->pools.items[id].level >= POOL_THREAD)
                 by_stack[hit->stack] += amounts[id];
 }
 
@@ -4570,13 +4695,6 @@ static i32 model_find_partner(const Model *model, const Graph *graph, i32 id, i6
         best = i;
     }
     return best;
-}
-
-static i64 model_work_start_ns(const Graph *graph, i32 id)
-{
-    i32 previous = graph->steps[id].previous;
-    return previous < 0 ? graph->strands[graph->events[id].thread].start_ns
-                        : graph->steps[previous].end_ns;
 }
 
 // A spin went on past its last sample until its partner came; that is no part of the work after it.
@@ -4891,6 +5009,7 @@ typedef struct {
     i32 ticket;      // rises with every wake, so that of two things awaited only the first counts
     b32 on_core;
     i32 next_in_queue;
+    i32 idler; // 1 + the next step that its latch waits for
     i32 held[REPLAY_MOST_HELD], held_count;
 } Player;
 
@@ -5097,13 +5216,26 @@ static b32 replay_act(Replay *replay, i32 thread)
 }
 
 // A thread that comes for a task makes its crew's next take, and goes on from there.
-static void replay_take_next(Replay *replay, Player *player)
+static const Step *replay_take_next(Replay *replay, Player *player)
 {
     i32 first = replay->graph->steps[player->step].crew - 1, *last = &replay->last_take[first];
     i32 take = *last ? replay->graph->next_take[*last - 1] : first;
     replay->came_by[take] = player->step;
     player->step = take;
     *last = take + 1;
+    return &replay->graph->steps[take];
+}
+
+// Returns whether the thread has to wait at a latch. It then comes back to the same phase.
+static b32 replay_await_team(Replay *replay, i32 thread)
+{
+    Player *player = &replay->players[thread];
+    for (; player->idler; player->idler = replay->graph->steps[player->idler - 1].idler) {
+        if (!replay_await(replay, thread, player->idler - 1, 0)) continue;
+        player->phase--;
+        return replay->gated = 1;
+    }
+    return 0;
 }
 
 // Takes the thread on until it has to work or wait.
@@ -5112,8 +5244,7 @@ static void replay_advance(Replay *replay, i32 thread)
     Player *player = &replay->players[thread];
     for (player->ticket++; player->step >= 0;) {
         i32 phase = player->phase++;
-        if (phase == PHASE_ARRIVE && replay->graph->steps[player->step].crew)
-            replay_take_next(replay, player);
+
         const Step *step = &replay->graph->steps[player->step];
         if (phase == PHASE_START) {
             f64 work_ns = replay_work_ns(replay, player->step);
@@ -5139,11 +5270,14 @@ static void replay_advance(Replay *replay, i32 thread)
             return;
         if (phase == PHASE_ARRIVE) {
             replay_arrive(replay, player->step);
+            if (step->crew) step = replay_take_next(replay, player);
+            player->idler = replay->change.variant == VARIANT_FREE ? 0 : step->latch;
             b32 is_needed = step->action != STEP_DELAY && step->action != STEP_DEADLINE;
             if (is_needed && replay_await(replay, thread, step->cause, step->action == STEP_SPIN))
                 return;
         }
-        if (phase == PHASE_ACT && replay_act(replay, thread)) return;
+        if (phase == PHASE_ACT && (replay_await_team(replay, thread) || replay_act(replay, thread)))
+            return;
         if (phase == PHASE_LEAVE) {
             replay->left_ns[player->step] = 1 + replay->now_ns;
             if (step->next < 0)
@@ -5241,7 +5375,7 @@ static void replay_trace_path(const Replay *replay, i32 id, f64 floor_ns, f64 sc
             if (!replay->change.weights) graph->steps[id].critical |= CRITICAL_WAIT;
             id = replay->freed_by[id] - 1;
         }
-        if (graph->steps[id].crew) id = replay->came_by[id];
+
         Step *step = &graph->steps[id];
         if (!replay->change.weights) step->critical |= CRITICAL_WORK;
         by_pool[step->pool] += scale * step->work_ns;
@@ -5262,6 +5396,7 @@ static void replay_trace_path(const Replay *replay, i32 id, f64 floor_ns, f64 sc
         if (stack >= 0 && before->action == STEP_DELAY && before->cause < 0)
             by_stack[stack] += scale * before->delay_ns;
         if (replay->freed_by[id]) id = replay->freed_by[id] - 1;
+        else if (before->crew) id = replay->came_by[id];
     }
 }
 
@@ -5289,8 +5424,9 @@ static void replay_trace_paths(const Replay *replay, f64 scale, f64 *by_pool, f6
 // >>predict Gains from replays, and what the planted pauses say of them.
 
 #define PREDICT_MISFIT 0.1 // a run whose unchanged replay is further off than this is not trusted
-// The model's own error, as a share of the gain. The benchmark measures it.
-#define PREDICT_ERROR_SHARE 0.15
+// The model's own error, as a share of the gain: twice the root mean square that the benchmark
+// measures on its fine and coarse sets.
+#define PREDICT_ERROR_SHARE 0.18
 // A smaller gain cannot be told from none: a run's noise puts slack code on the path for as long.
 #define PREDICT_RESOLUTION 0.009
 // A replay may be off by this share of a planted dose, beyond the noise, before it is disputed.
@@ -5379,8 +5515,8 @@ static b32 predict_is_covered(const Model *model, const Graph *graph)
         if (!step->action) continue;
         const Pool *pool = &model->pools.items[step->pool];
         all_ns += step->work_ns;
-        if (pool->samples == 0 && model->pools.items[pool->parent].samples == 0)
-            blind_ns += step->work_ns;
+        while (pool->parent >= 0) pool = &model->pools.items[pool->parent];
+        if (pool->samples == 0) blind_ns += step->work_ns;
     }
     return blind_ns <= PREDICT_MISFIT * all_ns;
 }

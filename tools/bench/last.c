@@ -2,174 +2,124 @@
 #include "work.h"
 
 // clang-format off
-WORK(plan_wave); WORK(big_task); WORK(small_task); WORK(fill); WORK(drain); WORK(hash_key);
-WORK(hot_shard); WORK(cold_shard); WORK(compose); WORK(route); WORK(backend); WORK(audit);
-WORK(warm_up); WORK(on_tick); WORK(shut_down); WORK(split); WORK(deep_leaf); WORK(shallow_leaf);
-WORK(combine);
+WORK(cull); WORK(skin); WORK(gather); WORK(execute); WORK(append); WORK(decode); WORK(show);
+WORK(ask); WORK(solve); WORK(collide); WORK(integrate); WORK(stream_in);
 // clang-format on
 
-enum { WAVE = 9 };
-static HANDLE tasks, wave_done;
-static volatile LONG taken, finished;
+enum { SCENE = 16 };
+static Channel queued = {.room = SCENE}, done = {.room = SCENE};
+static volatile LONG tickets;
 
-static DWORD WINAPI wave_thread(UNUSED void *argument)
+static DWORD WINAPI scene_thread(UNUSED void *argument)
 {
-    while (WaitForSingleObject(tasks, INFINITE) == WAIT_OBJECT_0) {
-        if (InterlockedIncrement(&taken) % WAVE == 1) big_task(9);
-        else small_task(1.3);
-        if (InterlockedIncrement(&finished) % WAVE == 0) SetEvent(wave_done);
+    for (;;) {
+        channel_move(&queued, -1);
+        if (InterlockedIncrement(&tickets) % 4 == 1) skin(1.6);
+        else cull(0.3);
+        channel_move(&done, 1);
+    }
+}
+
+// Two workers take a scene's unlike tasks from a queue with a condition variable.
+static void run_scene(void)
+{
+    start(scene_thread);
+    start(scene_thread);
+    for (int i = 0; i < 130; i++) {
+        channel_move(&queued, SCENE);
+        channel_move(&done, -SCENE);
+        gather(2);
+    }
+}
+
+static SRWLOCK journal;
+
+static DWORD WINAPI journal_thread(UNUSED void *argument)
+{
+    for (int i = 0; i < 900; i++) {
+        execute(0.7);
+        AcquireSRWLockExclusive(&journal);
+        append(0.25);
+        ReleaseSRWLockExclusive(&journal);
     }
     return 0;
 }
 
-// A semaphore hands waves of one big task and many small ones to two workers.
-static void run_waves(void)
-{
-    tasks = CreateSemaphoreA(0, 0, WAVE, 0);
-    wave_done = CreateEventA(0, 0, 0, 0);
-    start(wave_thread);
-    start(wave_thread);
-    for (int i = 0; i < 70; i++) {
-        plan_wave(2.5);
-        ReleaseSemaphore(tasks, WAVE, 0);
-        WaitForSingleObject(wave_done, INFINITE);
-    }
-}
+// A lock that is held half of the time.
+static void run_journal(void) { run_threads(journal_thread, 2); }
 
-enum { BUFFERS = 1000 };
-static HANDLE filled[2], emptied[2];
+enum { FRAMES = 300, RING = 4 };
+static volatile LONG head, tail;
 
-static DWORD WINAPI drain_thread(UNUSED void *argument)
+static DWORD WINAPI decode_thread(UNUSED void *argument)
 {
-    for (int i = 0; i < BUFFERS; i++) {
-        WaitForSingleObject(filled[i % 2], INFINITE);
-        drain(0.3);
-        SetEvent(emptied[i % 2]);
+    for (; head < FRAMES; InterlockedIncrement(&head)) {
+        while (head - tail == RING) YieldProcessor();
+        decode(3);
     }
     return 0;
 }
 
-static void run_double_buffer(void)
+// A ring without locks, whose faster end spins.
+static void run_ring(void)
 {
-    for (int i = 0; i < 2; i++) {
-        filled[i] = CreateEventA(0, 0, 0, 0);
-        emptied[i] = CreateEventA(0, 0, 1, 0);
+    start(decode_thread);
+    for (; tail < FRAMES; InterlockedIncrement(&tail)) {
+        while (head == tail) YieldProcessor();
+        show(1);
     }
-    HANDLE thread = start(drain_thread);
-    for (int i = 0; i < BUFFERS; i++) {
-        WaitForSingleObject(emptied[i % 2], INFINITE);
-        fill(0.8);
-        SetEvent(filled[i % 2]);
-    }
-    join(thread);
 }
 
-static CRITICAL_SECTION shards[2];
+static HANDLE questions[2], answers[2];
 
-static DWORD WINAPI shard_thread(UNUSED void *argument)
+static DWORD WINAPI solver_thread(UNUSED void *argument)
 {
-    for (int i = 0; i < 1300; i++) {
-        hash_key(0.15);
-        EnterCriticalSection(&shards[i % 3 == 0]);
-        if (i % 3) hot_shard(0.5);
-        else cold_shard(0.2);
-        LeaveCriticalSection(&shards[i % 3 == 0]);
+    char byte;
+    for (DWORD size; ReadFile(questions[0], &byte, 1, &size, 0);) {
+        solve(0.9);
+        WriteFile(answers[1], &byte, 1, &size, 0);
     }
     return 0;
 }
 
-// A cache with two locks, of which one is nearly saturated.
-static void run_shards(void)
+// Questions and answers over two pipes.
+static void run_oracle(void)
 {
-    InitializeCriticalSection(&shards[0]);
-    InitializeCriticalSection(&shards[1]);
-    run_threads(shard_thread, 2);
-}
-
-static SOCKET front, back;
-static struct sockaddr_in back_address;
-
-static DWORD WINAPI backend_thread(UNUSED void *argument)
-{
-    SOCKET peer = accept(back, 0, 0);
-    for (char byte; recv(peer, &byte, 1, 0) == 1; send(peer, &byte, 1, 0)) backend(1.2);
-    return 0;
-}
-
-static DWORD WINAPI proxy_thread(UNUSED void *argument)
-{
-    SOCKET client = accept(front, 0, 0), server = connect_to(back_address);
-    for (char byte; recv(client, &byte, 1, 0) == 1; send(client, &byte, 1, 0)) {
-        route(0.5);
-        send(server, &byte, 1, 0);
-        audit(0.4);
-        recv(server, &byte, 1, 0);
-    }
-    return 0;
-}
-
-// A client, a proxy and a backend. The proxy audits each request while the backend answers it.
-static void run_proxy(void)
-{
-    struct sockaddr_in address = listen_on_loopback(&front);
-    back_address = listen_on_loopback(&back);
-    start(backend_thread);
-    start(proxy_thread);
-    SOCKET proxy = connect_to(address);
-    for (int i = 0; i < 350; i++) {
-        char byte = 0;
-        compose(0.4);
-        send(proxy, &byte, 1, 0);
-        recv(proxy, &byte, 1, 0);
+    char byte = 0;
+    CreatePipe(&questions[0], &questions[1], 0, 0);
+    CreatePipe(&answers[0], &answers[1], 0, 0);
+    start(solver_thread);
+    for (DWORD i = 0, size; i < 600; i++) {
+        ask(0.45);
+        WriteFile(questions[1], &byte, 1, &size, 0);
+        ReadFile(answers[0], &byte, 1, &size, 0);
     }
 }
 
-static DWORD WINAPI tick_thread(UNUSED void *argument)
+static HANDLE streamed;
+
+static void CALLBACK stream_task(UNUSED PTP_CALLBACK_INSTANCE instance, UNUSED void *argument)
 {
-    HANDLE never = CreateEventA(0, 0, 0, 0);
-    double due_ms = now_ms();
-    for (int i = 0; i < 100; i++) {
-        on_tick(2);
-        double left_ms = (due_ms += 7) - now_ms();
-        WaitForSingleObject(never, left_ms > 0 ? (DWORD)left_ms : 0);
-    }
-    return 0;
+    stream_in(8);
+    SetEvent(streamed);
 }
 
-// A service whose ticks keep to a clock by timed waits.
-static void run_ticks(void)
+// Each step leaves a task to Windows' thread pool, and finds it done when it is needed.
+static void run_physics(void)
 {
-    warm_up(200);
-    join(start(tick_thread));
-    shut_down(100);
-}
-
-static DWORD WINAPI leaf_thread(UNUSED void *argument)
-{
-    deep_leaf(9);
-    return 0;
-}
-
-// A new thread for the larger half of each problem.
-static void run_halves(void)
-{
-    for (int i = 0; i < 65; i++) {
-        split(1.5);
-        HANDLE thread = start(leaf_thread);
-        shallow_leaf(6);
-        join(thread);
-        combine(3);
+    streamed = CreateEventA(0, 0, 0, 0);
+    for (int i = 0; i < 30; i++) {
+        TrySubmitThreadpoolCallback(stream_task, 0, 0);
+        collide(22);
+        WaitForSingleObject(streamed, INFINITE);
+        integrate(8);
     }
 }
 
 int main(int argc, char **argv)
 {
-    static const Workload workloads[] = {{"waves", run_waves},
-                                         {"double-buffer", run_double_buffer},
-                                         {"shards", run_shards},
-                                         {"proxy", run_proxy},
-                                         {"ticks", run_ticks},
-                                         {"halves", run_halves},
-                                         {0, 0}};
+    static const Workload workloads[] = {{"scene", run_scene},     {"journal", run_journal},
+                                         {"ring", run_ring},       {"oracle", run_oracle},
+                                         {"physics", run_physics}, {0, 0}};
     return run_named(workloads, argc, argv);
 }

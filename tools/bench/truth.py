@@ -46,6 +46,9 @@ SETS = {
         *of_program("workloads", {"handoff": "ping pong", "fine-forkjoin": "long_leg short_leg"}),
         *of_program("kinds", {"readers": "think query commit", "stream": "fetch crunch store",
                               "batches": "dispatch handle"}),
+        *of_program("apps", {
+            "waves": "plan_wave big_task small_task", "double-buffer": "fill drain",
+            "shards": "hash_key hot_shard cold_shard", "proxy": "compose route backend audit"}),
         Workload("xz", [OUT / "programs/xz_planted.exe", "-kf", "-T2", "-4", "--block-size=1MiB",
                         TEXT], PLANTED.split()),
         Workload("zstd", [OUT / "programs/zstd_planted.exe", "-qf", "-T2", "-B1M", "-15", TEXT],
@@ -63,11 +66,12 @@ SETS = {
             "pipe": "generate digest", "mixed": "lookup update prefetch",
             "spinning": "simulate draw present spin_until"}),
         *of_program("kinds", {"logger": "tick write_log", "mutex": "relax exchange",
-                              "build": "lex link_up"})],
+                              "build": "lex link_up"}),
+        *of_program("apps", {"ticks": "warm_up on_tick shut_down",
+                             "halves": "split deep_leaf shallow_leaf combine"})],
     "Last": of_program("last", {
-        "waves": "plan_wave big_task small_task", "double-buffer": "fill drain",
-        "shards": "hash_key hot_shard cold_shard", "proxy": "compose route backend audit",
-        "ticks": "warm_up on_tick shut_down", "halves": "split deep_leaf shallow_leaf combine"}),
+        "scene": "cull skin gather", "journal": "execute append", "ring": "decode show",
+        "oracle": "ask solve", "physics": "collide integrate stream_in"}),
 }
 
 

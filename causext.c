@@ -4325,6 +4325,9 @@ static void graph_measure_wakeups(Graph *graph, const f64 *usual_ns)
         if (step->action != STEP_WAIT || step->waker < 0 || graph->steps[step->waker].next < 0)
             continue;
         i32 next = graph->steps[step->waker].next;
+        while (ledger_is_hold(graph->events[next].kind) && graph->steps[next].next >= 0 &&
+               graph->steps[next].at_ns < step->end_ns)
+            next = graph->steps[next].next;
         const Step *ahead = &graph->steps[next];
         f64 most_ns = usual_ns[graph->events[id].kind];
         i64 queued_ns = ahead->at_ns - graph->steps[step->waker].end_ns;

@@ -206,3 +206,56 @@ def test_a_brief_spin_is_not_taken_to_wait_for_a_ticking_thread(out):
     ledger.add_run("traced", 800000, [[f"r{LONG}", f"t{WAIT}"]] * 200, events=events)
     row = row_of(report_of(ledger, out), "app.exe!long_leg")
     assert row["gain_percent"] == pytest.approx(45, abs=0.5)
+
+
+def record_waves(kind):
+    """Of two workers, one has a task of 90 ms and then one of 13, while the other does seven of
+    13. Whoever finishes last wakes the first thread. Only long tasks are sure of a sample."""
+    events, period = [], 103 * MS + 1000
+    for start in range(0, 10 * period, period):
+        tasks = [(1, LONG, 0, 90), *((2, SHORT, 13 * i, 13) for i in range(7)), (1, SHORT, 90, 13)]
+        events += [("post", start + 100, 0, 0, 1, 9, SETUP),
+                   ("wait", start + 200, period - 200, 0, 2, 0, SETUP),
+                   ("set", start + period - 500, 0, 1, 2, 0, SIGNAL)]
+        for worker, stack, at, ms in tasks:
+            since = start + (at * MS if at else -400 if worker == 1 else -12 * MS)
+            events.append(("wait", max(since, 0), start + at * MS + 200 - max(since, 0), worker, 1,
+                           0, WAIT))
+            events += [("sample", start + i * MS + 500, 0, worker, "-", 0, stack)
+                       for i in range(at, at + ms) if kind == "traced" and i % 20 == 10]
+    end = 10 * period
+    return events + [("wait", end - 400, 400, 1, 1, 0, WAIT, OPEN), ("quit", end + 10, 0, 0),
+                     ("wait", end - 12 * MS, 12 * MS, 2, 1, 0, WAIT, OPEN)]
+
+
+def test_the_last_workers_wake_waits_for_the_long_task_too(out):
+    ledger = new_ledger()
+    ledger.add_run("traced", 1030010, [[f"b{SETUP}", f"r{LONG}", f"r{SHORT}"]] * 500,
+                   events=record_waves("traced"))
+    ledger.add_run("undisturbed", 1030010, events=record_waves("undisturbed"))
+    report = report_of(ledger, out)
+    short, long = (row_of(report, f"app.exe!{name}_leg") for name in ("short", "long"))
+    assert short["gain_percent"] == pytest.approx(100 * 13 / 103, abs=2)
+    assert long["gain_percent"] == pytest.approx(100 * 25 / 103, abs=2)
+
+
+@pytest.mark.parametrize("late_ms, gain", [(4, 100 * 2 / 24), (0, 0)])
+def test_work_after_a_wake_counts_if_the_woken_thread_queued_behind_it(late_ms, gain, out):
+    """Two threads take turns of 10 ms. The first does 4 ms more after it has woken the second."""
+    events = [("wait", 0, (10 + late_ms) * MS + 10, 1, 1, 0, SETUP)]
+    period = (20 + late_ms) * MS
+    for start in range(0, 40 * period, period):
+        woken = start + (10 + late_ms) * MS
+        events += [("set", start + 10 * MS, 0, 0, 1, 0, SIGNAL),
+                   ("wait", start + 14 * MS, period - 14 * MS + 10, 0, 2, 0, WAIT),
+                   ("set", start + period, 0, 1, 2, 0, SETUP),
+                   ("wait", start + period + 1, (10 + late_ms) * MS + 9, 1, 1, 0, SETUP),
+                   *(("sample", at + i * MS + MS // 2, 0, thread, "-", 0, stack)
+                     for at, ms, thread, stack in ((start, 10, 0, SETUP), (woken, 10, 1, LONG),
+                                                   (start + 10 * MS, 4, 0, SHORT))
+                     for i in range(ms))]
+    ledger = new_ledger()
+    ledger.add_run("traced", 40 * period // 1000 + 1, [[f"r{SHORT}", f"r{LONG}"]] * 400,
+                   events=events + [("quit", 40 * period + 20, 0, 0)])
+    row = row_of(report_of(ledger, out), "app.exe!short_leg")
+    assert row["basis"] == "replayed" and row["gain_percent"] == pytest.approx(gain, abs=0.5)

@@ -38,8 +38,8 @@ def seconds_beside_the_run(program: Path) -> float:
 def measure_addresses(program: Path) -> None:
     """Times the core's DWARF reader alone, on addresses spread over all of the program's units."""
     reader = FOLDER / "symbolize"
-    subprocess.run(["clang", "-std=c11", "-O2", "-w", ROOT / "tests/core/symbolize.c", "-o", reader],
-                   check=True)
+    source = ROOT / "tests/core/symbolize.c"
+    subprocess.run(["clang", "-std=c11", "-O2", "-w", source, "-o", reader], check=True)
     print_head("Addresses named in the larger", "Time", "Against the row above")
     before = 0.0
     for count in ADDRESSES:

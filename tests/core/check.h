@@ -1,6 +1,10 @@
 // What every native test of the core needs.
 #include "../../tools/fuzz/targets.h"
 
+#ifndef CHECK_ARENA_BYTES
+#define CHECK_ARENA_BYTES (1 << 28)
+#endif
+
 static Arena arena, scratch;
 
 #define CHECK(condition) \
@@ -19,8 +23,8 @@ static void check_near(f64 value, f64 expected, f64 tolerance, i32 line)
 
 static void check_start(void)
 {
-    arena = host_arena(1 << 28);
-    scratch = host_arena(1 << 28);
+    arena = host_arena(CHECK_ARENA_BYTES);
+    scratch = host_arena(CHECK_ARENA_BYTES);
 }
 
 static Span check_read(const char *path)

@@ -39,7 +39,8 @@ def measure_addresses(program: Path) -> None:
     """Times the core's DWARF reader alone, on addresses spread over all of the program's units."""
     reader = FOLDER / "symbolize"
     source = ROOT / "tests/core/symbolize.c"
-    subprocess.run(["clang", "-std=c11", "-O2", "-w", source, "-o", reader], check=True)
+    subprocess.run(["clang", "-std=c11", "-O2", "-w", f"-DCHECK_ARENA_BYTES={4 << 30}", source,
+                    "-o", reader], check=True)
     print_head("Addresses named in the larger", "Time", "Against the row above")
     before = 0.0
     for count in ADDRESSES:

@@ -13,6 +13,7 @@
 //     >>options  a command line in, checked settings out
 //     >>stats    regression, block comparisons, permutation tests
 //     >>ledger   the record of a series of runs, to and from text
+//     >>unit     units of work: pairing their ends, and what gains are a share of
 //     >>column   the names under which samples are summed
 //     >>tally    who ran beside whom: the bounds on a gain
 //     >>rank     a ledger to rows of samples; the pause method's slopes
@@ -45,6 +46,7 @@
 //     >>jit      what generated code stood where, and when
 //     >>dotnet   .NET's method events
 //     >>node     Node's code log
+//     >>role     the program's code, and its language's library
 //     ------------------------------ end of the pure core ------------------------------
 //     >>win32    Win32, ntdll and DbgHelp declarations
 //     >>runtime  what compilers expect of a C runtime
@@ -67,7 +69,7 @@
 //
 // SPDX-License-Identifier: 0BSD
 
-#define CAUSEXT_VERSION "2.0.0"
+#define CAUSEXT_VERSION "3.0.0"
 
 // >>base Types, assertions, arenas, spans, lists, maps, sorting and random numbers.
 
@@ -650,20 +652,6 @@ static Span text_clip(Arena *arena, Span text, i64 width)
     return TEXT_MAKE(arena, "%r...", text_head(text, width - 3));
 }
 
-// Shortens a name and keeps its end. If that would hide the byte at `spared`, where it first
-// differs from another name, the part from there is kept instead.
-static Span text_shorten(Arena *arena, Span text, i64 width, i64 spared)
-{
-    if (text_width(text) <= width) return text;
-    Span head = text_head(text, width / 4);
-    i64 tail = text_head(text, text_width(text) - (width - width / 4 - 3)).length;
-    if (spared < head.length || spared >= tail)
-        return TEXT_MAKE(arena, "%r...%r", head, base_skip(text, tail));
-    i64 from =
-        text_head(text, text_width(base_slice(text, 0, spared)) - BASE_MIN(width / 4, 8)).length;
-    return TEXT_MAKE(arena, "...%r", text_clip(arena, base_skip(text, from), width - 3));
-}
-
 // Pads what was written since `start` on its left, to `width` bytes.
 static void text_align(Writer *out, i64 start, i64 width)
 {
@@ -1219,20 +1207,26 @@ static f64 stats_variance(const f64 *values, i32 count)
     return base_ratio(sum, count - 1);
 }
 
-// Null `weights` are all 1.
-static f64 stats_median(Arena *scratch, const f64 *values, const f64 *weights, i32 count)
+// The value with `share` of the weight below it. Null `weights` are all 1.
+static f64 stats_quantile(Arena *scratch, const f64 *values, const f64 *weights, i32 count,
+                          f64 share)
 {
     if (!count) return BASE_UNKNOWN;
     i64 mark = scratch->used;
     i32 *order = base_order(scratch, values, count), at = 0;
-    f64 left = (weights ? stats_mean(weights, count) : 1) * count / 2;
+    f64 left = (weights ? stats_mean(weights, count) : 1) * count * (1 - share);
     for (; at < count - 1; at++) {
         left -= weights ? weights[order[at]] : 1;
         if (left <= 0) break;
     }
-    f64 median = (values[order[at]] + values[order[at + (left == 0)]]) / 2;
+    f64 quantile = (values[order[at]] + values[order[at + (left == 0 && at < count - 1)]]) / 2;
     scratch->used = mark;
-    return median;
+    return quantile;
+}
+
+static f64 stats_median(Arena *scratch, const f64 *values, const f64 *weights, i32 count)
+{
+    return stats_quantile(scratch, values, weights, count, 0.5);
 }
 
 // A standard deviation that outliers do not move: the scaled median absolute deviation.
@@ -1503,7 +1497,7 @@ static Interval stats_change(const f64 *before, i32 before_count, const f64 *aft
 
 // >>ledger The record of a series of runs, to and from text. docs/formats.md describes the lines.
 
-#define LEDGER_VERSION 2
+#define LEDGER_VERSION 3
 #define LEDGER_COMPARED_RUNS 3 // the fewest undisturbed runs that --compare can use
 #define LIMIT_LEDGER_BYTES (1LL << 30)
 #define LIMIT_LEDGER_RUNS (2 * LIMIT_RUNS + 3) // with the undisturbed, cold and pilot runs
@@ -1550,6 +1544,8 @@ typedef struct {
 typedef struct {
     Span function, file;
     i64 line;
+    i64 declared; // the line at which the function starts, or 0
+    b32 has_twin; // another function of its module has the same name; derived
 } Source;
 
 // One of the hottest source lines, as it stood in its file.
@@ -1558,18 +1554,25 @@ typedef struct {
     i64 line;
 } SourceText;
 
+// Whose code it is. The time of a language's own library goes to the program's function that called
+// it, and plumbing, which only makes system calls for others, never has any of its own.
+enum { ROLE_PROGRAM, ROLE_LIBRARY, ROLE_PLUMBING };
+static const char *const ledger_roles[] = {"program", "library", "plumbing", 0};
+
 // An instruction. In a caller's frame it is the last byte of the call.
 typedef struct {
     i64 module, offset;
     i64 start, end; // of the function, or of the .pdata range where there is no symbol
     i64 spin;       // it is in a loop that does nothing but wait for another thread
     i32 first_source, source_count; // the function, then those inlined into it, outermost first
+    i64 role;
+    i64 fixed; // its function's first instructions cannot be redirected
 } Address;
 
 // A call stack is a node in a tree of addresses; parents come before their children.
 typedef struct {
     i32 parent, address; // the root's parent is -1
-    i32 owner;           // the innermost node, this one included, outside Windows' DLLs, or -1
+    i32 owner; // the node that its time belongs to, which may be this one, or -1 for Windows
 } Stack;
 
 enum { EXPERIMENT_FUNCTION, EXPERIMENT_GROUP, EXPERIMENT_FOCUS, EXPERIMENT_CHECK };
@@ -1607,13 +1610,25 @@ typedef struct {
     Span process, name;
 } Thread;
 
-enum { NOTE_OUTLIVED, NOTE_32_BIT, NOTE_DENIED, NOTE_UNTRACED, NOTE_DAMAGED };
-static const char *const ledger_note_kinds[] = {"outlived", "32-bit",  "denied",
-                                                "untraced", "damaged", 0};
+enum {
+    NOTE_OUTLIVED,
+    NOTE_32_BIT,
+    NOTE_DENIED,
+    NOTE_UNTRACED,
+    NOTE_DAMAGED,
+    NOTE_LOST,
+    NOTE_RELOADED,
+    NOTE_INLINED,
+    NOTE_SHARED,
+    NOTE_THINNED
+};
+static const char *const ledger_note_kinds[] = {"outlived", "32-bit",  "denied",   "untraced",
+                                                "damaged",  "lost",    "reloaded", "inlined",
+                                                "shared",   "thinned", 0};
 
 typedef struct {
     i64 kind;
-    Span process; // for NOTE_UNTRACED, why the recorder was given up; for NOTE_DAMAGED, a file
+    Span process; // or, as docs/formats.md says for each kind, a file, a function or a cause
 } Note;
 
 // What a thread did. docs/formats.md gives each kind's object and value.
@@ -1697,6 +1712,10 @@ typedef struct {
     i64 kind, block, experiment; // the last two are optional
     i64 recorded;                // it is to have the recorder
     i64 slice_us, full_stacks;   // without full stacks, callers are read only inside Windows' DLLs
+    i64 start_us;                // since the series began
+    i64 begun, ended;            // calls of the two points before this window
+    i64 counts_all;              // ... and that is all since the process started
+    i64 in_flight;               // units under way as it opened; derived, or UNIT_BY_THREAD
     i64 wall_us, exit_code;
     i64 bonus_us;                 // taken off the clock
     i64 earned_us, dose_us;       // thread time that the experiment was due, and that it got
@@ -1735,6 +1754,8 @@ typedef struct {
     BASE_LIST(SourceText) texts;
     BASE_LIST(Run) runs;
     i64 ending;
+    Span stopped;    // why the profile ended early, if it did
+    Span no_latency; // why its units' ends cannot be paired; derived
 } Ledger;
 
 static f64 ledger_counted_us(const Run *run) { return (f64)(run->wall_us - run->bonus_us); }
@@ -1772,121 +1793,6 @@ static i32 ledger_measured_runs(const Ledger *ledger)
     for (i32 i = 0; i < ledger->runs.count; i++)
         count += ledger_is_measured(&ledger->runs.items[i]);
     return count;
-}
-
-typedef struct {
-    f64 *us;
-    i32 count;
-} Times;
-
-// The units of work that were finished in a window, as events.
-typedef struct {
-    i32 *ends, *begins; // a begin is -1 where it is not known
-    i32 count, timed;   // the second: those with a begin
-    b32 by_thread;      // each unit began and ended on one thread
-} Units;
-
-// Where every thread ends as many units as it begins, each end belongs to its thread's last begin.
-// Otherwise they are paired first in, first out, after skipping the units that must have been in
-// flight when the window opened. The mean latency is the same for any order of pairing.
-static Units ledger_units(Arena *arena, const Run *run)
-{
-    const Event *events = run->events.items;
-    i32 *open = BASE_NEW(arena, i32, run->threads.count), begun = 0, in_flight = 0, count = 0;
-    for (i32 i = 0; i < run->events.count; i++) {
-        begun += events[i].kind == EVENT_BEGIN;
-        count += events[i].kind == EVENT_PROGRESS;
-        open[events[i].thread] +=
-            (events[i].kind == EVENT_BEGIN) - (events[i].kind == EVENT_PROGRESS);
-        in_flight = BASE_MAX(in_flight, count - begun);
-    }
-    Units units = {BASE_NEW(arena, i32, count), BASE_NEW(arena, i32, count), .by_thread = 1};
-    i32 *queue = BASE_NEW(arena, i32, begun), queued = 0;
-    for (i32 i = 0; i < run->threads.count; i++) {
-        units.by_thread &= open[i] >= -1 && open[i] <= 1;
-        open[i] = -1;
-    }
-    for (i32 i = 0; i < run->events.count; i++) {
-        if (events[i].kind == EVENT_BEGIN) queue[queued++] = open[events[i].thread] = i;
-        if (events[i].kind != EVENT_PROGRESS) continue;
-        i32 begin = units.by_thread           ? open[events[i].thread]
-                    : units.count < in_flight ? -1
-                                              : queue[units.count - in_flight];
-        open[events[i].thread] = -1;
-        units.timed += begin >= 0;
-        units.begins[units.count] = begin;
-        units.ends[units.count++] = i;
-    }
-    return units;
-}
-
-enum { MEASURE_RUN, MEASURE_PER_CALL, MEASURE_LATENCY };
-
-// What gains are a share of.
-static i32 ledger_measure(const Ledger *ledger)
-{
-    return ledger->settings.latency_from.length ? MEASURE_LATENCY
-           : ledger->settings.progress.length   ? MEASURE_PER_CALL
-                                                : MEASURE_RUN;
-}
-
-// Windows have nothing to gain on without a progress point.
-static b32 ledger_has_gains(const Ledger *ledger)
-{
-    return ledger->settings.method == METHOD_SPEEDUP &&
-           (ledger->settings.progress.length || !options_has_windows(&ledger->settings));
-}
-
-// 0 if the window had too few units to tell.
-static f64 ledger_measure_us(Arena *scratch, const Run *run, i32 measure)
-{
-    if (measure == MEASURE_RUN) return ledger_counted_us(run);
-    i64 mark = scratch->used;
-    Units units = ledger_units(scratch, run);
-    const Event *events = run->events.items;
-    f64 sum_ns = 0;
-    for (i32 i = 0; i < units.count; i++)
-        if (measure == MEASURE_PER_CALL ? i > 0 : units.begins[i] >= 0)
-            sum_ns +=
-                (f64)(events[units.ends[i]].at_ns -
-                      events[measure == MEASURE_PER_CALL ? units.ends[i - 1] : units.begins[i]]
-                          .at_ns);
-    scratch->used = mark;
-    return base_ratio(sum_ns / 1000, measure == MEASURE_PER_CALL ? units.count - 1 : units.timed);
-}
-
-static Times ledger_measures(Arena *arena, const Ledger *ledger, i64 kind, i32 measure)
-{
-    Times times = {BASE_NEW(arena, f64, ledger->runs.count), 0};
-    for (i32 i = 0; i < ledger->runs.count; i++) {
-        f64 time_us = ledger->runs.items[i].kind == kind
-                          ? ledger_measure_us(arena, &ledger->runs.items[i], measure)
-                          : 0;
-        if (time_us > 0) times.us[times.count++] = time_us;
-    }
-    return times;
-}
-
-static Times ledger_times(Arena *arena, const Ledger *ledger, i64 kind)
-{
-    return ledger_measures(arena, ledger, kind, ledger_measure(ledger));
-}
-
-static f64 ledger_median_us(Arena *scratch, const Ledger *ledger, i64 kind)
-{
-    Times times = ledger_times(scratch, ledger, kind);
-    return stats_median(scratch, times.us, 0, times.count);
-}
-
-// The best figure for how long the command takes when left alone.
-static f64 ledger_typical_us(Arena *scratch, const Ledger *ledger)
-{
-    static const i64 kinds[] = {RUN_UNDISTURBED, RUN_PILOT,   RUN_TRACED,
-                                RUN_SURVEY,      RUN_SAMPLED, RUN_COLD};
-    f64 time_us = BASE_UNKNOWN;
-    for (i32 i = 0; i < BASE_COUNT(kinds) && !base_known(time_us); i++)
-        time_us = ledger_median_us(scratch, ledger, kinds[i]);
-    return time_us;
 }
 
 static const Address *ledger_address(const Ledger *ledger, i32 stack)
@@ -1929,36 +1835,32 @@ static b32 ledger_is_cut(const Ledger *ledger, i32 stack)
     return base_is(ledger_module(ledger, stack)->name, LEDGER_CUT);
 }
 
-// A view of the ledger with only the runs that exit as most measured runs do. A run that exits
-// otherwise did other work, and its time says nothing about theirs.
-static Ledger *ledger_usual_runs(Arena *arena, const Ledger *ledger)
+// The first note of its kind, or null.
+static const Note *ledger_find_note(const Ledger *ledger, i64 kind)
 {
-    Map counts = {0};
-    i64 usual = 0, most = 0;
-    for (i32 r = 0; r < ledger->runs.count; r++) {
-        const Run *run = &ledger->runs.items[r];
-        if (!ledger_is_measured(run)) continue;
-        i32 count = ++*base_slot(arena, &counts, (u64)run->exit_code, 0);
-        if (count < most + (run->exit_code != 0)) continue;
-        most = count;
-        usual = run->exit_code;
-    }
-    Ledger *view = BASE_NEW(arena, Ledger, 1);
-    *view = *ledger;
-    view->runs.items = BASE_NEW(arena, Run, ledger->runs.count);
-    view->runs.count = 0;
-    for (i32 r = 0; r < ledger->runs.count; r++)
-        if (ledger->runs.items[r].exit_code == usual)
-            view->runs.items[view->runs.count++] = ledger->runs.items[r];
-    return view;
+    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++)
+        for (const Note *note = run->notes.items; note < BASE_END(run->notes); note++)
+            if (note->kind == kind) return note;
+    return 0;
+}
+
+// The innermost frame of the program's own or, where there is none, of its libraries.
+static i32 ledger_find_owner(const Ledger *ledger, i32 stack)
+{
+    i32 parent = ledger->stacks.items[stack].parent;
+    i32 above = parent < 0 ? -1 : ledger->stacks.items[parent].owner;
+    i64 role =
+        ledger_module(ledger, stack)->system ? ROLE_PLUMBING : ledger_address(ledger, stack)->role;
+    if (role == ROLE_LIBRARY && above >= 0 && ledger_address(ledger, above)->role == ROLE_PROGRAM)
+        return above;
+    return role == ROLE_PLUMBING ? above : stack;
 }
 
 static void ledger_add_stack(Ledger *ledger, i32 parent, i32 address)
 {
     i32 id = ledger->stacks.count;
-    i32 owner = parent < 0 ? -1 : ledger->stacks.items[parent].owner;
-    if (!ledger->modules.items[ledger->addresses.items[address].module].system) owner = id;
-    *BASE_PUSH(ledger->arena, ledger->stacks) = (Stack){parent, address, owner};
+    *BASE_PUSH(ledger->arena, ledger->stacks) = (Stack){parent, address, -1};
+    ledger->stacks.items[id].owner = ledger_find_owner(ledger, id);
 }
 
 // One description of each record serves to write it, to read it and to give it as JSON.
@@ -2110,6 +2012,8 @@ static void ledger_code_module(Codec *codec, i32 id, Module *module)
     if (ledger_since(codec, 2)) ledger_word(codec, "maker", &module->maker, ledger_makers);
     ledger_text(codec, "pdb", &module->pdb);
     ledger_text(codec, "path", &module->path);
+    // Version 2 could give generated code the name of the cut callers.
+    if (!codec->out && module->symbols == SYMBOLS_JIT) module->name = base_span(LEDGER_GENERATED);
 }
 
 static void ledger_code_address(Codec *codec, const Ledger *ledger, i32 id, Address *address)
@@ -2120,6 +2024,9 @@ static void ledger_code_address(Codec *codec, const Ledger *ledger, i32 id, Addr
     ledger_amount(codec, "start", &address->start);
     ledger_amount(codec, "end", &address->end);
     if (ledger_since(codec, 2)) ledger_number(codec, "spin", &address->spin, 0, 1);
+    if (!ledger_since(codec, 3)) return;
+    ledger_word(codec, "role", &address->role, ledger_roles);
+    ledger_number(codec, "fixed", &address->fixed, 0, 1);
 }
 
 static void ledger_code_source(Codec *codec, Source *source)
@@ -2127,6 +2034,7 @@ static void ledger_code_source(Codec *codec, Source *source)
     ledger_text(codec, "function", &source->function);
     ledger_text(codec, "file", &source->file);
     ledger_amount(codec, "line", &source->line);
+    if (ledger_since(codec, 3)) ledger_amount(codec, "declared", &source->declared);
 }
 
 static void ledger_code_text(Codec *codec, SourceText *text)
@@ -2164,6 +2072,11 @@ static void ledger_code_run(Codec *codec, const Ledger *ledger, i32 id, Run *run
                   ledger->experiments.count - 1);
     ledger_amount(codec, "slice_us", &run->slice_us);
     ledger_number(codec, "full_stacks", &run->full_stacks, 0, 1);
+    if (!ledger_since(codec, 3)) return;
+    ledger_amount(codec, "start_us", &run->start_us);
+    ledger_amount(codec, "begun", &run->begun);
+    ledger_amount(codec, "ended", &run->ended);
+    ledger_number(codec, "counts_all", &run->counts_all, 0, 1);
 }
 
 static void ledger_code_result(Codec *codec, Run *run)
@@ -2368,6 +2281,8 @@ static void ledger_write_ending(Writer *out, Ledger *ledger)
     Codec codec = {.out = out};
     for (i32 i = 0; i < ledger->texts.count; i++)
         ledger_code_text(ledger_open(&codec, "text"), &ledger->texts.items[i]);
+    if (ledger->stopped.length)
+        ledger_text(ledger_open(&codec, "stopped"), "because", &ledger->stopped);
     ledger_code_ending(ledger_open(&codec, "done"), ledger);
     text_byte(out, '\n');
 }
@@ -2508,6 +2423,8 @@ static b32 ledger_read_between_runs(Reader *reader, Span kind)
         ledger_code_text(codec, &text);
         if (ledger_has_room(codec, ledger->texts.count, LIMIT_TEXTS, "source lines"))
             *BASE_PUSH(codec->arena, ledger->texts) = text;
+    } else if (base_is(kind, "stopped") && ledger_since(codec, 3)) {
+        ledger_text(codec, "because", &ledger->stopped);
     } else if (base_is(kind, "run")) {
         reader->run = (Run){0};
         ledger_code_run(codec, ledger, ledger->runs.count, &reader->run);
@@ -2598,6 +2515,293 @@ static b32 ledger_step(Walk *walk)
     return 1;
 }
 
+// >>unit Units of work: pairing their ends, and what gains are a share of.
+
+enum { MEASURE_RUN, MEASURE_PER_CALL, MEASURE_LATENCY };
+
+#define UNIT_BY_THREAD (-1) // in place of a number in flight: each unit stays on one thread
+
+// What gains are a share of.
+static i32 unit_measure(const Ledger *ledger)
+{
+    if (!ledger->settings.progress.length) return MEASURE_RUN;
+    return ledger->settings.latency_from.length && !ledger->no_latency.length ? MEASURE_LATENCY
+                                                                              : MEASURE_PER_CALL;
+}
+
+// Windows have nothing to gain on without a progress point that counts every unit.
+static b32 unit_has_gains(const Ledger *ledger)
+{
+    return ledger->settings.method == METHOD_SPEEDUP && !ledger_find_note(ledger, NOTE_INLINED) &&
+           (ledger->settings.progress.length || !options_has_windows(&ledger->settings));
+}
+
+// What one window shows of how begins and ends belong together. A level is begins less ends, since
+// the window opened.
+typedef struct {
+    i64 begins, lowest, highest;
+    b32 crosses; // some unit ended on another thread than it began on, or overlapped another there
+    b32 repeats; // a thread began twice with no end between
+    b32 drained; // at the lowest level, every thread that ends units was waiting for the next
+    i32 enders;
+} Flow;
+
+static Flow unit_read_flow(Arena *scratch, const Run *run)
+{
+    enum { UNSEEN, BEGAN, ENDED, IDLE };
+    const Event *events = run->events.items;
+    i64 mark = scratch->used, level = 0, drained_at = BASE_FOREVER;
+    u8 *states = BASE_NEW(scratch, u8, run->threads.count),
+       *ends = BASE_NEW(scratch, u8, run->threads.count);
+    i64 *idle_until_ns = BASE_NEW(scratch, i64, run->threads.count);
+    i32 *enders = BASE_NEW(scratch, i32, run->threads.count);
+    Flow flow = {0};
+    for (i32 i = 0; i < run->events.count; i++)
+        if (events[i].kind == EVENT_PROGRESS && !ends[events[i].thread]++)
+            enders[flow.enders++] = events[i].thread;
+        else if (events[i].kind == EVENT_PROGRESS) ends[events[i].thread] = 1;
+    for (const Event *event = events; event < BASE_END(run->events); event++) {
+        u8 *state = &states[event->thread];
+        if (event->kind == EVENT_BEGIN) {
+            i32 idle = 0;
+            while (idle < flow.enders && idle_until_ns[enders[idle]] > event->at_ns) idle++;
+            if (idle == flow.enders) drained_at = BASE_MIN(drained_at, level);
+            flow.repeats |= *state == BEGAN;
+            flow.begins++;
+            flow.highest = BASE_MAX(flow.highest, ++level);
+            *state = BEGAN;
+        } else if (event->kind == EVENT_PROGRESS) {
+            flow.crosses |= *state >= ENDED;
+            level--;
+            flow.lowest = BASE_MIN(flow.lowest, level);
+            *state = ENDED;
+        } else if (*state == ENDED && ledger_is_wait(event->kind) && event->kind != EVENT_LOCK) {
+            idle_until_ns[event->thread] = event->end_ns;
+            *state = IDLE;
+        }
+    }
+    flow.drained = flow.enders && drained_at == flow.lowest;
+    scratch->used = mark;
+    return flow;
+}
+
+// Settles how many units were in flight as each window opened, or why that cannot be known. Where
+// threads begin and end by turns, each end belongs to its thread's last begin. Otherwise units are
+// paired first in, first out, which needs a moment at which none was in flight, and that all end.
+static void unit_pair(Arena *scratch, Ledger *ledger)
+{
+    Flow *flows = BASE_NEW(scratch, Flow, ledger->runs.count);
+    i32 *windows = BASE_NEW(scratch, i32, ledger->runs.count), count = 0;
+    b32 crosses = 0, repeats = 0, backlog = 0;
+    for (i32 r = 0; r < ledger->runs.count; r++) {
+        const Run *run = &ledger->runs.items[r];
+        Flow flow = flows[r] = unit_read_flow(scratch, run);
+        if (!flow.enders) continue;
+        windows[count++] = r;
+        crosses |= flow.crosses;
+        repeats |= flow.repeats;
+        backlog |= run->counts_all && run->begun - run->ended + flow.lowest > run->threads.count;
+    }
+    b32 by_thread = !crosses && (repeats || !backlog), drained = 1, counted = 1;
+    i64 floors[2] = {BASE_FOREVER, BASE_FOREVER}, range = 0; // of the first third, and the last
+    for (i32 i = 0; i < count; i++) {
+        const Run *run = &ledger->runs.items[windows[i]];
+        const Flow *flow = &flows[windows[i]];
+        i64 floor = run->begun - run->ended + flow->lowest;
+        if (3 * i < count) range = BASE_MAX(range, flow->highest - flow->lowest);
+        if (3 * i < count) floors[0] = BASE_MIN(floors[0], floor);
+        if (3 * (count - 1 - i) < count) floors[1] = BASE_MIN(floors[1], floor);
+        drained &= flow->drained;
+        counted &= run->counts_all || flow->drained;
+    }
+    for (i32 r = 0; r < ledger->runs.count; r++) {
+        Run *run = &ledger->runs.items[r];
+        run->in_flight = by_thread         ? UNIT_BY_THREAD
+                         : run->counts_all ? BASE_MAX(run->begun - run->ended, -flows[r].lowest)
+                                           : -flows[r].lowest;
+    }
+    b32 leaks = ledger->version >= 3 && floors[1] > floors[0] + (drained ? 0 : range);
+    if (!by_thread && leaks)
+        ledger->no_latency =
+            base_span("ever more units have begun than ended, so some never end or the backlog "
+                      "grows. Put the progress point on every way out");
+    else if (!by_thread && !counted)
+        ledger->no_latency =
+            base_span("units were already in flight, nobody knows how many, and their queue was "
+                      "never seen empty. Let causext start the command");
+}
+
+// A view of the ledger with only the runs that exit as most measured runs do. A run that exits
+// otherwise did other work, and its time says nothing about theirs.
+static Ledger *unit_usual_runs(Arena *arena, const Ledger *ledger)
+{
+    Map counts = {0};
+    i64 usual = 0, most = 0;
+    for (i32 r = 0; r < ledger->runs.count; r++) {
+        const Run *run = &ledger->runs.items[r];
+        if (!ledger_is_measured(run)) continue;
+        i32 count = ++*base_slot(arena, &counts, (u64)run->exit_code, 0);
+        if (count < most + (run->exit_code != 0)) continue;
+        most = count;
+        usual = run->exit_code;
+    }
+    Ledger *view = BASE_NEW(arena, Ledger, 1);
+    *view = *ledger;
+    view->runs.items = BASE_NEW(arena, Run, ledger->runs.count);
+    view->runs.count = 0;
+    for (i32 r = 0; r < ledger->runs.count; r++)
+        if (ledger->runs.items[r].exit_code == usual)
+            view->runs.items[view->runs.count++] = ledger->runs.items[r];
+    if (ledger->settings.latency_from.length) unit_pair(arena, view);
+    return view;
+}
+
+// The units of work that a window's measure comes from, as events.
+typedef struct {
+    i32 *ends, *begins; // a begin is -1 where it is not known
+    i32 count, timed;   // the second: those with a begin
+    i32 unfinished;     // begins that their thread followed with another
+    f64 calls, span_ns; // for a rate: so many calls in so much time
+    b32 is_cyclic;      // that is from burst to burst, and `ends` has only the first call of each
+} Units;
+
+static void unit_find_begins(Arena *arena, const Run *run, Units *units)
+{
+    const Event *events = run->events.items;
+    i32 *open = BASE_NEW(arena, i32, run->threads.count); // 1 + each thread's last begin
+    BASE_LIST(i32) queue = {0};
+    for (i32 i = 0, ended = 0; i < run->events.count; i++) {
+        i32 *own = &open[events[i].thread];
+        if (events[i].kind == EVENT_BEGIN) {
+            units->unfinished += *own && run->in_flight == UNIT_BY_THREAD;
+            *own = i + 1;
+            *BASE_PUSH(arena, queue) = i;
+        }
+        if (events[i].kind != EVENT_PROGRESS) continue;
+        i64 place = ended - run->in_flight;
+        i32 begin = run->in_flight == UNIT_BY_THREAD    ? *own - 1
+                    : place >= 0 && place < queue.count ? queue.items[place]
+                                                        : -1;
+        *own = 0;
+        units->timed += begin >= 0;
+        units->begins[ended++] = begin;
+    }
+}
+
+// Where the longest gaps between calls fill most of a window, how many calls it catches is luck.
+// Its rate then comes from whole cycles: from the call after one such gap to that after another.
+static void unit_find_cycles(const Run *run, Units *units)
+{
+    const Event *events = run->events.items;
+    i64 wall_ns = 1000 * run->wall_us, longest_ns = 0, long_ns = 0;
+    i32 kept = 0, first = 0, last = 0;
+    units->calls = units->count;
+    units->span_ns = (f64)wall_ns;
+    for (i32 pass = 0; pass < 3; pass++) {
+        if (pass == 2 && 2 * long_ns <= wall_ns) return;
+        for (i64 i = 0, before_ns = 0; i <= units->count; i++) {
+            i64 at_ns = i < units->count ? events[units->ends[i]].at_ns : wall_ns;
+            i64 gap_ns = at_ns - before_ns;
+            before_ns = at_ns;
+            longest_ns = BASE_MAX(longest_ns, gap_ns);
+            if (2 * gap_ns < longest_ns) continue;
+            if (pass == 1) long_ns += gap_ns;
+            if (pass < 2 || i == units->count) continue;
+            if (!kept) first = (i32)i;
+            last = (i32)i;
+            units->ends[kept++] = units->ends[i];
+        }
+    }
+    units->is_cyclic = 1;
+    units->count = kept;
+    if (kept < 2) return;
+    units->calls = last - first;
+    units->span_ns = (f64)(events[units->ends[kept - 1]].at_ns - events[units->ends[0]].at_ns);
+}
+
+static Units unit_list(Arena *arena, const Run *run, i32 measure)
+{
+    Units units = {0};
+    for (i32 i = 0; i < run->events.count; i++)
+        units.count += run->events.items[i].kind == EVENT_PROGRESS;
+    units.ends = BASE_NEW(arena, i32, units.count);
+    units.begins = BASE_NEW(arena, i32, units.count);
+    for (i32 i = 0, count = 0; i < run->events.count; i++)
+        if (run->events.items[i].kind == EVENT_PROGRESS) units.ends[count++] = i;
+    if (measure == MEASURE_LATENCY) unit_find_begins(arena, run, &units);
+    else unit_find_cycles(run, &units);
+    return units;
+}
+
+static f64 unit_latency_ns(const Run *run, const Units *units, i32 unit)
+{
+    return (f64)(run->events.items[units->ends[unit]].at_ns -
+                 run->events.items[units->begins[unit]].at_ns);
+}
+
+// A long unit is less likely to lie wholly inside a window, so it stands for more like it: for ten
+// at most, lest one unit be the whole answer.
+static f64 unit_weight(const Run *run, const Units *units, i32 unit)
+{
+    if (units->begins[unit] < 0) return 0;
+    return 1 / BASE_MAX(1 - unit_latency_ns(run, units, unit) / (1000 * (f64)run->wall_us), 0.1);
+}
+
+// 0 if the window had too few units to tell.
+static f64 unit_measure_us(Arena *scratch, const Run *run, i32 measure)
+{
+    if (measure == MEASURE_RUN) return ledger_counted_us(run);
+    i64 mark = scratch->used;
+    Units units = unit_list(scratch, run, measure);
+    f64 sum_ns = units.span_ns, count = units.count < 2 ? 0 : units.calls;
+    for (i32 i = 0; i < units.count && measure == MEASURE_LATENCY; i++) {
+        f64 weight = unit_weight(run, &units, i);
+        if (weight > 0) sum_ns += weight * unit_latency_ns(run, &units, i);
+        count += weight;
+    }
+    scratch->used = mark;
+    return base_ratio(sum_ns / 1000, count);
+}
+
+typedef struct {
+    f64 *us;
+    i32 count;
+} Times;
+
+static Times unit_measures(Arena *arena, const Ledger *ledger, i64 kind, i32 measure)
+{
+    Times times = {BASE_NEW(arena, f64, ledger->runs.count), 0};
+    for (i32 i = 0; i < ledger->runs.count; i++) {
+        f64 time_us = ledger->runs.items[i].kind == kind
+                          ? unit_measure_us(arena, &ledger->runs.items[i], measure)
+                          : 0;
+        if (time_us > 0) times.us[times.count++] = time_us;
+    }
+    return times;
+}
+
+static Times unit_times(Arena *arena, const Ledger *ledger, i64 kind)
+{
+    return unit_measures(arena, ledger, kind, unit_measure(ledger));
+}
+
+static f64 unit_median_us(Arena *scratch, const Ledger *ledger, i64 kind)
+{
+    Times times = unit_times(scratch, ledger, kind);
+    return stats_median(scratch, times.us, 0, times.count);
+}
+
+// The best figure for how long the command takes when left alone.
+static f64 unit_typical_us(Arena *scratch, const Ledger *ledger)
+{
+    static const i64 kinds[] = {RUN_UNDISTURBED, RUN_PILOT,   RUN_TRACED,
+                                RUN_SURVEY,      RUN_SAMPLED, RUN_COLD};
+    f64 time_us = BASE_UNKNOWN;
+    for (i32 i = 0; i < BASE_COUNT(kinds) && !base_known(time_us); i++)
+        time_us = unit_median_us(scratch, ledger, kinds[i]);
+    return time_us;
+}
+
 // >>column The names under which samples are summed, and which of them an experiment covers.
 
 // A routine is a function or, where there is no symbol, a whole .pdata range. Experiments and
@@ -2607,6 +2811,29 @@ enum { LEVEL_LOCATION, LEVEL_BLOCK, LEVEL_FUNCTION, LEVEL_ROUTINE, LEVEL_MODULE,
 static void column_write_offset(Writer *out, i64 offset)
 {
     TEXT_PUT(out, offset < 0 ? "-0x%x" : "+0x%x", offset < 0 ? -offset : offset);
+}
+
+#define COLUMN_TWIN " (at " // between the name of an overload and its place
+
+// Marks the functions that share their name with another of their module.
+static void column_find_twins(Arena *scratch, Ledger *ledger)
+{
+    i64 mark = scratch->used;
+    Map firsts = {0};
+    for (i32 marks = 0; marks < 2; marks++) {
+        for (const Address *at = ledger->addresses.items; at < BASE_END(ledger->addresses); at++) {
+            for (i32 i = 0; i < at->source_count; i++) {
+                Source *source = &ledger->sources.items[at->first_source + i];
+                if (!source->declared) continue;
+                i32 line = (i32)BASE_MIN(source->declared, 1 << 30);
+                i32 *first = base_slot(scratch, &firsts,
+                                       base_hash(source->function) + (u64)at->module, line);
+                if (*first != line) *first = -1;
+                source->has_twin = *first < 0;
+            }
+        }
+    }
+    scratch->used = mark;
 }
 
 static void column_write_address(Writer *out, const Ledger *ledger, const Address *address,
@@ -2624,26 +2851,33 @@ static void column_write_address(Writer *out, const Ledger *ledger, const Addres
         column_write_offset(out, address->offset);
     } else if (level >= LEVEL_FUNCTION) {
         TEXT_PUT(out, "!%r", inner->function);
+        if (inner->has_twin)
+            TEXT_PUT(out, COLUMN_TWIN "%r:%d)", base_file_name(inner->file), inner->declared);
     } else if (level == LEVEL_BLOCK && inner->line) {
         TEXT_PUT(out, "!%r %r:%d", inner->function, base_file_name(inner->file), inner->line);
     } else {
         TEXT_PUT(out, "!%r", outer->function);
+        if (outer->has_twin)
+            TEXT_PUT(out, COLUMN_TWIN "%r:%d)", base_file_name(outer->file), outer->declared);
         column_write_offset(out, level == LEVEL_BLOCK ? within / 16 * 16 : within);
         if (level == LEVEL_BLOCK && within >= 0) TEXT_PUT(out, "..0x%x", within / 16 * 16 + 15);
     }
 }
 
-// Time inside a Windows DLL belongs to the program's function that called it.
+// Time inside a Windows DLL or a library belongs to the program's function that called it. Of a
+// library, the function that the program called says more than the one that the thread was in.
 static Span column_name(Writer *out, const Ledger *ledger, i32 stack, i32 level)
 {
     i32 owner = ledger_owner(ledger, stack);
     out->length = 0;
     column_write_address(out, ledger, ledger_address(ledger, owner), level);
-    if (owner != stack && level != LEVEL_MODULE) {
-        text_put(out, " > ");
-        column_write_address(out, ledger, ledger_address(ledger, stack),
-                             level == LEVEL_BLOCK ? LEVEL_FUNCTION : level);
-    }
+    if (owner == stack || level == LEVEL_MODULE) return text_written(out);
+    b32 to_entry = level != LEVEL_LOCATION && !ledger_module(ledger, stack)->system;
+    while (to_entry && ledger->stacks.items[stack].parent != owner)
+        stack = ledger->stacks.items[stack].parent;
+    text_put(out, " > ");
+    column_write_address(out, ledger, ledger_address(ledger, stack),
+                         level == LEVEL_BLOCK ? LEVEL_FUNCTION : level);
     return text_written(out);
 }
 
@@ -2773,23 +3007,68 @@ static Span column_plain_name(Arena *arena, Span name)
     return name;
 }
 
-// The outermost of the program's own functions on a stack that is no start-up code, or nothing.
+// The outermost of the program's own functions on a stack that is no start-up code, or nothing. Go
+// runs any goroutine on any thread.
 static Span column_start_function(const Ledger *ledger, i32 stack)
 {
     Span found = {0};
     for (i32 depth = 0; stack >= 0 && depth <= LIMIT_FRAMES;
          stack = ledger->stacks.items[stack].parent, depth++) {
         const Address *address = ledger_address(ledger, stack);
-        if (base_is(ledger_module(ledger, stack)->name, LEDGER_CUT)) return (Span){0};
-        for (i32 i = address->source_count - 1; i >= 0 && !ledger_module(ledger, stack)->system;
-             i--) {
+        const Module *module = ledger_module(ledger, stack);
+        if (module->maker == MAKER_GO) return base_span("goroutines");
+        if (base_is(module->name, LEDGER_CUT)) return (Span){0};
+        for (i32 i = address->source_count - 1; i >= 0 && !module->system && !address->role; i--) {
             Span name = ledger->sources.items[address->first_source + i].function;
             if (name.length && name.bytes[0] != '_' && !base_starts(name, "std::") &&
-                !base_path_ends(name, "CRTStartup") && !base_is(name, "invoke_main"))
+                !base_starts(name, "core::") && !base_path_ends(name, "CRTStartup") &&
+                !base_is(name, "invoke_main"))
                 found = name;
         }
     }
     return found;
+}
+
+// `name` without its template or type arguments, and with its last `parts` qualifiers at most.
+static Span column_trim_function(Arena *arena, Span name, i32 parts)
+{
+    Writer out = {.arena = arena};
+    i64 starts[16] = {0}, count = 1, own = base_path_find(name, COLUMN_TWIN);
+    if (own < 0) own = name.length;
+    for (i64 i = 0, depth = 0; i < name.length; i++) {
+        u8 c = name.bytes[i];
+        if (!depth && base_starts(base_skip(name, i), "operator")) own = i;
+        b32 opens = i < own && (c == '<' || c == '['),
+            closes = i < own && depth && (c == '>' || c == ']');
+        depth += opens;
+        if (!depth) text_byte(&out, c);
+        depth -= closes;
+        b32 ends_part = c == '/' || (c == ':' && i && name.bytes[i - 1] == ':');
+        // A closure has no name but that of the function that it is in.
+        if (!depth && i < own && ends_part && base_read(name, i + 1, 1) != '{')
+            starts[count++ % BASE_COUNT(starts)] = out.length;
+    }
+    if (!out.length) return name;
+    if (count <= parts + 1) return text_written(&out);
+    return TEXT_MAKE(
+        arena, "...%r",
+        base_skip(text_written(&out), starts[(count - 1 - parts) % BASE_COUNT(starts)]));
+}
+
+// A row's name in `width` characters if it can be. Modules, arguments and qualifiers go in turn,
+// but never any of a function's own name.
+static Span column_fit_name(Arena *arena, Span name, i64 width)
+{
+    Span fitted = name = column_short_name(column_plain_name(arena, name));
+    i64 at = base_path_find(name, " > ");
+    if (at >= 0 && column_short_name(base_skip(name, at + 3)).length == name.length - at - 3)
+        at = -1;
+    Span caller = at < 0 ? name : base_slice(name, 0, at);
+    Span callee = at < 0 ? (Span){0} : column_short_name(base_skip(name, at + 3));
+    for (i32 parts = 8; parts >= 0 && text_width(fitted) > width; parts--)
+        fitted = TEXT_MAKE(arena, "%r%r%r", column_trim_function(arena, caller, parts),
+                           at < 0 ? "" : " > ", column_trim_function(arena, callee, parts));
+    return fitted;
 }
 
 // >>tally Who ran beside whom in the undosed runs, which bounds a gain.
@@ -3080,8 +3359,9 @@ static Count rank_count_covered(const Ranks *ranks, const u8 *covered)
 static Ranks rank_count(Arena *arena, Arena *scratch, Ledger *ledger)
 {
     Ranks ranks = {.arena = arena, .scratch = scratch, .ledger = ledger};
+    column_find_twins(scratch, ledger);
     ranks.by_stack = BASE_NEW(arena, Count, ledger->stacks.count);
-    ranks.typical_us = ledger_typical_us(scratch, ledger);
+    ranks.typical_us = unit_typical_us(scratch, ledger);
     u8 *listed = BASE_NEW(arena, u8, ledger->stacks.count); // with a row, even if it has no sample
     for (i32 r = 0; r < ledger->runs.count; r++) {
         const Run *run = &ledger->runs.items[r];
@@ -3106,7 +3386,10 @@ static Ranks rank_count(Arena *arena, Arena *scratch, Ledger *ledger)
         i32 parent = ledger->stacks.items[i].parent;
         cut[i] = (u8)(parent < 0 ? ledger_is_cut(ledger, i) : cut[parent]);
     }
-    ranks.cut = rank_tally(&ranks, cut).present;
+    // A call's time is no part of a tally, so the share of all samples counts too.
+    ranks.cut = BASE_MAX(
+        rank_tally(&ranks, cut).present,
+        base_ratio((f64)rank_count_covered(&ranks, cut).samples, (f64)ranks.total.samples));
     return ranks;
 }
 
@@ -3224,7 +3507,7 @@ static void rank_fit_pauses(Ranks *ranks, Level *level)
 {
     const Ledger *ledger = ranks->ledger;
     Arena *scratch = ranks->scratch;
-    Times times = ledger_times(scratch, ledger, RUN_PAUSED);
+    Times times = unit_times(scratch, ledger, RUN_PAUSED);
     i32 runs = times.count, *columns = BASE_NEW(scratch, i32, level->rows.count);
     f64 *totals = BASE_NEW(scratch, f64, level->rows.count), mean_count = 0;
     i32 chosen = rank_choose_columns(ranks, level, runs, totals, columns), width = chosen;
@@ -3380,7 +3663,7 @@ static void gain_audit(const Gains *gains, i32 experiment, Trial *trial)
 {
     const Ledger *ledger = gains->ranks->ledger;
     f64 earned_us = 0, dose_us = 0, slices = 0, cut = 0;
-    Times baselines = ledger_times(gains->ranks->scratch, ledger, RUN_BASELINE);
+    Times baselines = unit_times(gains->ranks->scratch, ledger, RUN_BASELINE);
     f64 baseline_us = stats_mean(baselines.us, baselines.count);
     trial->ceiling = trial->check_gain = BASE_UNKNOWN;
     for (i32 r = 0; r < ledger->runs.count; r++) {
@@ -3630,19 +3913,18 @@ static Gains gain_estimate(Ranks *ranks)
                    .trials = BASE_NEW(ranks->arena, Trial, ledger->experiments.count)};
     Times times = {0};
     for (i32 i = 0; i < BASE_COUNT(sampled_kinds) && !times.count; i++)
-        times = ledger_times(scratch, ledger, sampled_kinds[i]);
+        times = unit_times(scratch, ledger, sampled_kinds[i]);
     f64 sampled_us = stats_median(scratch, times.us, 0, times.count);
-    f64 undisturbed_us = ledger_median_us(scratch, ledger, RUN_UNDISTURBED);
+    f64 undisturbed_us = unit_median_us(scratch, ledger, RUN_UNDISTURBED);
     if (times.count && undisturbed_us > 0) gains.disturbance = sampled_us / undisturbed_us - 1;
     gains.doubt = BASE_MIN(
         base_known(gains.disturbance) ? base_abs(gains.disturbance) : gain_look_share(ledger), 1);
-    if (times.count < 2) times = ledger_times(scratch, ledger, RUN_UNDISTURBED);
+    if (times.count < 2) times = unit_times(scratch, ledger, RUN_UNDISTURBED);
     if (times.count >= 2)
         gains.noise =
             base_root(stats_variance(times.us, times.count)) / stats_mean(times.us, times.count);
-    if (!ledger_has_gains(ledger)) return gains;
-    gains.paced =
-        ledger_measure(ledger) != MEASURE_RUN; // nothing says that a window's rate is free
+    if (!unit_has_gains(ledger)) return gains;
+    gains.paced = unit_measure(ledger) != MEASURE_RUN; // nothing says that a window's rate is free
     gain_run_trials(&gains);
     gain_bound_routines(&gains);
     return gains;
@@ -4442,9 +4724,9 @@ static Graph graph_build(Arena *arena, Arena *scratch, const Ledger *ledger, con
         graph.strands[0].start_ns = 0;
         if (causes.quits[0]) graph.final = causes.quits[0] - 1;
     }
-    graph.measure = ledger_measure(ledger);
-    graph.measured_ns = 1000 * ledger_measure_us(scratch, run, graph.measure);
-    if (graph.measure != MEASURE_RUN) graph.units = ledger_units(arena, run);
+    graph.measure = unit_measure(ledger);
+    graph.measured_ns = 1000 * unit_measure_us(scratch, run, graph.measure);
+    if (graph.measure != MEASURE_RUN) graph.units = unit_list(arena, run, graph.measure);
     if (graph.measured_ns <= 0) graph.final = -1;
     scratch->used = mark;
     return graph;
@@ -5623,7 +5905,7 @@ static f64 predict_gain_in(const Prediction *prediction, i32 graph, Change chang
 // The largest gain there can be. Queues make latency fall by more than the work does.
 static f64 predict_most(const Prediction *prediction)
 {
-    return ledger_measure(prediction->gains->ranks->ledger) == MEASURE_LATENCY
+    return unit_measure(prediction->gains->ranks->ledger) == MEASURE_LATENCY
                ? 1
                : prediction->gains->fraction;
 }
@@ -5713,7 +5995,7 @@ static void predict_routines(Prediction *prediction)
         if (level->of_stack[i] >= 0)
             critical[level->of_stack[i]] += gains->fraction * prediction->critical[i];
     for (i32 i = 0; i < level->rows.count; i++)
-        most[i] = critical[i] + gains->fraction * (ledger_measure(ranks->ledger) == MEASURE_RUN
+        most[i] = critical[i] + gains->fraction * (unit_measure(ranks->ledger) == MEASURE_RUN
                                                        ? ranks->tallies[i].crowded
                                                        : ranks->tallies[i].present);
     const i32 *order = base_order(ranks->scratch, most, level->rows.count);
@@ -5741,8 +6023,7 @@ static f64 predict_noise(const Prediction *prediction, f64 *freedom)
     const Ranks *ranks = prediction->gains->ranks;
     f64 square = 0;
     for (i64 kind = -2; kind < ranks->ledger->experiments.count; kind++) {
-        Times times =
-            ledger_times(ranks->scratch, ranks->ledger, kind == -2 ? RUN_UNDISTURBED : -1);
+        Times times = unit_times(ranks->scratch, ranks->ledger, kind == -2 ? RUN_UNDISTURBED : -1);
         for (i32 i = 0; i < prediction->model.graphs.count; i++)
             if (prediction->model.graphs.items[i].run->experiment == kind &&
                 ledger_is_measured(prediction->model.graphs.items[i].run) &&
@@ -5916,7 +6197,7 @@ static Span predict_fallback(const Ledger *ledger)
 static b32 predict_is_paced(const Prediction *prediction)
 {
     const Ranks *ranks = prediction->gains->ranks;
-    if (ledger_measure(ranks->ledger) != MEASURE_PER_CALL) return 0;
+    if (unit_measure(ranks->ledger) != MEASURE_PER_CALL) return 0;
     u8 *running = BASE_NEW(ranks->scratch, u8, ranks->ledger->stacks.count);
     for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
         running[i] = ranks->by_stack[i].running > 0;
@@ -5939,7 +6220,7 @@ static Prediction predict_try_model(Gains *gains, b32 all_deadlines)
     prediction.model = model_build(ranks, all_deadlines);
     prediction.lengths_ns =
         BASE_NEW(ranks->arena, f64, VARIANT_COUNT * prediction.model.graphs.count);
-    if (ledger_has_gains(ranks->ledger)) predict_choose_runs(&prediction);
+    if (unit_has_gains(ranks->ledger)) predict_choose_runs(&prediction);
     if (prediction.trusted) predict_run_checks(&prediction);
     return prediction;
 }
@@ -6541,108 +6822,142 @@ static Explanation explain_gains(const Prediction *prediction)
 // one.
 
 #define POINT_SUGGESTIONS 3
-#define POINT_LEAST_VISITS 8 // fewer could be start-up, or chance
+#define POINT_LEAST_VISITS 4 // fewer could be start-up, or chance
 
 typedef struct {
-    f64 rate,
-        steadiness; // calls a second; its standard deviation over the windows, as a share of it
+    f64 rate, margin;                // calls a second; half its 95 % interval, as a share of it
+    f64 steadiness;                  // its standard deviation over the windows, as a share of it
     f64 mean_us, median_us, tail_us; // of the latency; the tail is the 99th percentile
-    i32 windows, units;
+    i32 windows, units, unfinished;
     b32 by_thread;
 } Throughput;
+
+// A window too short for two bursts is left out, once a longer one has held them.
+static void point_measure_rate(Arena *scratch, const Ledger *ledger, i64 kind, Throughput *result)
+{
+    f64 *rates = BASE_NEW(scratch, f64, ledger->runs.count), calls = 0, span_ns = 0;
+    Units *all = BASE_NEW(scratch, Units, ledger->runs.count);
+    i64 longest_us[2] = {0}; // of the windows with too few cycles, and of the others
+    for (i32 r = 0; r < ledger->runs.count; r++) {
+        const Run *run = &ledger->runs.items[r];
+        if (run->kind != kind || !run->events.count) continue;
+        all[r] = unit_list(scratch, run, MEASURE_PER_CALL);
+        longest_us[all[r].count > 1] = BASE_MAX(longest_us[all[r].count > 1], run->wall_us);
+    }
+    for (i32 r = 0; r < ledger->runs.count; r++) {
+        if (all[r].span_ns <= 0 || (all[r].count < 2 && longest_us[1] > longest_us[0])) continue;
+        calls += all[r].calls;
+        span_ns += all[r].span_ns;
+        rates[result->windows++] = 1e9 * all[r].calls / all[r].span_ns;
+    }
+    result->rate = base_ratio(1e9 * calls, span_ns);
+    result->steadiness = result->margin = BASE_UNKNOWN;
+    if (longest_us[1] == 0) result->windows = 0;
+    if (result->windows < 2) return;
+    result->steadiness = base_root(stats_variance(rates, result->windows)) / result->rate;
+    result->margin =
+        stats_student(result->windows - 1) * result->steadiness / base_root(result->windows);
+}
 
 // From the undisturbed windows, or if there is none from the sampled ones.
 static Throughput point_measure(Arena *scratch, const Ledger *ledger)
 {
-    i64 kind = ledger_measures(scratch, ledger, RUN_UNDISTURBED, MEASURE_PER_CALL).count
+    i64 kind = unit_measures(scratch, ledger, RUN_UNDISTURBED, MEASURE_PER_CALL).count
                    ? RUN_UNDISTURBED
                    : RUN_TRACED;
-    Times times = ledger_measures(scratch, ledger, kind, MEASURE_PER_CALL);
-    Throughput result = {.windows = times.count, .by_thread = 1};
-    BASE_LIST(f64) latencies = {0};
-    for (i32 i = 0; i < times.count; i++) times.us[i] = 1e6 / times.us[i];
-    result.rate = stats_mean(times.us, times.count);
-    result.steadiness = times.count < 2
-                            ? BASE_UNKNOWN
-                            : base_root(stats_variance(times.us, times.count)) / result.rate;
+    Throughput result = {0};
+    BASE_LIST(f64) latencies = {0}, weights = {0};
+    point_measure_rate(scratch, ledger, kind, &result);
     for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
-        Units units = run->kind == kind ? ledger_units(scratch, run) : (Units){.by_thread = 1};
-        result.by_thread &= units.by_thread;
-        for (i32 i = 0; i < units.count; i++)
-            if (units.begins[i] >= 0)
-                *BASE_PUSH(scratch, latencies) = (f64)(run->events.items[units.ends[i]].at_ns -
-                                                       run->events.items[units.begins[i]].at_ns) /
-                                                 1000;
+        if (run->kind != kind || unit_measure(ledger) != MEASURE_LATENCY) continue;
+        Units units = unit_list(scratch, run, MEASURE_LATENCY);
+        result.by_thread = run->in_flight == UNIT_BY_THREAD;
+        result.unfinished += units.unfinished;
+        for (i32 i = 0; i < units.count; i++) {
+            if (units.begins[i] < 0) continue;
+            *BASE_PUSH(scratch, latencies) = unit_latency_ns(run, &units, i) / 1000;
+            *BASE_PUSH(scratch, weights) = unit_weight(run, &units, i);
+        }
     }
-    result.units = latencies.count;
-    result.mean_us = stats_mean(latencies.items, latencies.count);
-    result.median_us = stats_median(scratch, latencies.items, 0, latencies.count);
-    result.tail_us = latencies.count
-                         ? latencies.items[base_order(scratch, latencies.items,
-                                                      latencies.count)[latencies.count / 100]]
-                         : BASE_UNKNOWN;
+    i32 count = result.units = latencies.count;
+    result.mean_us = count ? stats_dot(latencies.items, weights.items, count) /
+                                 (count * stats_mean(weights.items, count))
+                           : BASE_UNKNOWN;
+    result.median_us = stats_median(scratch, latencies.items, weights.items, count);
+    result.tail_us = stats_quantile(scratch, latencies.items, weights.items, count, 0.99);
     return result;
 }
 
-// How often a thread was found in a function where, at its look before, it was not.
-typedef struct {
-    i32 visits, depth;
-} Visits;
+static Span point_function(const Ledger *ledger, i32 stack)
+{
+    return ledger->sources.items[ledger_address(ledger, stack)->first_source].function;
+}
 
 static b32 point_has_frame(const Ledger *ledger, i32 stack, Span function)
 {
     for (i32 depth = 0; stack >= 0 && depth < LIMIT_FRAMES;
          stack = ledger->stacks.items[stack].parent, depth++)
-        if (base_equal(ledger->sources.items[ledger_address(ledger, stack)->first_source].function,
-                       function))
-            return 1;
+        if (base_equal(point_function(ledger, stack), function)) return 1;
     return 0;
 }
 
+// Whether the frame's function has one entry, which can be redirected.
+static b32 point_will_do(const Ledger *ledger, i32 stack)
+{
+    const Address *address = ledger_address(ledger, stack);
+    const Module *module = ledger_module(ledger, stack);
+    const Source *source = &ledger->sources.items[address->first_source];
+    return source->function.length && !source->has_twin && !address->fixed && !address->role &&
+           base_path_find(source->function, LEDGER_ALIAS) < 0 && !module->system &&
+           module->symbols != SYMBOLS_JIT && module->maker != MAKER_DOTNET;
+}
+
+// The outermost frame that would do, of those that a thread has entered between two looks, or -1.
+// Stacks with no function in common, as of two goroutines, show no entry.
+static i32 point_find_entered(const Ledger *ledger, i32 before, i32 now, i32 *depth)
+{
+    i32 entered = -1;
+    for (i32 at = now, left = LIMIT_FRAMES; at >= 0 && left--;
+         at = ledger->stacks.items[at].parent) {
+        Span function = point_function(ledger, at);
+        if (!function.length || base_is(function, "runtime.goexit") ||
+            !point_has_frame(ledger, before, function)) {
+            if (point_will_do(ledger, at)) entered = at;
+            continue;
+        }
+        for (*depth = 0; at >= 0 && *depth < LIMIT_FRAMES; at = ledger->stacks.items[at].parent)
+            ++*depth;
+        return entered;
+    }
+    return -1;
+}
+
 // The program's functions that threads keep entering and leaving, outermost first, since those are
-// called least often. An inlined function has no entry to hook, so it is none.
+// called least often. A thread's first entry does not count: its start function has one too.
 static i32 point_suggest(Arena *scratch, const Ledger *ledger, Span except, Span *found)
 {
     Names names = {0};
-    BASE_LIST(Visits) counts = {0};
+    Map visited = {0};
+    BASE_LIST(f64) visits = {0}, keys = {0};
     for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
         i32 *last = BASE_NEW(scratch, i32, run->threads.count); // 1 + each thread's stack
         for (const Sample *now = run->changes.items; now < BASE_END(run->changes); now++) {
-            i32 outermost = -1, depth = 0;
             if (now->state == STATE_GONE) continue;
-            for (i32 at = now->stack, left = LIMIT_FRAMES; at >= 0 && last[now->thread] && left--;
-                 at = ledger->stacks.items[at].parent, depth++) {
-                Span function =
-                    ledger->sources.items[ledger_address(ledger, at)->first_source].function;
-                if (point_has_frame(ledger, last[now->thread] - 1, function) && function.length)
-                    break;
-                if (!function.length || ledger_module(ledger, at)->system ||
-                    base_equal(function, except))
-                    continue;
-                outermost = at;
-                depth = 0;
-            }
+            i32 depth = 0,
+                entered = point_find_entered(ledger, last[now->thread] - 1, now->stack, &depth);
             last[now->thread] = 1 + now->stack;
-            if (outermost < 0) continue;
-            i32 id = base_intern(
-                scratch, &names,
-                ledger->sources.items[ledger_address(ledger, outermost)->first_source].function);
-            if (id == counts.count) *BASE_PUSH(scratch, counts) = (Visits){0};
-            counts.items[id].visits++;
-            counts.items[id].depth = 0;
-            for (i32 at = outermost; at >= 0 && counts.items[id].depth < LIMIT_FRAMES;
-                 at = ledger->stacks.items[at].parent)
-                counts.items[id].depth++;
+            if (entered < 0 || base_equal(point_function(ledger, entered), except)) continue;
+            i32 id = base_intern(scratch, &names, point_function(ledger, entered));
+            if (id == keys.count) *BASE_PUSH(scratch, keys) = *BASE_PUSH(scratch, visits) = 0;
+            u64 visitor = base_mix(base_pair(run - ledger->runs.items, now->thread)) + (u64)id;
+            visits.items[id] += (*base_slot(scratch, &visited, visitor, 0))++ > 0;
+            if (visits.items[id] >= POINT_LEAST_VISITS)
+                keys.items[id] = 1e9 * (LIMIT_FRAMES + 1 - depth) + visits.items[id];
         }
     }
-    f64 *keys = BASE_NEW(scratch, f64, counts.count);
-    for (i32 i = 0; i < counts.count; i++)
-        keys[i] = counts.items[i].visits < POINT_LEAST_VISITS
-                      ? 0
-                      : 1e9 * (LIMIT_FRAMES + 1 - counts.items[i].depth) + counts.items[i].visits;
-    const i32 *order = base_order(scratch, keys, counts.count);
+    const i32 *order = base_order(scratch, keys.items, keys.count);
     i32 count = 0;
-    for (; count < BASE_MIN(counts.count, POINT_SUGGESTIONS) && keys[order[count]] > 0; count++)
+    for (; count < BASE_MIN(keys.count, POINT_SUGGESTIONS) && keys.items[order[count]] > 0; count++)
         found[count] = names.list.items[order[count]];
     return count;
 }
@@ -6768,8 +7083,8 @@ static void profile_total_runs(Profile *profile)
         profile->pauses += run->pauses.count;
         if (ledger_is_plain(run)) profile_total_threads(profile, run, &names);
     }
-    Times times = ledger_times(scratch, ledger, RUN_BASELINE);
-    if (times.count < 6) times = ledger_times(scratch, ledger, RUN_SURVEY);
+    Times times = unit_times(scratch, ledger, RUN_BASELINE);
+    if (times.count < 6) times = unit_times(scratch, ledger, RUN_SURVEY);
     i32 half = times.count / 2;
     profile->drift = half < 3 ? BASE_UNKNOWN
                               : stats_median(scratch, times.us + half, 0, times.count - half) /
@@ -6887,10 +7202,15 @@ static void profile_warn_of_processes(Profile *profile)
          "first process was timed, so work done after its exit does not count."),
         "%r is a 32-bit process, which causext cannot read. It was left out.",
         "%r could not be opened (it may be elevated or protected). It was left out.",
-        "The recorder was given up, because %r. These results are from bounds and experiments.",
+        "The recorder was given up, because %r.",
         ("The table of names in %r is damaged, or of a kind that causext does not know. Some of "
-         "its "
-         "code has no name.")};
+         "its code has no name."),
+        "A recording was left out, because %r.",
+        "The module of '%r' was unloaded or reloaded. The window in which that fell is left out.",
+        ("%r, where its calls cannot be counted, so no rate, latency or gain is given. Mark it "
+         "noinline, or name another function."),
+        "Another causext is attached to %r, so it was left out.",
+        "The recorder saw less than usual: %r."};
     const Ledger *ledger = profile->ranks.ledger;
     Arena *arena = profile->ranks.arena;
     Names seen = {0};
@@ -6915,6 +7235,11 @@ static void profile_warn_of_quality(Profile *profile)
                      ledger->ending == ENDING_CUT_OFF ? "ledger is cut off"
                                                       : "series was interrupted",
                      runs);
+    if (ledger->stopped.length)
+        PROFILE_WARN(profile, "The profile ended early: %r.", ledger->stopped);
+    if (ledger->no_latency.length)
+        PROFILE_WARN(profile, "No latency can be given, so gains are for the rate: %r.",
+                     ledger->no_latency);
     if (ledger->runs.count < profile->whole->runs.count)
         PROFILE_WARN(profile,
                      "Left out: %d run%+ with an exit code other than %d, that of the rest.",
@@ -6925,7 +7250,7 @@ static void profile_warn_of_quality(Profile *profile)
                      ledger->runs.items[0].exit_code);
     if (profile->ranks.cut >= GAIN_POINT)
         PROFILE_WARN(profile,
-                     "For %0 %% of the run a stack was too deep to read whole. Its outer callers "
+                     "Up to %0 %% of the stacks were too deep to read whole. Their outer callers "
                      "show as " LEDGER_CUT ", and a gain with callees may be that much higher.",
                      100 * profile->ranks.cut);
     if (profile->stalled_runs)
@@ -7072,8 +7397,7 @@ static Span profile_speedup_words(Arena *arena, const Ledger *ledger)
 static Span profile_quote(Arena *arena, Span name, i64 width)
 {
     Writer text = {.arena = arena};
-    TEXT_PUT(&text, "`%s`",
-             text_shorten(arena, column_short_name(column_plain_name(arena, name)), width, 0));
+    TEXT_PUT(&text, "`%s`", text_clip(arena, column_fit_name(arena, name, width), 4 * width));
     for (i64 i = 1; i < text.length - 1; i++)
         if (text.bytes[i] == '`') text.bytes[i] = '\'';
     return text_written(&text);
@@ -7135,9 +7459,8 @@ static Span profile_describe(const Profile *profile, const Row *row)
                          effect->slope + effect->slope_margin);
     const Ledger *ledger = profile->ranks.ledger;
     Interval gain = effect->gain;
-    Span what =
-        base_span(ledger_measure(ledger) == MEASURE_RUN ? "less time" : "lower mean latency");
-    if (ledger_measure(ledger) == MEASURE_PER_CALL) {
+    Span what = base_span(unit_measure(ledger) == MEASURE_RUN ? "less time" : "lower mean latency");
+    if (unit_measure(ledger) == MEASURE_PER_CALL) {
         gain = (Interval){gain.value / (1 - gain.value), gain.low / (1 - gain.low),
                           gain.high / (1 - gain.high)};
         what = TEXT_MAKE(arena, "more calls of %r a second",
@@ -7146,7 +7469,7 @@ static Span profile_describe(const Profile *profile, const Row *row)
     return TEXT_MAKE(
         arena, gain.value < 0.03 ? "%r %r: %r%1 %% %r (%1 to %1)" : "%r %r: %r%0 %% %r (%0 to %0)",
         name, profile_speedup_words(arena, ledger),
-        ledger_measure(ledger) == MEASURE_RUN ? "the command takes " : "", 100 * gain.value, what,
+        unit_measure(ledger) == MEASURE_RUN ? "the command takes " : "", 100 * gain.value, what,
         100 * gain.low, 100 * gain.high);
 }
 
@@ -7280,11 +7603,11 @@ static Profile *profile_analyse(Arena *arena, Arena *scratch, Ledger *ledger)
 {
     i64 mark = scratch->used;
     Profile *profile = BASE_NEW(arena, Profile, 1);
-    profile->method = ledger->settings.method == METHOD_SPEEDUP && !ledger_has_gains(ledger)
+    profile->method = ledger->settings.method == METHOD_SPEEDUP && !unit_has_gains(ledger)
                           ? METHOD_SAMPLING
                           : ledger->settings.method;
     profile->whole = ledger;
-    profile->ranks = rank_count(arena, scratch, ledger_usual_runs(arena, ledger));
+    profile->ranks = rank_count(arena, scratch, unit_usual_runs(arena, ledger));
     profile->gains = gain_estimate(&profile->ranks);
     profile->prediction = predict_gains(&profile->gains);
     if (profile->method == METHOD_SPEEDUP)
@@ -7295,7 +7618,8 @@ static Profile *profile_analyse(Arena *arena, Arena *scratch, Ledger *ledger)
             rank_fit_pauses(&profile->ranks, &profile->ranks.levels[id]);
         rank_sort(&profile->ranks, &profile->ranks.levels[id]);
     }
-    if (ledger->settings.progress.length) profile->throughput = point_measure(scratch, ledger);
+    if (ledger->settings.progress.length && unit_has_gains(ledger))
+        profile->throughput = point_measure(scratch, profile->ranks.ledger);
     profile->waits = wait_list(&profile->prediction);
     profile->explanation = explain_gains(&profile->prediction);
     profile_choose_shown(profile);
@@ -7318,9 +7642,9 @@ static Span profile_lack(const Profile *profile)
     const Ledger *ledger = profile->ranks.ledger;
     if (!ledger_measured_runs(ledger))
         return base_span("no measured run finished, so there is nothing to rank");
-    if (ledger->settings.progress.length && !base_known(profile->ranks.typical_us))
-        return base_span(
-            "too little data: no window had two calls of the progress point. Raise --duration");
+    if (unit_has_gains(ledger) && unit_measure(ledger) && !base_known(profile->ranks.typical_us))
+        return base_span("too little data: no window had two calls of the progress point, or two "
+                         "bursts of them. Raise --duration");
     if (profile->ranks.total.samples && (profile->method != METHOD_PAUSE || profile->pauses))
         return (Span){0};
     f64 run_ms = (f64)ledger->runs.items[ledger->runs.count - 1].wall_us / 1000;
@@ -7468,7 +7792,7 @@ static i64 plan_fit_slice(const Plan *plan, const Ranks *ranks)
 
 static Ranks plan_rank(const Plan *plan)
 {
-    return rank_count(plan->arena, plan->scratch, ledger_usual_runs(plan->arena, plan->ledger));
+    return rank_count(plan->arena, plan->scratch, unit_usual_runs(plan->arena, plan->ledger));
 }
 
 // The first of the program's modules in which threads were found, but no source line.
@@ -7573,7 +7897,7 @@ static b32 plan_next_speedup(Plan *plan, Run *run, i32 done)
     run->kind = RUN_SURVEY;
     run->slice_us = plan->designed
                         ? plan->slice_us
-                        : (i64)base_clamp(ledger_typical_us(plan->arena, ledger) / 100, 1000, 6000);
+                        : (i64)base_clamp(unit_typical_us(plan->arena, ledger) / 100, 1000, 6000);
     if (step >= 0 && step < plan->blocks * size) {
         i32 *order = BASE_NEW(plan->arena, i32, size);
         Random random = base_stream(ledger->settings.seed, 'b', (u64)(step / size));
@@ -7745,7 +8069,7 @@ static b32 plan_next_traced(Plan *plan, Run *run, i32 done)
     run->recorded = 1;
     run->slice_us = PLAN_TRACE_GAP_US;
     if (ledger->runs.count) // a short command needs more looks, and a long one fewer
-        run->slice_us = (i64)base_clamp(ledger_typical_us(plan->arena, ledger) / 250,
+        run->slice_us = (i64)base_clamp(unit_typical_us(plan->arena, ledger) / 250,
                                         PLAN_TRACE_GAP_US / 2.0, PLAN_SAMPLING_GAP_US);
     return 1;
 }
@@ -8609,13 +8933,18 @@ static Span words_throughput(const Profile *profile)
     TEXT_PUT(&text, "%1 calls of %r a second", measured->rate,
              profile_quote(profile->ranks.scratch, profile->whole->settings.progress, 60));
     if (base_known(measured->steadiness))
-        TEXT_PUT(&text, ", steady to %1 %% over %d windows", 100 * measured->steadiness,
+        TEXT_PUT(&text,
+                 measured->margin > 0.1 ? ", give or take %0 %%: it varies between the %d windows"
+                                        : ", steady to %1 %% over %d windows",
+                 100 * (measured->margin > 0.1 ? measured->margin : measured->steadiness),
                  measured->windows);
     text_byte(&text, '.');
     if (measured->units)
         TEXT_PUT(&text, " Latency: mean %2 ms, median %2, 99th percentile %2; paired %r.",
                  measured->mean_us / 1000, measured->median_us / 1000, measured->tail_us / 1000,
                  measured->by_thread ? "within each thread" : "first in, first out");
+    if (measured->unfinished)
+        TEXT_PUT(&text, " Another %d unit%+ began and never ended.", measured->unfinished);
     return text_written(&text);
 }
 
@@ -8666,7 +8995,7 @@ static Span summary_legend(const Profile *profile)
         return TEXT_MAKE(profile->ranks.arena,
                          "Gain is the %r saved if that code alone ran %r. "
                          "CPU is its share in an ordinary profiler.",
-                         summary_measures[ledger_measure(profile->whole)],
+                         summary_measures[unit_measure(profile->ranks.ledger)],
                          profile_speedup_words(profile->ranks.arena, profile->ranks.ledger));
     return base_span(
         profile->method == METHOD_PAUSE
@@ -8713,25 +9042,17 @@ static i32 summary_choose_rows(const Profile *profile, i32 *rows, i32 most)
     return count;
 }
 
-// The name of `rows[at]` in `room` characters, still different from the others.
+// The name of `rows[at]` in `room` characters, or in more if only then it differs from the others.
 static Span summary_fit_name(const Profile *profile, const i32 *rows, i32 count, i32 at, i64 room)
 {
     Arena *scratch = profile->ranks.scratch;
     const Row *routines = profile->ranks.levels[LEVEL_ROUTINE].rows.items;
     Span whole = column_plain_name(scratch, routines[rows[at]].name),
-         name = column_short_name(whole);
-    if (text_width(whole) <= room) return whole;
-    i64 spared = 0;
-    for (i32 i = 0; i < count; i++) {
-        Span other = column_short_name(column_plain_name(scratch, routines[rows[i]].name));
-        i64 same = 0;
-        while (same < BASE_MIN(name.length, other.length) && name.bytes[same] == other.bytes[same])
-            same++;
-        if (i != at &&
-            base_equal(text_shorten(scratch, name, room, 0), text_shorten(scratch, other, room, 0)))
-            spared = BASE_MAX(spared, same);
-    }
-    return text_shorten(scratch, name, room, spared);
+         name = column_fit_name(scratch, whole, room);
+    for (i32 i = 0; i < count; i++)
+        if (i != at && base_equal(name, column_fit_name(scratch, routines[rows[i]].name, room)))
+            return whole;
+    return text_width(whole) <= room ? whole : name;
 }
 
 // A stack in the routine's hottest line, or -1.
@@ -8857,12 +9178,19 @@ static void summary_write_terminal(Writer *out, const Profile *profile, Span fol
     if (profile->warnings.count > 5)
         TEXT_PUT(out, "The reports have %d more warning%+.\n", profile->warnings.count - 5);
     text_wrap(out, "Files: ", TEXT_MAKE(scratch, "%r (start with report.html)", folder));
-    Writer next = {.arena = scratch};
+    Writer after = {.arena = scratch}, next = {.arena = scratch};
+    Span own = folder;
+    while (own.length > 1 && base_path_ends(own, "/")) own.length--;
+    options_write_word(&after, base_path_ends(own, "after")
+                                   ? TEXT_MAKE(scratch, "%r-2", own)
+                                   : TEXT_MAKE(scratch, "%rafter", base_folder(own)));
     text_put(&next, "causext --compare");
     options_write_word(&next, folder);
-    text_put(&next, " after");
+    text_write(&next, text_written(&after));
     if (!profile->next_step.length)
-        text_put(out, "Next:  change the code, profile it with --out after, and run\n");
+        text_wrap(out, "Next:  ",
+                  TEXT_MAKE(scratch, "change the code, profile it with --out%r, and run",
+                            text_written(&after)));
     // Never wrapped, so that it can be pasted.
     TEXT_PUT(out, profile->next_step.length ? "Next:  %s\n" : "       %s\n",
              profile->next_step.length ? profile->next_step : text_written(&next));
@@ -9995,8 +10323,7 @@ static void page_write(Writer *out, const Profile *profile, const CallTree *tree
     words_notes(profile, notes);
     page_write_lines(out, page_head);
     TEXT_PUT(out, "<title>%h - causext %r</title>\n",
-             text_shorten(profile->ranks.scratch, command, 60, 0),
-             options_methods[profile->method]);
+             text_clip(profile->ranks.scratch, command, 60), options_methods[profile->method]);
     TEXT_PUT(out, "<p class='dim'>causext profile of <code>%h</code></p>\n<h1>", command);
     summary_write_marked(out, profile->finding, "%h", "<code>%h</code>");
     text_put(out, "</h1>\n");
@@ -10044,6 +10371,8 @@ static Span compare_refusal(const Profile *before, const Profile *after)
     if (!base_equal(old->progress, now->progress) ||
         !base_equal(old->latency_from, now->latency_from))
         return base_span("the two were profiled with different --progress or --latency-from");
+    if (unit_measure(before->ranks.ledger) != unit_measure(after->ranks.ledger))
+        return base_span("the latency of one of the two is not known");
     if (base_equal(a->name, b->name) && base_equal(a->processor, b->processor) &&
         a->cores == b->cores)
         return (Span){0};
@@ -10072,8 +10401,10 @@ static Move *compare_match(const Profile *const *profiles, Names *names)
             Span rest = row->name;
             if (row->stack < 0) continue;
             b32 in_exe = base_path_ends(base_cut(&rest, '!'), ".exe");
-            Move *move = &moves[base_intern(arena, names,
-                                            in_exe ? column_short_name(row->name) : row->name)];
+            Span name = in_exe ? column_short_name(row->name) : row->name;
+            i64 place = base_path_find(name, COLUMN_TWIN); // which an edit above it moves
+            if (place >= 0) name.length = place;
+            Move *move = &moves[base_intern(arena, names, name)];
             move->time_us[side] += ranks->tallies[i].busy * ranks->typical_us;
             move->margin_us[side] += ranks->tallies[i].margin * ranks->typical_us;
             move->rows[side] = row;
@@ -10177,13 +10508,13 @@ static i32 compare_write(Writer *out, const Profile *before, const Profile *afte
 {
     Arena *scratch = before->ranks.scratch;
     const Profile *profiles[] = {before, after};
-    Times times[] = {ledger_times(scratch, before->ranks.ledger, RUN_UNDISTURBED),
-                     ledger_times(scratch, after->ranks.ledger, RUN_UNDISTURBED)};
+    Times times[] = {unit_times(scratch, before->ranks.ledger, RUN_UNDISTURBED),
+                     unit_times(scratch, after->ranks.ledger, RUN_UNDISTURBED)};
     Interval change;
     i32 outcome = compare_judge(times[0], times[1], &change);
     Writer text = {.arena = scratch};
     TEXT_PUT(&text, "%r: ", compare_words[outcome]);
-    i32 measure = ledger_measure(before->whole);
+    i32 measure = unit_measure(before->ranks.ledger);
     b32 endless =
         !measure && (before->whole->settings.duration_us || after->whole->settings.duration_us ||
                      before->whole->settings.pid || after->whole->settings.pid);
@@ -10251,6 +10582,16 @@ static Span image_at(const Image *image, i64 address)
             return base_slice(image->file, file_start + within, file_bytes - within);
     }
     return (Span){0};
+}
+
+static b32 image_is_code(const Image *image, i64 address)
+{
+    for (i64 at = 0; at < image->sections.length; at += IMAGE_SECTION_BYTES) {
+        i64 within = address - image_u32(image->sections, at + 12);
+        if (within >= 0 && within < image_u32(image->sections, at + 8))
+            return (image_u32(image->sections, at + 36) & 0x20000000) != 0;
+    }
+    return 0;
 }
 
 static Span image_directory(const Image *image, i64 index)
@@ -10392,12 +10733,14 @@ static void image_list_coff(Arena *arena, const Image *image, ImageSymbols *symb
     for (Span entry = image->symbols; entry.length >= IMAGE_SYMBOL_BYTES;
          entry = base_skip(entry, IMAGE_SYMBOL_BYTES * (1 + (i64)base_read(entry, 17, 1)))) {
         Span section = base_skip(image->sections, (image_u16(entry, 12) - 1) * IMAGE_SECTION_BYTES);
-        b32 is_code = image_u32(section, 36) & 0x20000000 &&
-                      (image_u16(entry, 14) == 0x20 || entry.bytes[16] == 2);
         Span name = image_u32(entry, 0) ? base_slice(entry, 0, 8)
                                         : base_slice(image->strings, image_u32(entry, 4), 1024);
         name = image_string(name);
-        if (!is_code || !name.length || name.bytes[0] == '.') continue;
+        // The linker marks where data starts and ends, by names with two underscores.
+        b32 is_wanted = image_u32(section, 36) & 0x20000000
+                            ? image_u16(entry, 14) == 0x20 || entry.bytes[16] == 2
+                            : image_u32(section, 36) >> 31 && !base_starts(name, "__");
+        if (!is_wanted || !name.length || name.bytes[0] == '.') continue;
         *BASE_PUSH(arena, symbols->list) =
             (ImageSymbol){image_u32(section, 12) + image_u32(entry, 8), base_clone(arena, name)};
         symbols->has_coff = 1;
@@ -10457,6 +10800,7 @@ static b32 image_runs_straight(const Image *image, i64 start, i64 address)
 static b32 image_symbol_covers(const Image *image, i64 start, i64 address, b32 table_is_complete)
 {
     CodeRange range = image_find_function(image, address);
+    if (!image_is_code(image, address)) return start == address; // a variable's size is not known
     if (image_is_system_call(image, start, address)) return 1;
     if (range.unwind) return start == range.start;
     return start >= range.start &&
@@ -11235,6 +11579,24 @@ static void mangle_put_microsoft(Mangled *name)
     while (count--) TEXT_PUT(name->out, count ? "%r::" : "%r", parts[count]);
 }
 
+// Rust's `<Type as Trait>::f` and `module::<impl Trait for Type>::f`, as `Type::f`.
+static Span mangle_name_type(Arena *arena, Span path)
+{
+    i64 open = base_starts(path, "<") ? 0 : base_path_find(path, "<impl "), end = open, depth = 0;
+    if (open < 0) return path;
+    i64 start = open + (open ? 6 : 1), stop = 0;
+    for (; end < path.length; end++) {
+        Span rest = base_skip(path, end);
+        depth += (rest.bytes[0] == '<') - (rest.bytes[0] == '>' && path.bytes[end - 1] != '-');
+        if (!depth) break;
+        if (depth == 1 && base_starts(rest, " for ")) start = end + 5;
+        if (depth == 1 && base_starts(rest, " as ")) stop = end;
+    }
+    return depth ? path
+                 : TEXT_MAKE(arena, "%r%r", base_slice(path, start, (stop ? stop : end) - start),
+                             base_skip(path, end + 1));
+}
+
 // What cannot be read is returned as it is.
 static Span mangle_undo(Arena *arena, Span text)
 {
@@ -11290,6 +11652,7 @@ enum {
     AT_RANGES,
     AT_CALL_FILE,
     AT_CALL_LINE,
+    AT_DECLARED,
     AT_LINES,
     AT_FOLDER,
     AT_STR_BASE,
@@ -11317,6 +11680,7 @@ typedef struct {
     i32 parent, tag;
     i32 first_inlined, end_inlined; // a function's, in its unit's `inlined`
     Span name;                      // qualified, once it has been needed
+    i64 declared;                   // its line, from then on
 } Scope;
 
 typedef struct {
@@ -11376,6 +11740,7 @@ static i32 dwarf_attribute_slot(u64 name)
     case 0x55: return AT_RANGES;
     case 0x58: return AT_CALL_FILE;
     case 0x59: return AT_CALL_LINE;
+    case 0x3b: return AT_DECLARED;
     case 0x10: return AT_LINES;
     case 0x1b: return AT_FOLDER;
     default: return name >= 0x72 && name <= 0x74 ? AT_STR_BASE + (i32)(name - 0x72) : -1;
@@ -11676,7 +12041,7 @@ static void dwarf_read_unit(Dwarf *dwarf, DebugUnit *unit)
             (entry.has_children && (tag == TAG_NAMESPACE || tag == TAG_CLASS || tag == TAG_STRUCT ||
                                     tag == TAG_UNION || tag == TAG_ENUM))) {
             *BASE_PUSH(dwarf->namer->arena, unit->scopes) =
-                (Scope){offset, scope, (i32)tag, unit->inlined.count, unit->inlined.count, {0}};
+                (Scope){offset, scope, (i32)tag, unit->inlined.count, unit->inlined.count, {0}, 0};
             scope = unit->scopes.count - 1;
             dwarf_add_ranges(dwarf, unit, &entry,
                              tag == TAG_INLINED ? &unit->inlined : &unit->functions, scope);
@@ -11713,18 +12078,32 @@ static Scope *dwarf_find_scope(Dwarf *dwarf, u64 offset, DebugUnit **unit)
     return 0;
 }
 
+// Rust numbers the blocks that implement a type, and only a linker name has the type. Returns that,
+// for a function that is `depth` names inside such a block, or nothing.
+static Span dwarf_name_impl(Arena *arena, Span linkage, i32 depth)
+{
+    Span path = mangle_name_type(arena, mangle_undo(arena, linkage));
+    for (; depth && path.length; path.length--)
+        depth -= base_starts(base_skip(path, path.length - 1), "::");
+    return path;
+}
+
 // Follows each scope to its declaration, and that to the scopes around it.
 static Span dwarf_qualified_name(Dwarf *dwarf, DebugUnit *unit, Scope *own)
 {
-    Span parts[DWARF_MOST_LINKS], name = {0};
+    Span parts[DWARF_MOST_LINKS], name = {0}, linkage = {0};
     i32 count = 0;
     DebugEntry entry;
+    Arena *arena = dwarf->namer->arena;
     if (own->name.length) return own->name;
     Scope *scope = own;
     for (i32 links = 0; scope && links < DWARF_MOST_LINKS; links++) {
         Cursor cursor = dwarf_cursor(dwarf, unit, scope->offset);
         dwarf_read_entry(dwarf, unit, &cursor, &entry);
         if (!name.length) name = dwarf_string(dwarf, unit, entry.at[AT_NAME], DWARF_INFO);
+        if (!count && !linkage.length)
+            linkage = dwarf_string(dwarf, unit, entry.at[AT_LINKAGE], DWARF_INFO);
+        if (!count && !own->declared) own->declared = (u32)dwarf_value(entry.at[AT_DECLARED]);
         Attribute origin = entry.at[AT_ORIGIN];
         DebugUnit *other = unit;
         Scope *declared =
@@ -11739,10 +12118,13 @@ static Span dwarf_qualified_name(Dwarf *dwarf, DebugUnit *unit, Scope *own)
             continue;
         }
         if (!name.length && !count)
-            return own->name = base_clone(
-                       dwarf->namer->arena,
-                       mangle_undo(dwarf->namer->arena,
-                                   dwarf_string(dwarf, unit, entry.at[AT_LINKAGE], DWARF_INFO)));
+            return own->name = base_clone(arena, mangle_undo(arena, linkage));
+        Span type =
+            base_starts(name, "{impl#") ? dwarf_name_impl(arena, linkage, count) : (Span){0};
+        if (type.length) {
+            parts[count++] = type;
+            break;
+        }
         parts[count++] =
             name.length
                 ? name
@@ -11750,7 +12132,7 @@ static Span dwarf_qualified_name(Dwarf *dwarf, DebugUnit *unit, Scope *own)
         name = (Span){0};
         scope = scope->parent < 0 ? 0 : &unit->scopes.items[scope->parent];
     }
-    Writer out = {.arena = dwarf->namer->arena};
+    Writer out = {.arena = arena};
     while (count--) TEXT_PUT(&out, count ? "%r::" : "%r", parts[count]);
     return own->name = text_written(&out);
 }
@@ -11773,6 +12155,12 @@ static void dwarf_place(const DebugUnit *unit, Source *source, u64 file, u64 lin
     source->line = (u32)line;
 }
 
+static Source dwarf_source(Dwarf *dwarf, DebugUnit *unit, Scope *scope)
+{
+    Span name = dwarf_qualified_name(dwarf, unit, scope);
+    return (Source){.function = name, .declared = scope->declared};
+}
+
 static i32 dwarf_name(Namer *namer, const Image *image, Address *address, Source *sources)
 {
     Dwarf *dwarf = dwarf_enter(namer, image);
@@ -11786,7 +12174,7 @@ static i32 dwarf_name(Namer *namer, const Image *image, Address *address, Source
     address->end = extent->end;
     Scope *function = &unit->scopes.items[extent->owner];
     i32 count = 1, within = extent->owner;
-    sources[0] = (Source){.function = dwarf_qualified_name(dwarf, unit, function)};
+    sources[0] = dwarf_source(dwarf, unit, function);
     for (i32 i = function->first_inlined; i < function->end_inlined && count <= LIMIT_INLINE_DEPTH;
          i++) {
         Extent inlined = unit->inlined.items[i];
@@ -11799,7 +12187,7 @@ static i32 dwarf_name(Namer *namer, const Image *image, Address *address, Source
         dwarf_read_entry(dwarf, unit, &cursor, &entry);
         dwarf_place(unit, &sources[count - 1], dwarf_value(entry.at[AT_CALL_FILE]),
                     dwarf_value(entry.at[AT_CALL_LINE]));
-        sources[count++] = (Source){.function = dwarf_qualified_name(dwarf, unit, scope)};
+        sources[count++] = dwarf_source(dwarf, unit, scope);
         within = inlined.owner;
     }
     extent = namer_find_extent(&unit->lines, address->offset);
@@ -11956,18 +12344,42 @@ static i32 go_find(Namer *namer, const Image *image, Span name, CodeRange *range
     return count;
 }
 
-// Like unwind_step. A function that starts a stack (flag 1) or switches it (2) ends the walk.
-static b32 go_step(Unwinder *state, const Image *image, const GoTable *go, i64 address, b32 is_top)
+enum { GO_ENDED, GO_STEPPED, GO_SWITCHED };
+
+// Like unwind_step. A function that starts a stack (flag 1) or switches it (2) ends the walk, but
+// two of the latter keep a frame pointer into the goroutine's stack: GO_SWITCHED says to follow
+// that.
+static i32 go_step(Unwinder *state, const Image *image, const GoTable *go, i64 address, b32 is_top)
 {
     CodeRange range = {0};
     Span function = go_function_at(image, go, address, &range);
     if (!function.length)
         return unwind_step(state, image, address, is_top); // C code in the same module
+    Span name = go_string(image, go, GO_NAMES, image_u32(function, GO_NAME));
     i64 frame = go_value(image, go, function, GO_STACK, address - range.start);
-    if (frame < 0 || base_read(function, go->flags_at, 1) & 3) return 0;
+    if (frame > 0 && !is_top &&
+        (base_is(name, "runtime.asmcgocall") || base_is(name, "runtime.systemstack")))
+        return GO_SWITCHED;
+    if (frame < 0 || base_read(function, go->flags_at, 1) & 3) return GO_ENDED;
     state->registers[UNWIND_RSP] += (u64)frame;
+    if (frame) state->registers[UNWIND_RBP] = unwind_load(state, state->registers[UNWIND_RSP] - 8);
     state->rip = unwind_pop(state);
     return !state->failed && state->rip;
+}
+
+// The length of the stack check with which most functions start: a few instructions up to a
+// comparison with [r14 + 16], and a branch. It runs again once the stack has grown, so a call is
+// counted after it.
+static i64 go_check_bytes(Span code)
+{
+    for (i64 at = 0, count = 0; count < 4; count++) {
+        Instruction instruction = code_decode(base_skip(code, at));
+        at += instruction.length;
+        if (instruction.opcode != 0x3b || instruction.addressing != 1 << 14) continue;
+        Instruction branch = code_decode(base_skip(code, at));
+        return branch.flow == CODE_BRANCH ? at + branch.length : 0;
+    }
+    return 0;
 }
 
 static b32 go_made(const Image *image)
@@ -12190,7 +12602,7 @@ static Source node_parse_name(Arena *arena, Span kind, Span text)
          name = base_slice(place, 0, skipped + base_cut(&script, ' ').length);
     b32 is_url = base_starts(script, "file:///");
     Source source = {node_unescape(arena, name, 0),
-                     node_unescape(arena, base_skip(script, is_url ? 8 : 0), is_url), line};
+                     node_unescape(arena, base_skip(script, is_url ? 8 : 0), is_url), line, 0, 0};
     if (!name.length)
         source.function =
             TEXT_MAKE(arena, "(anonymous at %r:%d)", base_file_name(source.file), line);
@@ -12229,6 +12641,57 @@ static void node_open(Namer *namer, Span file)
         if (jit->methods.count > count) *base_slot(namer->arena, &starts, start, 0) = count;
     }
     namer_sort(namer->arena, &jit->extents);
+}
+
+// >>role Whose code a function is: the program's, or that of its language's own library.
+
+static b32 role_starts_with_any(Span name, const char *const *prefixes)
+{
+    while (*prefixes && !base_starts(name, *prefixes)) prefixes++;
+    return *prefixes != 0;
+}
+
+static b32 role_is_library(const Source *source)
+{
+    static const char *const folders[] = {
+        "/VC/Tools/MSVC/", "/Windows Kits/",     "/vctools/crt/",     "minkernel/crts/",
+        "/include/c++/",   "/lib/clang/",        "/lib/gcc/",         "/mingw-w64-crt/",
+        "/rustc/",         "/library/core/src/", "/library/std/src/", "/library/alloc/src/",
+        "/stdarch/",       "/hashbrown"};
+    static const char *const names[] = {"std::", "__gnu_cxx::", "__gthread_", "pthread_",
+                                        "_Mtx_", "_Cnd_",       "_Thrd_",     0};
+    for (i32 i = 0; i < BASE_COUNT(folders); i++)
+        if (base_path_find(source->file, folders[i]) >= 0) return 1;
+    return role_starts_with_any(source->function, names);
+}
+
+// Of Go's library, only the packages that manage memory, goroutines and system calls count: what
+// the others do is work that the program asked for by name.
+static i64 role_in_go(Span function)
+{
+    static const char *const plumbing[] = {"runtime.asm",      "runtime.stdcall", "runtime.cgocall",
+                                           "runtime.syscall_", "syscall.",        0};
+    static const char *const library[] = {"runtime.", "runtime/", "internal/", "sync.", "sync/",
+                                          "os.",      "net.",     "time.",     0};
+    if (role_starts_with_any(function, plumbing) || base_path_ends(function, ".asmstdcall"))
+        return ROLE_PLUMBING;
+    b32 is_assembly = base_path_find(function, ".") < 0; // such as aeshashbody
+    return is_assembly || role_starts_with_any(function, library) ? ROLE_LIBRARY : ROLE_PROGRAM;
+}
+
+// `source` is the innermost function that is not inlined library code. In a module that has DWARF,
+// code without lines was linked in ready-made.
+static i64 role_find(const Module *module, const Source *source)
+{
+    static const char *const modules[] = {"libstdc++", "libc++",    "libwinpthread", "libgcc_s",
+                                          "libgomp",   "msvcp",     "vcruntime",     "vcomp",
+                                          "MSVCP",     "VCRUNTIME", "VCOMP",         0};
+    if (module->system || !source->function.length) return ROLE_PROGRAM;
+    if (module->maker == MAKER_GO) return role_in_go(source->function);
+    b32 is_ready_made = module->symbols == SYMBOLS_DWARF && !source->declared && !source->line;
+    return is_ready_made || role_is_library(source) || role_starts_with_any(module->name, modules)
+               ? ROLE_LIBRARY
+               : ROLE_PROGRAM;
 }
 
 #ifndef CAUSEXT_CORE_ONLY
@@ -12313,6 +12776,8 @@ static void node_open(Namer *namer, Span file)
 #define THREAD_SUSPEND_RESUME 2u
 #define THREAD_GET_CONTEXT 8u
 #define THREAD_QUERY_INFORMATION 0x40u
+#define THREAD_SET_INFORMATION 0x20u
+#define MAXIMUM_ALLOWED 0x2000000u
 #define THREAD_PRIORITY_TIME_CRITICAL 15
 #define CONTEXT_CONTROL 0x100001u
 #define CONTEXT_INTEGER 0x100002u
@@ -12337,6 +12802,7 @@ enum {
     SymTagData = 7,
     SymTagPublicSymbol = 10,
     ThreadBasicInformation = 0,
+    ThreadSuspendCount = 35,
     ThreadSystemThreadInformation = 40,
     StateReady = 1,
     StateWait = 5
@@ -12569,10 +13035,12 @@ IMPORT u32 GetModuleFileNameW(void *module, u16 *path, u32 capacity);
 IMPORT void *GetModuleHandleA(const char *name);
 IMPORT Procedure *GetProcAddress(void *module, const char *name);
 IMPORT b32 GetProcessAffinityMask(void *process, u64 *process_mask, u64 *system_mask);
+IMPORT u32 GetProcessId(void *process);
 IMPORT b32 GetProcessMitigationPolicy(void *process, i32 which, void *answer, u64 size);
 IMPORT b32 GetProcessTimes(void *process, u64 *created, u64 *exited, u64 *kernel, u64 *user);
 IMPORT void *GetStdHandle(u32 which);
 IMPORT u32 GetSystemWindowsDirectoryW(u16 *path, u32 capacity);
+IMPORT u32 GetTempPathW(u32 capacity, u16 *path);
 IMPORT b32 GetThreadContext(void *thread, CONTEXT *context);
 IMPORT b32 InitializeProcThreadAttributeList(void *list, u32 count, u32 flags, u64 *size);
 IMPORT b32 IsWow64Process(void *process, b32 *is_32_bit);
@@ -12634,6 +13102,8 @@ typedef i32 GetThreadDescriptionProc(void *thread, u16 **name);
 typedef b32 IsWow64Process2Proc(void *process, u16 *own_machine, u16 *native_machine);
 typedef b32 SetProcessInformationProc(void *process, i32 what, void *value, u32 size);
 typedef i32 NtGetNextThreadProc(void *process, void *after, u32 access, u32 attributes, u32 flags, void **next);
+typedef i32 NtCreateThreadStateChangeProc(void **change, u32 access, OBJECT_ATTRIBUTES *attributes, void *thread, u64 reserved);
+typedef i32 NtChangeThreadStateProc(void *change, void *thread, i32 resumes, void *more, u64 size, u64 reserved);
 typedef i32 NtQueryInformationThreadProc(void *thread, i32 what, void *answer, u32 size, u32 *used);
 typedef i32 NtOpenFileProc(void **file, u32 access, OBJECT_ATTRIBUTES *name, void *status, u32 sharing, u32 options);
 typedef i32 RtlGetVersionProc(OSVERSIONINFOW *version);
@@ -12966,6 +13436,16 @@ static void os_prepare_profiler(void)
                                            PROCESS_POWER_THROTTLING_IGNORE_TIMER_RESOLUTION);
 }
 
+// Runs `job` and waits for it. A new thread has normal priority, under Wine too, so a long job does
+// not take a core from a target as this thread would.
+static void os_run_gently(u32 (*job)(void *), void *argument)
+{
+    void *thread = CreateThread(0, 0, job, argument, 0, 0);
+    if (!thread) job(argument);
+    if (thread) WaitForSingleObject(thread, INFINITE);
+    if (thread) CloseHandle(thread);
+}
+
 // An emulator's system calls are not where we look for them, so every wait would read as work.
 static Span os_refuse_host(void)
 {
@@ -13051,6 +13531,18 @@ static void *os_open(Span path, u32 access, u32 sharing, u32 disposition, u32 fl
     return file == INVALID_HANDLE_VALUE ? 0 : file;
 }
 
+static Names os_list(Arena *arena, Span folder, const char *pattern)
+{
+    Names names = {0};
+    WIN32_FIND_DATAW *found = BASE_NEW(arena, WIN32_FIND_DATAW, 1);
+    void *search = FindFirstFileW(os_wide(arena, TEXT_MAKE(arena, "%r%r", folder, pattern)), found);
+    for (b32 more = search != INVALID_HANDLE_VALUE; more; more = FindNextFileW(search, found))
+        base_intern(arena, &names,
+                    TEXT_MAKE(arena, "%r%r", folder, os_narrow(arena, found->cFileName, -1)));
+    if (search != INVALID_HANDLE_VALUE) FindClose(search);
+    return names;
+}
+
 // A read-only view of a whole file, which outlasts its handle. Empty on failure.
 static Span os_map(void *file)
 {
@@ -13082,7 +13574,7 @@ static Span os_map_path(Span path)
 
 #define TARGET_MOST_PROCESSES 1024
 #define TARGET_MOST_MAPPINGS 256
-#define TARGET_RECORDER_RANGES 4
+#define TARGET_RECORDER_RANGES 8
 
 // What to start: a file and a command line for it.
 typedef struct {
@@ -13150,6 +13642,8 @@ typedef struct {
     u32 id;
     u64 created; // tells it from an earlier process with its id
     Span name;
+    void *lock;       // keeps a second causext out
+    u32 thread_count; // as last listed, if attached
     b32 listed, is_console_host;
     b32 entered; // the recorder has been offered to it
     Mapping *mappings;
@@ -13164,6 +13658,7 @@ typedef struct {
     u32 id;
     Process *process;
     b32 suspended, read_while_suspended;
+    void *change; // while it is suspended in the way that Windows undoes when this handle closes
     b32 gone;
     i32 kernel;      // what the kernel said of it just before it was last read or suspended
     i64 named_us;    // when its name was last asked for
@@ -13176,8 +13671,9 @@ typedef struct {
     Arena *arena; // lasts for the run
     void *job, *inner_job, *root;
     u32 root_id;
-    b32 attached; // the processes are not ours: there is no job, and they must never be ended
-    b32 recorded; // the command starts suspended, and threads keep their numbers until replaced
+    b32 attached;     // the processes are not ours: there is no job, and they must never be ended
+    b32 recorded;     // the command starts suspended, and threads keep their numbers until replaced
+    b32 is_abandoned; // the watchdog has ended it
     void *first_thread; // while it is suspended
     u32 first_thread_id;
     Map numbers; // by thread id: its number in the run, or -1
@@ -13198,6 +13694,8 @@ static struct {
     NtGetNextThreadProc *next_thread;
     NtQueryInformationThreadProc *query_thread;
     GetThreadDescriptionProc *describe_thread;
+    NtCreateThreadStateChangeProc *create_change; // from Windows 11 on
+    NtChangeThreadStateProc *change_state;
     b32 has_cycles, has_states; // Wine has neither
     // Windows promises a context only for a suspended thread. Wine gives one for any thread, and
     // there suspending costs the program more than twice as much.
@@ -13230,6 +13728,10 @@ static void target_find_calls(void)
         (NtQueryInformationThreadProc *)os_procedure("ntdll.dll", "NtQueryInformationThread");
     target_calls.describe_thread =
         (GetThreadDescriptionProc *)os_procedure("kernelbase.dll", "GetThreadDescription");
+    target_calls.create_change =
+        (NtCreateThreadStateChangeProc *)os_procedure("ntdll.dll", "NtCreateThreadStateChange");
+    target_calls.change_state =
+        (NtChangeThreadStateProc *)os_procedure("ntdll.dll", "NtChangeThreadState");
     target_calls.snapshots = os_is_wine();
     target_calls.has_cycles = QueryThreadCycleTime(GetCurrentThread(), &cycles);
     target_calls.has_states = !target_calls.query_thread(
@@ -13339,6 +13841,21 @@ static void target_note(Target *target, i64 kind, Span process)
     *BASE_PUSH(target->run_arena, target->run->notes) = (Note){kind, process};
 }
 
+// The lock on a process is a named event, so it goes with its holders however they end. Returns
+// whether it was free.
+static b32 target_lock(Process *process)
+{
+    i64 mark = os.text.used;
+    Span name = TEXT_MAKE(&os.text, "Global\\causext-attached-%d", process->id);
+    process->lock = CreateEventW(0, 1, 0, os_wide(&os.text, name));
+    if (process->lock && GetLastError() == ERROR_ALREADY_EXISTS) {
+        CloseHandle(process->lock);
+        process->lock = 0;
+    }
+    os.text.used = mark;
+    return process->lock != 0;
+}
+
 // A process that is still being set up has no name yet, and nothing else that it says holds.
 static void target_open_process(Target *target, Process *process)
 {
@@ -13366,6 +13883,7 @@ static void target_open_process(Target *target, Process *process)
     target->processes_seen++;
     u64 unused[3];
     GetProcessTimes(handle, &process->created, unused, unused + 1, unused + 2);
+    if (!target->attached) target_lock(process);
     void *setter = target->attached ? 0 : OpenProcess(PROCESS_SET_INFORMATION, 0, process->id);
     if (!setter) return;
     os_unthrottle(setter, PROCESS_POWER_THROTTLING_EXECUTION_SPEED);
@@ -13377,8 +13895,9 @@ static void target_close_process(Target *target, Process *process)
     u64 cycles = 0;
     if (!process->handle) return;
     if (QueryProcessCycleTime(process->handle, &cycles)) target->cycles += cycles;
+    if (process->lock) CloseHandle(process->lock);
     CloseHandle(process->handle);
-    process->handle = 0;
+    process->handle = process->lock = 0;
 }
 
 static Process *target_add_process(Target *target, u32 id)
@@ -13405,6 +13924,12 @@ static void target_drop_unlisted(Target *target)
     target->process_count = kept;
 }
 
+static void target_refuse_threads(Target *target)
+{
+    target->error = TEXT_MAKE(target->run_arena, "%r has more than the limit of %d threads at once",
+                              target->attached ? "the process" : "the command", LIMIT_LIVE_THREADS);
+}
+
 // Adds the descendants of attached processes, but for causext and its own. An id can be used again,
 // so a child must be younger than its parent.
 static void target_adopt_children(Target *target)
@@ -13413,9 +13938,10 @@ static void target_adopt_children(Target *target)
     PROCESSENTRY32W entry = {.dwSize = sizeof(entry)};
     if (snapshot == INVALID_HANDLE_VALUE) return;
     for (i32 i = 0; i < target->process_count; i++) {
-        const Process *parent = target->processes[i];
+        Process *parent = target->processes[i];
         for (b32 more = parent->handle && Process32FirstW(snapshot, &entry); more;
              more = Process32NextW(snapshot, &entry)) {
+            if (entry.th32ProcessID == parent->id) parent->thread_count = entry.cntThreads;
             if (entry.th32ParentProcessID != parent->id ||
                 entry.th32ProcessID == GetCurrentProcessId())
                 continue;
@@ -13425,6 +13951,9 @@ static void target_adopt_children(Target *target)
         }
     }
     CloseHandle(snapshot);
+    i64 threads = 0;
+    for (i32 i = 0; i < target->process_count; i++) threads += target->processes[i]->thread_count;
+    if (threads > LIMIT_LIVE_THREADS) target_refuse_threads(target);
 }
 
 // Completion ports can lose messages, so the job's own list is polled.
@@ -13468,9 +13997,7 @@ static i32 target_number(Target *target, const Process *process, u32 id, b32 is_
 static void target_add_thread(Target *target, Process *process, void *handle)
 {
     if (target->thread_count == LIMIT_LIVE_THREADS) {
-        target->error = TEXT_MAKE(target->run_arena,
-                                  "the command has more than the limit of %d threads at once",
-                                  LIMIT_LIVE_THREADS);
+        target_refuse_threads(target);
         CloseHandle(handle);
         return;
     }
@@ -13507,12 +14034,13 @@ static Span target_attach(Target *target, u32 id)
 {
     Arena *arena = target->run_arena;
     target->attached = 1;
-    target->root_id = id;
-    if (id == GetCurrentProcessId()) return TEXT_MAKE(arena, "--pid %d is this causext itself", id);
     target->root = OpenProcess(SYNCHRONIZE | PROCESS_QUERY_LIMITED_INFORMATION, 0, id);
     b32 denied = !target->root && GetLastError() == ERROR_ACCESS_DENIED;
     if (!denied && (!target->root || target_has_ended(target->root)))
         return TEXT_MAKE(arena, "no running process has the id %d", id);
+    if (target->root) id = GetProcessId(target->root); // Windows ignores an id's last two bits
+    if (id == GetCurrentProcessId()) return TEXT_MAKE(arena, "--pid %d is this causext itself", id);
+    target->root_id = id;
     const Process *process = target_add_process(target, id);
     if (process->handle) return (Span){0};
     const Run *run = target->run;
@@ -13542,6 +14070,27 @@ static i32 target_ask_kernel(const TargetThread *thread)
                                         : KERNEL_RUNNING;
 }
 
+// Suspends a thread of an attached process in the way that Windows 11 undoes by itself if we die.
+static b32 target_suspend_safely(TargetThread *thread)
+{
+    u32 earlier = 1;
+    void *setter = target_holds && target_calls.create_change
+                       ? OpenThread(THREAD_SET_INFORMATION, 0, thread->id)
+                       : 0;
+    if (!setter) return 0;
+    if (target_calls.query_thread(thread->handle, ThreadSuspendCount, &earlier, sizeof(earlier),
+                                  0) ||
+        earlier || target_calls.create_change(&thread->change, MAXIMUM_ALLOWED, 0, setter, 0) < 0)
+        thread->change = 0;
+    CloseHandle(setter);
+    if (thread->change &&
+        target_calls.change_state(thread->change, thread->handle, 0, 0, 0, 0) < 0) {
+        CloseHandle(thread->change);
+        thread->change = 0;
+    }
+    return thread->change != 0;
+}
+
 // Only asks: the thread has stopped once GetThreadContext returns. One that the program itself has
 // suspended is let go at once, since the program may count on what its ResumeThread returns.
 static b32 target_suspend(TargetThread *thread)
@@ -13549,6 +14098,7 @@ static b32 target_suspend(TargetThread *thread)
     BASE_ASSERT(!thread->suspended);
     thread->read_while_suspended = 0;
     thread->kernel = target_ask_kernel(thread); // from now on it would be "waiting"
+    if (target_suspend_safely(thread)) return thread->suspended = 1;
     target_list_hold(0, thread->id);
     u32 earlier = SuspendThread(thread->handle);
     thread->suspended = earlier == 0;
@@ -13560,19 +14110,29 @@ static b32 target_suspend(TargetThread *thread)
 static void target_resume(TargetThread *thread)
 {
     if (!thread->suspended) return;
-    ResumeThread(thread->handle); // fails only if the thread has ended
-    target_list_hold(thread->id, 0);
+    if (thread->change) {
+        target_calls.change_state(thread->change, thread->handle, 1, 0, 0, 0);
+        CloseHandle(thread->change);
+    } else {
+        ResumeThread(thread->handle); // fails only if the thread has ended
+        target_list_hold(thread->id, 0);
+    }
+    thread->change = 0;
     thread->suspended = 0;
 }
 
 // Reading a thread waits for that thread, which may itself be waiting for one that we hold: a new
-// thread for its creator, say. A watchdog breaks such a deadlock by ending every hold. It touches
+// thread for its creator, say. A watchdog breaks such a deadlock by ending every hold, after 3 s by
+// ending a command of ours, and after 10 s by finishing without the main thread. It touches
 // the target only while `reading` is set, and so only while the main thread is inside that call.
 static struct {
     void *lock; // an SRW lock
     Target *reading;
     i64 since_us;
+    void (*give_up)(void); // reports what there is, and does not return
 } target_watch;
+
+#define TARGET_SILENCE "Windows did not answer about one of the command's threads"
 
 static u32 target_watchdog(void *unused)
 {
@@ -13588,12 +14148,11 @@ static u32 target_watchdog(void *unused)
         }
         // Counted in wake-ups, which a laptop's standby does not advance.
         stuck_rounds = stuck_us > 200000 ? stuck_rounds + 1 : 0;
-        if (stuck_rounds > 300) {
-            os_complain(
-                base_span("Windows did not answer about one of the command's threads for 30 s. "
-                          "Finished runs are in the partial ledger, which --report reads"));
-            os_exit(EXIT_FAILED);
+        if (stuck_rounds == 30 && target->job) { // the read ends with its thread
+            target->is_abandoned = 1;
+            TerminateJobObject(target->job, EXIT_FAILED);
         }
+        if (stuck_rounds == 100) target_watch.give_up();
         ReleaseSRWLockExclusive(&target_watch.lock);
     }
     return 0;
@@ -13762,7 +14321,8 @@ typedef struct {
     Image image; // mapped only while a run needs it, so that --prepare can rebuild the file
     b32 mapped;
     u64 identity;
-    i64 stamp, size;
+    u64 build;
+    i64 size;
     ImageSymbols table;
     b32 listed;  // `table` is filled
     b32 loaded;  // the PDB has been sought
@@ -13800,13 +14360,15 @@ typedef struct {
     BASE_LIST(ProcessTable) tables; // of the last run
     i64 runtime;                    // MAKER_DOTNET or MAKER_NODE, once one has been seen
     b32 logs_methods;               // .NET has been asked to
-    Run *run;                       // that takes notes of damage
-    BASE_LIST(ModuleFile) files;    // one for each of the ledger's modules
+    b32 has_go;
+    Run *run;                    // that takes notes of damage
+    BASE_LIST(ModuleFile) files; // one for each of the ledger's modules
     Map addresses, stacks;
     BASE_LIST(Public) publics;
     Map publics_at;    // by module and offset: the last of `publics` there
     i32 listing;       // the module whose names DbgHelp is giving
     i32 first_unnamed; // every address before this one has its sources
+    i32 first_unowned; // ... and every stack before this one its final owner
     Span search_path, windows, system;
     struct {
         SymInitializeWProc *initialize;
@@ -13865,6 +14427,10 @@ static Span symbol_start(Symbols *symbols, const Options *options)
         Span cause = os_explain(arena, GetLastError());
         return TEXT_MAKE(arena, "cannot load %s: %r", own, cause);
     }
+    if (options->given[OPTION_DBGHELP] &&
+        base_starts((Span){(const u8 *)library + 64, 32}, "Wine builtin DLL"))
+        os_complain(base_span("note: Wine has loaded its own DbgHelp in place of --dbghelp. To "
+                              "use that one, add dbghelp=n to WINEDLLOVERRIDES"));
     SymSetOptionsProc *set_options = (SymSetOptionsProc *)GetProcAddress(library, "SymSetOptions");
     symbols->calls.initialize = (SymInitializeWProc *)GetProcAddress(library, "SymInitializeW");
     symbols->calls.cleanup = (SymCleanupProc *)GetProcAddress(library, "SymCleanup");
@@ -13938,6 +14504,13 @@ static i64 symbol_find_maker(Span name, const Image *image)
     return image->linker == 2 ? MAKER_GCC : MAKER_OTHER;
 }
 
+// Tells one build of a file from the next, even within the second that its time stamp counts.
+static u64 symbol_build(const Image *image)
+{
+    return base_hash(base_slice(image->file, 0, 4096)) + base_hash(image_pdb_record(image)) +
+           base_hash(base_slice(image->functions, 0, 1 << 16));
+}
+
 // The module for a mapped file, or with no name the one that stands for all generated code. A file
 // that was rebuilt between runs is a new module under the old name; another file of the same name
 // gets a number.
@@ -13947,10 +14520,7 @@ static i32 symbol_module(Symbols *symbols, Arena *scratch, Span device_path)
     u64 identity = base_hash(device_path);
     for (i32 id = symbols->files.count - 1; id >= 0; id--) {
         if (symbols->files.items[id].identity != identity) continue;
-        const Image *image = symbol_image(symbols, id);
-        if (image->stamp == symbols->files.items[id].stamp &&
-            image->size == symbols->files.items[id].size)
-            return id;
+        if (symbol_build(symbol_image(symbols, id)) == symbols->files.items[id].build) return id;
         break;
     }
     Module module = {.name = base_span(LEDGER_GENERATED), .symbols = SYMBOLS_JIT};
@@ -13959,7 +14529,7 @@ static i32 symbol_module(Symbols *symbols, Arena *scratch, Span device_path)
             (Module){.path = base_clone(ledger->arena, symbol_mapped_path(scratch, device_path))};
         module.name = base_file_name(module.path);
     }
-    for (i32 id = 0; id < ledger->modules.count; id++) {
+    for (i32 id = 0; id < ledger->modules.count && module.path.length; id++) {
         const Module *other = &ledger->modules.items[id];
         if (base_path_equal(other->path, module.path)) module.name = other->name;
         else if (base_path_equal(other->name, module.name))
@@ -13969,7 +14539,7 @@ static i32 symbol_module(Symbols *symbols, Arena *scratch, Span device_path)
     *BASE_PUSH(ledger->arena, ledger->modules) = module;
     ModuleFile *file = BASE_PUSH(symbols->arena, symbols->files);
     file->identity = identity;
-    file->stamp = symbol_image(symbols, id)->stamp;
+    file->build = symbol_build(symbol_image(symbols, id));
     file->size = file->image.size;
     Module *added = &ledger->modules.items[id];
     added->system = symbol_is_system(symbols, module.path, &file->image);
@@ -13978,6 +14548,7 @@ static i32 symbol_module(Symbols *symbols, Arena *scratch, Span device_path)
     file->namer.arena = symbols->arena;
     file->is_go =
         added->maker == MAKER_GO && go_open(&file->namer, &file->image); // stacks need it at once
+    symbols->has_go |= file->is_go;
     return id;
 }
 
@@ -14171,16 +14742,6 @@ static Source symbol_source(Symbols *symbols, const IMAGEHLP_LINEW64 *line, b32 
     return source;
 }
 
-// Code inlined from a compiler's own headers stays with its caller, as a Windows DLL's does.
-static b32 symbol_is_toolchain(Span file)
-{
-    static const char *const marks[] = {"/VC/Tools/MSVC/", "/Windows Kits/", "/include/c++/",
-                                        "/lib/clang/",     "/lib/gcc/",      "/rustc/"};
-    for (i32 i = 0; i < BASE_COUNT(marks); i++)
-        if (base_path_find(file, marks[i]) >= 0) return 1;
-    return 0;
-}
-
 // A Namer's state for DbgHelp.
 typedef struct {
     Symbols *symbols;
@@ -14236,6 +14797,8 @@ static i32 symbol_from_pdb(Namer *namer, const Image *image, Address *address, S
         inlined ? symbols->calls.inlined_line(session, at, context + inlined, 0, &column, &line)
                 : symbols->calls.line(session, at, &column, &line));
     sources[0].function = symbol_add_aliases(symbols, address->module, start, sources[0].function);
+    if (sources[0].line && symbols->calls.line(session, SYMBOL_BASE + (u64)start, &column, &line))
+        sources[0].declared = line.LineNumber;
     i32 count = 1;
     for (u32 depth = BASE_MIN(inlined, LIMIT_INLINE_DEPTH); depth-- > 0;) {
         if (!symbols->calls.inlined_function(session, at, context + depth, &displacement,
@@ -14338,6 +14901,15 @@ static void symbol_note_damage(Symbols *symbols, Span name)
         (Note){NOTE_DAMAGED, base_clone(symbols->ledger->arena, name)};
 }
 
+// A function's code from where its calls can be counted, to which `range` is moved.
+static Span symbol_entry(Symbols *symbols, i64 module, CodeRange *range)
+{
+    const Image *image = symbol_image(symbols, module);
+    if (symbols->files.items[module].is_go)
+        range->start += go_check_bytes(image_at(image, range->start));
+    return base_slice(image_at(image, range->start), 0, range->end - range->start);
+}
+
 // Asks the module's debug information, then its process's tables, and then its symbol table.
 static void symbol_name_address(Symbols *symbols, i32 id)
 {
@@ -14364,13 +14936,27 @@ static void symbol_name_address(Symbols *symbols, i32 id)
         sources[count++] = (Source){.function = symbol ? symbol->name : (Span){0}};
         if (symbol) address->start = symbol->address;
     }
-    sources[0].function = mangle_undo(ledger->arena, sources[0].function);
+    if (base_starts(sources[0].function, "_") || base_starts(sources[0].function, "?"))
+        sources[0].function =
+            mangle_name_type(ledger->arena, mangle_undo(ledger->arena, sources[0].function));
     address->first_source = ledger->sources.count;
     for (i32 i = 0; i < count; i++) {
-        if (i && (!sources[i].function.length || symbol_is_toolchain(sources[i].file))) continue;
+        // Inlined library code stays with its caller.
+        if (i && (!sources[i].function.length || role_is_library(&sources[i]))) continue;
         *BASE_PUSH(ledger->arena, ledger->sources) = sources[i];
         address->source_count++;
     }
+    const Module *module = &ledger->modules.items[address->module];
+    if (!file->namer.damaged) address->role = role_find(module, ledger_innermost(ledger, address));
+    if (module->system || !options_has_windows(&ledger->settings)) return;
+    i64 mark = os.text.used;
+    const char *why = 0;
+    code_move_start(
+        &(Writer){.arena = &os.text}, 0,
+        symbol_entry(symbols, address->module, &(CodeRange){address->start, address->end, 0}), 0,
+        &why);
+    address->fixed = why != 0;
+    os.text.used = mark;
 }
 
 // Names the addresses seen so far. During a run it stops at one whose PDB would have to be loaded.
@@ -14391,6 +14977,11 @@ static void symbol_name_new(Symbols *symbols, Arena *scratch, b32 may_load)
         unbroken &= address->source_count > 0;
         if (unbroken) symbols->first_unnamed = id + 1;
     }
+    for (i32 id = symbols->first_unowned; id < ledger->stacks.count; id++) {
+        ledger->stacks.items[id].owner = ledger_find_owner(ledger, id);
+        symbols->first_unowned +=
+            id == symbols->first_unowned && ledger_address(ledger, id)->source_count;
+    }
 }
 
 // How many functions of the module could be `name`: those that have it, and those that share the
@@ -14406,7 +14997,8 @@ static i32 symbol_find_function(Symbols *symbols, Arena *scratch, i32 module, Sp
     for (i32 i = 0, from_table = !count; i < table->list.count && from_table; i++) {
         const ImageSymbol *symbol = &table->list.items[i];
         i64 mark = scratch->used;
-        b32 matches = base_equal(mangle_undo(scratch, symbol->name), name);
+        b32 matches =
+            base_equal(mangle_name_type(scratch, mangle_undo(scratch, symbol->name)), name);
         scratch->used = mark;
         if (!matches || (count && symbol->address == range->start)) continue;
         *range = (CodeRange){symbol->address, symbol->address, 0};
@@ -14422,6 +15014,44 @@ static i32 symbol_find_function(Symbols *symbols, Arena *scratch, i32 module, Sp
                                    : range->start + code_leaf_length(image_at(image, range->start));
     }
     return count;
+}
+
+// A function in the samples, not yet `searched`, into which the one called `name` at `range` is
+// inlined as well, or nothing. Go's table has no inlined names, so there its lines tell.
+static Span symbol_find_inliner(Symbols *symbols, i32 module, Span name, CodeRange range,
+                                Map *searched)
+{
+    enum { MOST_BYTES = 1 << 14 }; // of one function, which takes some milliseconds
+    const Ledger *ledger = symbols->ledger;
+    const Image *image = symbol_image(symbols, module);
+    Namer *namer = &symbols->files.items[module].namer;
+    Source sources[LIMIT_INLINE_DEPTH + 1], first = {0}, last = {0};
+    if (symbols->files.items[module].is_go) {
+        namer->name(namer, image, &(Address){.offset = range.start}, &first);
+        for (Instruction one; range.start < range.end &&
+                              (one = code_decode(image_at(image, range.start))).length &&
+                              one.flow != CODE_LEAVE;)
+            range.start += one.length;
+        namer->name(namer, image, &(Address){.offset = range.start}, &last);
+    }
+    for (const Address *seen = ledger->addresses.items;
+         namer->name && seen < BASE_END(ledger->addresses); seen++) {
+        Span host = seen->source_count ? ledger->sources.items[seen->first_source].function : name;
+        if (seen->module != module || base_equal(host, name) ||
+            (*base_slot(symbols->arena, searched, base_pair(module, seen->start), 0))++)
+            continue;
+        for (i64 at = seen->start; at < BASE_MIN(seen->end, seen->start + MOST_BYTES);
+             at += BASE_MAX(code_decode(image_at(image, at)).length, 1)) {
+            i32 count =
+                namer->name(namer, image, &(Address){.module = module, .offset = at}, sources);
+            if (count && first.line && base_equal(sources[0].file, first.file) &&
+                sources[0].line >= first.line && sources[0].line <= last.line)
+                return host;
+            while (--count > 0)
+                if (base_equal(sources[count].function, name)) return host;
+        }
+    }
+    return (Span){0};
 }
 
 static void symbol_unmap(Symbols *symbols)
@@ -14445,25 +15075,13 @@ typedef struct {
     Names earlier; // Node's files that were there before us
 } Logs;
 
-static Names log_list(Arena *arena, Span folder, const char *pattern)
-{
-    Names names = {0};
-    WIN32_FIND_DATAW *found = BASE_NEW(arena, WIN32_FIND_DATAW, 1);
-    void *search = FindFirstFileW(os_wide(arena, TEXT_MAKE(arena, "%r%r", folder, pattern)), found);
-    for (b32 more = search != INVALID_HANDLE_VALUE; more; more = FindNextFileW(search, found))
-        base_intern(arena, &names,
-                    TEXT_MAKE(arena, "%r%r", folder, os_narrow(arena, found->cFileName, -1)));
-    if (search != INVALID_HANDLE_VALUE) FindClose(search);
-    return names;
-}
-
 static Logs log_start(Arena *arena, const Settings *settings, Span folder)
 {
     Logs logs = {TEXT_MAKE(arena, "%r\\", os_full_path(arena, folder)),
                  base_path_find(settings->command, "--log-code") >= 0 &&
                      base_path_find(settings->command, "--prof") < 0,
                  {0}};
-    if (logs.wants_node) logs.earlier = log_list(arena, (Span){0}, LOG_NODE_FILES);
+    if (logs.wants_node) logs.earlier = os_list(arena, (Span){0}, LOG_NODE_FILES);
     return logs;
 }
 
@@ -14496,8 +15114,8 @@ static void log_name_addresses(Logs *logs, Symbols *symbols, Arena *scratch, i64
     i64 mark = scratch->used;
     for (i32 is_node = 0; is_node < 2; is_node++) {
         if (is_node ? !logs->wants_node : !symbols->logs_methods) continue;
-        Names files = is_node ? log_list(scratch, (Span){0}, LOG_NODE_FILES)
-                              : log_list(scratch, logs->folder, "causext-*-methods.nettrace");
+        Names files = is_node ? os_list(scratch, (Span){0}, LOG_NODE_FILES)
+                              : os_list(scratch, logs->folder, "causext-*-methods.nettrace");
         for (const Span *path = files.list.items; path < BASE_END(files.list); path++) {
             if (base_find(&logs->earlier.map, base_hash(*path)) >= 0) continue;
             Span rest = base_file_name(*path), file = os_map_path(*path);
@@ -14536,8 +15154,9 @@ typedef struct {
     i64 now_us;
     CONTEXT context;
     Unwinder unwinder;
-    b32 stack_is_cut; // the copy stops short of the stack's base
-    b32 in_recorder;  // the last thread could not be read for being in the recorder's own code
+    b32 stack_is_cut;    // the copy stops short of the stack's base
+    TargetThread *still; // the thread, if more of its stack may yet be copied
+    b32 in_recorder;     // the last thread could not be read for being in the recorder's own code
     Frame frames[LIMIT_FRAMES]; // of the last walk
     i32 frame_count;
     u8 stack[SAMPLE_STACK_BYTES];
@@ -14622,10 +15241,10 @@ static const Mapping *sample_find_mapping(Sampler *sampler, Process *process, u6
 // A read fails whole if any of it is unreadable, so the copy ends at the stack's base, which the
 // thread's environment block gives. On a stack that it does not describe, such as a
 // goroutine's, it is as many of the next pages as can be read.
-static void sample_copy_stack(Sampler *sampler, TargetThread *thread)
+static void sample_copy_stack(Sampler *sampler, TargetThread *thread, u64 rsp)
 {
     void *process = thread->process->handle;
-    u64 rsp = sampler->context.Rsp, copied = 0;
+    u64 copied = 0;
     THREAD_BASIC_INFORMATION basics;
     if (rsp < thread->tib.StackLimit || rsp >= thread->tib.StackBase)
         if (!target_calls.query_thread(thread->handle, ThreadBasicInformation, &basics,
@@ -14640,6 +15259,7 @@ static void sample_copy_stack(Sampler *sampler, TargetThread *thread)
         if (is_described || end <= rsp) break;
     }
     sampler->unwinder.stack = (Span){sampler->stack, (i64)copied};
+    sampler->unwinder.stack_start = rsp;
     sampler->stack_is_cut = is_described && end - rsp > SAMPLE_STACK_BYTES;
 }
 
@@ -14671,13 +15291,32 @@ static b32 sample_skip_recorder(Unwinder *unwinder, const Process *process)
     return 0;
 }
 
+// A system call or the collector runs on the thread's own stack, and its callers are on another. A
+// goroutine's stack has no known end, so more of it is copied as the walk needs it.
+static b32 sample_step_in_go(Sampler *sampler, const Image *image, const GoTable *go, i64 offset,
+                             b32 is_top)
+{
+    Unwinder *unwinder = &sampler->unwinder, before = *unwinder;
+    i32 result = go_step(unwinder, image, go, offset, is_top);
+    if (unwinder->failed && sampler->still) {
+        *unwinder = before;
+        sample_copy_stack(sampler, sampler->still, before.registers[UNWIND_RSP]);
+        result = go_step(unwinder, image, go, offset, is_top);
+    }
+    if (result != GO_SWITCHED) return result;
+    u64 frame = unwinder->registers[UNWIND_RSP] = unwinder->registers[UNWIND_RBP];
+    if (frame - unwinder->stack_start >= (u64)unwinder->stack.length && sampler->still)
+        sample_copy_stack(sampler, sampler->still, frame);
+    return unwind_by_frame_pointer(unwinder);
+}
+
 // Steps from the frame at `offset` in a module to its caller, by whatever the module offers.
 static b32 sample_step(Sampler *sampler, i32 module, i64 offset, b32 is_top)
 {
     Symbols *symbols = sampler->symbols;
     const Image *image = symbol_image(symbols, module);
     const ModuleFile *file = &symbols->files.items[module];
-    if (file->is_go) return go_step(&sampler->unwinder, image, file->namer.state, offset, is_top);
+    if (file->is_go) return sample_step_in_go(sampler, image, file->namer.state, offset, is_top);
     if (image->machine && unwind_step(&sampler->unwinder, image, offset, is_top)) return 1;
     return symbols->runtime == MAKER_NODE && !symbols->ledger->modules.items[module].system &&
            unwind_by_frame_pointer(&sampler->unwinder);
@@ -14781,14 +15420,18 @@ static b32 sample_read(Sampler *sampler, TargetThread *thread, Actor *actor)
                  !sampler->full_stacks;
     sampler->unwinder = (Unwinder){.rip = context->Rip, .stack_start = context->Rsp};
     base_copy(sampler->unwinder.registers, &context->Rax, sizeof(sampler->unwinder.registers));
-    if (read && needs_stack && !parked) sample_copy_stack(sampler, thread);
-    if (!held) target_resume(thread);
+    if (read && needs_stack && !parked) sample_copy_stack(sampler, thread, context->Rsp);
+    // Only Go's stacks need more than the copy, so only there is the thread kept for the walk.
+    if (!held && !(read && sampler->symbols->has_go)) target_resume(thread);
     if (!read) return 0;
 
     i64 system_bytes = 0, timeout_us = 0;
+    sampler->still = needs_stack && sampler->symbols->has_go ? thread : 0;
     i32 stack = parked ? actor->sample.stack
                        : sample_unwind(sampler, thread->process, mapping, -1, &system_bytes);
-    if (state != STATE_RUNNING)
+    sampler->still = 0;
+    if (!held) target_resume(thread);
+    if (state != STATE_RUNNING && sampler->unwinder.stack_start == context->Rsp)
         timeout_us = unwind_find_timeout(sampler->unwinder.stack, system_bytes);
     if (state == STATE_BLOCKED && timeout_us && timeout_us <= sampler->longest_timeout_us)
         state = STATE_TIMED;
@@ -14804,7 +15447,7 @@ static b32 sample_read(Sampler *sampler, TargetThread *thread, Actor *actor)
 #define RECORDER_RING (1 << 17)
 #define RECORDER_TABLE (1 << 14)
 #define RECORDER_SNAPSHOTS 128
-#define RECORDER_SNAPSHOT_WORDS 2048
+#define RECORDER_SNAPSHOT_WORDS (SAMPLE_STACK_BYTES / 8)
 #define RECORDER_SITE_FRAMES 16
 #define RECORDER_LAST_FRAME 0xffff
 #define RECORDER_CREDIT 32 // holds of a lock that are recorded after it was last found taken
@@ -14898,6 +15541,7 @@ typedef struct {
     u64 address; // of the hooked function
     AnyCall *original;
     CallShape shape;
+    u64 code; // a hash of the instructions that were moved from it
 } Hook;
 
 // What a hook's entry has put on the stack, and what the caller had.
@@ -15375,6 +16019,7 @@ static u64 inject_find_page(void *process, u64 module, HookPage *page, const Hoo
         if (page->recorder.mark == inject.mark && page->count > 0 &&
             page->count <= INJECT_MOST_HOOKS && page->hooks[0].address == wanted->address &&
             page->hooks[0].shape.kind == wanted->shape.kind &&
+            (!wanted->code || page->hooks[0].code == wanted->code) &&
             (!wanted->recorder || page->hooks[0].recorder == wanted->recorder))
             return at;
         *page = (HookPage){0};
@@ -15443,7 +16088,7 @@ static const char *inject_put_hook(Writer *out, HookPage *page, u64 origin, Span
     page->functions[index][1] = (u32)out->length - 3;
     page->functions[index][2] = (u32)((u8 *)page->unwind - (u8 *)page);
     page->hooks[index] = (Hook){(const Recorder *)page->recorder_address, address,
-                                (AnyCall *)(origin + (u64)out->length), shape};
+                                (AnyCall *)(origin + (u64)out->length), shape, 0};
     for (i32 i = 0; i < 4 && shortcut; i++)
         out->bytes[shortcut - 4 + i] = (u8)((out->length - shortcut) >> 8 * i);
     Patch *patch = &page->patches[index];
@@ -15451,6 +16096,7 @@ static const char *inject_put_hook(Writer *out, HookPage *page, u64 origin, Span
                      .moved = code_move_start(out, origin, function, address, &why),
                      .jump = {0xe9}};
     if (why) return why;
+    page->hooks[index].code = base_hash(base_slice(function, 0, patch->moved));
     base_copy(patch->original, function.bytes, CODE_JUMP_BYTES);
     for (i32 i = 0; i < 4; i++)
         patch->jump[1 + i] = (u8)((origin + (u64)start - (address + CODE_JUMP_BYTES)) >> 8 * i);
@@ -15494,6 +16140,20 @@ static b32 inject_verify(Arena *scratch, void *process, const HookPage *page, b3
             return 0;
     }
     return 1;
+}
+
+// Whether the page's moved instructions are those that the process has, patched or not.
+static b32 inject_fits(Arena *scratch, void *process, const HookPage *page)
+{
+    u8 there[32];
+    const Patch *patch = &page->patches[0];
+    if (!inject_verify(scratch, process, page, 0) && !inject_verify(scratch, process, page, 1))
+        return 0;
+    if (page->hooks[0].shape.call != CALL_POINT) return 1; // ntdll is never rebuilt
+    Span moved = base_slice((Span){there, sizeof(there)}, 0, patch->moved);
+    if (!ReadProcessMemory(process, patch->address, there, (u64)moved.length, 0)) return 0;
+    base_copy(there, patch->original, CODE_JUMP_BYTES);
+    return base_hash(moved) == page->hooks[0].code;
 }
 
 static b32 inject_patch(void *process, const HookPage *page, b32 patched)
@@ -15628,8 +16288,7 @@ static const char *inject_load(Injection *injection, Arena *scratch, const Image
     const char *why = page->count ? inject_share_again(injection)
                                   : inject_fill_page(injection, scratch, ntdll, lasting);
     if (why) return why;
-    if (!inject_verify(scratch, injection->handle, page, 0) &&
-        !inject_verify(scratch, injection->handle, page, 1))
+    if (!inject_fits(scratch, injection->handle, page))
         return "has its system calls hooked already, perhaps by security software";
     inject_note_range(injection->process, page->image, inject.image_bytes);
     inject_note_range(injection->process, injection->page_address, INJECT_PAGE_BYTES);
@@ -15643,7 +16302,9 @@ static const char *inject_load_point(const Injection *injection, Arena *scratch,
 {
     Writer out = {.arena = scratch};
     const char *why = 0;
-    if (!code_move_start(&out, hook.address, function, hook.address, &why)) return why;
+    i32 moved = code_move_start(&out, hook.address, function, hook.address, &why);
+    if (!moved) return why;
+    hook.code = base_hash(base_slice(function, 0, moved)); // a rebuilt module may differ in any
     hook.recorder = (const Recorder *)injection->page_address;
     u64 origin = inject_find_page(injection->handle, module, page, &hook);
     if (!origin) return "has no room for a hook near it";
@@ -15657,9 +16318,9 @@ static const char *inject_load_point(const Injection *injection, Arena *scratch,
         if (!inject_write_page(injection->handle, &out, page, origin))
             return "is in a process that cannot be written to";
     }
-    if (!inject_verify(scratch, injection->handle, page, 0) &&
-        !inject_verify(scratch, injection->handle, page, 1))
-        return "has been changed in memory, by a debugger or another hook";
+    if (!inject_fits(scratch, injection->handle, page))
+        return "is not in memory as it is in its file: that was rebuilt, or a debugger or another "
+               "hook has changed it";
     inject_note_range(injection->process, origin, INJECT_PAGE_BYTES);
     return 0;
 }
@@ -15680,7 +16341,10 @@ static i64 inject_patch_running(Target *target, Arena *scratch, const Injection 
             for (const Patch *patch = page->patches; patch < page->patches + page->count; patch++)
                 is_clear &=
                     places[i] <= patch->address || places[i] >= patch->address + (u64)patch->moved;
-        b32 patched = is_clear && inject_patch(injection->handle, page, 1);
+        // Its module may have been unloaded, or even replaced, until the process stood still.
+        b32 patched = is_clear && !target->error.length &&
+                      inject_fits(scratch, injection->handle, page) &&
+                      inject_patch(injection->handle, page, 1);
         target_thaw(target);
         longest_us = BASE_MAX(longest_us, os_now_us() - start_us);
         if (is_clear) return patched ? longest_us : -1;
@@ -15689,20 +16353,24 @@ static i64 inject_patch_running(Target *target, Arena *scratch, const Injection 
     return -1;
 }
 
-// Puts the original bytes back, wherever the jumps still are: a DLL may have been unloaded.
-static void inject_restore(Target *target, Arena *scratch, Process *process, void *handle,
-                           HookPage *page)
+// Puts the original bytes back, wherever the jumps still are: a DLL may have been unloaded. Returns
+// how many there were.
+static i32 inject_restore(Target *target, Arena *scratch, Process *process, void *handle,
+                          HookPage *page)
 {
-    i64 off = 0, kept = 0;
+    i64 off = 0;
     WriteProcessMemory(handle, (u64)page->recorder.buffer, &off, sizeof(off), 0); // `enabled`
-    for (i32 i = 0; i < page->count; i++)
-        if (inject_is(handle, page->patches[i].address, page->patches[i].jump))
-            page->patches[kept++] = page->patches[i];
-    page->count = (i32)kept;
-    if (!kept) return;
-    target_freeze(target, process, scratch);
+    for (i32 frozen = 0; frozen < 2 && page->count; frozen++) {
+        i32 kept = 0;
+        if (frozen) target_freeze(target, process, scratch);
+        for (i32 i = 0; i < page->count; i++)
+            if (inject_is(handle, page->patches[i].address, page->patches[i].jump))
+                page->patches[kept++] = page->patches[i];
+        page->count = kept;
+    }
     inject_patch(handle, page, 0);
     target_thaw(target);
+    return page->count;
 }
 
 // The hooks stay in a process that outlives the run, and then do nothing.
@@ -15718,74 +16386,163 @@ static void inject_close(Injection *injection)
 }
 
 // >>guard Leaving an attached process as it was, however causext ends. A second causext, the
-// guardian, waits for the first to exit, and then undoes whatever its journal still lists.
+// guardian, waits for the first to exit, and then undoes whatever its journal still lists. The
+// journal is a file, so that if both are killed the next attach can do that.
 
 #define GUARD_VARIABLE "CAUSEXT_GUARDIAN" // in its environment: the journal's handle
-#define GUARD_MOST_PAGES (3 * TARGET_MOST_PROCESSES)
+#define GUARD_MOST_PAGES (4 * TARGET_MOST_PROCESSES)
 
+// With no address, it stands for the process's threads. With no process, its place is free.
 typedef struct {
     u64 created, address;
     u32 process;
 } GuardedPage;
 
-// Invariant: a thread is listed before it is suspended, and a page before its first jump is
-// written.
+// Invariant: a process is listed before any of its threads, a thread before it is suspended, and a
+// page before its first jump is written.
 typedef struct {
     HoldList holds;
     void *owner, *ready; // handles that the guardian inherits
-    i32 page_count;
+    i64 number;          // in the file's name
     GuardedPage pages[GUARD_MOST_PAGES];
 } Journal;
 
+typedef struct {
+    i32 resumed, restored, left; // threads; jumps; entries that are still listed
+    i64 frozen_us;
+} Repairs;
+
 static struct {
     volatile Journal *journal;
-    void *lock;
+    void *process; // the guardian
 } guard;
+
+static Span guard_folder(Arena *arena)
+{
+    return os_answer(arena, GetTempPathW(OS_PATH_UNITS, os.wide));
+}
+
+static Span guard_path(Arena *arena, i64 number)
+{
+    return TEXT_MAKE(arena, "%rcausext-%d.journal", guard_folder(arena), number);
+}
+
+static b32 guard_is_alive(u32 id)
+{
+    void *process = id ? OpenProcess(SYNCHRONIZE, 0, id) : 0;
+    b32 is_alive = process && !target_has_ended(process);
+    if (process) CloseHandle(process);
+    return is_alive;
+}
 
 static void guard_note_page(const Process *process, u64 address)
 {
-    if (!guard.journal) return;
+    volatile GuardedPage *pages = guard.journal ? guard.journal->pages : 0;
     i32 at = 0;
-    for (b32 taken = 1; at < guard.journal->page_count && taken; at += taken) {
-        if (guard.journal->page_count < GUARD_MOST_PAGES) continue;
-        void *earlier = OpenProcess(SYNCHRONIZE, 0, guard.journal->pages[at].process);
-        taken = earlier && !target_has_ended(earlier);
-        if (earlier) CloseHandle(earlier);
-    }
-    BASE_ASSERT(at < GUARD_MOST_PAGES);
-    guard.journal->pages[at].created = process->created;
-    guard.journal->pages[at].address = address;
-    guard.journal->pages[at].process = process->id;
-    if (at == guard.journal->page_count) guard.journal->page_count = at + 1;
+    if (!pages) return;
+    while (at < GUARD_MOST_PAGES && pages[at].process) at++;
+    if (at == GUARD_MOST_PAGES)
+        for (at = 0; guard_is_alive(pages[at].process);) BASE_ASSERT(++at < GUARD_MOST_PAGES);
+    pages[at].created = process->created;
+    pages[at].address = address;
+    pages[at].process = process->id;
 }
 
 // Resuming a thread that was listed but not yet suspended does nothing.
-static void guard_undo(Arena *arena, Arena *scratch)
+static void guard_resume(volatile HoldList *holds, Target *target, Repairs *repairs)
 {
-    volatile Journal *journal = guard.journal;
     for (i32 i = 0; i < LIMIT_LIVE_THREADS; i++) {
-        void *thread =
-            journal->holds.ids[i] ? OpenThread(THREAD_SUSPEND_RESUME, 0, journal->holds.ids[i]) : 0;
-        if (thread) ResumeThread(thread);
-        if (thread) CloseHandle(thread);
-        journal->holds.ids[i] = 0;
+        if (holds->ids[i] && !target->thread_count)
+            target_list_threads(target, target->processes[0]);
+        for (i32 k = 0; k < target->thread_count && holds->ids[i]; k++) {
+            if (target->threads[k].id != holds->ids[i]) continue;
+            repairs->resumed += (i32)ResumeThread(target->threads[k].handle) > 0;
+            holds->ids[i] = 0;
+        }
     }
-    for (i64 mark = arena->used; journal->page_count > 0;
-         journal->page_count--, arena->used = mark) {
-        GuardedPage listed = *(const GuardedPage *)&journal->pages[journal->page_count - 1];
-        Run run = {0};
-        Target *target = target_new(arena, arena, &run);
-        HookPage *page = BASE_NEW(arena, HookPage, 1);
-        void *handle = target_attach(target, listed.process).length
-                           ? 0
-                           : OpenProcess(INJECT_ACCESS, 0, listed.process);
-        if (handle && target->processes[0]->created == listed.created &&
-            ReadProcessMemory(handle, listed.address, page, sizeof(*page), 0) &&
-            page->count <= INJECT_MOST_HOOKS)
-            inject_restore(target, scratch, target->processes[0], handle, page);
-        if (handle) CloseHandle(handle);
-        target_finish(target, 1);
+}
+
+static void guard_undo_page(volatile Journal *journal, GuardedPage listed, Arena *arena,
+                            Arena *scratch, Repairs *repairs)
+{
+    Run run = {0};
+    Target *target = target_new(arena, arena, &run);
+    HookPage *page = BASE_NEW(arena, HookPage, 1);
+    b32 is_same = !target_attach(target, listed.process).length &&
+                  target->processes[0]->created == listed.created;
+    void *handle = is_same && listed.address ? OpenProcess(INJECT_ACCESS, 0, listed.process) : 0;
+    if (is_same && !listed.address) guard_resume(&journal->holds, target, repairs);
+    i64 start_us = os_now_us();
+    if (handle && ReadProcessMemory(handle, listed.address, page, sizeof(*page), 0) &&
+        (u32)page->count <= INJECT_MOST_HOOKS)
+        repairs->restored += inject_restore(target, scratch, target->processes[0], handle, page);
+    if (handle) repairs->frozen_us = BASE_MAX(repairs->frozen_us, os_now_us() - start_us);
+    if (handle) CloseHandle(handle);
+    target_finish(target, 1);
+}
+
+// Resumes threads and then, if it `may_write`, takes jumps out: in every process, or `only` in one.
+// A process stays listed until its pages are done, since those need its threads held.
+static void guard_undo(volatile Journal *journal, const Process *only, b32 may_write, Arena *arena,
+                       Arena *scratch, Repairs *repairs)
+{
+    i64 mark = arena->used, scratch_mark = scratch->used;
+    for (i32 pass = 0; pass < 3; pass++) {
+        for (volatile GuardedPage *at = journal->pages; at < journal->pages + GUARD_MOST_PAGES;
+             at++) {
+            GuardedPage listed = *(const GuardedPage *)at;
+            if (!listed.process) continue;
+            b32 is_wanted = (!only || listed.process == only->id) && (may_write || !listed.address);
+            if (is_wanted && pass == (listed.address != 0))
+                guard_undo_page(journal, listed, arena, scratch, repairs);
+            if (pass == 2 && (is_wanted || !guard_is_alive(listed.process))) at->process = 0;
+            repairs->left += pass == 2 && at->process;
+            arena->used = mark;
+            scratch->used = scratch_mark;
+        }
     }
+}
+
+// Null while another causext or its guardian has the file. `section` holds it from then on.
+static volatile Journal *guard_open_journal(Span path, u32 disposition, void **file, void **section)
+{
+    *file = os_open(path, GENERIC_READ | GENERIC_WRITE, FILE_SHARE_DELETE, disposition, 0);
+    *section = *file ? CreateFileMappingW(*file, 0, PAGE_READWRITE, 0, sizeof(Journal), 0) : 0;
+    return *section ? MapViewOfFile(*section, FILE_MAP_WRITE, 0, 0, sizeof(Journal)) : 0;
+}
+
+// Undoes what a causext that was killed with its guardian has left in the process, and says so.
+static void guard_repair(const Process *process, b32 may_write, Arena *arena, Arena *scratch)
+{
+    Names files = os_list(scratch, guard_folder(scratch), "causext-*.journal");
+    for (const Span *path = files.list.items; path < BASE_END(files.list); path++) {
+        void *file = 0, *section = 0;
+        volatile Journal *journal = guard_open_journal(*path, OPEN_EXISTING, &file, &section);
+        Repairs repairs = {0};
+        if (journal) guard_undo(journal, process, may_write, arena, scratch, &repairs);
+        if (journal) UnmapViewOfFile((const void *)journal);
+        if (section) CloseHandle(section);
+        if (file) CloseHandle(file);
+        if (journal && !repairs.left) DeleteFileW(os_path(scratch, *path));
+        if (repairs.resumed || repairs.restored)
+            os_complain(TEXT_MAKE(scratch,
+                                  "an earlier causext was killed with its guardian. Repaired in "
+                                  "%s: %d suspended thread%+, %d patched function%+",
+                                  process->name, repairs.resumed, repairs.restored));
+    }
+}
+
+// Takes the process's lock, which an earlier guardian may hold while it tidies up, and shares it
+// with ours. Returns 0 if another causext has the process.
+static b32 guard_claim(Process *process)
+{
+    void *copy = 0;
+    for (i32 tries = 0; !target_lock(process); tries++, Sleep(50))
+        if (tries == 40) return 0;
+    DuplicateHandle(GetCurrentProcess(), process->lock, guard.process, &copy, 0, 0,
+                    DUPLICATE_SAME_ACCESS);
+    guard_note_page(process, 0);
+    return 1;
 }
 
 // If this process was started as a guardian, does that job and returns 1.
@@ -15793,47 +16550,41 @@ static b32 guard_serve(Arena *arena)
 {
     i64 section = 0;
     if (!text_parse(os_environment(arena, GUARD_VARIABLE), 10, &section)) return 0;
-    guard.journal = MapViewOfFile((void *)section, FILE_MAP_WRITE, 0, 0, sizeof(Journal));
-    if (!guard.journal) return 0;
+    volatile Journal *journal =
+        MapViewOfFile((void *)section, FILE_MAP_WRITE, 0, 0, sizeof(Journal));
+    if (!journal) return 0;
+    Arena scratch = os_reserve(OS_SMALL_ARENA_BYTES);
+    u16 *path = os_path(arena, guard_path(arena, journal->number));
     target_find_calls();
-    SetEvent(guard.journal->ready);
-    WaitForSingleObject(guard.journal->owner, INFINITE);
-    guard_undo(arena, &os.text);
+    SetEvent(journal->ready);
+    WaitForSingleObject(journal->owner, INFINITE);
+    target_holds = &journal->holds;
+    guard_undo(journal, 0, 1, arena, &scratch, &(Repairs){0});
+    UnmapViewOfFile((const void *)journal);
+    CloseHandle((void *)section);
+    DeleteFileW(path);
     return 1;
 }
 
-// The lock on a process is a named event. It lasts while the guardian does, which may still be
-// tidying up after an earlier causext.
-static Span guard_lock(Arena *arena, u32 id)
+// Nothing is done to a process until the guardian is ready. That has no console and leaves our job
+// if it may, so that what ends causext does not end it too.
+static Span guard_start(Arena *arena)
 {
-    u16 *name = os_wide(arena, TEXT_MAKE(arena, "Global\\causext-attached-%d", id));
-    for (i32 tries = 0; tries < 40; tries++, Sleep(50)) {
-        guard.lock = CreateEventW(0, 1, 0, name);
-        if (guard.lock && GetLastError() != ERROR_ALREADY_EXISTS) return (Span){0};
-        if (guard.lock) CloseHandle(guard.lock);
-    }
-    return TEXT_MAKE(arena, "another causext is attached to process %d", id);
-}
-
-// Nothing is done to the process until its guardian is ready. That has no console and leaves our
-// job if it may, so that what ends causext does not end it too.
-static Span guard_start(Arena *arena, u32 id)
-{
-    Span error = guard_lock(arena, id);
-    if (error.length) return error;
     void *self = GetCurrentProcess(), *owner = 0, *ready = CreateEventW(0, 1, 0, 0);
-    void *section =
-        CreateFileMappingW(INVALID_HANDLE_VALUE, 0, PAGE_READWRITE, 0, sizeof(Journal), 0);
-    volatile Journal *journal = MapViewOfFile(section, FILE_MAP_WRITE, 0, 0, 0);
-    void *inherited[] = {section, ready, guard.lock};
-    for (i32 i = 0; i < BASE_COUNT(inherited); i++)
-        SetHandleInformation(inherited[i], HANDLE_FLAG_INHERIT, HANDLE_FLAG_INHERIT);
+    void *file = 0, *section = 0;
+    i64 number = (i64)(base_mix(base_pair(GetCurrentProcessId(), os_now_us())) >> 1);
+    volatile Journal *journal =
+        guard_open_journal(guard_path(arena, number), CREATE_ALWAYS, &file, &section);
     b32 started = 0;
     PROCESS_INFORMATION created = {0};
     if (journal && DuplicateHandle(self, self, self, &owner, SYNCHRONIZE, 1, 0)) {
         STARTUPINFOW startup = {.cb = sizeof(startup)};
+        void *inherited[] = {file, section, ready};
+        for (i32 i = 0; i < BASE_COUNT(inherited); i++)
+            SetHandleInformation(inherited[i], HANDLE_FLAG_INHERIT, HANDLE_FLAG_INHERIT);
         journal->owner = owner;
         journal->ready = ready;
+        journal->number = number;
         SetEnvironmentVariableW(os_wide(arena, base_span(GUARD_VARIABLE)),
                                 os_wide(arena, TEXT_MAKE(arena, "%d", (i64)section)));
         for (i32 stays = 0; stays < 2 && !started; stays++)
@@ -15845,9 +16596,13 @@ static Span guard_start(Arena *arena, u32 id)
     void *awaited[] = {ready, created.hProcess};
     if (!started || WaitForMultipleObjects(2, awaited, 0, 30000) != WAIT_OBJECT_0) {
         Span cause = os_explain(arena, GetLastError());
-        return TEXT_MAKE(arena, "cannot start the process that guards an attach: %r", cause);
+        return TEXT_MAKE(arena,
+                         journal ? "cannot start the process that guards an attach: %r"
+                                 : "cannot write the journal of an attach in %%TEMP%%: %r",
+                         cause);
     }
     guard.journal = journal;
+    guard.process = created.hProcess;
     target_holds = &journal->holds;
     return (Span){0};
 }
@@ -15862,9 +16617,13 @@ typedef struct {
     Injection injection;
     i32 serial;
     u32 first_thread_id;
-    u64 points[2]; // where its progress and its latency point are hooked, or 0
-    Map modules;   // that have been searched for them
-    i64 tail;      // the first record that has not been read
+    struct {
+        Patch patch; // its address is 0 while it is not hooked
+        CodeRange range;
+        i32 module;
+    } points[2]; // its progress and its latency point
+    Map modules; // that have been searched for them
+    i64 tail;    // the first record that has not been read
 } Tap;
 
 // What a thread was last recorded doing.
@@ -15892,8 +16651,10 @@ typedef struct {
     i32 serials;
     i64 most_events;
     b32 has_new_thread, has_windows;
-    i64 calls[2]; // of the progress and the latency point, in this run
-    Span failure; // why the recording is of no use
+    i64 calls[2];   // of the progress and the latency point, in all
+    b32 counts_all; // ... since the process started, with none missed
+    Span loss;      // why this run's recording is of no use
+    Span failure;   // why no later one will be either
 } Trace;
 
 static void trace_fail(Trace *trace, Span process, const char *why)
@@ -15945,9 +16706,10 @@ static i64 trace_since(const Trace *trace, u64 ticks)
 
 static void trace_add(Trace *trace, Event event)
 {
+    if (trace->loss.length) return;
     if (trace->events.count < trace->most_events) *BASE_PUSH(trace->arena, trace->events) = event;
-    else if (!trace->failure.length)
-        trace->failure = TEXT_MAKE(
+    else
+        trace->loss = TEXT_MAKE(
             trace->target->run_arena,
             "the command makes more than the limit of %d waits and wakes a run, or %d in all",
             LIMIT_RUN_EVENTS, LIMIT_EVENTS);
@@ -16069,7 +16831,8 @@ static void trace_enter(Trace *trace, u32 id, u32 thread_id)
 {
     Process *process = target_add_process(trace->target, id);
     if (process && process->is_console_host) return;
-    if (!process || !process->handle) {
+    if (!process || !process->handle ||
+        (trace->target->attached && !process->lock && !guard_claim(process))) {
         trace_fail(trace, process && process->name.length ? process->name : base_span("a process"),
                    "is out of its reach");
         return;
@@ -16201,9 +16964,11 @@ static void trace_drain_tap(Trace *trace, Tap *tap)
     trace_name_sites(trace, tap);
     if (head < tap->tail || head - tap->tail > RECORDER_RING || buffer->enabled != 1)
         trace_fail(trace, tap->injection.process->name, "overwrote its buffer");
-    else if (buffer->lost)
-        trace_fail(trace, tap->injection.process->name,
-                   "waits and wakes faster than its buffer can be read");
+    b32 is_lossy = buffer->lost != 0;
+    if (is_lossy && !trace->loss.length)
+        trace->loss = TEXT_MAKE(trace->target->run_arena,
+                                "%r waited and woke faster than its buffer could be read",
+                                tap->injection.process->name);
     for (i64 place = tap->tail; place < head && !trace->failure.length; place++) {
         volatile Record *slot = &buffer->ring[place % RECORDER_RING];
         i64 sequence = slot->sequence;
@@ -16222,6 +16987,8 @@ static void trace_drain_tap(Trace *trace, Tap *tap)
             tap->tail++;
     }
     buffer->tail = tap->tail;
+    if (is_lossy) buffer->lost = trace->counts_all = 0;
+    for (i32 i = 0; i < trace->tracks.count && is_lossy; i++) trace->tracks.items[i].in_call = 0;
     buffer->locks_off = 2 * trace->events.count > trace->most_events;
 }
 
@@ -16251,10 +17018,9 @@ static void trace_collect(Trace *trace)
         trace_cut_call(trace, i, now_ticks, RESULT_OPEN);
         trace->tracks.items[i].in_call = in_call;
     }
-    if (trace->failure.length) {
-        target_note(target, NOTE_UNTRACED, trace->failure);
-        return;
-    }
+    if (trace->failure.length) target_note(target, NOTE_UNTRACED, trace->failure);
+    else if (trace->loss.length) target_note(target, NOTE_LOST, trace->loss);
+    if (trace->failure.length || trace->loss.length) return;
     f64 *keys = BASE_NEW(scratch, f64, trace->events.count);
     for (i32 i = 0; i < trace->events.count; i++) keys[i] = -(f64)trace->events.items[i].at_ns;
     const i32 *order = base_order(scratch, keys, trace->events.count);
@@ -16289,6 +17055,7 @@ enum {
     OUTCOME_DURATION,
     OUTCOME_TIMEOUT,
     OUTCOME_INTERRUPTED,
+    OUTCOME_ABANDONED,
     OUTCOME_ERROR
 };
 
@@ -16305,7 +17072,8 @@ typedef struct {
     i64 limit_us;     // of --duration if so, or else of --timeout
     i64 last_look_us; // on the counted clock
     Logs *logs;
-    i64 launched_us;
+    i64 launched_us, created_us; // before and after the call that creates the command
+    u64 created_ticks;
     i64 warmup_us; // left alone at the start of the run
     i64 discovered_us;
     i64 overdose_us; // by which the planted pauses have been longer than meant
@@ -16330,6 +17098,7 @@ static b32 run_wait_until(Runner *runner, i64 time_us)
         if (os.interrupted || os_now_us() >= until_us) break;
     }
     if (os.interrupted) runner->outcome = OUTCOME_INTERRUPTED;
+    else if (target->is_abandoned) runner->outcome = OUTCOME_ABANDONED;
     else if (target->error.length) runner->outcome = OUTCOME_ERROR;
     else if (wake == 0) runner->outcome = OUTCOME_ENDED;
     else if (target_now_us(target) >= runner->limit_us)
@@ -16795,19 +17564,16 @@ static void run_traced(Runner *runner)
     }
 }
 
-// Puts the recorder into the command, which has been created suspended, and lets it start. The
-// time that this takes is not the command's.
-static void run_start_recording(Runner *runner)
+// Lets a command start that was created suspended. The time since then is not the command's.
+static void run_release(Runner *runner)
 {
     Target *target = runner->target;
-    Trace *trace = &runner->trace;
-    i64 created_us = os_now_us();
-    u64 created_ticks = __rdtsc();
-    trace_enter(trace, target->root_id, target->first_thread_id);
-    target->start_us += os_now_us() - created_us;
-    target->start_ticks += __rdtsc() - created_ticks;
+    if (!target->first_thread) return;
+    target->start_us += os_now_us() - runner->created_us;
+    target->start_ticks += __rdtsc() - runner->created_ticks;
     ResumeThread(target->first_thread);
     CloseHandle(target->first_thread);
+    target->first_thread = 0;
 }
 
 typedef struct {
@@ -16854,7 +17620,7 @@ static void run_prepare(Runner *runner, Run *run)
                               .check = run->kind == RUN_CHECK};
     trace->arena->used = trace->events.count = trace->events.capacity = 0;
     trace->objects = (Map){0};
-    trace->calls[0] = trace->calls[1] = 0;
+    trace->loss = (Span){0};
     trace->most_events = LIMIT_EVENTS;
     for (i32 r = 0; r < ledger->runs.count; r++)
         trace->most_events -= ledger->runs.items[r].events.count;
@@ -16881,9 +17647,11 @@ static b32 run_launch(Runner *runner, Launch launch, Span input, b32 show_output
     b32 started = target_start(runner->target, launch, input, show_output);
     if (asks) log_ask_dotnet(runner->logs, runner->sampler.scratch, 0);
     runner->launched_us = runner->target->start_us;
-    if (!started) return 0;
-    if (runner->target->recorded) run_start_recording(runner);
-    return 1;
+    runner->created_us = os_now_us();
+    runner->created_ticks = __rdtsc();
+    if (started && runner->target->recorded)
+        trace_enter(&runner->trace, runner->target->root_id, runner->target->first_thread_id);
+    return started;
 }
 
 // Runs `launch` as `run` says and fills in the rest of `run`. Returns the outcome; with
@@ -16896,7 +17664,7 @@ static i32 run_command(const RunSetting *setting, Launch launch, Span input, Run
     Runner *runner = run_new(setting, run);
     const Settings *settings = runner->settings;
     f64 length_us = settings->duration_us ? (f64)settings->duration_us
-                                          : ledger_typical_us(scratch, setting->plan->ledger);
+                                          : unit_typical_us(scratch, setting->plan->ledger);
     run_prepare(runner, run);
     runner->warmup_us = settings->warmup_us;
     runner->sampling_for_a_time = settings->duration_us && run->kind == RUN_SAMPLED;
@@ -16904,9 +17672,12 @@ static i32 run_command(const RunSetting *setting, Launch launch, Span input, Run
                            ? settings->duration_us
                            : options_number_or(options, OPTION_TIMEOUT, BASE_FOREVER);
     if (base_known(length_us)) runner->sampler.longest_timeout_us = (i64)(1.5 * length_us);
-    if (run_launch(runner, launch, input, options->given[OPTION_SHOW_OUTPUT]))
+    if (run_launch(runner, launch, input, options->given[OPTION_SHOW_OUTPUT])) {
+        run_release(runner);
         run_measure(runner, length_us);
-    else runner->outcome = OUTCOME_ERROR;
+    } else {
+        runner->outcome = OUTCOME_ERROR;
+    }
     u32 code = 0;
     if (runner->outcome == OUTCOME_ENDED) GetExitCodeProcess(runner->target->root, &code);
     run->exit_code = code;
@@ -16926,6 +17697,7 @@ static i32 run_command(const RunSetting *setting, Launch launch, Span input, Run
 
 #define WATCH_MOST_MODULES 1024
 #define WATCH_LEAST_CALLS 10   // in a window, which is made longer until it has them
+#define WATCH_LEAST_CYCLES 3   // ... and as many bursts, where calls come in bursts
 #define WATCH_MOST_RATE 100000 // calls a second that can be recorded without slowing the program
 #define WATCH_PATIENCE_US 10000000 // for a point's module to be loaded, and for its first call
 
@@ -16933,9 +17705,11 @@ typedef struct {
     Runner *runner;
     Span names[2]; // of the progress and the latency point
     b32 found[2], called[2];
-    i64 window_us, end_us; // the second is by our clock
-    i64 frozen_us;         // the longest that a process stood still to be patched
-    Span refusal;          // of a point; suggestions are added once there are samples
+    i32 flooded[2], usable; // windows in which a point was called too often; in which none was
+    i64 window_us, start_us, end_us; // the last two are by our clock
+    Map searched[2];                 // functions, for inlined copies of each point
+    i64 frozen_us;                   // the longest that a process stood still to be patched
+    Span refusal;                    // of a point; suggestions are added once there are samples
     Span refused;
 } Watch;
 
@@ -16955,6 +17729,21 @@ static b32 watch_patch(Watch *watch, Tap *tap, const HookPage *page)
     return frozen_us >= 0;
 }
 
+typedef struct {
+    Sampler *sampler;
+    i32 module, count;
+    Span name;
+    CodeRange range;
+} PointQuery;
+
+static u32 watch_find_function(void *argument)
+{
+    PointQuery *query = argument;
+    query->count = symbol_find_function(query->sampler->symbols, query->sampler->scratch,
+                                        query->module, query->name, &query->range);
+    return 0;
+}
+
 // Hooks the point if this module has it. Windows' own modules are searched only if they are named.
 static void watch_seek_point(Watch *watch, Tap *tap, i32 point, Mapping mapping)
 {
@@ -16968,50 +17757,96 @@ static void watch_seek_point(Watch *watch, Tap *tap, i32 point, Mapping mapping)
                                      module->name)
                   : module->system))
         return;
-    CodeRange range = {0};
-    i32 count =
-        symbol_find_function(sampler->symbols, sampler->scratch, mapping.module, name, &range);
-    if (!count) return;
-    if (count > 1 || tap->points[point]) {
+    PointQuery query = {sampler, mapping.module, 0, name, {0}};
+    os_run_gently(watch_find_function, &query);
+    if (!query.count) return;
+    if (query.count > 1 || tap->points[point].patch.address) {
         watch_refuse(
             watch, point,
-            base_span(count > 1
+            base_span(query.count > 1
                           ? "is ambiguous: several functions have that name, or share its code"
                           : "is ambiguous: several modules have it. Write module!function"));
         return;
     }
+    tap->points[point].range = query.range;
+    tap->points[point].module = mapping.module;
     HookPage *page = BASE_NEW(sampler->scratch, HookPage, 1);
-    Hook hook = {.address = mapping.base + (u64)range.start,
+    Span function = symbol_entry(sampler->symbols, mapping.module, &query.range);
+    Hook hook = {.address = mapping.base + (u64)query.range.start,
                  .shape = {CALL_POINT, point ? EVENT_BEGIN : EVENT_PROGRESS, 0, 0, 0}};
-    Span function =
-        base_slice(image_at(symbol_image(sampler->symbols, mapping.module), range.start), 0,
-                   range.end - range.start);
     const char *why =
         inject_load_point(&tap->injection, sampler->scratch, page, mapping.base, function, hook);
     if (!why) guard_note_page(tap->injection.process, inject_origin(page));
     if (!why && !watch_patch(watch, tap, page))
         why = "is never left alone for long enough to be patched";
     if (why) watch_refuse(watch, point, base_span(why));
-    tap->points[point] = hook.address;
+    else tap->points[point].patch = page->patches[0];
     watch->found[point] = 1;
+}
+
+static void watch_seek_in_module(Watch *watch, Tap *tap, u64 base)
+{
+    Sampler *sampler = &watch->runner->sampler;
+    const Mapping *found = sample_find_mapping(sampler, tap->injection.process, base);
+    Mapping mapping = found ? *found : (Mapping){0};
+    for (i32 point = 0; point < 2 && found; point++) {
+        u64 key = base_mix(base_pair(mapping.module, point)) + base;
+        b32 is_hooked = tap->points[point].patch.address - base < mapping.end - base;
+        if (!(*base_slot(sampler->target->arena, &tap->modules, key, 0))++ && !is_hooked)
+            watch_seek_point(watch, tap, point, mapping);
+    }
 }
 
 static void watch_seek_points(Watch *watch, Tap *tap)
 {
-    Sampler *sampler = &watch->runner->sampler;
-    Process *process = tap->injection.process;
-    u64 *bases = BASE_NEW(sampler->scratch, u64, WATCH_MOST_MODULES);
+    u64 *bases = BASE_NEW(watch->runner->sampler.scratch, u64, WATCH_MOST_MODULES);
+    void *process = tap->injection.process->handle;
     u32 size = 0;
-    if (!process->handle ||
-        !K32EnumProcessModules(process->handle, bases, WATCH_MOST_MODULES * sizeof(*bases), &size))
+    if (!process ||
+        !K32EnumProcessModules(process, bases, WATCH_MOST_MODULES * sizeof(*bases), &size))
         return;
-    for (u32 i = 0; i < BASE_MIN(size / sizeof(*bases), WATCH_MOST_MODULES); i++) {
-        i32 *searched = base_slot(sampler->target->arena, &tap->modules, bases[i], 0);
-        const Mapping *mapping = *searched ? 0 : sample_find_mapping(sampler, process, bases[i]);
-        if (!mapping) continue;
-        *searched = 1;
-        for (i32 point = 0; point < 2; point++) watch_seek_point(watch, tap, point, *mapping);
+    for (u32 i = 0; i < BASE_MIN(size / sizeof(*bases), WATCH_MOST_MODULES); i++)
+        watch_seek_in_module(watch, tap, bases[i]);
+}
+
+// Hooks the points that are in a command's own exe before it starts, so that no unit is missed.
+static void watch_seek_at_start(Watch *watch)
+{
+    Target *target = watch->runner->target;
+    Trace *trace = &watch->runner->trace;
+    THREAD_BASIC_INFORMATION basics = {0};
+    u64 environment = 0, base = 0;
+    if (!trace->taps.count || !watch->names[0].length) return;
+    target_calls.query_thread(target->first_thread, ThreadBasicInformation, &basics, sizeof(basics),
+                              0);
+    ReadProcessMemory(target->root, basics.TebBaseAddress + 0x60, &environment, 8, 0);
+    if (ReadProcessMemory(target->root, environment + 0x10, &base, 8, 0))
+        watch_seek_in_module(watch, trace->taps.items[0], base);
+    trace->counts_all = watch->found[0] && watch->found[1];
+}
+
+// A point that has gone with its module is sought again. Returns one that is now missing, or -1.
+static i32 watch_find_lost_point(Watch *watch)
+{
+    Trace *trace = &watch->runner->trace;
+    i32 lost = -1;
+    for (i32 point = 0; point < 2; point++) {
+        b32 is_hooked = !watch->found[point];
+        for (i32 i = 0; i < trace->taps.count; i++) {
+            Tap *tap = trace->taps.items[i];
+            Patch *patch = &tap->points[point].patch;
+            is_hooked |= patch->address != 0;
+            if (!patch->address || target_has_ended(tap->injection.process->handle) ||
+                inject_is(tap->injection.handle, patch->address, patch->jump))
+                continue;
+            *patch = (Patch){0};
+            tap->modules = (Map){0};
+            lost = point;
+        }
+        if (!is_hooked) lost = point;
     }
+    trace->counts_all &= lost < 0;
+    return lost;
 }
 
 // Gives the recorder to the processes that were running before it could see them start.
@@ -17035,24 +17870,49 @@ static void watch_enter_processes(Watch *watch)
         watch_seek_points(watch, trace->taps.items[i]);
 }
 
-// What was recorded between two windows says only which calls are under way. If some of it was
-// lost, not even that is known.
+// Leaves out the processes that another causext has. Returns the first, or null.
+static const Process *watch_claim_processes(Target *target)
+{
+    const Process *taken = 0;
+    target_adopt_children(target);
+    for (i32 i = 0; i < target->process_count && !target->error.length; i++) {
+        Process *process = target->processes[i];
+        if (!process->handle || process->lock || guard_claim(process)) continue;
+        target_note(target, NOTE_SHARED, process->name);
+        target_close_process(target, process);
+        if (!taken) taken = process;
+    }
+    return taken;
+}
+
+// A DLL may have been rebuilt and loaded again at the same place, so each is found anew.
+static void watch_forget_libraries(Runner *runner)
+{
+    symbol_unmap(runner->sampler.symbols);
+    for (i32 i = 0; i < runner->target->process_count; i++) {
+        Process *process = runner->target->processes[i];
+        for (i32 k = process->mapping_count - 1; k >= 0; k--) {
+            const Module *module =
+                &runner->plan->ledger->modules.items[process->mappings[k].module];
+            process->mappings[k].checked_us = -BASE_FOREVER;
+            if (!module->system && base_path_ends(module->path, ".dll"))
+                process->mappings[k] = process->mappings[--process->mapping_count];
+        }
+    }
+}
+
+// What was recorded between two windows says only which calls are under way, and counts the
+// points'.
 static void watch_catch_up(Watch *watch, Run *between)
 {
     Runner *runner = watch->runner;
-    Trace *trace = &runner->trace;
     run_prepare(runner, between);
-    if (runner->target->attached) target_adopt_children(runner->target);
-    target_discover(runner->target);
-    if (between->recorded) watch_enter_processes(watch);
-    for (i32 i = 0; i < trace->taps.count; i++) {
-        volatile Buffer *buffer = trace->taps.items[i]->injection.buffer;
-        if (!buffer->lost) continue;
-        buffer->tail = trace->taps.items[i]->tail = buffer->head;
-        buffer->lost = 0;
-        for (i32 k = 0; k < trace->tracks.count; k++) trace->tracks.items[k].in_call = 0;
-    }
-    trace_drain(trace);
+    watch_forget_libraries(runner);
+    if (runner->target->attached) watch_claim_processes(runner->target);
+    if (!runner->target->error.length) target_discover(runner->target);
+    watch_find_lost_point(watch);
+    if (between->recorded && !runner->target->error.length) watch_enter_processes(watch);
+    trace_drain(&runner->trace);
     target_discover(runner->target);
 }
 
@@ -17064,6 +17924,7 @@ static void watch_open_window(Watch *watch, Run *run)
     Trace *trace = &runner->trace;
     Run between = *target->run;
     between.recorded = run->recorded;
+    if (runner->plan->ledger->runs.count) between.notes = run->notes;
     watch_catch_up(watch, &between);
     run_prepare(runner, run);
     Track *tracks = BASE_NEW(runner->sampler.scratch, Track, target->thread_count);
@@ -17083,21 +17944,23 @@ static void watch_open_window(Watch *watch, Run *run)
     for (i32 i = 0; i < target->process_count; i++)
         for (i32 k = 0; k < target->processes[i]->mapping_count; k++)
             target->processes[i]->mappings[k].checked_us = -BASE_FOREVER;
-    if (!runner->plan->ledger->runs.count) run->notes = between.notes;
+    run->notes = between.notes;
+    run->ended = trace->calls[0];
+    run->begun = trace->calls[1];
+    run->counts_all = trace->counts_all;
     target->start_us = os_now_us();
+    run->start_us = target->start_us - watch->start_us;
     target->start_ticks = __rdtsc();
     runner->sampler.now_us = 0;
 }
 
-// Refuses a point that is called too often or, once we have waited long enough, not at all.
-static void watch_judge_points(Watch *watch, const Run *run, b32 is_late)
+// Refuses a point that is called too often in most windows or, once we have waited long enough, not
+// at all.
+static void watch_judge_points(Watch *watch, b32 is_late)
 {
-    const Trace *trace = &watch->runner->trace;
     const Ledger *ledger = watch->runner->plan->ledger;
     for (i32 point = 0; point < 2 && watch->names[point].length; point++) {
-        b32 flooded = trace->failure.length && 2 * trace->calls[point] > trace->events.count;
-        watch->called[point] |= trace->calls[point] > 0;
-        if (flooded || (f64)trace->calls[point] > WATCH_MOST_RATE * (f64)run->wall_us / 1e6)
+        if (watch->flooded[point] > watch->usable + (is_late ? 0 : 2))
             watch_refuse(watch, point,
                          TEXT_MAKE(ledger->arena,
                                    "is called too often to record: over %d times a second",
@@ -17105,13 +17968,54 @@ static void watch_judge_points(Watch *watch, const Run *run, b32 is_late)
         else if (!watch->found[point] && point_is_inlined(ledger, watch->names[point]))
             watch_refuse(watch, point,
                          base_span("is inlined everywhere, so it has no entry at which to count"));
-        else if (is_late && !watch->called[point] && !trace->failure.length)
+        else if (is_late && !watch->called[point] && !watch->runner->trace.failure.length)
             watch_refuse(watch, point,
                          base_span(watch->found[point]
                                        ? "was never called, or only where it is inlined"
                                        : "is in no module's symbols or exports. A function that is "
                                          "inlined everywhere, or compiled at run time, has none"));
     }
+}
+
+// Notes a point that some function in the samples has inlined, since those calls go uncounted.
+static void watch_seek_inlined(Watch *watch)
+{
+    Runner *runner = watch->runner;
+    for (i32 i = 0; i < 2 * runner->trace.taps.count; i++) {
+        const Tap *tap = runner->trace.taps.items[i / 2];
+        Span name = column_short_name(watch->names[i % 2]);
+        if (!tap->points[i % 2].patch.address || !watch->called[i % 2]) continue;
+        Span host = symbol_find_inliner(runner->sampler.symbols, tap->points[i % 2].module, name,
+                                        tap->points[i % 2].range, &watch->searched[i % 2]);
+        if (host.length)
+            target_note(
+                runner->target, NOTE_INLINED,
+                TEXT_MAKE(runner->target->run_arena, "'%r' is also inlined into '%r'", name, host));
+    }
+}
+
+// Counts the window's calls. The next is longer if this one held too few calls or bursts, or ended
+// fewer than twice the units that were in flight.
+static void watch_count_calls(Watch *watch, const Run *run)
+{
+    const Trace *trace = &watch->runner->trace;
+    i64 calls[2] = {trace->calls[0] - run->ended, trace->calls[1] - run->begun};
+    b32 is_flooded = 0;
+    for (i32 point = 0; point < 2; point++) {
+        b32 floods = (trace->loss.length && 2 * calls[point] > trace->events.count) ||
+                     (f64)calls[point] > WATCH_MOST_RATE * (f64)run->wall_us / 1e6;
+        watch->called[point] |= calls[point] > 0;
+        watch->flooded[point] += floods;
+        is_flooded |= floods;
+    }
+    watch->usable += calls[0] && !is_flooded;
+    Units units = unit_list(watch->runner->sampler.scratch, run, MEASURE_PER_CALL);
+    Flow flow = unit_read_flow(watch->runner->sampler.scratch, run);
+    b32 is_short = calls[0] < WATCH_LEAST_CALLS ||
+                   (units.is_cyclic && units.count < WATCH_LEAST_CYCLES) ||
+                   (run->counts_all && !flow.repeats && calls[0] < 2 * (run->begun - run->ended));
+    if (watch->called[0] && run->events.count && is_short)
+        watch->window_us = BASE_MIN(2 * watch->window_us, WATCH_PATIENCE_US);
 }
 
 // Measures one window, and returns its outcome: OUTCOME_DURATION if it is whole.
@@ -17129,10 +18033,9 @@ static i32 watch_window(Watch *watch, Run *run)
             trace_verify(&runner->trace, runner->trace.taps.items[i]);
     run->user_us = run->kernel_us = run->cycles = run->page_faults = run->peak_bytes =
         run->read_bytes = run->written_bytes = -1;
-    if (watch->called[0] && runner->trace.calls[0] < WATCH_LEAST_CALLS)
-        watch->window_us = BASE_MIN(2 * watch->window_us, WATCH_PATIENCE_US);
-    log_name_addresses(runner->logs, runner->sampler.symbols, runner->sampler.scratch,
-                       runner->launched_us, 0);
+    i32 lost = runner->outcome == OUTCOME_DURATION ? watch_find_lost_point(watch) : -1;
+    if (lost >= 0) target_note(runner->target, NOTE_RELOADED, watch->names[lost]);
+    if (lost >= 0) run->events.count = 0;
     return runner->outcome;
 }
 
@@ -17142,7 +18045,9 @@ static void watch_close(Watch *watch, Arena *scratch)
     Runner *runner = watch->runner;
     trace_close(&runner->trace);
     target_finish(runner->target, 0);
-    if (guard.journal) guard_undo(runner->target->arena, scratch);
+    Repairs repairs = {.frozen_us = watch->frozen_us};
+    if (guard.journal) guard_undo(guard.journal, 0, 1, runner->target->arena, scratch, &repairs);
+    watch->frozen_us = repairs.frozen_us;
     log_name_addresses(runner->logs, runner->sampler.symbols, scratch, runner->launched_us, 1);
     symbol_unmap(runner->sampler.symbols);
 }
@@ -17181,6 +18086,7 @@ typedef struct {
     Span path; // as the user gave it
     void *lock, *partial;
     i64 partial_bytes;
+    b32 is_broken; // the partial ledger could not be written
 } Folder;
 
 static Span folder_path(const Folder *folder, const char *name)
@@ -17231,8 +18137,8 @@ static Span folder_append(Folder *folder, Span text)
     Span path = folder_path(folder, FOLDER_PARTIAL);
     if (!folder->partial)
         folder->partial = os_open(path, GENERIC_WRITE, FILE_SHARE_READ, CREATE_ALWAYS, 0);
-    if (!folder->partial || !os_write(folder->partial, text))
-        return folder_failure(folder, "write", path);
+    folder->is_broken = !folder->partial || !os_write(folder->partial, text);
+    if (folder->is_broken) return folder_failure(folder, "write", path);
     folder->partial_bytes += text.length;
     return (Span){0};
 }
@@ -17348,9 +18254,11 @@ typedef struct {
     Folder *folder;
     Launch launch;
     Written written;
-    i32 saved_runs;
+    i32 saved_runs, abandoned_runs;
     i64 start_us;
 } Series;
+
+#define SERIES_MOST_ABANDONED 3
 
 static void series_announce(const Series *series)
 {
@@ -17470,15 +18378,18 @@ static Span series_save(Series *series, b32 closing)
     return folder_append(series->folder, text_written(&out));
 }
 
+// Returns an error, or TARGET_SILENCE for a run that is worth another try.
 static Span series_run(Series *series, Launch launch, Run *run, b32 preparing)
 {
     Span error = {0};
+    run->start_us = os_now_us() - series->start_us;
     i32 outcome =
         run_command(&series->setting, launch,
                     preparing ? (Span){0} : series->plan.ledger->settings.input, run, &error);
     // Ctrl+C reaches the command too, which may die of it before our own handler has run.
     if (run->exit_code) WaitForSingleObject(os.interrupt, run->exit_code == 0xc000013a ? 1000 : 20);
     if (os.interrupted) return (Span){0};
+    if (outcome == OUTCOME_ABANDONED) return base_span(TARGET_SILENCE);
     return error.length ? error : series_judge(series, run, outcome, preparing);
 }
 
@@ -17505,6 +18416,10 @@ static Span series_step(Series *series, Run *run)
     series_show_progress(series, run);
     Span error = ledger->settings.prepare.length ? series_prepare(series) : (Span){0};
     if (!error.length && !os.interrupted) error = series_run(series, series->launch, run, 0);
+    if (base_is(error, TARGET_SILENCE)) {
+        if (++series->abandoned_runs == SERIES_MOST_ABANDONED) ledger->stopped = error;
+        return (Span){0};
+    }
     if (error.length || os.interrupted) return error;
     Symbols *symbols = series->setting.symbols;
     b32 lacks_names = symbols->runtime == MAKER_DOTNET && !symbols->logs_methods &&
@@ -17539,13 +18454,21 @@ static Span series_open_watch(Series *series, Watch *watch, Run *start)
     watch->runner->trace.has_windows = 1;
     if (error.length) return error;
     if (!settings->pid) {
-        run_launch(watch->runner, series->launch, settings->input,
-                   series->setting.options->given[OPTION_SHOW_OUTPUT]);
+        if (run_launch(watch->runner, series->launch, settings->input,
+                       series->setting.options->given[OPTION_SHOW_OUTPUT]))
+            watch_seek_at_start(watch);
+        run_release(watch->runner);
         return target->error;
     }
     error = target_attach(target, (u32)settings->pid);
-    if (!error.length) error = guard_start(ledger->arena, (u32)settings->pid);
-    if (error.length) return error;
+    if (!error.length) error = guard_start(ledger->arena);
+    const Process *taken = error.length ? 0 : watch_claim_processes(target);
+    if (taken)
+        return TEXT_MAKE(ledger->arena, "another causext is attached to process %d", taken->id);
+    if (error.length || target->error.length) return error.length ? error : target->error;
+    for (i32 i = 0; i < target->process_count; i++)
+        guard_repair(target->processes[i], settings->trace != 0, target->arena,
+                     series->plan.scratch);
     settings->command =
         TEXT_MAKE(ledger->arena, "%r (process %d)", target->processes[0]->name, settings->pid);
     os_print(STD_OUTPUT_HANDLE,
@@ -17557,71 +18480,101 @@ static Span series_open_watch(Series *series, Watch *watch, Run *start)
     return (Span){0};
 }
 
-// Keeps a whole window. Returns whether the profile goes on.
-static b32 series_keep_window(Series *series, Watch *watch, const Run *run, b32 is_late,
-                              Span *error)
+// What is done between two windows.
+typedef struct {
+    Series *series;
+    Watch *watch;
+    Run last, next;
+    b32 is_last;
+    Span error;
+} Turn;
+
+// Names and keeps the last window, and plans the next.
+static u32 series_turn(void *argument)
 {
+    Turn *turn = argument;
+    Series *series = turn->series;
+    Watch *watch = turn->watch;
     Ledger *ledger = series->plan.ledger;
-    Trace *trace = &watch->runner->trace;
-    *BASE_PUSH(ledger->arena, ledger->runs) = *run;
-    watch_judge_points(watch, run, is_late);
-    b32 is_full = trace->most_events < LIMIT_RUN_EVENTS || ledger->runs.count == LIMIT_RUNS;
-    if (watch->refusal.length) return 0;
-    if (trace->failure.length && watch->names[0].length) {
-        *error = TEXT_MAKE(ledger->arena, "--progress needs the recorder, but %r", trace->failure);
-        return 0;
-    }
+    Runner *runner = watch->runner;
+    const Trace *trace = &runner->trace;
+    log_name_addresses(runner->logs, runner->sampler.symbols, series->plan.scratch,
+                       runner->launched_us, 0);
+    watch_count_calls(watch, &turn->last);
+    watch_seek_inlined(watch);
+    *BASE_PUSH(ledger->arena, ledger->runs) = turn->last;
+    watch_judge_points(watch, turn->is_last || os_now_us() - watch->start_us >
+                                                   ledger->settings.warmup_us + WATCH_PATIENCE_US);
+    if (trace->failure.length && watch->names[0].length)
+        turn->error =
+            TEXT_MAKE(ledger->arena, "--progress needs the recorder, but %r", trace->failure);
+    if (watch->refusal.length || turn->error.length) return 0;
     if (trace->failure.length && series->plan.tracing)
         series_mention_fallback(series, trace->failure);
     series->plan.tracing &= !trace->failure.length;
-    if (watch->called[0] || !watch->names[0].length) *error = series_save(series, 0);
-    if (is_full)
-        os_complain(
-            base_span("stopping early: the ledger has as many events or windows as it can hold"));
-    return !error->length && !is_full;
+    if (watch->usable || !watch->names[0].length) turn->error = series_save(series, 0);
+    if (trace->most_events < LIMIT_RUN_EVENTS || ledger->runs.count == LIMIT_RUNS)
+        ledger->stopped = base_span("the ledger has as many events or windows as it can hold");
+    turn->is_last |= ledger->stopped.length || ledger_find_note(ledger, NOTE_INLINED);
+    if (!turn->is_last) plan_next_window(&series->plan, &turn->next, watch->called[0]);
+    return 0;
+}
+
+// Why the last window was cut short, or nothing if that was no surprise.
+static Span series_describe_end(const Watch *watch)
+{
+    const Target *target = watch->runner->target;
+    u32 code = 0;
+    if (watch->runner->outcome == OUTCOME_ABANDONED) return base_span(TARGET_SILENCE);
+    if (watch->runner->outcome != OUTCOME_ENDED) return target->error;
+    GetExitCodeProcess(target->root, &code);
+    return TEXT_MAKE(target->run_arena,
+                     code >> 30 == 3 ? "the process crashed with code 0x%x after %1 s"
+                                     : "the process exited with code %d after %1 s",
+                     code, (f64)(os_now_us() - watch->start_us) / 1e6);
 }
 
 // Profiles one long life, window by window, until --duration is over, Ctrl+C, or the process ends.
+// Once windows have been saved, whatever stops the profile leaves them to be reported.
 static Span series_watch(Series *series)
 {
     Ledger *ledger = series->plan.ledger;
     const Settings *settings = &ledger->settings;
     Arena *scratch = series->plan.scratch;
-    Run run = {.recorded = settings->trace}, next = {0};
-    Watch watch = {.runner = run_new(&series->setting, &run),
-                   .names = {settings->progress, settings->latency_from},
+    Watch watch = {.names = {settings->progress, settings->latency_from},
                    .window_us = plan_window_us(settings)};
-    Span error = series_open_watch(series, &watch, &run);
-    i64 start_us = os_now_us(), mark = scratch->used;
-    watch.end_us = settings->duration_us ? start_us + settings->duration_us : BASE_FOREVER;
+    Turn turn = {series, &watch, .last.recorded = settings->trace};
+    watch.runner = run_new(&series->setting, &turn.last);
+    turn.error = series_open_watch(series, &watch, &turn.last);
+    i64 mark = scratch->used;
+    watch.start_us = os_now_us();
+    watch.end_us = settings->duration_us ? watch.start_us + settings->duration_us : BASE_FOREVER;
     watch.runner->limit_us = BASE_FOREVER;
-    b32 goes_on = !error.length &&
-                  run_wait_until(watch.runner, BASE_MAX(settings->warmup_us,
-                                                        settings->pid ? 0 : PLAN_WINDOW_US / 4));
-    for (b32 is_last = 0; goes_on && !is_last; scratch->used = mark) {
-        plan_next_window(&series->plan, &next, watch.called[0]);
+    plan_next_window(&series->plan, &turn.next, 0);
+    turn.is_last = turn.error.length ||
+                   !run_wait_until(watch.runner, BASE_MAX(settings->warmup_us,
+                                                          settings->pid ? 0 : PLAN_WINDOW_US / 4));
+    for (;
+         !turn.is_last && !turn.error.length && !watch.refusal.length && !series->plan.error.length;
+         scratch->used = mark) {
         series_show_window(series, &watch);
-        goes_on = !series->plan.error.length && watch_window(&watch, &next) == OUTCOME_DURATION;
-        run = next;
-        watch.runner->target->run = &run;
-        is_last = watch.end_us - os_now_us() < watch.window_us / 2;
-        if (goes_on)
-            goes_on = series_keep_window(series, &watch, &run,
-                                         is_last || os_now_us() - start_us >
-                                                        settings->warmup_us + WATCH_PATIENCE_US,
-                                         &error);
+        i32 outcome = watch_window(&watch, &turn.next);
+        turn.last = turn.next;
+        watch.runner->run = watch.runner->target->run = watch.runner->sampler.symbols->run =
+            &turn.last;
+        turn.is_last =
+            outcome != OUTCOME_DURATION || watch.end_us - os_now_us() < watch.window_us / 2;
+        if (outcome == OUTCOME_DURATION) os_run_gently(series_turn, &turn);
     }
-    if (!error.length) error = watch.runner->target->error;
-    if (!error.length && watch.names[0].length && !watch.called[0] && ledger->runs.count)
-        watch_judge_points(&watch, &run, 1);
+    Span end = series_describe_end(&watch);
+    if (!turn.error.length && !watch.usable && ledger->runs.count) watch_judge_points(&watch, 1);
     watch_close(&watch, scratch);
     if (watch.refusal.length) {
-        error = TEXT_MAKE(ledger->arena, "%r%r", watch.refusal,
-                          point_offer(scratch, scratch, ledger, column_short_name(watch.refused)));
-        error.length--; // like every error, it has no full stop
+        turn.error =
+            TEXT_MAKE(ledger->arena, "%r%r", watch.refusal,
+                      point_offer(scratch, scratch, ledger, column_short_name(watch.refused)));
+        turn.error.length--; // like every error, it has no full stop
     }
-    if (!error.length && !ledger->runs.count && !os.interrupted)
-        error = base_span("the process ended before a first window was over");
     if (settings->pid && watch.frozen_us)
         os_print(STD_OUTPUT_HANDLE,
                  TEXT_MAKE(scratch,
@@ -17629,6 +18582,35 @@ static Span series_watch(Series *series)
                            (f64)watch.frozen_us / 1000));
     if (!settings->duration_us && ledger->runs.count)
         os.interrupted = 0; // that is how such a profile ends
+    b32 is_refused = watch.refusal.length && !watch.flooded[0] && !watch.flooded[1];
+    if (!series->saved_runs || series->folder->is_broken || is_refused)
+        return turn.error.length || !end.length
+                   ? turn.error
+                   : TEXT_MAKE(ledger->arena, "%r, before a first window was over", end);
+    ledger->runs.count = series->saved_runs;
+    if (turn.error.length || end.length) ledger->stopped = turn.error.length ? turn.error : end;
+    return (Span){0};
+}
+
+static Series *series_current; // for the watchdog
+
+// Closes the partial ledger. Returns why it cannot be reported, or nothing.
+static Span series_finish(Series *series, Span error)
+{
+    Folder *folder = series->folder;
+    Ledger *ledger = series->plan.ledger;
+    series_show_progress(series, 0);
+    ledger->ending = os.interrupted ? ENDING_INTERRUPTED : ENDING_COMPLETE;
+    if (!error.length) error = series->plan.error;
+    if (!error.length) error = series_save(series, 1);
+    if (!folder->partial)
+        return error.length ? error
+               : ledger->stopped.length
+                   ? ledger->stopped
+                   : base_span("interrupted before a measured run had finished");
+    if (!FlushFileBuffers(folder->partial) && !error.length)
+        error = folder_failure(folder, "write", folder_path(folder, FOLDER_PARTIAL));
+    CloseHandle(folder->partial);
     return error;
 }
 
@@ -17659,22 +18641,16 @@ static Span series_record(const Options *options, Launch launch, Folder *folder,
         log_may_ask_dotnet(arena))
         symbols->logs_methods = base_path_ends(stem, "\\dotnet") ||
                                 os_is_file(TEXT_MAKE(arena, "%r.runtimeconfig.json", stem));
+    series_current = &series;
     series_announce(&series);
     i64 mark = scratch->used;
     if (options_has_windows(&ledger.settings)) error = series_watch(&series);
     for (Run run; !options_has_windows(&ledger.settings) && !error.length && !os.interrupted &&
-                  plan_next(&series.plan, &run);
+                  !ledger.stopped.length && plan_next(&series.plan, &run);
          scratch->used = mark)
         error = series_step(&series, &run);
-    series_show_progress(&series, 0);
-    ledger.ending = os.interrupted ? ENDING_INTERRUPTED : ENDING_COMPLETE;
-    if (!error.length) error = series.plan.error;
-    if (!error.length) error = series_save(&series, 1);
-    if (!folder->partial)
-        return error.length ? error : base_span("interrupted before a measured run had finished");
-    if (!FlushFileBuffers(folder->partial) && !error.length)
-        error = folder_failure(folder, "write", folder_path(folder, FOLDER_PARTIAL));
-    CloseHandle(folder->partial);
+    error = series_finish(&series, error);
+    series_current = 0;
     symbol_close_all(symbols);
     return error;
 }
@@ -17974,6 +18950,31 @@ static void main_mention_partial(const Folder *folder)
                           folder_path(folder, FOLDER_PARTIAL)));
 }
 
+typedef struct {
+    const Folder *folder;
+    Arena *arena, *scratch;
+    Span error;
+} Publishing;
+
+static u32 main_publish_series(void *argument)
+{
+    Publishing *job = argument;
+    job->error = main_publish(job->folder, FOLDER_PARTIAL, job->arena, job->scratch);
+    return 0;
+}
+
+// For the watchdog, while the main thread is stuck. An attached process is left to its guardian.
+static void main_give_up(void)
+{
+    Arena arena = os_arena(), scratch = os_arena();
+    Ledger *ledger = series_current->plan.ledger;
+    ledger->stopped = base_span(TARGET_SILENCE);
+    Span error = series_finish(series_current, (Span){0});
+    if (!error.length)
+        error = main_publish(series_current->folder, FOLDER_PARTIAL, &arena, &scratch);
+    os_exit(error.length ? (u32)main_fail(error) : EXIT_DONE);
+}
+
 static i32 main_profile(const Options *options, Arena *arena, Arena *scratch)
 {
     Folder folder = {.arena = arena, .path = options->text[OPTION_OUT]};
@@ -17981,6 +18982,7 @@ static i32 main_profile(const Options *options, Arena *arena, Arena *scratch)
     Arena work = os_arena();
     os_prepare_profiler();
     target_find_calls();
+    target_watch.give_up = main_give_up;
     CreateThread(0, 0, target_watchdog, 0, 0, 0);
     Span stray = options_find_operator(arena, options);
     if (stray.length)
@@ -17994,7 +18996,9 @@ static i32 main_profile(const Options *options, Arena *arena, Arena *scratch)
     if (!error.length) error = series_record(options, launch, &folder, &work, scratch);
     if (!error.length) {
         work.used = 0;
-        error = main_publish(&folder, FOLDER_PARTIAL, &work, scratch);
+        Publishing job = {&folder, &work, scratch, {0}};
+        os_run_gently(main_publish_series, &job);
+        error = job.error;
     }
     if (!error.length) return os.interrupted ? EXIT_INTERRUPTED : EXIT_DONE;
     i32 code = main_fail(error);

@@ -40,11 +40,12 @@ int memcmp(const void *, const void *, size_t), _wcsicmp(const wchar_t *, const 
 }
 """
 
-# In neither set of headers. Each has a test that depends on it, but for the thread-state class,
-# which Wine does not act on.
+# In neither set of headers. Each has a test that depends on it, but for the thread-state classes
+# and calls, which Wine does not act on.
 UNDOCUMENTED = {
     "ThreadSystemThreadInformation", "THREAD_BASIC_INFORMATION", "NtGetNextThread", "RtlGetVersion",
-    "NtDelayExecution", "NtMapViewOfSection"}
+    "NtDelayExecution", "NtMapViewOfSection", "NtCreateThreadStateChange", "NtChangeThreadState",
+    "ThreadSuspendCount"}
 NOT_IN_SDK = {"ThreadBasicInformation", "StateReady", "StateWait", "SYSTEM_THREADS",
               "NtQueryVolumeInformationFile"}
 NOT_IN_MINGW = {

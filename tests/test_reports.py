@@ -81,7 +81,7 @@ def test_a_ledger_cut_off_mid_run_gives_its_finished_runs(ending, out):
 
 
 @pytest.mark.parametrize("old, new, cause", [
-    (b"version=1", b"version=3", "version 3 is newer"),
+    (b"version=1", b"version=4", "version 4 is newer"),
     (b"causext-ledger", b"something", "not a causext ledger"),
     (b"wall_us=", b"wall_us=x", "not a valid value for 'wall_us'"),
     (b"stack id=3 ", b"stack id=4 ", "id=4, but the lines above make it 3"),

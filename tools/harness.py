@@ -36,13 +36,13 @@ def compile_program(source: Path, target: Path, *flags: str) -> Path:
     return target
 
 
-def compile_go(source: Path, target: Path, *flags: str) -> Path:
+def compile_go(source: Path, target: Path, *flags: str, cwd: Path | None = None) -> Path:
     """Builds a Go program, and gives Wine the DLL that it needs."""
     library = Path(os.environ["WINEPREFIX"]) / "drive_c/windows/system32/bcryptprimitives.dll"
     if not library.exists():
         compile_program(ROOT / "tests/programs/prng.c", library, "-shared")
     go = FETCHED / "go-nocgo"
-    subprocess.run([go / "bin/go", "build", "-o", target, *flags, source], check=True,
+    subprocess.run([go / "bin/go", "build", "-o", target, *flags, source], check=True, cwd=cwd,
                    env={**os.environ, "GOOS": "windows", "GOCACHE": str(go / "cache")})
     return target
 

@@ -1,7 +1,7 @@
-"""Plants removable extra work in xz's or zstd's source tree, given as the only argument.
+"""Plants removable extra work in a real program's source tree, given as the only argument.
 
-`planted_critical` runs in the compressing threads, which set the pace. `planted_slack` runs in the
-reading thread, which mostly waits for them. An environment variable HALVE that names one of the
+`planted_critical` runs in the threads that do the program's main work, and `planted_slack` in one
+that mostly waits for them, if there is one. An environment variable HALVE that names one of the
 two halves its work.
 """
 
@@ -25,34 +25,55 @@ static __attribute__((noinline)) void
 }
 """
 
+GO_FUNCTION = """
+//go:noinline
+func %(name)s(steps int) (value uint64) {
+    if os.Getenv("HALVE") == "%(name)s" {
+        steps /= 2
+    }
+    for ; steps > 0; steps-- {
+        value = (value^value>>29)*0x2545f4914f6cdd1d + 1
+    }
+    return value
+}
+"""
 
-def plant(path: Path, host: str, name: str, call: str) -> None:
-    """Defines `name` above the function `host`, and puts `call` first in that function."""
+# By tree: a file, the function in it that gets the call, and the call.
+PLACES = {
+    "xz-utils": [
+        ("src/liblzma/common/stream_encoder_mt.c", "worker_encode", "planted_critical(40000000);"),
+        ("src/xz/file_io.c", "io_read",
+         "static unsigned reads;\nif (++reads % 128 == 0) planted_slack(15000000);")],
+    "libzstd": [
+        ("lib/compress/zstdmt_compress.c", "ZSTDMT_compressionJob", "planted_critical(30000000);"),
+        ("lib/compress/zstdmt_compress.c", "ZSTDMT_createCompressionJob",
+         "if (!mtctx->jobReady) planted_slack(10000000);")],
+    "libwebp": [("src/enc/quant_enc.c", "VP8Decimate", "planted_critical(15000);"),
+                ("src/enc/alpha_enc.c", "CompressAlphaJob", "planted_slack(80000000);")],
+    "lua5.4": [("src/lstrlib.c", "str_format", "planted_critical(3000);")],
+    "zlib": [("deflate.c", "fill_window", "planted_critical(120000);")],
+    "gofmt": [("gofmt.go", "processFile", "planted_critical(1200000)"),
+              ("gofmt.go", "fileWeight", "planted_slack(300000)")],
+}
+
+
+def plant(path: Path, host: str, call: str) -> None:
+    """Puts `call` first in the function `host`, and defines what it calls above that."""
     source = path.read_text()
+    name = re.findall(r"planted_\w+", call)[0]
     if name in source:
         return
-    definition = re.search(rf"^(static \w+ )?{host}\(", source, re.M)
+    definition = re.search(rf"^(\w+ )*{host} ?\([^{{]*\)[^{{)]*?{{\n", source, re.M)
     assert definition, f"{host} is not in {path}"
-    head = definition.start()
-    start = source.rindex("\n\n", 0, head)
-    body = source.index("\n{\n", head) + 3
-    path.write_text(
-        source[:start] + FUNCTION % {"name": name} + source[start:body] + call + source[body:]
-    )
+    start, body = source.rindex("\n\n", 0, definition.start()), definition.end()
+    function = (GO_FUNCTION if path.suffix == ".go" else FUNCTION) % {"name": name}
+    path.write_text(source[:start] + function + source[start:body] + call + "\n" + source[body:])
 
 
 def main() -> None:
     tree = Path(sys.argv[1])
-    if tree.name == "xz-utils":
-        plant(tree / "src/liblzma/common/stream_encoder_mt.c", "worker_encode", "planted_critical",
-              "planted_critical(40000000);\n")
-        plant(tree / "src/xz/file_io.c", "io_read", "planted_slack",
-              "static unsigned reads;\nif (++reads % 128 == 0) planted_slack(15000000);\n")
-    else:
-        plant(tree / "lib/compress/zstdmt_compress.c", "ZSTDMT_compressionJob", "planted_critical",
-              "planted_critical(30000000);\n")
-        plant(tree / "lib/compress/zstdmt_compress.c", "ZSTDMT_createCompressionJob",
-              "planted_slack", "if (!mtctx->jobReady) planted_slack(10000000);\n")
+    for file, host, call in PLACES[tree.name]:
+        plant(tree / file, host, call)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds the real programs that the benchmark profiles, from Debian's source packages, into
-# out/programs: lua.exe, xz.exe, and xz_planted.exe and zstd_planted.exe, with removable extra work.
+# Builds the real programs that the benchmark profiles into out/programs: from Debian's source
+# packages, and gofmt from the Go that fetch.sh provides. All but civetweb get removable extra work.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 work=$root/out/programs
@@ -26,37 +26,56 @@ fetch() {
     mv "$1"-*/ "$1"
 }
 
-if [ ! -f lua.exe ]; then
-    fetch lua5.4
-    mapfile -t sources < <(find lua5.4/src -name '*.c' ! -name luac.c)
-    "${compile[@]}" "${link[@]}" -w "${sources[@]}" -o lua.exe
-fi
-
-# Links xz in its tree and copies it out. The PDB keeps the name that the exe records.
-link_xz() {
-    make -s -j2 LIBTOOLFLAGS=--silent -C xz-utils/src/liblzma
-    rm -f xz-utils/src/xz/xz.exe
-    make -s -j2 LIBTOOLFLAGS=--silent -C xz-utils/src/xz LDFLAGS="-Wc,-fuse-ld=lld -L$libgcc -Wl,--pdb=$work/$1.pdb"
-    cp xz-utils/src/xz/xz.exe "$1.exe"
+# planted PROGRAM PACKAGE: whether the program is still to be built. Its tree is then ready.
+planted() {
+    [ ! -f "$1_planted.exe" ] || return 1
+    fetch "$2"
+    python3 "$root/tools/plant.py" "$2"
 }
 
-if [ ! -f xz.exe ]; then
-    fetch xz-utils
+if planted lua lua5.4; then
+    mapfile -t sources < <(find lua5.4/src -name '*.c' ! -name luac.c)
+    "${compile[@]}" "${link[@]}" -w "${sources[@]}" -o lua_planted.exe
+fi
+
+if planted xz xz-utils; then
     (cd xz-utils && ./configure -q --host=x86_64-w64-mingw32 --disable-shared --disable-nls \
         --disable-scripts --disable-doc --enable-threads=vista \
         CC="${compile[*]}" CFLAGS=-w LDFLAGS="${link[*]}")
-    link_xz xz
+    make -s -j2 LIBTOOLFLAGS=--silent -C xz-utils/src/liblzma
+    make -s -j2 LIBTOOLFLAGS=--silent -C xz-utils/src/xz \
+        LDFLAGS="-Wc,-fuse-ld=lld -L$libgcc -Wl,--pdb=$work/xz_planted.pdb"
+    cp xz-utils/src/xz/xz.exe xz_planted.exe
 fi
 
-if [ ! -f xz_planted.exe ]; then
-    python3 "$root/tools/plant.py" xz-utils
-    link_xz xz_planted
-fi
-
-if [ ! -f zstd_planted.exe ]; then
-    fetch libzstd
-    python3 "$root/tools/plant.py" libzstd
+if planted zstd libzstd; then
     "${compile[@]}" "${link[@]}" -w -DZSTD_MULTITHREAD -DZSTD_DISABLE_ASM -DZSTD_LEGACY_SUPPORT=0 \
         -DZSTD_NODICT -DZSTD_NOTRACE libzstd/lib/{common,compress,decompress}/*.c \
         libzstd/programs/{zstdcli,util,timefn,fileio,fileio_asyncio,benchfn,benchzstd,datagen}.c -o zstd_planted.exe
+fi
+
+if planted cwebp libwebp; then
+    "${compile[@]}" "${link[@]}" -w -DWEBP_USE_THREAD -Ilibwebp -Ilibwebp/src \
+        libwebp/src/{dec,demux,dsp,enc,utils}/*.c libwebp/{imageio,sharpyuv}/*.c \
+        libwebp/examples/{cwebp,example_util}.c -o cwebp_planted.exe
+fi
+
+if planted minigzip zlib; then
+    "${compile[@]}" "${link[@]}" -w -Izlib zlib/*.c zlib/test/minigzip.c -o minigzip_planted.exe
+fi
+
+# It imports the toolchain's internal packages, so it is built in their place, through an overlay.
+go=$root/out/fetched/go-nocgo
+[ -d gofmt ] || cp -r "$go/go/src/cmd/gofmt" gofmt
+if planted gofmt gofmt; then
+    echo "{\"Replace\": {\"$go/go/src/cmd/gofmt/gofmt.go\": \"$work/gofmt/gofmt.go\"}}" >overlay.json
+    GOOS=windows GOCACHE=$go/cache "$go/bin/go" build -overlay overlay.json -o gofmt_planted.exe cmd/gofmt
+fi
+
+if [ ! -f civetweb.exe ]; then
+    fetch civetweb
+    mkdir -p plain-zlib
+    tar -xf zlib_*.orig.tar.* -C plain-zlib --strip-components 1
+    "${compile[@]}" "${link[@]}" -w -DNO_SSL -DUSE_ZLIB -Icivetweb/include -Iplain-zlib plain-zlib/*.c \
+        civetweb/src/civetweb.c "$root/tools/web/server.c" -lws2_32 -static -lwinpthread -o civetweb.exe
 fi

@@ -159,9 +159,10 @@ test)
     ;;
 bench)
     build
-    need python3 dpkg-dev make time
-    tools/programs.sh
+    need python3 dpkg-dev make time hyperfine g++-mingw-w64-x86-64-posix libasio-dev cargo rustc \
+        libstd-rust-dev-windows librust-rayon-dev
     tools/fetch.sh
+    tools/programs.sh
     start_wine
     "$python" -m bench "$@"
     ;;

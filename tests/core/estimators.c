@@ -13,7 +13,7 @@ static Ledger *make_ledger(i64 method, i32 functions, i64 seed)
         (Module){.name = base_span("app.exe"), .symbols = SYMBOLS_PDB};
     for (i32 i = 0; i < functions; i++) {
         *BASE_PUSH(&arena, ledger->sources) = (Source){.function = TEXT_MAKE(&arena, "f%d", i)};
-        *BASE_PUSH(&arena, ledger->addresses) = (Address){0, 16 * i, 16 * i, 16 * i + 16, 0, i, 1};
+        *BASE_PUSH(&arena, ledger->addresses) = (Address){0, 16 * i, 16 * i, 16 * i + 16, .first_source = i, .source_count = 1};
         ledger_add_stack(ledger, -1, i);
     }
     return ledger;

@@ -1,9 +1,11 @@
 """The benchmark's programs, and timing them bare."""
 
 import os
+import random
 import subprocess
 from pathlib import Path
 
+import wide
 from harness import OUT, ROOT, compile_program, windows_path, wine
 
 FOLDER = OUT / "bench"
@@ -12,6 +14,8 @@ WORKLOADS = FOLDER / "workloads.exe"
 STOPWATCH = FOLDER / "stopwatch.exe"
 CHURN = FOLDER / "churn.exe"
 TEXT = FOLDER / "text.txt"
+PICTURE = FOLDER / "picture.pam"
+SCRIPT = FOLDER / "script.lua"
 
 
 def build() -> None:
@@ -21,6 +25,14 @@ def build() -> None:
     sources = sorted((OUT / "programs/xz-utils/src").rglob("*.[ch]"))
     text = b"".join(path.read_bytes() for path in sources)
     TEXT.write_bytes((text * 16)[: 8 << 20])
+    draw = random.Random(1)
+    row = bytes(x // 24 % 192 + draw.randrange(24) for x in range(1 << 14))
+    PICTURE.write_bytes(
+        b"P7\nWIDTH 1600\nHEIGHT 1200\nDEPTH 4\nMAXVAL 255\nTUPLTYPE RGB_ALPHA\nENDHDR\n"
+        + b"".join(row[at:at + 6400] for at in (4 * draw.randrange(64) for _ in range(1200))))
+    SCRIPT.write_text("local t = {}\nfor i = 1, 60000 do t[i] = string.format('%x', i * 7919 % 65521)"
+                      " end\nfor _ = 1, 4 do table.sort(t, function(a, b) return a > b end) end\n")
+    wide.build()
 
 
 def bare_seconds(command: list[object], halved: str = "") -> float:
@@ -29,7 +41,7 @@ def bare_seconds(command: list[object], halved: str = "") -> float:
     result = wine(STOPWATCH, subprocess.list2cmdline(words), cwd=FOLDER,
                   env={**os.environ, "HALVE": halved})
     result.check_returncode()
-    return float(result.stdout.split()[-1])  # after the command's own output
+    return float(result.stdout)
 
 
 def print_row(*cells: object) -> None:

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.timing import FOLDER, TEXT, bare_seconds
-from harness import OUT
+import wide
+from bench.timing import FOLDER, PICTURE, SCRIPT, TEXT, bare_seconds
+from harness import FETCHED, OUT
 
-ROUNDS = 10
+ROUNDS = 6
 SPINNERS = {"decoy", "spin_until", "meet"}  # they do no fixed work, so they are worth nothing
 PLANTED = "planted_critical planted_slack"
 
@@ -19,6 +20,7 @@ class Workload:
     name: str
     command: list[object]
     functions: list[str]
+    cores: int = 0  # that are pretended, for work that needs none
 
     @property
     def folder(self) -> Path:
@@ -35,6 +37,36 @@ def of_program(program: str, functions: dict[str, str]) -> list[Workload]:
             for name, names in functions.items()]
 
 
+def planted(name: str, *arguments: object, functions: str = PLANTED) -> Workload:
+    return Workload(name, [OUT / f"programs/{name}_planted.exe", *arguments], functions.split())
+
+
+# A program, a workload of it, its functions, and the work and the serial part of a round, in ms.
+SCHEDULERS = [
+    ("pools", "counted", "large small", 516, 5), ("pools", "one-long", "large small serial", 516, 16),
+    ("pools", "frame", "large small serial", 144, 6), ("pools", "build", "large small", 1273, 36),
+    ("pools", "reader", "small serial", 350, 30), ("pools", "lock", "small locked", 410, 30),
+    ("libraries", "asio", "large small", 528, 8), ("libraries", "static", "large small", 256, 18),
+    ("libraries", "dynamic", "large small", 332, 10), ("stealing", "rayon", "large small", 550, 10),
+    ("goroutines", "tasks", "large small", 424, 10), ("goroutines", "mutex", "small locked", 384, 40)]
+
+
+def on_cores(cores: int, rows: list[tuple[str, str, str, int, int]]) -> list[Workload]:
+    """Each gets as many rounds as make about a second."""
+    return [Workload(f"{name}-{cores}", [wide.FOLDER / f"{program}.exe", name,
+                                         round(900 / (work_ms / cores + serial_ms))],
+                     functions.split(), cores)
+            for program, name, functions, work_ms, serial_ms in rows]
+
+
+THIRD_PARTY = [
+    planted("xz", "-kf", "-T2", "-4", "--block-size=1MiB", TEXT),
+    planted("zstd", "-qf", "-T2", "-B1M", "-15", TEXT),
+    planted("cwebp", "-quiet", "-mt", "-alpha_method", 0, PICTURE, "-o", FOLDER / "picture.webp"),
+    planted("gofmt", "-l", FETCHED / "go-nocgo/go/src/net/http"),
+    planted("lua", SCRIPT, functions="planted_critical"),
+    planted("minigzip", "-c", "-9", TEXT, functions="planted_critical")]
+
 SETS = {
     "Fine": [
         *of_program("fine", {
@@ -49,10 +81,7 @@ SETS = {
         *of_program("apps", {
             "waves": "plan_wave big_task small_task", "double-buffer": "fill drain",
             "shards": "hash_key hot_shard cold_shard", "proxy": "compose route backend audit"}),
-        Workload("xz", [OUT / "programs/xz_planted.exe", "-kf", "-T2", "-4", "--block-size=1MiB",
-                        TEXT], PLANTED.split()),
-        Workload("zstd", [OUT / "programs/zstd_planted.exe", "-qf", "-T2", "-B1M", "-15", TEXT],
-                 PLANTED.split())],
+        *THIRD_PARTY[:2]],
     "Coarse": [
         *of_program("workloads", {
             "serial": "parse transform emit", "forkjoin": "setup long_leg short_leg",
@@ -69,9 +98,11 @@ SETS = {
                               "build": "lex link_up"}),
         *of_program("apps", {"ticks": "warm_up on_tick shut_down",
                              "halves": "split deep_leaf shallow_leaf combine"})],
-    "Last": of_program("last", {
+    "Scenes": of_program("last", {
         "scene": "cull skin gather", "journal": "execute append", "ring": "decode show",
         "oracle": "ask solve", "physics": "collide integrate stream_in"}),
+    "Third-party": THIRD_PARTY,
+    **{f"{cores} cores": on_cores(cores, SCHEDULERS) for cores in (2, 4, 16)},
 }
 
 
@@ -100,6 +131,9 @@ def measure(workload: Workload) -> None:
 
 
 def run() -> None:
+    """A truth does not depend on causext, so one that has been measured is kept."""
     for workloads in SETS.values():
-        for workload in workloads:
-            measure(workload)
+        with wide.machine(workloads[0].cores):
+            for workload in workloads:
+                if not (workload.folder / "truth.json").exists():
+                    measure(workload)

@@ -85,7 +85,8 @@ static struct sockaddr_in listen_on_loopback(SOCKET *listener)
 {
     WSADATA data;
     WSAStartup(MAKEWORD(2, 2), &data);
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    struct sockaddr_in address = {.sin_family = AF_INET};
+    address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
     int size = sizeof(address);
     *listener = socket(AF_INET, SOCK_STREAM, 0);
     if (bind(*listener, (struct sockaddr *)&address, size) || listen(*listener, 16)) ExitProcess(1);

@@ -17,10 +17,14 @@
 //     >>column   the names under which samples are summed
 //     >>tally    who ran beside whom: the bounds on a gain
 //     >>rank     a ledger to rows of samples; the pause method's slopes
-//     >>gain     gains from bounds and virtual speed-ups
+//     >>verdict  a row's evidence to its interval and verdict
+//     >>gain     bounds on gains, and what planted pauses cost
 //     >>cause    what ended each recorded wait
-//     >>graph    a recorded run as steps of work and waiting
-//     >>model    what that work was; spins, polls and deadlines
+//     >>graph    the facts of a recorded run: steps of work and waiting
+//     >>model    what that work was
+//     >>guess    what a recording does not say: spins, polls, deadlines
+//     >>team     threads that share work, and their tasks
+//     >>script   facts and some guesses, as orders for a replay
 //     >>replay   a recorded run again, with some code faster
 //     >>predict  gains from replays, and their checks
 //     >>wait     what threads wait for, where, and for whom
@@ -28,7 +32,7 @@
 //     >>point    progress points: rates, latencies, suggestions
 //     >>profile  the whole analysis, with its warnings and its finding
 //     >>plan     the next run
-//     >>slice    whom to look at, and whom to hold, within a run
+//     >>look     whom to read within a run, and what state it is in
 //     >>table    rank files and summed ledgers
 //     >>words    sentences that every report shares
 //     >>summary  the terminal summary and report.md
@@ -80,6 +84,7 @@ typedef unsigned long long u64;
 typedef int i32;
 typedef long long i64;
 typedef int b32;
+typedef float f32;
 typedef double f64;
 
 #define BASE_COUNT(array) ((i32)(sizeof(array) / sizeof(*(array))))
@@ -1466,18 +1471,6 @@ static f64 stats_split_test(Arena *scratch, const f64 *values, i32 marked, i32 c
         for (i32 i = last, next = order[last] + 1; i < marked; i++) order[i] = next++;
     }
     return exact ? hits / ways : (1 + hits) / (f64)(1 + permutations);
-}
-
-// Benjamini-Hochberg: the largest p that counts as a discovery, or 0.
-static f64 stats_discovery_limit(const f64 *p, i32 count)
-{
-    f64 limit = 0;
-    for (i32 i = 0; i < count; i++) {
-        i32 position = 0;
-        for (i32 j = 0; j < count; j++) position += p[j] <= p[i];
-        if (p[i] <= STATS_ALPHA * position / count) limit = BASE_MAX(limit, p[i]);
-    }
-    return limit;
 }
 
 typedef struct {
@@ -3078,7 +3071,7 @@ static Span column_fit_name(Arena *arena, Span name, i64 width)
 // Shares of run time, as means over the runs.
 typedef struct {
     f64 present; // some thread was running or asleep in the column, or all were blocked, one in it
-    f64 alone;   // every such thread was in it
+    f64 alone;   // every such thread was in it, but for those that spin
     f64 solo;    // ... and the program had no other thread, not even a blocked one
     f64 shared;  // its part, with each moment divided equally among such threads
     f64 crowded; // it was present while runnable threads outnumbered the cores
@@ -3142,19 +3135,29 @@ typedef struct {
     i64 looks;
 } Tallying;
 
+static b32 tally_spins(const Ledger *ledger, Sample sample)
+{
+    return ledger_address(ledger, sample.stack)->spin != 0;
+}
+
 static void tally_add(Tallying *work, const Moment *moment)
 {
     const Sample *samples = moment->samples;
     b32 alone = !moment->timed, crowded = moment->running > work->ledger->machine.cores;
-    for (i32 i = 1; i < moment->count; i++)
-        alone &= work->of_stack[samples[i].stack] == work->of_stack[samples[0].stack];
+    i32 working = 0, column = -1;
+    for (i32 i = 0; i < moment->count; i++) {
+        if (tally_spins(work->ledger, samples[i])) continue;
+        alone &= !working++ || work->of_stack[samples[i].stack] == column;
+        column = work->of_stack[samples[i].stack];
+    }
     work->looks++;
     for (i32 i = 0; i < moment->count; i++) {
         if (work->of_stack[samples[i].stack] < 0) continue;
         Tally *tally = &work->tallies[work->of_stack[samples[i].stack]];
         f64 share = moment->share;
+        b32 works = !tally_spins(work->ledger, samples[i]);
         tally->busy += share;
-        tally->shared += share / moment->count;
+        tally->shared += works ? share / working : 0;
         if (tally->last_look == work->looks) continue;
         tally->last_look = work->looks;
         if (tally->last_run != work->runs) {
@@ -3164,8 +3167,8 @@ static void tally_add(Tallying *work, const Moment *moment)
         }
         tally->in_run += share;
         tally->present += share;
-        tally->alone += alone * share;
-        tally->solo += (alone && !moment->blocked) * share;
+        tally->alone += (alone && works) * share;
+        tally->solo += (alone && works && working == moment->count && !moment->blocked) * share;
         tally->crowded += crowded * share;
         tally->waiting += !moment->running * share;
     }
@@ -3227,7 +3230,8 @@ typedef struct {
     Interval gain; // as shares of run time
     b32 stable;
     i32 verdict, basis;
-    i32 experiment; // that tested or checked it, or a whole that contains it, or -1
+    i32 experiment; // that tested or checked it, or -1
+    i32 reason;     // what a gain rests on
 } Effect;
 
 static const Effect rank_unknown = {BASE_UNKNOWN,
@@ -3239,7 +3243,7 @@ static const Effect rank_unknown = {BASE_UNKNOWN,
                                     0,
                                     VERDICT_UNKNOWN,
                                     BASIS_NONE,
-                                    -1};
+                                    -1, 0};
 
 typedef struct {
     i64 samples, running, active; // threads found here: all; running; running or asleep
@@ -3348,6 +3352,15 @@ static u8 *rank_cover(const Ranks *ranks, const Experiment *experiment)
     return covered;
 }
 
+// Marks the stacks of one routine.
+static u8 *rank_cover_row(const Ranks *ranks, i32 row)
+{
+    u8 *covered = BASE_NEW(ranks->scratch, u8, ranks->ledger->stacks.count);
+    for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
+        covered[i] = ranks->levels[LEVEL_ROUTINE].of_stack[i] == row;
+    return covered;
+}
+
 static Count rank_count_covered(const Ranks *ranks, const u8 *covered)
 {
     Count count = {0};
@@ -3372,9 +3385,6 @@ static Ranks rank_count(Arena *arena, Arena *scratch, Ledger *ledger)
                     1000 * BASE_MAX(run->slice_us, RANK_LONG_CALL_US))
                 listed[run->events.items[i].stack] = 1; // a call that outlasts a look has a row
         for (i32 i = 0; i < run->pauses.count; i++) listed[run->pauses.items[i].stack] = 1;
-        for (i32 i = 0; i < run->changes.count && run->kind == RUN_PLANTED; i++)
-            if (run->changes.items[i].state == STATE_RUNNING)
-                listed[run->changes.items[i].stack] = 1;
     }
     for (i32 i = 0; i < ledger->stacks.count; i++) rank_add_count(&ranks.total, ranks.by_stack[i]);
     for (i32 id = 0; id < LEVEL_COUNT; id++) rank_name_level(&ranks, id, listed);
@@ -3546,78 +3556,123 @@ static void rank_fit_pauses(Ranks *ranks, Level *level)
                 rank_pause_effect(slopes[columns[row]], totals[row] / runs);
 }
 
-// >>gain Gains without the recorder: bounded by the survey, or tested by a virtual speed-up.
+// >>verdict A row's evidence to its interval, verdict, basis and reason. Nothing else sets those for
+// a gain.
 
-#define GAIN_POINT 0.01 // the least gain that is worth a verdict of `matters`
+#define VERDICT_POINT 0.01 // the least gain that is worth a verdict of `matters`
 
-// What the runs of one experiment showed.
+enum {
+    REASON_BOUNDS,
+    REASON_CAPPED,   // by what pauses in it cost
+    REASON_VIRTUAL,  // a virtual speed-up, in a ledger of version 1 or 2
+    REASON_REPLAY,   // with no check of its own
+    REASON_WEAK,     // ... or one too weak for so narrow an interval
+    REASON_TESTED,   // ... or one that bears it out
+    REASON_DISPUTED, // by its own check or another's
+    REASON_SHARE     // of its function's gain
+};
+
+// What is not known is BASE_UNKNOWN.
+typedef struct {
+    Interval bounds;   // from who ran beside whom, or for a line from its function
+    Interval replayed; // over the runs and the guesses that no check has ruled out
+    Interval sped_up;  // by a virtual speed-up
+    f64 cap;           // from what pauses in it cost
+    f64 power;         // the least error in the gain that its check would have shown
+    f64 unseen;        // what it could gain besides, in time that no sample accounts for
+    f64 most;          // that any code could gain
+    f64 removed;       // the share of the run in which some thread would do less
+    f64 robust, p, run_us;
+    b32 bounds_meet, is_disputed, is_share;
+    i32 experiment;
+} Evidence;
+
+static Effect verdict_decide(const Evidence *evidence)
+{
+    Effect effect = rank_unknown;
+    Interval gain = evidence->bounds, sped_up = evidence->sped_up;
+    effect.basis = evidence->bounds_meet ? BASIS_BOUNDED : BASIS_INFERRED;
+    effect.reason = evidence->is_share ? REASON_SHARE : REASON_BOUNDS;
+    if (base_known(sped_up.value)) { // an interval outside the bounds keeps its reach into them
+        f64 value = base_clamp(sped_up.value, gain.low, BASE_MAX(evidence->removed, gain.low));
+        gain = (Interval){value, BASE_MAX(value - (sped_up.value - sped_up.low), gain.low),
+                          BASE_MIN(value + (sped_up.high - sped_up.value), gain.high)};
+        effect.basis = BASIS_TESTED;
+        effect.reason = REASON_VIRTUAL;
+    } else if (base_known(evidence->replayed.value) && evidence->is_disputed) {
+        gain = (Interval){evidence->replayed.value, BASE_MIN(gain.low, evidence->replayed.low),
+                          BASE_MAX(gain.high, evidence->replayed.high)};
+        effect.basis = BASIS_REPLAYED;
+        effect.reason = REASON_DISPUTED;
+    } else if (base_known(evidence->replayed.value)) {
+        gain = evidence->replayed;
+        effect.reason = !base_known(evidence->power)             ? REASON_REPLAY
+                        : evidence->power > gain.high - gain.low ? REASON_WEAK
+                                                                 : REASON_TESTED;
+        effect.basis = effect.reason == REASON_TESTED ? BASIS_TESTED : BASIS_REPLAYED;
+    }
+    b32 is_replay = effect.reason >= REASON_REPLAY && effect.reason <= REASON_TESTED;
+    if (!is_replay && base_known(evidence->cap) && evidence->cap < gain.high) {
+        gain = (Interval){gain.value, gain.low > evidence->cap ? 0 : gain.low, evidence->cap};
+        if (effect.reason == REASON_BOUNDS) effect.reason = REASON_CAPPED;
+    }
+    gain.low = base_clamp(gain.low, 0, evidence->most);
+    gain.value = base_clamp(gain.value, gain.low, base_clamp(gain.high, gain.low, evidence->most));
+    gain.high = base_clamp(gain.high + evidence->unseen, gain.value, evidence->most);
+    effect.gain = gain;
+    effect.impact_us = gain.value * evidence->run_us;
+    if (evidence->removed > 0) {
+        effect.slope = (effect.reason == REASON_VIRTUAL ? sped_up : gain).value / evidence->removed;
+        effect.robust = base_known(evidence->robust) ? evidence->robust / evidence->removed : effect.slope;
+    }
+    effect.p = evidence->p;
+    effect.experiment = evidence->experiment;
+    effect.stable = gain.low >= VERDICT_POINT;
+    effect.verdict = gain.high < VERDICT_POINT ? VERDICT_NO_EFFECT
+                     : effect.stable           ? VERDICT_MATTERS
+                                               : VERDICT_UNKNOWN;
+    return effect;
+}
+
+// >>gain What can be said of gains without a replay: their bounds, and what planted pauses cost.
+
+// Threads that hand work over leave moments in which none runs. Only more than this is a clock's.
+#define GAIN_IDLE 0.05
+
+// What the planted runs of one experiment showed. Amounts are shares of a run's length.
+typedef struct {
+    i32 runs;
+    f64 dose;      // for which some thread was held
+    f64 cost;      // by which they were longer than the runs without pauses
+    f64 margin;    // half the 95 % interval of that
+    f64 predicted; // the cost, by a replay; unknown without one
+    f64 limit;     // of the difference, if the replay is right
+    f64 p;
+    b32 disputes;
+} Check;
+
 typedef struct {
     Tally tally;
     Count count;
-    i32 blocks;
-    f64 mean, median, margin, p; // of the gain per block
-    f64 delivered;               // dose given / dose due
-    b32 fine_grained;            // most bonus slices outlasted the code that they were for
-    f64 ceiling, check_gain;     // from slowing it down, if that was tried
-    b32 paced; // its gain is less than running alone, or its own experiment, would make it
+    Check check;
+    i32 blocks;                  // of a virtual speed-up, in a ledger of version 1 or 2
+    Interval sped_up;            // the gain per block
+    f64 median, p, delivered, cap;
     Effect effect;
 } Trial;
 
 typedef struct {
     Ranks *ranks;
     f64 fraction;    // of a function's time that is removed
+    f64 most;        // the largest gain there can be: queues make latency fall by more than work
     f64 disturbance; // sampled run time / undisturbed run time - 1
     f64 doubt;       // the share of run time that looking may have added or misplaced
     f64 noise;       // standard deviation of a sampled run's time, as a share of it
-    b32 paced;       // some timer paces the program, so running alone proves nothing
-    b32 restless;    // threads hand off faster than a look, which then misplaces their time
+    f64 run_margin;  // half the 95 % interval of one run's length, as a share of it
+    f64 idle;        // the share of it in which every thread slept, spun or awaited an object
+    b32 paced;       // pauses have shown a clock, so running alone proves nothing
     Trial *trials;
 } Gains;
-
-// The bounds, widened for sampling error and disturbance, around an equal split of shared time.
-static Interval gain_bounds(const Gains *gains, const Tally *tally)
-{
-    f64 x = gains->fraction, alone = gains->paced ? 0 : tally->alone;
-    f64 misplaced = (gains->restless ? 1 : gains->doubt) * (tally->present - tally->solo);
-    f64 low_margin = tally->margin * base_root(base_ratio(alone, tally->present));
-    return (Interval){x * base_clamp(tally->shared, alone, tally->present),
-                      x * BASE_MAX(alone - misplaced - low_margin, 0),
-                      x * BASE_MIN(tally->present + misplaced + tally->margin, 1)};
-}
-
-// Whether the bounds meet: to within a point of gain, or to within their own sampling error.
-static b32 gain_is_bounded(const Gains *gains, const Tally *tally)
-{
-    f64 gap = tally->present - (gains->paced ? 0 : tally->alone);
-    return gains->fraction * gap <= GAIN_POINT || gap <= tally->margin;
-}
-
-static void gain_judge(const Gains *gains, Effect *effect)
-{
-    effect->impact_us = effect->gain.value * gains->ranks->typical_us;
-    effect->verdict = effect->gain.high < GAIN_POINT ? VERDICT_NO_EFFECT
-                      : effect->stable               ? VERDICT_MATTERS
-                                                     : VERDICT_UNKNOWN;
-}
-
-// An effect that its interval alone decides.
-static Effect gain_effect(const Gains *gains, const Tally *tally, Interval gain, i32 basis)
-{
-    Effect effect = rank_unknown;
-    effect.gain = gain;
-    effect.basis = basis;
-    if (tally->present > 0)
-        effect.slope = effect.robust = gain.value / (gains->fraction * tally->present);
-    effect.stable = gain.low >= GAIN_POINT;
-    gain_judge(gains, &effect);
-    return effect;
-}
-
-static Effect gain_untested(const Gains *gains, const Tally *tally)
-{
-    return gain_effect(gains, tally, gain_bounds(gains, tally),
-                       gain_is_bounded(gains, tally) ? BASIS_BOUNDED : BASIS_INFERRED);
-}
 
 // The experiment's whole blocks. One that an interrupt left incomplete does not count.
 static Block *gain_blocks(const Gains *gains, i32 experiment, i32 *count)
@@ -3639,133 +3694,178 @@ static Block *gain_blocks(const Gains *gains, i32 experiment, i32 *count)
     return blocks;
 }
 
-// The value, the interval and p all come from one statistic: the mean gain per block.
-static void gain_measure(const Gains *gains, i32 experiment, Trial *trial)
+// Reads the virtual speed-ups of an older causext. Looking cost a bonus slice nothing, so up to the
+// whole disturbance may pass for a gain. A check run made the code twice as slow.
+static void gain_read_blocks(const Gains *gains, i32 experiment, Trial *trial)
 {
-    const Settings *settings = &gains->ranks->ledger->settings;
+    const Ledger *ledger = gains->ranks->ledger;
     Arena *scratch = gains->ranks->scratch;
     Block *blocks = gain_blocks(gains, experiment, &trial->blocks);
     i32 count = trial->blocks;
-    trial->mean = trial->median = trial->margin = trial->p = BASE_UNKNOWN;
+    trial->sped_up = rank_unknown.gain;
+    trial->cap = trial->p = trial->median = BASE_UNKNOWN;
     if (count < 2) return;
-    f64 *values = BASE_NEW(scratch, f64, count);
-    for (i32 i = 0; i < count; i++) values[i] = stats_block_gain(&blocks[i], 0);
-    trial->mean = stats_mean(values, count);
+    f64 *values = BASE_NEW(scratch, f64, count), earned_us = 0, dose_us = 0, slices = 0, baseline_us = 0;
+    for (i32 i = 0; i < count; i++) {
+        values[i] = stats_block_gain(&blocks[i], 0);
+        baseline_us += (blocks[i].time_us[1] + blocks[i].time_us[2]) / 2 / count;
+    }
+    f64 mean = stats_mean(values, count), spread = stats_student(count - 1) * base_root(stats_variance(values, count));
+    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+        if (run->experiment != experiment) continue;
+        if (run->kind == RUN_CHECK && run->dose_us) // a sleeper got less than it was due
+            trial->cap = gains->fraction * BASE_MAX(trial->tally.busy * baseline_us / (f64)run->dose_us, 1) *
+                         (BASE_MAX((f64)run->wall_us / baseline_us - 1, 0) + spread);
+        if (run->kind != RUN_DOSED) continue;
+        earned_us += (f64)run->earned_us;
+        dose_us += (f64)run->dose_us;
+        slices += (f64)run->bonus_slices - 2 * (f64)run->cut_slices;
+    }
+    f64 removed = gains->fraction * trial->tally.present, margin = spread / base_root(count) + gains->doubt * removed;
+    trial->delivered = base_ratio(dose_us, earned_us);
+    // Slices that mostly outlasted the code that they were for show nothing of the gain's top.
+    trial->sped_up = (Interval){mean, mean - margin, slices < 0 ? 1 : mean + margin + removed * base_clamp(1 - trial->delivered, 0, 1)};
     trial->median = stats_median(scratch, values, 0, count);
-    trial->margin = stats_student(count - 1) * base_root(stats_variance(values, count) / count);
-    trial->p = stats_block_test(blocks, count, settings->permutations,
-                                base_stream(settings->seed, 't', (u64)experiment));
+    trial->p = stats_block_test(blocks, count, ledger->settings.permutations,
+                                base_stream(ledger->settings.seed, 't', (u64)experiment));
 }
 
-// Reads how well the doses landed, and what making the code twice as slow cost. Run time is convex
-// in a function's length, so removing a fraction x gains at most x times that cost.
-static void gain_audit(const Gains *gains, i32 experiment, Trial *trial)
+// The measures of the runs that planted pauses in `experiment` or, with -1, that were only sampled.
+// The recorder has a cost of its own, so runs with it and without are kept apart.
+static Times gain_times(const Gains *gains, i64 experiment, b32 recorded)
 {
     const Ledger *ledger = gains->ranks->ledger;
-    f64 earned_us = 0, dose_us = 0, slices = 0, cut = 0;
-    Times baselines = unit_times(gains->ranks->scratch, ledger, RUN_BASELINE);
-    f64 baseline_us = stats_mean(baselines.us, baselines.count);
-    trial->ceiling = trial->check_gain = BASE_UNKNOWN;
-    for (i32 r = 0; r < ledger->runs.count; r++) {
-        const Run *run = &ledger->runs.items[r];
-        if (run->experiment != experiment) continue;
-        if (run->kind == RUN_DOSED) {
-            earned_us += (f64)run->earned_us;
-            dose_us += (f64)run->dose_us;
-            slices += (f64)run->bonus_slices;
-            cut += (f64)run->cut_slices;
-        } else if (run->kind == RUN_CHECK && baselines.count > 1 && run->dose_us) {
-            // A sleeper earns nothing while it is held, although its sleep goes on.
-            b32 sleeps = 2 * trial->count.running < trial->count.active;
-            f64 due_us = BASE_MAX((f64)run->earned_us, sleeps * trial->tally.busy * baseline_us);
-            f64 scale = gains->fraction * BASE_MAX(due_us / (f64)run->dose_us, 1);
-            trial->check_gain = scale * BASE_MAX((f64)run->wall_us / baseline_us - 1, 0);
-            trial->ceiling = trial->check_gain + scale * stats_student(baselines.count - 1) *
-                                                     gains->noise *
-                                                     base_root(1 + 1.0 / baselines.count);
+    Times times = {BASE_NEW(gains->ranks->scratch, f64, 2 * (i64)ledger->runs.count), 0};
+    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+        b32 is_wanted = experiment < 0 ? run->kind == RUN_TRACED || run->kind == RUN_SURVEY
+                                       : run->kind == RUN_PLANTED && run->experiment == experiment;
+        if (!is_wanted || (run->events.count > 0) != recorded) continue;
+        times.us[times.count] = unit_measure_us(gains->ranks->scratch, run, unit_measure(ledger));
+        times.count += times.us[times.count] > 0;
+    }
+    return times;
+}
+
+// Half the 95 % interval of one run's length, as a share of it, pooled over each kind of run. With
+// nothing to tell it by, it is a tenth.
+static f64 gain_run_margin(const Gains *gains)
+{
+    const Ledger *ledger = gains->ranks->ledger;
+    f64 square = 0, freedom = 0;
+    for (i64 kind = -3; kind < 2 * ledger->experiments.count; kind++) {
+        Times times = kind == -3 ? unit_times(gains->ranks->scratch, ledger, RUN_UNDISTURBED)
+                                 : gain_times(gains, (kind + 2) / 2 - 1, (b32)(kind & 1));
+        if (times.count < 2) continue;
+        f64 mean = stats_mean(times.us, times.count);
+        square += stats_variance(times.us, times.count) * (times.count - 1) / (mean * mean);
+        freedom += times.count - 1;
+    }
+    return freedom > 0 ? stats_student(freedom) * base_root(square / freedom) : 0.1;
+}
+
+// The pauses of an experiment, for each unit of its runs' work: a whole run, or a call.
+typedef struct {
+    f64 count, thread_us, wall_us; // the last counts threads that were held together once
+} Dose;
+
+// Of the pauses in the covered stacks, or with null in any.
+static Dose gain_dose(const Gains *gains, i32 experiment, const u8 *covered)
+{
+    const Ledger *ledger = gains->ranks->ledger;
+    Dose dose = {0};
+    f64 units = 0;
+    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+        if (run->experiment != experiment || run->kind != RUN_PLANTED) continue;
+        i64 calls = 0, until_us = 0;
+        for (i32 i = 0; i < run->events.count; i++) calls += run->events.items[i].kind == EVENT_PROGRESS;
+        if (unit_measure(ledger) && !calls) continue;
+        units += (f64)BASE_MAX(calls, 1);
+        for (const Pause *pause = run->pauses.items; pause < BASE_END(run->pauses); pause++) {
+            if (covered && !covered[pause->stack]) continue;
+            dose.count++;
+            dose.thread_us += (f64)pause->measured_us;
+            dose.wall_us += (f64)BASE_MAX(pause->at_us + pause->measured_us - BASE_MAX(pause->at_us, until_us), 0);
+            until_us = BASE_MAX(until_us, pause->at_us + pause->measured_us);
         }
     }
-    trial->delivered = earned_us > 0 ? dose_us / earned_us : 0;
-    trial->fine_grained = 2 * cut > slices;
+    return (Dose){base_ratio(dose.count, units), base_ratio(dose.thread_us, units), base_ratio(dose.wall_us, units)};
 }
 
-// What the experiment says by itself. Looking costs a bonus slice nothing, so up to the whole
-// disturbance of the time taken off the clock may pass for a gain.
-static Interval gain_observed(const Gains *gains, const Trial *trial)
+// The time that a unit of work takes in the runs that were only sampled.
+static f64 gain_unit_us(const Gains *gains)
 {
-    f64 removed = gains->fraction * trial->tally.present;
-    f64 margin = trial->margin + gains->doubt * removed;
-    Interval gain = {trial->mean, trial->mean - margin, trial->mean + margin};
-    gain.high += removed * base_clamp(1 - trial->delivered, 0, 1);
-    if (trial->fine_grained) gain.high = 1;
-    return gain;
+    const Ledger *ledger = gains->ranks->ledger;
+    Times times = unit_measures(gains->ranks->scratch, ledger, RUN_TRACED,
+                                unit_measure(ledger) ? MEASURE_PER_CALL : MEASURE_RUN);
+    if (!times.count) times = unit_times(gains->ranks->scratch, ledger, RUN_SURVEY);
+    return stats_mean(times.us, times.count);
 }
 
-// The experiment's interval, cut to the bounds. A check run's ceiling overrules both.
-static Effect gain_tested(const Gains *gains, const Trial *trial, f64 discovery_limit)
+static Check gain_measure_check(const Gains *gains, i32 experiment)
 {
-    Interval bounds = gain_bounds(gains, &trial->tally), seen = gain_observed(gains, trial);
-    f64 removed = gains->fraction * trial->tally.present;
-    Effect effect = rank_unknown;
-    effect.basis = BASIS_TESTED;
-    effect.p = trial->p;
-    // An interval that lies outside the bounds keeps its reach into them.
-    f64 value = base_clamp(seen.value, bounds.low, BASE_MAX(removed, bounds.low));
-    effect.gain = (Interval){value, BASE_MAX(value - (seen.value - seen.low), bounds.low),
-                             BASE_MIN(value + (seen.high - seen.value), bounds.high)};
-    if (base_known(trial->ceiling) && trial->ceiling < effect.gain.low)
-        effect.gain = (Interval){trial->check_gain, 0, trial->ceiling};
-    if (removed > 0) {
-        effect.slope = trial->mean / removed;
-        effect.robust = trial->median / removed;
+    const Settings *settings = &gains->ranks->ledger->settings;
+    Times planted = gain_times(gains, experiment, 1), plain = gain_times(gains, -1, planted.count > 0);
+    if (!planted.count) planted = gain_times(gains, experiment, 0);
+    if (!planted.count || !plain.count) return (Check){0};
+    f64 plain_us = stats_mean(plain.us, plain.count);
+    Check check = {.runs = planted.count,
+                   .dose = gain_dose(gains, experiment, 0).wall_us / plain_us,
+                   .cost = stats_mean(planted.us, planted.count) / plain_us - 1,
+                   .predicted = BASE_UNKNOWN};
+    check.margin = gains->run_margin * base_root((1 + check.cost) * (1 + check.cost) / planted.count + 1.0 / plain.count);
+    base_copy(planted.us + planted.count, plain.us, plain.count * (i64)sizeof(f64));
+    check.p = stats_split_test(gains->ranks->scratch, planted.us, planted.count, planted.count + plain.count,
+                               settings->permutations, base_stream(settings->seed, 't', (u64)experiment));
+    return check;
+}
+
+// The last experiment that has run with `name` in it, and so the narrowest, or -1.
+static i32 gain_find_trial(const Gains *gains, Span name)
+{
+    const Ledger *ledger = gains->ranks->ledger;
+    for (i32 id = ledger->experiments.count - 1; id >= 0; id--) {
+        const Experiment *experiment = &ledger->experiments.items[id];
+        if (gains->trials[id].blocks >= 2 && base_equal(experiment->name, name)) return id;
+        for (i32 i = 0; i < experiment->members.count && gains->trials[id].check.runs; i++)
+            if (base_equal(experiment->members.items[i], name)) return id;
     }
-    effect.stable = effect.gain.low >= GAIN_POINT && rank_slopes_agree(&effect) &&
-                    (trial->p <= discovery_limit || bounds.low >= GAIN_POINT);
-    gain_judge(gains, &effect);
-    return effect;
+    return -1;
 }
 
-// A call tree may also hold the samples whose callers were cut.
-static void gain_allow_for_cuts(const Gains *gains, const Experiment *experiment, Effect *effect)
+// Removing a fraction x of some code's time gains at most x times the time that it is present, and at
+// least x times that for which it is alone, unless a clock takes the saving up. Run time is convex
+// in the code's length, so the gain is also at most x times what slowing it costs, slope for slope.
+// `covered` is needed only for code that `experiment` has paused.
+static Evidence gain_evidence(const Gains *gains, const Tally *tally, i32 experiment, const u8 *covered)
 {
-    if (experiment->kind != EXPERIMENT_FOCUS || !column_is_call_tree(experiment->name)) return;
-    effect->gain.high =
-        BASE_MIN(effect->gain.high + gains->fraction * gains->ranks->cut, gains->fraction);
-    gain_judge(gains, effect);
-}
-
-static void gain_run_trials(Gains *gains)
-{
-    Ranks *ranks = gains->ranks;
-    const Ledger *ledger = ranks->ledger;
-    f64 p[LIMIT_EXPERIMENTS];
-    i32 tested = 0;
-    for (i32 id = 0; id < ledger->experiments.count; id++) {
-        i64 mark = ranks->scratch->used;
-        Trial *trial = &gains->trials[id];
-        u8 *covered = rank_cover(ranks, &ledger->experiments.items[id]);
-        trial->count = rank_count_covered(ranks, covered);
-        trial->tally = rank_tally(ranks, covered);
-        gain_measure(gains, id, trial);
-        gain_audit(gains, id, trial);
-        ranks->scratch->used = mark;
-        if (trial->blocks < 2) continue;
-        p[tested++] = trial->p;
-        gains->restless |= trial->fine_grained;
-        Interval seen = gain_observed(gains, trial);
-        f64 least = BASE_MAX(gain_bounds(gains, &trial->tally).low, seen.low);
-        trial->paced = (base_known(trial->ceiling) ? BASE_MIN(trial->ceiling, seen.high)
-                                                   : seen.high) < least - GAIN_POINT;
+    const Trial *trial = experiment < 0 ? 0 : &gains->trials[experiment];
+    f64 x = gains->fraction;
+    Evidence evidence = {.replayed = rank_unknown.gain, .sped_up = trial ? trial->sped_up : rank_unknown.gain,
+                         .cap = trial ? trial->cap : BASE_UNKNOWN, .power = BASE_UNKNOWN, .most = gains->most,
+                         .removed = x * tally->present, .robust = trial ? trial->median : BASE_UNKNOWN,
+                         .p = trial ? trial->p : BASE_UNKNOWN, .run_us = gains->ranks->typical_us,
+                         .experiment = experiment};
+    b32 is_free = gains->idle < GAIN_IDLE || 2 * tally->waiting > tally->present; // or is the wait itself
+    f64 slowing = trial && trial->check.runs
+                      ? base_ratio(gain_dose(gains, experiment, covered).thread_us, tally->busy * gain_unit_us(gains))
+                      : 0;
+    if (slowing > 0) {
+        const Check *check = &trial->check;
+        // A thread that is held on crowded cores only lends its own to another.
+        evidence.cap = x * ((BASE_MAX(check->cost, 0) + check->margin) / slowing + tally->crowded);
+        evidence.p = check->p;
+        if (base_known(check->predicted)) evidence.power = x * check->limit / slowing;
+        is_free |= check->cost - check->margin > check->dose - BASE_MIN(check->dose, gains->idle) / 2;
     }
-    for (i32 id = 0; id < ledger->experiments.count; id++) gains->paced |= gains->trials[id].paced;
-    f64 limit = stats_discovery_limit(p, tested);
-    for (i32 id = 0; id < ledger->experiments.count; id++) {
-        Trial *trial = &gains->trials[id];
-        trial->effect = trial->blocks >= 2 ? gain_tested(gains, trial, limit)
-                                           : gain_untested(gains, &trial->tally);
-        trial->effect.experiment = id;
-        gain_allow_for_cuts(gains, &ledger->experiments.items[id], &trial->effect);
-    }
+    f64 alone = is_free && !gains->paced ? tally->alone : 0, gap = tally->present - alone;
+    f64 misplaced = gains->doubt * (tally->present - tally->solo);
+    evidence.bounds = (Interval){x * base_clamp(tally->shared, alone, tally->present),
+                                 x * (alone - misplaced - tally->margin * base_root(base_ratio(alone, tally->present))),
+                                 x * (tally->present + misplaced + tally->margin)};
+    if (gains->most > x) // a latency is shorter than the time that it is a share of
+        evidence.bounds.high *= BASE_MAX(1, base_ratio(gain_unit_us(gains), gains->ranks->typical_us));
+    evidence.bounds_meet = x * gap <= VERDICT_POINT || gap <= tally->margin;
+    return evidence;
 }
 
 // The active samples of each row that an experiment covers.
@@ -3776,31 +3876,6 @@ static i64 *gain_overlap(const Ranks *ranks, const Level *level, const Experimen
     for (i32 stack = 0; stack < ranks->ledger->stacks.count; stack++)
         if (covered[stack]) overlap[level->of_stack[stack]] += ranks->by_stack[stack].active;
     return overlap;
-}
-
-// Every routine has its bounds, and gains no more than a tested whole that contains it.
-static void gain_bound_routines(Gains *gains)
-{
-    Ranks *ranks = gains->ranks;
-    Level *level = &ranks->levels[LEVEL_ROUTINE];
-    for (i32 i = 0; i < level->rows.count; i++)
-        level->rows.items[i].effect = gain_untested(gains, &ranks->tallies[i]);
-    for (i32 id = 0; id < ranks->ledger->experiments.count; id++) {
-        if (gains->trials[id].blocks < 2) continue;
-        i64 mark = ranks->scratch->used;
-        Interval whole = gains->trials[id].effect.gain;
-        i64 *overlap = gain_overlap(ranks, level, &ranks->ledger->experiments.items[id]);
-        for (i32 i = 0; i < level->rows.count; i++) {
-            Effect *effect = &level->rows.items[i].effect;
-            if (!overlap[i] || overlap[i] < level->rows.items[i].count.active) continue;
-            Interval part = {BASE_MIN(effect->gain.value, whole.value),
-                             BASE_MIN(effect->gain.low, whole.low),
-                             BASE_MIN(effect->gain.high, whole.high)};
-            *effect = gain_effect(gains, &ranks->tallies[i], part, effect->basis);
-            effect->experiment = id;
-        }
-        ranks->scratch->used = mark;
-    }
 }
 
 // Lines and instructions share out their routine's gain, by the `weights` of their stacks.
@@ -3821,17 +3896,15 @@ static void gain_share_out(const Gains *gains, Level *level, const f64 *weights)
         const Row *routine = &routines->rows.items[owner];
         row->effect = routine->effect;
         if (base_equal(row->name, routine->name)) continue;
-        f64 share = wholes[owner] > 0
-                        ? BASE_MIN(parts[i] / wholes[owner], 1)
-                        : base_ratio((f64)row->count.samples, (f64)routine->count.samples);
+        f64 share = wholes[owner] > 0 ? BASE_MIN(parts[i] / wholes[owner], 1)
+                                      : base_ratio((f64)row->count.samples, (f64)routine->count.samples);
         f64 margin = tally_counting_margin(share, (f64)routine->count.samples);
-        Interval *gain = &row->effect.gain;
-        *gain = (Interval){gain->value * share, gain->low * BASE_MAX(share - margin, 0),
-                           gain->high * BASE_MIN(share + margin, 1)};
-        row->effect.basis = BASIS_INFERRED;
-        row->effect.p = BASE_UNKNOWN;
-        row->effect.stable &= gain->low >= GAIN_POINT;
-        gain_judge(gains, &row->effect);
+        Interval gain = routine->effect.gain;
+        row->effect = verdict_decide(&(Evidence){
+            {gain.value * share, gain.low * (share - margin), gain.high * BASE_MIN(share + margin, 1)},
+            rank_unknown.gain, rank_unknown.gain, BASE_UNKNOWN, BASE_UNKNOWN, 0, gains->most,
+            gains->fraction * ranks->tallies[owner].present * share, BASE_UNKNOWN, BASE_UNKNOWN, ranks->typical_us,
+            .is_share = 1, .experiment = routine->effect.experiment});
     }
 }
 
@@ -3849,27 +3922,22 @@ static b32 gain_assign(Level *level, const i64 *overlap, const Trial *trial)
     return 0;
 }
 
-// Gives each tested function and each --focus its row. A --focus that is not one function gets a
-// new row, under the name that it was given.
-static void gain_place_trials(Gains *gains, i32 id, b32 add_rows)
+// Gives each --focus its row: the function that it equals, or else a new one under its own name.
+static void gain_place_focuses(Gains *gains, i32 id)
 {
     Ranks *ranks = gains->ranks;
     Level *level = &ranks->levels[id];
     for (i32 e = 0; e < ranks->ledger->experiments.count; e++) {
         const Experiment *experiment = &ranks->ledger->experiments.items[e];
         const Trial *trial = &gains->trials[e];
-        b32 is_focus = experiment->kind == EXPERIMENT_FOCUS;
-        if (!is_focus &&
-            (experiment->kind != EXPERIMENT_FUNCTION || id != LEVEL_ROUTINE || trial->blocks < 2))
-            continue;
+        if (experiment->kind != EXPERIMENT_FOCUS) continue;
         i64 mark = ranks->scratch->used;
         b32 placed = !column_is_call_tree(experiment->name) &&
                      gain_assign(level, gain_overlap(ranks, level, experiment), trial);
         ranks->scratch->used = mark;
-        if (placed || !add_rows || !is_focus) continue;
+        if (placed || id < LEVEL_FUNCTION) continue;
         if (id == LEVEL_ROUTINE) ranks->tallies[level->rows.count] = trial->tally;
-        level->rows.items[level->rows.count++] =
-            (Row){experiment->name, -1, trial->count, trial->effect};
+        level->rows.items[level->rows.count++] = (Row){experiment->name, -1, trial->count, trial->effect};
     }
 }
 
@@ -3878,12 +3946,11 @@ static void gain_spread(Gains *gains, const f64 *weights)
 {
     Ranks *ranks = gains->ranks;
     f64 *active = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count);
-    for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
-        active[i] = (f64)ranks->by_stack[i].active;
-    gain_place_trials(gains, LEVEL_ROUTINE, 1);
+    for (i32 i = 0; i < ranks->ledger->stacks.count; i++) active[i] = (f64)ranks->by_stack[i].active;
+    gain_place_focuses(gains, LEVEL_ROUTINE);
     for (i32 id = LEVEL_LOCATION; id <= LEVEL_FUNCTION; id++) {
         gain_share_out(gains, &ranks->levels[id], weights ? weights : active);
-        gain_place_trials(gains, id, id == LEVEL_FUNCTION);
+        gain_place_focuses(gains, id);
     }
 }
 
@@ -3899,8 +3966,45 @@ static f64 gain_look_share(const Ledger *ledger)
     return base_ratio(look_us, wall_us);
 }
 
-// Measures noise and disturbance for any method. For the speed-up method, it also bounds the
-// routines and reads the experiments.
+// The share of the run in which no thread worked, and none was in a read or write either.
+static f64 gain_find_idle(const Ranks *ranks)
+{
+    const Ledger *ledger = ranks->ledger;
+    u8 *works = BASE_NEW(ranks->scratch, u8, ledger->stacks.count);
+    u8 *waits = BASE_NEW(ranks->scratch, u8, ledger->stacks.count);
+    for (i32 i = 0; i < ledger->stacks.count; i++) {
+        works[i] = (2 * ranks->by_stack[i].running > ranks->by_stack[i].samples && !ledger_address(ledger, i)->spin) ||
+                   base_path_ends(ledger_innermost(ledger, ledger_address(ledger, i))->function, "File");
+        waits[i] = 1;
+    }
+    return rank_tally(ranks, waits).present - rank_tally(ranks, works).present;
+}
+
+static void gain_run_trials(Gains *gains)
+{
+    Ranks *ranks = gains->ranks;
+    const Ledger *ledger = ranks->ledger;
+    gains->run_margin = gain_run_margin(gains);
+    gains->idle = gain_find_idle(ranks);
+    gains->paced = unit_measure(ledger) != MEASURE_RUN; // nothing says that a window's rate is free
+    for (i32 id = 0; id < ledger->experiments.count; id++) {
+        i64 mark = ranks->scratch->used;
+        Trial *trial = &gains->trials[id];
+        const u8 *covered = rank_cover(ranks, &ledger->experiments.items[id]);
+        trial->count = rank_count_covered(ranks, covered);
+        trial->tally = rank_tally(ranks, covered);
+        trial->check = gain_measure_check(gains, id);
+        gain_read_blocks(gains, id, trial);
+        Evidence evidence = gain_evidence(gains, &trial->tally, id, covered);
+        f64 top = base_known(evidence.cap) ? evidence.cap : 1;
+        if (trial->blocks >= 2) top = BASE_MIN(top, trial->sped_up.high);
+        gains->paced |= top < evidence.bounds.low - VERDICT_POINT;
+        ranks->scratch->used = mark;
+    }
+}
+
+// Measures noise and disturbance for any method. For the speed-up method, it also reads the
+// experiments.
 static Gains gain_estimate(Ranks *ranks)
 {
     static const i64 sampled_kinds[] = {RUN_BASELINE, RUN_TRACED, RUN_SURVEY, RUN_SAMPLED};
@@ -3911,22 +4015,18 @@ static Gains gain_estimate(Ranks *ranks)
                    .disturbance = BASE_UNKNOWN,
                    .noise = BASE_UNKNOWN,
                    .trials = BASE_NEW(ranks->arena, Trial, ledger->experiments.count)};
+    gains.most = unit_measure(ledger) == MEASURE_LATENCY ? 1 : gains.fraction;
     Times times = {0};
     for (i32 i = 0; i < BASE_COUNT(sampled_kinds) && !times.count; i++)
         times = unit_times(scratch, ledger, sampled_kinds[i]);
     f64 sampled_us = stats_median(scratch, times.us, 0, times.count);
     f64 undisturbed_us = unit_median_us(scratch, ledger, RUN_UNDISTURBED);
     if (times.count && undisturbed_us > 0) gains.disturbance = sampled_us / undisturbed_us - 1;
-    gains.doubt = BASE_MIN(
-        base_known(gains.disturbance) ? base_abs(gains.disturbance) : gain_look_share(ledger), 1);
+    gains.doubt = BASE_MIN(base_known(gains.disturbance) ? base_abs(gains.disturbance) : gain_look_share(ledger), 1);
     if (times.count < 2) times = unit_times(scratch, ledger, RUN_UNDISTURBED);
     if (times.count >= 2)
-        gains.noise =
-            base_root(stats_variance(times.us, times.count)) / stats_mean(times.us, times.count);
-    if (!unit_has_gains(ledger)) return gains;
-    gains.paced = unit_measure(ledger) != MEASURE_RUN; // nothing says that a window's rate is free
-    gain_run_trials(&gains);
-    gain_bound_routines(&gains);
+        gains.noise = base_root(stats_variance(times.us, times.count)) / stats_mean(times.us, times.count);
+    if (unit_has_gains(ledger)) gain_run_trials(&gains);
     return gains;
 }
 
@@ -4170,6 +4270,39 @@ static void cause_match(Causes *work, i32 id)
     work->causes[id] = cause;
 }
 
+// For how long before `time_ns` the wait could have had a cause like the one that it was given.
+static i64 cause_lead_ns(const Causes *work, i32 id, i64 time_ns)
+{
+    Event wait = work->events[id];
+    wait.at_ns = -1;
+    wait.end_ns = time_ns;
+    i32 cause = work->guessed[id] ? cause_guess(work, &wait)
+                                  : cause_last_by(work, &work->channels.items[work->channel_of[work->causes[id]]], time_ns);
+    return cause < 0 ? BASE_FOREVER / 4 : time_ns - work->events[cause].at_ns;
+}
+
+// A busy program always has some send just before a client's request arrives. So causes that rest on
+// times alone stand only at a site whose waits mostly end sooner after one than chance would have
+// it, which the middle of each wait shows.
+static void cause_drop_coincidences(Arena *scratch, Causes *work, const i32 *waits, i32 count)
+{
+    Map votes = {0};
+    for (i32 drops = 0; drops < 2; drops++) {
+        for (const i32 *id = waits; id < waits + count; id++) {
+            const Event *wait = &work->events[*id];
+            i32 cause = work->causes[*id];
+            if (cause >= 0 && !work->guessed[*id] && !cause_is_read(wait->kind)) continue;
+            i32 *vote = base_slot(scratch, &votes, (u64)wait->stack, 0);
+            if (drops && *vote < 0) work->causes[*id] = -1;
+            if (drops) work->guessed[*id] = work->causes[*id] >= 0;
+            if (drops || !cause_blocked(wait) || (cause < 0 && cause_is_write(wait->kind))) continue;
+            b32 is_prompt = cause >= 0 && cause_lead_ns(work, *id, wait->end_ns) <
+                                              cause_lead_ns(work, *id, (wait->at_ns + wait->end_ns) / 2) / 2;
+            *vote += is_prompt ? 1 : -1;
+        }
+    }
+}
+
 // A wait for a timer has the event that set the timer as its cause.
 static Causes cause_find(Arena *scratch, const Run *run)
 {
@@ -4197,56 +4330,38 @@ static Causes cause_find(Arena *scratch, const Run *run)
     for (i32 i = 0; i < wait_count; i++) cause_survey(&work, waits[order[i]]);
     for (i32 id = 0; id < work.channels.count; id++) work.channels.items[id].left = 0;
     for (i32 i = 0; i < wait_count; i++) cause_match(&work, waits[order[i]]);
+    cause_drop_coincidences(scratch, &work, waits, wait_count);
     return work;
 }
 
-// >>graph A recorded run as steps: the work before each event, and what the event then waits for.
+// >>graph The facts of a recorded run: the work before each event, and what the event then waited
+// for. A graph is built once and never changed.
 
 enum {
-    STEP_NONE,     // a sample that fell inside a call; it is in no thread's list
-    STEP_GO,       // goes straight on
-    STEP_HELD,     // causext held the thread for `delay_ns`, and it arrives only after that
-    STEP_WAIT,     // waits for `cause`, and then for `delay_ns`
-    STEP_SPIN,     // the same, but on a core
-    STEP_DELAY,    // waits for `delay_ns`, or for `cause` if that comes first
-    STEP_DEADLINE, // waits until `delay_ns` after the step `link` was due, or for `cause`
-    STEP_LOCK,     // waits for `cause`, and then for the lock `link`
+    STEP_NONE,  // a sample that fell inside a call; it is in no thread's list
+    STEP_GO,    // goes straight on
+    STEP_HELD,  // by causext
+    STEP_WAIT,  // for `cause`
+    STEP_DELAY, // for something outside, or for a timeout that `cause` would have cut short
+    STEP_TIMER, // for the periodic or absolute timer that `timer` set
+    STEP_LOCK,  // for any `cause`, and then for the lock
     STEP_UNLOCK,
-    STEP_QUEUED, // waits for any `cause`, and then for `delay_ns`, as part of the work before the
-                 // step `link`
-    STEP_END     // the thread's last wait, which never ended
+    STEP_END // the thread's last wait, which never ended
 };
 
-// A wake that went to a sleeper in user mode would not have been made had the sleeper been busy:
-// the waker might then have had to wait for it, unseen. The gate makes it wait.
-enum { GATE_NONE, GATE_LIKELY, GATE_CAUTIOUS };
-
-enum {
-    CRITICAL_WORK = 1,
-    CRITICAL_WAIT = 2
-}; // the critical path runs through the work before a step; through its wait
-
-// A thread works, arrives at the step, waits, leaves, and runs the step's tail. Steps are numbered
-// like the run's events, and wait only for arrivals.
+// A thread works, arrives at the step, waits, leaves, and finishes the call. Steps are numbered like
+// the run's events, and wait only for arrivals. Any index may be -1, for none.
 typedef struct {
-    i64 at_ns, leave_ns, end_ns; // as recorded
-    f64 work_ns, tail_ns;        // on a core
-    f64 spin_ns;                 // the part of `work_ns` that only passed the time
-    f64 call_ns;                 // the part of `tail_ns` that is the call's own work
-    f64 delay_ns;
-    i32 previous, next, cause, gate, link; // or -1
-    i32 waker;                             // who ended the wait in the recording, or -1
-    i32 crew; // 1 + the first of the takes that any of its threads could make, or 0
-    i32 latch,
-        idler; // 1 + the last end of a task that its wake stands for; 1 + the end before this one
-    i32 pool;  // of the samples that say what the work was
-    u8 action, gate_kind, critical;
+    i64 at_ns, leave_ns, end_ns;
+    i32 previous, next, cause, lock, timer;
+    i32 waker; // the cause, if the thread had to wait for it
+    u8 action;
+    u8 is_timed; // only its time says that this was the cause
 } Step;
 
 typedef struct {
     i32 first, last, starter; // steps, or -1
     i64 start_ns;
-    b32 keeps_time; // it spends most of its life waiting for the clock
 } Strand;
 
 typedef struct {
@@ -4256,14 +4371,25 @@ typedef struct {
     Strand *strands; // by thread
     i32 count, lock_count;
     f64 *handoffs_ns; // by lock: from a release to the next hold, while threads queue
-    i32 *next_take;   // by take: the one that its crew made next; null if there is no take
     i32 final;        // the step at which the run ends, or -1
     i32 measure;
     Units units;
-    f64 measured_ns; // the run's length, its time per call or its mean latency, as recorded
-    b32 has_gates;
-    f64 queued_ns; // that its threads spent waiting for a core
+    f64 measured_ns; // the run's length, its time per call or its latency, as recorded
 } Graph;
+
+static const Strand *graph_strands_end(const Graph *graph) { return graph->strands + graph->run->threads.count; }
+
+static i64 graph_work_start_ns(const Graph *graph, i32 id)
+{
+    i32 previous = graph->steps[id].previous;
+    return previous < 0 ? graph->strands[graph->events[id].thread].start_ns : graph->steps[previous].end_ns;
+}
+
+// The stack at which the step found its thread, or -1 if it is no sample.
+static i32 graph_sample(const Graph *graph, i32 id)
+{
+    return id >= 0 && ledger_is_hold(graph->events[id].kind) ? graph->events[id].stack : -1;
+}
 
 // Decides what the step does, and when it was free to leave.
 static void graph_time_step(Graph *graph, const Causes *causes, i32 id)
@@ -4272,27 +4398,22 @@ static void graph_time_step(Graph *graph, const Causes *causes, i32 id)
     Step *step = &graph->steps[id];
     i32 cause = causes->causes[id];
     b32 timer = cause >= 0 && graph->events[cause].kind == EVENT_TIMER;
-    step->action = STEP_GO;
-    step->leave_ns = step->at_ns;
-    if (ledger_is_hold(event->kind)) {
-        step->action = STEP_HELD;
-    } else if (cause >= 0 && !timer) {
-        step->action = STEP_WAIT;
+    b32 waits = ledger_is_wait(event->kind) && event->kind != EVENT_ALSO;
+    step->action = ledger_is_hold(event->kind)                                    ? STEP_HELD
+                   : cause >= 0 && !timer                                         ? STEP_WAIT
+                   : waits && event->result == RESULT_OPEN                        ? STEP_END
+                   : timer && graph->events[cause].value                          ? STEP_TIMER
+                   : waits && (cause_blocked(event) || event->kind == EVENT_SLEEP) ? STEP_DELAY
+                                                                                  : STEP_GO;
+    step->leave_ns = step->action == STEP_GO ? step->at_ns : step->end_ns;
+    if (step->action == STEP_TIMER) step->timer = cause;
+    if (step->action == STEP_WAIT) {
         step->cause = cause;
+        step->is_timed = causes->guessed[id];
         step->leave_ns = BASE_MIN(BASE_MAX(graph->events[cause].at_ns, step->at_ns), step->end_ns);
         if (step->leave_ns > step->at_ns) step->waker = cause;
-    } else if (ledger_is_wait(event->kind) && event->kind != EVENT_ALSO &&
-               event->result == RESULT_OPEN) {
-        step->action = STEP_END;
-    } else if (timer && graph->events[cause].value) {
-        step->action = STEP_DEADLINE;
-        step->delay_ns = (f64)graph->events[cause].value; // its period, or -1 for a time of day
-    } else if (ledger_is_wait(event->kind) && event->kind != EVENT_ALSO &&
-               (cause_blocked(event) || event->kind == EVENT_SLEEP)) {
-        step->action = STEP_DELAY;
     }
     if (event->kind == EVENT_ALSO) step->end_ns = step->leave_ns;
-    if (step->action != STEP_GO && step->action != STEP_WAIT) step->leave_ns = step->end_ns;
 }
 
 static void graph_link(Graph *graph, const Causes *causes, i32 id)
@@ -4300,14 +4421,7 @@ static void graph_link(Graph *graph, const Causes *causes, i32 id)
     const Event *event = &graph->events[id];
     Strand *strand = &graph->strands[event->thread];
     Step *step = &graph->steps[id], *last = strand->last < 0 ? 0 : &graph->steps[strand->last];
-    *step = (Step){.at_ns = event->at_ns,
-                   .previous = strand->last,
-                   .next = -1,
-                   .cause = -1,
-                   .gate = -1,
-                   .link = -1,
-                   .waker = -1,
-                   .pool = -1};
+    *step = (Step){event->at_ns, event->at_ns, event->at_ns, strand->last, -1, -1, -1, -1, -1, STEP_NONE, 0};
     if (ledger_is_hold(event->kind)) {
         if (last && last->end_ns > event->at_ns && last->action != STEP_HELD) return;
         step->at_ns -= BASE_MIN(BASE_MAX(event->value, 0), event->at_ns);
@@ -4320,6 +4434,12 @@ static void graph_link(Graph *graph, const Causes *causes, i32 id)
     if (last) last->next = id;
     else strand->first = id;
     strand->last = id;
+}
+
+static b32 graph_is_wake(i32 kind)
+{
+    return kind == EVENT_SET || kind == EVENT_POST || kind == EVENT_RELEASE ||
+           kind == EVENT_ALERT || kind == EVENT_RESUME;
 }
 
 // A thread starts when it is created or, if it was created suspended, resumed.
@@ -4344,6 +4464,24 @@ static void graph_start_threads(Graph *graph, const Causes *causes)
         strand->start_ns = graph->steps[strand->first].at_ns;
         if (strand->starter >= 0)
             strand->start_ns = BASE_MIN(strand->start_ns, graph->steps[strand->starter].at_ns);
+    }
+}
+
+// Some threads have no creation: the kernel makes a pool's, and a window finds others waiting. If such
+// a thread first waits for another, it was there all along. Otherwise it starts with the last wake.
+static void graph_start_strangers(Graph *graph, b32 is_window)
+{
+    for (Strand *strand = graph->strands + !is_window; strand < graph_strands_end(graph); strand++) {
+        if (strand->first < 0 || strand->starter >= 0 || (is_window && strand->start_ns < CAUSE_QUANTUM_NS))
+            continue;
+        const Step *first = &graph->steps[strand->first];
+        if (first->action == STEP_WAIT && first->waker < 0) strand->starter = first->cause;
+        for (i32 id = strand->first - 1; id >= 0 && strand->starter < 0; id--)
+            if (graph->steps[id].action && (graph_is_wake(graph->events[id].kind) ||
+                                            strand->start_ns - graph->steps[id].at_ns > CAUSE_QUANTUM_NS))
+                strand->starter = id;
+        if (strand->starter >= 0)
+            strand->start_ns = BASE_MIN(graph->steps[strand->starter].at_ns, strand->start_ns);
     }
 }
 
@@ -4375,7 +4513,7 @@ static i32 *graph_pair_holds(Arena *scratch, Graph *graph, const Causes *causes,
         clean[id] = blocked[event->thread] <= start;
         step->action = STEP_LOCK;
         graph->steps[id].action = STEP_UNLOCK;
-        step->link = graph->steps[id].link =
+        step->lock = graph->steps[id].lock =
             base_lookup(scratch, locks, (u64)channel, locks->count);
         if (step->waker < 0 || clean[step->waker]) step->cause = -1;
         if (step->waker >= 0 && step->cause < 0) step->leave_ns = step->end_ns;
@@ -4396,11 +4534,11 @@ static void graph_find_locks(Arena *arena, Arena *scratch, Graph *graph, const C
         const Step *step = &graph->steps[acquired[id] - 1];
         i32 before =
             cause_last_by(causes, &causes->channels.items[causes->channel_of[id]], step->end_ns);
-        i64 *since_ns = &queued_ns[step->link];
+        i64 *since_ns = &queued_ns[step->lock];
         *since_ns = *since_ns ? BASE_MIN(*since_ns, step->at_ns) : step->at_ns;
         if (before < 0 || graph->events[before].at_ns <= *since_ns) continue;
-        graph->handoffs_ns[step->link] += (f64)(step->end_ns - graph->events[before].at_ns);
-        handoffs[step->link]++;
+        graph->handoffs_ns[step->lock] += (f64)(step->end_ns - graph->events[before].at_ns);
+        handoffs[step->lock]++;
     }
     for (i32 i = 0; i < locks.count; i++)
         graph->handoffs_ns[i] = base_ratio(graph->handoffs_ns[i], handoffs[i]);
@@ -4409,142 +4547,350 @@ static void graph_find_locks(Arena *arena, Arena *scratch, Graph *graph, const C
             graph->steps[id].cause = -1;
 }
 
-// A gate is likely where the waker has been seen to wait for the sleeper too.
-static void graph_add_gates(Arena *scratch, Graph *graph, const Causes *causes)
+// A wait that timed out and was tried again at the same site ends when its last try's cause comes.
+static void graph_join_retries(Arena *scratch, Graph *graph)
 {
-    Map waits_for = {0};
-    for (i32 id = 0; id < graph->count; id++)
-        if (graph->steps[id].waker >= 0 && graph->events[id].kind != EVENT_LOCK)
-            base_lookup(
-                scratch, &waits_for,
-                base_pair(graph->events[id].thread, graph->events[graph->steps[id].waker].thread),
-                1);
-    for (i32 id = 0; id < graph->count; id++) {
-        i32 waker = graph->steps[id].waker, kind = graph->events[id].kind;
-        if (waker < 0 || (kind != EVENT_ALERTED && !(causes->guessed[id] && cause_is_write(kind))))
-            continue;
-        b32 mutual = base_find(&waits_for, base_pair(graph->events[waker].thread,
-                                                     graph->events[id].thread)) > 0;
-        graph->steps[waker].gate = id;
-        graph->steps[waker].gate_kind =
-            mutual || cause_is_write(kind) ? GATE_LIKELY : GATE_CAUTIOUS;
-        graph->has_gates = 1;
-    }
-}
-
-// The threads that go idle at one site.
-typedef struct {
-    i32 members, idle;
-    i32 last; // 1 + the last step at which one came for a task, since all were idle
-} Team;
-
-static b32 graph_is_idle(const Graph *graph, i32 id)
-{
-    return graph->events[id].kind != EVENT_LOCK && graph->events[id].stack >= 0 &&
-           (graph->steps[id].waker >= 0 || graph->steps[id].action == STEP_END);
-}
-
-// The site at which the thread goes idle soon after the step `id`, or -1.
-static i32 graph_next_idle_site(const Graph *graph, i32 id)
-{
-    enum { SOON = 8 }; // steps: enough to wake another thread, and to let go of locks
-    for (i32 i = 0; i < SOON && (id = graph->steps[id].next) >= 0; i++)
-        if (graph_is_idle(graph, id)) return graph->events[id].stack;
-    return -1;
-}
-
-// A wake that is mostly made by the last busy worker of a team is likely to mean that all their
-// tasks are done. It would then have come no sooner than the others finished, though none said so.
-static void graph_find_latches(Arena *scratch, const Ledger *ledger, Graph *graph)
-{
-    Map members = {0};
-    Team *teams = BASE_NEW(scratch, Team, ledger->stacks.count);
-    i32 *votes = BASE_NEW(scratch, i32, ledger->stacks.count);
-    i32 *woken = BASE_NEW(scratch, i32, graph->count),
-        *also_woken = BASE_NEW(scratch, i32, graph->count);
-    for (i32 id = 0; id < graph->count; id++) {
+    Map later = {0};
+    for (i32 id = graph->count - 1; id >= 0; id--) {
         const Event *event = &graph->events[id];
-        if (!graph_is_idle(graph, id)) continue;
-        teams[event->stack].members +=
-            base_lookup(scratch, &members, base_pair(event->stack, event->thread), id) == id;
-        if (graph->steps[id].waker < 0) continue;
-        also_woken[id] = woken[graph->steps[id].waker];
-        woken[graph->steps[id].waker] = id + 1;
+        if (!ledger_is_wait(event->kind) || event->kind == EVENT_LOCK || event->stack < 0) continue;
+        i32 *cause = base_slot(scratch, &later, base_pair(event->thread, event->stack), -1);
+        if (event->result != RESULT_TIMEOUT) *cause = graph->steps[id].cause;
+        else if (graph->steps[id].action == STEP_DELAY) graph->steps[id].cause = *cause;
     }
+}
+
+static void graph_verify(const Graph *graph)
+{
     for (i32 id = 0; id < graph->count; id++) {
-        i32 stack = graph->events[id].stack,
-            site = woken[id] && stack >= 0 ? graph_next_idle_site(graph, id) : -1;
-        b32 is_last =
-            site >= 0 && teams[site].members > 1 && teams[site].idle == teams[site].members - 1;
-        if (site >= 0) votes[stack] += is_last ? 1 : -1;
-        for (i32 at = woken[id]; at; at = also_woken[at - 1]) {
-            teams[graph->events[at - 1].stack].idle--;
-            if (is_last && graph->events[at - 1].stack != site)
-                graph->steps[at - 1].latch = teams[site].last;
-        }
-        if (is_last) teams[site].last = 0;
-        if (!graph_is_idle(graph, id) && !graph->steps[id].crew) continue;
-        teams[stack].idle += graph_is_idle(graph, id);
-        graph->steps[id].idler = teams[stack].last;
-        teams[stack].last = id + 1;
-    }
-    for (Step *step = graph->steps; step < graph->steps + graph->count; step++) {
-        if (step->latch && votes[graph->events[step->waker].stack] <= 0) step->latch = 0;
-        graph->has_gates |= step->latch > 0;
+        const Step *step = &graph->steps[id];
+        if (!step->action) continue;
+        BASE_ASSERT(step->at_ns <= step->leave_ns && step->leave_ns <= step->end_ns);
+        BASE_ASSERT(step->previous < 0 || (graph->steps[step->previous].next == id &&
+                                           graph->steps[step->previous].end_ns <= step->at_ns));
+        BASE_ASSERT(step->cause < 0 || graph->steps[step->cause].action);
+        BASE_ASSERT(step->action != STEP_WAIT || step->cause >= 0 || graph->events[id].kind == EVENT_LOCK);
+        BASE_ASSERT((step->lock >= 0) == (step->action == STEP_LOCK || step->action == STEP_UNLOCK));
     }
 }
 
-static b32 graph_is_take(const Graph *graph, i32 id)
+static Graph graph_build(Arena *arena, Arena *scratch, const Ledger *ledger, const Run *run)
 {
-    const Step *step = &graph->steps[id];
-    return step->action == STEP_WAIT && graph->events[id].stack >= 0 &&
-           (graph->events[id].kind == EVENT_TAKE ||
-            (graph->events[id].kind == EVENT_WAIT &&
-             graph->events[step->cause].kind == EVENT_POST));
+    i64 mark = scratch->used;
+    Graph graph = {.run = run, .events = run->events.items, .count = run->events.count, .final = -1};
+    Causes causes = cause_find(scratch, run);
+    b32 is_window = options_has_windows(&ledger->settings);
+    graph.steps = BASE_NEW(arena, Step, graph.count);
+    graph.strands = BASE_NEW(arena, Strand, run->threads.count);
+    for (i32 i = 0; i < run->threads.count; i++) graph.strands[i] = (Strand){-1, -1, -1, 0};
+    for (i32 id = 0; id < graph.count; id++) graph_link(&graph, &causes, id);
+    graph_start_threads(&graph, &causes);
+    graph_find_locks(arena, scratch, &graph, &causes);
+    graph_join_retries(scratch, &graph);
+    graph_start_strangers(&graph, is_window);
+    for (i32 id = 0; id < graph.count; id++)
+        if (graph.steps[id].action) graph.final = id; // if the command crashed, the last thing done
+    if (!is_window) graph.strands[0].start_ns = 0;
+    if (!is_window && causes.quits[0]) graph.final = causes.quits[0] - 1;
+    graph.measure = unit_measure(ledger);
+    graph.measured_ns = 1000 * unit_measure_us(scratch, run, graph.measure);
+    if (graph.measure != MEASURE_RUN) graph.units = unit_list(arena, run, graph.measure);
+    if (graph.measured_ns <= 0) graph.final = -1;
+    graph_verify(&graph);
+    scratch->used = mark;
+    return graph;
 }
 
-static i32 graph_find_root(i32 *parents, i32 id)
+// >>model What the work between events was, as far as the samples of all plain runs can tell.
+
+// The samples that a stretch of work needs to speak for itself: one sample is then an eighth of it.
+#define MODEL_ENOUGH_SAMPLES 8
+
+// Short stretches have few samples or none, so each leans on a chain of ever wider pools: the
+// stretch that a sample is in, its thread's like it, all that are about as long between the same two
+// call sites, and all between those sites. Parents come first.
+enum { POOL_SITES, POOL_LENGTH, POOL_THREAD, POOL_STRETCH, POOL_SAMPLE };
+
+typedef struct {
+    i32 parent, level;
+    f64 samples;
+    f64 prior; // how many samples the parent is worth
+} Pool;
+
+typedef struct {
+    i32 pool, stack;
+} Hit;
+
+// What a thread that is found at a stack is doing. It waits for another thread in the last two.
+enum { DOING_WORK, DOING_TRANSFER, DOING_SPIN, DOING_UNSEEN_WAIT };
+
+typedef struct {
+    const Ranks *ranks;
+    BASE_LIST(Graph) graphs;
+    i32 **pools_of; // by graph and step; null for a planted run
+    BASE_LIST(Pool) pools;
+    BASE_LIST(Hit) hits; // thread by thread, in order
+    u8 *doing;           // by stack
+    f64 variance;        // of a stretch's routines about its pool's, as far as its samples can tell
+} Model;
+
+static b32 model_waits_at(const Model *model, i32 stack) { return stack >= 0 && model->doing[stack] >= DOING_SPIN; }
+
+// A thread that is found in a call which the recorder does not see, or which only tries, is not at
+// work. `is_blocked` is what most of the samples there say.
+static u8 model_classify(const Ledger *ledger, i32 stack, b32 is_blocked)
 {
-    while (parents[id] != id) id = parents[id] = parents[parents[id]];
+    static const char *const tries[] = {"NtYieldExecution", "NtDelayExecution", "NtWaitFor", "NtRemoveIoCompletion"};
+    static const char *const waits[] = {"NtUserGetMessage", "NtUserMsgWait", "NtUserWaitMessage",
+                                        "NtUserMessageCall", "NtAlpcSendWaitReceive"};
+    const Address *address = ledger_address(ledger, stack);
+    Span call = ledger_module(ledger, stack)->system ? ledger_innermost(ledger, address)->function : (Span){0};
+    for (i32 i = 0; i < BASE_COUNT(tries); i++)
+        if (base_starts(call, tries[i])) return DOING_SPIN;
+    for (i32 i = 0; i < BASE_COUNT(waits); i++)
+        if (base_starts(call, waits[i])) return DOING_UNSEEN_WAIT;
+    return address->spin ? DOING_SPIN : is_blocked ? DOING_TRANSFER : DOING_WORK;
+}
+
+static i32 model_pool(Model *model, Map *known, u64 key, i32 parent)
+{
+    i32 id = known ? base_lookup(model->ranks->scratch, known, key, model->pools.count) : model->pools.count;
+    if (id == model->pools.count)
+        *BASE_PUSH(model->ranks->arena, model->pools) =
+            (Pool){.parent = parent,
+                   .level = parent < 0 ? POOL_SITES : model->pools.items[parent].level + 1,
+                   .prior = parent < 0 ? 0 : MODEL_ENOUGH_SAMPLES};
     return id;
 }
 
-// Threads that take from one port or semaphore at one site are a crew: a task goes to whichever is
-// free, so it must not keep its recorded thread. Tasks keep their order, and the takes that never
-// ended come last.
-static void graph_find_crews(Arena *arena, Arena *scratch, Graph *graph)
+// The pool's ancestor at `level`, or the pool itself if that is no narrower.
+static i32 model_widen(const Model *model, i32 pool, i32 level)
 {
-    Map by_thread = {0}, by_object = {0};
-    i32 *parents = BASE_NEW(scratch, i32, graph->count),
-        *takes = BASE_NEW(scratch, i32, graph->count), count = 0;
-    f64 *ends = BASE_NEW(scratch, f64, graph->count);
-    for (i32 id = 0; id < graph->count; id++) {
-        const Event *event = &graph->events[id];
-        b32 is_last = graph->steps[id].action == STEP_END &&
-                      base_find(&by_thread, base_pair(event->stack, event->thread)) >= 0;
-        if (!is_last && !graph_is_take(graph, id)) continue;
-        parents[id] = base_lookup(scratch, &by_thread, base_pair(event->stack, event->thread), id);
-        i32 other =
-            is_last ? id
-                    : base_lookup(scratch, &by_object, base_pair(event->stack, event->object), id);
-        parents[graph_find_root(parents, id)] = graph_find_root(parents, other);
-        ends[count] = is_last ? 1e30 : (f64)event->end_ns;
-        takes[count++] = id;
+    while (model->pools.items[pool].level > level) pool = model->pools.items[pool].parent;
+    return pool;
+}
+
+// How often the samples of like stretches are in one routine: any two of a stretch, and neighbours.
+typedef struct {
+    f64 samples, square;    // the second is the sum over routines of their samples squared
+    f64 pairs[2], agree[2]; // those of a stretch count as one fewer than its samples, in all
+} Likeness;
+
+typedef struct {
+    Map sites, lengths, threads, routines, in_stretch;
+    BASE_LIST(Likeness) likenesses; // by pool
+} Pooling;
+
+// Pools the stretch whose steps run from `first` to `last`, after an event at the stack `from`.
+static void model_pool_stretch(Model *model, Pooling *pooling, i32 index, i32 from, i32 first, i32 last)
+{
+    Arena *scratch = model->ranks->scratch;
+    const Graph *graph = &model->graphs.items[index];
+    const Event *end = &graph->events[last];
+    i32 stop = graph->steps[last].next, count = 0, octave = 0, before = -2, stretch = model->hits.count;
+    i64 length_ns = 0;
+    for (i32 id = first; id != stop; id = graph->steps[id].next) {
+        count += graph_sample(graph, id) >= 0;
+        length_ns += graph->steps[id].at_ns - graph_work_start_ns(graph, id);
     }
-    const i32 *latest_first = base_order(scratch, ends, count);
-    i32 *firsts = BASE_NEW(scratch, i32, graph->count);
-    if (count) graph->next_take = BASE_NEW(arena, i32, graph->count);
-    for (i32 i = 0; i < count; i++) {
-        i32 id = takes[latest_first[i]], root = graph_find_root(parents, id);
-        graph->next_take[id] = firsts[root] - 1;
-        firsts[root] = id + 1;
+    while (length_ns >> octave > 1) octave++;
+    i32 sites = model_pool(model, &pooling->sites, base_pair(from, ledger_is_hold(end->kind) ? -2 : end->stack), -1);
+    i32 alike = model_pool(model, &pooling->lengths, base_pair(sites, octave), sites);
+    i32 shared = model_pool(model, &pooling->threads, base_pair(alike, end->thread), alike);
+    b32 is_long = count >= MODEL_ENOUGH_SAMPLES;
+    if (count && !is_long) shared = model_pool(model, 0, 0, shared);
+    while (count && pooling->likenesses.count <= alike) BASE_PUSH(scratch, pooling->likenesses);
+    for (i32 id = first, pool = shared; id != stop; id = graph->steps[id].next) {
+        i32 stack = graph_sample(graph, id);
+        if (stack >= 0 && count > 1) pool = model_pool(model, 0, 0, shared);
+        if (stack >= 0 && is_long) model->pools.items[pool].prior = 0;
+        model->pools_of[index][id] = pool;
+        if (stack < 0) continue;
+        *BASE_PUSH(model->ranks->arena, model->hits) = (Hit){pool, stack};
+        Likeness *like = &pooling->likenesses.items[alike];
+        i32 routine = model->ranks->levels[LEVEL_ROUTINE].of_stack[stack];
+        like->samples++;
+        like->square += 2 * (*base_slot(scratch, &pooling->routines, base_pair(alike, routine), 0))++ + 1;
+        like->pairs[0] += (count - 1.0) / count;
+        like->agree[0] += 2.0 / count * (*base_slot(scratch, &pooling->in_stretch, base_pair(stretch, routine), 0))++;
+        like->pairs[1] += before != -2;
+        like->agree[1] += before == routine;
+        before = routine;
     }
-    for (i32 i = 0; i < count; i++)
-        graph->steps[takes[i]].crew = firsts[graph_find_root(parents, takes[i])];
+}
+
+// If two samples agree more often than any two of their pool, with a correlation r, the pool is worth
+// (1 - r) / r samples, as for a Dirichlet prior.
+static void model_weigh_pools(Model *model, const Pooling *pooling)
+{
+    Pool *pools = model->pools.items;
+    f64 all_excess = 0;
+    for (i32 id = 0; id < model->pools.count; id++) {
+        i32 alike = model_widen(model, id, POOL_LENGTH), lag = pools[id].level == POOL_SAMPLE;
+        if (alike >= pooling->likenesses.count) continue;
+        const Likeness *like = &pooling->likenesses.items[alike];
+        f64 chance = base_ratio(like->square, like->samples * like->samples);
+        f64 excess = BASE_MAX(like->agree[lag] - chance * like->pairs[lag], 0);
+        if (id == alike) all_excess += excess;
+        if (pools[id].level >= POOL_STRETCH && pools[id].prior > 0)
+            pools[id].prior = 1 / base_clamp(base_ratio(excess, (1 - chance) * (like->pairs[lag] + 1)), 1e-6, 1 - 1e-6) - 1;
+    }
+    model->variance = base_ratio(all_excess, model->hits.count);
+    for (const Hit *hit = model->hits.items; hit < BASE_END(model->hits); hit++)
+        for (i32 id = hit->pool; id >= 0; id = pools[id].parent) pools[id].samples++;
+}
+
+// For each pool, the mean of `weights`, which are by stack, over its time.
+static f64 *model_shares(const Model *model, Arena *arena, const f64 *weights)
+{
+    const Pool *pools = model->pools.items;
+    f64 *shares = BASE_NEW(arena, f64, model->pools.count);
+    for (const Hit *hit = model->hits.items; hit < BASE_END(model->hits); hit++)
+        for (i32 id = hit->pool; id >= 0 && weights[hit->stack] > 0; id = pools[id].parent)
+            shares[id] += weights[hit->stack];
+    for (i32 id = 0; id < model->pools.count; id++)
+        shares[id] = base_ratio(shares[id] + (pools[id].parent < 0 ? 0 : pools[id].prior * shares[pools[id].parent]),
+                                pools[id].samples + pools[id].prior);
+    return shares;
+}
+
+// The reverse: shares out each pool's `amounts`, which it uses up, and adds them to `by_stack`.
+static void model_share_out(const Model *model, f64 *amounts, f64 *by_stack)
+{
+    for (i32 id = model->pools.count - 1; id >= 0; id--) {
+        const Pool *pool = &model->pools.items[id];
+        amounts[id] = base_ratio(amounts[id], pool->samples + pool->prior);
+        if (pool->parent >= 0) amounts[pool->parent] += pool->prior * amounts[id];
+    }
+    for (const Hit *hit = model->hits.items; hit < BASE_END(model->hits); hit++)
+        for (i32 id = hit->pool; id >= 0; id = model->pools.items[id].parent) by_stack[hit->stack] += amounts[id];
+}
+
+// The standard error of the covered stacks' samples, as a share of their number. Looks come at
+// intervals, so they miscount only where code comes and goes, and not at all in a pool of its own.
+static f64 model_counting_error(const Model *model, const u8 *covered)
+{
+    i32 *counts = BASE_NEW(model->ranks->scratch, i32, model->pools.count);
+    f64 count = 0, changes = 0, variance = 0;
+    for (const Hit *hit = model->hits.items; hit < BASE_END(model->hits); hit++) {
+        count += covered[hit->stack];
+        changes += hit > model->hits.items && covered[hit->stack] != covered[hit[-1].stack];
+        counts[model_widen(model, hit->pool, POOL_LENGTH)] += covered[hit->stack];
+    }
+    for (i32 id = 0; id < model->pools.count; id++) {
+        f64 samples = model->pools.items[id].samples;
+        if (counts[id]) variance += counts[id] * (1 - counts[id] / (samples + 1));
+    }
+    return base_ratio(base_root(BASE_MIN(variance, changes / 2)), count);
+}
+
+static Model model_build(const Ranks *ranks)
+{
+    const Ledger *ledger = ranks->ledger;
+    Arena *arena = ranks->arena, *scratch = ranks->scratch;
+    i64 mark = scratch->used;
+    Model model = {.ranks = ranks, .pools_of = BASE_NEW(arena, i32 *, ledger->runs.count),
+                   .doing = BASE_NEW(arena, u8, ledger->stacks.count)};
+    Pooling pooling = {0};
+    i32 *blocked = BASE_NEW(scratch, i32, ledger->stacks.count);
+    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+        Graph graph = run->events.count ? graph_build(arena, scratch, ledger, run) : (Graph){.final = -1};
+        i32 index = model.graphs.count;
+        if (graph.final < 0) continue;
+        *BASE_PUSH(arena, model.graphs) = graph;
+        if (!ledger_is_plain(run)) continue;
+        model.pools_of[index] = BASE_NEW(arena, i32, graph.count);
+        for (const Strand *strand = graph.strands; strand < graph_strands_end(&graph); strand++) {
+            i32 from = strand->starter < 0 ? -1 : graph.events[strand->starter].stack;
+            for (i32 id = strand->first, first = id; id >= 0; id = graph.steps[id].next) {
+                if (graph_sample(&graph, id) >= 0) blocked[graph.events[id].stack] += graph.events[id].result ? 1 : -1;
+                if (ledger_is_hold(graph.events[id].kind) && id != strand->last) continue;
+                model_pool_stretch(&model, &pooling, index, from, first, id);
+                from = graph.events[id].stack;
+                first = graph.steps[id].next;
+            }
+        }
+    }
+    model_weigh_pools(&model, &pooling);
+    for (i32 i = 0; i < ledger->stacks.count; i++) model.doing[i] = model_classify(ledger, i, blocked[i] > 0);
+    scratch->used = mark;
+    return model;
+}
+
+// >>guess What a recording does not say. Guesses lie beside the graph, and a replay can leave any kind
+// out. docs/benchmark.md gives what each earns.
+
+enum {
+    GUESS_TIMED = 1,          // a wait was ended by the wake that came just before
+    GUESS_GATE = 2,           // a waker would have waited for a busy sleeper that it has waited for before
+    GUESS_ALL_GATES = 4,      // ... or for any
+    GUESS_PARTNER = 8,        // a spin, a poll or an unseen wait was for the thread nearest in time
+    GUESS_DEADLINE = 16,      // outside waits whose ends are regular shrink by whatever came before
+    GUESS_ALL_DEADLINES = 32, // ... and so do all that could
+    GUESS_QUEUED = 64,        // a slow wake was queued for a core behind other work
+    GUESS_CORES = 128,        // runnable threads share the cores equally
+    GUESS_LATCH = 256,        // the last busy member's wake means that all a team's tasks are done
+    GUESS_MOVES = 512,        // a team's work goes to whichever member is free, if pauses say so
+    GUESS_OTHERWISE = 1024,   // ... and where they leave it open, the less likely way holds
+    GUESS_END = 2048
+};
+#define GUESS_DEFAULT (GUESS_END - 1 - GUESS_ALL_GATES - GUESS_ALL_DEADLINES - GUESS_OTHERWISE)
+
+static u32 guess_withheld; // only the benchmark sets this, to see what a guess earns
+
+#define GUESS_TICK_NS 15625000 // of Windows' clock, unless some program asks for less
+// A polling loop works for less than this share of its sleeps, and a clock that paces a thread takes
+// more than this share of its time.
+#define GUESS_LITTLE 0.1
+
+enum { PART_NONE, PART_SPIN_END, PART_BRIEF_SPIN, PART_POLL, PART_POLL_END };
+enum { PACE_FIXED, PACE_OPEN, PACE_DEADLINE, PACE_TICK };
+
+// By step. Any index may be -1, for none.
+typedef struct {
+    i32 gate;      // the sleeper that this wake went to
+    i32 partner;   // whose arrival ended it, in the way that `part` says
+    i32 displacer; // whose work had its core for `queued_ns`
+    i32 beat;      // its thread's last outside wait at the same site
+    f32 queued_ns;
+    f32 spin_share; // of the work before it
+    f32 overrun_ns; // for which its spin went on into the next step's work
+    f32 work_ns, tail_ns, call_ns; // on a core: before it; after it; the call's own part of that
+    u8 part, pace, is_mutual, is_away; // the last: its work needs no core
+} Guess;
+
+typedef struct {
+    const Model *model;
+    const Graph *graph;
+    const i32 *pools;
+    Guess *of;
+    u8 *keeps_time; // by thread: it spends most of its life waiting for the clock
+    u32 made;       // the kinds of guess that there are
+    f64 waited_ns;  // in spins, polls and unseen waits
+} Guesses;
+
+// A wake that went to a sleeper in user mode would not have been made had the sleeper been busy: the
+// waker might then have had to wait for it, unseen.
+static void guess_gates(Arena *scratch, Guesses *guesses)
+{
+    const Graph *graph = guesses->graph;
+    Map waits_for = {0};
+    for (i32 pass = 0; pass < 2; pass++) {
+        for (i32 id = 0; id < graph->count; id++) {
+            i32 waker = graph->steps[id].waker, kind = graph->events[id].kind;
+            if (waker < 0 || kind == EVENT_LOCK) continue;
+            i32 sleeper = graph->events[id].thread, other = graph->events[waker].thread;
+            if (!pass) base_lookup(scratch, &waits_for, base_pair(sleeper, other), 1);
+            if (!pass || (kind != EVENT_ALERTED && !cause_is_write(kind))) continue;
+            guesses->of[waker].gate = id;
+            guesses->of[waker].is_mutual = cause_is_write(kind) || base_find(&waits_for, base_pair(other, sleeper)) > 0;
+            guesses->made |= guesses->of[waker].is_mutual ? GUESS_GATE : GUESS_ALL_GATES;
+        }
+    }
 }
 
 // The step of another thread whose work overlaps most with the step `id`'s call, or -1.
-static i32 graph_find_displacer(const Graph *graph, i32 id)
+static i32 guess_find_displacer(const Graph *graph, i32 id)
 {
     const Step *call = &graph->steps[id];
     i64 most_ns = 0;
@@ -4563,14 +4909,8 @@ static i32 graph_find_displacer(const Graph *graph, i32 id)
     return best;
 }
 
-static b32 graph_is_wake(i32 kind)
-{
-    return kind == EVENT_SET || kind == EVENT_POST || kind == EVENT_RELEASE ||
-           kind == EVENT_ALERT || kind == EVENT_RESUME;
-}
-
 // How long a call took once it was free to return, or -1 if that is not the same each time.
-static i64 graph_latency_ns(const Graph *graph, i32 id)
+static i64 guess_latency_ns(const Graph *graph, i32 id)
 {
     const Step *step = &graph->steps[id];
     if (step->action == STEP_WAIT && step->waker >= 0) return step->end_ns - step->leave_ns;
@@ -4580,7 +4920,7 @@ static i64 graph_latency_ns(const Graph *graph, i32 id)
 }
 
 // By kind of event, twice the lower quartile of its latencies.
-static f64 *graph_find_usual_latencies(Arena *scratch, const Graph *graph)
+static f64 *guess_find_usual_latencies(Arena *scratch, const Graph *graph)
 {
     enum { MOST = 256 };
     f64 *lengths = BASE_NEW(scratch, f64, EVENT_KINDS * MOST),
@@ -4588,8 +4928,8 @@ static f64 *graph_find_usual_latencies(Arena *scratch, const Graph *graph)
     i32 counts[EVENT_KINDS] = {0};
     for (i32 id = 0; id < graph->count; id++) {
         i32 kind = graph->events[id].kind;
-        if (graph_latency_ns(graph, id) >= 0)
-            lengths[kind * MOST + counts[kind]++ % MOST] = (f64)graph_latency_ns(graph, id);
+        if (guess_latency_ns(graph, id) >= 0)
+            lengths[kind * MOST + counts[kind]++ % MOST] = (f64)guess_latency_ns(graph, id);
     }
     for (i32 kind = 0; kind < EVENT_KINDS; kind++) {
         i32 count = BASE_MIN(counts[kind], MOST);
@@ -4599,358 +4939,72 @@ static f64 *graph_find_usual_latencies(Arena *scratch, const Graph *graph)
     return usual_ns;
 }
 
-// A woken thread that ran late, and only just after its waker had blocked, was queued behind it.
-static void graph_measure_wakeups(Graph *graph, const f64 *usual_ns)
+// The wait that the step's waker made next, if the step returned just after that, or -1.
+static i32 guess_find_yielder(const Graph *graph, i32 id, f64 usual_ns)
 {
-    for (i32 id = 0; id < graph->count; id++) {
-        Step *step = &graph->steps[id];
-        if (step->action != STEP_WAIT || step->waker < 0 || graph->steps[step->waker].next < 0)
-            continue;
-        i32 next = graph->steps[step->waker].next;
-        while (ledger_is_hold(graph->events[next].kind) && graph->steps[next].next >= 0 &&
-               graph->steps[next].at_ns < step->end_ns)
-            next = graph->steps[next].next;
-        const Step *ahead = &graph->steps[next];
-        f64 most_ns = usual_ns[graph->events[id].kind];
-        i64 queued_ns = ahead->at_ns - graph->steps[step->waker].end_ns;
-        if (!ledger_is_wait(graph->events[next].kind) || queued_ns < CAUSE_BLOCKED_NS / 2 ||
-            (f64)graph_latency_ns(graph, id) <= most_ns || step->end_ns < ahead->at_ns ||
-            (f64)(step->end_ns - ahead->at_ns) > most_ns)
-            continue;
-        step->action = STEP_QUEUED;
-        step->link = next;
-        step->delay_ns = (f64)BASE_MIN(queued_ns, step->end_ns - step->leave_ns);
-        step->leave_ns += (i64)step->delay_ns;
-        graph->queued_ns += step->delay_ns;
-    }
+    const Step *step = &graph->steps[id];
+    i32 next = graph->steps[step->waker].next;
+    while (next >= 0 && ledger_is_hold(graph->events[next].kind) && graph->steps[next].at_ns < step->end_ns)
+        next = graph->steps[next].next;
+    f64 after_ns = next < 0 ? -1 : (f64)(step->end_ns - graph->steps[next].at_ns);
+    return after_ns >= 0 && after_ns <= usual_ns && ledger_is_wait(graph->events[next].kind) ? next : -1;
 }
 
-// A wake costs the same each time, so what it takes beyond the usual was
-// spent queueing for a core. That lasts as long as the work that displaced the waker. After a
-// lock's wake it is left out: the lock's order is not kept, and with it goes who displaced whom.
-static void graph_measure_calls(Arena *scratch, Graph *graph, const f64 *usual_ns)
+// A wake, and waking up, cost the same each time, so what they take beyond the usual was spent
+// queueing for a core, for as long as the work that had it. After a lock's wake that is left out:
+// the lock's order is not kept, and with it goes who displaced whom.
+static void guess_queueing(Arena *scratch, Guesses *guesses)
 {
+    const Graph *graph = guesses->graph;
+    const f64 *usual_ns = guess_find_usual_latencies(scratch, graph);
     u8 *is_cause = BASE_NEW(scratch, u8, graph->count);
     for (i32 id = 0; id < graph->count; id++)
         if (graph->steps[id].cause >= 0) is_cause[graph->steps[id].cause] = 1;
     for (i32 id = 0; id < graph->count; id++) {
-        Step *step = &graph->steps[id];
+        const Step *step = &graph->steps[id];
+        Guess *guess = &guesses->of[id];
         i32 kind = graph->events[id].kind;
-        if (ledger_is_hold(kind) || ledger_is_wait(kind)) continue;
-        step->call_ns = BASE_MIN((f64)(step->end_ns - step->leave_ns),
-                                 graph_is_wake(kind) ? usual_ns[kind] : 1e30);
-        i64 queued_ns = step->end_ns - step->leave_ns - (i64)step->call_ns;
-        b32 after_lock = kind == EVENT_ALERT && !is_cause[id];
-        if (!after_lock && (queued_ns < CAUSE_BLOCKED_NS / 2 ||
-                            (step->link = graph_find_displacer(graph, id)) < 0))
-            continue;
-        step->leave_ns += queued_ns;
-        if (after_lock) continue;
-        step->action = STEP_QUEUED;
-        step->delay_ns = (f64)queued_ns;
-        graph->queued_ns += step->delay_ns;
+        f64 tail_ns = (f64)(step->end_ns - step->leave_ns), queued_ns = tail_ns - usual_ns[kind];
+        if (!ledger_is_hold(kind) && !ledger_is_wait(kind))
+            guess->call_ns = (f32)(graph_is_wake(kind) ? BASE_MIN(tail_ns, usual_ns[kind]) : tail_ns);
+        if (guess_latency_ns(graph, id) < 0 || queued_ns <= 0) continue;
+        if (kind == EVENT_ALERT && !is_cause[id]) guess->queued_ns = (f32)queued_ns;
+        if (guess->queued_ns > 0) continue;
+        i32 displacer = graph_is_wake(kind) ? guess_find_displacer(graph, id)
+                                            : guess_find_yielder(graph, id, usual_ns[kind]);
+        if (displacer >= 0 && !graph_is_wake(kind))
+            queued_ns = BASE_MIN(tail_ns, (f64)(graph->steps[displacer].at_ns - graph->steps[step->waker].end_ns));
+        if (displacer < 0 || queued_ns < CAUSE_BLOCKED_NS / 2.0) continue;
+        guess->displacer = displacer;
+        guess->queued_ns = (f32)queued_ns;
     }
 }
 
-// A wait that timed out and was tried again at the same site ends when its last try's cause comes.
-static void graph_join_retries(Arena *scratch, Graph *graph)
-{
-    Map later = {0};
-    for (i32 id = graph->count - 1; id >= 0; id--) {
-        const Event *event = &graph->events[id];
-        if (!ledger_is_wait(event->kind) || event->kind == EVENT_LOCK || event->stack < 0) continue;
-        i32 *cause = base_slot(scratch, &later, base_pair(event->thread, event->stack), -1);
-        if (event->result != RESULT_TIMEOUT) *cause = graph->steps[id].cause;
-        else if (graph->steps[id].action == STEP_DELAY) graph->steps[id].cause = *cause;
-    }
-}
+static b32 guess_is_outside(const Step *step) { return step->action == STEP_DELAY || step->action == STEP_TIMER; }
 
-static void graph_find_timekeepers(Graph *graph)
+static u8 *guess_find_timekeepers(Arena *arena, const Graph *graph)
 {
-    for (Strand *strand = graph->strands; strand < graph->strands + graph->run->threads.count;
-         strand++) {
+    u8 *keeps_time = BASE_NEW(arena, u8, graph->run->threads.count);
+    for (const Strand *strand = graph->strands; strand < graph_strands_end(graph); strand++) {
         i64 timed_ns = 0;
         for (i32 id = strand->first; id >= 0; id = graph->steps[id].next) {
             const Step *step = &graph->steps[id];
-            if (step->action == STEP_DELAY || step->action == STEP_DEADLINE)
-                timed_ns += step->end_ns - step->at_ns;
-            if (step->action != STEP_END)
-                strand->keeps_time = 2 * timed_ns > step->end_ns - strand->start_ns;
+            if (guess_is_outside(step)) timed_ns += step->end_ns - step->at_ns;
+            if (step->action != STEP_END) keeps_time[strand - graph->strands] = 2 * timed_ns > step->end_ns - strand->start_ns;
         }
     }
+    return keeps_time;
 }
 
-// A thread that was already waiting when a window opened is woken, for all we know, by what came
-// last.
-static void graph_open_window(Graph *graph)
+// Whom the step `id` was waiting for at `time_ns`, with no call to say so: the step of another thread
+// that is nearest in time, within `reach_ns`. One after which its thread did something else is
+// preferred. A later step must have been under way already, so that no two wait for each other. One
+// wrong choice of a thread that keeps time would pin the rest of the run to the clock, so that is the
+// last resort, and only if the wait `is_certain`.
+static i32 guess_find_partner(const Guesses *guesses, i32 id, i64 time_ns, i64 reach_ns, b32 is_certain)
 {
-    for (Strand *strand = graph->strands; strand < graph->strands + graph->run->threads.count;
-         strand++) {
-        if (strand->first < 0 || strand->starter >= 0 || strand->start_ns < CAUSE_QUANTUM_NS)
-            continue;
-        for (i32 id = strand->first - 1; id >= 0 && strand->starter < 0; id--)
-            if (graph->steps[id].action) strand->starter = id;
-        if (strand->starter >= 0)
-            strand->start_ns = BASE_MIN(graph->steps[strand->starter].at_ns, strand->start_ns);
-    }
-}
-
-static Graph graph_build(Arena *arena, Arena *scratch, const Ledger *ledger, const Run *run)
-{
-    i64 mark = scratch->used;
-    Graph graph = {
-        .run = run, .events = run->events.items, .count = run->events.count, .final = -1};
-    Causes causes = cause_find(scratch, run);
-    graph.steps = BASE_NEW(arena, Step, graph.count);
-    graph.strands = BASE_NEW(arena, Strand, run->threads.count);
-    for (i32 i = 0; i < run->threads.count; i++) graph.strands[i] = (Strand){-1, -1, -1, 0, 0};
-    for (i32 id = 0; id < graph.count; id++) graph_link(&graph, &causes, id);
-    graph_start_threads(&graph, &causes);
-    graph_find_locks(arena, scratch, &graph, &causes);
-    graph_add_gates(scratch, &graph, &causes);
-    graph_find_crews(arena, scratch, &graph);
-    graph_find_latches(scratch, ledger, &graph);
-
-    const f64 *usual_ns = graph_find_usual_latencies(scratch, &graph);
-    graph_measure_wakeups(&graph, usual_ns);
-    graph_measure_calls(scratch, &graph, usual_ns);
-    graph_join_retries(scratch, &graph);
-    graph_find_timekeepers(&graph);
-    for (i32 id = 0; id < graph.count; id++)
-        if (graph.steps[id].action) graph.final = id; // if the command crashed, the last thing done
-    if (options_has_windows(&ledger->settings)) {
-        graph_open_window(&graph);
-    } else if (graph.count) {
-        graph.strands[0].start_ns = 0;
-        if (causes.quits[0]) graph.final = causes.quits[0] - 1;
-    }
-    graph.measure = unit_measure(ledger);
-    graph.measured_ns = 1000 * unit_measure_us(scratch, run, graph.measure);
-    if (graph.measure != MEASURE_RUN) graph.units = unit_list(arena, run, graph.measure);
-    if (graph.measured_ns <= 0) graph.final = -1;
-    scratch->used = mark;
-    return graph;
-}
-
-// >>model The recorded runs of a profile: what the work between events was, and which waits are
-// spins, polls and deadlines.
-
-// The samples that a stretch of work needs to speak for itself: one sample is then an eighth of it.
-#define MODEL_ENOUGH_SAMPLES 8
-#define MODEL_MUCH_SPIN 0.02 // of a run: less cannot move a gain by a point
-#define MODEL_POLL_WORK \
-    0.1 // between the sleeps of a polling loop there is less work than this share
-
-// Short stretches have few samples or none, so each leans on a chain of ever wider pools: its
-// thread's like it, all that are about as long between the same two call sites, and all between
-// those sites. Length is what tells one task from another in a job system. Parents come first.
-enum { POOL_SITES, POOL_LENGTH, POOL_THREAD, POOL_OWN };
-
-typedef struct {
-    i32 parent, level;
-    f64 samples;
-    f64 prior;   // how many samples the parent is worth
-    f64 repeats; // samples in its stretches, not counting the first of each
-    f64 matches; // how many of those are in the same routine as another of their stretch, on
-                 // average
-    f64 square;  // the sum over routines of their samples²
-} Pool;
-
-typedef struct {
-    i32 pool, stack;
-    b32 plain; // from a run without planted pauses; the others stay out of the pools of all runs
-} Hit;
-
-typedef struct {
-    const Ranks *ranks;
-    Arena *arena;
-    BASE_LIST(Graph) graphs;
-    BASE_LIST(Pool) pools;
-    BASE_LIST(Hit) hits;
-    u8 *spins;     // by stack
-    b32 has_spins; // a share of the time that matters is spent spinning or polling for another
-                   // thread
-    f64 variance;  // of a stretch's routines about its pool's, as far as its own samples can tell
-} Model;
-
-// Spinning, or a wait that the recorder does not see or that is tried without blocking.
-static b32 model_is_spin(const Ledger *ledger, i32 stack)
-{
-    static const char *const calls[] = {
-        "NtYieldExecution", "NtDelayExecution", "NtWaitFor",         "NtRemoveIoCompletion",
-        "NtUserGetMessage", "NtUserMsgWait",    "NtUserWaitMessage", "NtAlpcSendWaitReceive"};
-    const Address *address = ledger_address(ledger, stack);
-    for (i32 i = 0; i < BASE_COUNT(calls) && ledger_module(ledger, stack)->system; i++)
-        if (base_starts(ledger_innermost(ledger, address)->function, calls[i])) return 1;
-    return address->spin != 0;
-}
-
-static i32 model_pool(Model *model, Arena *scratch, Map *known, u64 key, i32 parent)
-{
-    i32 id = known ? base_lookup(scratch, known, key, model->pools.count) : model->pools.count;
-    if (id == model->pools.count)
-        *BASE_PUSH(model->arena, model->pools) =
-            (Pool){.parent = parent,
-                   .level = parent < 0 ? POOL_SITES : model->pools.items[parent].level + 1,
-                   .prior = parent < 0 ? 0 : MODEL_ENOUGH_SAMPLES};
-    return id;
-}
-
-static i32 model_sample_stack(const Graph *graph, i32 id)
-{
-    return ledger_is_hold(graph->events[id].kind) ? graph->events[id].stack : -1;
-}
-
-static i64 model_work_start_ns(const Graph *graph, i32 id)
-{
-    i32 previous = graph->steps[id].previous;
-    return previous < 0 ? graph->strands[graph->events[id].thread].start_ns
-                        : graph->steps[previous].end_ns;
-}
-
-typedef struct {
-    Map sites, lengths, routines, in_stretch;
-    i32 stretches;
-    Map threads, planted; // of all plain runs, and of one planted run
-} Pooling;
-
-// Pools the stretch whose steps run from `first` to `last`, after an event at the stack `from`.
-static void model_pool_stretch(Model *model, Pooling *pooling, Graph *graph, i32 from, i32 first,
-                               i32 last)
-{
-    Arena *scratch = model->ranks->scratch;
-    const i32 *routine_of = model->ranks->levels[LEVEL_ROUTINE].of_stack;
-    const Event *end = &graph->events[last];
-    i32 stop = graph->steps[last].next, stretch = pooling->stretches++, count = 0, octave = 0;
-    i64 length_ns = 0;
-    for (i32 id = first; id != stop; id = graph->steps[id].next) {
-        count += model_sample_stack(graph, id) >= 0;
-        length_ns += graph->steps[id].at_ns - model_work_start_ns(graph, id);
-    }
-    while (length_ns >> octave > 1) octave++;
-    i32 sites = model_pool(model, scratch, &pooling->sites,
-                           base_pair(from, ledger_is_hold(end->kind) ? -2 : end->stack), -1);
-    i32 alike = model_pool(model, scratch, &pooling->lengths, base_pair(sites, octave), sites);
-    i32 shared = model_pool(model, scratch,
-                            ledger_is_plain(graph->run) ? &pooling->threads : &pooling->planted,
-                            base_pair(alike, end->thread), alike),
-        pool = shared;
-    b32 is_long = count >= MODEL_ENOUGH_SAMPLES, plain = ledger_is_plain(graph->run);
-    if (count && !is_long) pool = model_pool(model, scratch, 0, 0, shared);
-    for (i32 id = first; id != stop; id = graph->steps[id].next) {
-        i32 stack = model_sample_stack(graph, id);
-        if (stack >= 0 && is_long) { // each sample stands for the time before it
-            pool = model_pool(model, scratch, 0, 0, shared);
-            model->pools.items[pool].prior = 0;
-        }
-        graph->steps[id].pool = pool;
-        if (stack < 0) continue;
-        *BASE_PUSH(model->arena, model->hits) = (Hit){pool, stack, plain};
-        Pool *whole = &model->pools.items[alike];
-        if (!plain) continue;
-        whole->repeats += (count - 1.0) / count;
-        whole->matches +=
-            2.0 / count *
-            (*base_slot(scratch, &pooling->in_stretch, base_pair(stretch, routine_of[stack]), 0))++;
-        whole->square += 2 * (*base_slot(scratch, &pooling->routines,
-                                         base_pair(alike, routine_of[stack]), 0))++ +
-                         1;
-        whole->samples++;
-    }
-}
-
-static void model_pool_graph(Model *model, Pooling *pooling, Graph *graph)
-{
-    if (!ledger_is_plain(graph->run)) pooling->planted = (Map){0};
-    for (Strand *strand = graph->strands; strand < graph->strands + graph->run->threads.count;
-         strand++) {
-        i32 from = strand->starter < 0 ? -1 : graph->events[strand->starter].stack;
-        for (i32 id = strand->first, first = id; id >= 0; id = graph->steps[id].next) {
-            if (ledger_is_hold(graph->events[id].kind) && id != strand->last) continue;
-            model_pool_stretch(model, pooling, graph, from, first, id);
-            from = graph->events[id].stack;
-            first = graph->steps[id].next;
-        }
-    }
-}
-
-// Adds `amount` to the sums of a hit's pool and of those above it.
-static void model_add_hit(const Model *model, const Hit *hit, f64 *sums, f64 amount)
-{
-    for (i32 id = hit->pool; id >= 0; id = model->pools.items[id].parent)
-        if (hit->plain || model->pools.items[id].level >= POOL_THREAD) sums[id] += amount;
-}
-
-// If two samples of one stretch agree more often than any two of its pool, stretches differ, with a
-// correlation r. The pool is then worth (1 - r) / r samples, as for a Dirichlet prior.
-static void model_weigh_pools(Model *model)
-{
-    Pool *pools = model->pools.items;
-    f64 *samples = BASE_NEW(model->ranks->scratch, f64, model->pools.count), all_excess = 0,
-        all_samples = 0;
-    f64 *correlations = BASE_NEW(model->ranks->scratch, f64, model->pools.count);
-    for (i32 id = 0; id < model->pools.count; id++) {
-        Pool *pool = &pools[id];
-        if (pool->level == POOL_LENGTH) {
-            f64 chance = base_ratio(pool->square, pool->samples * pool->samples);
-            f64 excess = BASE_MAX(pool->matches - chance * pool->repeats, 0);
-            correlations[id] =
-                base_clamp(base_ratio(excess, (1 - chance) * (pool->repeats + 1)), 1e-6, 1 - 1e-6);
-            all_excess += excess;
-            all_samples += pool->samples;
-        } else if (pool->level == POOL_OWN && pool->prior > 0) {
-            pool->prior = 1 / correlations[pools[pool->parent].parent] - 1;
-        }
-    }
-    model->variance = base_ratio(all_excess, all_samples);
-    for (i32 i = 0; i < model->hits.count; i++)
-        model_add_hit(model, &model->hits.items[i], samples, 1);
-    for (i32 id = 0; id < model->pools.count; id++) pools[id].samples = samples[id];
-}
-
-// For each pool, the mean of `weights`, which are by stack, over its time.
-static f64 *model_shares(const Model *model, Arena *arena, const f64 *weights)
-{
-    f64 *shares = BASE_NEW(arena, f64, model->pools.count);
-    for (const Hit *hit = model->hits.items; hit < BASE_END(model->hits); hit++)
-        if (weights[hit->stack] > 0) model_add_hit(model, hit, shares, weights[hit->stack]);
-    for (i32 id = 0; id < model->pools.count; id++) {
-        const Pool *pool = &model->pools.items[id];
-        shares[id] =
-            base_ratio(shares[id] + (pool->parent < 0 ? 0 : pool->prior * shares[pool->parent]),
-                       pool->samples + pool->prior);
-    }
-    return shares;
-}
-
-// The reverse: shares out each pool's `amounts`, which it uses up, and adds them to `by_stack`.
-static void model_share_out(const Model *model, f64 *amounts, f64 *by_stack)
-{
-    for (i32 id = model->pools.count - 1; id >= 0; id--) {
-        const Pool *pool = &model->pools.items[id];
-        amounts[id] = base_ratio(amounts[id], pool->samples + pool->prior);
-        if (pool->parent >= 0) amounts[pool->parent] += pool->prior * amounts[id];
-    }
-    for (const Hit *hit = model->hits.items; hit < BASE_END(model->hits); hit++)
-        for (i32 id = hit->pool; id >= 0; id = model->pools.items[id].parent)
-            if (hit->plain || model->pools.items[id].level >= POOL_THREAD)
-                by_stack[hit->stack] += amounts[id];
-}
-
-static b32 model_step_spins(const Model *model, const Graph *graph, i32 id)
-{
-    return id >= 0 && model_sample_stack(graph, id) >= 0 && model->spins[graph->events[id].stack];
-}
-
-// Whom the step `id` was waiting for at `time_ns`, with no call to say so: the step of another
-// thread that is nearest in time, within `reach_ns`. One after which its thread did something else
-// is preferred. A later step must have been under way already, so that no two wait for each other.
-// One wrong choice of a thread that keeps time would pin the rest of the run to the clock, so that
-// is the last resort, and only if the wait `is_certain`.
-static i32 model_find_partner(const Model *model, const Graph *graph, i32 id, i64 time_ns,
-                              i64 reach_ns, b32 is_certain)
-{
-    const i32 *routine_of = model->ranks->levels[LEVEL_ROUTINE].of_stack;
+    const Graph *graph = guesses->graph;
+    const i32 *routine_of = guesses->model->ranks->levels[LEVEL_ROUTINE].of_stack;
     i32 best = -1, middle = id;
     i64 least_ns = BASE_FOREVER;
     for (i32 high = graph->count; middle + 1 < high;) {
@@ -4958,20 +5012,15 @@ static i32 model_find_partner(const Model *model, const Graph *graph, i32 id, i6
         if (graph->events[half].at_ns <= time_ns) middle = half;
         else high = half;
     }
-    for (i32 i = BASE_MAX(middle - CAUSE_MOST_LOOKED, 0);
-         i < BASE_MIN(middle + CAUSE_MOST_LOOKED, graph->count); i++) {
+    for (i32 i = BASE_MAX(middle - CAUSE_MOST_LOOKED, 0); i < BASE_MIN(middle + CAUSE_MOST_LOOKED, graph->count); i++) {
         const Step *step = &graph->steps[i];
-        if (!step->action || graph->events[i].thread == graph->events[id].thread ||
-            model_step_spins(model, graph, i))
+        i32 stack = graph_sample(graph, i), next = graph_sample(graph, step->next);
+        if (!step->action || graph->events[i].thread == graph->events[id].thread || model_waits_at(guesses->model, stack))
             continue;
-        if (i > middle && (step->previous < 0 || step->previous > id ||
-                           graph->steps[step->previous].end_ns > time_ns))
+        if (i > middle && (step->previous < 0 || step->previous > id || graph->steps[step->previous].end_ns > time_ns))
             continue;
-        i32 stack = model_sample_stack(graph, i),
-            next = step->next < 0 ? -1 : model_sample_stack(graph, step->next);
-        i64 gap_ns =
-            BASE_MAX(step->at_ns - time_ns, time_ns - (stack >= 0 ? step->end_ns : step->at_ns));
-        b32 keeps_time = graph->strands[graph->events[i].thread].keeps_time;
+        i64 gap_ns = BASE_MAX(step->at_ns - time_ns, time_ns - (stack >= 0 ? step->end_ns : step->at_ns));
+        b32 keeps_time = guesses->keeps_time[graph->events[i].thread];
         if (gap_ns > reach_ns || (keeps_time && !is_certain)) continue;
         if (keeps_time) gap_ns += reach_ns;
         if (stack >= 0 && next >= 0 && routine_of[stack] == routine_of[next]) gap_ns += reach_ns;
@@ -4982,159 +5031,137 @@ static i32 model_find_partner(const Model *model, const Graph *graph, i32 id, i6
     return best;
 }
 
-// A spin went on past its last sample until its partner came; that is no part of the work after it.
-static void model_end_spin(Graph *graph, Step *step, i32 partner)
+// The longest gap between two looks.
+static i64 guess_reach_ns(const Graph *graph)
 {
-    const Step *other = &graph->steps[partner];
-    i64 came_ns = ledger_is_hold(graph->events[partner].kind) ? other->end_ns : other->at_ns;
-    step->cause = step->waker = partner;
-    if (step->action == STEP_HELD && step->next >= 0 && came_ns > step->end_ns)
-        step->leave_ns = step->end_ns = BASE_MIN(came_ns, graph->steps[step->next].at_ns);
-    step->action = STEP_SPIN;
+    const Run *run = graph->run;
+    return 1500 * BASE_MAX(run->slice_us, run->looks.count ? run->wall_us / run->looks.count : 0);
 }
 
-// Turns spinning into waiting wherever it can be told what for. Until the times on a core are
-// known, `spin_ns` holds a share. Goes backwards, since a spin is for whatever ends it.
-static void model_find_spins(const Model *model, Graph *graph, const f64 *spin_shares)
+// Turns spinning into waiting wherever it can be told what for. Goes backwards, since a spin is for
+// whatever ends it.
+static void guess_spins(Guesses *guesses, const f64 *shares)
 {
-    i64 reach_ns = 1500 * graph->run->slice_us; // the longest gap between looks
+    const Graph *graph = guesses->graph;
+    const Model *model = guesses->model;
     for (i32 id = graph->count - 1; id >= 0; id--) {
-        Step *step = &graph->steps[id];
-        if (!step->action || spin_shares[step->pool] <= 0) continue;
-        b32 held = step->action == STEP_HELD, exact = model->pools.items[step->pool].prior == 0;
-        b32 goes_on = held && step->next >= 0 && graph->steps[step->next].spin_ns > 0 &&
-                      (exact || graph->steps[step->next].pool == step->pool);
-        if (!goes_on && step->waker < 0 && (step->cause < 0 || step->action != STEP_WAIT)) {
+        const Step *step = &graph->steps[id];
+        Guess *guess = &guesses->of[id];
+        i32 pool = step->action ? model_widen(model, guesses->pools[id], POOL_STRETCH) : -1;
+        if (pool < 0 || shares[pool] <= 0) continue;
+        b32 held = step->action == STEP_HELD, exact = model->pools.items[pool].prior == 0;
+        b32 goes_on = held && step->next >= 0 && guesses->of[step->next].spin_share > 0 &&
+                      (exact || model_widen(model, guesses->pools[step->next], POOL_STRETCH) == pool);
+        if (!goes_on && step->waker < 0 && step->action != STEP_WAIT && step->action != STEP_END) {
             if (step->action != STEP_GO && !(held && exact)) continue;
-            i64 length_ns = step->at_ns - model_work_start_ns(graph, id);
-            i32 partner = model_find_partner(model, graph, id, graph->events[id].at_ns,
-                                             exact ? reach_ns : length_ns,
-                                             exact || 2 * spin_shares[step->pool] > 1);
-            if (partner < 0) continue;
-            model_end_spin(graph, step, partner);
-        } else if (held && exact) {
-            step->action = STEP_SPIN;
+            guess->partner = guess_find_partner(guesses, id, graph->events[id].at_ns,
+                                                exact ? guess_reach_ns(graph) : step->at_ns - graph_work_start_ns(graph, id),
+                                                exact || 2 * shares[pool] > 1);
+            if (guess->partner < 0) continue;
+            const Step *other = &graph->steps[guess->partner];
+            i64 came_ns = other->action == STEP_HELD ? other->end_ns : other->at_ns;
+            guess->part = PART_SPIN_END;
+            if (held && step->next >= 0)
+                guess->overrun_ns = (f32)BASE_MAX(BASE_MIN(came_ns, graph->steps[step->next].at_ns) - step->end_ns, 0);
         }
-        step->spin_ns = spin_shares[step->pool];
+        guess->spin_share = (f32)shares[guesses->pools[id]];
+        if (step->action != STEP_END) guesses->waited_ns += guess->spin_share * (f64)(step->at_ns - graph_work_start_ns(graph, id));
     }
 }
 
 // A spin can be too short to be sampled. Where one routine is known to lead to another by way of a
-// spin, it does so every time: the first pass learns such pairs, and the second gives them a
-// partner.
-static void model_find_brief_spins(const Model *model, Graph *graph, Map *pairs, b32 learns)
+// spin, it does so every time. With null `guesses`, this only learns such pairs.
+static void guess_brief_spins(const Model *model, const Graph *graph, Map *pairs, Guesses *guesses)
 {
     const i32 *routine_of = model->ranks->levels[LEVEL_ROUTINE].of_stack;
     for (i32 id = 0; id < graph->count; id++) {
-        Step *step = &graph->steps[id];
-        i32 next = step->next;
-        if (step->action != STEP_HELD || model_sample_stack(graph, id) < 0 ||
-            model_step_spins(model, graph, id))
-            continue;
-        while (model_step_spins(model, graph, next)) next = graph->steps[next].next;
-        if (next < 0 || model_sample_stack(graph, next) < 0) continue;
-        i32 from = routine_of[graph->events[id].stack], to = routine_of[graph->events[next].stack];
+        i32 stack = graph_sample(graph, id), next = graph->steps[id].next;
+        if (!graph->steps[id].action || stack < 0 || model_waits_at(model, stack)) continue;
+        while (model_waits_at(model, graph_sample(graph, next))) next = graph->steps[next].next;
+        i32 from = routine_of[stack], to = graph_sample(graph, next) < 0 ? -1 : routine_of[graph->events[next].stack];
         if (from == to || from < 0 || to < 0) continue;
-        if (learns && next != step->next)
-            base_lookup(model->ranks->scratch, pairs, base_pair(from, to), 1);
-        if (!learns && next == step->next && base_find(pairs, base_pair(from, to)) > 0)
-            step->cause = model_find_partner(model, graph, id, graph->events[id].at_ns,
-                                             1500 * graph->run->slice_us, 0);
+        if (!guesses && next != graph->steps[id].next) base_lookup(model->ranks->scratch, pairs, base_pair(from, to), 1);
+        if (!guesses || next != graph->steps[id].next || guesses->of[id].part || base_find(pairs, base_pair(from, to)) < 0)
+            continue;
+        guesses->of[id].partner = guess_find_partner(guesses, id, graph->events[id].at_ns, guess_reach_ns(graph), 0);
+        guesses->of[id].part = guesses->of[id].partner < 0 ? PART_NONE : PART_BRIEF_SPIN;
     }
 }
 
-// The step before `id` in its thread that is no sample, or -1.
-static i32 model_event_before(const Graph *graph, i32 id)
+// The sleep before `id` at its site, if there was next to no work between them, or -1.
+static i32 guess_poll_before(const Graph *graph, i32 id)
 {
-    do id = graph->steps[id].previous;
-    while (id >= 0 && ledger_is_hold(graph->events[id].kind));
-    return id;
-}
-
-static b32 model_continues_poll(const Graph *graph, i32 id)
-{
-    i32 before = model_event_before(graph, id);
     const Step *step = &graph->steps[id];
-    return before >= 0 && graph->events[before].kind == EVENT_SLEEP &&
-           graph->events[before].stack == graph->events[id].stack &&
-           (f64)(step->at_ns - graph->steps[before].end_ns) <
-               MODEL_POLL_WORK * (f64)(step->end_ns - step->at_ns);
+    i32 before = step->previous;
+    if (graph->events[id].kind != EVENT_SLEEP || step->action != STEP_DELAY) return -1;
+    while (before >= 0 && ledger_is_hold(graph->events[before].kind)) before = graph->steps[before].previous;
+    return before >= 0 && graph->events[before].kind == EVENT_SLEEP && graph->events[before].stack == graph->events[id].stack &&
+                   (f64)(step->at_ns - graph->steps[before].end_ns) < GUESS_LITTLE * (f64)(step->end_ns - step->at_ns)
+               ? before
+               : -1;
 }
 
 // Sleeps with next to nothing between them poll for something, and end when it comes.
-static void model_find_polls(const Model *model, Graph *graph)
+static void guess_polls(Guesses *guesses)
 {
+    const Graph *graph = guesses->graph;
     for (i32 id = graph->count - 1; id >= 0; id--) {
-        Step *step = &graph->steps[id];
-        if (graph->events[id].kind != EVENT_SLEEP || step->action != STEP_DELAY ||
-            !model_continues_poll(graph, id))
-            continue;
-        if (step->cause < 0) {
-            i64 reach_ns = step->end_ns - step->at_ns + 1500 * graph->run->slice_us;
-            i32 partner = model_find_partner(model, graph, id, step->end_ns, reach_ns, 1);
-            Step *before = &graph->steps[model_event_before(graph, id)];
-            if (partner < 0 || step->link == id) {
-                before->link =
-                    (i32)(before - graph->steps); // so is the rest of this poll without one
-                continue;
-            }
-            step->action = STEP_WAIT;
-            step->cause = step->waker = partner;
-            step->delay_ns =
-                (f64)BASE_MAX(step->end_ns - BASE_MAX(graph->steps[partner].at_ns, step->at_ns), 0);
+        const Step *step = &graph->steps[id];
+        if (guesses->of[id].part || guess_poll_before(graph, id) < 0) continue;
+        i32 partner = guess_find_partner(guesses, id, step->end_ns, step->end_ns - step->at_ns + guess_reach_ns(graph), 1);
+        for (i32 at = id; at >= 0; at = guess_poll_before(graph, at)) {
+            guesses->of[at].partner = partner;
+            guesses->of[at].part = at == id ? PART_POLL_END : PART_POLL;
+            if (partner >= 0) guesses->waited_ns += (f64)(graph->steps[at].end_ns - graph->steps[at].at_ns);
         }
-        graph->steps[model_event_before(graph, id)].cause = step->cause;
     }
 }
 
 // What the outside waits at one site look like, from one to the next.
 typedef struct {
-    i32 votes;  // for a deadline, less those against
-    b32 varies; // they do not all ask for the same time
+    i32 regular;           // those whose ends are more regular than their lengths, less the others
+    i32 ticking;           // those that overran their timeout to end on a tick, less the others
+    b32 varies;            // they do not all ask for the same time
+    f64 waiting_ns, all_ns; // from one's end to the next's
 } Pace;
 
-// Links each outside wait to the one before it in its thread at its site.
-static void model_measure_pace(Arena *scratch, Graph *graph, Pace *paces)
+// Learns the sites' paces or, given `guesses`, applies them. Planted pauses make them plain.
+static void guess_paces(Arena *scratch, const Graph *graph, Pace *paces, Guesses *guesses)
 {
     Map latest = {0};
+    i32 *beats = BASE_NEW(scratch, i32, graph->count);
     for (i32 id = 0; id < graph->count; id++) {
         const Event *event = &graph->events[id];
-        Step *step = &graph->steps[id];
-        if (step->action != STEP_DELAY && step->action != STEP_DEADLINE) continue;
-        i32 *slot = base_slot(scratch, &latest, base_pair(event->thread, event->stack), -1);
-        step->link = event->stack < 0 ? -1 : *slot;
-        *slot = id;
-        if (step->link < 0 || graph->steps[step->link].link < 0) continue;
-        const Step *before = &graph->steps[step->link];
+        const Step *step = &graph->steps[id];
+        if (!guess_is_outside(step) || event->stack < 0) continue;
+        i32 *slot = base_slot(scratch, &latest, base_pair(event->thread, event->stack), -1), beat = beats[id] = *slot;
         Pace *pace = &paces[event->stack];
         b32 timed = event->kind == EVENT_SLEEP || event->result == RESULT_TIMEOUT;
-        pace->varies |= !timed || event->value != graph->events[step->link].value;
-        f64 length_change =
-            base_abs((f64)((step->end_ns - step->at_ns) - (before->end_ns - before->at_ns)));
-        f64 period_change = base_abs((f64)((step->end_ns - before->end_ns) -
-                                           (before->end_ns - graph->steps[before->link].end_ns)));
-        pace->votes += (2 * period_change < length_change) - (2 * length_change < period_change);
-    }
-}
-
-// Where the waits' ends are more regular than their lengths, they shrink by whatever came before
-// them: they are deadlines. Planted pauses make the difference plain.
-static void model_set_delays(Graph *graph, const Pace *paces, b32 all_deadlines)
-{
-    for (i32 id = 0; id < graph->count; id++) {
-        Step *step = &graph->steps[id];
-        if (step->action != STEP_DELAY && step->action != STEP_DEADLINE &&
-            step->action != STEP_HELD)
+        *slot = id;
+        if (beat < 0) continue;
+        if (guesses) {
+            u8 kind = timed && pace->ticking > 1                            ? PACE_TICK
+                      : pace->varies && pace->regular > 0                   ? PACE_DEADLINE
+                      : pace->varies && pace->waiting_ns > GUESS_LITTLE * pace->all_ns ? PACE_OPEN
+                                                                            : PACE_FIXED;
+            guesses->of[id].beat = beat;
+            guesses->of[id].pace = kind;
+            if (kind && step->action == STEP_DELAY && !guesses->of[id].part)
+                guesses->made |= kind == PACE_OPEN ? GUESS_ALL_DEADLINES : GUESS_DEADLINE;
             continue;
-        const Pace *pace = step->link < 0 ? 0 : &paces[graph->events[id].stack];
-        f64 timer_period_ns = step->delay_ns;
-        if (pace && pace->varies && (pace->votes > 0 || all_deadlines))
-            step->action = STEP_DEADLINE;
-        step->delay_ns = (f64)(step->end_ns - (pace && step->action == STEP_DEADLINE
-                                                   ? graph->steps[step->link].end_ns
-                                                   : step->at_ns));
-        if (timer_period_ns != 0 && !cause_blocked(&graph->events[id]))
-            step->delay_ns = base_clamp(timer_period_ns, 0, step->delay_ns);
+        }
+        const Step *before = &graph->steps[beat];
+        i64 length_ns = step->end_ns - step->at_ns, period_ns = step->end_ns - before->end_ns;
+        i64 off_tick_ns = (period_ns + GUESS_TICK_NS / 2) % GUESS_TICK_NS - GUESS_TICK_NS / 2;
+        pace->ticking += timed && event->value > 0 && length_ns > event->value + GUESS_TICK_NS / 16 &&
+                                 base_abs((f64)off_tick_ns) < GUESS_TICK_NS / 32.0 && period_ns > GUESS_TICK_NS / 2 ? 1 : -1;
+        pace->varies |= !timed || event->value != graph->events[beat].value;
+        pace->waiting_ns += (f64)length_ns;
+        pace->all_ns += (f64)period_ns;
+        if (beats[beat] < 0) continue;
+        f64 length_change = base_abs((f64)(length_ns - (before->end_ns - before->at_ns)));
+        f64 period_change = base_abs((f64)(period_ns - (before->end_ns - graph->steps[beats[beat]].end_ns)));
+        pace->regular += (2 * period_change < length_change) - (2 * length_change < period_change);
     }
 }
 
@@ -5145,29 +5172,28 @@ typedef struct {
 
 typedef BASE_LIST(Crowding) Crowdings;
 
-static Crowdings model_find_crowding(Arena *scratch, const Graph *graph, i64 cores)
+static Crowdings guess_find_crowding(Arena *scratch, const Guesses *guesses, i64 cores)
 {
+    const Graph *graph = guesses->graph;
     Crowdings list = {0};
-    f64 *times = BASE_NEW(scratch, f64, 2 * (i64)graph->count + 2 * graph->run->threads.count);
-    i32 count = 0; // even places start a thread running, and odd ones stop it
-    for (const Strand *strand = graph->strands; strand < graph->strands + graph->run->threads.count;
-         strand++) {
-        if (strand->first < 0) continue;
-        times[count++] = -(f64)strand->start_ns;
+    BASE_LIST(f64) times = {0}; // negated; even places start a thread running, and odd ones stop it
+    for (const Strand *strand = graph->strands; strand < graph_strands_end(graph) && graph->run->threads.count > cores; strand++) {
+        f64 since_ns = (f64)strand->start_ns;
         for (i32 id = strand->first; id >= 0; id = graph->steps[id].next) {
             const Step *step = &graph->steps[id];
-            if (step->next >= 0 && (step->leave_ns == step->at_ns || step->action == STEP_SPIN))
-                continue;
-            times[count++] = -(f64)step->at_ns;
-            if (step->next >= 0) times[count++] = -(f64)step->leave_ns;
+            const Guess *guess = &guesses->of[id];
+            if (step->next >= 0 && step->leave_ns == step->at_ns && guess->queued_ns == 0 && !guess->is_away) continue;
+            *BASE_PUSH(scratch, times) = -since_ns;
+            *BASE_PUSH(scratch, times) = -(f64)(guess->is_away ? graph_work_start_ns(graph, id) : step->at_ns);
+            since_ns = (f64)step->leave_ns + guess->queued_ns;
         }
     }
-    const i32 *order = base_order(scratch, times, count);
+    const i32 *order = base_order(scratch, times.items, times.count);
     Crowding now = {0, 0, 1};
     *BASE_PUSH(scratch, list) = now;
-    for (i64 i = 0, runnable = 0; i < count; i++) {
+    for (i64 i = 0, runnable = 0; i < times.count; i++) {
         runnable += order[i] % 2 ? -1 : 1;
-        f64 at_ns = -times[order[i]], share = runnable > cores ? (f64)cores / (f64)runnable : 1;
+        f64 at_ns = -times.items[order[i]], share = runnable > cores ? (f64)cores / (f64)runnable : 1;
         if (share == now.share) continue;
         now = (Crowding){at_ns, now.lost_ns + (at_ns - now.at_ns) * (1 - now.share), share};
         *BASE_PUSH(scratch, list) = now;
@@ -5176,7 +5202,7 @@ static Crowdings model_find_crowding(Arena *scratch, const Graph *graph, i64 cor
 }
 
 // The time on a core that a thread would have had by `time_ns`, had it always been runnable.
-static f64 model_core_ns(const Crowdings *list, i64 time_ns)
+static f64 guess_core_ns(const Crowdings *list, i64 time_ns)
 {
     i32 low = 0;
     for (i32 high = list->count; low + 1 < high;) {
@@ -5189,93 +5215,719 @@ static f64 model_core_ns(const Crowdings *list, i64 time_ns)
 }
 
 // Queueing for a core is not work: runnable threads share the cores equally, here and in a replay.
-static void model_measure_work(Arena *scratch, Graph *graph, i64 cores)
+static void guess_work(Arena *scratch, Guesses *guesses, i64 cores)
 {
-    i64 mark = scratch->used;
-    Crowdings crowding = model_find_crowding(scratch, graph, cores);
-    graph->queued_ns += crowding.items[crowding.count - 1].lost_ns;
-    for (i32 id = 0; id < graph->count; id++) {
-        Step *step = &graph->steps[id];
-        if (!step->action) continue;
-        step->work_ns = BASE_MAX(model_core_ns(&crowding, step->at_ns) -
-                                     model_core_ns(&crowding, model_work_start_ns(graph, id)),
-                                 0);
-        step->spin_ns *= step->work_ns;
-        if (step->end_ns > step->leave_ns && (step->delay_ns == 0 || step->action == STEP_QUEUED))
-            step->tail_ns =
-                model_core_ns(&crowding, step->end_ns) - model_core_ns(&crowding, step->leave_ns);
-        step->call_ns = BASE_MIN(step->call_ns, step->tail_ns);
-    }
-    scratch->used = mark;
-}
-
-static b32 model_spins_much(const Graph *graph)
-{
-    f64 spin_ns = 0;
+    const Graph *graph = guesses->graph;
+    Crowdings crowding = guess_find_crowding(scratch, guesses, cores);
+    f64 queued_ns = 0, point_ns = VERDICT_POINT * 1000 * (f64)graph->run->wall_us;
     for (i32 id = 0; id < graph->count; id++) {
         const Step *step = &graph->steps[id];
-        if (step->action == STEP_SPIN) spin_ns += step->spin_ns;
-        if (graph->events[id].kind == EVENT_SLEEP && step->cause >= 0)
-            spin_ns += (f64)(step->end_ns - step->at_ns);
+        Guess *guess = &guesses->of[id];
+        if (!step->action) continue;
+        i64 start_ns = graph_work_start_ns(graph, id), free_ns = step->leave_ns + (i64)guess->queued_ns;
+        f64 work_ns = guess->is_away ? (f64)(step->at_ns - start_ns)
+                                     : guess_core_ns(&crowding, step->at_ns) - guess_core_ns(&crowding, start_ns);
+        guess->work_ns = (f32)BASE_MAX(work_ns, 0);
+        if (step->end_ns > free_ns)
+            guess->tail_ns = (f32)(guess_core_ns(&crowding, step->end_ns) - guess_core_ns(&crowding, free_ns));
+        guess->call_ns = BASE_MIN(guess->call_ns, guess->tail_ns);
+        if (guess->displacer >= 0) queued_ns += guess->queued_ns;
     }
-    return spin_ns > MODEL_MUCH_SPIN * 1000 * (f64)graph->run->wall_us;
+    if (queued_ns + crowding.items[crowding.count - 1].lost_ns > point_ns) guesses->made |= GUESS_CORES;
+    if (guesses->waited_ns > point_ns) guesses->made |= GUESS_PARTNER;
 }
 
-// With `all_deadlines`, every outside wait that could be a deadline is taken for one.
-static Model model_build(const Ranks *ranks, b32 all_deadlines)
+// The guesses for each of the model's graphs; none for a planted run.
+static Guesses *guess_all(const Model *model)
 {
-    const Ledger *ledger = ranks->ledger;
-    Arena *scratch = ranks->scratch;
-    i64 mark = scratch->used;
-    Model model = {.ranks = ranks,
-                   .arena = ranks->arena,
-                   .spins = BASE_NEW(ranks->arena, u8, ledger->stacks.count)};
-    Pooling pooling = {0};
-    for (i32 r = 0; r < ledger->runs.count; r++) {
-        if (!ledger->runs.items[r].events.count) continue;
-        Graph graph = graph_build(model.arena, scratch, ledger, &ledger->runs.items[r]);
-        if (graph.final < 0) continue;
-        model_pool_graph(&model, &pooling, &graph);
-        *BASE_PUSH(model.arena, model.graphs) = graph;
-    }
-    model_weigh_pools(&model);
-    f64 *spins = BASE_NEW(scratch, f64, ledger->stacks.count);
-    for (i32 i = 0; i < ledger->stacks.count; i++)
-        spins[i] = model.spins[i] = (u8)model_is_spin(ledger, i);
-    const f64 *spin_shares = model_shares(&model, scratch, spins);
+    const Ledger *ledger = model->ranks->ledger;
+    Arena *arena = model->ranks->arena, *scratch = model->ranks->scratch;
+    i64 start = scratch->used;
+    Guesses *all = BASE_NEW(arena, Guesses, model->graphs.count);
     Pace *paces = BASE_NEW(scratch, Pace, ledger->stacks.count);
+    f64 *waits = BASE_NEW(scratch, f64, ledger->stacks.count), *away = BASE_NEW(scratch, f64, ledger->stacks.count);
+    for (i32 i = 0; i < ledger->stacks.count; i++) {
+        waits[i] = model_waits_at(model, i);
+        away[i] = model->doing[i] == DOING_TRANSFER || model->doing[i] == DOING_UNSEEN_WAIT;
+    }
+    const f64 *wait_shares = model_shares(model, scratch, waits), *away_shares = model_shares(model, scratch, away);
     Map pairs = {0};
-    for (i32 i = 0; i < model.graphs.count; i++)
-        model_find_brief_spins(&model, &model.graphs.items[i], &pairs, 1);
-    for (i32 i = 0; i < model.graphs.count; i++) {
-        model_find_spins(&model, &model.graphs.items[i], spin_shares);
-        model_find_brief_spins(&model, &model.graphs.items[i], &pairs, 0);
-        model_find_polls(&model, &model.graphs.items[i]);
-        model_measure_pace(scratch, &model.graphs.items[i], paces);
+    for (const Graph *graph = model->graphs.items; graph < BASE_END(model->graphs); graph++) {
+        guess_brief_spins(model, graph, &pairs, 0);
+        guess_paces(scratch, graph, paces, 0);
     }
-    for (i32 i = 0; i < model.graphs.count; i++) {
+    for (i64 i = 0, mark = scratch->used; i < model->graphs.count; i++, scratch->used = mark) {
+        const Graph *graph = &model->graphs.items[i];
+        if (!model->pools_of[i]) continue;
+        all[i] = (Guesses){model, graph, model->pools_of[i], BASE_NEW(arena, Guess, graph->count),
+                           guess_find_timekeepers(arena, graph), 0, 0};
+        for (i32 id = 0; id < graph->count; id++) {
+            Guess *guess = &all[i].of[id];
+            guess->gate = guess->partner = guess->displacer = guess->beat = -1;
+            guess->is_away = graph->steps[id].action && 2 * away_shares[all[i].pools[id]] > 1;
+        }
+        guess_gates(scratch, &all[i]);
+        guess_queueing(scratch, &all[i]);
+        guess_spins(&all[i], wait_shares);
+        guess_brief_spins(model, graph, &pairs, &all[i]);
+        guess_polls(&all[i]);
+        guess_paces(scratch, graph, paces, &all[i]);
+        guess_work(scratch, &all[i], ledger->machine.cores);
+    }
+    scratch->used = start;
+    return all;
+}
 
-        model_set_delays(&model.graphs.items[i], paces, all_deadlines);
-        model_measure_work(scratch, &model.graphs.items[i], ledger->machine.cores);
-        model.has_spins |= model_spins_much(&model.graphs.items[i]);
+// >>team Threads that share work: when each was busy, whether its work could have gone to another,
+// and where it may be cut into tasks.
+
+// A member that is paused finishes late by all of the pause if its work stays, and by half or less if
+// it has two tasks or more that could move. This is midway.
+#define TEAM_STAYS_SLOPE 0.75
+#define TEAM_HALVINGS 6 // of the time until the work ran out: the last tasks are a 64th of it
+
+// A member's time from taking up work to running out of it, or to coming for its next task.
+typedef struct {
+    i32 thread, team;
+    i32 opens;  // the step that it begins with, or -1 for its thread's start
+    i32 closes; // the step that ends it, or -1 for its thread's end
+    i32 others; // members that were busy as it began
+    i32 rush;   // the last that it was part of, or -1
+    i64 start_ns, end_ns;
+} Stint;
+
+// A time in which a whole team was busy, and so may have had tasks waiting.
+typedef struct {
+    i64 start_ns, end_ns;
+    i32 opener; // the step that made the last member busy, or -1
+    i32 ender;  // the stint that ran out of work first
+    i32 busy;   // members, at the most
+} Rush;
+
+// A place in a step's work at which a task begins. A latch's task waits for all before it.
+typedef struct {
+    i64 at_ns;
+    i32 step, stint;
+    i32 rush; // or -1 for a latch
+    f32 part; // of the step's work that lies before it
+    b32 is_sure; // the latch holds even if work stays
+} Cut;
+
+typedef struct {
+    i32 members;  // alive at once
+    i32 width;    // busy at once, and with a core each
+    i32 sharers;  // threads that take from a port or semaphore that another takes from too
+    i32 backlog;  // takes that found a task waiting, less those that did not
+    i32 threads, first_rush, rush_count;
+    b32 moves, is_open; // what pauses say of its work; that they may be wrong
+} Team;
+
+typedef struct {
+    const Graph *graph;
+    i32 *of_thread; // a team is numbered like one of its threads
+    Team *teams;
+    BASE_LIST(Stint) stints; // thread by thread, in order
+    BASE_LIST(Rush) rushes;  // team by team, in order
+    BASE_LIST(Cut) cuts;     // stint by stint, in order
+    u32 made;                // the kinds of guess that there are
+} Teams;
+
+static b32 team_has_queue(const Team *team) { return 2 * team->sharers > team->threads; }
+
+// Whether the recorder saw each task being taken.
+static b32 team_shows_tasks(const Team *team) { return team_has_queue(team) && team->backlog > 0; }
+
+static b32 team_is_take(const Graph *graph, i32 id)
+{
+    const Step *step = &graph->steps[id];
+    return step->action == STEP_WAIT && graph->events[id].stack >= 0 &&
+           (graph->events[id].kind == EVENT_TAKE ||
+            (graph->events[id].kind == EVENT_WAIT && graph->events[step->cause].kind == EVENT_POST));
+}
+
+static b32 team_is_idle(const Graph *graph, i32 id)
+{
+    const Step *step = &graph->steps[id];
+    return graph->events[id].kind != EVENT_LOCK && graph->events[id].stack >= 0 &&
+           ((step->action == STEP_WAIT && step->waker >= 0) || step->action == STEP_END);
+}
+
+static i32 team_find_root(i32 *parents, i32 id)
+{
+    while (parents[id] != id) id = parents[id] = parents[parents[id]];
+    return id;
+}
+
+// Puts the thread in one team with all that have given the same `key`.
+static void team_join(Arena *scratch, Teams *teams, Map *known, u64 key, i32 thread)
+{
+    i32 other = base_lookup(scratch, known, key, thread);
+    teams->of_thread[team_find_root(teams->of_thread, thread)] = team_find_root(teams->of_thread, other);
+}
+
+// A team's threads are created by one call, or go idle at one site, or mostly run one routine.
+static void team_find_members(const Model *model, Teams *teams)
+{
+    Arena *scratch = model->ranks->scratch;
+    const Graph *graph = teams->graph;
+    const i32 *routine_of = model->ranks->levels[LEVEL_ROUTINE].of_stack;
+    i32 threads = graph->run->threads.count;
+    Map known = {0}, counts = {0}, takers = {0};
+    u8 *shares = BASE_NEW(scratch, u8, threads);
+    i32 *backlogs = BASE_NEW(scratch, i32, threads);
+    for (i32 thread = 0; thread < threads; thread++) teams->of_thread[thread] = thread;
+    for (i32 thread = 0; thread < threads; thread++) {
+        const Strand *strand = &graph->strands[thread];
+        const Event *starter = strand->starter < 0 ? 0 : &graph->events[strand->starter];
+        i32 hottest = -1, most = 0, last_site = -1;
+        if (starter && starter->stack >= 0 && (starter->kind == EVENT_CREATE || starter->kind == EVENT_RESUME))
+            team_join(scratch, teams, &known, base_pair(0, starter->stack), thread);
+        for (i32 id = strand->first; id >= 0; id = graph->steps[id].next) {
+            const Event *event = &graph->events[id];
+            i32 stack = graph_sample(graph, id);
+            b32 takes = team_is_take(graph, id);
+            if ((takes || team_is_idle(graph, id)) && event->stack != last_site)
+                team_join(scratch, teams, &known, base_pair(1, last_site = event->stack), thread);
+            if (takes) { // from version 3 on, a take's value is its port
+                b32 has_port = event->kind == EVENT_TAKE && model->ranks->ledger->version >= 3;
+                i32 first = base_lookup(scratch, &takers, base_pair(event->stack, has_port ? -event->value : event->object), thread);
+                if (first != thread) shares[first] = shares[thread] = 1;
+                backlogs[thread] += graph->steps[id].waker < 0 ? 1 : -1;
+            }
+            if (stack < 0 || model_waits_at(model, stack) || model->ranks->ledger->stacks.items[stack].owner < 0) continue;
+            i32 count = ++*base_slot(scratch, &counts, base_pair(thread, routine_of[stack]), 0);
+            if (count > most) hottest = routine_of[stack];
+            most = BASE_MAX(most, count);
+        }
+        if (hottest >= 0 && most >= MODEL_ENOUGH_SAMPLES) team_join(scratch, teams, &known, base_pair(2, hottest), thread);
     }
+    for (i32 thread = 0; thread < threads; thread++) {
+        Team *team = &teams->teams[teams->of_thread[thread] = team_find_root(teams->of_thread, thread)];
+        team->threads++;
+        team->sharers += shares[thread];
+        team->backlog += backlogs[thread];
+    }
+}
+
+// A member is out of work from its first sample in a spin, or else from its wait.
+static void team_find_stints(const Model *model, Teams *teams, i32 thread)
+{
+    const Graph *graph = teams->graph;
+    const Strand *strand = &graph->strands[thread];
+    b32 only_takes = team_shows_tasks(&teams->teams[teams->of_thread[thread]]);
+    Stint stint = {thread, teams->of_thread[thread], -1, -1, 0, -1, strand->start_ns, -1};
+    for (i32 id = strand->first; id >= 0; id = graph->steps[id].next) {
+        const Step *step = &graph->steps[id];
+        i32 next = graph_sample(graph, step->next);
+        b32 spins = !only_takes && model_waits_at(model, graph_sample(graph, id));
+        b32 closes = step->action == STEP_END || team_is_take(graph, id) || (!only_takes && team_is_idle(graph, id)) ||
+                     (spins && next >= 0 && !model_waits_at(model, next));
+        if (!spins && graph_sample(graph, id) >= 0) stint.end_ns = -1;
+        if (stint.end_ns < 0 && (spins || closes || step->next < 0)) stint.end_ns = step->at_ns;
+        if (!closes && step->next >= 0) continue;
+        stint.closes = step->next < 0 ? -1 : id;
+        *BASE_PUSH(model->ranks->arena, teams->stints) = stint;
+        stint = (Stint){thread, stint.team, id, -1, 0, -1, step->leave_ns, -1};
+    }
+}
+
+// Goes through the starts and ends of the stints in order of time. A first pass finds how wide each
+// team is, and a second its rushes.
+static void team_find_rushes(const Model *model, Teams *teams)
+{
+    Arena *scratch = model->ranks->scratch;
+    const Graph *graph = teams->graph;
+    i32 count = 2 * teams->stints.count, threads = graph->run->threads.count;
+    f64 *keys = BASE_NEW(scratch, f64, count);
+    for (i32 i = 0; i < count; i++) keys[i] = -(f64)(i % 2 ? teams->stints.items[i / 2].end_ns : teams->stints.items[i / 2].start_ns);
+    const i32 *by_time = base_order(scratch, keys, count);
+    for (i32 i = 0; i < count; i++) keys[i] = -teams->stints.items[by_time[i] / 2].team;
+    const i32 *order = base_order(scratch, keys, count);
+    i32 *busy = BASE_NEW(scratch, i32, threads), *alive = BASE_NEW(scratch, i32, threads);
+    for (i32 i = 0; i < 2 * count; i++) {
+        i32 edge = by_time[order[i % count]], ends = edge % 2;
+        Stint *stint = &teams->stints.items[edge / 2];
+        Team *team = &teams->teams[stint->team];
+        i32 before = busy[stint->team], now = busy[stint->team] += ends ? -1 : 1;
+        if (i < count) {
+            alive[stint->team] += ends ? -(stint->closes < 0 && graph->steps[graph->strands[stint->thread].last].action != STEP_END)
+                                       : stint->opens < 0;
+            team->members = BASE_MAX(team->members, alive[stint->team]);
+            team->width = (i32)BASE_MIN(BASE_MAX(team->width, now), model->ranks->ledger->machine.cores);
+            if (!ends) stint->others = before;
+            continue;
+        }
+        if (team->width < 2 || team_shows_tasks(team)) continue;
+        if (!ends && now == team->width) {
+            i32 opener = stint->opens < 0 ? graph->strands[stint->thread].starter
+                         : graph->steps[stint->opens].cause < 0 ? stint->opens : graph->steps[stint->opens].cause;
+            if (!team->rush_count++) team->first_rush = teams->rushes.count;
+            *BASE_PUSH(model->ranks->arena, teams->rushes) = (Rush){stint->start_ns, BASE_FOREVER, opener, -1, now};
+        }
+        Rush *rush = team->rush_count ? &teams->rushes.items[teams->rushes.count - 1] : 0;
+        if (!rush) continue;
+        if (now >= team->width) rush->busy = BASE_MAX(rush->busy, now);
+        if (ends && before == team->width) *rush = (Rush){rush->start_ns, stint->end_ns, rush->opener, edge / 2, rush->busy};
+        if (ends && stint->start_ns < rush->end_ns) stint->rush = teams->rushes.count - 1;
+    }
+}
+
+static i32 team_first_step(const Graph *graph, const Stint *stint)
+{
+    return stint->opens < 0 ? graph->strands[stint->thread].first : graph->steps[stint->opens].next;
+}
+
+// The step after `id` in the stint, whose closing step is its last, or -1.
+static i32 team_next_step(const Graph *graph, const Stint *stint, i32 id)
+{
+    return id == stint->closes ? -1 : graph->steps[id].next;
+}
+
+// The stack at which the step found its thread at work, or -1.
+static i32 team_sample(const Model *model, const Graph *graph, i32 id)
+{
+    return model_waits_at(model, graph_sample(graph, id)) ? -1 : graph_sample(graph, id);
+}
+
+// Short tasks fill the gaps, so members run out of work in them. A function in which the first to do so
+// is found under half as often as members are is one of long tasks, which must stay whole. Returns, by
+// stack, 1 + the outermost such function, or 0.
+static i32 *team_find_long_tasks(const Model *model, const Teams *all)
+{
+    const Ledger *ledger = model->ranks->ledger;
+    Arena *scratch = model->ranks->scratch;
+    f64 *samples = BASE_NEW(scratch, f64, ledger->stacks.count + 1), *lasts = BASE_NEW(scratch, f64, ledger->stacks.count + 1);
+    for (const Teams *teams = all; teams < all + model->graphs.count; teams++) {
+        for (const Stint *stint = teams->stints.items; stint < BASE_END(teams->stints); stint++) {
+            i32 last = -1;
+            for (i32 id = team_first_step(teams->graph, stint); id >= 0 && stint->rush >= 0; id = team_next_step(teams->graph, stint, id))
+                if (team_sample(model, teams->graph, id) >= 0) samples[1 + (last = teams->graph->events[id].stack)]++;
+            if (last >= 0 && teams->rushes.items[stint->rush].ender == stint - teams->stints.items) lasts[1 + last]++;
+        }
+    }
+    Map functions = {0};
+    i32 *of_source = BASE_NEW(scratch, i32, ledger->sources.count), *long_of = BASE_NEW(scratch, i32, ledger->stacks.count);
+    f64 *by_function = BASE_NEW(scratch, f64, 2 * (i64)ledger->sources.count);
+    for (i32 stack = ledger->stacks.count - 1; stack >= 0; stack--) {
+        const Address *address = ledger_address(ledger, stack);
+        samples[1 + ledger->stacks.items[stack].parent] += samples[1 + stack];
+        lasts[1 + ledger->stacks.items[stack].parent] += lasts[1 + stack];
+        for (i32 i = address->first_source; i < address->first_source + address->source_count && samples[1 + stack] > 0; i++) {
+            Span name = ledger->sources.items[i].function;
+            of_source[i] = base_lookup(scratch, &functions, name.length ? base_hash(name) : base_pair(address->module, address->start), i);
+            by_function[2 * of_source[i]] += samples[1 + stack];
+            by_function[2 * of_source[i] + 1] += lasts[1 + stack];
+        }
+    }
+    for (i32 stack = 0; stack < ledger->stacks.count; stack++) {
+        const Address *address = ledger_address(ledger, stack);
+        if (ledger->stacks.items[stack].parent >= 0) long_of[stack] = long_of[ledger->stacks.items[stack].parent];
+        for (i32 i = address->first_source; i < address->first_source + address->source_count && samples[1 + stack] > 0; i++)
+            if (!long_of[stack] && 2 * by_function[2 * of_source[i] + 1] * samples[0] < by_function[2 * of_source[i]] * lasts[0])
+                long_of[stack] = 1 + of_source[i];
+    }
+    return long_of;
+}
+
+// Sums for the slope of how late members finish on how much more they were paused than was their due.
+typedef struct {
+    f64 paused_squared, product, late_squared, freedom;
+} Lateness;
+
+// Which threads get a pause is drawn by lot, so each is an experiment that a run's noise does not
+// touch. Adds one planted run's to the routine in which each stint was last paused or sampled.
+static void team_measure_lateness(const Model *model, const Teams *teams, const i32 *long_of, Lateness *by_routine)
+{
+    Arena *scratch = model->ranks->scratch;
+    const Graph *graph = teams->graph;
+    const Level *routines = &model->ranks->levels[LEVEL_ROUTINE];
+    f64 *holds = BASE_NEW(scratch, f64, 2 * (i64)routines->rows.count), *sums = BASE_NEW(scratch, f64, 3 * (i64)teams->rushes.count);
+    f64 *paused_ns = BASE_NEW(scratch, f64, teams->stints.count);
+    i32 *lasts = BASE_NEW(scratch, i32, teams->stints.count);
+    for (i32 pass = 0; pass < 3; pass++) {
+        for (i32 i = 0; i < teams->stints.count; i++) {
+            const Stint *stint = &teams->stints.items[i];
+            if (stint->rush < 0) continue;
+            f64 *sum = &sums[3 * stint->rush];
+            for (i32 id = team_first_step(graph, stint); id >= 0 && pass < 2; id = team_next_step(graph, stint, id)) {
+                const Step *step = &graph->steps[id];
+                i32 stack = team_sample(model, graph, id), routine = stack < 0 ? -1 : routines->of_stack[stack];
+                if (routine < 0 || long_of[stack] || step->at_ns > teams->rushes.items[stint->rush].end_ns) continue;
+                f64 *hold = &holds[2 * routine], held_ns = (f64)(step->end_ns - step->at_ns);
+                if (pass) paused_ns[i] += held_ns - hold[1] / hold[0];
+                if (!pass) hold[0]++;
+                if (!pass) hold[1] += held_ns;
+                lasts[i] = 1 + routine;
+            }
+            if (pass == 1 && lasts[i]) sum[0]++;
+            if (pass == 1 && lasts[i]) sum[1] += paused_ns[i];
+            if (pass == 1 && lasts[i]) sum[2] += (f64)stint->end_ns;
+            if (pass < 2 || !lasts[i]) continue;
+            f64 paused = paused_ns[i] - sum[1] / sum[0], late = (f64)stint->end_ns - sum[2] / sum[0];
+            Lateness *own = &by_routine[lasts[i] - 1];
+            *own = (Lateness){own->paused_squared + paused * paused, own->product + paused * late,
+                              own->late_squared + late * late, own->freedom + 1 - 1 / sum[0]};
+        }
+    }
+}
+
+// Decides each team's case by the pauses in the routines that it runs.
+static void team_decide(const Model *model, Teams *teams, const Lateness *by_routine)
+{
+    Arena *scratch = model->ranks->scratch;
+    const Graph *graph = teams->graph;
+    Lateness *sums = BASE_NEW(scratch, Lateness, graph->run->threads.count);
+    Map counted = {0};
+    for (i32 id = 0; id < graph->count; id++) {
+        i32 stack = graph_sample(graph, id), team = teams->of_thread[graph->events[id].thread];
+        i32 routine = stack < 0 ? -1 : model->ranks->levels[LEVEL_ROUTINE].of_stack[stack];
+        if (routine < 0 || base_lookup(scratch, &counted, base_pair(team, routine), id) != id) continue;
+        const Lateness *own = &by_routine[routine];
+        sums[team] = (Lateness){sums[team].paused_squared + own->paused_squared, sums[team].product + own->product,
+                                sums[team].late_squared + own->late_squared, sums[team].freedom + own->freedom};
+    }
+    for (i32 i = 0; i < graph->run->threads.count && graph->run->looks.count; i++) {
+        Team *team = &teams->teams[i];
+        const Lateness *sum = &sums[i];
+        if (!team->rush_count) continue;
+        f64 slope = base_ratio(sum->product, sum->paused_squared), freedom = sum->freedom - 1;
+        f64 margin = stats_student(freedom) * base_root(base_ratio(sum->late_squared - slope * sum->product, freedom * sum->paused_squared));
+        team->moves = sum->paused_squared > 0 && slope < TEAM_STAYS_SLOPE;
+        team->is_open = freedom < 0.5 || sum->paused_squared == 0 || base_abs(slope - TEAM_STAYS_SLOPE) < margin;
+        teams->made |= team->is_open ? GUESS_OTHERWISE : 0;
+    }
+}
+
+// The next time after `after_ns`, up to `until_ns`, at which work in a rush may be cut; or -1. Tasks
+// get ever shorter towards the rush's end, so that members would finish together however fast.
+static i64 team_next_cut_ns(const Rush *rush, i64 after_ns, i64 until_ns)
+{
+    for (i32 i = 0; i <= TEAM_HALVINGS + 1; i++) {
+        i64 at_ns = rush->end_ns - (i > TEAM_HALVINGS ? 1 : (rush->end_ns - rush->start_ns) >> i);
+        if (at_ns > after_ns) return at_ns <= until_ns ? at_ns : -1;
+    }
+    return -1;
+}
+
+// Cuts a stint within its team's rushes: between samples, and towards each rush's end. Had a task been
+// waiting at any other time, an idle member would have taken it. A long task or a lock's hold is not cut.
+static void team_cut_stint(const Model *model, Teams *teams, const i32 *long_of, i32 index)
+{
+    const Graph *graph = teams->graph;
+    const Stint *stint = &teams->stints.items[index];
+    i32 rush = stint->rush, before = -1, after = -1, held = 0; // the first two of those are samples
+    while (rush > teams->teams[stint->team].first_rush && teams->rushes.items[rush - 1].end_ns > stint->start_ns) rush--;
+    i64 last_ns = stint->start_ns;
+    for (i32 id = team_first_step(graph, stint); id >= 0; id = team_next_step(graph, stint, id)) {
+        const Step *step = &graph->steps[id];
+        if (after == before)
+            for (after = id; after >= 0 && team_sample(model, graph, after) < 0;) after = team_next_step(graph, stint, after);
+        if (after < 0) after = -2;
+        i32 longs[2] = {before < 0 ? 0 : long_of[graph->events[before].stack], after < 0 ? 0 : long_of[graph->events[after].stack]};
+        i64 start_ns = graph_work_start_ns(graph, id);
+        i64 middle_ns = before < 0 ? -1 : after < 0 ? BASE_FOREVER : (graph->steps[before].end_ns + graph->steps[after].at_ns) / 2;
+        while (last_ns < step->at_ns && rush <= stint->rush) {
+            const Rush *during = &teams->rushes.items[rush];
+            i64 at_ns = team_next_cut_ns(during, last_ns, step->at_ns);
+            if (middle_ns > BASE_MAX(last_ns, during->start_ns) && middle_ns < BASE_MIN(during->end_ns, at_ns < 0 ? step->at_ns : at_ns))
+                at_ns = middle_ns;
+            if (at_ns < 0 && during->end_ns > step->at_ns) break;
+            rush += at_ns < 0;
+            if (at_ns < 0) continue;
+            last_ns = at_ns;
+            if (held || (at_ns == middle_ns ? longs[0] && longs[0] == longs[1] : longs[at_ns > middle_ns])) continue;
+            *BASE_PUSH(model->ranks->arena, teams->cuts) =
+                (Cut){at_ns, id, index, rush, (f32)base_ratio((f64)BASE_MAX(at_ns - start_ns, 0), (f64)(step->at_ns - start_ns)), 0};
+        }
+        held = BASE_MAX(held + (step->action == STEP_LOCK) - (step->action == STEP_UNLOCK), 0);
+        if (id == after) before = after;
+    }
+}
+
+// A wake by the last busy member is likely to mean that all the team's tasks are done, though no other
+// member said so: surely, if most wakes from its site are such. A member is as good as idle within a
+// sixteenth of the waker's stint. Returns the latch of each stint, whose step is -1 if it has none.
+static Cut *team_find_latches(const Model *model, const Teams *teams)
+{
+    Arena *scratch = model->ranks->scratch;
+    const Graph *graph = teams->graph;
+    i32 count = teams->stints.count, *votes = BASE_NEW(scratch, i32, model->ranks->ledger->stacks.count + 1);
+    i32 *stint_of = BASE_NEW(scratch, i32, graph->count); // 1 + that of each step that wakes another
+    Cut *latches = BASE_NEW(scratch, Cut, count);
+    f64 *keys = BASE_NEW(scratch, f64, count);
+    for (i32 id = 0; id < graph->count; id++)
+        if (graph->steps[id].action == STEP_WAIT && graph->events[id].kind != EVENT_LOCK) stint_of[graph->steps[id].cause] = -1;
+    for (i32 i = 0; i < count; i++) {
+        const Stint *stint = &teams->stints.items[i];
+        latches[i].step = -1;
+        keys[i] = -(f64)stint->start_ns;
+        for (i32 id = team_first_step(graph, stint); id >= 0; id = team_next_step(graph, stint, id))
+            if (stint_of[id]) stint_of[id] = i + 1;
+    }
+    const i32 *order = base_order(scratch, keys, count);
+    i64 *ends_ns = BASE_NEW(scratch, i64, 2 * (i64)graph->run->threads.count); // each team's last two, so far
+    for (i32 id = 0, begun = 0; id < graph->count; id++) {
+        for (; begun < count && teams->stints.items[order[begun]].start_ns <= graph->events[id].at_ns; begun++) {
+            const Stint *stint = &teams->stints.items[order[begun]];
+            i64 *last = &ends_ns[2 * stint->team];
+            last[1] = BASE_MAX(last[1], BASE_MIN(last[0], stint->end_ns));
+            last[0] = BASE_MAX(last[0], stint->end_ns);
+        }
+        if (stint_of[id] <= 0) continue;
+        const Stint *stint = &teams->stints.items[stint_of[id] - 1];
+        const i64 *last = &ends_ns[2 * stint->team];
+        i64 at_ns = graph->steps[id].at_ns, other_ns = last[last[0] == stint->end_ns];
+        if (latches[stint_of[id] - 1].step >= 0) continue;
+        b32 is_last = other_ns <= at_ns + (at_ns - stint->start_ns) / 16;
+        votes[1 + graph->events[id].stack] += is_last ? 1 : -1;
+        if (is_last) latches[stint_of[id] - 1] = (Cut){at_ns, id, stint_of[id] - 1, -1, 1, 0};
+    }
+    for (i32 i = 0; i < count; i++)
+        latches[i].is_sure = latches[i].step >= 0 && votes[1 + graph->events[latches[i].step].stack] > 0;
+    return latches;
+}
+
+static void team_cut(const Model *model, Teams *teams, const i32 *long_of)
+{
+    const Cut *latches = team_find_latches(model, teams);
+    for (i32 i = 0; i < teams->stints.count; i++) {
+        const Team *team = &teams->teams[teams->stints.items[i].team];
+        i32 first = teams->cuts.count;
+        if ((team->moves || team->is_open) && teams->stints.items[i].rush >= 0) team_cut_stint(model, teams, long_of, i);
+        if (latches[i].step < 0) continue;
+        BASE_PUSH(model->ranks->arena, teams->cuts);
+        i32 at = teams->cuts.count - 1;
+        for (; at > first && teams->cuts.items[at - 1].step > latches[i].step; at--) teams->cuts.items[at] = teams->cuts.items[at - 1];
+        teams->cuts.items[at] = latches[i];
+        teams->made |= latches[i].is_sure || team->moves ? GUESS_LATCH : 0;
+    }
+}
+
+// The teams of each of the model's graphs.
+static Teams *team_find_all(const Model *model)
+{
+    Arena *arena = model->ranks->arena, *scratch = model->ranks->scratch;
+    i64 start = scratch->used;
+    Teams *all = BASE_NEW(arena, Teams, model->graphs.count);
+    for (i32 i = 0; i < model->graphs.count; i++, scratch->used = start) {
+        i32 threads = model->graphs.items[i].run->threads.count;
+        all[i] = (Teams){.graph = &model->graphs.items[i], .of_thread = BASE_NEW(arena, i32, threads), .teams = BASE_NEW(arena, Team, threads)};
+        team_find_members(model, &all[i]);
+        for (i32 thread = 0; thread < threads; thread++)
+            if (all[i].teams[all[i].of_thread[thread]].threads > 1) team_find_stints(model, &all[i], thread);
+        team_find_rushes(model, &all[i]);
+    }
+    const i32 *long_of = team_find_long_tasks(model, all);
+    Lateness *by_routine = BASE_NEW(scratch, Lateness, model->ranks->levels[LEVEL_ROUTINE].rows.count);
+    i64 mark = scratch->used;
+    for (i32 i = 0; i < model->graphs.count; i++, scratch->used = mark)
+        if (!model->pools_of[i]) team_measure_lateness(model, &all[i], long_of, by_routine);
+    for (i32 i = 0; i < model->graphs.count; i++, scratch->used = mark) {
+        if (!model->pools_of[i]) continue;
+        team_decide(model, &all[i], by_routine);
+        team_cut(model, &all[i], long_of);
+    }
+    scratch->used = start;
+    return all;
+}
+
+// >>script A graph and some of its guesses, as orders that a replay can follow without knowing which
+// were guessed.
+
+enum {
+    ORDER_GO,
+    ORDER_DELAY,    // for `delay_ns`
+    ORDER_SLEEP,    // the same, which the program could make shorter
+    ORDER_QUEUED,   // ... which is part of the work before the order `other`
+    ORDER_DEADLINE, // until `delay_ns` after the order `other` was left
+    ORDER_TICK,     // for `delay_ns`, and on to a whole number of ticks after that
+    ORDER_LOCK,     // the lock `other`
+    ORDER_SHARE,    // ... along with others
+    ORDER_UNLOCK
+};
+
+// Work, wait for `gate`, arrive, wait for `cause`, act, and leave. The first orders are numbered like
+// the graph's steps, and cuts follow. Any index may be -1, for none.
+typedef struct {
+    f32 work_ns, spin_ns; // the second is left out
+    f32 tail_ns, call_ns; // of the call before, which is at `call_stack`
+    f32 hold_ns, delay_ns;
+    i32 pool, pool_before; // what the work is: each says so for half of it
+    i32 previous, next, gate, cause, other, stack, call_stack;
+    i32 task;        // that begins here, so that whoever arrives goes no further
+    u8 action;
+    u8 is_away;      // the work needs no core
+    u8 spins;        // it keeps its core while it waits
+    u8 is_cut_short; // it does not wait for `cause`, which only ends the action early
+} Order;
+
+// A team's tasks start in order, each once no more than `room` of those before it are unfinished.
+typedef struct {
+    i32 order, team, room;
+    b32 is_bound; // it goes on from its own thread's arrival
+} Task;
+
+typedef struct {
+    const Graph *graph;
+    BASE_LIST(Order) orders;
+    BASE_LIST(Task) tasks; // team by team
+    i32 *firsts;           // by thread
+    i64 cores;
+} Script;
+
+// The one place where guesses change what a step does.
+static void script_choose_action(Order *order, const Guesses *guesses, i32 id, u32 kinds)
+{
+    const Graph *graph = guesses->graph;
+    const Step *step = &graph->steps[id];
+    const Guess *guess = &guesses->of[id];
+    i32 part = kinds & GUESS_PARTNER && guess->partner >= 0 ? guess->part : PART_NONE;
+    u32 pace = guess->pace == PACE_OPEN ? GUESS_ALL_DEADLINES : guess->pace ? GUESS_DEADLINE : 0;
+    if (part == PART_SPIN_END && step->action != STEP_HELD) order->gate = guess->partner; // before the call
+    else if (part) order->cause = guess->partner;
+    order->spins = part == PART_SPIN_END && !guess->is_away;
+    if (step->lock >= 0) {
+        b32 is_shared = graph->events[id].kind == EVENT_LOCK && graph->events[id].value;
+        order->action = step->action == STEP_UNLOCK ? ORDER_UNLOCK : is_shared ? ORDER_SHARE : ORDER_LOCK;
+        order->other = step->lock;
+    } else if (step->is_timed && !(kinds & GUESS_TIMED)) {
+        order->cause = -1;
+        order->action = ORDER_DELAY;
+        order->delay_ns = (f32)(step->leave_ns - step->at_ns) + guess->queued_ns;
+    } else if (part == PART_POLL_END) {
+        order->action = ORDER_DELAY;
+        order->delay_ns = (f32)BASE_MAX(step->end_ns - BASE_MAX(graph->steps[guess->partner].at_ns, step->at_ns), 0);
+    } else if (guess_is_outside(step)) {
+        b32 is_paced = guess->beat >= 0 && (step->action == STEP_TIMER || kinds & pace);
+        b32 ticks = is_paced && step->action == STEP_DELAY && guess->pace == PACE_TICK;
+        order->action = ticks ? ORDER_TICK : is_paced ? ORDER_DEADLINE : order->cause < 0 ? ORDER_SLEEP : ORDER_DELAY;
+        order->other = guess->beat;
+        order->is_cut_short = order->cause >= 0;
+        order->delay_ns = (f32)(ticks ? graph->events[id].value : step->end_ns - (is_paced ? graph->steps[guess->beat].end_ns : step->at_ns));
+        if (step->action == STEP_TIMER && !cause_blocked(&graph->events[id])) // it was already due
+            order->delay_ns = (f32)base_clamp((f64)graph->events[step->timer].value, 0, order->delay_ns);
+    } else if (guess->displacer >= 0 && kinds & GUESS_CORES) {
+        order->action = kinds & GUESS_QUEUED ? ORDER_QUEUED : ORDER_DELAY;
+        order->other = guess->displacer;
+        order->delay_ns = guess->queued_ns;
+    }
+}
+
+static Order script_make_order(const Guesses *guesses, i32 id, u32 kinds)
+{
+    const Graph *graph = guesses->graph;
+    const Step *step = &graph->steps[id];
+    const Guess *guess = &guesses->of[id], *before = step->previous < 0 ? 0 : &guesses->of[step->previous];
+    Order order = {.work_ns = guess->work_ns, .pool = guesses->pools[id], .pool_before = guesses->pools[id],
+                   .previous = step->previous, .next = step->next, .cause = step->cause, .other = -1, .task = -1,
+                   .gate = kinds & (guess->is_mutual ? GUESS_GATE : GUESS_ALL_GATES) ? guess->gate : -1,
+                   .stack = graph->events[id].stack, .call_stack = -1, .is_away = guess->is_away};
+    if (step->action == STEP_HELD) order.hold_ns = (f32)(step->end_ns - step->at_ns);
+    if (before) {
+        order.tail_ns = before->tail_ns;
+        order.call_ns = before->call_ns;
+        order.call_stack = graph->events[step->previous].stack;
+        if (graph_sample(graph, step->previous) >= 0 && guess->spin_share == 0 && before->spin_share == 0)
+            order.pool_before = guesses->pools[step->previous];
+        if (kinds & GUESS_PARTNER && before->overrun_ns > 0)
+            order.work_ns *= (f32)(1 - base_ratio(before->overrun_ns, (f64)(step->at_ns - graph->steps[step->previous].end_ns)));
+    }
+    if (kinds & GUESS_PARTNER) order.spin_ns = guess->spin_share * order.work_ns;
+    script_choose_action(&order, guesses, id, kinds);
+    return order;
+}
+
+// Moves the work of the order `id` from `from` to `to`, as shares of what it first had, into a new
+// order before it. Each half of that work has a pool of its own.
+static i32 script_split(Arena *arena, Script *script, i32 id, f32 from, f32 to)
+{
+    i32 fresh = script->orders.count;
+    Order *piece = BASE_PUSH(arena, script->orders), *rest = &script->orders.items[id];
+    f32 share = (f32)base_clamp(base_ratio(to - from, 1 - from), 0, 1);
+    *piece = (Order){rest->work_ns * share, rest->spin_ns * share, rest->tail_ns, rest->call_ns, 0, 0,
+                     to < 0.501f ? rest->pool_before : rest->pool, rest->pool_before, rest->previous, id, -1, -1, -1, -1,
+                     rest->call_stack, -1, ORDER_GO, rest->is_away, 0, 0};
+    *(rest->previous < 0 ? &script->firsts[script->graph->events[id].thread] : &script->orders.items[rest->previous].next) = fresh;
+    rest->previous = fresh;
+    rest->work_ns -= piece->work_ns;
+    rest->spin_ns -= piece->spin_ns;
+    rest->tail_ns = rest->call_ns = 0;
+    if (to > 0.499f) rest->pool_before = rest->pool;
+    return fresh;
+}
+
+static b32 script_moves(const Team *team, u32 kinds)
+{
+    return kinds & GUESS_MOVES && team->moves != (team->is_open && kinds & GUESS_OTHERWISE);
+}
+
+// How many of a team's tasks can be under way. One that is as wide as the machine grows with it.
+static i32 script_capacity(const Team *team, i64 recorded_cores, i64 cores)
+{
+    if (team->width == recorded_cores && cores > recorded_cores) return (i32)cores;
+    return team_shows_tasks(team) ? team->width : (i32)BASE_MIN(team->members, recorded_cores);
+}
+
+// Makes a task of each stint and cut. `times` gets when each began, negated.
+static void script_add_tasks(Arena *arena, Script *script, const Teams *teams, u32 kinds, i64 recorded_cores, i64 cores, f64 *times)
+{
+    const Graph *graph = script->graph;
+    const Cut *cut = teams->cuts.items;
+    for (i32 i = 0; i < teams->stints.count; i++) {
+        const Stint *stint = &teams->stints.items[i];
+        const Team *team = &teams->teams[stint->team];
+        b32 moves = script_moves(team, kinds);
+        i32 opens = stint->opens, room = script_capacity(team, recorded_cores, cores) - 1, step = -1;
+        b32 is_free = opens >= 0 && script->orders.items[opens].cause >= 0 &&
+                      (moves || (team_has_queue(team) && team_is_take(graph, opens)));
+        if (opens < 0) opens = script_split(arena, script, graph->strands[stint->thread].first, 0, 0);
+        if (is_free && graph->steps[opens].waker >= 0 && script->orders.items[graph->steps[opens].waker].gate == opens)
+            script->orders.items[graph->steps[opens].waker].gate = -1; // any member would have done
+        times[script->tasks.count] = -(f64)stint->start_ns;
+        *BASE_PUSH(arena, script->tasks) = (Task){opens, stint->team, is_free ? BASE_MAX(room, stint->others) : 1 << 30, !is_free};
+        for (f32 from = 0; cut < BASE_END(teams->cuts) && cut->stint == i; cut++) {
+            b32 is_latch = cut->rush < 0;
+            if (is_latch ? !(kinds & GUESS_LATCH) || !(cut->is_sure || moves) : !moves) continue;
+            i32 piece = script_split(arena, script, cut->step, cut->step == step ? from : 0, cut->part);
+            step = cut->step;
+            from = cut->part;
+            if (!is_latch) script->orders.items[piece].cause = teams->rushes.items[cut->rush].opener;
+            times[script->tasks.count] = -(f64)cut->at_ns;
+            *BASE_PUSH(arena, script->tasks) =
+                (Task){piece, stint->team, is_latch ? 0 : BASE_MAX(room, teams->rushes.items[cut->rush].busy - 1), is_latch};
+        }
+    }
+}
+
+// For a machine with `cores`.
+static Script script_make(Arena *arena, const Guesses *guesses, const Teams *teams, u32 kinds, i64 cores)
+{
+    const Graph *graph = guesses->graph;
+    Arena *scratch = guesses->model->ranks->scratch;
+    i32 most = teams->stints.count + teams->cuts.count;
+    kinds &= ~guess_withheld;
+    Script script = {.graph = graph, .firsts = BASE_NEW(arena, i32, graph->run->threads.count),
+                     .cores = kinds & GUESS_CORES ? cores : BASE_FOREVER};
+    script.orders.items = BASE_NEW(arena, Order, script.orders.capacity = graph->count + most);
+    script.tasks.items = BASE_NEW(arena, Task, script.tasks.capacity = most);
+    script.orders.count = graph->count;
+    for (i32 id = 0; id < graph->count; id++)
+        if (graph->steps[id].action) script.orders.items[id] = script_make_order(guesses, id, kinds);
+    for (i32 i = 0; i < graph->run->threads.count; i++) script.firsts[i] = graph->strands[i].first;
+    i64 mark = scratch->used;
+    f64 *keys = BASE_NEW(scratch, f64, most);
+    Task *unsorted = BASE_NEW(scratch, Task, most);
+    script_add_tasks(arena, &script, teams, kinds, guesses->model->ranks->ledger->machine.cores, cores, keys);
+    const i32 *by_time = base_order(scratch, keys, script.tasks.count);
+    for (i32 i = 0; i < script.tasks.count; i++) keys[i] = -(unsorted[i] = script.tasks.items[by_time[i]]).team;
+    const i32 *order = base_order(scratch, keys, script.tasks.count);
+    for (i32 i = 0; i < script.tasks.count; i++) script.orders.items[(script.tasks.items[i] = unsorted[order[i]]).order].task = i;
     scratch->used = mark;
-    return model;
+    return script;
 }
 
 // >>replay A recorded run again, with some code faster: threads share the cores, and waits wait for
 // their causes.
-
-// What a recording leaves open: whether no gate applies, the likely ones or all; and whether
-// threads really share the cores equally, or the scheduler always finds one for the thread that
-// matters.
-enum {
-    VARIANT_FREE = GATE_NONE,
-    VARIANT_LIKELY = GATE_LIKELY,
-    VARIANT_CAUTIOUS = GATE_CAUTIOUS,
-    VARIANT_ROOMY,
-    VARIANT_COUNT
-};
 
 #define REPLAY_MOST_PATHS 1000 // units of a window whose critical paths are followed
 #define REPLAY_MOST_HELD 4     // locks that one thread is modelled to hold at once
@@ -5283,59 +5935,65 @@ enum {
 typedef struct {
     const f64 *weights; // by stack: the share of its time that is removed; null for none
     const f64 *shares;  // the same by pool
-    i32 variant;
-    b32 keeps_holds; // causext's own pauses stay in
+    b32 keeps_holds;    // causext's own samples take their time
+    const u8 *planted;  // ... and by stack, those in which `pause_chance` of them become pauses
+    f64 pause_chance, pause_ns;
 } Change;
 
-enum { PHASE_START, PHASE_WORK, PHASE_ARRIVE, PHASE_ACT, PHASE_LEAVE };
+enum { PHASE_WORK, PHASE_HOLD, PHASE_GATE, PHASE_ARRIVE, PHASE_BOUND, PHASE_CAUSE, PHASE_ACT, PHASE_LEAVE };
 
+// A thread, or a task of a team.
 typedef struct {
-    i32 step, phase; // what it does when it is next woken
-    i32 ticket;      // rises with every wake, so that of two things awaited only the first counts
+    i32 order, phase; // what it does when it is next woken
+    i32 ticket;       // rises with every wake, so that of two things awaited only the first counts
+    i32 team;         // or -1
     b32 on_core;
-    i32 next_in_queue;
-    i32 idler; // 1 + the next step that its latch waits for
+    i32 next_in_queue; // 1 + the player behind it at a lock, or the next that is not in use
     i32 held[REPLAY_MOST_HELD], held_count;
 } Player;
 
-// A thread that is to be woken: at `time`, or by the step in whose list it is.
+// A player that is to be woken: at `time`, or by the order in whose list it is.
 typedef struct {
     f64 time;
-    i32 thread, ticket, next;
+    i32 player, ticket, next;
 } Call;
 
 typedef BASE_LIST(Call) Calls;
 
 typedef struct {
     i32 holders;    // -1 for an exclusive one
-    i32 head, tail; // of the queue: 1 + a thread, or 0
+    i32 head, tail; // of the queue: 1 + a player, or 0
 } Lock;
 
+// When an order was arrived at and left, plus 1; or 0.
 typedef struct {
-    const Graph *graph;
+    f64 arrived_ns, left_ns;
+    i32 listening;          // 1 + the first of its listeners
+    i32 gated_by, freed_by; // 1 + the order whose arrival let it arrive; let it leave
+} Visit;
+
+typedef struct {
+    const Script *script;
     Change change;
     Arena *scratch;
-    i64 cores, runnable;
+    i64 runnable;
     f64 now_ns, core_ns; // the clock, and the time that a runnable thread has had on a core
-    Player *players;
+    f64 pauses_due;
+    BASE_LIST(Player) players;
+    i32 spare; // 1 + a player that is not in use
     Lock *locks;
     Calls working, sleeping; // heaps, by `core_ns` and by `now_ns`
-    Calls listeners;
-    i32 *listening;            // by step: 1 + the first of its listeners, or 0
-    f64 *arrived_ns, *left_ns; // by step: 1 + the time, or 0
-    i32 *freed_by;             // by step: 1 + the step whose arrival let it leave, or 0
-    i32 *last_take;            // by a crew's first take: 1 + the last that has been made, or 0
-    i32 *came_by;              // by take: the take whose work led to it
-    b32 gated;                 // some thread had to wait at a gate
+    Calls ready, listeners;
+    Visit *visits;
+    i32 *next_task, *unfinished; // by team
 } Replay;
 
-static void replay_push(Replay *replay, Calls *heap, f64 time, i32 thread)
+static void replay_push(Replay *replay, Calls *heap, f64 time, i32 player)
 {
-    Call call = {time, thread, replay->players[thread].ticket, 0};
+    Call call = {time, player, replay->players.items[player].ticket, 0};
     BASE_PUSH(replay->scratch, *heap);
     i32 at = heap->count - 1;
-    for (; at && heap->items[(at - 1) / 2].time > time; at = (at - 1) / 2)
-        heap->items[at] = heap->items[(at - 1) / 2];
+    for (; at && heap->items[(at - 1) / 2].time > time; at = (at - 1) / 2) heap->items[at] = heap->items[(at - 1) / 2];
     heap->items[at] = call;
 }
 
@@ -5358,19 +6016,21 @@ static void replay_set_core(Replay *replay, Player *player, b32 on_core)
     player->on_core = on_core;
 }
 
-static b32 replay_is_shared(const Graph *graph, i32 step)
+// Returns 1, for a player that now has to wait.
+static b32 replay_sleep(Replay *replay, i32 id, f64 until_ns)
 {
-    return graph->events[step].kind == EVENT_LOCK && graph->events[step].value;
+    replay_set_core(replay, &replay->players.items[id], 0);
+    replay_push(replay, &replay->sleeping, until_ns, id);
+    return 1;
 }
 
 static b32 replay_try_lock(Replay *replay, Player *player)
 {
-    i32 id = replay->graph->steps[player->step].link;
-    Lock *lock = &replay->locks[id];
-    b32 shared = replay_is_shared(replay->graph, player->step);
-    if (shared ? lock->holders < 0 : lock->holders != 0) return 0;
-    lock->holders = shared ? lock->holders + 1 : -1;
-    player->held[player->held_count++] = id;
+    const Order *order = &replay->script->orders.items[player->order];
+    Lock *lock = &replay->locks[order->other];
+    if (order->action == ORDER_SHARE ? lock->holders < 0 : lock->holders != 0) return 0;
+    lock->holders = order->action == ORDER_SHARE ? lock->holders + 1 : -1;
+    player->held[player->held_count++] = order->other;
     return 1;
 }
 
@@ -5381,865 +6041,730 @@ static void replay_unlock(Replay *replay, Player *player, i32 place)
     Lock *lock = &replay->locks[id];
     player->held[place] = player->held[--player->held_count];
     lock->holders = BASE_MAX(lock->holders - 1, 0);
-    while (lock->head && replay_try_lock(replay, &replay->players[lock->head - 1])) {
-        const Player *next = &replay->players[lock->head - 1];
-        replay->freed_by[next->step] = player->step + 1;
-        replay_push(replay, &replay->sleeping, replay->now_ns + replay->graph->handoffs_ns[id],
-                    lock->head - 1);
+    while (lock->head && replay_try_lock(replay, &replay->players.items[lock->head - 1])) {
+        const Player *next = &replay->players.items[lock->head - 1];
+        replay->visits[next->order].freed_by = player->order + 1;
+        replay_sleep(replay, lock->head - 1, replay->now_ns + replay->script->graph->handoffs_ns[id]);
         lock->head = next->next_in_queue;
     }
 }
 
-static void replay_listen(Replay *replay, i32 thread, i32 step)
+static void replay_listen(Replay *replay, i32 player, i32 order)
 {
     *BASE_PUSH(replay->scratch, replay->listeners) =
-        (Call){0, thread, replay->players[thread].ticket, replay->listening[step]};
-    replay->listening[step] = replay->listeners.count;
+        (Call){0, player, replay->players.items[player].ticket, replay->visits[order].listening};
+    replay->visits[order].listening = replay->listeners.count;
 }
 
-// Returns whether the thread has to wait for `step`. It then gives up its locks: they may have been
+// Returns whether the player has to wait for `order`. It then gives up its locks: they may have been
 // taken in another order than in the recording, and whoever it waits for may need them.
-static b32 replay_await(Replay *replay, i32 thread, i32 step, b32 on_core)
+static b32 replay_await(Replay *replay, i32 id, i32 order, b32 on_core)
 {
-    Player *player = &replay->players[thread];
-    if (step < 0 || replay->arrived_ns[step] > 0) return 0;
+    Player *player = &replay->players.items[id];
+    if (order < 0 || replay->visits[order].arrived_ns > 0) return 0;
     while (player->held_count) replay_unlock(replay, player, 0);
     replay_set_core(replay, player, on_core);
-    replay_listen(replay, thread, step);
+    replay_listen(replay, id, order);
     return 1;
 }
 
-// A call that follows a spin is not made, and so wakes nobody, until the spin is over.
-static b32 replay_spins_first(const Graph *graph, i32 step)
+static void replay_arrive(Replay *replay, i32 order)
 {
-    return graph->steps[step].action == STEP_SPIN && !ledger_is_hold(graph->events[step].kind);
-}
-
-static void replay_arrive(Replay *replay, i32 step)
-{
-    replay->arrived_ns[step] = 1 + replay->now_ns;
-    for (i32 at = replay->listening[step]; at; at = replay->listeners.items[at - 1].next) {
+    replay->visits[order].arrived_ns = 1 + replay->now_ns;
+    for (i32 at = replay->visits[order].listening; at; at = replay->listeners.items[at - 1].next) {
         Call call = replay->listeners.items[at - 1];
-        Player *player = &replay->players[call.thread];
+        const Player *player = &replay->players.items[call.player];
         if (call.ticket != player->ticket) continue;
-        if (player->phase >= PHASE_ACT || replay_spins_first(replay->graph, player->step))
-            replay->freed_by[player->step] = step + 1;
-        replay_push(replay, &replay->sleeping, replay->now_ns, call.thread);
+        Visit *visit = &replay->visits[player->order];
+        if (player->phase) *(player->phase == PHASE_ARRIVE ? &visit->gated_by : &visit->freed_by) = order + 1;
+        *BASE_PUSH(replay->scratch, replay->ready) = call;
     }
 }
 
-static f64 replay_kept(const Replay *replay, i32 step)
+static i32 replay_add_player(Replay *replay, i32 order, i32 phase, i32 team)
 {
-    i32 stack = replay->graph->events[step].stack;
+    i32 id = replay->spare ? replay->spare - 1 : replay->players.count;
+    Player *player = replay->spare ? &replay->players.items[id] : BASE_PUSH(replay->scratch, replay->players);
+    replay->spare = player->next_in_queue;
+    *player = (Player){.order = order, .phase = phase, .ticket = player->ticket + 1, .team = team};
+    return id;
+}
+
+// Starts the team's tasks for which there is room, now that `order` has been arrived at.
+static void replay_start_tasks(Replay *replay, i32 team, i32 order)
+{
+    const Script *script = replay->script;
+    for (i32 *next = &replay->next_task[team]; *next < script->tasks.count; ++*next) {
+        const Task *task = &script->tasks.items[*next];
+        if (task->team != team || replay->unfinished[team] > task->room) return;
+        replay->unfinished[team]++;
+        replay->visits[task->order].freed_by = order + 1;
+        i32 id = replay_add_player(replay, task->order, PHASE_BOUND, team);
+        *BASE_PUSH(replay->scratch, replay->ready) = (Call){0, id, replay->players.items[id].ticket, 0};
+    }
+}
+
+// Returns 1, since the player does no more.
+static b32 replay_retire(Replay *replay, i32 id)
+{
+    Player *player = &replay->players.items[id];
+    while (player->held_count) replay_unlock(replay, player, 0);
+    replay_set_core(replay, player, 0);
+    player->next_in_queue = replay->spare;
+    replay->spare = id + 1;
+    if (player->team < 0) return 1;
+    replay->unfinished[player->team]--;
+    replay_start_tasks(replay, player->team, player->order);
+    return 1;
+}
+
+static f64 replay_kept(const Replay *replay, i32 stack)
+{
     return replay->change.weights && stack >= 0 ? 1 - replay->change.weights[stack] : 1;
 }
 
-// The time on a core from leaving the step before to arriving at this one.
-static f64 replay_work_ns(const Replay *replay, i32 id)
+static f64 replay_kept_work(const Replay *replay, const Order *order)
 {
-    const Step *step = &replay->graph->steps[id];
-    f64 work_ns =
-        step->work_ns * (replay->change.shares ? 1 - replay->change.shares[step->pool] : 1) -
-        step->spin_ns;
-    work_ns = BASE_MAX(work_ns, 0);
-    if (step->previous < 0) return work_ns;
-    const Step *before = &replay->graph->steps[step->previous];
-    return work_ns + before->tail_ns -
-           (before->call_ns > 0 ? before->call_ns * (1 - replay_kept(replay, step->previous)) : 0);
+    const f64 *shares = replay->change.shares;
+    return shares ? 1 - (shares[order->pool] + shares[order->pool_before]) / 2 : 1;
 }
 
-// When a step that takes time off the core is over.
-static f64 replay_due_ns(const Replay *replay, i32 id)
+static b32 replay_work(Replay *replay, i32 id, const Order *order)
 {
-    const Step *step = &replay->graph->steps[id];
+    f64 work_ns = order->work_ns * replay_kept_work(replay, order) - order->spin_ns;
+    work_ns = BASE_MAX(work_ns, 0) + order->tail_ns;
+    if (order->call_ns > 0) work_ns -= order->call_ns * (1 - replay_kept(replay, order->call_stack));
+    if (work_ns <= 0) return 0;
+    if (order->is_away) return replay_sleep(replay, id, replay->now_ns + work_ns);
+    replay_set_core(replay, &replay->players.items[id], 1);
+    replay_push(replay, &replay->working, replay->core_ns + work_ns, id);
+    return 1;
+}
 
-    if (step->action == STEP_QUEUED) {
-        f64 kept = replay->change.shares
-                       ? 1 - replay->change.shares[replay->graph->steps[step->link].pool]
-                       : 1;
-        return replay->now_ns +
-               (replay->change.variant == VARIANT_ROOMY ? 0 : kept * step->delay_ns);
+// Pauses fall on samples by steps of the golden ratio, which spreads them evenly and to no pattern.
+static b32 replay_hold(Replay *replay, i32 id, const Order *order)
+{
+    const Change *change = &replay->change;
+    f64 hold_ns = order->hold_ns;
+    if (change->planted && order->stack >= 0 && change->planted[order->stack]) {
+        replay->pauses_due += 0.6180339887 - (replay->pauses_due >= 1 - 0.6180339887);
+        if (replay->pauses_due < change->pause_chance) hold_ns = BASE_MAX(change->pause_ns, hold_ns);
     }
-    if (step->action == STEP_DEADLINE && step->link >= 0)
-        return replay->left_ns[step->link] - 1 + step->delay_ns;
-    b32 is_choice = step->action == STEP_DELAY && step->cause < 0; // a sleep can be made shorter
-    return replay->now_ns + step->delay_ns * (is_choice ? replay_kept(replay, id) : 1);
+    return replay_sleep(replay, id, replay->now_ns + hold_ns);
 }
 
-// Does what the step does once its cause has come. Returns whether the thread has to wait.
-static b32 replay_act(Replay *replay, i32 thread)
+// When an order that takes time off the core is over.
+static f64 replay_due_ns(const Replay *replay, const Order *order)
 {
-    Player *player = &replay->players[thread];
-    const Step *step = &replay->graph->steps[player->step];
-    if (step->action == STEP_UNLOCK) {
-        for (i32 i = player->held_count - 1; i >= 0; i--)
-            if (player->held[i] == step->link) replay_unlock(replay, player, i);
-    } else if (step->action == STEP_LOCK) {
-        Lock *lock = &replay->locks[step->link];
-        for (i32 i = 0; i < player->held_count; i++)
-            if (player->held[i] == step->link) return 0;
-        if (player->held_count == REPLAY_MOST_HELD ||
-            (!lock->head && replay_try_lock(replay, player)))
-            return 0;
-        *(lock->head ? &replay->players[lock->tail - 1].next_in_queue : &lock->head) = thread + 1;
-        lock->tail = thread + 1;
-        player->next_in_queue = 0;
-        replay_set_core(replay, player, 0);
-        return 1;
-    } else if (step->delay_ns > 0 && step->action != STEP_HELD) {
-        f64 due_ns = replay_due_ns(replay, player->step);
-        b32 can_end_early =
-            (step->action == STEP_DELAY || step->action == STEP_DEADLINE) && step->cause >= 0;
-        if (due_ns <= replay->now_ns || (can_end_early && replay->arrived_ns[step->cause] > 0))
-            return 0;
-        if (can_end_early) replay_listen(replay, thread, step->cause);
-        replay_push(replay, &replay->sleeping, due_ns, thread);
-        replay_set_core(replay, player, 0);
-        return 1;
+    f64 beat_ns = order->other < 0 ? 0 : replay->visits[order->other].left_ns - 1;
+    f64 due_ns = replay->now_ns + order->delay_ns;
+    switch (order->action) {
+    case ORDER_SLEEP: return replay->now_ns + order->delay_ns * replay_kept(replay, order->stack);
+    case ORDER_QUEUED: return replay->now_ns + order->delay_ns * replay_kept_work(replay, &replay->script->orders.items[order->other]);
+    case ORDER_DEADLINE: return beat_ns + order->delay_ns;
+    case ORDER_TICK: return beat_ns + (f64)((i64)(due_ns - beat_ns) / GUESS_TICK_NS + 1) * GUESS_TICK_NS;
+    default: return due_ns;
     }
-    return 0;
 }
 
-// A thread that comes for a task makes its crew's next take, and goes on from there.
-static const Step *replay_take_next(Replay *replay, Player *player)
+// Does what the order does once its cause has come. Returns whether the player has to wait.
+static b32 replay_act(Replay *replay, i32 id, const Order *order)
 {
-    i32 first = replay->graph->steps[player->step].crew - 1, *last = &replay->last_take[first];
-    i32 take = *last ? replay->graph->next_take[*last - 1] : first;
-    replay->came_by[take] = player->step;
-    player->step = take;
-    *last = take + 1;
-    return &replay->graph->steps[take];
-}
-
-// Returns whether the thread has to wait at a latch. It then comes back to the same phase.
-static b32 replay_await_team(Replay *replay, i32 thread)
-{
-    Player *player = &replay->players[thread];
-    for (; player->idler; player->idler = replay->graph->steps[player->idler - 1].idler) {
-        if (!replay_await(replay, thread, player->idler - 1, 0)) continue;
-        player->phase--;
-        return replay->gated = 1;
+    Player *player = &replay->players.items[id];
+    if (order->action < ORDER_LOCK) {
+        f64 due_ns = replay_due_ns(replay, order);
+        if (due_ns <= replay->now_ns || (order->is_cut_short && replay->visits[order->cause].arrived_ns > 0)) return 0;
+        if (order->is_cut_short) replay_listen(replay, id, order->cause);
+        return replay_sleep(replay, id, due_ns);
     }
-    return 0;
-}
-
-// Takes the thread on until it has to work or wait.
-static void replay_advance(Replay *replay, i32 thread)
-{
-    Player *player = &replay->players[thread];
-    for (player->ticket++; player->step >= 0;) {
-        i32 phase = player->phase++;
-
-        const Step *step = &replay->graph->steps[player->step];
-        if (phase == PHASE_START) {
-            f64 work_ns = replay_work_ns(replay, player->step);
-            if (work_ns <= 0) continue;
-            replay_set_core(replay, player, 1);
-            replay_push(replay, &replay->working, replay->core_ns + work_ns, thread);
-            return;
-        }
-        if (phase == PHASE_WORK && step->action == STEP_HELD && replay->change.keeps_holds) {
-            replay_set_core(replay, player, 0);
-            replay_push(replay, &replay->sleeping, replay->now_ns + step->delay_ns, thread);
-            return;
-        }
-        if (phase == PHASE_WORK && step->gate_kind &&
-            step->gate_kind <=
-                (replay->change.variant == VARIANT_ROOMY ? GATE_LIKELY : replay->change.variant) &&
-            replay_await(replay, thread, step->gate, 0)) {
-            replay->gated = 1;
-            return;
-        }
-        if (phase == PHASE_WORK && replay_spins_first(replay->graph, player->step) &&
-            replay_await(replay, thread, step->cause, 1))
-            return;
-        if (phase == PHASE_ARRIVE) {
-            replay_arrive(replay, player->step);
-            if (step->crew) step = replay_take_next(replay, player);
-            player->idler = replay->change.variant == VARIANT_FREE ? 0 : step->latch;
-            b32 is_needed = step->action != STEP_DELAY && step->action != STEP_DEADLINE;
-            if (is_needed && replay_await(replay, thread, step->cause, step->action == STEP_SPIN))
-                return;
-        }
-        if (phase == PHASE_ACT && (replay_await_team(replay, thread) || replay_act(replay, thread)))
-            return;
-        if (phase == PHASE_LEAVE) {
-            replay->left_ns[player->step] = 1 + replay->now_ns;
-            if (step->next < 0)
-                while (player->held_count) replay_unlock(replay, player, 0);
-            player->step = step->next;
-            player->phase = PHASE_START;
-        }
+    for (i32 i = 0; i < player->held_count; i++) {
+        if (player->held[i] != order->other) continue;
+        if (order->action == ORDER_UNLOCK) replay_unlock(replay, player, i);
+        return 0;
     }
+    Lock *lock = &replay->locks[order->other];
+    if (order->action == ORDER_UNLOCK || player->held_count == REPLAY_MOST_HELD || (!lock->head && replay_try_lock(replay, player)))
+        return 0;
+    *(lock->head ? &replay->players.items[lock->tail - 1].next_in_queue : &lock->head) = id + 1;
+    lock->tail = id + 1;
+    player->next_in_queue = 0;
     replay_set_core(replay, player, 0);
+    return 1;
 }
 
-// Moves the clock to the next thread that finishes its work or is woken. Returns 0 if there is
-// none.
+// Takes the player on until it has to work or wait.
+static void replay_advance(Replay *replay, i32 id)
+{
+    Player *player = &replay->players.items[id];
+    player->ticket++;
+    for (b32 stops = 0; !stops;) {
+        const Order *order = &replay->script->orders.items[player->order];
+        switch (player->phase++) {
+        case PHASE_WORK: stops = replay_work(replay, id, order); break;
+        case PHASE_HOLD: stops = replay->change.keeps_holds && order->hold_ns > 0 && replay_hold(replay, id, order); break;
+        case PHASE_GATE: stops = replay_await(replay, id, order->gate, order->spins); break;
+        case PHASE_ARRIVE:
+            replay_arrive(replay, player->order);
+            player->phase = PHASE_CAUSE;
+            stops = order->task >= 0 && replay_retire(replay, id);
+            break;
+        case PHASE_BOUND:
+            stops = replay->script->tasks.items[order->task].is_bound && replay_await(replay, id, player->order, 0);
+            break;
+        case PHASE_CAUSE: stops = !order->is_cut_short && replay_await(replay, id, order->cause, order->spins); break;
+        case PHASE_ACT: stops = order->action && replay_act(replay, id, order); break;
+        default:
+            replay->visits[player->order].left_ns = 1 + replay->now_ns;
+            stops = order->next < 0 && replay_retire(replay, id);
+            if (!stops) player->order = order->next;
+            if (!stops) player->phase = PHASE_WORK;
+        }
+    }
+}
+
+// Moves the clock to the next player that finishes its work or is woken. Returns 0 if there is none.
 static b32 replay_tick(Replay *replay)
 {
-    if (!replay->working.count && !replay->sleeping.count) return 0;
-    f64 share = replay->runnable > replay->cores ? (f64)replay->cores / (f64)replay->runnable : 1;
-    f64 to_finish_ns =
-        replay->working.count ? (replay->working.items[0].time - replay->core_ns) / share : 1e30;
-    f64 to_wake_ns =
-        replay->sleeping.count ? replay->sleeping.items[0].time - replay->now_ns : 1e30;
-    f64 passed_ns = BASE_MAX(BASE_MIN(to_finish_ns, to_wake_ns), 0);
-    Call call = replay_pop(to_wake_ns <= to_finish_ns ? &replay->sleeping : &replay->working);
-    replay->now_ns += passed_ns;
-    replay->core_ns += passed_ns * share;
-    if (call.ticket == replay->players[call.thread].ticket) replay_advance(replay, call.thread);
+    if (!replay->ready.count && !replay->working.count && !replay->sleeping.count) return 0;
+    Call call = replay->ready.count ? replay->ready.items[--replay->ready.count] : (Call){.player = -1};
+    if (call.player < 0) {
+        i64 cores = replay->script->cores;
+        f64 share = replay->runnable > cores ? (f64)cores / (f64)replay->runnable : 1;
+        f64 to_finish_ns = replay->working.count ? (replay->working.items[0].time - replay->core_ns) / share : 1e30;
+        f64 to_wake_ns = replay->sleeping.count ? replay->sleeping.items[0].time - replay->now_ns : 1e30;
+        f64 passed_ns = BASE_MAX(BASE_MIN(to_finish_ns, to_wake_ns), 0);
+        call = replay_pop(to_wake_ns <= to_finish_ns ? &replay->sleeping : &replay->working);
+        replay->now_ns += passed_ns;
+        replay->core_ns += passed_ns * share;
+    }
+    if (call.ticket == replay->players.items[call.player].ticket) replay_advance(replay, call.player);
     return 1;
 }
 
 // Its arrays stay in `scratch`.
-static Replay replay_run(Arena *scratch, const Graph *graph, i64 cores, Change change)
+static Replay replay_run(Arena *scratch, const Script *script, Change change)
 {
-    Replay replay = {.graph = graph,
-                     .change = change,
-                     .scratch = scratch,
-                     .cores = change.variant == VARIANT_ROOMY ? BASE_FOREVER : cores};
-    replay.players = BASE_NEW(scratch, Player, graph->run->threads.count);
-    replay.locks = BASE_NEW(scratch, Lock, graph->lock_count);
-    replay.listening = BASE_NEW(scratch, i32, graph->count);
-    replay.freed_by = BASE_NEW(scratch, i32, graph->count);
-    replay.last_take = BASE_NEW(scratch, i32, graph->next_take ? graph->count : 0);
-    replay.came_by = BASE_NEW(scratch, i32, graph->next_take ? graph->count : 0);
-    replay.arrived_ns = BASE_NEW(scratch, f64, graph->count);
-    replay.left_ns = BASE_NEW(scratch, f64, graph->count);
-    for (i32 i = 0; i < graph->run->threads.count; i++) {
-        const Strand *strand = &graph->strands[i];
-        replay.players[i].step = strand->first;
-        if (strand->starter >= 0) replay_listen(&replay, i, strand->starter);
-        else replay_push(&replay, &replay.sleeping, (f64)strand->start_ns, i);
+    const Graph *graph = script->graph;
+    i32 threads = graph->run->threads.count;
+    Replay replay = {.script = script, .change = change, .scratch = scratch,
+                     .locks = BASE_NEW(scratch, Lock, graph->lock_count), .visits = BASE_NEW(scratch, Visit, script->orders.count),
+                     .next_task = BASE_NEW(scratch, i32, threads), .unfinished = BASE_NEW(scratch, i32, threads)};
+    for (i32 i = 0; i < threads; i++) {
+        if (script->firsts[i] < 0) continue;
+        i32 id = replay_add_player(&replay, script->firsts[i], PHASE_WORK, -1);
+        if (graph->strands[i].starter >= 0) replay_listen(&replay, id, graph->strands[i].starter);
+        else replay_sleep(&replay, id, (f64)graph->strands[i].start_ns);
     }
-    while ((graph->units.count || replay.arrived_ns[graph->final] == 0) && replay_tick(&replay))
-        continue;
+    for (i32 i = 0; i < script->tasks.count; i++) {
+        if (i && script->tasks.items[i].team == script->tasks.items[i - 1].team) continue;
+        replay.next_task[script->tasks.items[i].team] = i;
+        replay_start_tasks(&replay, script->tasks.items[i].team, -1);
+    }
+    while ((graph->units.count || replay.visits[graph->final].arrived_ns == 0) && replay_tick(&replay)) continue;
     return replay;
 }
 
-// A window's mean latency, or its time per call, which shrinks as the slope of its calls' times
-// does.
+// A window's mean latency, or its time per call, which shrinks as the slope of its calls' times does.
 static f64 replay_units_ns(const Replay *replay)
 {
-    const Graph *graph = replay->graph;
+    const Graph *graph = replay->script->graph;
+    const Units *units = &graph->units;
     f64 replayed_ns = 0, recorded_ns = 0;
-    for (i32 i = 0; i < graph->units.count; i++) {
-        i32 end = graph->units.ends[i],
-            begin = graph->measure == MEASURE_LATENCY ? graph->units.begins[i] : -1;
-        f64 weight =
-            graph->measure == MEASURE_LATENCY ? begin >= 0 : i - (graph->units.count - 1) / 2.0;
-        if (replay->arrived_ns[end] == 0) return 0;
-        replayed_ns +=
-            weight * (replay->arrived_ns[end] - (begin < 0 ? 0 : replay->arrived_ns[begin]));
-        recorded_ns +=
-            weight * (f64)(graph->events[end].at_ns - (begin < 0 ? 0 : graph->events[begin].at_ns));
+    for (i32 i = 0; i < units->count; i++) {
+        i32 end = units->ends[i], begin = graph->measure == MEASURE_LATENCY ? units->begins[i] : -1;
+        f64 weight = graph->measure == MEASURE_LATENCY ? unit_weight(graph->run, units, i) : i - (units->count - 1) / 2.0;
+        if (replay->visits[end].arrived_ns == 0) return BASE_UNKNOWN;
+        replayed_ns += weight * (replay->visits[end].arrived_ns - (begin < 0 ? 0 : replay->visits[begin].arrived_ns));
+        recorded_ns += weight * (f64)(graph->events[end].at_ns - (begin < 0 ? 0 : graph->events[begin].at_ns));
     }
-    return graph->measured_ns * base_ratio(replayed_ns, recorded_ns);
+    return graph->measured_ns * BASE_MAX(base_ratio(replayed_ns, recorded_ns), 0);
 }
 
-// The run's length, or what stands for it in a window, or 0 if the replay got stuck.
+// The run's length, or what stands for it in a window; unknown if the replay got stuck.
 static f64 replay_length_ns(const Replay *replay)
 {
-    const Graph *graph = replay->graph;
+    const Graph *graph = replay->script->graph;
     if (graph->units.count) return replay_units_ns(replay);
-    f64 exit_ns =
-        BASE_MAX(1000 * (f64)graph->run->wall_us - (f64)graph->steps[graph->final].at_ns, 0);
-    return replay->arrived_ns[graph->final] > 0 ? replay->arrived_ns[graph->final] + exit_ns : 0;
+    f64 exit_ns = BASE_MAX(1000 * (f64)graph->run->wall_us - (f64)graph->steps[graph->final].at_ns, 0);
+    return replay->visits[graph->final].arrived_ns > 0 ? replay->visits[graph->final].arrived_ns + exit_ns : BASE_UNKNOWN;
 }
 
-// Follows the critical path back from the arrival at `id`, as far as `floor_ns`. Marks its steps,
-// and adds its time, times `scale`, to the pools or, for calls and delays, to the stacks.
-static void replay_trace_path(const Replay *replay, i32 id, f64 floor_ns, f64 scale, f64 *by_pool,
-                              f64 *by_stack)
-{
-    const Graph *graph = replay->graph;
-    for (i32 left = graph->count; id >= 0 && left > 0 && replay->arrived_ns[id] > floor_ns;
-         left--) {
-        if (replay->freed_by[id] && replay_spins_first(graph, id)) {
-            if (!replay->change.weights) graph->steps[id].critical |= CRITICAL_WAIT;
-            id = replay->freed_by[id] - 1;
-        }
+enum { CRITICAL_WORK = 1, CRITICAL_WAIT = 2 }; // the critical path runs through a step's work; its wait
 
-        Step *step = &graph->steps[id];
-        if (!replay->change.weights) step->critical |= CRITICAL_WORK;
-        by_pool[step->pool] += scale * step->work_ns;
-        if (step->previous < 0) {
-            id = graph->strands[graph->events[id].thread].starter;
+// Sums along critical paths. `marks` is by step, and may be null.
+typedef struct {
+    f64 *by_pool, *by_stack; // work; calls and delays
+    u8 *marks;
+} Path;
+
+// The step whose work the order is part of.
+static i32 replay_step_of(const Script *script, i32 order)
+{
+    while (order >= script->graph->count) order = script->orders.items[order].next;
+    return order;
+}
+
+// Follows the critical path back from the arrival at `id`, as far as `floor_ns`, and adds its time,
+// times `scale`.
+static void replay_trace_path(const Replay *replay, i32 id, f64 floor_ns, f64 scale, Path path)
+{
+    const Graph *graph = replay->script->graph;
+    const Order *orders = replay->script->orders.items;
+    const Visit *visits = replay->visits;
+    for (i32 left = 2 * replay->script->orders.count; id >= 0 && left > 0 && visits[id].arrived_ns > floor_ns; left--) {
+        const Order *order = &orders[id];
+        i32 step = replay_step_of(replay->script, id), starter = graph->strands[graph->events[step].thread].starter;
+        if (path.marks) path.marks[step] |= visits[id].gated_by ? CRITICAL_WAIT : CRITICAL_WORK;
+        if (visits[id].gated_by) {
+            id = visits[id].gated_by - 1;
             continue;
         }
-        id = step->previous;
-        while (graph->steps[id].action == STEP_DEADLINE && graph->steps[id].link >= 0 &&
-               !replay->freed_by[id] && replay->left_ns[id] > replay->arrived_ns[id])
-            id = graph->steps[id].link;
-        Step *before = &graph->steps[id];
-        i32 stack = graph->events[id].stack;
-        if (!replay->change.weights) before->critical |= CRITICAL_WAIT;
-        if (stack >= 0) by_stack[stack] += scale * before->call_ns;
-        if (before->action == STEP_QUEUED)
-            by_pool[graph->steps[before->link].pool] += scale * before->delay_ns;
-        if (stack >= 0 && before->action == STEP_DELAY && before->cause < 0)
-            by_stack[stack] += scale * before->delay_ns;
-        if (replay->freed_by[id]) id = replay->freed_by[id] - 1;
-        else if (before->crew) id = replay->came_by[id];
+        f64 since_ns = order->previous >= 0 ? visits[order->previous].left_ns : starter >= 0 ? visits[starter].arrived_ns : 0;
+        f64 passed_ns = scale * (visits[id].arrived_ns - BASE_MAX(since_ns, floor_ns));
+        f64 whole_ns = order->work_ns - order->spin_ns + order->tail_ns;
+        path.by_pool[order->pool] += passed_ns * base_ratio(order->work_ns - order->spin_ns, whole_ns) / 2;
+        path.by_pool[order->pool_before] += passed_ns * base_ratio(order->work_ns - order->spin_ns, whole_ns) / 2;
+        if (order->call_stack >= 0) path.by_stack[order->call_stack] += passed_ns * base_ratio(order->call_ns, whole_ns);
+        id = order->previous < 0 ? starter : order->previous;
+        if (order->previous < 0 || since_ns <= floor_ns) continue;
+        while ((orders[id].action == ORDER_DEADLINE || orders[id].action == ORDER_TICK) && !visits[id].freed_by &&
+               visits[id].left_ns > visits[id].arrived_ns)
+            id = orders[id].other;
+        const Order *before = &orders[id];
+        if (path.marks && id < graph->count) path.marks[id] |= CRITICAL_WAIT;
+        if (before->action == ORDER_QUEUED) path.by_pool[orders[before->other].pool] += scale * before->delay_ns;
+        if (before->action == ORDER_SLEEP && before->stack >= 0) path.by_stack[before->stack] += scale * before->delay_ns;
+        if (visits[id].freed_by) id = visits[id].freed_by - 1;
     }
 }
 
 // Adds the shares of what the replay measures that lie on its critical path, or on each unit's.
-static void replay_trace_paths(const Replay *replay, f64 scale, f64 *by_pool, f64 *by_stack)
+static void replay_trace_paths(const Replay *replay, f64 scale, Path path)
 {
-    const Graph *graph = replay->graph;
+    const Graph *graph = replay->script->graph;
     const Units *units = &graph->units;
     if (graph->measure != MEASURE_LATENCY) {
         i32 last = units->count ? units->ends[units->count - 1] : graph->final;
-        replay_trace_path(
-            replay, last, 0,
-            base_ratio(scale, units->count ? replay->arrived_ns[last] : replay_length_ns(replay)),
-            by_pool, by_stack);
+        replay_trace_path(replay, last, 0, base_ratio(scale, units->count ? replay->visits[last].arrived_ns : replay_length_ns(replay)), path);
         return;
     }
     i32 stride = units->count / REPLAY_MOST_PATHS + 1;
     scale = base_ratio(scale * stride, replay_length_ns(replay) * units->timed);
     for (i32 i = 0; i < units->count; i += stride)
         if (units->begins[i] >= 0)
-            replay_trace_path(replay, units->ends[i], replay->arrived_ns[units->begins[i]], scale,
-                              by_pool, by_stack);
+            replay_trace_path(replay, units->ends[i], replay->visits[units->begins[i]].arrived_ns, scale, path);
 }
 
-// >>predict Gains from replays, and what the planted pauses say of them.
+// >>predict Gains from replays, with the guesses that the planted pauses allow.
 
 #define PREDICT_MISFIT 0.1 // a run whose unchanged replay is further off than this is not trusted
-// The model's own error, as a share of the gain: twice the root mean square that the benchmark
-// measures on its fine and coarse sets.
-#define PREDICT_ERROR_SHARE 0.18
-// A smaller gain cannot be told from none: a run's noise puts slack code on the path for as long.
-#define PREDICT_RESOLUTION 0.009
-// A replay may be off by this share of a planted dose, beyond the noise, before it is disputed.
+// A pause also costs its thread its core and its caches, by up to this share of its length.
 #define PREDICT_TOLERANCE 0.25
-#define PREDICT_MOST_REPLAYED 32 // routines; the rest go by the critical path
-#define PREDICT_STEP_BUDGET \
-    16000000 // with more steps than this in all, fewer routines, down to a quarter
+#define PREDICT_MOST_REPLAYED 32 // routines; the rest keep their bounds
+// Orders that one question is replayed on, in a few hundredths of a second: beyond them, further runs
+// are left out, and past half as many in one run, fewer questions are asked.
+#define PREDICT_MOST_ORDERS 300000
+#define PREDICT_MOST_VARIANTS 12
 
-// Amounts are shares of a run's length.
+// One choice of guesses.
 typedef struct {
-    i32 runs;
-    f64 dose;     // planted in each
-    f64 cost;     // by which they were longer than the runs without pauses
-    f64 residual; // by which they still are, replayed with the pauses taken out
-    f64 limit;    // of the residual, if the replay is right
-    f64 p;
-    b32 disputes;
-} Check;
+    u32 kinds;
+    Script *scripts; // by graph, for those in use
+    f64 *lengths_ns; // ... with causext's holds left out; unknown if that replay gets stuck
+    f64 *predicted;  // by experiment: what its pauses would cost
+    b32 is_refuted;
+} Variant;
+
+typedef struct {
+    i32 *items, count;
+} Indices;
 
 typedef struct {
     Gains *gains;
     Model model;
-    f64 *lengths_ns; // by graph and variant, with causext's pauses out; 0 if it is not trusted
-    i64 source;      // the kind of run that gains come from
-    i32 trusted;     // runs of that kind
-    i32 distrusted;  // runs of any kind
-    f64 misfit;      // the trusted runs' mean error
+    Guesses *guesses; // by graph
+    Teams *teams;
+    Variant variants[PREDICT_MOST_VARIANTS]; // the first gives the estimates
+    i32 variant_count;
+    Indices sources; // the graphs that gains come from; none if no replay can be trusted
+    Indices probes;  // sampled ones, on which the checks are predicted
+    i32 distrusted;  // runs
+    f64 misfit;      // the sources' mean error
     f64 distortion;  // the share of their length that is there only because they were sampled
+    f64 unseen;      // the share of the critical path that could be any code, for want of samples
     f64 *critical;   // by stack: its share of the critical path
-    Check *checks;   // by experiment
     i32 checked, disputes;
-    i64 budget;   // how many routines are replayed
+    b32 is_large; // so replays are rationed
     b32 is_paced; // a cap, or the clients, set a window's rate
 } Prediction;
 
-static f64 *predict_lengths_of(const Prediction *prediction, i32 graph)
+static f64 predict_length_ns(const Prediction *prediction, const Script *script, Change change)
 {
-    return prediction->lengths_ns + VARIANT_COUNT * (i64)graph;
-}
-
-static b32 predict_uses(const Prediction *prediction, i32 graph)
-{
-    return predict_lengths_of(prediction, graph)[VARIANT_LIKELY] > 0 &&
-           prediction->model.graphs.items[graph].run->kind == prediction->source;
-}
-
-static f64 predict_length_ns(const Prediction *prediction, i32 graph, Change change, b32 *gated)
-{
-    const Ranks *ranks = prediction->gains->ranks;
-    i64 mark = ranks->scratch->used;
-    Replay replay = replay_run(ranks->scratch, &prediction->model.graphs.items[graph],
-                               ranks->ledger->machine.cores, change);
+    Arena *scratch = prediction->gains->ranks->scratch;
+    i64 mark = scratch->used;
+    Replay replay = replay_run(scratch, script, change);
     f64 length_ns = replay_length_ns(&replay);
-    ranks->scratch->used = mark;
-    if (gated) *gated = replay.gated;
+    scratch->used = mark;
     return length_ns;
 }
 
-static b32 predict_varies(const Graph *graph, i32 variant)
+static Variant *predict_add_variant(Prediction *prediction, u32 kinds)
 {
-    return variant == VARIANT_ROOMY
-               ? graph->queued_ns > GAIN_POINT * 1000 * (f64)graph->run->wall_us
-               : graph->has_gates;
+    const Ranks *ranks = prediction->gains->ranks;
+    Variant *variant = &prediction->variants[prediction->variant_count++];
+    *variant = (Variant){kinds, BASE_NEW(ranks->arena, Script, prediction->model.graphs.count),
+                         BASE_NEW(ranks->arena, f64, prediction->model.graphs.count),
+                         BASE_NEW(ranks->arena, f64, ranks->ledger->experiments.count), 0};
+    return variant;
 }
 
-// With nothing changed, a replay must give the recorded length back.
-static f64 predict_misfit(Prediction *prediction, i32 id)
+// Makes the variant's script for a graph, if it has none yet.
+static const Script *predict_script(const Prediction *prediction, const Variant *variant, i32 graph)
 {
-    const Graph *graph = &prediction->model.graphs.items[id];
-    f64 *lengths_ns = predict_lengths_of(prediction, id);
-    f64 misfit = base_abs(
-        predict_length_ns(prediction, id, (Change){.keeps_holds = 1}, 0) / graph->measured_ns - 1);
-    for (i32 variant = 0; variant < VARIANT_COUNT && misfit <= PREDICT_MISFIT; variant++)
-        lengths_ns[variant] =
-            variant && !predict_varies(graph, variant)
-                ? lengths_ns[variant - 1]
-                : predict_length_ns(prediction, id, (Change){.variant = variant}, 0);
-    return misfit;
+    const Ranks *ranks = prediction->gains->ranks;
+    Script *script = &variant->scripts[graph];
+    if (script->graph) return script;
+    *script = script_make(ranks->arena, &prediction->guesses[graph], &prediction->teams[graph], variant->kinds, ranks->ledger->machine.cores);
+    variant->lengths_ns[graph] = predict_length_ns(prediction, script, (Change){0});
+    return script;
 }
 
 // Whether samples say what nearly all of the run's work was.
-static b32 predict_is_covered(const Model *model, const Graph *graph)
+static b32 predict_is_covered(const Guesses *guesses)
 {
     f64 all_ns = 0, blind_ns = 0;
-    for (const Step *step = graph->steps; step < graph->steps + graph->count; step++) {
-        if (!step->action) continue;
-        const Pool *pool = &model->pools.items[step->pool];
-        all_ns += step->work_ns;
-        while (pool->parent >= 0) pool = &model->pools.items[pool->parent];
-        if (pool->samples == 0) blind_ns += step->work_ns;
+    for (i32 id = 0; id < guesses->graph->count; id++) {
+        if (!guesses->graph->steps[id].action) continue;
+        all_ns += guesses->of[id].work_ns;
+        if (guesses->model->pools.items[model_widen(guesses->model, guesses->pools[id], POOL_SITES)].samples == 0)
+            blind_ns += guesses->of[id].work_ns;
     }
     return blind_ns <= PREDICT_MISFIT * all_ns;
 }
 
-// Sampling changes how threads are scheduled, so gains come from the undisturbed runs where those
-// were recorded. Spinning needs a run's own samples, and so do stretches that differ from their
-// pool by more than their own samples would err.
+// The runs of one kind whose unchanged replay gives their length back.
+static Indices predict_find_fitting(Prediction *prediction, i64 kind, f64 *mean_misfit)
+{
+    const Model *model = &prediction->model;
+    Indices found = {BASE_NEW(model->ranks->arena, i32, model->graphs.count), 0};
+    i64 orders = 0;
+    *mean_misfit = 0;
+    for (i32 i = 0; i < model->graphs.count; i++) {
+        const Graph *graph = &model->graphs.items[i];
+        if (graph->run->kind != kind || (found.count && orders + graph->count > PREDICT_MOST_ORDERS) ||
+            (kind == RUN_UNDISTURBED && !predict_is_covered(&prediction->guesses[i])))
+            continue;
+        const Script *script = predict_script(prediction, prediction->variants, i);
+        f64 misfit = base_abs(predict_length_ns(prediction, script, (Change){.keeps_holds = 1}) / graph->measured_ns - 1);
+        b32 fits = misfit <= PREDICT_MISFIT && prediction->variants[0].lengths_ns[i] > 0;
+        prediction->distrusted += !fits && kind == RUN_TRACED;
+        if (!fits) continue;
+        found.items[found.count++] = i;
+        orders += script->orders.count;
+        *mean_misfit += (misfit - *mean_misfit) / found.count;
+    }
+    prediction->is_large |= orders > (i64)found.count * PREDICT_MOST_ORDERS / 2;
+    return found;
+}
+
+// Sampling changes how threads are scheduled, so gains come from the undisturbed runs where those were
+// recorded. Spinning needs a run's own samples, and so do stretches that differ from their pool by
+// more than their own samples would err.
 static void predict_choose_runs(Prediction *prediction)
 {
     const Model *model = &prediction->model;
-    const Ranks *ranks = prediction->gains->ranks;
-    f64 *misfits = BASE_NEW(ranks->scratch, f64, model->graphs.count);
-    b32 can_pool =
-            model->variance * MODEL_ENOUGH_SAMPLES * MODEL_ENOUGH_SAMPLES < 1 && !model->has_spins,
-        has_clean = 0;
-    for (i32 i = 0; i < model->graphs.count; i++) {
-        const Graph *graph = &model->graphs.items[i];
-        misfits[i] = predict_misfit(prediction, i);
-        if (graph->run->kind != RUN_UNDISTURBED) {
-            prediction->distrusted += misfits[i] > PREDICT_MISFIT;
-            continue;
+    b32 can_pool = model->variance * MODEL_ENOUGH_SAMPLES * MODEL_ENOUGH_SAMPLES < 1;
+    f64 misfit = 0, length_ns = 0;
+    prediction->sources = prediction->probes = predict_find_fitting(prediction, RUN_TRACED, &prediction->misfit);
+    for (const i32 *graph = prediction->probes.items; graph < BASE_END(prediction->probes); graph++) {
+        can_pool &= !(prediction->guesses[*graph].made & GUESS_PARTNER);
+        length_ns += prediction->variants[0].lengths_ns[*graph] / prediction->probes.count;
+    }
+    Indices clean = can_pool ? predict_find_fitting(prediction, RUN_UNDISTURBED, &misfit) : (Indices){0};
+    if (clean.count) prediction->sources = clean;
+    if (clean.count) prediction->misfit = misfit;
+    else if (length_ns > 0) prediction->distortion = BASE_MAX(1 - 1000 * model->ranks->typical_us / length_ns, 0);
+}
+
+// What an experiment's pauses would cost, from the runs that had none: as many of their samples in
+// that code become pauses as long.
+static f64 predict_cost(const Prediction *prediction, const Variant *variant, const u8 *covered, Dose dose)
+{
+    f64 planted_ns = 0, plain_ns = 0;
+    for (const i32 *id = prediction->probes.items; id < BASE_END(prediction->probes); id++) {
+        const Graph *graph = &prediction->model.graphs.items[*id];
+        const Script *script = predict_script(prediction, variant, *id);
+        f64 samples = 0, calls = 0;
+        for (i32 i = 0; i < graph->count; i++) {
+            samples += graph->steps[i].action && graph_sample(graph, i) >= 0 && covered[graph->events[i].stack];
+            calls += graph->events[i].kind == EVENT_PROGRESS;
         }
-        if (!predict_is_covered(model, graph))
-            predict_lengths_of(prediction, i)[VARIANT_LIKELY] = 0;
-        has_clean |= predict_lengths_of(prediction, i)[VARIANT_LIKELY] > 0;
+        f64 chance = base_ratio(dose.count * BASE_MAX(calls, 1), samples);
+        Change change = {0, 0, 1, covered, chance, 1000 * base_ratio(dose.thread_us, dose.count) * BASE_MAX(chance, 1)};
+        planted_ns += predict_length_ns(prediction, script, change);
+        plain_ns += predict_length_ns(prediction, script, (Change){.keeps_holds = 1});
     }
-    prediction->source = can_pool && has_clean ? RUN_UNDISTURBED : RUN_TRACED;
-    f64 length_ns = 0;
-    for (i32 i = 0; i < model->graphs.count; i++) {
-        if (!predict_uses(prediction, i)) continue;
-        prediction->misfit += (misfits[i] - prediction->misfit) / ++prediction->trusted;
-        length_ns +=
-            (predict_lengths_of(prediction, i)[VARIANT_LIKELY] - length_ns) / prediction->trusted;
-    }
-    if (prediction->source == RUN_TRACED && prediction->trusted)
-        prediction->distortion = BASE_MAX(1 - base_ratio(1000 * ranks->typical_us, length_ns), 0);
-}
-
-// Each stack's share of the critical path, after `change`.
-static f64 *predict_trace_paths(const Prediction *prediction, Change change)
-{
-    const Ranks *ranks = prediction->gains->ranks;
-    const Model *model = &prediction->model;
-    f64 *critical = BASE_NEW(ranks->arena, f64, ranks->ledger->stacks.count);
-    f64 *by_pool = BASE_NEW(ranks->scratch, f64, model->pools.count);
-    f64 *worked = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count);
-    for (i32 i = 0; i < model->graphs.count; i++) {
-        if (!predict_uses(prediction, i)) continue;
-        i64 mark = ranks->scratch->used;
-        Replay replay = replay_run(ranks->scratch, &model->graphs.items[i],
-                                   ranks->ledger->machine.cores, change);
-        replay_trace_paths(&replay, 1.0 / prediction->trusted, by_pool, critical);
-        ranks->scratch->used = mark;
-    }
-    model_share_out(model, by_pool, worked);
-    for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
-        critical[i] += model->spins[i] ? 0 : worked[i];
-    return critical;
-}
-
-// Marks the critical path of a run that gains do not come from.
-static void predict_mark_path(const Prediction *prediction, const Graph *graph)
-{
-    const Ranks *ranks = prediction->gains->ranks;
-    i64 mark = ranks->scratch->used;
-    Replay replay = replay_run(ranks->scratch, graph, ranks->ledger->machine.cores, (Change){0});
-    replay_trace_paths(&replay, 0, BASE_NEW(ranks->scratch, f64, prediction->model.pools.count),
-                       BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count));
-    ranks->scratch->used = mark;
-}
-
-// The weights that remove `fraction` of the covered code. Spinning is never to be made faster.
-static f64 *predict_weights(const Prediction *prediction, const u8 *covered, f64 fraction)
-{
-    const Ranks *ranks = prediction->gains->ranks;
-    f64 *weights = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count);
-    for (i32 i = 0; i < ranks->ledger->stacks.count; i++) weights[i] = covered[i] ? fraction : 0;
-    return weights;
-}
-
-static Change predict_change(const Prediction *prediction, const f64 *weights)
-{
-    const Ranks *ranks = prediction->gains->ranks;
-    f64 *working = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count);
-    for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
-        working[i] = prediction->model.spins[i] ? 0 : weights[i];
-    return (Change){weights, model_shares(&prediction->model, ranks->scratch, working),
-                    VARIANT_LIKELY, 0};
-}
-
-// A replay that gets stuck, as one with locks in a new order can, promises nothing.
-static f64 predict_gain_in(const Prediction *prediction, i32 graph, Change change, b32 *gated)
-{
-    f64 length_ns = predict_length_ns(prediction, graph, change, gated);
-    return length_ns > 0
-               ? base_ratio(predict_lengths_of(prediction, graph)[change.variant] - length_ns,
-                            predict_lengths_of(prediction, graph)[change.variant])
-               : 0;
-}
-
-// The largest gain there can be. Queues make latency fall by more than the work does.
-static f64 predict_most(const Prediction *prediction)
-{
-    return unit_measure(prediction->gains->ranks->ledger) == MEASURE_LATENCY
-               ? 1
-               : prediction->gains->fraction;
-}
-
-// Widens a gain by its independent errors: `between` runs, of counting `samples`, and the model's.
-static Interval predict_widen(const Prediction *prediction, Interval gain, f64 between, Count count)
-{
-    f64 samples = (f64)count.active, all = (f64)prediction->gains->ranks->total.active;
-    f64 share = base_ratio(samples, all);
-    f64 counting = gain.value * BASE_MIN(base_ratio(tally_counting_margin(share, all), share), 1);
-    f64 model = (PREDICT_ERROR_SHARE + prediction->misfit) * gain.value;
-    f64 distortion = prediction->distortion * gain.value;
-    f64 sampling = BASE_MAX(between, counting); // the runs' spread includes their counting error
-    f64 square = sampling * sampling + model * model + distortion * distortion,
-        most = predict_most(prediction);
-    return (Interval){
-        base_clamp(gain.value, 0, most),
-        base_clamp(gain.low - base_root(square + PREDICT_RESOLUTION * PREDICT_RESOLUTION), 0, most),
-        base_clamp(gain.high + base_root(square), PREDICT_RESOLUTION, most)};
-}
-
-// The mean gain over the runs. Its interval takes in every variant of the replay.
-static Effect predict_effect(const Prediction *prediction, const u8 *covered, const Tally *tally)
-{
-    const Gains *gains = prediction->gains;
-    Arena *scratch = gains->ranks->scratch;
-    i64 mark = scratch->used;
-    Change change =
-        predict_change(prediction, predict_weights(prediction, covered, gains->fraction));
-    f64 *values = BASE_NEW(scratch, f64, prediction->trusted);
-    Interval gain = {0};
-    i32 count = 0;
-    for (i32 i = 0; i < prediction->model.graphs.count; i++) {
-        if (!predict_uses(prediction, i)) continue;
-        b32 gated = 0;
-        f64 value = values[count++] = predict_gain_in(prediction, i, change, &gated), low = value,
-            high = value;
-        for (Change other = {change.weights, change.shares, 0, 0}; other.variant < VARIANT_COUNT;
-             other.variant++) {
-            if (other.variant == VARIANT_LIKELY ||
-                !predict_varies(&prediction->model.graphs.items[i], other.variant) ||
-                (other.variant == VARIANT_FREE && !gated) ||
-                (other.variant == VARIANT_CAUTIOUS && value < GAIN_POINT))
-                continue;
-            f64 instead = predict_gain_in(prediction, i, other, 0);
-            low = BASE_MIN(low, instead);
-            high = BASE_MAX(high, instead);
-        }
-        gain.low += low / prediction->trusted;
-        gain.high += high / prediction->trusted;
-    }
-    gain.value = BASE_MAX(stats_mean(values, count), 0);
-    gain.high = BASE_MAX(gain.high, gain.value);
-    f64 between = stats_student(count - 1) * base_root(stats_variance(values, count) / count);
-    Effect effect = gain_effect(
-        gains, tally,
-        predict_widen(prediction, gain, between, rank_count_covered(gains->ranks, covered)),
-        BASIS_REPLAYED);
-    if (tally->present > 0)
-        effect.robust =
-            stats_median(scratch, values, 0, count) / (gains->fraction * tally->present);
-    scratch->used = mark;
-    return effect;
-}
-
-// Marks the stacks of one row.
-static u8 *predict_cover_row(const Ranks *ranks, const Level *level, i32 row)
-{
-    u8 *covered = BASE_NEW(ranks->scratch, u8, ranks->ledger->stacks.count);
-    for (i32 i = 0; i < ranks->ledger->stacks.count; i++) covered[i] = level->of_stack[i] == row;
-    return covered;
-}
-
-// A routine gains at most by its time on the critical path, and its time on crowded cores or, in a
-// window, anywhere. Those for which that is most are replayed.
-static void predict_routines(Prediction *prediction)
-{
-    Gains *gains = prediction->gains;
-    Ranks *ranks = gains->ranks;
-    Level *level = &ranks->levels[LEVEL_ROUTINE];
-    f64 *critical = BASE_NEW(ranks->scratch, f64, level->rows.count),
-        *most = BASE_NEW(ranks->scratch, f64, level->rows.count);
-    i64 steps = 1;
-    for (i32 i = 0; i < prediction->model.graphs.count; i++)
-        steps += predict_uses(prediction, i) * prediction->model.graphs.items[i].count;
-    for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
-        if (level->of_stack[i] >= 0)
-            critical[level->of_stack[i]] += gains->fraction * prediction->critical[i];
-    for (i32 i = 0; i < level->rows.count; i++)
-        most[i] = critical[i] + gains->fraction * (unit_measure(ranks->ledger) == MEASURE_RUN
-                                                       ? ranks->tallies[i].crowded
-                                                       : ranks->tallies[i].present);
-    const i32 *order = base_order(ranks->scratch, most, level->rows.count);
-    prediction->budget = BASE_MAX(BASE_MIN(PREDICT_STEP_BUDGET / steps, PREDICT_MOST_REPLAYED),
-                                  PREDICT_MOST_REPLAYED / 4);
-    for (i32 place = 0; place < level->rows.count; place++) {
-        i32 i = order[place];
-        i64 mark = ranks->scratch->used;
-        Row *row = &level->rows.items[i];
-        if (place < prediction->budget && most[i] >= PREDICT_RESOLUTION / 4)
-            row->effect =
-                predict_effect(prediction, predict_cover_row(ranks, level, i), &ranks->tallies[i]);
-        else
-            row->effect = gain_effect(
-                gains, &ranks->tallies[i],
-                predict_widen(prediction, (Interval){critical[i], 0, most[i]}, 0, row->count),
-                BASIS_REPLAYED);
-        ranks->scratch->used = mark;
-    }
-}
-
-// The standard deviation of a run's length, as a share of it, pooled over the runs of each kind.
-static f64 predict_noise(const Prediction *prediction, f64 *freedom)
-{
-    const Ranks *ranks = prediction->gains->ranks;
-    f64 square = 0;
-    for (i64 kind = -2; kind < ranks->ledger->experiments.count; kind++) {
-        Times times = unit_times(ranks->scratch, ranks->ledger, kind == -2 ? RUN_UNDISTURBED : -1);
-        for (i32 i = 0; i < prediction->model.graphs.count; i++)
-            if (prediction->model.graphs.items[i].run->experiment == kind &&
-                ledger_is_measured(prediction->model.graphs.items[i].run) &&
-                predict_lengths_of(prediction, i)[VARIANT_LIKELY] > 0)
-                times.us[times.count++] = predict_lengths_of(prediction, i)[VARIANT_LIKELY];
-        if (times.count < 2) continue;
-        f64 mean = stats_mean(times.us, times.count);
-        square += stats_variance(times.us, times.count) * (times.count - 1) / (mean * mean);
-        *freedom += times.count - 1;
-    }
-    return base_root(base_ratio(square, *freedom));
-}
-
-// The time planted in the covered stacks, or with null in any, as a share of a run or of a unit.
-static f64 predict_dose(const Prediction *prediction, i32 experiment, const u8 *covered)
-{
-    f64 dose_us = 0, runs = 0;
-    for (i32 i = 0; i < prediction->model.graphs.count; i++) {
-        const Run *run = prediction->model.graphs.items[i].run;
-        if (run->experiment != experiment) continue;
-        runs += BASE_MAX(prediction->model.graphs.items[i].units.count, 1);
-        for (i32 k = 0; k < run->pauses.count; k++)
-            if (!covered || covered[run->pauses.items[k].stack])
-                dose_us += (f64)run->pauses.items[k].measured_us;
-    }
-    return base_ratio(dose_us, runs * prediction->gains->ranks->typical_us);
-}
-
-// Replayed without their pauses, the planted runs should be as long as the runs that had none.
-static Check predict_check(const Prediction *prediction, i32 experiment, f64 margin_of_one)
-{
-    const Ranks *ranks = prediction->gains->ranks;
-    f64 *walls = BASE_NEW(ranks->scratch, f64, prediction->model.graphs.count),
-        *replayed_ns = BASE_NEW(ranks->scratch, f64, prediction->model.graphs.count + 1);
-    Check check = {.dose = predict_dose(prediction, experiment, 0)};
-    i32 count = 0;
-    for (i32 planted = 1; planted >= 0; planted--) {
-        for (i32 i = 0; i < prediction->model.graphs.count; i++) {
-            const Run *run = prediction->model.graphs.items[i].run;
-            replayed_ns[count] = predict_lengths_of(prediction, i)[VARIANT_LIKELY];
-            if (replayed_ns[count] <= 0 || run->kind != (planted ? RUN_PLANTED : RUN_TRACED) ||
-                (planted && run->experiment != experiment))
-                continue;
-            walls[count++] = prediction->model.graphs.items[i].measured_ns;
-            check.runs += planted;
-        }
-    }
-    i32 plain = count - check.runs;
-    if (!check.runs || !plain) return (Check){0};
-    check.cost = stats_mean(walls, check.runs) / stats_mean(walls + check.runs, plain) - 1;
-    check.residual =
-        stats_mean(replayed_ns, check.runs) / stats_mean(replayed_ns + check.runs, plain) - 1;
-    // A pause delays a run by no more than its length. What it costs beyond that, as when the
-    // thread loses its core, is our own disturbance. Only a latency can grow by more.
-    if (check.residual > 0 && check.cost > check.dose && predict_most(prediction) < 1) {
-        f64 disturbance = BASE_MIN(check.cost - check.dose, check.residual);
-        check.cost -= disturbance;
-        check.residual -= disturbance;
-    }
-    check.limit =
-        margin_of_one * base_root(1.0 / check.runs + 1.0 / plain) + PREDICT_TOLERANCE * check.dose;
-    // A dose that is well under the limit cannot have caused what exceeds it.
-    check.disputes = base_abs(check.residual) > check.limit && 2 * check.dose > check.limit;
-    check.p = stats_split_test(ranks->scratch, walls, check.runs, count,
-                               ranks->ledger->settings.permutations,
-                               base_stream(ranks->ledger->settings.seed, 't', (u64)experiment));
-    return check;
-}
-
-// The last check that has `name` among its members, and so the narrowest, or -1.
-static i32 predict_find_check(const Prediction *prediction, Span name)
-{
-    const Ledger *ledger = prediction->gains->ranks->ledger;
-    for (i32 id = ledger->experiments.count - 1; id >= 0; id--)
-        for (i32 i = 0;
-             i < ledger->experiments.items[id].members.count && prediction->checks[id].runs; i++)
-            if (base_equal(ledger->experiments.items[id].members.items[i], name)) return id;
-    return -1;
+    return planted_ns > 0 && plain_ns > 0 ? planted_ns / plain_ns - 1 : BASE_UNKNOWN;
 }
 
 // Whether each of a group's members has since had a check to itself. With the whole dose, one that
 // the replay has wrong shows more plainly there, so those checks stand in the group's place.
-static b32 predict_is_split(const Prediction *prediction, i32 id)
+static b32 predict_is_split(const Gains *gains, i32 id)
 {
-    const Experiment *group = &prediction->gains->ranks->ledger->experiments.items[id];
+    const Experiment *group = &gains->ranks->ledger->experiments.items[id];
     for (i32 i = 0; i < group->members.count; i++)
-        if (predict_find_check(prediction, group->members.items[i]) == id) return 0;
+        if (gain_find_trial(gains, group->members.items[i]) == id) return 0;
     return 1;
 }
 
+// A pause delays a run by no more than its length, so what it costs beyond that is our own
+// disturbance. Only a latency can grow by more. A dose that is well under the limit cannot have
+// caused what exceeds it.
+static b32 predict_refutes(const Gains *gains, i32 id, f64 predicted)
+{
+    const Check *check = &gains->trials[id].check;
+    f64 cost = gains->most < 1 ? BASE_MIN(check->cost, BASE_MAX(check->dose, predicted)) : check->cost;
+    return check->runs && base_known(predicted) && base_abs(cost - predicted) > check->limit &&
+           2 * check->dose > check->limit && !predict_is_split(gains, id);
+}
+
+// Adds a variant for each kind of guess that bears on the runs, and lets the checks rule variants
+// out. If they rule out the likeliest, the first that stands takes its place.
 static void predict_run_checks(Prediction *prediction)
 {
-    const Ledger *ledger = prediction->gains->ranks->ledger;
-    f64 freedom = 0, noise = predict_noise(prediction, &freedom);
-    // With nothing to measure the noise by, it may be as large as any that we trust.
-    f64 margin_of_one = freedom > 0 ? stats_student(freedom) * noise : PREDICT_MISFIT;
-    for (i32 id = ledger->experiments.count - 1; id >= 0; id--) {
-        if (ledger->experiments.items[id].kind != EXPERIMENT_CHECK) continue;
-        prediction->checks[id] = predict_check(prediction, id, margin_of_one);
-        prediction->checks[id].disputes &= !predict_is_split(prediction, id);
-        prediction->checked += prediction->checks[id].runs;
-        prediction->disputes += prediction->checks[id].disputes;
+    Gains *gains = prediction->gains;
+    const Ranks *ranks = gains->ranks;
+    u32 made = 0;
+    for (const i32 *graph = prediction->sources.items; graph < BASE_END(prediction->sources); graph++)
+        made |= (prediction->guesses[*graph].made | prediction->teams[*graph].made) & ~guess_withheld;
+    for (u32 kind = GUESS_END / 2; kind; kind /= 2)
+        if (made & kind) predict_add_variant(prediction, GUESS_DEFAULT ^ kind);
+    for (i32 id = 0; id < ranks->ledger->experiments.count; id++) {
+        Check *check = &gains->trials[id].check;
+        if (!check->runs) continue;
+        const u8 *covered = rank_cover(ranks, &ranks->ledger->experiments.items[id]);
+        Dose dose = gain_dose(gains, id, 0);
+        for (Variant *variant = prediction->variants; variant < prediction->variants + prediction->variant_count; variant++) {
+            variant->predicted[id] = predict_cost(prediction, variant, covered, dose);
+            check->limit = check->margin + PREDICT_TOLERANCE * BASE_MAX(check->dose, prediction->variants[0].predicted[id]);
+            variant->is_refuted |= predict_refutes(gains, id, variant->predicted[id]);
+        }
+        prediction->checked += base_known(prediction->variants[0].predicted[id]) ? check->runs : 0;
+    }
+    for (i32 i = 1; i < prediction->variant_count && prediction->variants[0].is_refuted; i++) {
+        Variant other = prediction->variants[i];
+        if (other.is_refuted) continue;
+        prediction->variants[i] = prediction->variants[0];
+        prediction->variants[0] = other;
+    }
+    for (i32 id = 0; id < ranks->ledger->experiments.count; id++) {
+        Check *check = &gains->trials[id].check;
+        if (check->runs) check->predicted = prediction->variants[0].predicted[id];
+        prediction->disputes += check->disputes = predict_refutes(gains, id, check->predicted);
+        gains->paced |= check->disputes && check->cost < check->predicted;
     }
 }
 
-// A check confirms code whose own dose was so large that a wrong answer for it would have shown.
-// Where it disputes, the gain may be anything from nothing to the upper bound, and the estimate
-// moves by what the pauses really cost. On a disputed model nothing matters, and nothing
-// unconfirmed is cleared.
-static void predict_apply_check(const Prediction *prediction, Span name, const Tally *tally,
-                                const u8 *covered, Effect *effect)
+// Adds a graph's critical path, after `change`, to `path`.
+static void predict_trace(const Prediction *prediction, i32 graph, Change change, f64 scale, Path path)
+{
+    const Ranks *ranks = prediction->gains->ranks;
+    const Script *script = predict_script(prediction, prediction->variants, graph);
+    i64 mark = ranks->scratch->used;
+    if (!path.by_pool) path.by_pool = BASE_NEW(ranks->scratch, f64, prediction->model.pools.count);
+    if (!path.by_stack) path.by_stack = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count);
+    Replay replay = replay_run(ranks->scratch, script, change);
+    replay_trace_paths(&replay, scale, path);
+    ranks->scratch->used = mark;
+}
+
+// By step, whether the critical path runs through it.
+static u8 *predict_mark_path(const Prediction *prediction, i32 graph)
+{
+    u8 *marks = BASE_NEW(prediction->gains->ranks->arena, u8, prediction->model.graphs.items[graph].count);
+    predict_trace(prediction, graph, (Change){0}, 0, (Path){.marks = marks});
+    return marks;
+}
+
+// Where looks were lost, a pool of n samples may be up to 3 / (n + 3) any code at all, by the rule of
+// three. They were if it has under half those that its work was due.
+static f64 predict_find_unseen(const Prediction *prediction, const f64 *critical_by_pool)
+{
+    const Model *model = &prediction->model;
+    f64 *due = BASE_NEW(model->ranks->scratch, f64, model->pools.count), unseen = 0;
+    for (i32 i = 0; i < model->graphs.count; i++) {
+        const Graph *graph = &model->graphs.items[i];
+        for (i32 id = 0; id < graph->count && graph->run->kind == RUN_TRACED; id++)
+            if (graph->steps[id].action)
+                due[model_widen(model, model->pools_of[i][id], POOL_SITES)] +=
+                    base_ratio(prediction->guesses[i].of[id].work_ns, 1000 * (f64)graph->run->slice_us);
+    }
+    for (i32 id = 0; id < model->pools.count; id++) {
+        i32 root = model_widen(model, id, POOL_SITES);
+        f64 samples = model->pools.items[root].samples;
+        if (due[root] > 2 * (samples + 3)) unseen += critical_by_pool[id] * 3 / (samples + 3);
+    }
+    return unseen;
+}
+
+// Each stack's share of the critical path, after `change`. Sets `unseen`, unless that is null.
+static f64 *predict_trace_paths(const Prediction *prediction, Change change, f64 *unseen)
+{
+    const Ranks *ranks = prediction->gains->ranks;
+    const Model *model = &prediction->model;
+    Path path = {BASE_NEW(ranks->scratch, f64, model->pools.count), BASE_NEW(ranks->arena, f64, ranks->ledger->stacks.count), 0};
+    f64 *worked = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count);
+    for (const i32 *graph = prediction->sources.items; graph < BASE_END(prediction->sources); graph++)
+        predict_trace(prediction, *graph, change, 1.0 / prediction->sources.count, path);
+    if (unseen) *unseen = predict_find_unseen(prediction, path.by_pool);
+    model_share_out(model, path.by_pool, worked);
+    for (i32 i = 0; i < ranks->ledger->stacks.count; i++) path.by_stack[i] += model_waits_at(model, i) ? 0 : worked[i];
+    return path.by_stack;
+}
+
+// The change that removes `fraction` of the covered code. Waiting for another thread is never faster.
+static Change predict_change(const Prediction *prediction, const u8 *covered, f64 fraction)
+{
+    const Ranks *ranks = prediction->gains->ranks;
+    f64 *weights = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count);
+    f64 *working = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count);
+    for (i32 i = 0; i < ranks->ledger->stacks.count; i++) {
+        weights[i] = covered[i] ? fraction : 0;
+        working[i] = model_waits_at(&prediction->model, i) ? 0 : weights[i];
+    }
+    return (Change){.weights = weights, .shares = model_shares(&prediction->model, ranks->scratch, working)};
+}
+
+// Fills `gains` with those of the first `most` sources, and returns how many. A replay that gets stuck,
+// as one with locks in a new order can, gives none.
+static i32 predict_gains_by_run(const Prediction *prediction, const Variant *variant, Change change, i32 most, f64 *gains)
+{
+    i32 count = 0;
+    for (i32 i = 0; i < BASE_MIN(most, prediction->sources.count); i++) {
+        i32 graph = prediction->sources.items[i];
+        f64 length_ns = predict_length_ns(prediction, predict_script(prediction, variant, graph), change);
+        if (base_known(length_ns) && variant->lengths_ns[graph] > 0) gains[count++] = 1 - length_ns / variant->lengths_ns[graph];
+    }
+    return count;
+}
+
+// The mean over the sources, or unknown.
+static f64 predict_gain(const Prediction *prediction, const u8 *covered, f64 fraction)
+{
+    Arena *scratch = prediction->gains->ranks->scratch;
+    i64 mark = scratch->used;
+    f64 *gains = BASE_NEW(scratch, f64, prediction->sources.count);
+    i32 count = predict_gains_by_run(prediction, prediction->variants, predict_change(prediction, covered, fraction), 1 << 30, gains);
+    f64 gain = stats_mean(gains, count);
+    scratch->used = mark;
+    return gain;
+}
+
+// The mean gain over the runs. Its interval takes in every variant that stands, and is widened by the
+// runs' spread, the error of counting samples, and what the replay or the sampling did to the runs.
+static void predict_replay(const Prediction *prediction, const u8 *covered, Evidence *evidence)
+{
+    const Ranks *ranks = prediction->gains->ranks;
+    i32 runs = prediction->sources.count;
+    Change change = predict_change(prediction, covered, prediction->gains->fraction);
+    f64 *values = BASE_NEW(ranks->scratch, f64, runs), *others = BASE_NEW(ranks->scratch, f64, runs);
+    i32 count = predict_gains_by_run(prediction, prediction->variants, change, runs, values);
+    if (!count) return;
+    f64 value = stats_mean(values, count), low = value, high = value;
+    for (const Variant *variant = prediction->variants + 1; variant < prediction->variants + prediction->variant_count; variant++) {
+        i32 found = variant->is_refuted && !prediction->disputes ? 0 : predict_gains_by_run(prediction, variant, change, runs, others);
+        if (found) low = BASE_MIN(low, stats_mean(others, found));
+        if (found) high = BASE_MAX(high, stats_mean(others, found));
+    }
+    f64 between = count > 1 ? stats_student(count - 1) * base_root(stats_variance(values, count) / count)
+ : prediction->gains->run_margin * value;
+    f64 counting = TALLY_NORMAL * model_counting_error(&prediction->model, covered) * value;
+    f64 errors[] = {between, counting, prediction->misfit * value, prediction->distortion * value};
+    f64 margin = base_root(stats_dot(errors, errors, BASE_COUNT(errors)));
+    evidence->replayed = (Interval){value, low - margin, high + margin};
+    evidence->robust = stats_median(ranks->scratch, values, 0, count);
+    evidence->is_disputed = prediction->disputes > 0;
+}
+
+// The verdict on the covered code, which `name` stands for in a check. `covered` may be null for code
+// that has no check and is not to be replayed.
+static Effect predict_effect(const Prediction *prediction, Span name, const Tally *tally, const u8 *covered, b32 is_replayed)
 {
     const Gains *gains = prediction->gains;
-    i32 id = predict_find_check(prediction, name);
-    const Check *check = id < 0 ? 0 : &prediction->checks[id];
-    f64 most = predict_most(prediction);
-    if (most < 1) most *= BASE_MIN(tally->present + tally->margin, 1);
-    if (prediction->is_paced) {
-        effect->gain = (Interval){0, 0, PREDICT_RESOLUTION};
-        effect->stable = 0;
-    }
-    if (check) effect->experiment = id;
-    if (check && check->disputes) {
-        f64 value = effect->gain.value +
-                    gains->fraction * tally->present * base_ratio(check->residual, check->dose);
-        effect->gain = (Interval){base_clamp(value, 0, most), 0, BASE_MAX(most, effect->gain.high)};
-    } else if (check && predict_dose(prediction, id, covered) > check->limit) {
-        effect->basis = BASIS_TESTED;
-        effect->p = check->p;
-    } else if (prediction->disputes) {
-        effect->gain = (Interval){effect->gain.value, 0, BASE_MAX(most, effect->gain.high)};
-    }
-    effect->stable &= !prediction->disputes;
-    gain_judge(gains, effect);
+    const Ranks *ranks = gains->ranks;
+    i64 mark = ranks->scratch->used, looks = 0;
+    Evidence evidence = gain_evidence(gains, tally, gain_find_trial(gains, name), covered);
+    if (is_replayed && prediction->sources.count) predict_replay(prediction, covered, &evidence);
+    for (i32 r = 0; r < ranks->ledger->runs.count && base_known(evidence.replayed.value); r++)
+        looks += ledger_is_plain(&ranks->ledger->runs.items[r]) ? ranks->ledger->runs.items[r].looks.count : 0;
+    // By the rule of three, any code may be on the path for as long as three looks and be missed.
+    evidence.unseen = gains->fraction * (prediction->unseen + base_ratio(3, (f64)looks) + column_is_call_tree(name) * ranks->cut);
+    ranks->scratch->used = mark;
+    return verdict_decide(&evidence);
 }
 
-static void predict_judge(Prediction *prediction)
+// Work that moves can gain off the critical path, so the routines that are replayed are those that are
+// most often present or on that path.
+static void predict_judge(const Prediction *prediction)
 {
-    Gains *gains = prediction->gains;
-    Ranks *ranks = gains->ranks;
-    Level *level = &ranks->levels[LEVEL_ROUTINE];
+    const Gains *gains = prediction->gains;
+    const Ranks *ranks = gains->ranks;
+    const Level *level = &ranks->levels[LEVEL_ROUTINE];
+    f64 *most = BASE_NEW(ranks->scratch, f64, level->rows.count);
+    for (i32 i = 0; i < ranks->ledger->stacks.count && prediction->critical; i++)
+        if (level->of_stack[i] >= 0) most[level->of_stack[i]] += prediction->critical[i];
+    for (i32 i = 0; i < level->rows.count; i++) most[i] += ranks->tallies[i].present;
+    const i32 *order = base_order(ranks->scratch, most, level->rows.count);
     i64 mark = ranks->scratch->used;
-    for (i32 i = 0; i < level->rows.count; i++, ranks->scratch->used = mark) {
-        Row *row = &level->rows.items[i];
-        b32 checked = predict_find_check(prediction, row->name) >= 0;
-        predict_apply_check(prediction, row->name, &ranks->tallies[i],
-                            checked ? predict_cover_row(ranks, level, i) : 0, &row->effect);
+    for (i32 place = 0; place < level->rows.count; place++, ranks->scratch->used = mark) {
+        Row *row = &level->rows.items[order[place]];
+        b32 is_replayed = prediction->sources.count && most[order[place]] > VERDICT_POINT / 2 &&
+                          place < PREDICT_MOST_REPLAYED / (prediction->is_large ? 4 : 1);
+        const u8 *covered = is_replayed || gain_find_trial(gains, row->name) >= 0 ? rank_cover_row(ranks, order[place]) : 0;
+        row->effect = predict_effect(prediction, row->name, &ranks->tallies[order[place]], covered, is_replayed);
     }
     for (i32 id = 0; id < ranks->ledger->experiments.count; id++, ranks->scratch->used = mark) {
         const Experiment *experiment = &ranks->ledger->experiments.items[id];
-        Trial *trial = &gains->trials[id];
-        if (experiment->kind != EXPERIMENT_FOCUS || trial->blocks >= 2) continue;
-        const u8 *covered = rank_cover(ranks, experiment);
-        trial->effect = predict_effect(prediction, covered, &trial->tally);
-        predict_apply_check(prediction, experiment->name, &trial->tally, covered, &trial->effect);
-        gain_allow_for_cuts(gains, experiment, &trial->effect);
+        gains->trials[id].effect = predict_effect(prediction, experiment->name, &gains->trials[id].tally,
+                                                  rank_cover(ranks, experiment), experiment->kind == EXPERIMENT_FOCUS);
     }
 }
 
-// Why the recorder was given up, or nothing.
-static Span predict_fallback(const Ledger *ledger)
-{
-    for (i32 r = 0; r < ledger->runs.count; r++)
-        for (i32 i = 0; i < ledger->runs.items[r].notes.count; i++)
-            if (ledger->runs.items[r].notes.items[i].kind == NOTE_UNTRACED)
-                return ledger->runs.items[r].notes.items[i].process;
-    return (Span){0};
-}
-
-// Whether a window's rate stays as it is, to within the model's error, with all code faster.
+// Whether a window's rate stays as it is with all code faster, because waits that were seen to shrink
+// would grow instead.
 static b32 predict_is_paced(const Prediction *prediction)
 {
     const Ranks *ranks = prediction->gains->ranks;
-    if (unit_measure(ranks->ledger) != MEASURE_PER_CALL) return 0;
+    const Script *script = predict_script(prediction, prediction->variants, prediction->sources.items[0]);
+    b32 has_deadlines = 0;
+    for (i32 i = 0; i < script->orders.count; i++)
+        has_deadlines |= script->orders.items[i].action == ORDER_DEADLINE || script->orders.items[i].action == ORDER_TICK;
+    if (!has_deadlines || unit_measure(ranks->ledger) != MEASURE_PER_CALL || prediction->disputes) return 0;
     u8 *running = BASE_NEW(ranks->scratch, u8, ranks->ledger->stacks.count);
-    for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
-        running[i] = ranks->by_stack[i].running > 0;
-    Change change = predict_change(
-        prediction, predict_weights(prediction, running, prediction->gains->fraction));
-    f64 gain = 0;
-    for (i32 i = 0; i < prediction->model.graphs.count; i++)
-        if (predict_uses(prediction, i))
-            gain += predict_gain_in(prediction, i, change, 0) / prediction->trusted;
-    return gain < PREDICT_ERROR_SHARE * prediction->gains->fraction;
+    for (i32 i = 0; i < ranks->ledger->stacks.count; i++) running[i] = ranks->by_stack[i].running > 0;
+    f64 gain = predict_gain(prediction, running, prediction->gains->fraction);
+    return base_known(gain) && gain < GUESS_LITTLE * prediction->gains->fraction * rank_tally(ranks, running).present;
 }
 
-static Prediction predict_try_model(Gains *gains, b32 all_deadlines)
+// Gives every routine and experiment its effect: from replays, if any run can be trusted. The
+// prediction points into itself, so it is made in place.
+static void predict_gains(Prediction *prediction, Gains *gains)
 {
-    Ranks *ranks = gains->ranks;
-    Prediction prediction = {
-        .gains = gains, .checks = BASE_NEW(ranks->arena, Check, ranks->ledger->experiments.count)};
-    if (ranks->ledger->settings.method != METHOD_SPEEDUP || predict_fallback(ranks->ledger).length)
-        return prediction;
-    prediction.model = model_build(ranks, all_deadlines);
-    prediction.lengths_ns =
-        BASE_NEW(ranks->arena, f64, VARIANT_COUNT * prediction.model.graphs.count);
-    if (unit_has_gains(ranks->ledger)) predict_choose_runs(&prediction);
-    if (prediction.trusted) predict_run_checks(&prediction);
-    return prediction;
-}
-
-// Replaces the routines' bounds by replayed gains, if any run can be trusted. A dispute that goes
-// away once outside waits are deadlines has been explained.
-static Prediction predict_gains(Gains *gains)
-{
-    Prediction prediction = predict_try_model(gains, 0);
-    if (prediction.disputes) {
-        Prediction paced = predict_try_model(gains, 1);
-        if (paced.checked && !paced.disputes) prediction = paced;
+    const Ranks *ranks = gains->ranks;
+    *prediction = (Prediction){.gains = gains, .model.ranks = ranks};
+    if (ranks->ledger->settings.method != METHOD_SPEEDUP) return;
+    prediction->model = model_build(ranks);
+    prediction->guesses = guess_all(&prediction->model);
+    prediction->teams = team_find_all(&prediction->model);
+    predict_add_variant(prediction, GUESS_DEFAULT);
+    if (!unit_has_gains(ranks->ledger)) return;
+    predict_choose_runs(prediction);
+    if (prediction->sources.count) {
+        predict_run_checks(prediction);
+        prediction->critical = predict_trace_paths(prediction, (Change){0}, &prediction->unseen);
+        prediction->is_paced = predict_is_paced(prediction);
     }
-    if (!prediction.trusted) return prediction;
-    prediction.critical = predict_trace_paths(&prediction, (Change){0});
-    prediction.is_paced = predict_is_paced(&prediction);
-    predict_routines(&prediction);
-    predict_judge(&prediction);
-    return prediction;
+    predict_judge(prediction);
 }
 
 // >>wait What threads wait for, where, and for whom.
@@ -6278,7 +6803,7 @@ typedef struct {
     Span object, place;
     i32 ender, ender_lead_us;        // the routine that held or ended it for the most time, or -1
     f64 count, wait_us, critical_us; // the first and the last may be unknown
-    f64 life_us;                     // of the threads that wait here
+    f64 life_us, run_us;             // of the threads that wait here; of the run
 } Wait;
 
 typedef struct {
@@ -6323,7 +6848,6 @@ static i32 wait_kind_by_cause(const Graph *graph, i32 id)
     const Step *step = &graph->steps[id];
     i32 kind = graph->events[id].kind,
         cause = step->waker < 0 ? EVENT_KINDS : graph->events[step->waker].kind;
-    if (step->action == STEP_SPIN) return WAIT_SPIN;
     if (kind == EVENT_SLEEP) return WAIT_SLEEP;
     if (kind == EVENT_LOCK || cause == EVENT_RELEASE) return WAIT_LOCK;
     if (kind == EVENT_READ || kind == EVENT_WRITE || cause == EVENT_WRITE) return WAIT_PIPE;
@@ -6332,7 +6856,7 @@ static i32 wait_kind_by_cause(const Graph *graph, i32 id)
     if (cause == EVENT_EXIT || cause == EVENT_QUIT) return WAIT_JOIN;
     if (cause == EVENT_SET || cause == EVENT_POST)
         return cause == EVENT_SET ? WAIT_EVENT : WAIT_SEMAPHORE;
-    return step->action == STEP_DEADLINE && !graph->events[id].result ? WAIT_TIMER : -1;
+    return step->action == STEP_TIMER ? WAIT_TIMER : -1;
 }
 
 // The row for a wait at `stack`, for the global at the address `global` or for none (-1).
@@ -6381,7 +6905,7 @@ static i32 *wait_find_main_routines(Arena *scratch, const Model *model)
         *leads = BASE_NEW(scratch, i32, model->pools.count);
     for (i32 id = 0; id < model->pools.count; id++) leaders[id] = -1;
     for (const Hit *hit = model->hits.items; hit < BASE_END(model->hits); hit++)
-        for (i32 id = hit->pool; id >= 0 && hit->plain &&
+        for (i32 id = hit->pool; id >= 0 &&
                                  model->ranks->ledger->stacks.items[hit->stack].owner == hit->stack;
              id = model->pools.items[id].parent)
             wait_vote(&leaders[id], &leads[id],
@@ -6394,48 +6918,45 @@ static i32 *wait_find_main_routines(Arena *scratch, const Model *model)
 
 // What the waker was doing: in a hold of a lock, or else in its last stretch that was long enough
 // to tell.
-static i32 wait_find_ender(const Graph *graph, const i32 *routines, i32 waker)
+static i32 wait_find_ender(const Guesses *guesses, const i32 *routines, i32 waker)
 {
+    const Graph *graph = guesses->graph;
     for (i32 back = 0; back < 4 && waker >= 0; back++, waker = graph->steps[waker].previous)
-        if (routines[graph->steps[waker].pool] >= 0 || graph_is_release(graph->events[waker].kind))
-            return routines[graph->steps[waker].pool];
+        if (routines[guesses->pools[waker]] >= 0 || graph_is_release(graph->events[waker].kind))
+            return routines[guesses->pools[waker]];
     return -1;
 }
 
-static void wait_add_graph(Waits *waits, const Graph *graph, const i32 *routines)
+// `marks` are those of the critical path.
+static void wait_add_graph(Waits *waits, const Guesses *guesses, const u8 *marks, const i32 *routines)
 {
     const Ledger *ledger = waits->ranks->ledger;
+    const Graph *graph = guesses->graph;
     Map globals = {0};
-    for (i32 i = 0; i < graph->run->globals.count; i++)
-        base_lookup(waits->ranks->scratch, &globals, (u64)graph->run->globals.items[i].object,
-                    (i32)graph->run->globals.items[i].address);
-    // The samples of one spin share the step that ends it.
-    i32 *ends = BASE_NEW(waits->ranks->scratch, i32, graph->count);
+    for (const Global *global = graph->run->globals.items; global < BASE_END(graph->run->globals); global++)
+        base_lookup(waits->ranks->scratch, &globals, (u64)global->object, (i32)global->address);
+    i32 *ends = BASE_NEW(waits->ranks->scratch, i32, graph->count); // the samples of one spin share one
     for (i32 id = graph->count - 1; id >= 0; id--) {
         const Step *step = &graph->steps[id];
         const Event *event = &graph->events[id];
-        ends[id] =
-            step->action == STEP_SPIN && step->waker < 0 && step->next >= 0 ? ends[step->next] : id;
-        const Step *end = &graph->steps[ends[id]];
-        b32 spins = step->action == STEP_SPIN, waited = step->waker >= 0 ||
-                                                        step->action == STEP_DELAY ||
-                                                        step->action == STEP_DEADLINE;
-        if (!(waited || spins) || event->stack < 0 ||
-            ledger->stacks.items[event->stack].owner < 0 || (spins && !ledger_is_hold(event->kind)))
-            continue;
-        i32 at = wait_row(waits, wait_kind_by_cause(graph, id), event->stack,
-                          event->object < 0 ? -1 : base_find(&globals, (u64)event->object));
+        const Guess *guess = &guesses->of[id];
+        b32 spins = guess->spin_share > 0 && model_waits_at(guesses->model, graph_sample(graph, id));
+        b32 waited = step->waker >= 0 || guess_is_outside(step);
+        i32 end = ends[id] = guess->spin_share > 0 && !waited && guess->partner < 0 && step->next >= 0 ? ends[step->next] : id;
+        if (!(waited || spins) || event->stack < 0 || ledger->stacks.items[event->stack].owner < 0) continue;
+        i32 kind = !spins ? wait_kind_by_cause(graph, id) : guess->is_away ? WAIT_OTHER : WAIT_SPIN;
+        i32 at = wait_row(waits, kind, event->stack, event->object < 0 ? -1 : base_find(&globals, (u64)event->object));
         const Strand *strand = &graph->strands[event->thread];
         wait_add_life(waits, at, graph->run, event->thread,
                       (f64)(graph->steps[strand->last].end_ns - strand->start_ns) / 1000);
         Wait *row = &waits->rows.items[at];
-        f64 wait_us = (spins ? step->spin_ns : (f64)(step->end_ns - step->at_ns)) / 1000;
-        row->count += waited;
+        f64 wait_us = (spins ? guess->spin_share * (f64)(step->at_ns - graph_work_start_ns(graph, id))
+                             : (f64)(step->end_ns - step->at_ns)) / 1000;
+        row->count += waited || guess->partner >= 0;
         row->wait_us += wait_us;
-        row->critical_us += end->critical & CRITICAL_WAIT ? wait_us : 0;
-        i32 ender = wait_find_ender(graph, routines, end->waker);
-        if (ender >= 0)
-            wait_vote(&row->ender, &row->ender_lead_us, ender, (i32)BASE_MIN(wait_us + 1, 1e9));
+        row->critical_us += marks[end] & CRITICAL_WAIT ? wait_us : 0;
+        i32 ender = wait_find_ender(guesses, routines, guesses->of[end].partner < 0 ? graph->steps[end].waker : guesses->of[end].partner);
+        if (ender >= 0) wait_vote(&row->ender, &row->ender_lead_us, ender, (i32)BASE_MIN(wait_us + 1, 1e9));
     }
 }
 
@@ -6466,10 +6987,10 @@ static void wait_add_samples(Waits *waits, const Run *run, b32 only_files, f64 w
     }
 }
 
-// A contended lock is always worth knowing of.
+// Of many threads that queue for a lock, the critical path runs through one at a time.
 static b32 wait_is_idle(const Wait *wait)
 {
-    return wait->kind != WAIT_LOCK && wait->critical_us < WAIT_IDLE * wait->wait_us;
+    return wait->critical_us < WAIT_IDLE * BASE_MIN(wait->wait_us, wait->run_us);
 }
 
 static f64 wait_percent(const Wait *wait)
@@ -6486,11 +7007,10 @@ static Waits wait_list(const Prediction *prediction)
     const i32 *routines = wait_find_main_routines(ranks->scratch, model);
     i32 recorded = 0, sampled = 0;
     for (i32 i = 0; i < model->graphs.count; i++) {
-        if (prediction->trusted ? !predict_uses(prediction, i)
-                                : model->graphs.items[i].run->kind != RUN_TRACED)
+        if (prediction->sources.count ? recorded == prediction->sources.count || prediction->sources.items[recorded] != i
+                                      : model->graphs.items[i].run->kind != RUN_TRACED)
             continue;
-        if (!prediction->trusted) predict_mark_path(prediction, &model->graphs.items[i]);
-        wait_add_graph(&waits, &model->graphs.items[i], routines);
+        wait_add_graph(&waits, &prediction->guesses[i], predict_mark_path(prediction, i), routines);
         recorded++;
     }
     for (i32 r = 0; r < ledger->runs.count; r++)
@@ -6503,10 +7023,10 @@ static Waits wait_list(const Prediction *prediction)
         f64 *amounts[] = {&row->count, &row->wait_us, &row->critical_us, &row->life_us};
         for (i32 i = 0; i < BASE_COUNT(amounts); i++) *amounts[i] /= BASE_MAX(recorded, 1);
         if (row->count == 0) row->count = BASE_UNKNOWN;
+        row->run_us = (f64)ledger->runs.items[0].wall_us;
         // A join lasts as long as the work that it is for, which the functions already show.
         keys[row - waits.rows.items] = wait_is_idle(row)        ? row->wait_us - 2e15
                                        : row->kind == WAIT_JOIN ? row->wait_us - 1e15
-                                       : row->kind == WAIT_LOCK ? row->wait_us
                                                                 : row->critical_us;
     }
     waits.order = base_order(ranks->arena, keys, waits.rows.count);
@@ -6519,7 +7039,6 @@ static Waits wait_list(const Prediction *prediction)
 #define EXPLAIN_TREES 12  // functions that are replayed with all that they call
 #define EXPLAIN_PLAN_STEPS 3
 #define EXPLAIN_POINTS 13
-#define EXPLAIN_STEP_BUDGET 100000 // beyond this many steps in all, one run stands for the rest
 
 static const i32 explain_percents[EXPLAIN_POINTS] = {0,  10, 20, 25, 30, 40, 50,
                                                      60, 70, 75, 80, 90, 100};
@@ -6553,31 +7072,21 @@ typedef struct {
     BASE_LIST(Joint) plan, pairs;
 } Explanation;
 
-// The change that removes `fraction` of each of the routines.
-static Change explain_change(const Explanation *work, const i32 *rows, i32 count, f64 fraction)
+static u8 *explain_cover(const Ranks *ranks, const i32 *rows, i32 count)
 {
-    const Ranks *ranks = work->ranks;
-    f64 *weights = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count);
+    u8 *covered = BASE_NEW(ranks->scratch, u8, ranks->ledger->stacks.count);
     for (i32 stack = 0; stack < ranks->ledger->stacks.count; stack++)
-        for (i32 i = 0; i < count; i++)
-            if (ranks->levels[LEVEL_ROUTINE].of_stack[stack] == rows[i]) weights[stack] = fraction;
-    return predict_change(work->prediction, weights);
+        for (i32 i = 0; i < count; i++) covered[stack] |= ranks->levels[LEVEL_ROUTINE].of_stack[stack] == rows[i];
+    return covered;
 }
 
+// Of removing `fraction` of each of the routines, or unknown.
 static f64 explain_gain(const Explanation *work, const i32 *rows, i32 count, f64 fraction)
 {
-    const Prediction *prediction = work->prediction;
-    i64 mark = work->ranks->scratch->used, steps = 0;
-    Change change = explain_change(work, rows, count, fraction);
-    f64 sum = 0, runs = 0;
-    for (i32 i = 0; i < prediction->model.graphs.count && steps < EXPLAIN_STEP_BUDGET; i++) {
-        if (!predict_uses(prediction, i)) continue;
-        sum += predict_gain_in(prediction, i, change, 0);
-        steps += prediction->model.graphs.items[i].count;
-        runs++;
-    }
+    i64 mark = work->ranks->scratch->used;
+    f64 gain = predict_gain(work->prediction, explain_cover(work->ranks, rows, count), fraction);
     work->ranks->scratch->used = mark;
-    return BASE_MAX(sum / runs, 0);
+    return gain;
 }
 
 // The routine that joins the critical path most once `row` takes no time, or -1.
@@ -6585,13 +7094,13 @@ static i32 explain_find_limit(const Explanation *work, i32 row)
 {
     const Ranks *ranks = work->ranks;
     const Level *level = &ranks->levels[LEVEL_ROUTINE];
-    const f64 *after = predict_trace_paths(work->prediction, explain_change(work, &row, 1, 1));
+    const f64 *after = predict_trace_paths(work->prediction, predict_change(work->prediction, rank_cover_row(ranks, row), 1), 0);
     f64 *growth = BASE_NEW(ranks->scratch, f64, level->rows.count);
     for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
         if (level->of_stack[i] >= 0 && level->of_stack[i] != row)
             growth[level->of_stack[i]] += after[i] - work->prediction->critical[i];
     i32 best = base_order(ranks->scratch, growth, level->rows.count)[0];
-    return growth[best] > GAIN_POINT ? best : -1;
+    return growth[best] > VERDICT_POINT ? best : -1;
 }
 
 // A curve has a knee where its last fifth gains under a quarter of what its first does. The knee is
@@ -6599,8 +7108,14 @@ static i32 explain_find_limit(const Explanation *work, i32 row)
 static void explain_add_curve(Explanation *work, i32 row)
 {
     Curve curve = {.row = row, .knee = BASE_UNKNOWN, .limit = -1};
-    for (i32 i = 1; i < EXPLAIN_POINTS; i++)
-        curve.gains[i] = explain_gain(work, &row, 1, explain_percents[i] / 100.0);
+    for (i32 i = 1, stride = work->prediction->is_large ? 6 : 1; i < EXPLAIN_POINTS; i += stride) {
+        i32 to = i + stride - 1;
+        f64 gain = explain_gain(work, &row, 1, explain_percents[to] / 100.0), from = curve.gains[i - 1];
+        if (!base_known(gain)) return;
+        for (i32 k = i; k <= to; k++) // a dip is the luck of one order of tasks
+            curve.gains[k] = from + BASE_MAX(gain - from, 0) * (explain_percents[k] - explain_percents[i - 1]) /
+                                        (explain_percents[to] - explain_percents[i - 1]);
+    }
     f64 first = curve.gains[2], top = curve.gains[EXPLAIN_POINTS - 1];
     if (4 * (top - curve.gains[EXPLAIN_POINTS - 3]) < first) {
         f64 steepest = 0;
@@ -6653,7 +7168,7 @@ static Part explain_part(const Explanation *work, i32 row, Span name, const u8 *
     Tally tally = rank_tally(work->ranks, covered);
     return (Part){row, base_clone(work->ranks->arena, name),
                   rank_count_covered(work->ranks, covered),
-                  predict_effect(work->prediction, covered, &tally)};
+                  predict_effect(work->prediction, base_span(row < 0 ? "+" : ""), &tally, covered, 1)};
 }
 
 // Splits a routine's gain by its callers, if two or more have a twentieth of its samples each.
@@ -6717,24 +7232,25 @@ static void explain_add_trees(Explanation *work, const Names *names, const i32 *
     }
     const i32 *order = base_order(ranks->scratch, critical, names->list.count);
     u8 *covered = BASE_NEW(ranks->scratch, u8, ledger->stacks.count);
-    for (i32 place = 0;
-         place < names->list.count && critical[order[place]] >= PREDICT_RESOLUTION / 2; place++) {
+    f64 per_sample = base_ratio(ranks->tallies[ranks->levels[LEVEL_ROUTINE].order[0]].busy,
+                                (f64)ranks->levels[LEVEL_ROUTINE].rows.items[ranks->levels[LEVEL_ROUTINE].order[0]].count.active);
+    for (i32 place = 0; place < names->list.count && critical[order[place]] >= VERDICT_POINT / 4; place++) {
         i32 id = order[place];
         Part part = {-1, base_clone(ranks->arena, names->list.items[id]), counts[id], rank_unknown};
-        part.effect.gain =
-            predict_widen(prediction, (Interval){critical[id], 0, critical[id]}, 0, counts[id]);
         // A caller that does nothing but call the one before needs no replay of its own.
         b32 repeats = place && counts[id].samples == counts[order[place - 1]].samples &&
                       critical[id] == critical[order[place - 1]];
         if (repeats) {
             part.effect = work->trees.items[place - 1].effect;
-        } else if (replayed++ < prediction->budget * EXPLAIN_TREES / PREDICT_MOST_REPLAYED) {
+        } else if (replayed++ < EXPLAIN_TREES / (prediction->is_large ? 4 : 1)) {
             explain_cover_tree(ledger, ids, id, covered);
             part = explain_part(work, -1, part.name, covered);
+        } else {
+            Tally tally = {.shared = critical[id] / prediction->gains->fraction};
+            tally.present = base_clamp(per_sample * (f64)counts[id].active, tally.shared, 1);
+            tally.margin = tally_counting_margin(tally.present, base_ratio(1, per_sample));
+            part.effect = predict_effect(prediction, base_span("+"), &tally, 0, 0);
         }
-        part.effect.gain.high =
-            BASE_MIN(part.effect.gain.high + prediction->gains->fraction * ranks->cut,
-                     predict_most(prediction));
         *BASE_PUSH(ranks->arena, work->trees) = part;
     }
 }
@@ -6747,9 +7263,9 @@ static void explain_add_pairs(Explanation *work, const i32 *rows, i32 count)
         for (i32 k = 0; k < i; k++) {
             Joint pair = {{rows[k], rows[i]}, 0};
             f64 apart = routines[rows[i]].effect.gain.value + routines[rows[k]].effect.gain.value;
-            if (2 * apart > predict_most(work->prediction)) continue;
+            if (2 * apart > work->prediction->gains->most) continue;
             pair.gain = explain_gain(work, pair.rows, 2, work->prediction->gains->fraction);
-            if (pair.gain > 2 * apart + 3 * GAIN_POINT)
+            if (pair.gain > 2 * apart + 3 * VERDICT_POINT)
                 *BASE_PUSH(work->ranks->arena, work->pairs) = pair;
         }
     }
@@ -6761,7 +7277,7 @@ static void explain_add_plan(Explanation *work, const i32 *rows, i32 count)
     i32 chosen[EXPLAIN_PLAN_STEPS + 1], done = 0;
     f64 fraction = work->prediction->gains->fraction, so_far = 0;
     while (done < EXPLAIN_PLAN_STEPS) {
-        Joint best = {{-1, -1}, so_far + 2 * GAIN_POINT};
+        Joint best = {{-1, -1}, so_far + 2 * VERDICT_POINT};
         for (i32 i = 0; i < count; i++) {
             chosen[done] = rows[i];
             f64 gain = explain_gain(work, chosen, done + 1, fraction);
@@ -6780,25 +7296,34 @@ static void explain_add_plan(Explanation *work, const i32 *rows, i32 count)
     }
 }
 
+// Whether the routine pays along with another, or after it.
+static b32 explain_pays_later(const Explanation *work, i32 row)
+{
+    b32 pays = 0;
+    for (i32 i = 0; i < 2 * work->plan.count; i++) pays |= work->plan.items[i / 2].rows[i % 2] == row;
+    for (i32 i = 0; i < 2 * work->pairs.count; i++) pays |= work->pairs.items[i / 2].rows[i % 2] == row;
+    return pays;
+}
+
 // The routines must have been sorted. A model that is disputed, or paced, explains nothing.
 static Explanation explain_gains(const Prediction *prediction)
 {
     Ranks *ranks = prediction->gains->ranks;
     const Level *level = &ranks->levels[LEVEL_ROUTINE];
     Explanation work = {.prediction = prediction, .ranks = ranks};
-    if (!prediction->trusted || prediction->disputes || prediction->is_paced) return work;
+    if (!prediction->sources.count || prediction->disputes || prediction->is_paced) return work;
     Names names = {0};
     const i32 *ids = explain_name_sources(ranks, &names);
     i32 leaders =
-            prediction->budget > PREDICT_MOST_REPLAYED / 2 ? EXPLAIN_LEADERS : EXPLAIN_PLAN_STEPS,
+            prediction->is_large ? 2 : EXPLAIN_LEADERS,
         rows[2 * EXPLAIN_LEADERS], count = 0;
     f64 *busy = BASE_NEW(ranks->scratch, f64, level->rows.count);
     for (i32 place = 0; place < level->rows.count; place++) {
         i32 id = level->order[place];
         const Row *row = &level->rows.items[id];
         if (row->stack < 0 || ranks->ledger->stacks.items[row->stack].owner < 0) continue;
-        if (count == leaders || row->effect.gain.value < 2 * GAIN_POINT) {
-            if (2 * row->count.running > row->count.samples && !prediction->model.spins[row->stack])
+        if (count == leaders || row->effect.gain.value < 2 * VERDICT_POINT) {
+            if (2 * row->count.running > row->count.samples && !model_waits_at(&prediction->model, row->stack))
                 busy[id] = ranks->tallies[id].busy;
             continue;
         }
@@ -6809,7 +7334,7 @@ static Explanation explain_gains(const Prediction *prediction)
     const i32 *order = base_order(
         ranks->scratch, busy, level->rows.count); // a partner must be busy, but need not gain alone
     for (i32 i = 0; i < BASE_MIN(leaders - 1, level->rows.count) &&
-                    busy[order[i]] * prediction->gains->fraction > 3 * GAIN_POINT;
+                    busy[order[i]] * prediction->gains->fraction > 3 * VERDICT_POINT;
          i++)
         rows[count++] = order[i];
     explain_add_trees(&work, &names, ids);
@@ -7004,6 +7529,7 @@ typedef struct {
     Explanation explanation;
     const Run *shown;         // the run that timelines show
     const Graph *shown_graph; // its graph, if it has one
+    const u8 *shown_marks;    // ... and its critical path
     i64 method;               // as it is shown: windows without a progress point are only samples
     i64 failed_samples, skipped_samples, stalled_runs, failed_runs, pauses;
     f64 drift; // of run time, from the first half of the series to the second
@@ -7085,6 +7611,7 @@ static void profile_total_runs(Profile *profile)
     }
     Times times = unit_times(scratch, ledger, RUN_BASELINE);
     if (times.count < 6) times = unit_times(scratch, ledger, RUN_SURVEY);
+    if (times.count < 6) times = unit_times(scratch, ledger, RUN_TRACED);
     i32 half = times.count / 2;
     profile->drift = half < 3 ? BASE_UNKNOWN
                               : stats_median(scratch, times.us + half, 0, times.count - half) /
@@ -7099,10 +7626,11 @@ static void profile_choose_shown(Profile *profile)
     const Model *model = &profile->prediction.model;
     for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++)
         if (!profile->shown || (ledger_is_plain(run) && run->looks.count)) profile->shown = run;
-    for (i32 i = 0; i < model->graphs.count; i++)
-        if (model->graphs.items[i].run == profile->shown)
-            profile->shown_graph = &model->graphs.items[i];
-    if (profile->shown_graph) predict_mark_path(&profile->prediction, profile->shown_graph);
+    for (i32 i = 0; i < model->graphs.count; i++) {
+        if (model->graphs.items[i].run != profile->shown || !model->pools_of[i]) continue;
+        profile->shown_graph = &model->graphs.items[i];
+        profile->shown_marks = predict_mark_path(&profile->prediction, i);
+    }
 }
 
 // How to get names for code of this maker.
@@ -7248,7 +7776,7 @@ static void profile_warn_of_quality(Profile *profile)
     else if (profile->failed_runs)
         PROFILE_WARN(profile, "Every run ended with exit code %d.",
                      ledger->runs.items[0].exit_code);
-    if (profile->ranks.cut >= GAIN_POINT)
+    if (profile->ranks.cut >= VERDICT_POINT)
         PROFILE_WARN(profile,
                      "Up to %0 %% of the stacks were too deep to read whole. Their outer callers "
                      "show as " LEDGER_CUT ", and a gain with callees may be that much higher.",
@@ -7269,103 +7797,38 @@ static void profile_warn_of_quality(Profile *profile)
                      "work (a second is good), or raise --runs.",
                      samples);
     if (profile->method != METHOD_SPEEDUP) return;
-    if (!base_known(gains->disturbance) && !profile->prediction.trusted)
+    if (!base_known(gains->disturbance) && !profile->prediction.sources.count)
         PROFILE_WARN(
             profile,
             "With no undisturbed run, what sampling cost is not known. The intervals allow "
             "for %0 %%; --undisturbed 4 would measure it.",
             100 * gains->doubt);
-    if (gains->noise > 0.05 && !profile->prediction.trusted)
+    if (gains->noise > 0.05 && !profile->prediction.sources.count)
         PROFILE_WARN(profile,
-                     "Run times are noisy (%0 %% from run to run), so tested gains are "
-                     "uncertain. Close other programs or raise --runs.",
+                     "Run times are noisy (%0 %% from run to run), so planted pauses say "
+                     "little. Close other programs or raise --runs.",
                      100 * gains->noise);
     if (base_known(profile->drift) && base_abs(profile->drift) > 0.05)
         PROFILE_WARN(profile,
                      "Run time drifted by %0 %% during the series. If runs leave state "
                      "behind, reset it with --prepare.",
                      100 * profile->drift);
-    if (gains->disturbance > 0.12 && !profile->prediction.trusted)
+    if (gains->disturbance > (profile->prediction.sources.count ? 0.25 : 0.12))
         PROFILE_WARN(profile,
-                     "Sampling slowed the command by %0 %%, which widens the intervals. "
-                     "It helps to leave one core free.",
-                     100 * gains->disturbance);
-}
-
-// Whether the speed-up method has had to leave a large gain to the bounds for want of runs.
-static b32 profile_lacks_experiments(const Profile *profile)
-{
-    const Ranks *ranks = &profile->ranks;
-    b32 open = 0;
-    for (i32 i = 0; i < ranks->levels[LEVEL_ROUTINE].rows.count; i++)
-        open |= ranks->levels[LEVEL_ROUTINE].rows.items[i].count.active &&
-                ranks->tallies[i].present - ranks->tallies[i].solo > 0.1;
-    for (i32 id = 0; id < ranks->ledger->experiments.count; id++)
-        open &= profile->gains.trials[id].blocks < 2;
-    return open && !profile->prediction.trusted && profile->method == METHOD_SPEEDUP &&
-           ranks->ledger->settings.runs;
-}
-
-// A test's p cannot be less than one in the number of its permutations, and one test among many
-// must reach that much less.
-static void profile_warn_of_power(Profile *profile)
-{
-    const Ledger *ledger = profile->ranks.ledger;
-    i64 tests = 0, ways = BASE_FOREVER, permutations = ledger->settings.permutations;
-    for (i32 id = 0; id < ledger->experiments.count; id++) {
-        i64 own = 1;
-        for (i32 i = 0; i < profile->gains.trials[id].blocks && own <= permutations; i++) own *= 3;
-        if (profile->gains.trials[id].blocks < 2) continue;
-        tests++;
-        ways = BASE_MIN(ways, own);
-    }
-    i64 needed = (i64)((f64)tests / STATS_ALPHA + 0.5);
-    if (tests && BASE_MIN(ways, permutations + 1) < needed)
-        PROFILE_WARN(
-            profile,
-            "With %d experiment%+, no single one can pass its test: p cannot be under 1 in %d, "
-            "and needs 1 in %d. %r.",
-            tests, BASE_MIN(ways, permutations + 1), needed,
-            permutations + 1 < needed ? "Raise --permutations"
-                                      : "Raise --runs, or give fewer --focus names");
+                     "Sampling slowed the command by %0 %%, %r. It helps to leave one core free.",
+                     100 * gains->disturbance,
+                     profile->prediction.sources.count ? "which the replay takes out again as best it can" : "which widens the intervals");
 }
 
 static void profile_warn_of_experiments(Profile *profile)
 {
     const Ledger *ledger = profile->ranks.ledger;
-    if (profile_lacks_experiments(profile))
-        PROFILE_WARN(profile,
-                     "With %d run%+ there were too few for experiments. These are bounds, which "
-                     "hold unless a "
-                     "timer sets the pace. Use --runs 40 to test them.",
-                     ledger_measured_runs(ledger));
-    for (i32 id = 0; id < ledger->experiments.count; id++) {
-        const Trial *trial = &profile->gains.trials[id];
-        Span name = text_clip(profile->ranks.arena, ledger->experiments.items[id].name, 200);
-        if (ledger->experiments.items[id].kind == EXPERIMENT_CHECK) continue;
-        if (!trial->count.samples && trial->effect.verdict == VERDICT_NO_EFFECT)
-            PROFILE_WARN(profile, "No thread was found in '%r', so it was not tested.", name);
-        else if (trial->blocks < 2) continue;
-        else if (trial->fine_grained)
-            PROFILE_WARN(profile,
-                         "%r hands off to other threads too finely to be sped up "
-                         "virtually. Its true gain may be anything up to the interval's top.",
-                         name);
-        else if (trial->paced)
-            PROFILE_WARN(profile,
-                         "A timer or deadline seems to set the pace while %r runs, so "
-                         "faster code may only wait longer.",
-                         name);
-        else if (trial->delivered < 0.8)
-            PROFILE_WARN(profile,
-                         "%r got only %0 %% of its virtual speed-up, because it runs too "
-                         "briefly at a time. Its gain may be higher.",
-                         name, 100 * trial->delivered);
-    }
-    if (profile->gains.restless)
+    for (i32 id = 0; id < ledger->experiments.count && profile->method == METHOD_SPEEDUP; id++)
+        if (ledger->experiments.items[id].kind == EXPERIMENT_FOCUS && !profile->gains.trials[id].count.samples)
+            PROFILE_WARN(profile, "No thread was found in '%r'.", text_clip(profile->ranks.arena, ledger->experiments.items[id].name, 200));
+    if (profile->gains.paced && !profile->prediction.sources.count && !unit_measure(ledger))
         *BASE_PUSH(profile->ranks.arena, profile->warnings) =
-            base_span("With hand-offs this fine, a function's time can be charged to the call that "
-                      "follows it, so one that is missing here may still matter.");
+            base_span("A timer or deadline seems to set the pace, so faster code may only wait longer.");
     i32 paused = ledger_count_runs(ledger, RUN_PAUSED);
     if (profile->method != METHOD_PAUSE) return;
     if (paused < RANK_LEAST_PAUSED_RUNS)
@@ -7407,14 +7870,14 @@ static Span profile_quote(Arena *arena, Span name, i64 width)
 static Span profile_describe_dispute(const Profile *profile, i32 id)
 {
     Arena *arena = profile->ranks.arena;
-    const Check *check = &profile->prediction.checks[id];
+    const Check *check = &profile->gains.trials[id].check;
     const Experiment *experiment = &profile->ranks.ledger->experiments.items[id];
     Writer names = {.arena = arena};
     for (i32 i = 0; i < experiment->members.count; i++)
         TEXT_PUT(&names, i ? ", %r" : "%r", profile_quote(arena, experiment->members.items[i], 60));
     return TEXT_MAKE(arena, "Pauses in %r cost %0 %% of a run, but the replay says %0 %%: %r.",
-                     text_written(&names), 100 * check->cost, 100 * (check->cost - check->residual),
-                     check->residual < 0
+                     text_written(&names), 100 * check->cost, 100 * check->predicted,
+                     check->cost < check->predicted
                          ? "a clock, or something that the recorder cannot see, sets the pace"
                          : "some thread waits for that code in a way that the recorder cannot see");
 }
@@ -7425,22 +7888,22 @@ static void profile_warn_of_replay(Profile *profile)
     if (prediction->distrusted)
         PROFILE_WARN(profile, "The replay could not give back the length of %d recorded run%+, %r.",
                      prediction->distrusted,
-                     prediction->trusted ? "and left that out"
-                                         : "so these results are from bounds and experiments");
-    if (prediction->distortion > PREDICT_ERROR_SHARE)
+                     prediction->sources.count ? "and left that out"
+                                         : "so these results are bounds");
+    if (prediction->distortion > 2 * PREDICT_MISFIT)
         PROFILE_WARN(
             profile,
             "Sampling changed how the threads ran: %0 %% of a recorded run is not in an "
             "undisturbed one, which widens the intervals. It helps to leave one core free.",
             100 * prediction->distortion);
-    if (prediction->trusted && !prediction->checked)
+    if (prediction->sources.count && !prediction->checked)
         PROFILE_WARN(profile,
                      "Unchecked: %r. A clock or an unseen wait could make these gains wrong.",
                      ledger_measured_runs(profile->whole) < 2
                          ? "one run leaves none for planted pauses to test the replay"
                          : "no planted pause tested the replay");
     for (i32 id = profile->ranks.ledger->experiments.count - 1; id >= 0; id--)
-        if (prediction->checks[id].disputes)
+        if (profile->gains.trials[id].check.disputes)
             PROFILE_WARN(profile, "%r", profile_describe_dispute(profile, id));
 }
 
@@ -7477,7 +7940,9 @@ static Span profile_describe(const Profile *profile, const Row *row)
 static b32 profile_misleads(const Profile *profile, const Row *row)
 {
     f64 share = rank_running_percent(&profile->ranks, row->count) / 100;
-    if (share < 0.05 || row->effect.verdict == VERDICT_MATTERS) return 0;
+    if (share < 0.05 || row->effect.verdict == VERDICT_MATTERS ||
+        explain_pays_later(&profile->explanation, (i32)(row - profile->ranks.levels[LEVEL_ROUTINE].rows.items)))
+        return 0;
     return row->effect.verdict == VERDICT_NO_EFFECT ||
            (base_known(row->effect.gain.high) &&
             row->effect.gain.high < share * profile->gains.fraction / 2);
@@ -7515,10 +7980,15 @@ static Span profile_describe_doubt(const Profile *profile)
             "Paced: a cap or the clients set the rate of %r, so faster code would not raise it. "
             "To see what would cut its latency, add --latency-from.",
             profile_quote(arena, ledger->settings.progress, 60));
-    if (profile->prediction.trusted && top && top->effect.gain.value < 3 * GAIN_POINT)
+    f64 highest = 0;
+    for (i32 i = 0; i < profile->ranks.levels[LEVEL_ROUTINE].rows.count; i++) {
+        const Row *row = profile_row(profile, LEVEL_ROUTINE, i);
+        if (row->stack < 0 || ledger->stacks.items[row->stack].owner >= 0) highest = BASE_MAX(highest, row->effect.gain.high);
+    }
+    if (profile->method == METHOD_SPEEDUP && top && highest < 5 * VERDICT_POINT)
         return base_span("No single function of the program, made faster, would save much time.");
     text_put(&text, "Unknown: no single function of the program was shown to change its run time.");
-    if (profile->method != METHOD_SPEEDUP || !top || top->effect.gain.value < 3 * GAIN_POINT)
+    if (profile->method != METHOD_SPEEDUP || !top || top->effect.gain.value < 3 * VERDICT_POINT)
         return text_written(&text);
     TEXT_PUT(&text, " The likeliest is %r.", profile_describe(profile, top));
     for (i32 id = 0; id < ledger->experiments.count; id++) {
@@ -7571,7 +8041,7 @@ static void profile_conclude(Profile *profile)
     profile->finding = best ? TEXT_MAKE(arena, "%r.", profile_describe(profile, best))
                             : profile_describe_doubt(profile);
     i64 runs = ledger_measured_runs(profile->ranks.ledger),
-        more = BASE_MIN(BASE_MAX(2 * runs, 40), LIMIT_RUNS);
+        more = BASE_MIN(BASE_MAX(2 * runs, 20), LIMIT_RUNS);
     f64 to_beat = best ? best->effect.gain.value : 0.03;
     if (settings->duration_us || options_has_windows(settings)) {
         profile_advise_windows(profile, best != 0);
@@ -7580,20 +8050,15 @@ static void profile_conclude(Profile *profile)
     Writer change = {.arena = arena};
     if (profile->method == METHOD_SPEEDUP && !settings->trace && profile->whole->version > 1)
         text_put(&change, " --no-trace");
-    if (profile->prediction.trusted) {
-        if (best && profile->prediction.checked) return;
-        if (profile->prediction.checked && !profile->prediction.disputes &&
-            (!open || open->effect.gain.high <= to_beat))
-            return;
-        if (profile->prediction.checked)
-            TEXT_PUT(&change, " --runs %d", BASE_MIN(BASE_MAX(2 * runs, 21), LIMIT_RUNS));
-    } else if (profile->method == METHOD_SPEEDUP && open && open->stack >= 0 &&
-               open->effect.gain.high > to_beat && open->effect.basis != BASIS_TESTED) {
-        text_put(&change, " --focus");
-        options_write_word(&change, open->name);
-    } else if (profile->method == METHOD_SPEEDUP) {
-        if (best) return;
-        TEXT_PUT(&change, " --runs %d", more);
+    b32 is_open = open && open->effect.gain.high > to_beat, is_replay = profile->prediction.sources.count > 0;
+    if (profile->method == METHOD_SPEEDUP && (!is_replay || profile->prediction.checked)) {
+        if (is_replay ? best || !(is_open || profile->prediction.disputes) : best && !is_open) return;
+        if (is_open && open->stack >= 0 && open->effect.experiment < 0) {
+            text_put(&change, " --focus");
+            options_write_word(&change, open->name);
+        } else {
+            TEXT_PUT(&change, " --runs %d", more);
+        }
     }
     profile->next_step = options_repeat(arena, settings, text_written(&change));
 }
@@ -7609,7 +8074,7 @@ static Profile *profile_analyse(Arena *arena, Arena *scratch, Ledger *ledger)
     profile->whole = ledger;
     profile->ranks = rank_count(arena, scratch, unit_usual_runs(arena, ledger));
     profile->gains = gain_estimate(&profile->ranks);
-    profile->prediction = predict_gains(&profile->gains);
+    predict_gains(&profile->prediction, &profile->gains);
     if (profile->method == METHOD_SPEEDUP)
         gain_spread(&profile->gains, profile->prediction.critical);
     for (i32 id = 0; id < LEVEL_COUNT; id++) {
@@ -7629,7 +8094,6 @@ static Profile *profile_analyse(Arena *arena, Arena *scratch, Ledger *ledger)
     profile_warn_of_processes(profile);
     profile_warn_of_symbols(profile);
     profile_warn_of_experiments(profile);
-    profile_warn_of_power(profile);
     profile_conclude(profile);
     scratch->used = mark;
     return profile;
@@ -7659,25 +8123,29 @@ static Span profile_lack(const Profile *profile)
 
 // >>plan The next run, chosen from the runs so far.
 
-// The order of recorded runs: (t)raced, planted in what seems to (m)atter, and in what does (n)ot.
-// Three of each of the first two are the fewest with which p can reach 0.05.
-#define PLAN_PATTERN "tmtmntm"
-#define PLAN_MEDIUM_US 4000000  // from this length, a command gets the pattern's first five runs
-#define PLAN_LONG_US 15000000   // ... and from this, its first two, and no cold run
+// What a whole profile may cost, in bare runs, unless --runs says otherwise. A serial command, which
+// needs no more than a plain and a planted run, stops there.
+#define PLAN_BUDGET 15
+#define PLAN_MEDIUM_US 4000000  // from this length, a command gets five measured runs at most
+#define PLAN_LONG_US 15000000   // ... and from this two, and no cold run
 #define PLAN_MOST_MEMBERS 6     // of a check
-#define PLAN_MOST_SPLITS 4      // further runs, to find which member a dispute is about
 #define PLAN_LEAST_PRESENT 0.05 // pauses in code that is there less often are lost in the noise
-#define PLAN_DOSE 0.25          // the share of a run's length that is planted in it
+#define PLAN_DOSE 0.4           // the share of a run's length that is planted: eight times a noise of 5 %
+#define PLAN_NARROW (4 * VERDICT_POINT) // an interval that more runs need not narrow
 #define PLAN_WINDOW_US 1000000
 #define PLAN_LONGEST_PAUSE_US 3000 // in a window, which may be somebody's live server
 #define PLAN_TRACE_GAP_US 4000
-#define PLAN_EVENT_US 0.3           // what recording an event costs, at the most
-#define PLAN_CHEAP 0.01             // a run that is slowed by less than this counts as undisturbed
-#define PLAN_LEAST_STRETCH_US 15000 // five of the shortest slices
-#define PLAN_SURVEY_RUNS 3
-#define PLAN_DEFAULT_MOST_RUNS 60
+#define PLAN_EVENT_US 0.3 // what recording an event costs, at the most
+#define PLAN_CHEAP 0.01   // a run that is slowed by less than this counts as undisturbed
+#define PLAN_MOST_SAMPLED_RUNS 60
 #define PLAN_SAMPLING_GAP_US 10000
-#define PLAN_LEAST_GAP (2 * GAIN_POINT) // a run's noise is as large, so less is not worth a test
+
+// An experiment's pauses.
+typedef struct {
+    i32 wanted;   // runs
+    f64 slowing;  // the share by which they make its code slower
+    b32 by_lot;   // several threads are in it at once, so that some can be spared for comparison
+} Quota;
 
 typedef struct {
     Ledger *ledger;
@@ -7685,114 +8153,19 @@ typedef struct {
     b32 tracing;            // recorded runs are still to come
     b32 may_time_less;
     b32 recording_is_cheap; // so the undisturbed runs have the recorder too
-    b32 has_spins;
-    b32 grouped;                     // `groups` is settled
-    i32 groups[2];                   // the checks of what matters and of what does not, or -1
-    i32 splits, reviewed;            // measured runs at the last review
-    i32 pursued;                     // the check that it chose, or -1
-    f64 presence[LIMIT_EXPERIMENTS]; // of each check's members
-    b32 designed;
-    i32 first_arm;
-    i32 survey, arms, blocks, checks; // `arms` experiments and two baselines make a block
-    i64 slice_us;
-    b32 full_stacks;
+    b32 is_serial;
+    b32 grouped;      // the replay has its checks
+    i32 reviewed;     // measured runs at the last review
+    i32 plain_wanted; // runs
+    Quota quotas[LIMIT_EXPERIMENTS];
     Span error;
 } Plan;
 
 static Plan plan_start(Ledger *ledger, Arena *arena, Arena *scratch, const Options *options)
 {
-    Plan plan = {.ledger = ledger, .arena = arena, .scratch = scratch, .survey = PLAN_SURVEY_RUNS};
-    i64 runs = ledger->settings.runs;
-    plan.tracing = ledger->settings.trace != 0;
-    plan.may_time_less = !options->given[OPTION_UNDISTURBED];
-    if (runs && (runs < PLAN_SURVEY_RUNS || runs == 11)) plan.survey = runs == 1 ? 1 : 2;
-    for (i32 i = 0; i < options->focus_count; i++) {
-        *BASE_PUSH(ledger->arena, ledger->experiments) =
-            (Experiment){.kind = EXPERIMENT_FOCUS, .name = options->focus[i]};
-        plan.full_stacks |= column_is_call_tree(options->focus[i]);
-    }
-    return plan;
-}
-
-// The fewest blocks in which one experiment of `arms` can pass the test: 3^-blocks <= 0.05 / arms.
-static i32 plan_least_blocks(i32 arms)
-{
-    i32 blocks = 0;
-    for (i32 ways = 1; ways < 20 * arms; ways *= 3) blocks++;
-    return blocks;
-}
-
-// How many experiments the runs after the survey can test.
-static i32 plan_most_arms(const Plan *plan)
-{
-    i64 runs =
-        plan->ledger->settings.runs ? plan->ledger->settings.runs : PLAN_DEFAULT_MOST_RUNS - 2;
-    i32 arms = 0;
-    while (plan->ledger->experiments.count + arms < LIMIT_EXPERIMENTS &&
-           plan->survey + (arms + 3) * plan_least_blocks(arms + 1) <= runs)
-        arms++;
-    return arms;
-}
-
-// Tests the routines whose bounds leave the most open, as far as the runs go. Time spent alone
-// beside blocked threads is open too, since a timer may be what ends their waits.
-static void plan_choose(Plan *plan, const Ranks *ranks, f64 fraction)
-{
-    Ledger *ledger = plan->ledger;
-    const Level *level = &ranks->levels[LEVEL_ROUTINE];
-    f64 *gaps = BASE_NEW(plan->arena, f64, level->rows.count);
-    for (i32 i = 0; i < level->rows.count; i++) {
-        const Row *row = &level->rows.items[i];
-        // Only code that runs or sleeps can be dosed, and Windows' own threads are not the user's.
-        if (row->count.active * 2 >= row->count.samples &&
-            ledger->stacks.items[row->stack].owner >= 0)
-            gaps[i] = fraction * (ranks->tallies[i].present - ranks->tallies[i].solo);
-    }
-    i32 *order = base_order(plan->arena, gaps, level->rows.count);
-    i32 most = BASE_MIN(plan_most_arms(plan), level->rows.count);
-    for (i32 i = 0; i < most && gaps[order[i]] >= PLAN_LEAST_GAP; i++)
-        *BASE_PUSH(ledger->arena, ledger->experiments) =
-            (Experiment){.name = base_clone(ledger->arena, level->rows.items[order[i]].name)};
-}
-
-// How long a thread keeps running, on average, before it blocks or exits. With `covered`, only
-// time and stops in the stacks that it marks count.
-static f64 plan_mean_stretch_us(const Plan *plan, const u8 *covered)
-{
-    const Ledger *ledger = plan->ledger;
-    f64 running_us = 0, stops = 0;
-    for (i32 r = 0; r < ledger->runs.count; r++) {
-        const Run *run = &ledger->runs.items[r];
-        u8 *was_running = BASE_NEW(plan->arena, u8, run->threads.count);
-        for (Walk walk = ledger_walk(plan->arena, run); ledger_step(&walk);)
-            for (const Sample *sample = walk.live; sample < walk.live + walk.count; sample++)
-                if (ledger_is_active(sample->state) && (!covered || covered[sample->stack]))
-                    running_us += (f64)walk.look->span_us;
-        for (i32 i = 0; i < run->changes.count; i++) {
-            Sample change = run->changes.items[i];
-            stops += was_running[change.thread] && !ledger_is_active(change.state);
-            was_running[change.thread] =
-                ledger_is_active(change.state) && (!covered || covered[change.stack]);
-        }
-    }
-    return (running_us + 50000) / (stops + 1); // little data leans towards 50 ms
-}
-
-// A slice must be a fraction of the time between hand-offs, but every look costs the command time.
-static i64 plan_fit_slice(const Plan *plan, const Ranks *ranks)
-{
-    const Ledger *ledger = plan->ledger;
-    f64 slice_us = plan_mean_stretch_us(plan, 0) / 10;
-    for (i32 id = plan->first_arm; id < ledger->experiments.count; id++)
-        slice_us = BASE_MIN(
-            slice_us,
-            plan_mean_stretch_us(plan, rank_cover(ranks, &ledger->experiments.items[id])) / 5);
-    return (i64)BASE_MAX(BASE_MIN(base_clamp(slice_us, 3000, 10000), ranks->typical_us / 60), 1000);
-}
-
-static Ranks plan_rank(const Plan *plan)
-{
-    return rank_count(plan->arena, plan->scratch, unit_usual_runs(plan->arena, plan->ledger));
+    for (i32 i = 0; i < options->focus_count; i++)
+        *BASE_PUSH(ledger->arena, ledger->experiments) = (Experiment){.kind = EXPERIMENT_FOCUS, .name = options->focus[i]};
+    return (Plan){ledger, arena, scratch, ledger->settings.trace != 0, !options->given[OPTION_UNDISTURBED], .plain_wanted = 1};
 }
 
 // The first of the program's modules in which threads were found, but no source line.
@@ -7838,267 +8211,179 @@ static void plan_verify_focus(Plan *plan, const Ranks *ranks)
     }
 }
 
-static void plan_design(Plan *plan)
-{
-    Ledger *ledger = plan->ledger;
-    Ranks ranks = plan_rank(plan);
-    plan_verify_focus(plan, &ranks);
-    i32 arms = plan->arms; // a dispute has set them already
-    while (!plan->first_arm && arms < ledger->experiments.count &&
-           ledger->experiments.items[arms].kind == EXPERIMENT_FOCUS)
-        arms++;
-    if (!arms) {
-        plan->first_arm = ledger->experiments.count;
-        plan_choose(plan, &ranks, (f64)ledger->settings.speedup_percent / 100);
-        arms = ledger->experiments.count - plan->first_arm;
-    }
-    i32 least = plan_least_blocks(arms);
-    i32 left = (i32)(ledger->settings.runs ? ledger->settings.runs : PLAN_DEFAULT_MOST_RUNS) -
-               plan->survey;
-    i32 blocks = (left - BASE_MIN(arms, 2)) / (arms + 2);
-    if (blocks < least) blocks = left / (arms + 2);
-    if (!ledger->settings.runs) blocks = BASE_MIN(blocks, BASE_MAX(least, 6));
-    plan->designed = 1;
-    plan->slice_us = plan_fit_slice(plan, &ranks);
-    plan->arms = 0;
-    if (!arms || blocks < 2) return;
-    plan->arms = arms;
-    plan->blocks = blocks;
-    plan->checks = BASE_MIN(left - blocks * (arms + 2), arms);
-}
 
-// The experiment with the largest gain that no slowed-down run has checked yet, or -1. Where cores
-// are oversubscribed a held thread only lends its core, so slowing down proves nothing there.
-static i32 plan_choose_check(Plan *plan)
-{
-    Ledger *ledger = plan->ledger;
-    Ranks ranks = plan_rank(plan);
-    Trial *trials = gain_estimate(&ranks).trials;
-    for (i32 r = 0; r < ledger->runs.count; r++)
-        if (ledger->runs.items[r].kind == RUN_CHECK)
-            trials[ledger->runs.items[r].experiment].mean = 0;
-    i32 best = -1;
-    for (i32 id = plan->first_arm; id < plan->first_arm + plan->arms; id++) {
-        const Trial *trial = &trials[id];
-        if (trial->mean > 3 * GAIN_POINT && trial->tally.crowded < trial->tally.present / 4 &&
-            (best < 0 || trial->mean > trials[best].mean))
-            best = id;
-    }
-    return best;
-}
+// A row that a check could be about.
+typedef struct {
+    Span name;
+    const Effect *effect;
+    const Tally *tally;
+} Candidate;
 
-// Returns 0 if no measured run is left.
-static b32 plan_next_speedup(Plan *plan, Run *run, i32 done)
+// What --focus names or, failing that, the program's routines that run, most often present first.
+static i32 plan_list_candidates(const Plan *plan, const Prediction *prediction, Candidate *found)
 {
     const Ledger *ledger = plan->ledger;
-    if (done >= plan->survey && !plan->designed) plan->survey = done;
-    if (done == plan->survey && !plan->designed) plan_design(plan);
-    i32 size = plan->arms + 2, step = done - plan->survey;
-    run->kind = RUN_SURVEY;
-    run->slice_us = plan->designed
-                        ? plan->slice_us
-                        : (i64)base_clamp(unit_typical_us(plan->arena, ledger) / 100, 1000, 6000);
-    if (step >= 0 && step < plan->blocks * size) {
-        i32 *order = BASE_NEW(plan->arena, i32, size);
-        Random random = base_stream(ledger->settings.seed, 'b', (u64)(step / size));
-        base_shuffle(&random, order, size);
-        run->block = step / size;
-        run->kind = order[step % size] < plan->arms ? RUN_DOSED : RUN_BASELINE;
-        if (run->kind == RUN_DOSED) run->experiment = plan->first_arm + order[step % size];
-    } else if (step >= 0 && step < plan->blocks * size + plan->checks) {
-        run->experiment = plan_choose_check(plan);
-        if (run->experiment >= 0) run->kind = RUN_CHECK;
-        else plan->checks = step - plan->blocks * size;
+    const Ranks *ranks = prediction->gains->ranks;
+    const Level *level = &ranks->levels[LEVEL_ROUTINE];
+    i32 count = 0;
+    for (i32 id = 0; id < ledger->experiments.count && count < 2 * PLAN_MOST_MEMBERS; id++) {
+        const Trial *trial = &prediction->gains->trials[id];
+        if (ledger->experiments.items[id].kind == EXPERIMENT_FOCUS && trial->count.running)
+            found[count++] = (Candidate){ledger->experiments.items[id].name, &trial->effect, &trial->tally};
     }
-    run->full_stacks = run->kind == RUN_SURVEY || plan->full_stacks;
-    return step < plan->blocks * size + plan->checks || done < ledger->settings.runs;
+    if (count) return count;
+    f64 *keys = BASE_NEW(plan->arena, f64, level->rows.count + 1);
+    for (i32 i = 0; i < level->rows.count; i++) {
+        const Row *row = &level->rows.items[i];
+        if (2 * row->count.running > row->count.samples && ledger->stacks.items[row->stack].owner >= 0 &&
+            !model_waits_at(&prediction->model, row->stack))
+            keys[i] = ranks->tallies[i].present;
+    }
+    const i32 *order = base_order(plan->arena, keys, level->rows.count + 1);
+    for (; count < 2 * PLAN_MOST_MEMBERS && keys[order[count]] > PLAN_LEAST_PRESENT * keys[order[0]]; count++) {
+        const Row *row = &level->rows.items[order[count]];
+        found[count] = (Candidate){row->name, &row->effect, &ranks->tallies[order[count]]};
+    }
+    return count;
+}
+
+// Adds a check of the named rows, with one run wanted, unless there is one like it or no room.
+static void plan_add_check(Plan *plan, const Ranks *ranks, Span name, const Span *members, i32 count)
+{
+    Ledger *ledger = plan->ledger;
+    for (const Experiment *other = ledger->experiments.items; other < BASE_END(ledger->experiments); other++)
+        if (other->kind == EXPERIMENT_CHECK && base_equal(other->name, name)) return;
+    if (!count || ledger->experiments.count == LIMIT_EXPERIMENTS) return;
+    Experiment check = {.kind = EXPERIMENT_CHECK, .name = base_clone(ledger->arena, name)};
+    for (i32 i = 0; i < count; i++) {
+        Span own = base_clone(ledger->arena, members[i]);
+        *BASE_PUSH(ledger->arena, check.members) = own;
+    }
+    Tally tally = rank_tally(ranks, rank_cover(ranks, &check));
+    plan->quotas[ledger->experiments.count] =
+        (Quota){1, PLAN_DOSE / base_clamp(tally.present, PLAN_DOSE, 1), tally.busy > 1.1 * tally.present};
+    *BASE_PUSH(ledger->arena, ledger->experiments) = check;
+}
+
+// Pauses in code that matters and in code that does not would hide each other's errors. The second
+// kind is where the replay is furthest from sharing each moment among those who run.
+static void plan_form_groups(Plan *plan, const Gains *gains, const Candidate *candidates, i32 count)
+{
+    plan->grouped = 1;
+    for (i32 side = 0; side < 2; side++) {
+        Span members[PLAN_MOST_MEMBERS];
+        i32 found = 0;
+        for (const Candidate *at = candidates; at < candidates + count && found < PLAN_MOST_MEMBERS; at++)
+            if ((2 * at->effect->gain.value < gains->fraction * at->tally->shared) == side &&
+                (at - candidates < PLAN_MOST_MEMBERS / 2 || at->tally->present >= PLAN_LEAST_PRESENT))
+                members[found++] = at->name;
+        plan_add_check(plan, gains->ranks, base_span(side ? "code that seems not to matter" : "code that seems to matter"), members, found);
+    }
+}
+
+// Analyses the runs so far, and says what more is wanted. One noisy run must not decide, so a disputed
+// check is first repeated, and then its members are checked one by one. Without a replay, each row whose
+// bounds lie apart gets a check to itself.
+static void plan_review(Plan *plan, i32 plain)
+{
+    Ranks ranks = rank_count(plan->arena, plan->scratch, unit_usual_runs(plan->arena, plan->ledger));
+    Gains gains = gain_estimate(&ranks);
+    Prediction *prediction = BASE_NEW(plan->arena, Prediction, 1);
+    predict_gains(prediction, &gains);
+    Candidate candidates[2 * PLAN_MOST_MEMBERS];
+    i32 count = plan_list_candidates(plan, prediction, candidates), known = plan->ledger->experiments.count;
+    b32 is_wide = 0, is_replay = prediction->sources.count > 0;
+    if (!plan->reviewed) plan_verify_focus(plan, &ranks);
+    if (is_replay && !plan->grouped) plan_form_groups(plan, &gains, candidates, count);
+    for (const Candidate *at = candidates; at < candidates + count; at++) {
+        b32 is_open = at->effect->gain.high - at->effect->gain.low > PLAN_NARROW;
+        is_wide |= is_open;
+        if (!is_replay && (plain > 1 || !plan->tracing) && at->effect->basis != BASIS_BOUNDED &&
+            (is_open || column_is_focus(plan->ledger, at->name)) && at - candidates < PLAN_MOST_MEMBERS)
+            plan_add_check(plan, &ranks, at->name, &at->name, 1);
+    }
+    for (i32 id = 0; id < known; id++) {
+        const Check *check = &gains.trials[id].check;
+        Experiment group = plan->ledger->experiments.items[id];
+        if (check->runs && (check->disputes || (is_wide && !plan->is_serial && (!is_replay || plan->quotas[id].by_lot))))
+            plan->quotas[id].wanted = 2;
+        for (i32 i = 0; i < group.members.count && group.members.count > 1 && check->disputes && check->runs > 1; i++)
+            plan_add_check(plan, &ranks, group.members.items[i], &group.members.items[i], 1);
+    }
+    plan->plain_wanted = plan->is_serial && (is_replay || !plan->tracing) ? 1 : is_wide ? 3 : 2;
+}
+
+// The measured runs that are wanted in all, as far as that is known yet.
+static i32 plan_expected_runs(const Plan *plan)
+{
+    const Ledger *ledger = plan->ledger;
+    i32 done = ledger_measured_runs(ledger), looks = 0, wanted = plan->plain_wanted;
+    if (ledger->settings.runs) return (i32)ledger->settings.runs;
+    if (ledger->settings.method == METHOD_PAUSE) return 20;
+    for (i32 id = 0; id < ledger->experiments.count; id++) wanted += plan->quotas[id].wanted;
+    if (ledger->settings.method == METHOD_SPEEDUP) return BASE_MAX(plan->reviewed ? wanted : 5, done + 1);
+    // Sampling goes on until it has some 300 rounds.
+    for (i32 r = 0; r < ledger->runs.count; r++) looks += ledger->runs.items[r].looks.count;
+    if (!done || ledger->settings.duration_us) return 1;
+    return BASE_MAX(done, BASE_MIN((300 * done + looks - 1) / BASE_MAX(looks, 1), PLAN_MOST_SAMPLED_RUNS));
+}
+
+// Plain and planted runs alternate while both are wanted. With `goes_on`, they do so whatever is wanted.
+// Returns 0 if the answer is settled. An analysis takes time, so a long series has ever fewer.
+static b32 plan_choose(Plan *plan, Run *run, b32 goes_on)
+{
+    const Ledger *ledger = plan->ledger;
+    i32 done = ledger_measured_runs(ledger), plain = 0, planted = ledger_count_runs(ledger, RUN_PLANTED);
+    for (const Run *other = ledger->runs.items; other < BASE_END(ledger->runs); other++)
+        plain += ledger_is_measured(other) && ledger_is_plain(other) && (other->events.count > 0) == plan->tracing;
+    i32 best = -1;
+    f64 most = 0;
+    for (i32 pass = 0; pass < 2; pass++) {
+        b32 is_idle = (most <= 0 && plain >= plan->plain_wanted) || !plan->reviewed;
+        if (pass && (!plain || !is_idle || done == plan->reviewed || (done > 8 && done & (done - 1)))) break;
+        if (pass) plan_review(plan, plain);
+        if (pass) plan->reviewed = done;
+        most = -1e9;
+        for (i32 id = 0; id < ledger->experiments.count; id++) {
+            i32 runs = ledger_count_planted(ledger, id);
+            f64 need = (plan->quotas[id].wanted > runs) + 1.0 / (runs + 2) - 1;
+            if (plan->quotas[id].wanted && need > most) best = id;
+            if (plan->quotas[id].wanted) most = BASE_MAX(most, need);
+        }
+    }
+    b32 plants = plain && best >= 0 && (most > 0 ? planted < plain || plain >= plan->plain_wanted : goes_on && planted < plain);
+    run->kind = plants ? RUN_PLANTED : plan->tracing ? RUN_TRACED : RUN_SURVEY;
+    run->experiment = plants ? best : -1;
+    run->recorded = plan->tracing;
+    return plants || goes_on || plain < plan->plain_wanted;
 }
 
 static b32 plan_is_long(const Run *first) { return first->wall_us >= PLAN_LONG_US; }
 
-// The recorded runs, not counting any that a dispute adds.
-static i32 plan_traced_runs(const Plan *plan)
+// Whether there is time for another measured run.
+static b32 plan_can_afford(const Plan *plan, i32 done)
 {
     const Ledger *ledger = plan->ledger;
-    if (ledger->settings.runs) return (i32)ledger->settings.runs;
-    i64 length_us = ledger->runs.count ? ledger->runs.items[0].wall_us : 0;
-    return length_us >= PLAN_LONG_US     ? 2
-           : length_us >= PLAN_MEDIUM_US ? 5
-                                         : (i32)base_span(PLAN_PATTERN).length;
+    if (ledger->settings.runs) return done < ledger->settings.runs;
+    if (done < 2) return 1;
+    const Run *first = &ledger->runs.items[0], *last = &ledger->runs.items[ledger->runs.count - 1];
+    f64 bare_us = unit_typical_us(plan->arena, ledger), spent = (f64)(last->start_us + last->wall_us) / bare_us;
+    f64 timed = (f64)(ledger_count_runs(ledger, RUN_UNDISTURBED)), left = BASE_MIN((f64)ledger->settings.undisturbed, 4) - timed;
+    return done < (plan_is_long(first) ? 2 : first->wall_us >= PLAN_MEDIUM_US ? 5 : LIMIT_RUNS) &&
+           (done < 4 || spent + left + 1 + PLAN_DOSE <= PLAN_BUDGET);
 }
 
-static i32 plan_add_check(Plan *plan, Span name)
-{
-    Ledger *ledger = plan->ledger;
-    *BASE_PUSH(ledger->arena, ledger->experiments) =
-        (Experiment){.kind = EXPERIMENT_CHECK, .name = base_clone(ledger->arena, name)};
-    return ledger->experiments.count - 1;
-}
+// The pauses of a planted run. Each look that finds a thread in the code brings one, by this chance.
+typedef struct {
+    f64 chance;
+    i64 mean_us;
+} Planting;
 
-static void plan_add_member(Plan *plan, i32 check, Span name, f64 present)
+static Planting plan_planting(const Plan *plan, const Run *run)
 {
-    Ledger *ledger = plan->ledger;
-    Span own = base_clone(ledger->arena, name);
-    *BASE_PUSH(ledger->arena, ledger->experiments.items[check].members) = own;
-    plan->presence[check] += present;
-}
-
-// Pauses in code that matters and in code that does not would hide each other's errors.
-static void plan_enrol(Plan *plan, Span name, const Effect *effect, const Tally *tally,
-                       f64 fraction)
-{
-    i32 side = 2 * effect->gain.value < fraction * tally->shared;
-    if (plan->groups[side] < 0)
-        plan->groups[side] = plan_add_check(
-            plan, base_span(side ? "code that seems not to matter" : "code that seems to matter"));
-    if (plan->ledger->experiments.items[plan->groups[side]].members.count < PLAN_MOST_MEMBERS)
-        plan_add_member(plan, plan->groups[side], name, tally->present);
-}
-
-// Checks go to what --focus names, or else to the routines that are most often running.
-static void plan_form_groups(Plan *plan, const Prediction *prediction)
-{
-    const Gains *gains = prediction->gains;
-    const Ranks *ranks = gains->ranks;
-    const Level *level = &ranks->levels[LEVEL_ROUTINE];
-    i32 focuses = plan->ledger->experiments.count;
-    plan->grouped = 1;
-    plan->groups[0] = plan->groups[1] = -1;
-    plan->has_spins = prediction->model.has_spins;
-    for (i32 id = 0; id < focuses; id++)
-        if (gains->trials[id].count.running)
-            plan_enrol(plan, plan->ledger->experiments.items[id].name, &gains->trials[id].effect,
-                       &gains->trials[id].tally, gains->fraction);
-    f64 *keys = BASE_NEW(plan->arena, f64, level->rows.count);
-    for (i32 i = 0; i < level->rows.count; i++) {
-        const Row *row = &level->rows.items[i];
-        if (2 * row->count.running > row->count.samples &&
-            !model_is_spin(plan->ledger, row->stack) &&
-            plan->ledger->stacks.items[row->stack].owner >= 0)
-            keys[i] = ranks->tallies[i].present;
-    }
-    const i32 *order = base_order(plan->arena, keys, level->rows.count);
-    for (i32 i = 0; i < level->rows.count && !focuses && keys[order[i]] > 0; i++) {
-        if (i >= PLAN_MOST_MEMBERS / 2 && keys[order[i]] < PLAN_LEAST_PRESENT) break;
-        if (i && keys[order[i]] < PLAN_LEAST_PRESENT * keys[order[0]]) break;
-        const Row *row = &level->rows.items[order[i]];
-        plan_enrol(plan, row->name, &row->effect, &ranks->tallies[order[i]], gains->fraction);
-    }
-    if (plan->groups[0] < 0) { // with nothing that matters, the rest gets those runs
-        plan->groups[0] = plan->groups[1];
-        plan->groups[1] = -1;
-    }
-}
-
-// The next check to run for a dispute, or -1. One noisy run must not decide, so a disputed check is
-// first repeated, and then its members are checked one by one. If one member's pauses cost more
-// than the replay says, it goes to a virtual speed-up, provided that slices can resolve it.
-static i32 plan_pursue_dispute(Plan *plan, const Prediction *prediction, i32 done)
-{
-    Ledger *ledger = plan->ledger;
-    const Ranks *ranks = prediction->gains->ranks;
-    i32 count = ledger->experiments.count;
-    for (i32 id = 0; id < count && plan->splits < PLAN_MOST_SPLITS; id++) {
-        Experiment group = ledger->experiments.items[id];
-        if (prediction->checks[id].disputes && ledger_count_planted(ledger, id) < 2) {
-            plan->splits++;
-            return id;
-        }
-        for (i32 i = 0;
-             i < group.members.count && prediction->checks[id].disputes && group.members.count > 1;
-             i++) {
-            if (predict_find_check(prediction, group.members.items[i]) != id) continue;
-            i32 single = plan_add_check(plan, group.members.items[i]);
-            plan_add_member(plan, single, group.members.items[i], 0);
-            plan->presence[single] =
-                rank_tally(ranks, rank_cover(ranks, &ledger->experiments.items[single])).present;
-            plan->splits++;
-            return single;
-        }
-    }
-    for (i32 id = 0; id < count && !plan->arms; id++) {
-        Experiment single = ledger->experiments.items[id];
-        if (!prediction->checks[id].disputes || prediction->checks[id].residual < 0 ||
-            single.members.count != 1 || column_is_focus(ledger, single.members.items[0]) ||
-            (ledger->settings.runs && ledger->settings.runs - done < 3 * plan_least_blocks(1)) ||
-            plan_mean_stretch_us(plan, rank_cover(ranks, &single)) < PLAN_LEAST_STRETCH_US)
-            continue;
-        *BASE_PUSH(ledger->arena, ledger->experiments) =
-            (Experiment){.name = single.members.items[0]};
-        plan->first_arm = count;
-        plan->arms = 1;
-        plan->tracing = 0;
-    }
-    return -1;
-}
-
-// Analyses the runs so far, to form the checks or to pursue a dispute. Returns a check to run, or
-// -1.
-static i32 plan_review(Plan *plan, i32 done)
-{
-    Ranks ranks = plan_rank(plan);
-    Gains gains = gain_estimate(&ranks);
-    Prediction prediction = predict_gains(&gains);
-    plan->tracing = prediction.trusted || done < PLAN_SURVEY_RUNS;
-    if (plan->grouped) return plan_pursue_dispute(plan, &prediction, done);
-    if (done == 1 && ledger_measured_runs(ranks.ledger) < plan_traced_runs(plan) &&
-        !prediction.trusted)
-        return -1;
-    plan_verify_focus(plan, &ranks);
-    if (prediction.trusted) plan_form_groups(plan, &prediction);
-    return -1;
-}
-
-// Returns 0 if no recorded run is left, which may be because experiments are to take over.
-static b32 plan_next_traced(Plan *plan, Run *run, i32 done)
-{
-    const Ledger *ledger = plan->ledger;
-    i32 period = (i32)base_span(PLAN_PATTERN).length,
-        total = plan_traced_runs(plan) + (ledger->settings.runs ? 0 : plan->splits);
-    b32 may_pursue = ledger->settings.runs ? done == period + plan->splits && done < total
-                                           : done == total && !plan_is_long(&ledger->runs.items[0]);
-    if (done && done != plan->reviewed && (!plan->grouped || may_pursue)) {
-        plan->reviewed = done;
-        plan->pursued = plan_review(plan, done);
-    }
-    char letter = PLAN_PATTERN[(done - plan->splits + period) % period];
-    if (done && done == plan->reviewed && plan->pursued >= 0) run->experiment = plan->pursued;
-    else if (done >= total || !plan->tracing) return 0;
-    else if (plan->grouped && letter != 't') run->experiment = plan->groups[letter == 'n'];
-    run->kind = run->experiment < 0 ? RUN_TRACED : RUN_PLANTED;
-    run->recorded = 1;
-    run->slice_us = PLAN_TRACE_GAP_US;
-    if (ledger->runs.count) // a short command needs more looks, and a long one fewer
-        run->slice_us = (i64)base_clamp(unit_typical_us(plan->arena, ledger) / 250,
-                                        PLAN_TRACE_GAP_US / 2.0, PLAN_SAMPLING_GAP_US);
-    return 1;
-}
-
-// The mean length of a planted pause. One follows each look that finds a thread in the code. Fewer
-// and longer ones would send a job system's tasks to other threads, where a replay leaves them.
-static i64 plan_pause_us(const Plan *plan, const Run *run)
-{
-    i64 pause_us = (i64)((f64)run->slice_us * PLAN_DOSE /
-                         base_clamp(plan->presence[run->experiment], PLAN_DOSE, 1));
-    return options_has_windows(&plan->ledger->settings) ? BASE_MIN(pause_us, PLAN_LONGEST_PAUSE_US)
-                                                        : pause_us;
-}
-
-// The measured runs in all, as far as that is known yet.
-static i32 plan_expected_runs(const Plan *plan)
-{
-    const Ledger *ledger = plan->ledger;
-    if (ledger->settings.runs) return (i32)ledger->settings.runs;
-    if (ledger->settings.method == METHOD_PAUSE) return 20;
-    if (plan->tracing) return plan_traced_runs(plan) + plan->splits;
-    if (ledger->settings.method == METHOD_SPEEDUP)
-        return plan->survey + plan->blocks * (plan->arms + 2) + plan->checks;
-    // Sampling goes on until it has some 300 rounds.
-    i32 done = ledger_measured_runs(ledger), looks = 0;
-    for (i32 r = 0; r < ledger->runs.count; r++) looks += ledger->runs.items[r].looks.count;
-    if (!done || ledger->settings.duration_us) return 1;
-    return BASE_MAX(
-        done, BASE_MIN((300 * done + looks - 1) / BASE_MAX(looks, 1), PLAN_DEFAULT_MOST_RUNS));
+    const Quota *quota = &plan->quotas[run->experiment];
+    f64 chance = quota->by_lot && run->recorded ? 0.5 : 1, mean_us = (f64)run->slice_us * quota->slowing / chance;
+    return (Planting){chance, (i64)BASE_MIN(mean_us, options_has_windows(&plan->ledger->settings) ? PLAN_LONGEST_PAUSE_US : 1e9)};
 }
 
 // The cold run, or the pilot where the length of a run is needed to spread pauses or rounds over.
@@ -8114,57 +8399,63 @@ static b32 plan_next(Plan *plan, Run *run)
 {
     const Ledger *ledger = plan->ledger;
     const Settings *settings = &ledger->settings;
-    Run extra = {.kind = RUN_UNDISTURBED, .block = -1, .experiment = -1};
-    *run = extra;
-    if (ledger->runs.count < plan_leading_runs(settings) && !plan->tracing) {
-        run->kind = settings->method == METHOD_SPEEDUP ? RUN_COLD : RUN_PILOT;
-        return 1;
-    }
     i32 done = ledger_measured_runs(ledger);
     i64 arena_mark = plan->arena->used, scratch_mark = plan->scratch->used;
-    run->kind = settings->method == METHOD_PAUSE ? RUN_PAUSED : RUN_SAMPLED;
-    run->full_stacks = 1;
-    b32 speedup = settings->method == METHOD_SPEEDUP;
-    plan->tracing &= !predict_fallback(ledger).length;
-    b32 more = plan->tracing && plan_next_traced(plan, run, done);
-    if (!plan->tracing)
-        more = speedup ? plan_next_speedup(plan, run, done) : done < plan_expected_runs(plan);
+    b32 more = done < plan_expected_runs(plan);
+    *run = (Run){.kind = settings->method == METHOD_PAUSE ? RUN_PAUSED : RUN_SAMPLED, .block = -1, .experiment = -1, .full_stacks = 1};
+    if (settings->method == METHOD_SPEEDUP) {
+        more = plan_can_afford(plan, done) && plan_choose(plan, run, settings->runs > 0);
+        if (!more && done && !plan->reviewed) plan_review(plan, plan->reviewed++); // for --focus
+        // A short command needs more looks and a long one fewer. A lone thread is quickly read.
+        f64 gap_us = unit_typical_us(plan->arena, ledger) / (plan->is_serial ? 500 : 250);
+        run->slice_us = ledger->runs.count ? (i64)base_clamp(gap_us, PLAN_TRACE_GAP_US / 2.0, PLAN_SAMPLING_GAP_US) : PLAN_TRACE_GAP_US;
+    } else if (ledger->runs.count < plan_leading_runs(settings)) {
+        *run = (Run){.kind = RUN_PILOT, .block = -1, .experiment = -1};
+    }
     plan->arena->used = arena_mark;
     plan->scratch->used = scratch_mark;
     if (plan->error.length) return 0;
-
-    // Undisturbed runs are spread from the start to the end. While the length of the series is
-    // open, half are kept back.
-    i64 timed = ledger_count_runs(ledger, RUN_UNDISTURBED);
-    i64 total = plan_expected_runs(plan) *
-                (speedup && !settings->runs && !plan->designed && !plan->tracing ? 2 : 1);
+    i64 timed = ledger_count_runs(ledger, RUN_UNDISTURBED); // these are spread from the start to the end
     if (timed >= settings->undisturbed || !ledger->runs.count ||
-        (more && timed * total > done * (settings->undisturbed - 1)))
+        (more && timed * plan_expected_runs(plan) > done * (settings->undisturbed - 1)))
         return more;
-    *run = extra;
-    run->recorded = plan->tracing && plan->recording_is_cheap;
+    *run = (Run){.kind = RUN_UNDISTURBED, .block = -1, .experiment = -1, .recorded = plan->tracing && plan->recording_is_cheap};
     return 1;
 }
 
-// The first recorded run only warms the caches, unless the command is too long to spare it. Such a
-// command also gets no more undisturbed runs than --compare needs. Nor does a run count that
-// `lacks_names` which the later ones will have.
+// Whether one thread was all but the only one to run.
+static b32 plan_looks_serial(Arena *scratch, const Run *run)
+{
+    i64 *counts = BASE_NEW(scratch, i64, run->threads.count), all = 0, most = 0;
+    for (Walk walk = ledger_walk(scratch, run); ledger_step(&walk);) {
+        for (const Sample *sample = walk.live; sample < walk.live + walk.count; sample++) {
+            counts[sample->thread] += ledger_is_active(sample->state);
+            all += ledger_is_active(sample->state);
+            most = BASE_MAX(most, counts[sample->thread]);
+        }
+    }
+    return (f64)(all - most) <= PLAN_LEAST_PRESENT * (f64)all;
+}
+
+// The first run only warms the caches, unless the command is too long to spare it. Such a command, or
+// a serial one, gets no more undisturbed runs than --compare needs. Nor does a run count that
+// `lacks_names` which the later ones will have. A recording that is lost twice will always be.
 static void plan_accept(Plan *plan, Run *run, b32 lacks_names)
 {
     Settings *settings = &plan->ledger->settings;
-    b32 is_first = !plan->ledger->runs.count && run->kind == RUN_TRACED;
-    if (is_first)
-        plan->recording_is_cheap =
-            (f64)run->events.count * PLAN_EVENT_US < PLAN_CHEAP * (f64)run->wall_us;
-    if (is_first && plan_is_long(run) && plan->may_time_less)
-        settings->undisturbed = LEDGER_COMPARED_RUNS;
+    b32 is_first = !plan->ledger->runs.count && settings->method == METHOD_SPEEDUP;
+    for (const Note *note = run->notes.items; note < BASE_END(run->notes); note++)
+        plan->tracing &= note->kind != NOTE_UNTRACED && !(note->kind == NOTE_LOST && ledger_find_note(plan->ledger, NOTE_LOST));
+    if (is_first) {
+        plan->recording_is_cheap = run->events.count && (f64)run->events.count * PLAN_EVENT_US < PLAN_CHEAP * (f64)run->wall_us;
+        plan->is_serial = plan_looks_serial(plan->scratch, run);
+        if ((plan->is_serial || plan_is_long(run)) && plan->may_time_less) settings->undisturbed = LEDGER_COMPARED_RUNS;
+    }
     if (!lacks_names && (!is_first || plan_is_long(run))) return;
     run->kind = RUN_COLD;
     run->block = run->experiment = -1;
-    run->slice_us = run->full_stacks = run->look_us = run->failed_samples = run->skipped_samples =
-        run->stalls = run->bonus_us = 0;
-    run->threads.count = run->looks.count = run->changes.count = run->events.count =
-        run->globals.count = run->pauses.count = 0;
+    run->slice_us = run->full_stacks = run->look_us = run->failed_samples = run->skipped_samples = run->stalls = 0;
+    run->threads.count = run->looks.count = run->changes.count = run->events.count = run->globals.count = run->pauses.count = 0;
 }
 
 // The length of a window, short enough for twenty of them.
@@ -8177,27 +8468,17 @@ static i64 plan_window_us(const Settings *settings)
 }
 
 // Plain and paused windows alternate for as long as the profile lasts, and every third is only
-// timed.
-static void plan_next_window(Plan *plan, Run *run, b32 has_calls)
+// timed. `usable` windows have had calls of the progress point.
+static void plan_next_window(Plan *plan, Run *run, i32 usable)
 {
-    const Ledger *ledger = plan->ledger;
     i64 arena_mark = plan->arena->used, scratch_mark = plan->scratch->used;
-    i32 done = ledger_measured_runs(ledger), period = (i32)base_span(PLAN_PATTERN).length;
-    *run = (Run){.kind = plan->tracing ? RUN_TRACED : RUN_SAMPLED,
-                 .block = -1,
-                 .experiment = -1,
-                 .recorded = plan->tracing,
-                 .slice_us = plan->tracing ? PLAN_SAMPLING_GAP_US : 0,
-                 .full_stacks = 1};
-    if (!has_calls || !plan->tracing || !done) return;
-    if (!plan->grouped) plan_review(plan, 0);
+    *run = (Run){.kind = plan->tracing ? RUN_TRACED : RUN_SAMPLED, .block = -1, .experiment = -1,
+                 .recorded = plan->tracing, .slice_us = plan->tracing ? PLAN_SAMPLING_GAP_US : 0, .full_stacks = 1};
+    if (!usable || !plan->tracing) return;
+    if (plan->ledger->runs.count % 3 == 2) *run = (Run){.kind = RUN_UNDISTURBED, .block = -1, .experiment = -1, .recorded = 1};
+    else plan_choose(plan, run, 1);
     plan->arena->used = arena_mark;
     plan->scratch->used = scratch_mark;
-    char letter = PLAN_PATTERN[done % period];
-    if (ledger->runs.count % 3 == 2)
-        *run = (Run){.kind = RUN_UNDISTURBED, .block = -1, .experiment = -1, .recorded = 1};
-    else if (plan->grouped && letter != 't') run->experiment = plan->groups[letter == 'n'];
-    if (run->experiment >= 0) run->kind = RUN_PLANTED;
 }
 
 // The mean gap between sampling rounds. Where looking has proved slow, later runs look less often,
@@ -8250,7 +8531,7 @@ static i32 plan_pick_thread(Arena *scratch, Random *random, u64 run_key, const u
     return pick;
 }
 
-// >>slice Whom to look at, and whom to hold, within a run. Times are the run's wall clock.
+// >>look Whom to read within a run, and what state it is in. Times are the run's wall clock.
 
 // A live thread, as the decisions here see it.
 typedef struct {
@@ -8258,24 +8539,14 @@ typedef struct {
     Sample recorded;       // the latest in the run's looks
     i64 read_us, since_us; // when it was last read; when its sample last changed
     b32 wakes;             // it has been seen to leave a wait
-    b32 inside;            // it is running or asleep in the dosed code
-    b32 hold;              // the decision for the coming slice
-    b32 runner;            // the bonus slice is for it
-    b32 was_blocked;       // when the slice began
-    i32 unnamed_stack;     // where it spent `unnamed_us`, at an address that had no name yet
-    i64 unnamed_us;
-    i64 free_us;             // when it was last let go
-    i64 ran_us;              // how long it was free during the slice
-    f64 credit_us;           // time that it may still spend in bonus slices
-    i64 owed_us;             // time for which it must yet be held, once it can be
-    i64 release_us;          // if not 0, it is paying that debt and stays held until then
-    i64 timeout_us, wake_us; // while asleep: its sleep's length and likely end, or 0
-    i64 running_looks, asleep_looks, inside_looks;
+    i64 timeout_us;        // of its sleep or wait, or 0
+    Pause pause;           // that is planted in it; `drawn_us` is 0 if there is none
+    u64 pause_ticks[2];    // when that began, and when the thread had surely stopped
 } Actor;
 
 // Blocked threads are read in turn, a few a look, so that hundreds of parked ones cost little.
 // This is how overdue one is: it is due at 1, and the longer it has been parked the less often.
-static f64 slice_urgency(const Actor *actor, i64 now_us, b32 stirred)
+static f64 look_urgency(const Actor *actor, i64 now_us, b32 stirred)
 {
     f64 unseen_us = (f64)(now_us - actor->read_us),
         parked_us = (f64)(actor->read_us - actor->since_us);
@@ -8284,16 +8555,16 @@ static f64 slice_urgency(const Actor *actor, i64 now_us, b32 stirred)
 
 // Fills `chosen` with up to `most` of the blocked threads that are due, and returns how many.
 // `stirred` says that something happened which may have woken any of them.
-static i32 slice_choose_blocked(const Actor *actors, i32 count, i64 now_us, b32 stirred,
+static i32 look_choose_blocked(const Actor *actors, i32 count, i64 now_us, b32 stirred,
                                 i32 *chosen, i32 most)
 {
     i32 found = 0;
     for (i32 i = 0; i < count; i++) {
         if (actors[i].sample.state < STATE_BLOCKED || actors[i].read_us == now_us) continue;
-        f64 urgency = slice_urgency(&actors[i], now_us, stirred);
+        f64 urgency = look_urgency(&actors[i], now_us, stirred);
         if (urgency < 1) continue;
         i32 at = found;
-        for (; at > 0 && urgency > slice_urgency(&actors[chosen[at - 1]], now_us, stirred); at--)
+        for (; at > 0 && urgency > look_urgency(&actors[chosen[at - 1]], now_us, stirred); at--)
             if (at < most) chosen[at] = chosen[at - 1];
         if (at < most) chosen[at] = i;
         found = BASE_MIN(found + 1, most);
@@ -8306,7 +8577,7 @@ enum { KERNEL_SILENT, KERNEL_RUNNING, KERNEL_READY, KERNEL_WAITING }; // what it
 // Whether to read a thread again, or to keep its last sample. Reading one that is queued for a core
 // waits until it gets one, and reading one that is still asleep can wake it before the clock's
 // tick.
-static b32 slice_needs_reading(i32 last_state, i32 kernel, b32 has_run)
+static b32 look_needs_reading(i32 last_state, i32 kernel, b32 has_run)
 {
     if (kernel == KERNEL_READY) return last_state != STATE_RUNNING;
     return kernel != KERNEL_WAITING || has_run || last_state != STATE_ASLEEP;
@@ -8314,11 +8585,11 @@ static b32 slice_needs_reading(i32 last_state, i32 kernel, b32 has_run)
 
 // What a thread is doing, given the system call that it is in, if any. Input and output may or may
 // not be waiting: where the kernel does not say, a thread found in the very same call twice is.
-static i32 slice_classify(Span call, i32 kernel, b32 unchanged)
+static i32 look_classify(Span call, i32 kernel, b32 unchanged)
 {
     static const char *const waits[] = {
         "NtWaitFor",     "NtSignalAndWait",   "NtRemoveIoCompletion",  "NtUserGetMessage",
-        "NtUserMsgWait", "NtUserWaitMessage", "NtAlpcSendWaitReceive", "NtReplyWaitReceive"};
+        "NtUserMsgWait", "NtUserWaitMessage", "NtAlpcSendWaitReceive", "NtReplyWaitReceive", "NtUserMessageCall"};
     static const char *const transfers[] = {
         "NtReadFile", "NtWriteFile", "NtFsControlFile", "NtDeviceIoControlFile", "NtLockFile", 0};
     if (kernel == KERNEL_RUNNING || kernel == KERNEL_READY) return STATE_RUNNING;
@@ -8330,217 +8601,15 @@ static i32 slice_classify(Span call, i32 kernel, b32 unchanged)
                : STATE_RUNNING;
 }
 
-// Takes in a new sample, and keeps track of when a sleeper's timer will end.
-static void slice_observe(Actor *actor, i32 stack, i32 state, i64 timeout_us, i64 now_us)
+static void look_observe(Actor *actor, i32 stack, i32 state, i64 timeout_us, i64 now_us)
 {
     b32 same = stack == actor->sample.stack && state == actor->sample.state;
-    i64 unseen_us = BASE_MIN(now_us - actor->read_us, timeout_us);
     actor->wakes |= actor->sample.state >= STATE_BLOCKED && !same;
-    actor->running_looks += state == STATE_RUNNING;
-    actor->asleep_looks += state == STATE_ASLEEP;
-    if (state != STATE_ASLEEP || !timeout_us) {
-        actor->wake_us = 0;
-    } else if (!same || timeout_us != actor->timeout_us) {
-        actor->wake_us = now_us - unseen_us / 2 + timeout_us;
-    } else if (actor->wake_us <= now_us) {
-        // It woke unseen, did its usual work and went to sleep again.
-        f64 work_us = (f64)timeout_us * (f64)actor->running_looks / (f64)actor->asleep_looks;
-        actor->wake_us += (i64)BASE_MIN(work_us, (f64)(now_us - actor->wake_us) / 2) + timeout_us;
-        if (actor->wake_us <= now_us) actor->wake_us = now_us + timeout_us / 2;
-    }
     if (!same) actor->since_us = now_us;
     actor->sample.stack = stack;
     actor->sample.state = state;
     actor->timeout_us = timeout_us;
     actor->read_us = now_us;
-}
-
-// The books of one virtual speed-up, or of a check, which slows the code down instead.
-typedef struct {
-    f64 fraction; // of the dosed code's time to remove
-    i64 cores;
-    b32 check;
-    b32 bonus;         // the slice under way is a bonus slice
-    b32 continues;     // so was the one before
-    b32 handed_off;    // in the last bonus slice a runner left the dosed code
-    i64 start_us;      // of the slice under way
-    i64 slice_us;      // the mean length of a counted slice, as measured
-    f64 leaves;        // runners found in other code after a bonus slice
-    f64 chance_leaves; // how many would be by chance
-    f64 spare_us;      // credit left by threads that have exited
-    f64 earned_us, dose_us;
-    i64 bonus_us, bonus_slices, cut_slices;
-} Slicer;
-
-static void slice_earn(Slicer *slicer, Actor *actor, f64 inside_us)
-{
-    if (slicer->check) {
-        actor->owed_us += (i64)inside_us;
-        slicer->earned_us += inside_us;
-        return;
-    }
-    actor->credit_us += slicer->fraction * inside_us + slicer->spare_us;
-    slicer->earned_us += slicer->fraction * inside_us;
-    slicer->spare_us = 0;
-}
-
-// Whether the dosed code is so finely mixed with other code that being in it at one look says
-// nothing about the next. Then a bonus may land anywhere on the thread, as long as it adds up.
-static b32 slice_is_mixed(const Slicer *slicer)
-{
-    return slicer->leaves > 0.7 * slicer->chance_leaves + 1;
-}
-
-// Charges a runner for a bonus slice in which it had a core for `share` of the time.
-static void slice_spend(Slicer *slicer, Actor *actor, f64 share)
-{
-    f64 used_us = (f64)actor->ran_us * share;
-    b32 active = ledger_is_active(actor->sample.state);
-    if (active) {
-        slicer->leaves += !actor->inside;
-        slicer->chance_leaves += 1 - base_ratio((f64)actor->inside_looks,
-                                                (f64)(actor->running_looks + actor->asleep_looks));
-    }
-    // One that left the dosed code did so halfway, on average. If it blocked, the rest was idle.
-    // If it ran on, it sped up the wrong code and pays that back.
-    if (!actor->inside && !(active && slice_is_mixed(slicer))) {
-        used_us /= 2;
-        if (active) actor->owed_us += actor->ran_us / 2;
-        if (!slice_is_mixed(slicer))
-            slice_earn(slicer, actor,
-                       (f64)BASE_MIN(actor->ran_us - slicer->slice_us, 0) / 2 * share);
-        slicer->handed_off = 1;
-    }
-    actor->credit_us -= used_us;
-    slicer->dose_us += used_us;
-}
-
-static f64 slice_share(const Slicer *slicer, i64 running)
-{
-    return running > slicer->cores ? (f64)slicer->cores / (f64)running : 1;
-}
-
-// The share of the slice for which each thread that was free to run had a core.
-static f64 slice_core_share(const Slicer *slicer, const Actor *actors, i32 count)
-{
-    i64 running = 0;
-    for (i32 i = 0; i < count; i++)
-        running += actors[i].ran_us > 0 && actors[i].sample.state == STATE_RUNNING;
-    return slice_share(slicer, running);
-}
-
-// Does the books of the slice that has just ended. A thread earns for a whole slice if it is in
-// the dosed code at the end of it: half a slice too much on entering the code, and half too little
-// on leaving. Leaving in a bonus slice, which is shorter, gives back the difference.
-static void slice_settle(Slicer *slicer, Actor *actors, i32 count, i64 now_us)
-{
-    i64 length_us = now_us - slicer->start_us;
-    f64 core_share = slice_core_share(slicer, actors, count);
-    b32 handed_off = slicer->handed_off && !slicer->bonus, all_blocked = 1;
-    if (!slicer->bonus) {
-        slicer->handed_off = 0;
-        slicer->slice_us += (length_us - slicer->slice_us) / (slicer->slice_us ? 8 : 1);
-    }
-    for (Actor *actor = actors; actor < actors + count; actor++) {
-        f64 share = actor->sample.state == STATE_ASLEEP ? 1 : core_share,
-            used_us = (f64)actor->ran_us * share;
-        actor->inside_looks += actor->inside && actor->ran_us;
-        // One woken during a bonus slice starts exactly with the next, and so lacks that lead.
-        if (actor->inside)
-            slice_earn(slicer, actor, used_us * (handed_off && actor->was_blocked ? 1.5 : 1));
-        if (slicer->bonus && actor->runner) {
-            slice_spend(slicer, actor, share);
-            all_blocked &= actor->sample.state >= STATE_BLOCKED;
-        } else if (slicer->bonus && actor->release_us) {
-            actor->release_us += length_us;
-        } else if (slicer->bonus && actor->sample.state == STATE_ASLEEP) {
-            actor->owed_us += length_us; // its timer ran on
-        } else if (slicer->bonus && actor->sample.state <= STATE_RUNNING) {
-            actor->owed_us += actor->ran_us / 2; // it started, or woke, where we could not hold it
-        }
-        if (actor->sample.state >= STATE_BLOCKED) actor->owed_us = BASE_MIN(actor->owed_us, 0);
-    }
-    if (!slicer->bonus) return;
-    slicer->bonus_us += length_us;
-    slicer->bonus_slices++;
-    slicer->cut_slices += all_blocked;
-}
-
-// A thread that exits during its bonus slice used half of it; a later thread inherits its credit.
-static void slice_retire(Slicer *slicer, Actor *actor)
-{
-    actor->inside = 0;
-    actor->sample.state = STATE_GONE;
-    if (slicer->bonus && actor->runner) slice_spend(slicer, actor, 1);
-    slicer->spare_us += actor->credit_us;
-}
-
-// Starts a hold that pays the thread's debt. Holding a sleeper delays it only past its timer's
-// end, so its hold starts shortly before that.
-static void slice_collect(Slicer *slicer, Actor *actor, i64 now_us, i64 length_us)
-{
-    if (actor->release_us || actor->owed_us < length_us / 8) return;
-    if (actor->sample.state == STATE_RUNNING) actor->release_us = now_us + actor->owed_us;
-    else if (actor->wake_us && actor->wake_us < now_us + 2 * length_us)
-        actor->release_us = actor->wake_us + actor->owed_us;
-    else return;
-    if (slicer->check) slicer->dose_us += (f64)actor->owed_us;
-    actor->owed_us = 0;
-}
-
-static void slice_release(Actor *actor, i64 now_us)
-{
-    if (actor->wake_us) actor->wake_us = BASE_MAX(actor->wake_us, now_us);
-    actor->release_us = 0;
-    actor->hold = 0;
-}
-
-// Decides whether the coming slice is a bonus slice, and whom to hold in it. Returns its length:
-// `length_us`, or less for a bonus slice, where looking costs the clock nothing.
-static i64 slice_decide(Slicer *slicer, Actor *actors, i32 count, i64 now_us, i64 length_us)
-{
-    i64 bonus_length_us = length_us / 3;
-    i64 running = 0, blocked = 0;
-    for (i32 i = 0; i < count; i++)
-        running += actors[i].inside && actors[i].sample.state == STATE_RUNNING;
-    f64 core_share = slice_share(slicer, running);
-    // A slice costs its length less what is earned in it. Half of that must be in hand to call one,
-    // but once it is called every thread that is not in the red joins in.
-    f64 price_us = (f64)bonus_length_us * core_share * (1 - slicer->fraction) / 2;
-    slicer->continues = slicer->bonus;
-    slicer->bonus = 0;
-    slicer->start_us = now_us;
-    for (Actor *actor = actors; actor < actors + count; actor++) {
-        b32 carries_on =
-            actor->runner && actor->sample.state == STATE_RUNNING && slice_is_mixed(slicer);
-        actor->runner = (actor->inside || carries_on) && !actor->release_us && !slicer->check &&
-                        actor->credit_us > 0;
-        slicer->bonus |= actor->runner && actor->credit_us >= price_us;
-    }
-    for (Actor *actor = actors; actor < actors + count; actor++) {
-        actor->runner &= slicer->bonus;
-        if (!actor->runner) slice_collect(slicer, actor, now_us, length_us);
-        if (actor->release_us && actor->release_us <= now_us && !slicer->bonus)
-            slice_release(actor, now_us);
-        actor->was_blocked = actor->sample.state >= STATE_BLOCKED;
-        // A blocked thread is held too, lest it wake mid-slice; a parked one is left alone.
-        b32 may_run =
-            !actor->was_blocked ||
-            ((actor->wakes || now_us - actor->since_us < 16 * length_us) && ++blocked <= 32);
-        actor->hold = actor->release_us || (slicer->bonus && !actor->runner && may_run);
-    }
-    return slicer->bonus ? bonus_length_us : length_us;
-}
-
-// A bonus slice begins only once the other threads have stopped. Until then its runners earn.
-static void slice_begin_late(Slicer *slicer, Actor *actors, i32 count, i64 start_us)
-{
-    i64 running = 0;
-    for (i32 i = 0; i < count; i++) running += actors[i].sample.state == STATE_RUNNING;
-    f64 inside_us = (f64)(start_us - slicer->start_us) * slice_share(slicer, running);
-    for (i32 i = 0; i < count; i++)
-        if (actors[i].runner && actors[i].inside) slice_earn(slicer, &actors[i], inside_us);
-    slicer->start_us = start_us;
 }
 
 // >>table The rank files and the summed ledgers.
@@ -8572,19 +8641,17 @@ static const char table_speedup_specification[] =
 "# gain: share of run time saved by removing x = %d %% of the row's time; 95 %% interval.\n"
 "#   With a progress point, it is the share of the time per unit, or of the mean latency.\n"
 "# replayed: the mean over the recorded runs of 1 - replayed time with x removed / without.\n"
-"#   The interval spans the replay's variants, widened by the runs' spread, the sampling\n"
-"#   error, 15 %% of the gain and half a point. Where planted pauses confirm it, it is tested;\n"
-"#   where they dispute it, it runs from 0 to the upper bound.\n"
+"#   The interval spans the guesses that no check has ruled out, widened by the runs' spread,\n"
+"#   the sampling error and the misfit. tested: planted pauses would have shown an error as\n"
+"#   large as the interval. Where they dispute the replay, the interval takes in the bounds.\n"
 "# bounds: x * alone <= gain <= x * present, widened by their sampling error and the\n"
-"#   disturbance. bounded: they meet. inferred: shared time is split equally.\n"
-"# tested, by a virtual speed-up: a block's gain is 1 - (wall_us - bonus_us) / its baselines'\n"
-"#   mean. gain is the mean over blocks, cut to the bounds, with Student's interval. slope is\n"
-"#   the mean and slope_robust the median, each divided by x * present. A check run caps the\n"
-"#   gain at x * the cost of doubling the row's time.\n"
-"# p: one-sided, labels permuted within blocks: all 3^blocks ways, or %d at random if\n"
-"#   that is fewer; seed %d. Benjamini-Hochberg at 5 %% over the experiments.\n"
+"#   disturbance, and capped at x * the cost of planted pauses / the share by which they slowed\n"
+"#   the row. bounded: they meet. inferred: shared time is split equally.\n"
+"# slope: the mean, and slope_robust the median, over the runs, each divided by x * present.\n"
+"# p: one-sided, that planted runs are no longer than plain ones: every way to split them, or\n"
+"#   %d at random if that is fewer; seed %d.\n"
 "# Lines and addresses share out their function's gain.\n"
-"# stable: at least 1 point by the interval or the test; slopes within 0.25 or 25 %%.\n"
+"# stable: the whole interval is at 1 point or more.\n"
 "# impact_us: gain * %0 us, the undisturbed run time.\n";
 // clang-format on
 
@@ -8780,6 +8847,27 @@ static Span words_wait(const Profile *profile)
     return text_written(&text);
 }
 
+// The thread that the critical path mostly runs on, where there is a choice; or nothing.
+static Span words_thread(const Profile *profile)
+{
+    const Graph *graph = profile->shown_graph;
+    Arena *scratch = profile->ranks.scratch;
+    if (!graph || !profile->prediction.sources.count || profile->prediction.disputes) return (Span){0};
+    const Span *threads = profile_name_threads(scratch, profile->ranks.ledger, graph->run);
+    f64 *times_ns = BASE_NEW(scratch, f64, graph->run->threads.count), all_ns = 0, work_ns = 0;
+    for (i32 id = 0; id < graph->count; id++) {
+        f64 time_ns = graph->steps[id].action ? (f64)(graph->steps[id].at_ns - graph_work_start_ns(graph, id)) : 0;
+        work_ns += time_ns;
+        if (!(profile->shown_marks[id] & CRITICAL_WORK)) continue;
+        times_ns[graph->events[id].thread] += time_ns;
+        all_ns += time_ns;
+    }
+    i32 best = base_order(scratch, times_ns, graph->run->threads.count)[0];
+    if (4 * times_ns[best] < 3 * all_ns || 10 * all_ns >= 9 * work_ns) return (Span){0};
+    return TEXT_MAKE(profile->ranks.arena, "The thread %r does %0 %% of the work that holds the program up.",
+                     profile_quote(scratch, threads[best], 60), 100 * times_ns[best] / all_ns);
+}
+
 // The callers through which the leading routine gains, if those differ from the ones that call it.
 static Span words_callers(const Profile *profile)
 {
@@ -8832,42 +8920,33 @@ static Span words_plan(const Profile *profile)
     return text_written(&text);
 }
 
-static void words_put_replay(Writer *text, const Profile *profile, const Effect *effect)
+static void words_put_check(Writer *text, const Profile *profile, const Effect *effect)
 {
-    const Prediction *prediction = &profile->prediction;
-    const Check *check = effect->experiment < 0 || !prediction->checks[effect->experiment].runs
-                             ? 0
-                             : &prediction->checks[effect->experiment];
-    TEXT_PUT(text, "The gain is from %d recorded run%+, replayed with this code faster. ",
-             prediction->trusted);
-    if (!check) text_put(text, "No pause was planted in it to test that.");
-    else if (check->disputes)
-        text_write(text, profile_describe_dispute(profile, effect->experiment));
+    const Check *check = &profile->gains.trials[effect->experiment].check;
+    TEXT_PUT(text, " Pauses planted in it%r, for %0 %% of a run, cost %0 %%",
+             profile->whole->experiments.items[effect->experiment].members.count > 1 ? " and in other code" : "",
+             100 * check->dose, 100 * check->cost);
+    if (effect->reason == REASON_CAPPED) text_put(text, ", which caps the gain.");
+    else if (effect->reason < REASON_REPLAY || effect->reason == REASON_DISPUTED) text_byte(text, '.');
     else
-        TEXT_PUT(text,
-                 "Pauses planted in it%r cost %0 %% where the replay says %0 %%, which agrees to "
-                 "within %0 points%r.",
-                 profile->whole->experiments.items[effect->experiment].members.count > 1
-                     ? " and in other code"
-                     : "",
-                 100 * check->cost, 100 * (check->cost - check->residual), 100 * check->limit,
-                 effect->basis == BASIS_TESTED ? "" : ", but its own were too few to confirm it");
+        TEXT_PUT(text, " where the replay says %0 %%. They would have shown a difference of %0 points%r.",
+                 100 * check->predicted, 100 * check->limit,
+                 effect->reason == REASON_TESTED ? "" : ", which is too coarse to confirm so narrow an interval");
 }
 
-static void words_put_bounds(Writer *text, const Profile *profile, const Effect *effect,
-                             const Tally *tally)
+static void words_put_reason(Writer *text, const Profile *profile, const Effect *effect, const Tally *tally)
 {
     const Trial *trial = effect->experiment < 0 ? 0 : &profile->gains.trials[effect->experiment];
-    TEXT_PUT(text,
-             "Some thread was in it for %1 %% of the run, and nothing else ran for %1 %%, which "
-             "bounds its gain.",
-             100 * tally->present, 100 * tally->alone);
-    if (!trial || trial->blocks < 2) return;
-    TEXT_PUT(text, " A virtual speed-up of %r saved %1 %% over %d blocks (p = %3).",
-             effect->basis == BASIS_TESTED ? "it" : "code that contains it", 100 * trial->mean,
-             trial->blocks, trial->p);
-    if (effect->verdict == VERDICT_MATTERS && trial->p > STATS_ALPHA)
-        text_put(text, " That test alone would not do: the verdict rests on the lower bound.");
+    if (effect->reason >= REASON_REPLAY && effect->reason <= REASON_DISPUTED)
+        TEXT_PUT(text, "The gain is from %d recorded run%+, replayed with this code faster.", profile->prediction.sources.count);
+    else
+        TEXT_PUT(text, "Some thread was in it for %1 %% of the run, and nothing else ran for %1 %%, which bounds its gain.",
+                 100 * tally->present, 100 * tally->alone);
+    if (effect->reason == REASON_DISPUTED) text_put(text, " A check disputes that replay, so the interval takes in the bounds.");
+    if (trial && effect->reason == REASON_VIRTUAL)
+        TEXT_PUT(text, " A virtual speed-up saved %1 %% over %d blocks (p = %3).", 100 * trial->sped_up.value, trial->blocks, trial->p);
+    else if (trial && trial->check.runs && effect->reason != REASON_REPLAY) words_put_check(text, profile, effect);
+    else if (effect->reason == REASON_REPLAY) text_put(text, " No pause was planted in it to test that.");
 }
 
 // What a routine's verdict rests on.
@@ -8886,18 +8965,12 @@ static Span words_evidence(const Profile *profile, i32 id)
                                                    : "It is unknown, since it fails the test, or "
                                                      "the two fits disagree or are impossible.");
     }
-    b32 has_trial =
-        effect->experiment >= 0 && profile->gains.trials[effect->experiment].blocks >= 2;
-    if (profile->prediction.trusted && !has_trial) words_put_replay(&text, profile, effect);
-    else words_put_bounds(&text, profile, effect, &profile->ranks.tallies[id]);
-    text_put(&text, effect->verdict == VERDICT_MATTERS
-                        ? " It matters, since its whole interval is over 1 point."
-                    : effect->verdict == VERDICT_NO_EFFECT
-                        ? " It has no effect, since its whole interval is under 1 point."
-                    : effect->gain.low < GAIN_POINT
-                        ? " It is unknown, since its interval reaches both sides of 1 point."
-                    : has_trial ? " It is unknown, since it fails the test or its blocks disagree."
-                                : " It is unknown, since pauses in other code dispute the replay.");
+    words_put_reason(&text, profile, effect, &profile->ranks.tallies[id]);
+    text_put(&text, effect->verdict == VERDICT_MATTERS ? " It matters, since its whole interval is over 1 point."
+                    : effect->verdict == VERDICT_NO_EFFECT ? " Alone it has no effect, since its whole interval is under 1 point."
+                        : " It is unknown, since its interval reaches both sides of 1 point.");
+    if (effect->verdict != VERDICT_MATTERS && explain_pays_later(&profile->explanation, id))
+        text_put(&text, " It pays once other code is faster too: see the plan.");
     return text_written(&text);
 }
 
@@ -8959,6 +9032,7 @@ static void words_notes(const Profile *profile, Span *notes)
                    ? words_knee(profile, profile->explanation.curves.items)
                    : (Span){0};
     notes[3] = words_wait(profile);
+    if (!notes[3].length) notes[3] = words_thread(profile);
     notes[4] = words_plan(profile);
     notes[5] = words_misleading(profile);
 }
@@ -9019,7 +9093,7 @@ static Interval summary_estimate(const Profile *profile, const Effect *effect)
 // Whether a row says anything: threads that only ever sat parked do not, in the speed-up method.
 static b32 summary_is_worth_showing(const Profile *profile, const Row *row)
 {
-    return profile->method != METHOD_SPEEDUP || row->effect.gain.value >= GAIN_POINT / 2 ||
+    return profile->method != METHOD_SPEEDUP || row->effect.gain.value >= VERDICT_POINT / 2 ||
            rank_running_percent(&profile->ranks, row->count) >= 2;
 }
 
@@ -9160,7 +9234,7 @@ static void summary_write_terminal(Writer *out, const Profile *profile, Span fol
     Span notes[WORDS_NOTES];
     words_notes(profile, notes);
     for (i32 i = 0, found = 0; i < profile->ranks.levels[LEVEL_ROUTINE].rows.count && found < 3 &&
-                               !profile->prediction.trusted;
+                               !profile->prediction.sources.count;
          i++) {
         const Row *row = profile_row(profile, LEVEL_ROUTINE, i);
         if (profile->method == METHOD_SPEEDUP && profile_is_advice(profile, row) && found++)
@@ -9638,14 +9712,14 @@ static void json_runs(const Json *json)
                  "\"check_ceiling_percent\":%2",
                  ledger_experiment_kinds[ledger->experiments.items[id].kind], trial->blocks,
                  trial->blocks ? 100 * trial->delivered : BASE_UNKNOWN,
-                 profile_percent(trial->ceiling));
-        const Check *check = &json->profile->prediction.checks[id];
+                 profile_percent(trial->cap));
+        const Check *check = &trial->check;
         if (check->runs)
             TEXT_PUT(out,
                      ",\"planted_runs\":%d,\"dose_percent\":%2,\"cost_percent\":%2,\"residual_"
                      "percent\":%2,\"limit_percent\":%2,\"disputes\":%r",
-                     check->runs, 100 * check->dose, 100 * check->cost, 100 * check->residual,
-                     100 * check->limit, check->disputes ? "true" : "false");
+                     check->runs, 100 * check->dose, 100 * check->cost, base_known(check->predicted) ? 100 * (check->cost - check->predicted) : BASE_UNKNOWN,
+ 100 * BASE_MAX(check->limit, check->margin), check->disputes ? "true" : "false");
         text_byte(out, '}');
     }
     text_put(out, "],\n\"runs\":[");
@@ -9736,7 +9810,7 @@ static Stretches json_find_path(const Json *json)
     for (i32 id = 0; id < graph->count; id++) {
         const Step *step = &graph->steps[id];
         i32 thread = graph->events[id].thread;
-        if (!(step->critical & CRITICAL_WORK) || thread >= json->extent.timeline_threads) continue;
+        if (!(json->profile->shown_marks[id] & CRITICAL_WORK) || thread >= json->extent.timeline_threads) continue;
         const Step *before = step->previous < 0 ? 0 : &graph->steps[step->previous];
         i64 start_us = (!before             ? graph->strands[thread].start_ns
                         : before->waker < 0 ? before->at_ns
@@ -13657,7 +13731,7 @@ typedef struct {
     void *handle;
     u32 id;
     Process *process;
-    b32 suspended, read_while_suspended;
+    b32 suspended;
     void *change; // while it is suspended in the way that Windows undoes when this handle closes
     b32 gone;
     i32 kernel;      // what the kernel said of it just before it was last read or suspended
@@ -14007,7 +14081,7 @@ static void target_add_thread(Target *target, Process *process, void *handle)
     u32 id = (u32)basics.ClientId[1];
     target->threads[at] = (TargetThread){.handle = handle, .id = id, .process = process};
     target->actors[at] = (Actor){
-        .sample.thread = target_number(target, process, id, !target->recorded), .free_us = -1};
+        .sample.thread = target_number(target, process, id, !target->recorded)};
 }
 
 // A process lists its threads oldest first, so new ones follow the newest that we know.
@@ -14096,7 +14170,6 @@ static b32 target_suspend_safely(TargetThread *thread)
 static b32 target_suspend(TargetThread *thread)
 {
     BASE_ASSERT(!thread->suspended);
-    thread->read_while_suspended = 0;
     thread->kernel = target_ask_kernel(thread); // from now on it would be "waiting"
     if (target_suspend_safely(thread)) return thread->suspended = 1;
     target_list_hold(0, thread->id);
@@ -14173,7 +14246,6 @@ static b32 target_read_context(Target *target, TargetThread *thread, CONTEXT *co
     target_set_watch(target);
     b32 read = GetThreadContext(thread->handle, context);
     target_set_watch(0);
-    thread->read_while_suspended = thread->suspended;
     if (target_calls.has_cycles) QueryThreadCycleTime(thread->handle, &thread->cycles);
     return read;
 }
@@ -15393,8 +15465,8 @@ static b32 sample_read(Sampler *sampler, TargetThread *thread, Actor *actor)
     i32 state = STATE_RUNNING;
     if (!held) thread->kernel = target_ask_kernel(thread);
     if (!held &&
-        !slice_needs_reading(actor->sample.state, thread->kernel, target_has_run(thread))) {
-        slice_observe(actor, actor->sample.stack, actor->sample.state, actor->timeout_us,
+        !look_needs_reading(actor->sample.state, thread->kernel, target_has_run(thread))) {
+        look_observe(actor, actor->sample.stack, actor->sample.state, actor->timeout_us,
                       sampler->now_us);
         return 1;
     }
@@ -15408,7 +15480,7 @@ static b32 sample_read(Sampler *sampler, TargetThread *thread, Actor *actor)
                           base_hash((Span){(const u8 *)&context->R12, 5 * sizeof(u64)});
         Span call = sample_system_call(sampler, mapping);
         unchanged = fingerprint == thread->fingerprint;
-        state = slice_classify(call, thread->kernel, unchanged);
+        state = look_classify(call, thread->kernel, unchanged);
         needs_stack =
             sampler->full_stacks || sampler->symbols->ledger->modules.items[mapping.module].system;
         if (!needs_stack || state != STATE_RUNNING || thread->suspended) {
@@ -15435,7 +15507,7 @@ static b32 sample_read(Sampler *sampler, TargetThread *thread, Actor *actor)
         timeout_us = unwind_find_timeout(sampler->unwinder.stack, system_bytes);
     if (state == STATE_BLOCKED && timeout_us && timeout_us <= sampler->longest_timeout_us)
         state = STATE_TIMED;
-    slice_observe(actor, stack, parked ? actor->sample.state : state, timeout_us, sampler->now_us);
+    look_observe(actor, stack, parked ? actor->sample.state : state, timeout_us, sampler->now_us);
     return 1;
 }
 
@@ -15456,7 +15528,8 @@ static b32 sample_read(Sampler *sampler, TargetThread *thread, Actor *actor)
 
 // A call gives a BEGIN and an END. WHOLE is for what takes no time, and the others end a call that
 // is not to be an event: PENDING one that left a read under way, for the wait that follows.
-enum { RECORD_BEGIN, RECORD_END, RECORD_WHOLE, RECORD_PENDING, RECORD_DROPPED };
+// APC says that the wait under way is over, though its call has yet to return.
+enum { RECORD_BEGIN, RECORD_END, RECORD_WHOLE, RECORD_PENDING, RECORD_APC, RECORD_DROPPED };
 
 typedef struct {
     i64 sequence; // 1 + its place in the ring's history, once the rest is written; negated once
@@ -15525,6 +15598,8 @@ enum {
     CALL_PROCESS,
     CALL_EXIT,
     CALL_CLOSE,
+    CALL_QUEUE_APC,
+    CALL_RUN_APC,
     CALL_SECTION,
     CALL_EXCLUSIVE,
     CALL_SHARED,
@@ -15818,6 +15893,7 @@ static b32 recorder_begin_call(const Hook *hook, const Entry *entry, Record *rec
     }
     if (record->kind == EVENT_SLEEP || record->kind == EVENT_ALERT || shape.call == CALL_WAIT_MANY)
         record->object = 0;
+    if (shape.call == CALL_QUEUE_APC) record->object ^= 1; // it does not end a wait for the thread
     if (record->alertable) recorder_register(hook->recorder);
     // A pointer that is not into the stack might be a bad one, which is for the call to find out.
     if (recorder_stack_above(timeout) < 8) return 0;
@@ -15831,6 +15907,12 @@ static b32 recorder_dispatch(const Hook *hook, Entry *entry)
     Record record = {
         .kind = recorder_kind(hook, entry), .thread = recorder_thread(), .frame = (u64)entry};
     if (record.kind == EVENT_KINDS) return 0;
+    if (hook->shape.call == CALL_RUN_APC) { // nothing called this, so it has no site
+        record.phase = RECORD_APC;
+        record.ticks = __rdtsc();
+        recorder_put(hook, &record);
+        return 0;
+    }
     b32 only_tries = recorder_begin_call(hook, entry, &record);
     if (only_tries && record.kind == EVENT_SLEEP) return 0;
     record.ticks = __rdtsc();
@@ -15858,6 +15940,7 @@ static b32 recorder_dispatch(const Hook *hook, Entry *entry)
     else if (status < 0) record.phase = RECORD_DROPPED;
     else if (expired) record.result = record.kind == EVENT_SLEEP ? RESULT_DONE : RESULT_TIMEOUT;
     else recorder_end_call(hook, entry, &record, status);
+    if (record.kind == EVENT_TAKE && !expired) record.value = (i64)entry->arguments[0];
     recorder_put(hook, &record);
     return 1;
 }
@@ -15883,7 +15966,10 @@ static const HookRule inject_rules[] = {
     {"NtSetEvent", {CALL_PLAIN, EVENT_SET, 0, 0, 0}},
     {"NtSetEventEx", {CALL_PLAIN, EVENT_SET, 0, 0, 0}},
     {"NtPulseEvent", {CALL_PLAIN, EVENT_SET, 0, 0, 0}},
-    {"NtQueueApcThread", {CALL_PLAIN, EVENT_SET, 0, 0, 0}},
+    {"NtQueueApcThread", {CALL_QUEUE_APC, EVENT_SET, 0, 0, 0}},
+    {"NtQueueApcThreadEx", {CALL_QUEUE_APC, EVENT_SET, 0, 0, 0}},
+    {"NtQueueApcThreadEx2", {CALL_QUEUE_APC, EVENT_SET, 0, 0, 0}},
+    {"KiUserApcDispatcher", {CALL_RUN_APC, EVENT_WAIT, 0, 0, 0}},
     {"NtReleaseWorkerFactoryWorker", {CALL_PLAIN, EVENT_SET, 0, 0, 0}},
     {"NtReleaseSemaphore", {CALL_PLAIN, EVENT_POST, 2, 0, 0}},
     {"NtReleaseMutant", {CALL_PLAIN, EVENT_RELEASE, 0, 0, 0}},
@@ -16715,12 +16801,13 @@ static void trace_add(Trace *trace, Event event)
             LIMIT_RUN_EVENTS, LIMIT_EVENTS);
 }
 
-// A hold of ours. `ticks` are when it began, when the thread had surely stopped, and when it ended.
-static void trace_add_hold(Trace *trace, u8 kind, i32 thread, i32 stack, const u64 *ticks)
+// A hold of ours, which ends now. `ticks` are when it began, and when the thread had surely stopped.
+static void trace_add_hold(Trace *trace, u8 kind, Sample sample, const u64 *ticks)
 {
-    trace_add(trace, (Event){trace_since(trace, ticks[1]), trace_since(trace, ticks[2]),
-                             (i64)(ticks[1] - ticks[0]), thread, -1,
-                             trace_site(trace, 0, (u64)stack), kind, RESULT_DONE});
+    trace_add(trace, (Event){trace_since(trace, ticks[1]), trace_since(trace, __rdtsc()),
+                             (i64)(ticks[1] - ticks[0]), sample.thread, -1,
+                             trace_site(trace, 0, (u64)sample.stack), kind,
+                             sample.state > STATE_RUNNING ? RESULT_OPEN : RESULT_DONE});
 }
 
 // The thread that a record's value names. A creation names a new one, unless that has been heard
@@ -16767,6 +16854,8 @@ static void trace_add_call(Trace *trace, const Tap *tap, i32 thread, Record reco
                           tap->first_thread_id ? tap->first_thread_id : record.thread, 0);
     else if (ledger_names_thread(record.kind))
         record.value = trace_other_thread(trace, tap->injection.process, &record, begin_ticks);
+    else if (record.kind == EVENT_TAKE && !record.result)
+        record.value = 1 + trace_object(trace, tap, (u64)record.value, EVENT_TAKE);
     if (record.kind >= EVENT_EXIT) record.object = 0;
     if (record.kind >= EVENT_BEGIN) trace->calls[record.kind == EVENT_BEGIN]++;
 
@@ -16912,8 +17001,8 @@ static void trace_serve(Trace *trace, Tap *tap, i32 thread, const Record *record
     else if (!trace->has_windows)
         trace_fail(trace, tap->injection.process->name,
                    "started a child while causext was stalled");
-    u64 ticks[] = {record->ticks, record->ticks, __rdtsc()};
-    trace_add_hold(trace, EVENT_SAMPLE, thread, -1, ticks);
+    u64 ticks[] = {record->ticks, record->ticks};
+    trace_add_hold(trace, EVENT_SAMPLE, (Sample){thread, -1, STATE_RUNNING}, ticks);
 }
 
 static void trace_take(Trace *trace, Tap *tap, Record record)
@@ -16927,6 +17016,14 @@ static void trace_take(Trace *trace, Tap *tap, Record record)
     trace->has_new_thread |=
         !track->first_ticks || record.kind == EVENT_CREATE || record.kind == EVENT_RESUME;
     if (!track->first_ticks) track->first_ticks = record.ticks;
+    if (record.phase == RECORD_APC) { // for the read that was left under way, or for who knows what
+        record.object = track->pending.phase ? (u64)track->pending.value : 3;
+        if (track->in_call && track->call.alertable) {
+            track->in_call = 0;
+            trace_add_call(trace, tap, thread, record, track->call.ticks, track->site);
+        }
+        return;
+    }
     b32 same_call = track->in_call && record.frame == track->call.frame;
     if (track->in_call && record.frame < track->call.frame && track->call.kind == EVENT_LOCK)
         return; // how it waits
@@ -17062,7 +17159,6 @@ enum {
 typedef struct {
     Sampler sampler;
     Target *target;
-    Slicer slicer;
     Trace trace;
     const Plan *plan;
     const Settings *settings;
@@ -17070,13 +17166,12 @@ typedef struct {
     Random random;
     b32 sampling_for_a_time;
     i64 limit_us;     // of --duration if so, or else of --timeout
-    i64 last_look_us; // on the counted clock
+    i64 last_look_us;
     Logs *logs;
     i64 launched_us, created_us; // before and after the call that creates the command
     u64 created_ticks;
     i64 warmup_us; // left alone at the start of the run
     i64 discovered_us;
-    i64 overdose_us; // by which the planted pauses have been longer than meant
     b32 stirred;     // during this look, a thread was found to have stopped or exited
     i32 outcome;
     Map dosed_stacks; // 1 for a stack inside the experiment, 0 for one outside
@@ -17140,8 +17235,66 @@ static void run_read_thread(Runner *runner, i32 index)
     runner->sampler.scratch->used = mark;
 }
 
-// Reads every thread that may be active, and some of the blocked ones. One that we hold is read
-// once, and a new one waits for a counted slice, since its creator may be among the held.
+// Whether the stack is inside the run's experiment: 1, 0, or -1 while it lacks names.
+static i32 run_is_dosed(Runner *runner, i32 stack)
+{
+    const Ledger *ledger = runner->plan->ledger;
+    Map *known = &runner->dosed_stacks;
+    if (runner->run->experiment < 0) return 0;
+    if (base_find(known, (u64)stack) >= 0) return base_find(known, (u64)stack);
+    for (i32 frame = stack; frame >= 0; frame = ledger->stacks.items[frame].parent)
+        if (!ledger_address(ledger, frame)->source_count) return -1;
+    Span routine = column_name(&runner->name, ledger, stack, LEVEL_ROUTINE);
+    return base_lookup(runner->target->arena, known, (u64)stack,
+                       column_in_experiment(ledger,
+                                            &ledger->experiments.items[runner->run->experiment],
+                                            stack, routine));
+}
+
+// Reads a thread that has just been suspended. If it is due a planted pause it stays so, and this
+// returns 1. `ticks` get when the reading began and ended.
+static b32 run_read_and_plant(Runner *runner, i32 index, u64 *ticks)
+{
+    Actor *actor = &runner->target->actors[index];
+    ticks[0] = __rdtsc();
+    i64 at_us = target_now_us(runner->target);
+    run_read_thread(runner, index);
+    ticks[1] = __rdtsc();
+    if (!runner->target->threads[index].suspended || actor->sample.state != STATE_RUNNING ||
+        run_is_dosed(runner, actor->sample.stack) <= 0)
+        return 0;
+    Planting planting = plan_planting(runner->plan, runner->run);
+    if (base_uniform(&runner->random) >= planting.chance) return 0;
+    actor->pause = (Pause){actor->sample.thread, actor->sample.stack, at_us,
+                           base_between(&runner->random, planting.mean_us / 2, planting.mean_us * 3 / 2) + 1, 0};
+    base_copy(actor->pause_ticks, ticks, sizeof(actor->pause_ticks));
+    return 1;
+}
+
+// Lets go of the threads whose pauses are over by `now_us`. Returns when the next one is.
+static i64 run_end_pauses(Runner *runner, i64 now_us)
+{
+    Target *target = runner->target;
+    i64 next_us = BASE_FOREVER;
+    for (i32 i = 0; i < target->thread_count; i++) {
+        Actor *actor = &target->actors[i];
+        i64 end_us = actor->pause.drawn_us ? actor->pause.at_us + actor->pause.drawn_us : BASE_FOREVER;
+        if (end_us > now_us) next_us = BASE_MIN(next_us, end_us);
+        if (end_us > now_us || !actor->pause.drawn_us) continue;
+        target_resume(&target->threads[i]);
+        if (runner->run->recorded) trace_add_hold(&runner->trace, EVENT_PAUSE, actor->sample, actor->pause_ticks);
+        actor->pause.measured_us = target_now_us(target) - actor->pause.at_us;
+        i32 at = runner->run->pauses.count; // they are kept in order of their start
+        BASE_PUSH(target->run_arena, runner->run->pauses);
+        Pause *pauses = runner->run->pauses.items;
+        for (; at && pauses[at - 1].at_us > actor->pause.at_us; at--) pauses[at] = pauses[at - 1];
+        pauses[at] = actor->pause;
+        actor->pause.drawn_us = 0;
+    }
+    return next_us;
+}
+
+// Reads every thread that may be active, and some of the blocked ones.
 static void run_look(Runner *runner, i32 most_blocked)
 {
     Target *target = runner->target;
@@ -17154,16 +17307,20 @@ static void run_look(Runner *runner, i32 most_blocked)
         Actor *actor = &target->actors[i];
         b32 due =
             actor->sample.state == STATE_GONE
-                ? !runner->slicer.bonus && fresh++ < RUN_MOST_NEW
+                ? fresh++ < RUN_MOST_NEW
                 : ledger_is_active(actor->sample.state) || target_has_run(&target->threads[i]);
-        if (i >= before) actor->read_us = runner->slicer.start_us;
-        if (target->threads[i].suspended && target->threads[i].read_while_suspended)
-            actor->read_us = now_us;
-        else if (due) run_read_thread(runner, i);
+        u64 ticks[2];
+        if (i >= before) actor->read_us = runner->last_look_us;
+        if (due && !actor->pause.drawn_us) {
+            if (runner->run->kind == RUN_PLANTED && actor->sample.state == STATE_RUNNING &&
+                target_ask_kernel(&target->threads[i]) != KERNEL_READY)
+                target_suspend(&target->threads[i]);
+            if (!run_read_and_plant(runner, i, ticks)) target_resume(&target->threads[i]);
+        }
         any_running |= actor->sample.state == STATE_RUNNING;
     }
     b32 stirred = runner->stirred || !any_running;
-    i32 count = slice_choose_blocked(target->actors, target->thread_count, now_us, stirred, chosen,
+    i32 count = look_choose_blocked(target->actors, target->thread_count, now_us, stirred, chosen,
                                      stirred ? RUN_MOST_BLOCKED : most_blocked);
     for (i32 i = 0; i < count; i++) run_read_thread(runner, chosen[i]);
     runner->run->look_us += target_now_us(target) - now_us;
@@ -17173,12 +17330,12 @@ static void run_look(Runner *runner, i32 most_blocked)
 }
 
 // Adds the threads' current samples to the run as one look.
-static void run_record(Runner *runner, b32 off_the_clock)
+static void run_record(Runner *runner)
 {
     Target *target = runner->target;
     Run *run = runner->run;
     const Ledger *ledger = runner->plan->ledger;
-    i64 at_us = BASE_MAX(off_the_clock ? 0 : runner->sampler.now_us - runner->slicer.bonus_us,
+    i64 at_us = BASE_MAX(runner->sampler.now_us,
                          runner->last_look_us);
     Look look = {at_us, at_us - runner->last_look_us, run->changes.count, 0};
     for (Actor *actor = target->actors; actor < target->actors + target->thread_count; actor++) {
@@ -17218,7 +17375,7 @@ static void run_sample(Runner *runner, f64 length_us)
          round++) {
         run_note_lateness(runner, BASE_MAX(due_us, runner->sampler.now_us), gaps.high_us);
         run_look(runner, 2);
-        run_record(runner, 0);
+        run_record(runner);
         target_drop_gone(runner->target);
         i64 now_us = target_now_us(runner->target);
         i64 gap_us = base_between(&runner->random, gaps.low_us, gaps.high_us);
@@ -17284,7 +17441,7 @@ static void run_pause(Runner *runner, f64 pilot_us)
                      base_between(&runner->random, settings->gap_min_us, settings->gap_max_us);
         if (!run_wait_until(runner, BASE_MAX(due_us, target_now_us(target) + 100))) return;
         run_look(runner, RUN_MOST_BLOCKED);
-        run_record(runner, 0);
+        run_record(runner);
         target_drop_gone(target);
         i64 before_us = target_now_us(target);
         i64 progress_us =
@@ -17295,168 +17452,28 @@ static void run_pause(Runner *runner, f64 pilot_us)
     }
 }
 
-// Whether the stack is inside the run's experiment: 1, 0, or -1 while it lacks names.
-static i32 run_is_dosed(Runner *runner, i32 stack)
-{
-    const Ledger *ledger = runner->plan->ledger;
-    Map *known = &runner->dosed_stacks;
-    if (runner->run->experiment < 0) return 0;
-    if (base_find(known, (u64)stack) >= 0) return base_find(known, (u64)stack);
-    for (i32 frame = stack; frame >= 0; frame = ledger->stacks.items[frame].parent)
-        if (!ledger_address(ledger, frame)->source_count) return -1;
-    Span routine = column_name(&runner->name, ledger, stack, LEVEL_ROUTINE);
-    return base_lookup(runner->target->arena, known, (u64)stack,
-                       column_in_experiment(ledger,
-                                            &ledger->experiments.items[runner->run->experiment],
-                                            stack, routine));
-}
-
-// Suspends and resumes threads as the slicer has decided. Returns whether any is held.
-static b32 run_apply_holds(Runner *runner)
-{
-    Target *target = runner->target;
-    i64 holding = 0, running = 0, stopped = 0, stopped_at_us = 0;
-    for (i32 blocked = 0; blocked < 2; blocked++) { // timing matters most for running threads
-        for (i32 i = 0; i < target->thread_count; i++) {
-            TargetThread *thread = &target->threads[i];
-            Actor *actor = &target->actors[i];
-            if ((actor->sample.state != STATE_RUNNING) != blocked) continue;
-            if (!actor->hold && thread->suspended) {
-                actor->free_us = target_now_us(target);
-                target_resume(thread);
-            } else if (actor->hold && !thread->suspended && target_suspend(thread) && !blocked) {
-                stopped++;
-                stopped_at_us += target_now_us(target);
-            }
-            // Suspending stops a waiting thread's timer, and reading it puts its deadline back.
-            if (blocked && thread->suspended && !thread->read_while_suspended &&
-                !target_calls.snapshots)
-                run_read_thread(runner, i);
-            holding += thread->suspended;
-            running += !blocked;
-        }
-    }
-    runner->run->full_holds += stopped && running >= runner->slicer.cores;
-    // The clock stops when the running threads do.
-    if (runner->slicer.bonus && stopped && !runner->slicer.continues)
-        slice_begin_late(&runner->slicer, target->actors, target->thread_count,
-                         stopped_at_us / stopped);
-    return holding > 0;
-}
-
-// Waits out a slice, letting go on the way of each thread whose debt is paid.
-static b32 run_wait_slice(Runner *runner, i64 end_us)
-{
-    Target *target = runner->target;
-    for (;;) {
-        i64 next_us = end_us;
-        for (i32 i = 0; i < target->thread_count && !runner->slicer.bonus; i++)
-            if (target->actors[i].release_us)
-                next_us = BASE_MIN(next_us, target->actors[i].release_us);
-        if (!run_wait_until(runner, next_us)) return 0;
-        i64 now_us = target_now_us(target);
-        if (next_us == end_us || now_us >= end_us) return 1;
-        for (Actor *actor = target->actors; actor < target->actors + target->thread_count;
-             actor++) {
-            if (!actor->release_us || actor->release_us > BASE_MAX(now_us, next_us)) continue;
-            actor->owed_us -= now_us - actor->release_us; // timers are late, so it has overpaid
-            slice_release(actor, now_us);
-        }
-        run_apply_holds(runner);
-    }
-}
-
-// An address seen for the first time had no name during the look, and counted as outside the
-// experiment. Names come once nobody is held, and a thread that was inside after all earns then.
-static void run_name_late(Runner *runner)
-{
-    Target *target = runner->target;
-    symbol_name_new(runner->sampler.symbols, runner->sampler.scratch, 0);
-    f64 core_share = slice_core_share(&runner->slicer, target->actors, target->thread_count);
-    for (Actor *actor = target->actors; actor < target->actors + target->thread_count; actor++) {
-        if (actor->unnamed_us && run_is_dosed(runner, actor->unnamed_stack) > 0)
-            slice_earn(&runner->slicer, actor, (f64)actor->unnamed_us * core_share);
-        actor->unnamed_us = 0;
-    }
-}
-
-// Survey, baseline, dosed and check runs all look alike; only the last two ever hold a thread.
-static void run_slices(Runner *runner)
-{
-    Target *target = runner->target;
-    Slicer *slicer = &runner->slicer;
-    Run *run = runner->run;
-    runner->last_look_us = slicer->start_us = runner->settings->warmup_us;
-    i64 end_us = BASE_MAX(slicer->start_us, target_now_us(target)) +
-                 base_between(&runner->random, 0, run->slice_us);
-    while (run_wait_slice(runner, end_us)) {
-        run_note_lateness(runner, end_us, run->slice_us);
-        run_look(runner, RUN_MOST_BLOCKED / 2);
-        i64 now_us = target_now_us(target);
-        for (i32 i = 0; i < target->thread_count; i++) {
-            Actor *actor = &target->actors[i];
-            i64 free_us = now_us - BASE_MAX(actor->free_us, slicer->start_us);
-            actor->ran_us = target->threads[i].suspended ? 0 : BASE_MIN(free_us, RUN_STALL_US);
-            i32 dosed = ledger_is_active(actor->sample.state)
-                            ? run_is_dosed(runner, actor->sample.stack)
-                            : 0;
-            actor->inside = dosed > 0;
-            if (dosed < 0 && actor->ran_us) {
-                actor->unnamed_stack = actor->sample.stack;
-                actor->unnamed_us += actor->ran_us;
-            }
-            if (target->threads[i].gone) slice_retire(slicer, actor);
-        }
-        b32 was_bonus = slicer->bonus;
-        i64 length_us = base_between(&runner->random, run->slice_us * 2 / 3, run->slice_us * 4 / 3);
-        slice_settle(slicer, target->actors, target->thread_count, now_us);
-        length_us = slice_decide(slicer, target->actors, target->thread_count, now_us, length_us);
-        b32 holding = run_apply_holds(runner);
-        end_us = slicer->start_us + length_us;
-        if (!was_bonus || runner->stirred) run_record(runner, was_bonus);
-        target_drop_gone(target);
-        if (!holding && run->kind != RUN_SURVEY) run_name_late(runner);
-    }
-    if (slicer->bonus) slicer->bonus_us += run->wall_us - slicer->start_us;
-    run->bonus_us = BASE_MAX(BASE_MIN(slicer->bonus_us, run->wall_us - 1), 0);
-    run->earned_us = (i64)slicer->earned_us;
-    run->dose_us = (i64)slicer->dose_us;
-    run->bonus_slices = slicer->bonus_slices;
-    run->cut_slices = slicer->cut_slices;
-}
-
-// Samples a thread that is not known to be in a call. With `may_plant`, one that is in the run's
-// experiment is left suspended; `ticks` then has the start of that. Returns whether it was.
-static b32 run_sample_traced(Runner *runner, i32 index, b32 may_plant, u64 *ticks)
+// Samples a thread that is not known to be in a call, or plants a pause in it.
+static void run_sample_traced(Runner *runner, i32 index)
 {
     TargetThread *thread = &runner->target->threads[index];
     Actor *actor = &runner->target->actors[index];
-    b32 is_queued = !slice_needs_reading(actor->sample.state, target_ask_kernel(thread), 1);
-    if (!is_queued) target_suspend(thread);
-    ticks[0] = __rdtsc();
-    run_read_thread(runner, index);
-    ticks[1] = __rdtsc();
-    if (actor->sample.state == STATE_GONE) return 0;
-    b32 plants = may_plant && thread->suspended && actor->sample.state == STATE_RUNNING &&
-                 run_is_dosed(runner, actor->sample.stack) > 0;
-    if (plants || trace_track(&runner->trace, actor->sample.thread)->in_call)
-        trace_drain(&runner->trace);
+    u64 ticks[2];
+    if (look_needs_reading(actor->sample.state, target_ask_kernel(thread), 1)) target_suspend(thread);
+    b32 plants = run_read_and_plant(runner, index, ticks);
+    if (actor->sample.state == STATE_GONE) return;
+    if (plants || trace_track(&runner->trace, actor->sample.thread)->in_call) trace_drain(&runner->trace);
     Track *track = trace_track(&runner->trace, actor->sample.thread);
-    if (track->in_call && track->call.alertable &&
-        actor->sample.state == STATE_RUNNING) // it runs an APC
+    if (track->in_call && track->call.alertable && actor->sample.state == STATE_RUNNING) // it runs an APC
         trace_cut_call(&runner->trace, actor->sample.thread, ticks[0], RESULT_TIMEOUT);
-    if (plants && !track->in_call) return 1;
+    if (plants && !track->in_call) return;
+    actor->pause.drawn_us = 0;
     target_resume(thread);
-    ticks[2] = __rdtsc();
     // One that has been in a wait since before the window, unknown to the recorder, has done
     // nothing yet.
     track->is_parked = !track->events && !track->is_sampled &&
                        actor->sample.state != STATE_RUNNING && runner->trace.has_windows;
     track->is_sampled |= !track->is_parked;
-    if (!track->in_call && !track->is_parked)
-        trace_add_hold(&runner->trace, EVENT_SAMPLE, actor->sample.thread, actor->sample.stack,
-                       ticks);
-    return 0;
+    if (!track->in_call && !track->is_parked) trace_add_hold(&runner->trace, EVENT_SAMPLE, actor->sample, ticks);
 }
 
 // A thread that the recorder has in a call need not be read. Returns whether this one is.
@@ -17467,7 +17484,7 @@ static b32 run_recall(Runner *runner, i32 index)
     if (track->exited) actor->sample.state = STATE_GONE;
     if (track->exited) return runner->target->threads[index].gone = 1;
     if (track->is_parked && !track->events && !track->in_call)
-        return slice_urgency(actor, runner->sampler.now_us, 0) < 1;
+        return look_urgency(actor, runner->sampler.now_us, 0) < 1;
     i32 stack = track->in_call ? runner->trace.stacks.items[track->site] : -1,
         kind = track->call.kind;
     if (stack < 0 || !runner->target->threads[index].process->handle) return 0;
@@ -17482,19 +17499,16 @@ static b32 run_recall(Runner *runner, i32 index)
                                                          : STATE_BLOCKED;
     // An alertable wait may be running an APC, so it is read when its turn comes.
     if (track->call.alertable && actor->sample.stack == stack && actor->sample.state == state)
-        return slice_urgency(actor, runner->sampler.now_us, 0) < 1;
-    slice_observe(actor, stack, state, 0, runner->sampler.now_us);
+        return look_urgency(actor, runner->sampler.now_us, 0) < 1;
+    look_observe(actor, stack, state, 0, runner->sampler.now_us);
     return 1;
 }
 
-// One look of a recorded run, from a thread drawn at random. Returns the thread that it has left
-// suspended for a planted pause, or -1.
-static i32 run_look_traced(Runner *runner, b32 may_plant, u64 *planted_ticks)
+// One look of a recorded run, from a thread drawn at random.
+static void run_look_traced(Runner *runner)
 {
     Target *target = runner->target;
     i64 now_us = runner->sampler.now_us = target_now_us(target);
-    i32 planted = -1;
-    u64 ticks[3];
     trace_drain(&runner->trace);
     if (runner->trace.has_new_thread || now_us - runner->discovered_us >= RUN_DISCOVER_US ||
         !target->thread_count) {
@@ -17509,9 +17523,8 @@ static i32 run_look_traced(Runner *runner, b32 may_plant, u64 *planted_ticks)
         if (target->threads[i].suspended || run_recall(runner, i)) continue;
         Sample recalled = actor->sample;
         i64 since_us = actor->since_us;
-        if (run_sample_traced(runner, i, may_plant && planted < 0,
-                              planted < 0 && may_plant ? planted_ticks : ticks))
-            planted = i;
+        run_sample_traced(runner, i);
+        run_end_pauses(runner, target_now_us(target));
         if (!trace_track(&runner->trace, recalled.thread)->in_call ||
             recalled.state < STATE_ASLEEP || target->threads[i].gone)
             continue;
@@ -17519,49 +17532,29 @@ static i32 run_look_traced(Runner *runner, b32 may_plant, u64 *planted_ticks)
         actor->since_us = since_us;
     }
     runner->run->look_us += target_now_us(target) - now_us;
-    run_record(runner, 0);
-    return planted;
 }
 
-// Holds the planted thread for its pause. Where threads spin, they are read before it is let go, so
-// that the time is seen to be spinning.
-static void run_plant(Runner *runner, i32 index, u64 *ticks)
-{
-    Target *target = runner->target;
-    Sample sample = target->actors[index].sample;
-    i64 at_us = target_now_us(target), mean_us = plan_pause_us(runner->plan, runner->run);
-    i64 drawn_us = base_between(&runner->random, mean_us / 2, mean_us * 3 / 2);
-    if (run_wait_until(runner, at_us + drawn_us) && runner->plan->has_spins)
-        run_look_traced(runner, 0, 0);
-    target_resume(&target->threads[index]);
-    ticks[2] = __rdtsc();
-    trace_add_hold(&runner->trace, EVENT_PAUSE, sample.thread, sample.stack, ticks);
-    *BASE_PUSH(target->run_arena, runner->run->pauses) =
-        (Pause){sample.thread, sample.stack, at_us, drawn_us, target_now_us(target) - at_us};
-    runner->overdose_us += target_now_us(target) - at_us - mean_us;
-}
-
-static void run_traced(Runner *runner)
+// Looks at the threads until the run ends. Looks go on while some threads are paused, so that each is
+// slowed in proportion to its own time in the code.
+static void run_survey(Runner *runner)
 {
     Target *target = runner->target;
     Run *run = runner->run;
-    u64 ticks[3];
     runner->last_look_us = runner->warmup_us;
-    for (i64 due_us = BASE_MAX(runner->last_look_us, target_now_us(target));;) {
-        due_us += base_between(&runner->random, run->slice_us / 2, run->slice_us * 3 / 2);
-        if (!run_wait_until(runner, due_us)) return;
+    while (!runner->outcome) {
+        i64 due_us = BASE_MAX(runner->warmup_us, target_now_us(target)) +
+                     base_between(&runner->random, run->slice_us / 2, run->slice_us * 3 / 2);
+        for (i64 next_us = 0; next_us < due_us && !runner->outcome; run_wait_until(runner, BASE_MIN(next_us, due_us)))
+            next_us = run_end_pauses(runner, BASE_MAX(target_now_us(target), next_us));
+        if (runner->outcome) break;
         run_note_lateness(runner, due_us, run->slice_us);
-        // Timers run late, so a pause is left out whenever the others have made up for one.
-        b32 skips =
-            run->kind == RUN_PLANTED && runner->overdose_us > plan_pause_us(runner->plan, run);
-        if (skips) runner->overdose_us -= plan_pause_us(runner->plan, run);
-        i32 planted = run_look_traced(runner, run->kind == RUN_PLANTED && !skips, ticks);
-        if (planted >= 0) run_plant(runner, planted, ticks);
+        if (run->kind == RUN_PLANTED) symbol_name_new(runner->sampler.symbols, runner->sampler.scratch, 0);
+        if (run->recorded) run_look_traced(runner);
+        else run_look(runner, RUN_MOST_BLOCKED / 2);
+        run_record(runner);
         target_drop_gone(target);
-        if (run->kind == RUN_PLANTED)
-            symbol_name_new(runner->sampler.symbols, runner->sampler.scratch, 0);
-        due_us = target_now_us(target);
     }
+    run_end_pauses(runner, BASE_FOREVER);
 }
 
 // Lets a command start that was created suspended. The time since then is not the command's.
@@ -17612,12 +17605,9 @@ static void run_prepare(Runner *runner, Run *run)
     runner->target->recorded = run->recorded != 0;
     runner->random = base_stream(ledger->settings.seed, 'r', (u64)ledger->runs.count);
     runner->outcome = OUTCOME_RUNNING;
-    runner->overdose_us = runner->discovered_us = 0;
+    runner->discovered_us = 0;
     runner->dosed_stacks = (Map){0};
     runner->sampler.full_stacks = run->full_stacks || run->recorded;
-    runner->slicer = (Slicer){.fraction = (f64)ledger->settings.speedup_percent / 100,
-                              .cores = ledger->machine.cores,
-                              .check = run->kind == RUN_CHECK};
     trace->arena->used = trace->events.count = trace->events.capacity = 0;
     trace->objects = (Map){0};
     trace->loss = (Span){0};
@@ -17633,8 +17623,7 @@ static void run_measure(Runner *runner, f64 length_us)
     const Run *run = runner->run;
     if (run->kind == RUN_SAMPLED) run_sample(runner, length_us);
     else if (run->kind == RUN_PAUSED) run_pause(runner, length_us);
-    else if (run->kind == RUN_TRACED || run->kind == RUN_PLANTED) run_traced(runner);
-    else if (ledger_is_measured(run)) run_slices(runner);
+    else if (ledger_is_measured(run)) run_survey(runner);
     while (run_wait_until(runner, BASE_FOREVER - 1)) continue;
     if (run->recorded) trace_collect(&runner->trace);
 }
@@ -17936,7 +17925,7 @@ static void watch_open_window(Watch *watch, Run *run)
         Thread thread = between.threads.items[target->actors[i].sample.thread];
         i32 number = target_number(target, target->threads[i].process, target->threads[i].id, 1);
         run->threads.items[number] = thread;
-        target->actors[i] = (Actor){.sample.thread = number, .free_us = -1};
+        target->actors[i] = (Actor){.sample.thread = number};
         target->threads[i].named_us = 0;
         tracks[i].events = tracks[i].is_sampled = tracks[i].is_parked = 0;
         *trace_track(trace, number) = tracks[i];
@@ -18288,15 +18277,14 @@ static void series_show_progress(const Series *series, const Run *next)
         i32 done = ledger->runs.count, expected = plan_expected_runs(&series->plan);
         i64 left =
             expected + plan_leading_runs(&ledger->settings) + ledger->settings.undisturbed - done;
-        b32 open = !ledger->settings.runs && ledger->settings.method == METHOD_SPEEDUP &&
-                   !series->plan.designed && !series->plan.tracing;
-        if (!done && next->kind == RUN_TRACED) text_put(&out, "first run");
+        b32 open = !ledger->settings.runs && ledger->settings.method == METHOD_SPEEDUP;
+        if (!done && ledger->settings.method == METHOD_SPEEDUP) text_put(&out, "first run");
         else if (!ledger_is_measured(next)) TEXT_PUT(&out, "%r run", ledger_run_kinds[next->kind]);
         else
-            TEXT_PUT(&out, "run %d of %d%r (%r)", ledger_measured_runs(ledger) + 1, expected,
-                     open ? " or more" : "", ledger_run_kinds[next->kind]);
+            TEXT_PUT(&out, "run %d of %r%d (%r)", ledger_measured_runs(ledger) + 1, open ? "about " : "", expected,
+                     ledger_run_kinds[next->kind]);
         if (done)
-            TEXT_PUT(&out, ", %r %d s left", open ? "at least" : "about",
+            TEXT_PUT(&out, ", about %d s left",
                      (os_now_us() - series->start_us) / done * left / 1000000 + 1);
     }
     if (overwrite) text_repeat(&out, ' ', 70 - out.length);
@@ -18324,7 +18312,7 @@ static Span series_judge(const Series *series, const Run *run, i32 outcome, b32 
                              : "%r failed with exit code %d. See its output with --show-output%r",
                          what, run->exit_code,
                          preparing ? "" : ", or accept this with --ignore-failure");
-    // A process that we cannot hold would run on through every bonus slice and pause.
+    // A process that we cannot hold would run on through every pause.
     for (i32 i = 0;
          i < run->notes.count && !preparing && options->settings.method != METHOD_SAMPLING; i++)
         if (run->notes.items[i].kind == NOTE_32_BIT || run->notes.items[i].kind == NOTE_DENIED)
@@ -18425,10 +18413,11 @@ static Span series_step(Series *series, Run *run)
     b32 lacks_names = symbols->runtime == MAKER_DOTNET && !symbols->logs_methods &&
                       log_may_ask_dotnet(series->plan.scratch);
     symbols->logs_methods |= lacks_names;
+    b32 was_tracing = series->plan.tracing;
     plan_accept(&series->plan, run, lacks_names);
     *BASE_PUSH(ledger->arena, ledger->runs) = *run;
-    if (series->plan.tracing && predict_fallback(ledger).length)
-        series_mention_fallback(series, predict_fallback(ledger));
+    for (const Note *note = run->notes.items; note < BASE_END(run->notes) && was_tracing && !series->plan.tracing; note++)
+        if (note->kind == NOTE_UNTRACED || note->kind == NOTE_LOST) series_mention_fallback(series, note->process);
     return series_save(series, 0);
 }
 
@@ -18516,7 +18505,7 @@ static u32 series_turn(void *argument)
     if (trace->most_events < LIMIT_RUN_EVENTS || ledger->runs.count == LIMIT_RUNS)
         ledger->stopped = base_span("the ledger has as many events or windows as it can hold");
     turn->is_last |= ledger->stopped.length || ledger_find_note(ledger, NOTE_INLINED);
-    if (!turn->is_last) plan_next_window(&series->plan, &turn->next, watch->called[0]);
+    if (!turn->is_last) plan_next_window(&series->plan, &turn->next, watch->usable);
     return 0;
 }
 
@@ -18871,15 +18860,12 @@ static void check_child(void)
     profile = check_profile("--runs 5 --samples 4 --out", &folder);
     CHECK(profile->method == METHOD_PAUSE && profile->pauses >= 5);
 
-    profile =
-        check_profile("--no-trace --runs 9 --undisturbed 1 --focus burn_critical --out", &folder);
-    CHECK(ledger_measured_runs(profile->ranks.ledger) == 9);
-    CHECK(check_find(profile, "!burn_critical")->effect.basis == BASIS_TESTED);
-    CHECK(profile->gains.trials[0].delivered > 0);
+    profile = check_profile("--no-trace --runs 2 --undisturbed 1 --focus burn_critical --out", &folder);
+    CHECK(ledger_measured_runs(profile->ranks.ledger) == 2);
+    CHECK(check_find(profile, "!burn_critical")->effect.experiment >= 0 && profile->pauses);
 
     profile = check_profile("--runs 2 --undisturbed 1 --out", &folder);
-    CHECK(!predict_fallback(profile->whole).length && profile->prediction.trusted &&
-          profile->prediction.checked);
+    CHECK(!ledger_find_note(profile->whole, NOTE_UNTRACED) && profile->prediction.checked);
     const Graph *graph = profile->shown_graph;
     CHECK(graph && graph->events[graph->final].kind == EVENT_QUIT); // the recorder saw it exit,
     CHECK(graph->events[graph->final].stack >= 0 &&

@@ -5,14 +5,14 @@
 
 static void test_kernel_states(void)
 {
-    CHECK(!slice_needs_reading(STATE_RUNNING, KERNEL_READY, 1));
-    CHECK(slice_needs_reading(STATE_BLOCKED, KERNEL_READY, 0));
-    CHECK(!slice_needs_reading(STATE_ASLEEP, KERNEL_WAITING, 0));
-    CHECK(slice_needs_reading(STATE_ASLEEP, KERNEL_WAITING, 1));
-    CHECK(slice_classify(base_span("NtFlushBuffersFile"), KERNEL_WAITING, 0) == STATE_BLOCKED);
-    CHECK(slice_classify(base_span(""), KERNEL_WAITING, 0) == STATE_BLOCKED);
-    CHECK(slice_classify(base_span("NtWaitForSingleObject"), KERNEL_READY, 1) == STATE_RUNNING);
-    CHECK(slice_classify(base_span("NtDelayExecution"), KERNEL_WAITING, 0) == STATE_ASLEEP);
+    CHECK(!look_needs_reading(STATE_RUNNING, KERNEL_READY, 1));
+    CHECK(look_needs_reading(STATE_BLOCKED, KERNEL_READY, 0));
+    CHECK(!look_needs_reading(STATE_ASLEEP, KERNEL_WAITING, 0));
+    CHECK(look_needs_reading(STATE_ASLEEP, KERNEL_WAITING, 1));
+    CHECK(look_classify(base_span("NtFlushBuffersFile"), KERNEL_WAITING, 0) == STATE_BLOCKED);
+    CHECK(look_classify(base_span(""), KERNEL_WAITING, 0) == STATE_BLOCKED);
+    CHECK(look_classify(base_span("NtWaitForSingleObject"), KERNEL_READY, 1) == STATE_RUNNING);
+    CHECK(look_classify(base_span("NtDelayExecution"), KERNEL_WAITING, 0) == STATE_ASLEEP);
 }
 
 static b32 spins(Span code)

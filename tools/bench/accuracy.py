@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import wide
 from bench.timing import print_head, print_row
 from bench.truth import SETS, Workload
 from harness import CAUSEXT, profile, read_report, wine
 
-LEAST_PRESENT_PERCENT = 5
-LARGE_GAIN = 10  # below this, the noise of the truths hides the model's own error
+LARGE_GAIN = 10
+TRUTH_ERROR = 2  # points, by which two passes of one truth usually agree
+UNSEEN = {"gain_percent": 0, "gain_low_percent": 0, "gain_high_percent": 0,
+          "running_share_percent": 0, "basis": "-", "verdict": "no row"}
 Report = dict[str, Any]
 
 
@@ -29,15 +32,22 @@ class Outcome:
         return abs(float(self.row["running_share_percent"]) / 2 - self.truth)
 
     @property
-    def holds(self) -> bool:
-        return bool(self.row["gain_low_percent"] <= self.truth <= self.row["gain_high_percent"])
+    def miss(self) -> float:
+        """How far the truth lies outside the interval."""
+        return float(max(self.row["gain_low_percent"] - self.truth,
+                         self.truth - self.row["gain_high_percent"], 0))
+
+    @property
+    def is_wrong(self) -> bool:
+        return bool(self.row["verdict"] == ("matters" if self.truth < 1 else "no-effect")
+                    and not 1 <= self.truth <= 3)
 
 
 def find_row(report: Report, function: str) -> dict[str, Any]:
     """The function's largest row, which for a sleep is that of the call that it makes."""
     rows = [row for row in report["functions"]
             if row["name"].split(" > ")[0].endswith("!" + function)]
-    return dict(max(rows, key=lambda row: int(row["samples"])))
+    return dict(max(rows, key=lambda row: int(row["samples"]), default=UNSEEN))
 
 
 def print_columns() -> None:
@@ -49,8 +59,6 @@ def judge(name: str, truths: dict[str, float], report: Report) -> list[Outcome]:
     outcomes = []
     for function, truth in truths.items():
         row = find_row(report, function)
-        if row["present_percent"] < LEAST_PRESENT_PERCENT:
-            continue
         outcomes.append(Outcome(truth, row))
         print_row(name, function, f"{truth:.1f}", f"{row['gain_percent']:.1f}",
                   f"{row['gain_low_percent']:.1f} to {row['gain_high_percent']:.1f}",
@@ -59,23 +67,19 @@ def judge(name: str, truths: dict[str, float], report: Report) -> list[Outcome]:
 
 
 def summarise(title: str, outcomes: list[Outcome]) -> None:
-    widths = [o.row["gain_high_percent"] - o.row["gain_low_percent"] for o in outcomes]
-    worthless = [o.row["verdict"] for o in outcomes if o.truth < 1]
+    widths = [o.row["gain_high_percent"] - o.row["gain_low_percent"] for o in outcomes
+              if o.truth > LARGE_GAIN]
     print()
     print_head(f"{title}: {len(outcomes)} functions", "Result")
     print_row("Mean error, points", f"{statistics.mean(o.error for o in outcomes):.2f}")
     print_row("The CPU share's mean error",
               f"{statistics.mean(o.share_error for o in outcomes):.2f}")
     print_row("Worst error", f"{max(o.error for o in outcomes):.1f}")
-    print_row("Intervals that hold the truth", f"{sum(o.holds for o in outcomes)}")
-    print_row("Median interval width", f"{statistics.median(widths):.1f}")
-    shares = [o.error / o.row["gain_percent"] for o in outcomes
-              if min(o.truth, o.row["gain_percent"]) >= LARGE_GAIN]
-    print_row(f"Error / gain, for gains of {LARGE_GAIN} or more: twice its root mean square",
-              f"{2 * statistics.mean(share ** 2 for share in shares) ** 0.5:.2f}")
-    for verdict in ("matters", "no-effect"):
-        print_row(f"Worth under 1 point, and `{verdict}`",
-                  f"{worthless.count(verdict)} of {len(worthless)}")
+    print_row(f"Intervals that hold the truth; to within {TRUTH_ERROR} points",
+              f"{sum(not o.miss for o in outcomes)}; {sum(o.miss <= TRUTH_ERROR for o in outcomes)}")
+    print_row(f"Median interval width, for gains over {LARGE_GAIN}",
+              f"{statistics.median(widths or [0]):.1f}")
+    print_row("Wrong verdicts", sum(o.is_wrong for o in outcomes))
 
 
 def measure(folder: Path, workload: Workload, options: list[str]) -> float:
@@ -90,13 +94,14 @@ def run(options: list[str], sets: list[str], stored: bool = False) -> None:
     for title in sets:
         print_columns()
         outcomes, costs = [], []
-        for workload in SETS[title]:
-            folder = workload.folder / ("untraced" if "--no-trace" in options else "traced")
-            if stored:
-                wine(CAUSEXT, "--report", folder).check_returncode()
-            else:
-                costs.append(measure(folder, workload, options))
-            outcomes += judge(workload.name, workload.truths, read_report(folder))
+        with wide.machine(SETS[title][0].cores):
+            for workload in SETS[title]:
+                folder = workload.folder / ("untraced" if "--no-trace" in options else "traced")
+                if stored:
+                    wine(CAUSEXT, "--report", folder).check_returncode()
+                else:
+                    costs.append(measure(folder, workload, options))
+                outcomes += judge(workload.name, workload.truths, read_report(folder))
         summarise(title, outcomes)
         if costs:
             print_row("Whole profile / one bare run: median; most",

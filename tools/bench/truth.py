@@ -27,9 +27,15 @@ class Workload:
         return FOLDER / self.name
 
     @property
+    def passes(self) -> list[dict[str, float]]:
+        path = self.folder / "truth.json"
+        return list(json.loads(path.read_text())) if path.exists() else []
+
+    @property
     def truths(self) -> dict[str, float]:
-        stored: dict[str, float] = json.loads((self.folder / "truth.json").read_text())
-        return stored
+        return {function: statistics.median(gains[function] for gains in self.passes
+                                            if function in gains)
+                for function in self.functions}
 
 
 def of_program(program: str, functions: dict[str, str]) -> list[Workload]:
@@ -126,14 +132,13 @@ def measure_gains(command: list[object], changes: list[str]) -> dict[str, float]
 def measure(workload: Workload) -> None:
     gains = measure_gains(workload.command, [f for f in workload.functions if f not in SPINNERS])
     workload.folder.mkdir(exist_ok=True)
-    (workload.folder / "truth.json").write_text(
-        json.dumps({function: gains.get(function, 0.0) for function in workload.functions}))
+    latest = {function: gains.get(function, 0.0) for function in workload.functions}
+    (workload.folder / "truth.json").write_text(json.dumps([*workload.passes, latest]))
 
 
-def run() -> None:
-    """A truth does not depend on causext, so one that has been measured is kept."""
-    for workloads in SETS.values():
-        with wide.machine(workloads[0].cores):
-            for workload in workloads:
-                if not (workload.folder / "truth.json").exists():
-                    measure(workload)
+def run(sets: list[str]) -> None:
+    """A truth does not depend on causext, so each pass is kept, and it is their median."""
+    for title in sets:
+        with wide.machine(SETS[title][0].cores):
+            for workload in SETS[title]:
+                measure(workload)

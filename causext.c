@@ -4056,6 +4056,7 @@ typedef struct {
     i32 *orphans; // wakes for which nobody waits under the same handle
     i32 orphan_count;
     i32 *exits, *quits; // by thread: 1 + its exit, and that of the process that it began
+    i32 *receivers;     // by thread: 1 + the site of its last receive
     i32 *causes;        // by event, or -1
     u8 *guessed;        // by event: its cause was found by its time alone
 } Causes;
@@ -4089,6 +4090,7 @@ static void cause_index(Arena *scratch, Causes *work)
     for (i32 i = 0; i < count; i++) {
         const Event *event = &work->events[i];
         i32 id = work->channel_of[i] = cause_channel(scratch, work, &known, event);
+        if (event->kind == EVENT_RECEIVE) work->receivers[event->thread] = event->stack + 1;
         if (event->kind == EVENT_EXIT) work->exits[event->thread] = i + 1;
         if (event->kind == EVENT_QUIT) work->quits[event->value] = i + 1;
         if (id < 0) continue;
@@ -4164,14 +4166,16 @@ static b32 cause_can_end(i32 wait, i32 wake)
     return wait != EVENT_ALERTED && wait != EVENT_LOCK && !cause_is_read(wake);
 }
 
-// The last wake that nobody else claims, just before the wait returned, or -1.
+// The last wake that nobody else claims, just before the wait returned, or -1. Threads that receive at
+// one site serve clients, and not each other.
 static i32 cause_guess(const Causes *work, const Event *wait)
 {
     i32 at = cause_count_by(work, work->orphans, work->orphan_count, wait->end_ns);
     for (i32 looked = 0; at > 0 && looked < CAUSE_MOST_LOOKED; looked++) {
         const Event *wake = &work->events[work->orphans[--at]];
         if (wake->at_ns <= wait->at_ns || wait->end_ns - wake->at_ns > CAUSE_QUANTUM_NS) break;
-        if (wake->thread != wait->thread && cause_can_end(wait->kind, wake->kind))
+        if (wake->thread != wait->thread && cause_can_end(wait->kind, wake->kind) &&
+ (wait->kind != EVENT_RECEIVE || work->receivers[wake->thread] != wait->stack + 1))
             return work->orphans[at];
     }
     return -1;
@@ -4312,6 +4316,7 @@ static Causes cause_find(Arena *scratch, const Run *run)
     work.orphans = BASE_NEW(scratch, i32, count);
     work.causes = BASE_NEW(scratch, i32, count);
     work.guessed = BASE_NEW(scratch, u8, count);
+    work.receivers = BASE_NEW(scratch, i32, run->threads.count);
     work.exits = BASE_NEW(scratch, i32, run->threads.count);
     work.quits = BASE_NEW(scratch, i32, run->threads.count);
     cause_index(scratch, &work);
@@ -4630,6 +4635,7 @@ typedef struct {
     i32 **pools_of; // by graph and step; null for a planted run
     BASE_LIST(Pool) pools;
     BASE_LIST(Hit) hits; // thread by thread, in order
+    i32 sample_count;    // later hits repeat some of these in other pools
     u8 *doing;           // by stack
     f64 variance;        // of a stretch's routines about its pool's, as far as its samples can tell
 } Model;
@@ -4663,6 +4669,19 @@ static i32 model_pool(Model *model, Map *known, u64 key, i32 parent)
     return id;
 }
 
+static void model_add_hit(Model *model, i32 pool, i32 stack)
+{
+    *BASE_PUSH(model->ranks->arena, model->hits) = (Hit){pool, stack};
+    for (; pool >= 0; pool = model->pools.items[pool].parent) model->pools.items[pool].samples++;
+}
+
+static i32 model_octave(i64 length_ns)
+{
+    i32 octave = 0;
+    while (length_ns >> octave > 1) octave++;
+    return octave;
+}
+
 // The pool's ancestor at `level`, or the pool itself if that is no narrower.
 static i32 model_widen(const Model *model, i32 pool, i32 level)
 {
@@ -4687,15 +4706,14 @@ static void model_pool_stretch(Model *model, Pooling *pooling, i32 index, i32 fr
     Arena *scratch = model->ranks->scratch;
     const Graph *graph = &model->graphs.items[index];
     const Event *end = &graph->events[last];
-    i32 stop = graph->steps[last].next, count = 0, octave = 0, before = -2, stretch = model->hits.count;
+    i32 stop = graph->steps[last].next, count = 0, before = -2, stretch = model->hits.count;
     i64 length_ns = 0;
     for (i32 id = first; id != stop; id = graph->steps[id].next) {
         count += graph_sample(graph, id) >= 0;
         length_ns += graph->steps[id].at_ns - graph_work_start_ns(graph, id);
     }
-    while (length_ns >> octave > 1) octave++;
     i32 sites = model_pool(model, &pooling->sites, base_pair(from, ledger_is_hold(end->kind) ? -2 : end->stack), -1);
-    i32 alike = model_pool(model, &pooling->lengths, base_pair(sites, octave), sites);
+    i32 alike = model_pool(model, &pooling->lengths, base_pair(sites, model_octave(length_ns)), sites);
     i32 shared = model_pool(model, &pooling->threads, base_pair(alike, end->thread), alike);
     b32 is_long = count >= MODEL_ENOUGH_SAMPLES;
     if (count && !is_long) shared = model_pool(model, 0, 0, shared);
@@ -4706,7 +4724,7 @@ static void model_pool_stretch(Model *model, Pooling *pooling, i32 index, i32 fr
         if (stack >= 0 && is_long) model->pools.items[pool].prior = 0;
         model->pools_of[index][id] = pool;
         if (stack < 0) continue;
-        *BASE_PUSH(model->ranks->arena, model->hits) = (Hit){pool, stack};
+        model_add_hit(model, pool, stack);
         Likeness *like = &pooling->likenesses.items[alike];
         i32 routine = model->ranks->levels[LEVEL_ROUTINE].of_stack[stack];
         like->samples++;
@@ -4736,8 +4754,7 @@ static void model_weigh_pools(Model *model, const Pooling *pooling)
             pools[id].prior = 1 / base_clamp(base_ratio(excess, (1 - chance) * (like->pairs[lag] + 1)), 1e-6, 1 - 1e-6) - 1;
     }
     model->variance = base_ratio(all_excess, model->hits.count);
-    for (const Hit *hit = model->hits.items; hit < BASE_END(model->hits); hit++)
-        for (i32 id = hit->pool; id >= 0; id = pools[id].parent) pools[id].samples++;
+    model->sample_count = model->hits.count;
 }
 
 // For each pool, the mean of `weights`, which are by stack, over its time.
@@ -4772,7 +4789,7 @@ static f64 model_counting_error(const Model *model, const u8 *covered)
 {
     i32 *counts = BASE_NEW(model->ranks->scratch, i32, model->pools.count);
     f64 count = 0, changes = 0, variance = 0;
-    for (const Hit *hit = model->hits.items; hit < BASE_END(model->hits); hit++) {
+    for (const Hit *hit = model->hits.items; hit < model->hits.items + model->sample_count; hit++) {
         count += covered[hit->stack];
         changes += hit > model->hits.items && covered[hit->stack] != covered[hit[-1].stack];
         counts[model_widen(model, hit->pool, POOL_LENGTH)] += covered[hit->stack];
@@ -4832,7 +4849,8 @@ enum {
     GUESS_LATCH = 256,        // the last busy member's wake means that all a team's tasks are done
     GUESS_MOVES = 512,        // a team's work goes to whichever member is free, if pauses say so
     GUESS_OTHERWISE = 1024,   // ... and where they leave it open, the less likely way holds
-    GUESS_END = 2048
+    GUESS_TAILS = 2048,       // what members do last is like what others do last
+    GUESS_END = 4096
 };
 #define GUESS_DEFAULT (GUESS_END - 1 - GUESS_ALL_GATES - GUESS_ALL_DEADLINES - GUESS_OTHERWISE)
 
@@ -5017,6 +5035,7 @@ static i32 guess_find_partner(const Guesses *guesses, i32 id, i64 time_ns, i64 r
         i32 stack = graph_sample(graph, i), next = graph_sample(graph, step->next);
         if (!step->action || graph->events[i].thread == graph->events[id].thread || model_waits_at(guesses->model, stack))
             continue;
+        if (i > id && guesses->of[i].partner >= 0) continue;
         if (i > middle && (step->previous < 0 || step->previous > id || graph->steps[step->previous].end_ns > time_ns))
             continue;
         i64 gap_ns = BASE_MAX(step->at_ns - time_ns, time_ns - (stack >= 0 ? step->end_ns : step->at_ns));
@@ -5053,7 +5072,7 @@ static void guess_spins(Guesses *guesses, const f64 *shares)
         b32 goes_on = held && step->next >= 0 && guesses->of[step->next].spin_share > 0 &&
                       (exact || model_widen(model, guesses->pools[step->next], POOL_STRETCH) == pool);
         if (!goes_on && step->waker < 0 && step->action != STEP_WAIT && step->action != STEP_END) {
-            if (step->action != STEP_GO && !(held && exact)) continue;
+            if (step->action == STEP_GO ? !exact && shares[pool] < GUESS_LITTLE : !(held && exact)) continue;
             guess->partner = guess_find_partner(guesses, id, graph->events[id].at_ns,
                                                 exact ? guess_reach_ns(graph) : step->at_ns - graph_work_start_ns(graph, id),
                                                 exact || 2 * shares[pool] > 1);
@@ -5140,8 +5159,8 @@ static void guess_paces(Arena *scratch, const Graph *graph, Pace *paces, Guesses
         *slot = id;
         if (beat < 0) continue;
         if (guesses) {
-            u8 kind = timed && pace->ticking > 1                            ? PACE_TICK
-                      : pace->varies && pace->regular > 0                   ? PACE_DEADLINE
+            u8 kind = !pace->varies && pace->ticking > 1                            ? PACE_TICK
+                      : pace->varies && (pace->regular > 0 || pace->ticking > 1)                   ? PACE_DEADLINE
                       : pace->varies && pace->waiting_ns > GUESS_LITTLE * pace->all_ns ? PACE_OPEN
                                                                             : PACE_FIXED;
             guesses->of[id].beat = beat;
@@ -5304,19 +5323,22 @@ typedef struct {
     i32 busy;   // members, at the most
 } Rush;
 
-// A place in a step's work at which a task begins. A latch's task waits for all before it.
+// At a cut a task begins. A latch's task waits for all before it, and a sure latch holds even if work
+// stays. A tail is only what a member still does once another has run out of work.
+enum { CUT_TASK, CUT_LATCH, CUT_SURE_LATCH, CUT_TAIL };
+
+// A place in a step's work.
 typedef struct {
     i64 at_ns;
-    i32 step, stint;
-    i32 rush; // or -1 for a latch
+    i32 step, stint, kind;
+    i32 rush; // of a task; for a tail, its pool
     f32 part; // of the step's work that lies before it
-    b32 is_sure; // the latch holds even if work stays
 } Cut;
 
 typedef struct {
     i32 members;  // alive at once
     i32 width;    // busy at once, and with a core each
-    i32 sharers;  // threads that take from a port or semaphore that another takes from too
+    i32 sharers;  // threads that share a queue
     i32 backlog;  // takes that found a task waiting, less those that did not
     i32 threads, first_rush, rush_count;
     b32 moves, is_open; // what pauses say of its work; that they may be wrong
@@ -5325,17 +5347,18 @@ typedef struct {
 typedef struct {
     const Graph *graph;
     i32 *of_thread; // a team is numbered like one of its threads
+    u8 *shares;     // by thread: it takes from a port or semaphore that another takes from too
     Team *teams;
     BASE_LIST(Stint) stints; // thread by thread, in order
     BASE_LIST(Rush) rushes;  // team by team, in order
     BASE_LIST(Cut) cuts;     // stint by stint, in order
     u32 made;                // the kinds of guess that there are
+    b32 has_moves;
 } Teams;
 
-static b32 team_has_queue(const Team *team) { return 2 * team->sharers > team->threads; }
 
 // Whether the recorder saw each task being taken.
-static b32 team_shows_tasks(const Team *team) { return team_has_queue(team) && team->backlog > 0; }
+static b32 team_shows_tasks(const Team *team) { return 2 * team->sharers > team->threads && team->backlog > 0; }
 
 static b32 team_is_take(const Graph *graph, i32 id)
 {
@@ -5358,53 +5381,53 @@ static i32 team_find_root(i32 *parents, i32 id)
     return id;
 }
 
-// Puts the thread in one team with all that have given the same `key`.
-static void team_join(Arena *scratch, Teams *teams, Map *known, u64 key, i32 thread)
+// Puts the thread in one team with all that have given the same `key`. Returns the first of them.
+static i32 team_join(Arena *scratch, Teams *teams, Map *known, u64 key, i32 thread)
 {
     i32 other = base_lookup(scratch, known, key, thread);
     teams->of_thread[team_find_root(teams->of_thread, thread)] = team_find_root(teams->of_thread, other);
+    return other;
 }
 
-// A team's threads are created by one call, or go idle at one site, or mostly run one routine.
+// A team's threads take from one queue, or go idle at one site, or mostly run one routine; or they never
+// go idle, and one call creates them. A thread that keeps time is in none.
 static void team_find_members(const Model *model, Teams *teams)
 {
+    const Ledger *ledger = model->ranks->ledger;
     Arena *scratch = model->ranks->scratch;
     const Graph *graph = teams->graph;
     const i32 *routine_of = model->ranks->levels[LEVEL_ROUTINE].of_stack;
-    i32 threads = graph->run->threads.count;
-    Map known = {0}, counts = {0}, takers = {0};
-    u8 *shares = BASE_NEW(scratch, u8, threads);
-    i32 *backlogs = BASE_NEW(scratch, i32, threads);
+    const u8 *keeps_time = guess_find_timekeepers(scratch, graph);
+    i32 threads = graph->run->threads.count, *backlogs = BASE_NEW(scratch, i32, threads);
+    Map known = {0}, counts = {0};
     for (i32 thread = 0; thread < threads; thread++) teams->of_thread[thread] = thread;
     for (i32 thread = 0; thread < threads; thread++) {
         const Strand *strand = &graph->strands[thread];
-        const Event *starter = strand->starter < 0 ? 0 : &graph->events[strand->starter];
         i32 hottest = -1, most = 0, last_site = -1;
-        if (starter && starter->stack >= 0 && (starter->kind == EVENT_CREATE || starter->kind == EVENT_RESUME))
-            team_join(scratch, teams, &known, base_pair(0, starter->stack), thread);
-        for (i32 id = strand->first; id >= 0; id = graph->steps[id].next) {
+        for (i32 id = keeps_time[thread] ? -1 : strand->first; id >= 0; id = graph->steps[id].next) {
             const Event *event = &graph->events[id];
             i32 stack = graph_sample(graph, id);
-            b32 takes = team_is_take(graph, id);
-            if ((takes || team_is_idle(graph, id)) && event->stack != last_site)
-                team_join(scratch, teams, &known, base_pair(1, last_site = event->stack), thread);
-            if (takes) { // from version 3 on, a take's value is its port
-                b32 has_port = event->kind == EVENT_TAKE && model->ranks->ledger->version >= 3;
-                i32 first = base_lookup(scratch, &takers, base_pair(event->stack, has_port ? -event->value : event->object), thread);
-                if (first != thread) shares[first] = shares[thread] = 1;
+            if (team_is_take(graph, id)) { // from version 3 on, a take's value is its port
+                i64 queue = event->kind != EVENT_TAKE ? event->object : ledger->version >= 3 ? -event->value : 0;
+                i32 first = team_join(scratch, teams, &known, base_pair(3 + (last_site = event->stack), queue), thread);
+                if (first != thread) teams->shares[first] = teams->shares[thread] = 1;
                 backlogs[thread] += graph->steps[id].waker < 0 ? 1 : -1;
+            } else if (team_is_idle(graph, id) && event->stack != last_site) {
+                team_join(scratch, teams, &known, base_pair(1, last_site = event->stack), thread);
             }
-            if (stack < 0 || model_waits_at(model, stack) || model->ranks->ledger->stacks.items[stack].owner < 0) continue;
+            if (stack < 0 || model_waits_at(model, stack) || ledger->stacks.items[stack].owner < 0) continue;
             i32 count = ++*base_slot(scratch, &counts, base_pair(thread, routine_of[stack]), 0);
             if (count > most) hottest = routine_of[stack];
             most = BASE_MAX(most, count);
         }
-        if (hottest >= 0 && most >= MODEL_ENOUGH_SAMPLES) team_join(scratch, teams, &known, base_pair(2, hottest), thread);
+        if (most >= MODEL_ENOUGH_SAMPLES) team_join(scratch, teams, &known, base_pair(2, hottest), thread);
+        if (last_site < 0 && !keeps_time[thread] && strand->starter >= 0 && graph->events[strand->starter].kind >= EVENT_CREATE)
+            team_join(scratch, teams, &known, base_pair(0, graph->events[strand->starter].stack), thread);
     }
     for (i32 thread = 0; thread < threads; thread++) {
         Team *team = &teams->teams[teams->of_thread[thread] = team_find_root(teams->of_thread, thread)];
         team->threads++;
-        team->sharers += shares[thread];
+        team->sharers += teams->shares[thread];
         team->backlog += backlogs[thread];
     }
 }
@@ -5483,6 +5506,12 @@ static i32 team_next_step(const Graph *graph, const Stint *stint, i32 id)
     return id == stint->closes ? -1 : graph->steps[id].next;
 }
 
+// The same, but only up to the next call.
+static i32 team_next_in_stretch(const Graph *graph, const Stint *stint, i32 id)
+{
+    return ledger_is_hold(graph->events[id].kind) ? team_next_step(graph, stint, id) : -1;
+}
+
 // The stack at which the step found its thread at work, or -1.
 static i32 team_sample(const Model *model, const Graph *graph, i32 id)
 {
@@ -5534,6 +5563,12 @@ typedef struct {
     f64 paused_squared, product, late_squared, freedom;
 } Lateness;
 
+static void team_add_lateness(Lateness *sum, Lateness part)
+{
+    *sum = (Lateness){sum->paused_squared + part.paused_squared, sum->product + part.product,
+                      sum->late_squared + part.late_squared, sum->freedom + part.freedom};
+}
+
 // Which threads get a pause is drawn by lot, so each is an experiment that a run's noise does not
 // touch. Adds one planted run's to the routine in which each stint was last paused or sampled.
 static void team_measure_lateness(const Model *model, const Teams *teams, const i32 *long_of, Lateness *by_routine)
@@ -5543,15 +5578,18 @@ static void team_measure_lateness(const Model *model, const Teams *teams, const 
     const Level *routines = &model->ranks->levels[LEVEL_ROUTINE];
     f64 *holds = BASE_NEW(scratch, f64, 2 * (i64)routines->rows.count), *sums = BASE_NEW(scratch, f64, 3 * (i64)teams->rushes.count);
     f64 *paused_ns = BASE_NEW(scratch, f64, teams->stints.count);
+    f64 *ends_ns = BASE_NEW(scratch, f64, teams->stints.count); // a queue for a lock would hide a pause
     i32 *lasts = BASE_NEW(scratch, i32, teams->stints.count);
     for (i32 pass = 0; pass < 3; pass++) {
         for (i32 i = 0; i < teams->stints.count; i++) {
             const Stint *stint = &teams->stints.items[i];
             if (stint->rush < 0) continue;
             f64 *sum = &sums[3 * stint->rush];
+            if (!pass) ends_ns[i] = (f64)stint->end_ns;
             for (i32 id = team_first_step(graph, stint); id >= 0 && pass < 2; id = team_next_step(graph, stint, id)) {
                 const Step *step = &graph->steps[id];
                 i32 stack = team_sample(model, graph, id), routine = stack < 0 ? -1 : routines->of_stack[stack];
+                if (pass && graph->events[id].kind == EVENT_LOCK) ends_ns[i] -= (f64)(step->end_ns - step->at_ns);
                 if (routine < 0 || long_of[stack] || step->at_ns > teams->rushes.items[stint->rush].end_ns) continue;
                 f64 *hold = &holds[2 * routine], held_ns = (f64)(step->end_ns - step->at_ns);
                 if (pass) paused_ns[i] += held_ns - hold[1] / hold[0];
@@ -5561,41 +5599,46 @@ static void team_measure_lateness(const Model *model, const Teams *teams, const 
             }
             if (pass == 1 && lasts[i]) sum[0]++;
             if (pass == 1 && lasts[i]) sum[1] += paused_ns[i];
-            if (pass == 1 && lasts[i]) sum[2] += (f64)stint->end_ns;
+            if (pass == 1 && lasts[i]) sum[2] += ends_ns[i];
             if (pass < 2 || !lasts[i]) continue;
-            f64 paused = paused_ns[i] - sum[1] / sum[0], late = (f64)stint->end_ns - sum[2] / sum[0];
-            Lateness *own = &by_routine[lasts[i] - 1];
-            *own = (Lateness){own->paused_squared + paused * paused, own->product + paused * late,
-                              own->late_squared + late * late, own->freedom + 1 - 1 / sum[0]};
+            f64 paused = paused_ns[i] - sum[1] / sum[0], late = ends_ns[i] - sum[2] / sum[0];
+            team_add_lateness(&by_routine[lasts[i] - 1], (Lateness){paused * paused, paused * late, late * late, 1 - 1 / sum[0]});
         }
     }
 }
 
-// Decides each team's case by the pauses in the routines that it runs.
+// Decides each team's case by the pauses in the routines that it runs or, in a run without samples, by all.
 static void team_decide(const Model *model, Teams *teams, const Lateness *by_routine)
 {
     Arena *scratch = model->ranks->scratch;
     const Graph *graph = teams->graph;
     Lateness *sums = BASE_NEW(scratch, Lateness, graph->run->threads.count);
+    const Level *routines = &model->ranks->levels[LEVEL_ROUTINE];
     Map counted = {0};
-    for (i32 id = 0; id < graph->count; id++) {
+    for (i32 id = 0; id < graph->count && graph->run->looks.count; id++) {
         i32 stack = graph_sample(graph, id), team = teams->of_thread[graph->events[id].thread];
-        i32 routine = stack < 0 ? -1 : model->ranks->levels[LEVEL_ROUTINE].of_stack[stack];
-        if (routine < 0 || base_lookup(scratch, &counted, base_pair(team, routine), id) != id) continue;
-        const Lateness *own = &by_routine[routine];
-        sums[team] = (Lateness){sums[team].paused_squared + own->paused_squared, sums[team].product + own->product,
-                                sums[team].late_squared + own->late_squared, sums[team].freedom + own->freedom};
+        i32 routine = stack < 0 ? -1 : routines->of_stack[stack];
+        if (routine >= 0 && base_lookup(scratch, &counted, base_pair(team, routine), id) == id)
+            team_add_lateness(&sums[team], by_routine[routine]);
     }
-    for (i32 i = 0; i < graph->run->threads.count && graph->run->looks.count; i++) {
+    for (i32 i = 0; i < routines->rows.count && !graph->run->looks.count; i++) team_add_lateness(sums, by_routine[i]);
+    for (i32 i = 0; i < graph->run->threads.count; i++) {
         Team *team = &teams->teams[i];
-        const Lateness *sum = &sums[i];
+        const Lateness *sum = &sums[graph->run->looks.count ? i : 0];
         if (!team->rush_count) continue;
         f64 slope = base_ratio(sum->product, sum->paused_squared), freedom = sum->freedom - 1;
         f64 margin = stats_student(freedom) * base_root(base_ratio(sum->late_squared - slope * sum->product, freedom * sum->paused_squared));
         team->moves = sum->paused_squared > 0 && slope < TEAM_STAYS_SLOPE;
         team->is_open = freedom < 0.5 || sum->paused_squared == 0 || base_abs(slope - TEAM_STAYS_SLOPE) < margin;
         teams->made |= team->is_open ? GUESS_OTHERWISE : 0;
+        teams->has_moves |= team->moves;
     }
+}
+
+static Cut team_make_cut(const Graph *graph, i64 at_ns, i32 step, i32 stint, i32 kind, i32 rush)
+{
+    i64 start_ns = graph_work_start_ns(graph, step);
+    return (Cut){at_ns, step, stint, kind, rush, (f32)base_ratio((f64)BASE_MAX(at_ns - start_ns, 0), (f64)(graph->steps[step].at_ns - start_ns))};
 }
 
 // The next time after `after_ns`, up to `until_ns`, at which work in a rush may be cut; or -1. Tasks
@@ -5603,8 +5646,8 @@ static void team_decide(const Model *model, Teams *teams, const Lateness *by_rou
 static i64 team_next_cut_ns(const Rush *rush, i64 after_ns, i64 until_ns)
 {
     for (i32 i = 0; i <= TEAM_HALVINGS + 1; i++) {
-        i64 at_ns = rush->end_ns - (i > TEAM_HALVINGS ? 1 : (rush->end_ns - rush->start_ns) >> i);
-        if (at_ns > after_ns) return at_ns <= until_ns ? at_ns : -1;
+        i64 at_ns = rush->end_ns - (i > TEAM_HALVINGS ? 1 : (rush->end_ns - rush->start_ns - 1) >> i);
+        if (at_ns > BASE_MAX(after_ns, rush->start_ns)) return at_ns <= until_ns ? at_ns : -1;
     }
     return -1;
 }
@@ -5617,17 +5660,20 @@ static void team_cut_stint(const Model *model, Teams *teams, const i32 *long_of,
     const Stint *stint = &teams->stints.items[index];
     i32 rush = stint->rush, before = -1, after = -1, held = 0; // the first two of those are samples
     while (rush > teams->teams[stint->team].first_rush && teams->rushes.items[rush - 1].end_ns > stint->start_ns) rush--;
-    i64 last_ns = stint->start_ns;
+    // A rush far shorter than both the stint and a look is two members' tasks overlapping by chance.
+    i64 last_ns = stint->start_ns, least_ns = BASE_MIN(stint->end_ns - last_ns, guess_reach_ns(graph)) / 8;
     for (i32 id = team_first_step(graph, stint); id >= 0; id = team_next_step(graph, stint, id)) {
         const Step *step = &graph->steps[id];
         if (after == before)
             for (after = id; after >= 0 && team_sample(model, graph, after) < 0;) after = team_next_step(graph, stint, after);
         if (after < 0) after = -2;
         i32 longs[2] = {before < 0 ? 0 : long_of[graph->events[before].stack], after < 0 ? 0 : long_of[graph->events[after].stack]};
-        i64 start_ns = graph_work_start_ns(graph, id);
         i64 middle_ns = before < 0 ? -1 : after < 0 ? BASE_FOREVER : (graph->steps[before].end_ns + graph->steps[after].at_ns) / 2;
         while (last_ns < step->at_ns && rush <= stint->rush) {
             const Rush *during = &teams->rushes.items[rush];
+            b32 is_brief = during->end_ns - during->start_ns < least_ns;
+            rush += is_brief;
+            if (is_brief) continue;
             i64 at_ns = team_next_cut_ns(during, last_ns, step->at_ns);
             if (middle_ns > BASE_MAX(last_ns, during->start_ns) && middle_ns < BASE_MIN(during->end_ns, at_ns < 0 ? step->at_ns : at_ns))
                 at_ns = middle_ns;
@@ -5637,7 +5683,7 @@ static void team_cut_stint(const Model *model, Teams *teams, const i32 *long_of,
             last_ns = at_ns;
             if (held || (at_ns == middle_ns ? longs[0] && longs[0] == longs[1] : longs[at_ns > middle_ns])) continue;
             *BASE_PUSH(model->ranks->arena, teams->cuts) =
-                (Cut){at_ns, id, index, rush, (f32)base_ratio((f64)BASE_MAX(at_ns - start_ns, 0), (f64)(step->at_ns - start_ns)), 0};
+                team_make_cut(graph, at_ns, id, index, CUT_TASK, rush);
         }
         held = BASE_MAX(held + (step->action == STEP_LOCK) - (step->action == STEP_UNLOCK), 0);
         if (id == after) before = after;
@@ -5680,38 +5726,70 @@ static Cut *team_find_latches(const Model *model, const Teams *teams)
         if (latches[stint_of[id] - 1].step >= 0) continue;
         b32 is_last = other_ns <= at_ns + (at_ns - stint->start_ns) / 16;
         votes[1 + graph->events[id].stack] += is_last ? 1 : -1;
-        if (is_last) latches[stint_of[id] - 1] = (Cut){at_ns, id, stint_of[id] - 1, -1, 1, 0};
+        if (is_last) latches[stint_of[id] - 1] = (Cut){at_ns, id, stint_of[id] - 1, CUT_LATCH, -1, 1};
     }
     for (i32 i = 0; i < count; i++)
-        latches[i].is_sure = latches[i].step >= 0 && votes[1 + graph->events[latches[i].step].stack] > 0;
+        if (latches[i].step >= 0 && votes[1 + graph->events[latches[i].step].stack] > 0) latches[i].kind = CUT_SURE_LATCH;
     return latches;
 }
 
-static void team_cut(const Model *model, Teams *teams, const i32 *long_of)
+// Tails decide when a round ends, and are not like the rest of a stint: the longer one is, the likelier
+// it is a long task. So one with too few samples of its own leans on those of other tails as long.
+// Returns the stint's tail, whose step is -1 if it needs no pool.
+static Cut team_pool_tail(Model *model, Map *known, const Teams *teams, const i32 *pools, i32 index)
+{
+    const Graph *graph = teams->graph;
+    const Stint *stint = &teams->stints.items[index];
+    i64 from_ns = stint->rush < 0 ? BASE_FOREVER : teams->rushes.items[stint->rush].end_ns;
+    i32 first = team_first_step(graph, stint), count = 0;
+    if (from_ns >= stint->end_ns) return (Cut){.step = -1};
+    while (graph->steps[first].at_ns <= from_ns) first = graph->steps[first].next;
+    i32 last = first;
+    while (team_next_in_stretch(graph, stint, last) >= 0) last = graph->steps[last].next;
+    i32 sites = model_pool(model, known, base_pair(-1, model_widen(model, pools[first], POOL_SITES)), -1);
+    i32 pool = model_pool(model, known, base_pair(sites, model_octave(BASE_MIN(graph->steps[last].at_ns, stint->end_ns) - from_ns)), sites);
+    for (i32 id = first; id >= 0; id = team_next_in_stretch(graph, stint, id)) {
+        if (team_sample(model, graph, id) < 0) continue;
+        if (!count++) pool = model_pool(model, 0, 0, pool);
+        model->pools.items[pool].prior = 0;
+        model_add_hit(model, pool, graph->events[id].stack);
+    }
+    return count > 1 ? (Cut){.step = -1} : team_make_cut(graph, from_ns, first, index, CUT_TAIL, pool);
+}
+
+// Keeps a stint's cuts in order.
+static void team_insert_cut(Arena *arena, Teams *teams, Cut cut)
+{
+    if (cut.step < 0) return;
+    i32 at = teams->cuts.count;
+    BASE_PUSH(arena, teams->cuts);
+    Cut *cuts = teams->cuts.items;
+    for (; at && cuts[at - 1].stint == cut.stint && (cuts[at - 1].at_ns > cut.at_ns || cuts[at - 1].step > cut.step); at--) cuts[at] = cuts[at - 1];
+    cuts[at] = cut;
+}
+
+static void team_cut(const Model *model, Teams *teams, const i32 *long_of, const Cut *tails)
 {
     const Cut *latches = team_find_latches(model, teams);
     for (i32 i = 0; i < teams->stints.count; i++) {
         const Team *team = &teams->teams[teams->stints.items[i].team];
-        i32 first = teams->cuts.count;
         if ((team->moves || team->is_open) && teams->stints.items[i].rush >= 0) team_cut_stint(model, teams, long_of, i);
-        if (latches[i].step < 0) continue;
-        BASE_PUSH(model->ranks->arena, teams->cuts);
-        i32 at = teams->cuts.count - 1;
-        for (; at > first && teams->cuts.items[at - 1].step > latches[i].step; at--) teams->cuts.items[at] = teams->cuts.items[at - 1];
-        teams->cuts.items[at] = latches[i];
-        teams->made |= latches[i].is_sure || team->moves ? GUESS_LATCH : 0;
+        if (tails[i].step >= 0 && model->pools.items[model_widen(model, tails[i].rush, POOL_SITES)].samples > 0)
+            team_insert_cut(model->ranks->arena, teams, tails[i]);
+        team_insert_cut(model->ranks->arena, teams, latches[i]);
+        if (latches[i].step >= 0 && (latches[i].kind == CUT_SURE_LATCH || team->moves)) teams->made |= GUESS_LATCH;
     }
 }
 
 // The teams of each of the model's graphs.
-static Teams *team_find_all(const Model *model)
+static Teams *team_find_all(Model *model)
 {
     Arena *arena = model->ranks->arena, *scratch = model->ranks->scratch;
     i64 start = scratch->used;
     Teams *all = BASE_NEW(arena, Teams, model->graphs.count);
     for (i32 i = 0; i < model->graphs.count; i++, scratch->used = start) {
         i32 threads = model->graphs.items[i].run->threads.count;
-        all[i] = (Teams){.graph = &model->graphs.items[i], .of_thread = BASE_NEW(arena, i32, threads), .teams = BASE_NEW(arena, Team, threads)};
+        all[i] = (Teams){.graph = &model->graphs.items[i], .of_thread = BASE_NEW(arena, i32, threads), .shares = BASE_NEW(arena, u8, threads), .teams = BASE_NEW(arena, Team, threads)};
         team_find_members(model, &all[i]);
         for (i32 thread = 0; thread < threads; thread++)
             if (all[i].teams[all[i].of_thread[thread]].threads > 1) team_find_stints(model, &all[i], thread);
@@ -5719,13 +5797,19 @@ static Teams *team_find_all(const Model *model)
     }
     const i32 *long_of = team_find_long_tasks(model, all);
     Lateness *by_routine = BASE_NEW(scratch, Lateness, model->ranks->levels[LEVEL_ROUTINE].rows.count);
+    Cut **tails = BASE_NEW(scratch, Cut *, model->graphs.count);
+    Map known = {0};
+    for (i32 i = 0; i < model->graphs.count; i++) {
+        tails[i] = BASE_NEW(scratch, Cut, all[i].stints.count);
+        for (i32 k = 0; k < all[i].stints.count && model->pools_of[i]; k++) tails[i][k] = team_pool_tail(model, &known, &all[i], model->pools_of[i], k);
+    }
     i64 mark = scratch->used;
     for (i32 i = 0; i < model->graphs.count; i++, scratch->used = mark)
         if (!model->pools_of[i]) team_measure_lateness(model, &all[i], long_of, by_routine);
     for (i32 i = 0; i < model->graphs.count; i++, scratch->used = mark) {
         if (!model->pools_of[i]) continue;
         team_decide(model, &all[i], by_routine);
-        team_cut(model, &all[i], long_of);
+        team_cut(model, &all[i], long_of, tails[i]);
     }
     scratch->used = start;
     return all;
@@ -5765,6 +5849,7 @@ typedef struct {
 typedef struct {
     i32 order, team, room;
     b32 is_bound; // it goes on from its own thread's arrival
+    i64 at_ns;    // in the recording
 } Task;
 
 typedef struct {
@@ -5868,8 +5953,8 @@ static i32 script_capacity(const Team *team, i64 recorded_cores, i64 cores)
     return team_shows_tasks(team) ? team->width : (i32)BASE_MIN(team->members, recorded_cores);
 }
 
-// Makes a task of each stint and cut. `times` gets when each began, negated.
-static void script_add_tasks(Arena *arena, Script *script, const Teams *teams, u32 kinds, i64 recorded_cores, i64 cores, f64 *times)
+// Makes a task of each stint and cut.
+static void script_add_tasks(Arena *arena, Script *script, const Teams *teams, u32 kinds, i64 recorded_cores, i64 cores)
 {
     const Graph *graph = script->graph;
     const Cut *cut = teams->cuts.items;
@@ -5879,22 +5964,24 @@ static void script_add_tasks(Arena *arena, Script *script, const Teams *teams, u
         b32 moves = script_moves(team, kinds);
         i32 opens = stint->opens, room = script_capacity(team, recorded_cores, cores) - 1, step = -1;
         b32 is_free = opens >= 0 && script->orders.items[opens].cause >= 0 &&
-                      (moves || (team_has_queue(team) && team_is_take(graph, opens)));
+                      (moves || (teams->shares[stint->thread] && team_is_take(graph, opens)));
         if (opens < 0) opens = script_split(arena, script, graph->strands[stint->thread].first, 0, 0);
         if (is_free && graph->steps[opens].waker >= 0 && script->orders.items[graph->steps[opens].waker].gate == opens)
             script->orders.items[graph->steps[opens].waker].gate = -1; // any member would have done
-        times[script->tasks.count] = -(f64)stint->start_ns;
-        *BASE_PUSH(arena, script->tasks) = (Task){opens, stint->team, is_free ? BASE_MAX(room, stint->others) : 1 << 30, !is_free};
+        *BASE_PUSH(arena, script->tasks) = (Task){opens, stint->team, is_free ? BASE_MAX(room, stint->others) : 1 << 30, !is_free, stint->start_ns};
         for (f32 from = 0; cut < BASE_END(teams->cuts) && cut->stint == i; cut++) {
-            b32 is_latch = cut->rush < 0;
-            if (is_latch ? !(kinds & GUESS_LATCH) || !(cut->is_sure || moves) : !moves) continue;
+            b32 is_latch = cut->kind == CUT_LATCH || cut->kind == CUT_SURE_LATCH;
+            if ((cut->kind <= CUT_LATCH && !moves) || (is_latch && !(kinds & GUESS_LATCH)) || (cut->kind == CUT_TAIL && !(kinds & GUESS_TAILS)))
+                continue;
             i32 piece = script_split(arena, script, cut->step, cut->step == step ? from : 0, cut->part);
             step = cut->step;
             from = cut->part;
+            for (i32 id = step; id >= 0 && cut->kind == CUT_TAIL; id = team_next_in_stretch(graph, stint, id))
+                if (script->orders.items[id].spin_ns == 0) script->orders.items[id].pool = script->orders.items[id].pool_before = cut->rush;
+            if (cut->kind == CUT_TAIL) continue;
             if (!is_latch) script->orders.items[piece].cause = teams->rushes.items[cut->rush].opener;
-            times[script->tasks.count] = -(f64)cut->at_ns;
             *BASE_PUSH(arena, script->tasks) =
-                (Task){piece, stint->team, is_latch ? 0 : BASE_MAX(room, teams->rushes.items[cut->rush].busy - 1), is_latch};
+                (Task){piece, stint->team, is_latch ? 0 : BASE_MAX(room, teams->rushes.items[cut->rush].busy - 1), is_latch, cut->at_ns};
         }
     }
 }
@@ -5917,7 +6004,8 @@ static Script script_make(Arena *arena, const Guesses *guesses, const Teams *tea
     i64 mark = scratch->used;
     f64 *keys = BASE_NEW(scratch, f64, most);
     Task *unsorted = BASE_NEW(scratch, Task, most);
-    script_add_tasks(arena, &script, teams, kinds, guesses->model->ranks->ledger->machine.cores, cores, keys);
+    script_add_tasks(arena, &script, teams, kinds, guesses->model->ranks->ledger->machine.cores, cores);
+    for (i32 i = 0; i < script.tasks.count; i++) keys[i] = -(f64)script.tasks.items[i].at_ns;
     const i32 *by_time = base_order(scratch, keys, script.tasks.count);
     for (i32 i = 0; i < script.tasks.count; i++) keys[i] = -(unsorted[i] = script.tasks.items[by_time[i]]).team;
     const i32 *order = base_order(scratch, keys, script.tasks.count);
@@ -5947,6 +6035,7 @@ typedef struct {
     i32 order, phase; // what it does when it is next woken
     i32 ticket;       // rises with every wake, so that of two things awaited only the first counts
     i32 team;         // or -1
+    i64 awaits_ns;    // for a task that has begun: when what it waits for came in the recording, or 0
     b32 on_core;
     i32 next_in_queue; // 1 + the player behind it at a lock, or the next that is not in use
     i32 held[REPLAY_MOST_HELD], held_count;
@@ -5985,7 +6074,7 @@ typedef struct {
     Calls working, sleeping; // heaps, by `core_ns` and by `now_ns`
     Calls ready, listeners;
     Visit *visits;
-    i32 *next_task, *unfinished; // by team
+    i32 *next_task, *unfinished, *awaiting; // by team
 } Replay;
 
 static void replay_push(Replay *replay, Calls *heap, f64 time, i32 player)
@@ -6056,6 +6145,34 @@ static void replay_listen(Replay *replay, i32 player, i32 order)
     replay->visits[order].listening = replay->listeners.count;
 }
 
+static i32 replay_add_player(Replay *replay, i32 order, i32 phase, i32 team)
+{
+    i32 id = replay->spare ? replay->spare - 1 : replay->players.count;
+    Player *player = replay->spare ? &replay->players.items[id] : BASE_PUSH(replay->scratch, replay->players);
+    replay->spare = player->next_in_queue;
+    *player = (Player){.order = order, .phase = phase, .ticket = player->ticket + 1, .team = team};
+    return id;
+}
+
+// Starts the team's tasks for which there is room, now that `order` has been arrived at. A task that
+// waits for something that came after the next one began is not in that one's way.
+static void replay_start_tasks(Replay *replay, i32 team, i32 order)
+{
+    const Script *script = replay->script;
+    for (i32 *next = &replay->next_task[team]; *next < script->tasks.count; ++*next) {
+        const Task *task = &script->tasks.items[*next];
+        i32 excess = replay->unfinished[team] - task->room;
+        if (task->team != team || excess > replay->awaiting[team]) return;
+        for (const Player *other = replay->players.items; other < BASE_END(replay->players) && excess > 0; other++)
+            excess -= other->team == team && other->awaits_ns >= task->at_ns;
+        if (excess > 0) return;
+        replay->unfinished[team]++;
+        replay->visits[task->order].freed_by = order + 1;
+        i32 id = replay_add_player(replay, task->order, PHASE_BOUND, team);
+        *BASE_PUSH(replay->scratch, replay->ready) = (Call){0, id, replay->players.items[id].ticket, 0};
+    }
+}
+
 // Returns whether the player has to wait for `order`. It then gives up its locks: they may have been
 // taken in another order than in the recording, and whoever it waits for may need them.
 static b32 replay_await(Replay *replay, i32 id, i32 order, b32 on_core)
@@ -6065,6 +6182,10 @@ static b32 replay_await(Replay *replay, i32 id, i32 order, b32 on_core)
     while (player->held_count) replay_unlock(replay, player, 0);
     replay_set_core(replay, player, on_core);
     replay_listen(replay, id, order);
+    if (player->team < 0 || order >= replay->script->graph->count || order == player->order) return 1;
+    player->awaits_ns = 1 + replay->script->graph->steps[order].at_ns;
+    replay->awaiting[player->team]++;
+    replay_start_tasks(replay, player->team, player->order);
     return 1;
 }
 
@@ -6078,29 +6199,6 @@ static void replay_arrive(Replay *replay, i32 order)
         Visit *visit = &replay->visits[player->order];
         if (player->phase) *(player->phase == PHASE_ARRIVE ? &visit->gated_by : &visit->freed_by) = order + 1;
         *BASE_PUSH(replay->scratch, replay->ready) = call;
-    }
-}
-
-static i32 replay_add_player(Replay *replay, i32 order, i32 phase, i32 team)
-{
-    i32 id = replay->spare ? replay->spare - 1 : replay->players.count;
-    Player *player = replay->spare ? &replay->players.items[id] : BASE_PUSH(replay->scratch, replay->players);
-    replay->spare = player->next_in_queue;
-    *player = (Player){.order = order, .phase = phase, .ticket = player->ticket + 1, .team = team};
-    return id;
-}
-
-// Starts the team's tasks for which there is room, now that `order` has been arrived at.
-static void replay_start_tasks(Replay *replay, i32 team, i32 order)
-{
-    const Script *script = replay->script;
-    for (i32 *next = &replay->next_task[team]; *next < script->tasks.count; ++*next) {
-        const Task *task = &script->tasks.items[*next];
-        if (task->team != team || replay->unfinished[team] > task->room) return;
-        replay->unfinished[team]++;
-        replay->visits[task->order].freed_by = order + 1;
-        i32 id = replay_add_player(replay, task->order, PHASE_BOUND, team);
-        *BASE_PUSH(replay->scratch, replay->ready) = (Call){0, id, replay->players.items[id].ticket, 0};
     }
 }
 
@@ -6197,6 +6295,8 @@ static void replay_advance(Replay *replay, i32 id)
 {
     Player *player = &replay->players.items[id];
     player->ticket++;
+    if (player->awaits_ns) replay->awaiting[player->team]--;
+    player->awaits_ns = 0;
     for (b32 stops = 0; !stops;) {
         const Order *order = &replay->script->orders.items[player->order];
         switch (player->phase++) {
@@ -6248,7 +6348,7 @@ static Replay replay_run(Arena *scratch, const Script *script, Change change)
     i32 threads = graph->run->threads.count;
     Replay replay = {.script = script, .change = change, .scratch = scratch,
                      .locks = BASE_NEW(scratch, Lock, graph->lock_count), .visits = BASE_NEW(scratch, Visit, script->orders.count),
-                     .next_task = BASE_NEW(scratch, i32, threads), .unfinished = BASE_NEW(scratch, i32, threads)};
+                     .next_task = BASE_NEW(scratch, i32, threads), .unfinished = BASE_NEW(scratch, i32, threads), .awaiting = BASE_NEW(scratch, i32, threads)};
     for (i32 i = 0; i < threads; i++) {
         if (script->firsts[i] < 0) continue;
         i32 id = replay_add_player(&replay, script->firsts[i], PHASE_WORK, -1);
@@ -6360,6 +6460,10 @@ static void replay_trace_paths(const Replay *replay, f64 scale, Path path)
 #define PREDICT_MISFIT 0.1 // a run whose unchanged replay is further off than this is not trusted
 // A pause also costs its thread its core and its caches, by up to this share of its length.
 #define PREDICT_TOLERANCE 0.25
+// A replay keeps the recorded order of tasks and shares cores equally, and a real scheduler does neither.
+// The error is nil where a gain is at its lower bound, and grows like a count's with the room above that.
+// This much of that holds the truth for 19 in 20 of the simulator's programs.
+#define PREDICT_SCHEDULING 0.12
 #define PREDICT_MOST_REPLAYED 32 // routines; the rest keep their bounds
 // Orders that one question is replayed on, in a few hundredths of a second: beyond them, further runs
 // are left out, and past half as many in one run, fewer questions are asked.
@@ -6468,7 +6572,7 @@ static Indices predict_find_fitting(Prediction *prediction, i64 kind, f64 *mean_
 }
 
 // Sampling changes how threads are scheduled, so gains come from the undisturbed runs where those were
-// recorded. Spinning needs a run's own samples, and so do stretches that differ from their pool by
+// recorded. Spinning and work that moves need a run's own samples, and so do stretches that differ from their pool by
 // more than their own samples would err.
 static void predict_choose_runs(Prediction *prediction)
 {
@@ -6477,10 +6581,10 @@ static void predict_choose_runs(Prediction *prediction)
     f64 misfit = 0, length_ns = 0;
     prediction->sources = prediction->probes = predict_find_fitting(prediction, RUN_TRACED, &prediction->misfit);
     for (const i32 *graph = prediction->probes.items; graph < BASE_END(prediction->probes); graph++) {
-        can_pool &= !(prediction->guesses[*graph].made & GUESS_PARTNER);
+        can_pool &= !(prediction->guesses[*graph].made & GUESS_PARTNER) && !prediction->teams[*graph].has_moves;
         length_ns += prediction->variants[0].lengths_ns[*graph] / prediction->probes.count;
     }
-    Indices clean = can_pool ? predict_find_fitting(prediction, RUN_UNDISTURBED, &misfit) : (Indices){0};
+    Indices clean = can_pool && prediction->probes.count ? predict_find_fitting(prediction, RUN_UNDISTURBED, &misfit) : (Indices){0};
     if (clean.count) prediction->sources = clean;
     if (clean.count) prediction->misfit = misfit;
     else if (length_ns > 0) prediction->distortion = BASE_MAX(1 - 1000 * model->ranks->typical_us / length_ns, 0);
@@ -6597,7 +6701,7 @@ static f64 predict_find_unseen(const Prediction *prediction, const f64 *critical
         for (i32 id = 0; id < graph->count && graph->run->kind == RUN_TRACED; id++)
             if (graph->steps[id].action)
                 due[model_widen(model, model->pools_of[i][id], POOL_SITES)] +=
-                    base_ratio(prediction->guesses[i].of[id].work_ns, 1000 * (f64)graph->run->slice_us);
+                    base_ratio(prediction->guesses[i].of[id].work_ns, (f64)guess_reach_ns(graph) / 1.5);
     }
     for (i32 id = 0; id < model->pools.count; id++) {
         i32 root = model_widen(model, id, POOL_SITES);
@@ -6679,7 +6783,9 @@ static void predict_replay(const Prediction *prediction, const u8 *covered, Evid
     f64 between = count > 1 ? stats_student(count - 1) * base_root(stats_variance(values, count) / count)
  : prediction->gains->run_margin * value;
     f64 counting = TALLY_NORMAL * model_counting_error(&prediction->model, covered) * value;
-    f64 errors[] = {between, counting, prediction->misfit * value, prediction->distortion * value};
+    f64 floor = value < evidence->bounds.low ? 0 : BASE_MAX(evidence->bounds.low, 0);
+    f64 scheduling = PREDICT_SCHEDULING * base_root(BASE_MAX(value - floor, 0) * BASE_MAX(evidence->removed - floor, value - floor));
+    f64 errors[] = {between, counting, scheduling, prediction->misfit * value, prediction->distortion * value};
     f64 margin = base_root(stats_dot(errors, errors, BASE_COUNT(errors)));
     evidence->replayed = (Interval){value, low - margin, high + margin};
     evidence->robust = stats_median(ranks->scratch, values, 0, count);

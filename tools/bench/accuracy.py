@@ -46,7 +46,7 @@ class Outcome:
 def find_row(report: Report, function: str) -> dict[str, Any]:
     """The function's largest row, which for a sleep is that of the call that it makes."""
     rows = [row for row in report["functions"]
-            if row["name"].split(" > ")[0].endswith("!" + function)]
+            if row["name"].split(" > ")[0].endswith(tuple(mark + function for mark in "!.:"))]
     return dict(max(rows, key=lambda row: int(row["samples"]), default=UNSEEN))
 
 

@@ -3862,6 +3862,8 @@ static Evidence gain_evidence(const Gains *gains, const Tally *tally, i32 experi
     evidence.bounds = (Interval){x * base_clamp(tally->shared, alone, tally->present),
                                  x * (alone - misplaced - tally->margin * base_root(base_ratio(alone, tally->present))),
                                  x * (tally->present + misplaced + tally->margin)};
+    if (tally->present > 0 && tally->shared == 0) // it only spins, which at most keeps a core from others
+        evidence.bounds.high = x * tally->crowded;
     if (gains->most > x) // a latency is shorter than the time that it is a share of
         evidence.bounds.high *= BASE_MAX(1, base_ratio(gain_unit_us(gains), gains->ranks->typical_us));
     evidence.bounds_meet = x * gap <= VERDICT_POINT || gap <= tally->margin;
@@ -4375,7 +4377,7 @@ typedef struct {
     Step *steps;
     Strand *strands; // by thread
     i32 count, lock_count;
-    f64 *handoffs_ns; // by lock: from a release to the next hold, while threads queue
+    f64 *handoffs_ns; // two a lock: from a release to the next hold while threads queue; by one of them
     i32 final;        // the step at which the run ends, or -1
     i32 measure;
     Units units;
@@ -4531,8 +4533,8 @@ static void graph_find_locks(Arena *arena, Arena *scratch, Graph *graph, const C
     Map locks = {0};
     const i32 *acquired = graph_pair_holds(scratch, graph, causes, &locks);
     graph->lock_count = locks.count;
-    graph->handoffs_ns = BASE_NEW(arena, f64, locks.count);
-    f64 *handoffs = BASE_NEW(scratch, f64, locks.count);
+    graph->handoffs_ns = BASE_NEW(arena, f64, 2 * (i64)locks.count);
+    f64 *handoffs = BASE_NEW(scratch, f64, 2 * (i64)locks.count);
     i64 *queued_ns = BASE_NEW(scratch, i64, locks.count); // since when some later holder has waited
     for (i32 id = graph->count - 1; id >= 0; id--) {
         if (!acquired[id]) continue;
@@ -4542,10 +4544,12 @@ static void graph_find_locks(Arena *arena, Arena *scratch, Graph *graph, const C
         i64 *since_ns = &queued_ns[step->lock];
         *since_ns = *since_ns ? BASE_MIN(*since_ns, step->at_ns) : step->at_ns;
         if (before < 0 || graph->events[before].at_ns <= *since_ns) continue;
-        graph->handoffs_ns[step->lock] += (f64)(step->end_ns - graph->events[before].at_ns);
-        handoffs[step->lock]++;
+        for (i32 i = 2 * step->lock; i <= 2 * step->lock + (step->at_ns < graph->events[before].at_ns); i++) {
+            graph->handoffs_ns[i] += (f64)(step->end_ns - graph->events[before].at_ns);
+            handoffs[i]++;
+        }
     }
-    for (i32 i = 0; i < locks.count; i++)
+    for (i32 i = 0; i < 2 * locks.count; i++)
         graph->handoffs_ns[i] = base_ratio(graph->handoffs_ns[i], handoffs[i]);
     for (i32 id = 0; id < graph->count; id++) // an acquisition that did not wait depends on nothing
         if (graph->events[id].kind == EVENT_LOCK && graph->steps[id].waker < 0)
@@ -4850,7 +4854,8 @@ enum {
     GUESS_MOVES = 512,        // a team's work goes to whichever member is free, if pauses say so
     GUESS_OTHERWISE = 1024,   // ... and where they leave it open, the less likely way holds
     GUESS_TAILS = 2048,       // what members do last is like what others do last
-    GUESS_END = 4096
+    GUESS_BARGING = 4096,     // a lock in user mode goes to whoever finds it free
+    GUESS_END = 8192
 };
 #define GUESS_DEFAULT (GUESS_END - 1 - GUESS_ALL_GATES - GUESS_ALL_DEADLINES - GUESS_OTHERWISE)
 
@@ -4946,13 +4951,13 @@ static f64 *guess_find_usual_latencies(Arena *scratch, const Graph *graph)
     i32 counts[EVENT_KINDS] = {0};
     for (i32 id = 0; id < graph->count; id++) {
         i32 kind = graph->events[id].kind;
-        if (guess_latency_ns(graph, id) >= 0)
+        if (guess_latency_ns(graph, id) >= 0 && guess_latency_ns(graph, id) < CAUSE_QUANTUM_NS)
             lengths[kind * MOST + counts[kind]++ % MOST] = (f64)guess_latency_ns(graph, id);
     }
     for (i32 kind = 0; kind < EVENT_KINDS; kind++) {
         i32 count = BASE_MIN(counts[kind], MOST);
         const f64 *own = lengths + kind * MOST;
-        usual_ns[kind] = count ? 2 * own[base_order(scratch, own, count)[count * 3 / 4]] : 1e30;
+        usual_ns[kind] = count ? 2 * own[base_order(scratch, own, count)[count * 3 / 4]] : CAUSE_BLOCKED_NS;
     }
     return usual_ns;
 }
@@ -4975,6 +4980,7 @@ static void guess_queueing(Arena *scratch, Guesses *guesses)
 {
     const Graph *graph = guesses->graph;
     const f64 *usual_ns = guess_find_usual_latencies(scratch, graph);
+    i64 cores = guesses->model->ranks->ledger->machine.cores;
     u8 *is_cause = BASE_NEW(scratch, u8, graph->count);
     for (i32 id = 0; id < graph->count; id++)
         if (graph->steps[id].cause >= 0) is_cause[graph->steps[id].cause] = 1;
@@ -4986,7 +4992,8 @@ static void guess_queueing(Arena *scratch, Guesses *guesses)
         if (!ledger_is_hold(kind) && !ledger_is_wait(kind))
             guess->call_ns = (f32)(graph_is_wake(kind) ? BASE_MIN(tail_ns, usual_ns[kind]) : tail_ns);
         if (guess_latency_ns(graph, id) < 0 || queued_ns <= 0) continue;
-        if (kind == EVENT_ALERT && !is_cause[id]) guess->queued_ns = (f32)queued_ns;
+        b32 is_crowd = queued_ns > CAUSE_QUANTUM_NS && graph->run->threads.count > 4 * cores; // which a replay forms again
+        if ((kind == EVENT_ALERT && !is_cause[id]) || is_crowd) guess->queued_ns = (f32)queued_ns;
         if (guess->queued_ns > 0) continue;
         i32 displacer = graph_is_wake(kind) ? guess_find_displacer(graph, id)
                                             : guess_find_yielder(graph, id, usual_ns[kind]);
@@ -5238,7 +5245,7 @@ static void guess_work(Arena *scratch, Guesses *guesses, i64 cores)
 {
     const Graph *graph = guesses->graph;
     Crowdings crowding = guess_find_crowding(scratch, guesses, cores);
-    f64 queued_ns = 0, point_ns = VERDICT_POINT * 1000 * (f64)graph->run->wall_us;
+    f64 queued_ns = 0, handed_ns = 0, point_ns = VERDICT_POINT * 1000 * (f64)graph->run->wall_us;
     for (i32 id = 0; id < graph->count; id++) {
         const Step *step = &graph->steps[id];
         Guess *guess = &guesses->of[id];
@@ -5251,8 +5258,10 @@ static void guess_work(Arena *scratch, Guesses *guesses, i64 cores)
             guess->tail_ns = (f32)(guess_core_ns(&crowding, step->end_ns) - guess_core_ns(&crowding, free_ns));
         guess->call_ns = BASE_MIN(guess->call_ns, guess->tail_ns);
         if (guess->displacer >= 0) queued_ns += guess->queued_ns;
+        if (step->action == STEP_LOCK && step->waker >= 0) handed_ns += graph->handoffs_ns[2 * step->lock + 1];
     }
     if (queued_ns + crowding.items[crowding.count - 1].lost_ns > point_ns) guesses->made |= GUESS_CORES;
+    if (handed_ns > point_ns) guesses->made |= GUESS_BARGING;
     if (guesses->waited_ns > point_ns) guesses->made |= GUESS_PARTNER;
 }
 
@@ -5631,7 +5640,7 @@ static void team_decide(const Model *model, Teams *teams, const Lateness *by_rou
         team->moves = sum->paused_squared > 0 && slope < TEAM_STAYS_SLOPE;
         team->is_open = freedom < 0.5 || sum->paused_squared == 0 || base_abs(slope - TEAM_STAYS_SLOPE) < margin;
         teams->made |= team->is_open ? GUESS_OTHERWISE : 0;
-        teams->has_moves |= team->moves;
+        teams->has_moves |= team->moves && !team->is_open;
     }
 }
 
@@ -5842,6 +5851,7 @@ typedef struct {
     u8 action;
     u8 is_away;      // the work needs no core
     u8 spins;        // it keeps its core while it waits
+    u8 barges;       // it takes a lock that is free, whoever is queueing
     u8 is_cut_short; // it does not wait for `cause`, which only ends the action early
 } Order;
 
@@ -5875,6 +5885,7 @@ static void script_choose_action(Order *order, const Guesses *guesses, i32 id, u
         b32 is_shared = graph->events[id].kind == EVENT_LOCK && graph->events[id].value;
         order->action = step->action == STEP_UNLOCK ? ORDER_UNLOCK : is_shared ? ORDER_SHARE : ORDER_LOCK;
         order->other = step->lock;
+        order->barges = graph->events[id].kind == EVENT_LOCK && !is_shared && kinds & GUESS_BARGING;
     } else if (step->is_timed && !(kinds & GUESS_TIMED)) {
         order->cause = -1;
         order->action = ORDER_DELAY;
@@ -5891,6 +5902,10 @@ static void script_choose_action(Order *order, const Guesses *guesses, i32 id, u
         order->delay_ns = (f32)(ticks ? graph->events[id].value : step->end_ns - (is_paced ? graph->steps[guess->beat].end_ns : step->at_ns));
         if (step->action == STEP_TIMER && !cause_blocked(&graph->events[id])) // it was already due
             order->delay_ns = (f32)base_clamp((f64)graph->events[step->timer].value, 0, order->delay_ns);
+    } else if (part == PART_SPIN_END && step->action == STEP_HELD) { // it was still waiting for that work
+        order->action = ORDER_QUEUED;
+        order->other = guess->partner;
+        order->delay_ns = (f32)BASE_MAX(step->end_ns - graph->steps[guess->partner].end_ns, 0);
     } else if (guess->displacer >= 0 && kinds & GUESS_CORES) {
         order->action = kinds & GUESS_QUEUED ? ORDER_QUEUED : ORDER_DELAY;
         order->other = guess->displacer;
@@ -5931,7 +5946,7 @@ static i32 script_split(Arena *arena, Script *script, i32 id, f32 from, f32 to)
     f32 share = (f32)base_clamp(base_ratio(to - from, 1 - from), 0, 1);
     *piece = (Order){rest->work_ns * share, rest->spin_ns * share, rest->tail_ns, rest->call_ns, 0, 0,
                      to < 0.501f ? rest->pool_before : rest->pool, rest->pool_before, rest->previous, id, -1, -1, -1, -1,
-                     rest->call_stack, -1, ORDER_GO, rest->is_away, 0, 0};
+                     rest->call_stack, -1, ORDER_GO, rest->is_away, 0, 0, 0};
     *(rest->previous < 0 ? &script->firsts[script->graph->events[id].thread] : &script->orders.items[rest->previous].next) = fresh;
     rest->previous = fresh;
     rest->work_ns -= piece->work_ns;
@@ -5992,7 +6007,7 @@ static Script script_make(Arena *arena, const Guesses *guesses, const Teams *tea
     const Graph *graph = guesses->graph;
     Arena *scratch = guesses->model->ranks->scratch;
     i32 most = teams->stints.count + teams->cuts.count;
-    kinds &= ~guess_withheld;
+    kinds &= ~guess_withheld & (guesses->made | ~(u32)GUESS_PARTNER);
     Script script = {.graph = graph, .firsts = BASE_NEW(arena, i32, graph->run->threads.count),
                      .cores = kinds & GUESS_CORES ? cores : BASE_FOREVER};
     script.orders.items = BASE_NEW(arena, Order, script.orders.capacity = graph->count + most);
@@ -6028,7 +6043,7 @@ typedef struct {
     f64 pause_chance, pause_ns;
 } Change;
 
-enum { PHASE_WORK, PHASE_HOLD, PHASE_GATE, PHASE_ARRIVE, PHASE_BOUND, PHASE_CAUSE, PHASE_ACT, PHASE_LEAVE };
+enum { PHASE_WORK, PHASE_HOLD, PHASE_GATE, PHASE_ARRIVE, PHASE_BOUND, PHASE_CAUSE, PHASE_ACT, PHASE_LEAVE, PHASE_RETRY };
 
 // A thread, or a task of a team.
 typedef struct {
@@ -6052,6 +6067,8 @@ typedef BASE_LIST(Call) Calls;
 typedef struct {
     i32 holders;    // -1 for an exclusive one
     i32 head, tail; // of the queue: 1 + a player, or 0
+    i32 released;   // 1 + the order that last let go of it
+    b32 is_waking;  // its first in the queue is on the way to try again
 } Lock;
 
 // When an order was arrived at and left, plus 1; or 0.
@@ -6123,19 +6140,44 @@ static b32 replay_try_lock(Replay *replay, Player *player)
     return 1;
 }
 
-// Lets go of the lock at `place` among those held, and hands it to the first in its queue.
+// Hands a fair lock to the first in its queue. One that is not is free for all while that one wakes.
+static void replay_pass_lock(Replay *replay, i32 id)
+{
+    Lock *lock = &replay->locks[id];
+    while (lock->head && !lock->is_waking) {
+        Player *next = &replay->players.items[lock->head - 1];
+        lock->is_waking = replay->script->orders.items[next->order].barges && !lock->holders;
+        if (!lock->is_waking && !replay_try_lock(replay, next)) return;
+        replay->visits[next->order].freed_by = lock->released;
+        replay_sleep(replay, lock->head - 1, replay->now_ns + replay->script->graph->handoffs_ns[2 * id + lock->is_waking]);
+        lock->head = next->next_in_queue;
+        if (lock->is_waking) next->phase = PHASE_RETRY;
+    }
+}
+
+// Lets go of the lock at `place` among those held.
 static void replay_unlock(Replay *replay, Player *player, i32 place)
 {
     i32 id = player->held[place];
-    Lock *lock = &replay->locks[id];
     player->held[place] = player->held[--player->held_count];
-    lock->holders = BASE_MAX(lock->holders - 1, 0);
-    while (lock->head && replay_try_lock(replay, &replay->players.items[lock->head - 1])) {
-        const Player *next = &replay->players.items[lock->head - 1];
-        replay->visits[next->order].freed_by = player->order + 1;
-        replay_sleep(replay, lock->head - 1, replay->now_ns + replay->script->graph->handoffs_ns[id]);
-        lock->head = next->next_in_queue;
-    }
+    replay->locks[id].holders = BASE_MAX(replay->locks[id].holders - 1, 0);
+    replay->locks[id].released = player->order + 1;
+    replay_pass_lock(replay, id);
+}
+
+// Returns whether a player that was woken for a lock finds it taken, and goes back to the queue's head.
+static b32 replay_retry(Replay *replay, i32 id, const Order *order)
+{
+    Player *player = &replay->players.items[id];
+    Lock *lock = &replay->locks[order->other];
+    lock->is_waking = 0;
+    player->phase = PHASE_LEAVE;
+    replay->visits[player->order].freed_by = lock->released;
+    if (replay_try_lock(replay, player)) return 0;
+    if (!lock->head) lock->tail = id + 1;
+    player->next_in_queue = lock->head;
+    lock->head = id + 1;
+    return 1;
 }
 
 static void replay_listen(Replay *replay, i32 player, i32 order)
@@ -6281,7 +6323,7 @@ static b32 replay_act(Replay *replay, i32 id, const Order *order)
         return 0;
     }
     Lock *lock = &replay->locks[order->other];
-    if (order->action == ORDER_UNLOCK || player->held_count == REPLAY_MOST_HELD || (!lock->head && replay_try_lock(replay, player)))
+    if (order->action == ORDER_UNLOCK || player->held_count == REPLAY_MOST_HELD || ((!lock->head || order->barges) && replay_try_lock(replay, player)))
         return 0;
     *(lock->head ? &replay->players.items[lock->tail - 1].next_in_queue : &lock->head) = id + 1;
     lock->tail = id + 1;
@@ -6313,6 +6355,7 @@ static void replay_advance(Replay *replay, i32 id)
             break;
         case PHASE_CAUSE: stops = !order->is_cut_short && replay_await(replay, id, order->cause, order->spins); break;
         case PHASE_ACT: stops = order->action && replay_act(replay, id, order); break;
+        case PHASE_RETRY: stops = replay_retry(replay, id, order); break;
         default:
             replay->visits[player->order].left_ns = 1 + replay->now_ns;
             stops = order->next < 0 && replay_retire(replay, id);
@@ -6468,7 +6511,7 @@ static void replay_trace_paths(const Replay *replay, f64 scale, Path path)
 // Orders that one question is replayed on, in a few hundredths of a second: beyond them, further runs
 // are left out, and past half as many in one run, fewer questions are asked.
 #define PREDICT_MOST_ORDERS 300000
-#define PREDICT_MOST_VARIANTS 12
+#define PREDICT_MOST_VARIANTS 14 // one for each kind of guess, and the likeliest
 
 // One choice of guesses.
 typedef struct {
@@ -6690,23 +6733,26 @@ static u8 *predict_mark_path(const Prediction *prediction, i32 graph)
     return marks;
 }
 
-// Where looks were lost, a pool of n samples may be up to 3 / (n + 3) any code at all, by the rule of
-// three. They were if it has under half those that its work was due.
+// Looks that were lost could have found any code at all. They were, as far as a pool has under half
+// the samples that its work was due, with three to spare for chance.
 static f64 predict_find_unseen(const Prediction *prediction, const f64 *critical_by_pool)
 {
     const Model *model = &prediction->model;
     f64 *due = BASE_NEW(model->ranks->scratch, f64, model->pools.count), unseen = 0;
     for (i32 i = 0; i < model->graphs.count; i++) {
         const Graph *graph = &model->graphs.items[i];
+        f64 *spans_us = BASE_NEW(model->ranks->scratch, f64, graph->run->looks.count);
+        for (i32 k = 0; k < graph->run->looks.count; k++) spans_us[k] = (f64)graph->run->looks.items[k].span_us;
+        f64 gap_ns = 1000 * stats_median(model->ranks->scratch, spans_us, 0, graph->run->looks.count);
         for (i32 id = 0; id < graph->count && graph->run->kind == RUN_TRACED; id++)
             if (graph->steps[id].action)
                 due[model_widen(model, model->pools_of[i][id], POOL_SITES)] +=
-                    base_ratio(prediction->guesses[i].of[id].work_ns, (f64)guess_reach_ns(graph) / 1.5);
+                    base_ratio(prediction->guesses[i].of[id].work_ns, gap_ns);
     }
     for (i32 id = 0; id < model->pools.count; id++) {
         i32 root = model_widen(model, id, POOL_SITES);
         f64 samples = model->pools.items[root].samples;
-        if (due[root] > 2 * (samples + 3)) unseen += critical_by_pool[id] * 3 / (samples + 3);
+        if (due[root] > 2 * (samples + 3)) unseen += critical_by_pool[id] * (1 - 2 * (samples + 3) / due[root]);
     }
     return unseen;
 }
@@ -6803,8 +6849,10 @@ static Effect predict_effect(const Prediction *prediction, Span name, const Tall
     if (is_replayed && prediction->sources.count) predict_replay(prediction, covered, &evidence);
     for (i32 r = 0; r < ranks->ledger->runs.count && base_known(evidence.replayed.value); r++)
         looks += ledger_is_plain(&ranks->ledger->runs.items[r]) ? ranks->ledger->runs.items[r].looks.count : 0;
-    // By the rule of three, any code may be on the path for as long as three looks and be missed.
-    evidence.unseen = gains->fraction * (prediction->unseen + base_ratio(3, (f64)looks) + column_is_call_tree(name) * ranks->cut);
+    // By the rule of three, samples cannot resolve less than three looks' worth of a path.
+    f64 resolution = gains->fraction * base_ratio(3, (f64)looks);
+    evidence.replayed.low -= resolution;
+    evidence.unseen = resolution + gains->fraction * (prediction->unseen + column_is_call_tree(name) * ranks->cut);
     ranks->scratch->used = mark;
     return verdict_decide(&evidence);
 }
@@ -17277,7 +17325,7 @@ typedef struct {
     i64 launched_us, created_us; // before and after the call that creates the command
     u64 created_ticks;
     i64 warmup_us; // left alone at the start of the run
-    i64 discovered_us;
+    i64 discovered_us, discovery_us; // when threads were last listed, and for how long
     b32 stirred;     // during this look, a thread was found to have stopped or exited
     i32 outcome;
     Map dosed_stacks; // 1 for a stack inside the experiment, 0 for one outside
@@ -17616,11 +17664,14 @@ static void run_look_traced(Runner *runner)
     Target *target = runner->target;
     i64 now_us = runner->sampler.now_us = target_now_us(target);
     trace_drain(&runner->trace);
-    if (runner->trace.has_new_thread || now_us - runner->discovered_us >= RUN_DISCOVER_US ||
-        !target->thread_count) {
+    // Listing many threads is slow, and may take only a tenth of the time.
+    if (!target->thread_count ||
+        now_us - runner->discovered_us >= BASE_MAX(runner->trace.has_new_thread ? 0 : RUN_DISCOVER_US, 10 * runner->discovery_us)) {
         runner->trace.has_new_thread = 0;
-        runner->discovered_us = now_us;
         target_discover(target);
+        runner->discovered_us = target_now_us(target);
+        runner->discovery_us = target->thread_count > RUN_MOST_NEW ? runner->discovered_us - now_us : 0;
+        trace_drain(&runner->trace);
     }
     i64 first = base_between(&runner->random, 0, target->thread_count - 1);
     for (i32 k = 0; k < target->thread_count; k++) {
@@ -17711,7 +17762,7 @@ static void run_prepare(Runner *runner, Run *run)
     runner->target->recorded = run->recorded != 0;
     runner->random = base_stream(ledger->settings.seed, 'r', (u64)ledger->runs.count);
     runner->outcome = OUTCOME_RUNNING;
-    runner->discovered_us = 0;
+    runner->discovered_us = runner->discovery_us = 0;
     runner->dosed_stacks = (Map){0};
     runner->sampler.full_stacks = run->full_stacks || run->recorded;
     trace->arena->used = trace->events.count = trace->events.capacity = 0;

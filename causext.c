@@ -29,6 +29,7 @@
 //     >>predict  gains from replays, and their checks
 //     >>wait     what threads wait for, where, and for whom
 //     >>explain  gains by caller, curves, and a plan
+//     >>scale    gains on other numbers of cores
 //     >>point    progress points: rates, latencies, suggestions
 //     >>profile  the whole analysis, with its warnings and its finding
 //     >>plan     the next run
@@ -67,6 +68,7 @@
 //     >>watch    windows of a process that goes on
 //     >>folder   the output folder
 //     >>series   all the runs of one profile
+//     >>against  two commands in turn
 //     >>burn     the built-in workload
 //     >>check    the self-test
 //     >>main     commands, exit codes, entry point
@@ -719,6 +721,8 @@ enum {
     OPTION_PID,
     OPTION_PROGRESS,
     OPTION_LATENCY_FROM,
+    OPTION_AGAINST,
+    OPTION_THRESHOLD,
     OPTION_SAMPLES,
     OPTION_DURATION,
     OPTION_PAUSE_MIN,
@@ -752,23 +756,25 @@ enum { FOR_SPEEDUP = 1, FOR_PAUSE = 2, FOR_SAMPLING = 4, FOR_ALL = 7 };
 typedef struct {
     const char *name, *value; // `value` is empty for a switch
     i32 methods;
-    i64 least, most; // `most` is 0 unless the value is a number; SECONDS are held in microseconds
+    i64 least, most; // `most` is 0 unless the value is a number; a decimal is held in millionths
     const char *help;
 } OptionRule;
 
 // clang-format off
 static const OptionRule options_rules[OPTION_COUNT] = {
-    {"--runs", "N", FOR_ALL, 1, LIMIT_RUNS, "measured runs (default: 7, and fewer for a long command)"},
+    {"--runs", "N", FOR_ALL, 1, LIMIT_RUNS, "measured runs (default: until the answer is settled), or the most pairs for --against (default: 40)"},
     {"--out", "DIR", FOR_ALL, 0, 0, "where the results go (default: out)"},
     {"--method", "NAME", FOR_ALL, 0, 0, "speedup (default), pause or sampling"},
     {"--sampling", "", FOR_SAMPLING, 0, 0, "the same as --method sampling"},
     {"--speedup", "PERCENT", FOR_SPEEDUP, 1, 95, "share of a function's time to remove (default: 50)"},
     {"--focus", "NAME", FOR_SPEEDUP, 0, 0,
      "test a function, a file:line, a module, or function+ with all it calls; repeatable"},
-    {"--no-trace", "", FOR_ALL, 0, 0, "write nothing into the command: bounds and experiments only"},
+    {"--no-trace", "", FOR_ALL, 0, 0, "write nothing into the command: bounds, capped by pauses"},
     {"--pid", "N", FOR_SPEEDUP | FOR_SAMPLING, 1, 0xffffffff, "attach to this process and its children, in place of a command"},
     {"--progress", "NAME", FOR_SPEEDUP, 0, 0, "each call of this function or dll!export is one unit of work"},
     {"--latency-from", "NAME", FOR_SPEEDUP, 0, 0, "the unit began at this call, and gains are for its latency"},
+    {"--against", "COMMAND", FOR_SPEEDUP, 0, 0, "run this older command and the main one in turn, and compare them"},
+    {"--threshold", "PERCENT", FOR_SPEEDUP, 0, 100000000, "the smallest change that counts, in --against and --compare (default: 2)"},
     {"--samples", "N", FOR_PAUSE | FOR_SAMPLING, 1, 1000000,
      "pauses per run (default: 30), or sampling rounds (default: the whole run, about every 10 ms, "
      "or less often where looking is slow)"},
@@ -809,6 +815,8 @@ typedef struct {
     i64 pid;
     Span chosen_by, command, prepare, input, symbols, dbghelp;
     Span progress, latency_from;
+    Span against;      // the other command, where runs were paired with its runs
+    i64 threshold_ppm; // of a percent
 } Settings;
 
 // Whether windows of one long life take the place of runs.
@@ -867,7 +875,7 @@ static Span options_take_word(Arena *arena, Span *line, b32 is_program)
     return text_written(&word);
 }
 
-static b32 options_parse_seconds(Span text, i64 *time_us)
+static b32 options_parse_decimal(Span text, i64 *time_us)
 {
     i64 seconds = 0, fraction = 0;
     Span whole = base_cut(&text, '.');
@@ -897,8 +905,11 @@ static Span options_store(Arena *arena, Options *options, i32 id, Span value)
     if (!rule->most) return (Span){0};
     i64 *number = &options->number[id];
     b32 seconds = base_is(base_span(rule->value), "SECONDS");
-    b32 parsed = seconds ? options_parse_seconds(value, number) : text_parse(value, 10, number);
+    b32 parsed = seconds || id == OPTION_THRESHOLD ? options_parse_decimal(value, number)
+                                                   : text_parse(value, 10, number);
     if (parsed && *number >= rule->least && *number <= rule->most) return (Span){0};
+    if (id == OPTION_THRESHOLD)
+        return TEXT_MAKE(arena, "--threshold needs a percentage from 0 to 100, not '%s'", value);
     if (seconds)
         return TEXT_MAKE(arena, "%s needs seconds from 0.001 to %d, not '%s'", rule->name,
                          rule->most / 1000000, value);
@@ -1001,12 +1012,37 @@ static Span options_settle_windows(Arena *arena, Options *options)
             return TEXT_MAKE(arena, "%s is for a command that causext starts, not for --pid",
                              options_rules[for_commands[i]].name);
     for (i32 i = 0; i < BASE_COUNT(for_runs) && options_has_windows(s); i++)
-        if (options->given[for_runs[i]])
+        if (options->given[for_runs[i]] && !(s->against.length && for_runs[i] == OPTION_RUNS))
             return TEXT_MAKE(arena,
                              "%s is for whole runs; with --pid, --progress or --duration, only "
                              "--duration sets the length",
                              options_rules[for_runs[i]].name);
     if (options_has_windows(s)) s->undisturbed = 0;
+    return (Span){0};
+}
+
+static Span options_settle_against(Arena *arena, Options *options)
+{
+    static const i32 for_profiles[] = {OPTION_PID, OPTION_FOCUS, OPTION_SPEEDUP, OPTION_UNDISTURBED,
+                                       OPTION_PERMUTATIONS};
+    Settings *s = &options->settings;
+    s->against = options_skip_blanks(options->text[OPTION_AGAINST]);
+    s->threshold_ppm = options_number_or(options, OPTION_THRESHOLD, 2000000);
+    if (!s->against.length)
+        return base_span(options->given[OPTION_AGAINST] ? "--against needs a command"
+                         : options->given[OPTION_THRESHOLD]
+                             ? "--threshold belongs to --against or --compare"
+                             : "");
+    for (i32 i = 0; i < BASE_COUNT(for_profiles); i++)
+        if (options->given[for_profiles[i]])
+            return TEXT_MAKE(arena, "%s cannot be combined with --against",
+                             options_rules[for_profiles[i]].name);
+    if (s->duration_us && !options->given[OPTION_PROGRESS])
+        return base_span("--against needs --progress to compare commands that never end");
+    s->runs = options_number_or(options, OPTION_RUNS, 40);
+    s->undisturbed = 0;
+    s->trace &= options->given[OPTION_PROGRESS];
+    if (options->given[OPTION_PROGRESS] && !s->duration_us) s->duration_us = s->warmup_us + 2000000;
     return (Span){0};
 }
 
@@ -1032,7 +1068,8 @@ static Span options_settle(Arena *arena, Options *options, i64 fresh_seed)
     s->ignore_failure = options->given[OPTION_IGNORE_FAILURE];
     s->trace = s->method == METHOD_SPEEDUP && !options->given[OPTION_NO_TRACE];
     if (!options->given[OPTION_OUT]) options->text[OPTION_OUT] = base_span("out");
-    error = options_settle_windows(arena, options);
+    error = options_settle_against(arena, options);
+    if (!error.length) error = options_settle_windows(arena, options);
     if (error.length) return error;
     if (s->duration_us && s->warmup_us >= s->duration_us)
         return base_span("--warmup-us leaves nothing of --duration to sample");
@@ -1052,7 +1089,8 @@ static Span options_settle_action(Arena *arena, const Options *options)
     const char *action = options_rules[options->action].name;
     if (options->action == OPTION_HELP) return (Span){0};
     for (i32 id = 0; id < OPTION_COUNT; id++)
-        if (options->given[id] && id != options->action && id != OPTION_QUIET)
+        if (options->given[id] && id != options->action && id != OPTION_QUIET &&
+            !(options->action == OPTION_COMPARE && (id == OPTION_OUT || id == OPTION_THRESHOLD)))
             return TEXT_MAKE(arena, "%s cannot be combined with %s", options_rules[id].name,
                              action);
     if (!options->settings.command.length) return (Span){0};
@@ -1165,7 +1203,8 @@ static void options_write_help(Writer *out, Arena *scratch)
     text_put(out,
              "causext finds the code that, made faster, would make a command finish sooner.\n\n"
              "usage: causext [options] [--] command [args...]\n"
-             "       causext [options] --pid N\n\n");
+             "       causext [options] --pid N\n"
+             "       causext [options] --against \"older command\" [--] command [args...]\n\n");
     for (i32 id = 0; id < OPTION_COUNT; id++) {
         const OptionRule *rule = &options_rules[id];
         Writer label = {.arena = scratch};
@@ -1182,9 +1221,10 @@ static void options_write_help(Writer *out, Arena *scratch)
              "  rank_waits.txt\n"
              "  ledger_locations.txt (the record), ledger_blocks.txt, ledger_functions.txt\n"
              "  profile.speedscope.json, profile.folded, profile.trace.json\n"
-             "  profile.coz (speedup only)\n\n"
-             "Exit codes: 0 done, 1 could not profile, 2 bad usage, 3 --compare found a\n"
-             "slowdown, 130 interrupted.\n");
+             "  profile.coz (speedup only)\n"
+             "  compare.json, compare.md (--against, or --compare with --out)\n\n"
+             "Exit codes: 0 done, 1 could not profile, 2 bad usage, 3 --against or --compare\n"
+             "found a slowdown, 130 interrupted.\n");
 }
 
 // >>stats Regression, block comparisons and permutation tests, on plain arrays.
@@ -1477,15 +1517,34 @@ typedef struct {
     f64 value, low, high;
 } Interval;
 
-// mean(after) / mean(before) - 1, with Welch's 95 % interval. Each side needs two values.
+// Welch's interval for the ratio of two series' means, less 1. A machine also drifts from one
+// series to the next, which no number of runs averages out: by as much as one run differs from
+// another.
 static Interval stats_change(const f64 *before, i32 before_count, const f64 *after, i32 after_count)
 {
     f64 old = stats_mean(before, before_count), now = stats_mean(after, after_count);
-    f64 a = stats_variance(before, before_count) / (old * old) / before_count + 1e-18;
-    f64 b = stats_variance(after, after_count) / (now * now) / after_count + 1e-18;
+    f64 a = stats_variance(before, before_count) / (old * old) * (1 + 1.0 / before_count) + 1e-18;
+    f64 b = stats_variance(after, after_count) / (now * now) * (1 + 1.0 / after_count) + 1e-18;
     f64 freedom = (a + b) * (a + b) / (a * a / (before_count - 1) + b * b / (after_count - 1));
     f64 factor = 1 + stats_student(freedom + 1e-6) * base_root(a + b);
     return (Interval){now / old - 1, now / old / factor - 1, now / old * factor - 1};
+}
+
+// The mean of all but the outer fifths, with Yuen's 95 % interval. It holds over all of `looks` at
+// a growing sample, by a bound just above Pocock's, and Fisher's series from the normal to Student.
+static Interval stats_trimmed_mean(Arena *scratch, const f64 *values, i32 count, i32 looks)
+{
+    const i32 *order = base_order(scratch, values, count);
+    f64 *clipped = BASE_NEW(scratch, f64, count);
+    i32 cut = count / 5, kept = count - 2 * cut;
+    for (i32 i = 0; i < count; i++)
+        clipped[i] = values[order[BASE_MIN(BASE_MAX(i, cut), count - 1 - cut)]];
+    f64 z = 1.96 + 0.225 * base_root(looks - 1), s = z * z, v = kept - 1;
+    f64 t = z * (1 + (s + 1) / (4 * v) + ((5 * s + 16) * s + 3) / (96 * v * v) +
+                 (((3 * s + 19) * s + 17) * s - 15) / (384 * v * v * v));
+    f64 mean = stats_mean(clipped + cut, kept),
+        margin = t * base_root(stats_variance(clipped, count) * (count - 1) / (kept * v));
+    return (Interval){mean, mean - margin, mean + margin};
 }
 
 // >>ledger The record of a series of runs, to and from text. docs/formats.md describes the lines.
@@ -1708,6 +1767,7 @@ typedef struct {
     i64 start_us;                // since the series began
     i64 begun, ended;            // calls of the two points before this window
     i64 counts_all;              // ... and that is all since the process started
+    i64 blocked_ns;              // a call that does not block is over sooner; derived
     i64 in_flight;               // units under way as it opened; derived, or UNIT_BY_THREAD
     i64 wall_us, exit_code;
     i64 bonus_us;                 // taken off the clock
@@ -1986,6 +2046,9 @@ static void ledger_code_settings(Codec *codec, Settings *settings)
     ledger_amount(codec, "pid", &settings->pid);
     ledger_text(codec, "progress", &settings->progress);
     ledger_text(codec, "latency_from", &settings->latency_from);
+    if (!ledger_since(codec, 3)) return;
+    ledger_text(codec, "against", &settings->against);
+    ledger_number(codec, "threshold_ppm", &settings->threshold_ppm, 0, 100000000);
 }
 
 static void ledger_code_machine(Codec *codec, Machine *machine)
@@ -2632,7 +2695,7 @@ static Ledger *unit_usual_runs(Arena *arena, const Ledger *ledger)
     i64 usual = 0, most = 0;
     for (i32 r = 0; r < ledger->runs.count; r++) {
         const Run *run = &ledger->runs.items[r];
-        if (!ledger_is_measured(run)) continue;
+        if (!ledger_is_measured(run) && !ledger->settings.against.length) continue;
         i32 count = ++*base_slot(arena, &counts, (u64)run->exit_code, 0);
         if (count < most + (run->exit_code != 0)) continue;
         most = count;
@@ -2645,6 +2708,9 @@ static Ledger *unit_usual_runs(Arena *arena, const Ledger *ledger)
     for (i32 r = 0; r < ledger->runs.count; r++)
         if (ledger->runs.items[r].exit_code == usual)
             view->runs.items[view->runs.count++] = ledger->runs.items[r];
+    for (Run *run = view->runs.items; run < BASE_END(view->runs);
+         run++) // Wine's calls go to a server
+        run->blocked_ns = base_path_find(ledger->machine.system, "Wine") < 0 ? 20000 : 200000;
     if (ledger->settings.latency_from.length) unit_pair(arena, view);
     return view;
 }
@@ -3243,7 +3309,8 @@ static const Effect rank_unknown = {BASE_UNKNOWN,
                                     0,
                                     VERDICT_UNKNOWN,
                                     BASIS_NONE,
-                                    -1, 0};
+                                    -1,
+                                    0};
 
 typedef struct {
     i64 samples, running, active; // threads found here: all; running; running or asleep
@@ -3556,8 +3623,8 @@ static void rank_fit_pauses(Ranks *ranks, Level *level)
                 rank_pause_effect(slopes[columns[row]], totals[row] / runs);
 }
 
-// >>verdict A row's evidence to its interval, verdict, basis and reason. Nothing else sets those for
-// a gain.
+// >>verdict A row's evidence to its interval, verdict, basis and reason. Nothing else sets those
+// for a gain.
 
 #define VERDICT_POINT 0.01 // the least gain that is worth a verdict of `matters`
 
@@ -3623,7 +3690,8 @@ static Effect verdict_decide(const Evidence *evidence)
     effect.impact_us = gain.value * evidence->run_us;
     if (evidence->removed > 0) {
         effect.slope = (effect.reason == REASON_VIRTUAL ? sped_up : gain).value / evidence->removed;
-        effect.robust = base_known(evidence->robust) ? evidence->robust / evidence->removed : effect.slope;
+        effect.robust =
+            base_known(evidence->robust) ? evidence->robust / evidence->removed : effect.slope;
     }
     effect.p = evidence->p;
     effect.experiment = evidence->experiment;
@@ -3655,8 +3723,8 @@ typedef struct {
     Tally tally;
     Count count;
     Check check;
-    i32 blocks;                  // of a virtual speed-up, in a ledger of version 1 or 2
-    Interval sped_up;            // the gain per block
+    i32 blocks;       // of a virtual speed-up, in a ledger of version 1 or 2
+    Interval sped_up; // the gain per block
     f64 median, p, delivered, cap;
     Effect effect;
 } Trial;
@@ -3705,26 +3773,32 @@ static void gain_read_blocks(const Gains *gains, i32 experiment, Trial *trial)
     trial->sped_up = rank_unknown.gain;
     trial->cap = trial->p = trial->median = BASE_UNKNOWN;
     if (count < 2) return;
-    f64 *values = BASE_NEW(scratch, f64, count), earned_us = 0, dose_us = 0, slices = 0, baseline_us = 0;
+    f64 *values = BASE_NEW(scratch, f64, count), earned_us = 0, dose_us = 0, slices = 0,
+        baseline_us = 0;
     for (i32 i = 0; i < count; i++) {
         values[i] = stats_block_gain(&blocks[i], 0);
         baseline_us += (blocks[i].time_us[1] + blocks[i].time_us[2]) / 2 / count;
     }
-    f64 mean = stats_mean(values, count), spread = stats_student(count - 1) * base_root(stats_variance(values, count));
+    f64 mean = stats_mean(values, count),
+        spread = stats_student(count - 1) * base_root(stats_variance(values, count));
     for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
         if (run->experiment != experiment) continue;
         if (run->kind == RUN_CHECK && run->dose_us) // a sleeper got less than it was due
-            trial->cap = gains->fraction * BASE_MAX(trial->tally.busy * baseline_us / (f64)run->dose_us, 1) *
+            trial->cap = gains->fraction *
+                         BASE_MAX(trial->tally.busy * baseline_us / (f64)run->dose_us, 1) *
                          (BASE_MAX((f64)run->wall_us / baseline_us - 1, 0) + spread);
         if (run->kind != RUN_DOSED) continue;
         earned_us += (f64)run->earned_us;
         dose_us += (f64)run->dose_us;
         slices += (f64)run->bonus_slices - 2 * (f64)run->cut_slices;
     }
-    f64 removed = gains->fraction * trial->tally.present, margin = spread / base_root(count) + gains->doubt * removed;
+    f64 removed = gains->fraction * trial->tally.present,
+        margin = spread / base_root(count) + gains->doubt * removed;
     trial->delivered = base_ratio(dose_us, earned_us);
     // Slices that mostly outlasted the code that they were for show nothing of the gain's top.
-    trial->sped_up = (Interval){mean, mean - margin, slices < 0 ? 1 : mean + margin + removed * base_clamp(1 - trial->delivered, 0, 1)};
+    trial->sped_up = (Interval){
+        mean, mean - margin,
+        slices < 0 ? 1 : mean + margin + removed * base_clamp(1 - trial->delivered, 0, 1)};
     trial->median = stats_median(scratch, values, 0, count);
     trial->p = stats_block_test(blocks, count, ledger->settings.permutations,
                                 base_stream(ledger->settings.seed, 't', (u64)experiment));
@@ -3777,18 +3851,21 @@ static Dose gain_dose(const Gains *gains, i32 experiment, const u8 *covered)
     for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
         if (run->experiment != experiment || run->kind != RUN_PLANTED) continue;
         i64 calls = 0, until_us = 0;
-        for (i32 i = 0; i < run->events.count; i++) calls += run->events.items[i].kind == EVENT_PROGRESS;
+        for (i32 i = 0; i < run->events.count; i++)
+            calls += run->events.items[i].kind == EVENT_PROGRESS;
         if (unit_measure(ledger) && !calls) continue;
         units += (f64)BASE_MAX(calls, 1);
         for (const Pause *pause = run->pauses.items; pause < BASE_END(run->pauses); pause++) {
             if (covered && !covered[pause->stack]) continue;
             dose.count++;
             dose.thread_us += (f64)pause->measured_us;
-            dose.wall_us += (f64)BASE_MAX(pause->at_us + pause->measured_us - BASE_MAX(pause->at_us, until_us), 0);
+            dose.wall_us += (f64)BASE_MAX(
+                pause->at_us + pause->measured_us - BASE_MAX(pause->at_us, until_us), 0);
             until_us = BASE_MAX(until_us, pause->at_us + pause->measured_us);
         }
     }
-    return (Dose){base_ratio(dose.count, units), base_ratio(dose.thread_us, units), base_ratio(dose.wall_us, units)};
+    return (Dose){base_ratio(dose.count, units), base_ratio(dose.thread_us, units),
+                  base_ratio(dose.wall_us, units)};
 }
 
 // The time that a unit of work takes in the runs that were only sampled.
@@ -3804,7 +3881,8 @@ static f64 gain_unit_us(const Gains *gains)
 static Check gain_measure_check(const Gains *gains, i32 experiment)
 {
     const Settings *settings = &gains->ranks->ledger->settings;
-    Times planted = gain_times(gains, experiment, 1), plain = gain_times(gains, -1, planted.count > 0);
+    Times planted = gain_times(gains, experiment, 1),
+          plain = gain_times(gains, -1, planted.count > 0);
     if (!planted.count) planted = gain_times(gains, experiment, 0);
     if (!planted.count || !plain.count) return (Check){0};
     f64 plain_us = stats_mean(plain.us, plain.count);
@@ -3812,10 +3890,13 @@ static Check gain_measure_check(const Gains *gains, i32 experiment)
                    .dose = gain_dose(gains, experiment, 0).wall_us / plain_us,
                    .cost = stats_mean(planted.us, planted.count) / plain_us - 1,
                    .predicted = BASE_UNKNOWN};
-    check.margin = gains->run_margin * base_root((1 + check.cost) * (1 + check.cost) / planted.count + 1.0 / plain.count);
+    check.margin =
+        gains->run_margin *
+        base_root((1 + check.cost) * (1 + check.cost) / planted.count + 1.0 / plain.count);
     base_copy(planted.us + planted.count, plain.us, plain.count * (i64)sizeof(f64));
-    check.p = stats_split_test(gains->ranks->scratch, planted.us, planted.count, planted.count + plain.count,
-                               settings->permutations, base_stream(settings->seed, 't', (u64)experiment));
+    check.p = stats_split_test(gains->ranks->scratch, planted.us, planted.count,
+                               planted.count + plain.count, settings->permutations,
+                               base_stream(settings->seed, 't', (u64)experiment));
     return check;
 }
 
@@ -3832,22 +3913,30 @@ static i32 gain_find_trial(const Gains *gains, Span name)
     return -1;
 }
 
-// Removing a fraction x of some code's time gains at most x times the time that it is present, and at
-// least x times that for which it is alone, unless a clock takes the saving up. Run time is convex
-// in the code's length, so the gain is also at most x times what slowing it costs, slope for slope.
-// `covered` is needed only for code that `experiment` has paused.
-static Evidence gain_evidence(const Gains *gains, const Tally *tally, i32 experiment, const u8 *covered)
+// Removing a fraction x of some code's time gains at most x times the time that it is present, and
+// at least x times that for which it is alone, unless a clock takes the saving up. Run time is
+// convex in the code's length, so the gain is also at most x times what slowing it costs, slope for
+// slope. `covered` is needed only for code that `experiment` has paused.
+static Evidence gain_evidence(const Gains *gains, const Tally *tally, i32 experiment,
+                              const u8 *covered)
 {
     const Trial *trial = experiment < 0 ? 0 : &gains->trials[experiment];
     f64 x = gains->fraction;
-    Evidence evidence = {.replayed = rank_unknown.gain, .sped_up = trial ? trial->sped_up : rank_unknown.gain,
-                         .cap = trial ? trial->cap : BASE_UNKNOWN, .power = BASE_UNKNOWN, .most = gains->most,
-                         .removed = x * tally->present, .robust = trial ? trial->median : BASE_UNKNOWN,
-                         .p = trial ? trial->p : BASE_UNKNOWN, .run_us = gains->ranks->typical_us,
+    Evidence evidence = {.replayed = rank_unknown.gain,
+                         .sped_up = trial ? trial->sped_up : rank_unknown.gain,
+                         .cap = trial ? trial->cap : BASE_UNKNOWN,
+                         .power = BASE_UNKNOWN,
+                         .most = gains->most,
+                         .removed = x * tally->present,
+                         .robust = trial ? trial->median : BASE_UNKNOWN,
+                         .p = trial ? trial->p : BASE_UNKNOWN,
+                         .run_us = gains->ranks->typical_us,
                          .experiment = experiment};
-    b32 is_free = gains->idle < GAIN_IDLE || 2 * tally->waiting > tally->present; // or is the wait itself
+    b32 is_free =
+        gains->idle < GAIN_IDLE || 2 * tally->waiting > tally->present; // or is the wait itself
     f64 slowing = trial && trial->check.runs
-                      ? base_ratio(gain_dose(gains, experiment, covered).thread_us, tally->busy * gain_unit_us(gains))
+                      ? base_ratio(gain_dose(gains, experiment, covered).thread_us,
+                                   tally->busy * gain_unit_us(gains))
                       : 0;
     if (slowing > 0) {
         const Check *check = &trial->check;
@@ -3855,17 +3944,21 @@ static Evidence gain_evidence(const Gains *gains, const Tally *tally, i32 experi
         evidence.cap = x * ((BASE_MAX(check->cost, 0) + check->margin) / slowing + tally->crowded);
         evidence.p = check->p;
         if (base_known(check->predicted)) evidence.power = x * check->limit / slowing;
-        is_free |= check->cost - check->margin > check->dose - BASE_MIN(check->dose, gains->idle) / 2;
+        is_free |=
+            check->cost - check->margin > check->dose - BASE_MIN(check->dose, gains->idle) / 2;
     }
     f64 alone = is_free && !gains->paced ? tally->alone : 0, gap = tally->present - alone;
     f64 misplaced = gains->doubt * (tally->present - tally->solo);
-    evidence.bounds = (Interval){x * base_clamp(tally->shared, alone, tally->present),
-                                 x * (alone - misplaced - tally->margin * base_root(base_ratio(alone, tally->present))),
-                                 x * (tally->present + misplaced + tally->margin)};
-    if (tally->present > 0 && tally->shared == 0) // it only spins, which at most keeps a core from others
+    evidence.bounds = (Interval){
+        x * base_clamp(tally->shared, alone, tally->present),
+        x * (alone - misplaced - tally->margin * base_root(base_ratio(alone, tally->present))),
+        x * (tally->present + misplaced + tally->margin)};
+    if (tally->present > 0 &&
+        tally->shared == 0) // it only spins, which at most keeps a core from others
         evidence.bounds.high = x * tally->crowded;
     if (gains->most > x) // a latency is shorter than the time that it is a share of
-        evidence.bounds.high *= BASE_MAX(1, base_ratio(gain_unit_us(gains), gains->ranks->typical_us));
+        evidence.bounds.high *=
+            BASE_MAX(1, base_ratio(gain_unit_us(gains), gains->ranks->typical_us));
     evidence.bounds_meet = x * gap <= VERDICT_POINT || gap <= tally->margin;
     return evidence;
 }
@@ -3898,15 +3991,26 @@ static void gain_share_out(const Gains *gains, Level *level, const f64 *weights)
         const Row *routine = &routines->rows.items[owner];
         row->effect = routine->effect;
         if (base_equal(row->name, routine->name)) continue;
-        f64 share = wholes[owner] > 0 ? BASE_MIN(parts[i] / wholes[owner], 1)
-                                      : base_ratio((f64)row->count.samples, (f64)routine->count.samples);
+        f64 share = wholes[owner] > 0
+                        ? BASE_MIN(parts[i] / wholes[owner], 1)
+                        : base_ratio((f64)row->count.samples, (f64)routine->count.samples);
         f64 margin = tally_counting_margin(share, (f64)routine->count.samples);
         Interval gain = routine->effect.gain;
-        row->effect = verdict_decide(&(Evidence){
-            {gain.value * share, gain.low * (share - margin), gain.high * BASE_MIN(share + margin, 1)},
-            rank_unknown.gain, rank_unknown.gain, BASE_UNKNOWN, BASE_UNKNOWN, 0, gains->most,
-            gains->fraction * ranks->tallies[owner].present * share, BASE_UNKNOWN, BASE_UNKNOWN, ranks->typical_us,
-            .is_share = 1, .experiment = routine->effect.experiment});
+        row->effect =
+            verdict_decide(&(Evidence){{gain.value * share, gain.low * (share - margin),
+                                        gain.high * BASE_MIN(share + margin, 1)},
+                                       rank_unknown.gain,
+                                       rank_unknown.gain,
+                                       BASE_UNKNOWN,
+                                       BASE_UNKNOWN,
+                                       0,
+                                       gains->most,
+                                       gains->fraction * ranks->tallies[owner].present * share,
+                                       BASE_UNKNOWN,
+                                       BASE_UNKNOWN,
+                                       ranks->typical_us,
+                                       .is_share = 1,
+                                       .experiment = routine->effect.experiment});
     }
 }
 
@@ -3939,7 +4043,8 @@ static void gain_place_focuses(Gains *gains, i32 id)
         ranks->scratch->used = mark;
         if (placed || id < LEVEL_FUNCTION) continue;
         if (id == LEVEL_ROUTINE) ranks->tallies[level->rows.count] = trial->tally;
-        level->rows.items[level->rows.count++] = (Row){experiment->name, -1, trial->count, trial->effect};
+        level->rows.items[level->rows.count++] =
+            (Row){experiment->name, -1, trial->count, trial->effect};
     }
 }
 
@@ -3948,7 +4053,8 @@ static void gain_spread(Gains *gains, const f64 *weights)
 {
     Ranks *ranks = gains->ranks;
     f64 *active = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count);
-    for (i32 i = 0; i < ranks->ledger->stacks.count; i++) active[i] = (f64)ranks->by_stack[i].active;
+    for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
+        active[i] = (f64)ranks->by_stack[i].active;
     gain_place_focuses(gains, LEVEL_ROUTINE);
     for (i32 id = LEVEL_LOCATION; id <= LEVEL_FUNCTION; id++) {
         gain_share_out(gains, &ranks->levels[id], weights ? weights : active);
@@ -3975,8 +4081,10 @@ static f64 gain_find_idle(const Ranks *ranks)
     u8 *works = BASE_NEW(ranks->scratch, u8, ledger->stacks.count);
     u8 *waits = BASE_NEW(ranks->scratch, u8, ledger->stacks.count);
     for (i32 i = 0; i < ledger->stacks.count; i++) {
-        works[i] = (2 * ranks->by_stack[i].running > ranks->by_stack[i].samples && !ledger_address(ledger, i)->spin) ||
-                   base_path_ends(ledger_innermost(ledger, ledger_address(ledger, i))->function, "File");
+        works[i] =
+            (2 * ranks->by_stack[i].running > ranks->by_stack[i].samples &&
+             !ledger_address(ledger, i)->spin) ||
+            base_path_ends(ledger_innermost(ledger, ledger_address(ledger, i))->function, "File");
         waits[i] = 1;
     }
     return rank_tally(ranks, waits).present - rank_tally(ranks, works).present;
@@ -4024,17 +4132,18 @@ static Gains gain_estimate(Ranks *ranks)
     f64 sampled_us = stats_median(scratch, times.us, 0, times.count);
     f64 undisturbed_us = unit_median_us(scratch, ledger, RUN_UNDISTURBED);
     if (times.count && undisturbed_us > 0) gains.disturbance = sampled_us / undisturbed_us - 1;
-    gains.doubt = BASE_MIN(base_known(gains.disturbance) ? base_abs(gains.disturbance) : gain_look_share(ledger), 1);
+    gains.doubt = BASE_MIN(
+        base_known(gains.disturbance) ? base_abs(gains.disturbance) : gain_look_share(ledger), 1);
     if (times.count < 2) times = unit_times(scratch, ledger, RUN_UNDISTURBED);
     if (times.count >= 2)
-        gains.noise = base_root(stats_variance(times.us, times.count)) / stats_mean(times.us, times.count);
+        gains.noise =
+            base_root(stats_variance(times.us, times.count)) / stats_mean(times.us, times.count);
     if (unit_has_gains(ledger)) gain_run_trials(&gains);
     return gains;
 }
 
 // >>cause What ended each wait of a recorded run.
 
-#define CAUSE_BLOCKED_NS 200000   // a call that does not block is over sooner, even under Wine
 #define CAUSE_QUANTUM_NS 20000000 // a thread that has been woken gets a core within this
 #define CAUSE_MOST_LOOKED 64      // events searched for one that fits
 
@@ -4058,6 +4167,7 @@ typedef struct {
     i32 *orphans; // wakes for which nobody waits under the same handle
     i32 orphan_count;
     i32 *exits, *quits; // by thread: 1 + its exit, and that of the process that it began
+    i32 *alerts;        // by thread: 1 + the channel of its alerts
     i32 *receivers;     // by thread: 1 + the site of its last receive
     i32 *causes;        // by event, or -1
     u8 *guessed;        // by event: its cause was found by its time alone
@@ -4092,6 +4202,7 @@ static void cause_index(Arena *scratch, Causes *work)
     for (i32 i = 0; i < count; i++) {
         const Event *event = &work->events[i];
         i32 id = work->channel_of[i] = cause_channel(scratch, work, &known, event);
+        if (event->kind == EVENT_ALERT) work->alerts[event->value] = id + 1;
         if (event->kind == EVENT_RECEIVE) work->receivers[event->thread] = event->stack + 1;
         if (event->kind == EVENT_EXIT) work->exits[event->thread] = i + 1;
         if (event->kind == EVENT_QUIT) work->quits[event->value] = i + 1;
@@ -4156,9 +4267,9 @@ static i32 cause_nearest(const Causes *work, const Channel *channel, const Event
     return before ? work->signals[channel->first + before - 1] : -1;
 }
 
-static b32 cause_blocked(const Event *event)
+static b32 cause_blocked(const Run *run, const Event *event)
 {
-    return event->end_ns - event->at_ns > CAUSE_BLOCKED_NS;
+    return event->end_ns - event->at_ns > run->blocked_ns;
 }
 
 static b32 cause_can_end(i32 wait, i32 wake)
@@ -4168,8 +4279,8 @@ static b32 cause_can_end(i32 wait, i32 wake)
     return wait != EVENT_ALERTED && wait != EVENT_LOCK && !cause_is_read(wake);
 }
 
-// The last wake that nobody else claims, just before the wait returned, or -1. Threads that receive at
-// one site serve clients, and not each other.
+// The last wake that nobody else claims, just before the wait returned, or -1. Threads that receive
+// at one site serve clients, and not each other.
 static i32 cause_guess(const Causes *work, const Event *wait)
 {
     i32 at = cause_count_by(work, work->orphans, work->orphan_count, wait->end_ns);
@@ -4177,7 +4288,7 @@ static i32 cause_guess(const Causes *work, const Event *wait)
         const Event *wake = &work->events[work->orphans[--at]];
         if (wake->at_ns <= wait->at_ns || wait->end_ns - wake->at_ns > CAUSE_QUANTUM_NS) break;
         if (wake->thread != wait->thread && cause_can_end(wait->kind, wake->kind) &&
- (wait->kind != EVENT_RECEIVE || work->receivers[wake->thread] != wait->stack + 1))
+            (wait->kind != EVENT_RECEIVE || work->receivers[wake->thread] != wait->stack + 1))
             return work->orphans[at];
     }
     return -1;
@@ -4203,7 +4314,7 @@ static void cause_survey(Causes *work, i32 id)
         channel->left++;
         channel->initial = BASE_MAX(channel->initial, channel->left - given);
     }
-    i32 wake = count || (cause_is_write(wait->kind) && !cause_blocked(wait))
+    i32 wake = count || (cause_is_write(wait->kind) && !cause_blocked(work->run, wait))
                    ? -1
                    : cause_guess(work, wait);
     if (wake < 0 || work->channel_of[wake] < 0) return;
@@ -4219,7 +4330,8 @@ static i32 cause_of_read(const Causes *work, Channel *reads, const Event *read)
     const i32 *signals = work->signals + writes->first;
     i32 before = cause_signals_by(work, writes, read->at_ns),
         by_end = cause_signals_by(work, writes, read->end_ns);
-    if (before < by_end && reads->cursor <= before && (cause_blocked(read) || read->value < 0)) {
+    if (before < by_end && reads->cursor <= before &&
+        (cause_blocked(work->run, read) || read->value < 0)) {
         reads->cursor = before;
         reads->left = 0;
     }
@@ -4229,7 +4341,8 @@ static i32 cause_of_read(const Causes *work, Channel *reads, const Event *read)
     return reads->cursor && reads->cursor <= by_end ? signals[reads->cursor - 1] : -1;
 }
 
-// Tokens are taken in the order in which they were given.
+// Tokens are taken in the order in which they were given, by whichever waiter. Failing that, a port
+// wakes its latest waiter first, so one that has slept through several was woken by the last.
 static i32 cause_of_take(const Causes *work, Channel *channel, const Event *wait)
 {
     i64 token = ++channel->left - channel->initial;
@@ -4238,8 +4351,10 @@ static i32 cause_of_take(const Causes *work, Channel *channel, const Event *wait
         channel->cursor++;
     i32 post = token > 0 ? work->signals[channel->first + channel->cursor] : -1;
     b32 fits = post >= 0 && work->events[post].at_ns <= wait->end_ns;
-    if (fits && (work->events[post].at_ns > wait->at_ns || !cause_blocked(wait))) return post;
-    return post < 0 && !cause_blocked(wait) ? -1 : cause_nearest(work, channel, wait);
+    if (fits && (work->events[post].at_ns > wait->at_ns || !cause_blocked(work->run, wait)))
+        return post;
+    return post < 0 && !cause_blocked(work->run, wait) ? -1
+                                                       : cause_last_by(work, channel, wait->end_ns);
 }
 
 static i32 cause_by_object(const Causes *work, Channel *channel, const Event *wait)
@@ -4248,12 +4363,19 @@ static i32 cause_by_object(const Causes *work, Channel *channel, const Event *wa
         return channel->lead > 0 && wait->value ? cause_of_read(work, channel, wait) : -1;
     if (cause_is_write(wait->kind)) return -1;
     i32 last = cause_last_by(work, channel, wait->end_ns);
+    if (wait->kind == EVENT_LOCK && work->alerts[wait->thread] &&
+        (last < 0 || work->events[last].at_ns < wait->at_ns)) {
+        // ntdll lets go of some locks without its own export, but still has to wake the waiter.
+        i32 alert = cause_last_by(work, &work->channels.items[work->alerts[wait->thread] - 1],
+                                  wait->end_ns);
+        if (alert >= 0 && work->events[alert].at_ns > wait->at_ns) return alert;
+    }
     i32 kind = last >= 0        ? work->events[last].kind
                : channel->count ? work->events[work->signals[channel->first]].kind
                                 : -1;
     if (kind == EVENT_POST) return cause_of_take(work, channel, wait);
     if (last < 0) // a lead of half the votes is a majority of three in four
-        return 2 * channel->lead > channel->votes && !cause_blocked(wait)
+        return 2 * channel->lead > channel->votes && !cause_blocked(work->run, wait)
                    ? cause_nearest(work, &work->channels.items[channel->peer], wait)
                    : -1;
     if (kind == EVENT_CREATE) return work->exits[work->events[last].value] - 1;
@@ -4269,7 +4391,7 @@ static void cause_match(Causes *work, i32 id)
     b32 stale = wake && wake->kind != EVENT_TIMER && wait->kind != EVENT_ALSO &&
                 wake->at_ns <= wait->at_ns && wait->end_ns - wait->at_ns > CAUSE_QUANTUM_NS;
     if (wake && (wake->at_ns > wait->end_ns || stale)) cause = -1;
-    if (cause < 0 && (!cause_is_write(wait->kind) || cause_blocked(wait))) {
+    if (cause < 0 && (!cause_is_write(wait->kind) || cause_blocked(work->run, wait))) {
         cause = cause_guess(work, wait);
         work->guessed[id] = cause >= 0;
     }
@@ -4282,14 +4404,16 @@ static i64 cause_lead_ns(const Causes *work, i32 id, i64 time_ns)
     Event wait = work->events[id];
     wait.at_ns = -1;
     wait.end_ns = time_ns;
-    i32 cause = work->guessed[id] ? cause_guess(work, &wait)
-                                  : cause_last_by(work, &work->channels.items[work->channel_of[work->causes[id]]], time_ns);
+    i32 cause = work->guessed[id]
+                    ? cause_guess(work, &wait)
+                    : cause_last_by(work, &work->channels.items[work->channel_of[work->causes[id]]],
+                                    time_ns);
     return cause < 0 ? BASE_FOREVER / 4 : time_ns - work->events[cause].at_ns;
 }
 
-// A busy program always has some send just before a client's request arrives. So causes that rest on
-// times alone stand only at a site whose waits mostly end sooner after one than chance would have
-// it, which the middle of each wait shows.
+// A busy program always has some send just before a client's request arrives. So causes that rest
+// on times alone stand only at a site whose waits mostly end sooner after one than chance would
+// have it, which the middle of each wait shows.
 static void cause_drop_coincidences(Arena *scratch, Causes *work, const i32 *waits, i32 count)
 {
     Map votes = {0};
@@ -4301,9 +4425,12 @@ static void cause_drop_coincidences(Arena *scratch, Causes *work, const i32 *wai
             i32 *vote = base_slot(scratch, &votes, (u64)wait->stack, 0);
             if (drops && *vote < 0) work->causes[*id] = -1;
             if (drops) work->guessed[*id] = work->causes[*id] >= 0;
-            if (drops || !cause_blocked(wait) || (cause < 0 && cause_is_write(wait->kind))) continue;
-            b32 is_prompt = cause >= 0 && cause_lead_ns(work, *id, wait->end_ns) <
-                                              cause_lead_ns(work, *id, (wait->at_ns + wait->end_ns) / 2) / 2;
+            if (drops || !cause_blocked(work->run, wait) ||
+                (cause < 0 && cause_is_write(wait->kind)))
+                continue;
+            b32 is_prompt =
+                cause >= 0 && cause_lead_ns(work, *id, wait->end_ns) <
+                                  cause_lead_ns(work, *id, (wait->at_ns + wait->end_ns) / 2) / 2;
             *vote += is_prompt ? 1 : -1;
         }
     }
@@ -4318,6 +4445,7 @@ static Causes cause_find(Arena *scratch, const Run *run)
     work.orphans = BASE_NEW(scratch, i32, count);
     work.causes = BASE_NEW(scratch, i32, count);
     work.guessed = BASE_NEW(scratch, u8, count);
+    work.alerts = BASE_NEW(scratch, i32, run->threads.count);
     work.receivers = BASE_NEW(scratch, i32, run->threads.count);
     work.exits = BASE_NEW(scratch, i32, run->threads.count);
     work.quits = BASE_NEW(scratch, i32, run->threads.count);
@@ -4356,8 +4484,8 @@ enum {
     STEP_END // the thread's last wait, which never ended
 };
 
-// A thread works, arrives at the step, waits, leaves, and finishes the call. Steps are numbered like
-// the run's events, and wait only for arrivals. Any index may be -1, for none.
+// A thread works, arrives at the step, waits, leaves, and finishes the call. Steps are numbered
+// like the run's events, and wait only for arrivals. Any index may be -1, for none.
 typedef struct {
     i64 at_ns, leave_ns, end_ns;
     i32 previous, next, cause, lock, timer;
@@ -4377,19 +4505,24 @@ typedef struct {
     Step *steps;
     Strand *strands; // by thread
     i32 count, lock_count;
-    f64 *handoffs_ns; // two a lock: from a release to the next hold while threads queue; by one of them
+    f64 *handoffs_ns; // two a lock: from a release to the next hold while threads queue; by one of
+                      // them
     i32 final;        // the step at which the run ends, or -1
     i32 measure;
     Units units;
     f64 measured_ns; // the run's length, its time per call or its latency, as recorded
 } Graph;
 
-static const Strand *graph_strands_end(const Graph *graph) { return graph->strands + graph->run->threads.count; }
+static const Strand *graph_strands_end(const Graph *graph)
+{
+    return graph->strands + graph->run->threads.count;
+}
 
 static i64 graph_work_start_ns(const Graph *graph, i32 id)
 {
     i32 previous = graph->steps[id].previous;
-    return previous < 0 ? graph->strands[graph->events[id].thread].start_ns : graph->steps[previous].end_ns;
+    return previous < 0 ? graph->strands[graph->events[id].thread].start_ns
+                        : graph->steps[previous].end_ns;
 }
 
 // The stack at which the step found its thread, or -1 if it is no sample.
@@ -4406,12 +4539,13 @@ static void graph_time_step(Graph *graph, const Causes *causes, i32 id)
     i32 cause = causes->causes[id];
     b32 timer = cause >= 0 && graph->events[cause].kind == EVENT_TIMER;
     b32 waits = ledger_is_wait(event->kind) && event->kind != EVENT_ALSO;
-    step->action = ledger_is_hold(event->kind)                                    ? STEP_HELD
-                   : cause >= 0 && !timer                                         ? STEP_WAIT
-                   : waits && event->result == RESULT_OPEN                        ? STEP_END
-                   : timer && graph->events[cause].value                          ? STEP_TIMER
-                   : waits && (cause_blocked(event) || event->kind == EVENT_SLEEP) ? STEP_DELAY
-                                                                                  : STEP_GO;
+    step->action = ledger_is_hold(event->kind)             ? STEP_HELD
+                   : cause >= 0 && !timer                  ? STEP_WAIT
+                   : waits && event->result == RESULT_OPEN ? STEP_END
+                   : timer && graph->events[cause].value   ? STEP_TIMER
+                   : waits && (cause_blocked(graph->run, event) || event->kind == EVENT_SLEEP)
+                       ? STEP_DELAY
+                       : STEP_GO;
     step->leave_ns = step->action == STEP_GO ? step->at_ns : step->end_ns;
     if (step->action == STEP_TIMER) step->timer = cause;
     if (step->action == STEP_WAIT) {
@@ -4428,7 +4562,8 @@ static void graph_link(Graph *graph, const Causes *causes, i32 id)
     const Event *event = &graph->events[id];
     Strand *strand = &graph->strands[event->thread];
     Step *step = &graph->steps[id], *last = strand->last < 0 ? 0 : &graph->steps[strand->last];
-    *step = (Step){event->at_ns, event->at_ns, event->at_ns, strand->last, -1, -1, -1, -1, -1, STEP_NONE, 0};
+    *step = (Step){event->at_ns, event->at_ns, event->at_ns, strand->last, -1, -1,
+                   -1,           -1,           -1,           STEP_NONE,    0};
     if (ledger_is_hold(event->kind)) {
         if (last && last->end_ns > event->at_ns && last->action != STEP_HELD) return;
         step->at_ns -= BASE_MIN(BASE_MAX(event->value, 0), event->at_ns);
@@ -4474,18 +4609,22 @@ static void graph_start_threads(Graph *graph, const Causes *causes)
     }
 }
 
-// Some threads have no creation: the kernel makes a pool's, and a window finds others waiting. If such
-// a thread first waits for another, it was there all along. Otherwise it starts with the last wake.
+// Some threads have no creation: the kernel makes a pool's, and a window finds others waiting. If
+// such a thread first waits for another, it was there all along. Otherwise it starts with the last
+// wake.
 static void graph_start_strangers(Graph *graph, b32 is_window)
 {
-    for (Strand *strand = graph->strands + !is_window; strand < graph_strands_end(graph); strand++) {
-        if (strand->first < 0 || strand->starter >= 0 || (is_window && strand->start_ns < CAUSE_QUANTUM_NS))
+    for (Strand *strand = graph->strands + !is_window; strand < graph_strands_end(graph);
+         strand++) {
+        if (strand->first < 0 || strand->starter >= 0 ||
+            (is_window && strand->start_ns < CAUSE_QUANTUM_NS))
             continue;
         const Step *first = &graph->steps[strand->first];
         if (first->action == STEP_WAIT && first->waker < 0) strand->starter = first->cause;
         for (i32 id = strand->first - 1; id >= 0 && strand->starter < 0; id--)
-            if (graph->steps[id].action && (graph_is_wake(graph->events[id].kind) ||
-                                            strand->start_ns - graph->steps[id].at_ns > CAUSE_QUANTUM_NS))
+            if (graph->steps[id].action &&
+                (graph_is_wake(graph->events[id].kind) ||
+                 strand->start_ns - graph->steps[id].at_ns > CAUSE_QUANTUM_NS))
                 strand->starter = id;
         if (strand->starter >= 0)
             strand->start_ns = BASE_MIN(graph->steps[strand->starter].at_ns, strand->start_ns);
@@ -4544,7 +4683,8 @@ static void graph_find_locks(Arena *arena, Arena *scratch, Graph *graph, const C
         i64 *since_ns = &queued_ns[step->lock];
         *since_ns = *since_ns ? BASE_MIN(*since_ns, step->at_ns) : step->at_ns;
         if (before < 0 || graph->events[before].at_ns <= *since_ns) continue;
-        for (i32 i = 2 * step->lock; i <= 2 * step->lock + (step->at_ns < graph->events[before].at_ns); i++) {
+        for (i32 i = 2 * step->lock;
+             i <= 2 * step->lock + (step->at_ns < graph->events[before].at_ns); i++) {
             graph->handoffs_ns[i] += (f64)(step->end_ns - graph->events[before].at_ns);
             handoffs[i]++;
         }
@@ -4578,15 +4718,18 @@ static void graph_verify(const Graph *graph)
         BASE_ASSERT(step->previous < 0 || (graph->steps[step->previous].next == id &&
                                            graph->steps[step->previous].end_ns <= step->at_ns));
         BASE_ASSERT(step->cause < 0 || graph->steps[step->cause].action);
-        BASE_ASSERT(step->action != STEP_WAIT || step->cause >= 0 || graph->events[id].kind == EVENT_LOCK);
-        BASE_ASSERT((step->lock >= 0) == (step->action == STEP_LOCK || step->action == STEP_UNLOCK));
+        BASE_ASSERT(step->action != STEP_WAIT || step->cause >= 0 ||
+                    graph->events[id].kind == EVENT_LOCK);
+        BASE_ASSERT((step->lock >= 0) ==
+                    (step->action == STEP_LOCK || step->action == STEP_UNLOCK));
     }
 }
 
 static Graph graph_build(Arena *arena, Arena *scratch, const Ledger *ledger, const Run *run)
 {
     i64 mark = scratch->used;
-    Graph graph = {.run = run, .events = run->events.items, .count = run->events.count, .final = -1};
+    Graph graph = {
+        .run = run, .events = run->events.items, .count = run->events.count, .final = -1};
     Causes causes = cause_find(scratch, run);
     b32 is_window = options_has_windows(&ledger->settings);
     graph.steps = BASE_NEW(arena, Step, graph.count);
@@ -4616,8 +4759,8 @@ static Graph graph_build(Arena *arena, Arena *scratch, const Ledger *ledger, con
 #define MODEL_ENOUGH_SAMPLES 8
 
 // Short stretches have few samples or none, so each leans on a chain of ever wider pools: the
-// stretch that a sample is in, its thread's like it, all that are about as long between the same two
-// call sites, and all between those sites. Parents come first.
+// stretch that a sample is in, its thread's like it, all that are about as long between the same
+// two call sites, and all between those sites. Parents come first.
 enum { POOL_SITES, POOL_LENGTH, POOL_THREAD, POOL_STRETCH, POOL_SAMPLE };
 
 typedef struct {
@@ -4644,17 +4787,22 @@ typedef struct {
     f64 variance;        // of a stretch's routines about its pool's, as far as its samples can tell
 } Model;
 
-static b32 model_waits_at(const Model *model, i32 stack) { return stack >= 0 && model->doing[stack] >= DOING_SPIN; }
+static b32 model_waits_at(const Model *model, i32 stack)
+{
+    return stack >= 0 && model->doing[stack] >= DOING_SPIN;
+}
 
 // A thread that is found in a call which the recorder does not see, or which only tries, is not at
 // work. `is_blocked` is what most of the samples there say.
 static u8 model_classify(const Ledger *ledger, i32 stack, b32 is_blocked)
 {
-    static const char *const tries[] = {"NtYieldExecution", "NtDelayExecution", "NtWaitFor", "NtRemoveIoCompletion"};
+    static const char *const tries[] = {"NtYieldExecution", "NtDelayExecution", "NtWaitFor",
+                                        "NtRemoveIoCompletion"};
     static const char *const waits[] = {"NtUserGetMessage", "NtUserMsgWait", "NtUserWaitMessage",
                                         "NtUserMessageCall", "NtAlpcSendWaitReceive"};
     const Address *address = ledger_address(ledger, stack);
-    Span call = ledger_module(ledger, stack)->system ? ledger_innermost(ledger, address)->function : (Span){0};
+    Span call = ledger_module(ledger, stack)->system ? ledger_innermost(ledger, address)->function
+                                                     : (Span){0};
     for (i32 i = 0; i < BASE_COUNT(tries); i++)
         if (base_starts(call, tries[i])) return DOING_SPIN;
     for (i32 i = 0; i < BASE_COUNT(waits); i++)
@@ -4664,7 +4812,8 @@ static u8 model_classify(const Ledger *ledger, i32 stack, b32 is_blocked)
 
 static i32 model_pool(Model *model, Map *known, u64 key, i32 parent)
 {
-    i32 id = known ? base_lookup(model->ranks->scratch, known, key, model->pools.count) : model->pools.count;
+    i32 id = known ? base_lookup(model->ranks->scratch, known, key, model->pools.count)
+                   : model->pools.count;
     if (id == model->pools.count)
         *BASE_PUSH(model->ranks->arena, model->pools) =
             (Pool){.parent = parent,
@@ -4702,10 +4851,13 @@ typedef struct {
 typedef struct {
     Map sites, lengths, threads, routines, in_stretch;
     BASE_LIST(Likeness) likenesses; // by pool
+    f64 brief_ns;  // a sample makes a stretch longer, which blurs lengths under this
+    f64 *holds_ns; // by lock of the graph at hand: the mean work before a release
 } Pooling;
 
 // Pools the stretch whose steps run from `first` to `last`, after an event at the stack `from`.
-static void model_pool_stretch(Model *model, Pooling *pooling, i32 index, i32 from, i32 first, i32 last)
+static void model_pool_stretch(Model *model, Pooling *pooling, i32 index, i32 from, i32 first,
+                               i32 last)
 {
     Arena *scratch = model->ranks->scratch;
     const Graph *graph = &model->graphs.items[index];
@@ -4716,8 +4868,14 @@ static void model_pool_stretch(Model *model, Pooling *pooling, i32 index, i32 fr
         count += graph_sample(graph, id) >= 0;
         length_ns += graph->steps[id].at_ns - graph_work_start_ns(graph, id);
     }
-    i32 sites = model_pool(model, &pooling->sites, base_pair(from, ledger_is_hold(end->kind) ? -2 : end->stack), -1);
-    i32 alike = model_pool(model, &pooling->lengths, base_pair(sites, model_octave(length_ns)), sites);
+    if ((f64)length_ns < pooling->brief_ns)
+        length_ns = graph->steps[last].action == STEP_UNLOCK
+                        ? (i64)pooling->holds_ns[graph->steps[last].lock] / 16
+                        : 0;
+    i32 sites = model_pool(model, &pooling->sites,
+                           base_pair(from, ledger_is_hold(end->kind) ? -2 : end->stack), -1);
+    i32 alike =
+        model_pool(model, &pooling->lengths, base_pair(sites, model_octave(length_ns)), sites);
     i32 shared = model_pool(model, &pooling->threads, base_pair(alike, end->thread), alike);
     b32 is_long = count >= MODEL_ENOUGH_SAMPLES;
     if (count && !is_long) shared = model_pool(model, 0, 0, shared);
@@ -4732,17 +4890,20 @@ static void model_pool_stretch(Model *model, Pooling *pooling, i32 index, i32 fr
         Likeness *like = &pooling->likenesses.items[alike];
         i32 routine = model->ranks->levels[LEVEL_ROUTINE].of_stack[stack];
         like->samples++;
-        like->square += 2 * (*base_slot(scratch, &pooling->routines, base_pair(alike, routine), 0))++ + 1;
+        like->square +=
+            2 * (*base_slot(scratch, &pooling->routines, base_pair(alike, routine), 0))++ + 1;
         like->pairs[0] += (count - 1.0) / count;
-        like->agree[0] += 2.0 / count * (*base_slot(scratch, &pooling->in_stretch, base_pair(stretch, routine), 0))++;
+        like->agree[0] +=
+            2.0 / count *
+            (*base_slot(scratch, &pooling->in_stretch, base_pair(stretch, routine), 0))++;
         like->pairs[1] += before != -2;
         like->agree[1] += before == routine;
         before = routine;
     }
 }
 
-// If two samples agree more often than any two of their pool, with a correlation r, the pool is worth
-// (1 - r) / r samples, as for a Dirichlet prior.
+// If two samples agree more often than any two of their pool, with a correlation r, the pool is
+// worth (1 - r) / r samples, as for a Dirichlet prior.
 static void model_weigh_pools(Model *model, const Pooling *pooling)
 {
     Pool *pools = model->pools.items;
@@ -4755,7 +4916,10 @@ static void model_weigh_pools(Model *model, const Pooling *pooling)
         f64 excess = BASE_MAX(like->agree[lag] - chance * like->pairs[lag], 0);
         if (id == alike) all_excess += excess;
         if (pools[id].level >= POOL_STRETCH && pools[id].prior > 0)
-            pools[id].prior = 1 / base_clamp(base_ratio(excess, (1 - chance) * (like->pairs[lag] + 1)), 1e-6, 1 - 1e-6) - 1;
+            pools[id].prior =
+                1 / base_clamp(base_ratio(excess, (1 - chance) * (like->pairs[lag] + 1)), 1e-6,
+                               1 - 1e-6) -
+                1;
     }
     model->variance = base_ratio(all_excess, model->hits.count);
     model->sample_count = model->hits.count;
@@ -4770,8 +4934,9 @@ static f64 *model_shares(const Model *model, Arena *arena, const f64 *weights)
         for (i32 id = hit->pool; id >= 0 && weights[hit->stack] > 0; id = pools[id].parent)
             shares[id] += weights[hit->stack];
     for (i32 id = 0; id < model->pools.count; id++)
-        shares[id] = base_ratio(shares[id] + (pools[id].parent < 0 ? 0 : pools[id].prior * shares[pools[id].parent]),
-                                pools[id].samples + pools[id].prior);
+        shares[id] = base_ratio(
+            shares[id] + (pools[id].parent < 0 ? 0 : pools[id].prior * shares[pools[id].parent]),
+            pools[id].samples + pools[id].prior);
     return shares;
 }
 
@@ -4784,7 +4949,8 @@ static void model_share_out(const Model *model, f64 *amounts, f64 *by_stack)
         if (pool->parent >= 0) amounts[pool->parent] += pool->prior * amounts[id];
     }
     for (const Hit *hit = model->hits.items; hit < BASE_END(model->hits); hit++)
-        for (i32 id = hit->pool; id >= 0; id = model->pools.items[id].parent) by_stack[hit->stack] += amounts[id];
+        for (i32 id = hit->pool; id >= 0; id = model->pools.items[id].parent)
+            by_stack[hit->stack] += amounts[id];
 }
 
 // The standard error of the covered stacks' samples, as a share of their number. Looks come at
@@ -4805,26 +4971,59 @@ static f64 model_counting_error(const Model *model, const u8 *covered)
     return base_ratio(base_root(BASE_MIN(variance, changes / 2)), count);
 }
 
+// One site may take many locks, which differ in how long they are held.
+static f64 *model_measure_holds(Arena *scratch, const Graph *graph)
+{
+    f64 *means_ns = BASE_NEW(scratch, f64, graph->lock_count),
+        *counts = BASE_NEW(scratch, f64, graph->lock_count);
+    for (i32 id = 0; id < graph->count; id++) {
+        const Step *step = &graph->steps[id];
+        if (step->action == STEP_UNLOCK && graph_sample(graph, step->previous) < 0)
+            means_ns[step->lock] +=
+                ((f64)(step->at_ns - graph_work_start_ns(graph, id)) - means_ns[step->lock]) /
+                ++counts[step->lock];
+    }
+    return means_ns;
+}
+
+// What a sample adds to a stretch unseen is about as long as the hold that is seen. In a stretch of
+// sixteen such, that is a tenth of an octave.
+static f64 model_find_brief_ns(const Ledger *ledger)
+{
+    f64 mean_ns = 0, count = 0;
+    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++)
+        for (const Event *event = run->events.items; event < BASE_END(run->events); event++)
+            if (event->kind == EVENT_SAMPLE)
+                mean_ns +=
+                    ((f64)BASE_MIN(event->end_ns - event->at_ns, run->blocked_ns) - mean_ns) /
+                    ++count;
+    return 16 * mean_ns;
+}
+
 static Model model_build(const Ranks *ranks)
 {
     const Ledger *ledger = ranks->ledger;
     Arena *arena = ranks->arena, *scratch = ranks->scratch;
     i64 mark = scratch->used;
-    Model model = {.ranks = ranks, .pools_of = BASE_NEW(arena, i32 *, ledger->runs.count),
+    Model model = {.ranks = ranks,
+                   .pools_of = BASE_NEW(arena, i32 *, ledger->runs.count),
                    .doing = BASE_NEW(arena, u8, ledger->stacks.count)};
-    Pooling pooling = {0};
+    Pooling pooling = {.brief_ns = model_find_brief_ns(ledger)};
     i32 *blocked = BASE_NEW(scratch, i32, ledger->stacks.count);
     for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
-        Graph graph = run->events.count ? graph_build(arena, scratch, ledger, run) : (Graph){.final = -1};
+        Graph graph =
+            run->events.count ? graph_build(arena, scratch, ledger, run) : (Graph){.final = -1};
         i32 index = model.graphs.count;
         if (graph.final < 0) continue;
         *BASE_PUSH(arena, model.graphs) = graph;
         if (!ledger_is_plain(run)) continue;
         model.pools_of[index] = BASE_NEW(arena, i32, graph.count);
+        pooling.holds_ns = model_measure_holds(scratch, &graph);
         for (const Strand *strand = graph.strands; strand < graph_strands_end(&graph); strand++) {
             i32 from = strand->starter < 0 ? -1 : graph.events[strand->starter].stack;
             for (i32 id = strand->first, first = id; id >= 0; id = graph.steps[id].next) {
-                if (graph_sample(&graph, id) >= 0) blocked[graph.events[id].stack] += graph.events[id].result ? 1 : -1;
+                if (graph_sample(&graph, id) >= 0)
+                    blocked[graph.events[id].stack] += graph.events[id].result ? 1 : -1;
                 if (ledger_is_hold(graph.events[id].kind) && id != strand->last) continue;
                 model_pool_stretch(&model, &pooling, index, from, first, id);
                 from = graph.events[id].stack;
@@ -4833,17 +5032,18 @@ static Model model_build(const Ranks *ranks)
         }
     }
     model_weigh_pools(&model, &pooling);
-    for (i32 i = 0; i < ledger->stacks.count; i++) model.doing[i] = model_classify(ledger, i, blocked[i] > 0);
+    for (i32 i = 0; i < ledger->stacks.count; i++)
+        model.doing[i] = model_classify(ledger, i, blocked[i] > 0);
     scratch->used = mark;
     return model;
 }
 
-// >>guess What a recording does not say. Guesses lie beside the graph, and a replay can leave any kind
-// out. docs/benchmark.md gives what each earns.
+// >>guess What a recording does not say. Guesses lie beside the graph, and a replay can leave any
+// kind out. docs/benchmark.md gives what each earns.
 
 enum {
-    GUESS_TIMED = 1,          // a wait was ended by the wake that came just before
-    GUESS_GATE = 2,           // a waker would have waited for a busy sleeper that it has waited for before
+    GUESS_TIMED = 1, // a wait was ended by the wake that came just before
+    GUESS_GATE = 2,  // a waker would have waited for a busy sleeper that it has waited for before
     GUESS_ALL_GATES = 4,      // ... or for any
     GUESS_PARTNER = 8,        // a spin, a poll or an unseen wait was for the thread nearest in time
     GUESS_DEADLINE = 16,      // outside waits whose ends are regular shrink by whatever came before
@@ -4855,15 +5055,17 @@ enum {
     GUESS_OTHERWISE = 1024,   // ... and where they leave it open, the less likely way holds
     GUESS_TAILS = 2048,       // what members do last is like what others do last
     GUESS_BARGING = 4096,     // a lock in user mode goes to whoever finds it free
-    GUESS_END = 8192
+    GUESS_EXCLUSIVE =
+        8192, // code that many threads are mostly in, but never two at once, is a lock's
+    GUESS_END = 16384
 };
 #define GUESS_DEFAULT (GUESS_END - 1 - GUESS_ALL_GATES - GUESS_ALL_DEADLINES - GUESS_OTHERWISE)
 
 static u32 guess_withheld; // only the benchmark sets this, to see what a guess earns
 
 #define GUESS_TICK_NS 15625000 // of Windows' clock, unless some program asks for less
-// A polling loop works for less than this share of its sleeps, and a clock that paces a thread takes
-// more than this share of its time.
+// A polling loop works for less than this share of its sleeps, and a clock that paces a thread
+// takes more than this share of its time.
 #define GUESS_LITTLE 0.1
 
 enum { PART_NONE, PART_SPIN_END, PART_BRIEF_SPIN, PART_POLL, PART_POLL_END };
@@ -4876,8 +5078,8 @@ typedef struct {
     i32 displacer; // whose work had its core for `queued_ns`
     i32 beat;      // its thread's last outside wait at the same site
     f32 queued_ns;
-    f32 spin_share; // of the work before it
-    f32 overrun_ns; // for which its spin went on into the next step's work
+    f32 spin_share;                // of the work before it
+    f32 overrun_ns;                // for which its spin went on into the next step's work
     f32 work_ns, tail_ns, call_ns; // on a core: before it; after it; the call's own part of that
     u8 part, pace, is_mutual, is_away; // the last: its work needs no core
 } Guess;
@@ -4892,8 +5094,8 @@ typedef struct {
     f64 waited_ns;  // in spins, polls and unseen waits
 } Guesses;
 
-// A wake that went to a sleeper in user mode would not have been made had the sleeper been busy: the
-// waker might then have had to wait for it, unseen.
+// A wake that went to a sleeper in user mode would not have been made had the sleeper been busy:
+// the waker might then have had to wait for it, unseen.
 static void guess_gates(Arena *scratch, Guesses *guesses)
 {
     const Graph *graph = guesses->graph;
@@ -4906,7 +5108,8 @@ static void guess_gates(Arena *scratch, Guesses *guesses)
             if (!pass) base_lookup(scratch, &waits_for, base_pair(sleeper, other), 1);
             if (!pass || (kind != EVENT_ALERTED && !cause_is_write(kind))) continue;
             guesses->of[waker].gate = id;
-            guesses->of[waker].is_mutual = cause_is_write(kind) || base_find(&waits_for, base_pair(other, sleeper)) > 0;
+            guesses->of[waker].is_mutual =
+                cause_is_write(kind) || base_find(&waits_for, base_pair(other, sleeper)) > 0;
             guesses->made |= guesses->of[waker].is_mutual ? GUESS_GATE : GUESS_ALL_GATES;
         }
     }
@@ -4957,7 +5160,11 @@ static f64 *guess_find_usual_latencies(Arena *scratch, const Graph *graph)
     for (i32 kind = 0; kind < EVENT_KINDS; kind++) {
         i32 count = BASE_MIN(counts[kind], MOST);
         const f64 *own = lengths + kind * MOST;
-        usual_ns[kind] = count ? 2 * own[base_order(scratch, own, count)[count * 3 / 4]] : CAUSE_BLOCKED_NS;
+        usual_ns[kind] = count ? 2 * own[base_order(scratch, own, count)[count * 3 / 4]]
+                               : (f64)graph->run->blocked_ns;
+        if (graph_is_wake(kind))
+            usual_ns[kind] =
+                BASE_MIN(usual_ns[kind], (f64)graph->run->blocked_ns); // even if most queue
     }
     return usual_ns;
 }
@@ -4967,10 +5174,12 @@ static i32 guess_find_yielder(const Graph *graph, i32 id, f64 usual_ns)
 {
     const Step *step = &graph->steps[id];
     i32 next = graph->steps[step->waker].next;
-    while (next >= 0 && ledger_is_hold(graph->events[next].kind) && graph->steps[next].at_ns < step->end_ns)
+    while (next >= 0 && ledger_is_hold(graph->events[next].kind) &&
+           graph->steps[next].at_ns < step->end_ns)
         next = graph->steps[next].next;
     f64 after_ns = next < 0 ? -1 : (f64)(step->end_ns - graph->steps[next].at_ns);
-    return after_ns >= 0 && after_ns <= usual_ns && ledger_is_wait(graph->events[next].kind) ? next : -1;
+    return after_ns >= 0 && after_ns <= usual_ns && ledger_is_wait(graph->events[next].kind) ? next
+                                                                                             : -1;
 }
 
 // A wake, and waking up, cost the same each time, so what they take beyond the usual was spent
@@ -4990,22 +5199,28 @@ static void guess_queueing(Arena *scratch, Guesses *guesses)
         i32 kind = graph->events[id].kind;
         f64 tail_ns = (f64)(step->end_ns - step->leave_ns), queued_ns = tail_ns - usual_ns[kind];
         if (!ledger_is_hold(kind) && !ledger_is_wait(kind))
-            guess->call_ns = (f32)(graph_is_wake(kind) ? BASE_MIN(tail_ns, usual_ns[kind]) : tail_ns);
+            guess->call_ns =
+                (f32)(graph_is_wake(kind) ? BASE_MIN(tail_ns, usual_ns[kind]) : tail_ns);
         if (guess_latency_ns(graph, id) < 0 || queued_ns <= 0) continue;
-        b32 is_crowd = queued_ns > CAUSE_QUANTUM_NS && graph->run->threads.count > 4 * cores; // which a replay forms again
+        b32 is_crowd = queued_ns > CAUSE_QUANTUM_NS &&
+                       graph->run->threads.count > 4 * cores; // which a replay forms again
         if ((kind == EVENT_ALERT && !is_cause[id]) || is_crowd) guess->queued_ns = (f32)queued_ns;
         if (guess->queued_ns > 0) continue;
         i32 displacer = graph_is_wake(kind) ? guess_find_displacer(graph, id)
                                             : guess_find_yielder(graph, id, usual_ns[kind]);
         if (displacer >= 0 && !graph_is_wake(kind))
-            queued_ns = BASE_MIN(tail_ns, (f64)(graph->steps[displacer].at_ns - graph->steps[step->waker].end_ns));
-        if (displacer < 0 || queued_ns < CAUSE_BLOCKED_NS / 2.0) continue;
+            queued_ns = BASE_MIN(
+                tail_ns, (f64)(graph->steps[displacer].at_ns - graph->steps[step->waker].end_ns));
+        if (displacer < 0 || queued_ns < (f64)graph->run->blocked_ns / 2.0) continue;
         guess->displacer = displacer;
         guess->queued_ns = (f32)queued_ns;
     }
 }
 
-static b32 guess_is_outside(const Step *step) { return step->action == STEP_DELAY || step->action == STEP_TIMER; }
+static b32 guess_is_outside(const Step *step)
+{
+    return step->action == STEP_DELAY || step->action == STEP_TIMER;
+}
 
 static u8 *guess_find_timekeepers(Arena *arena, const Graph *graph)
 {
@@ -5015,18 +5230,21 @@ static u8 *guess_find_timekeepers(Arena *arena, const Graph *graph)
         for (i32 id = strand->first; id >= 0; id = graph->steps[id].next) {
             const Step *step = &graph->steps[id];
             if (guess_is_outside(step)) timed_ns += step->end_ns - step->at_ns;
-            if (step->action != STEP_END) keeps_time[strand - graph->strands] = 2 * timed_ns > step->end_ns - strand->start_ns;
+            if (step->action != STEP_END)
+                keeps_time[strand - graph->strands] =
+                    2 * timed_ns > step->end_ns - strand->start_ns;
         }
     }
     return keeps_time;
 }
 
-// Whom the step `id` was waiting for at `time_ns`, with no call to say so: the step of another thread
-// that is nearest in time, within `reach_ns`. One after which its thread did something else is
-// preferred. A later step must have been under way already, so that no two wait for each other. One
-// wrong choice of a thread that keeps time would pin the rest of the run to the clock, so that is the
-// last resort, and only if the wait `is_certain`.
-static i32 guess_find_partner(const Guesses *guesses, i32 id, i64 time_ns, i64 reach_ns, b32 is_certain)
+// Whom the step `id` was waiting for at `time_ns`, with no call to say so: the step of another
+// thread that is nearest in time, within `reach_ns`. One after which its thread did something else
+// is preferred. A later step must have been under way already, so that no two wait for each other.
+// One wrong choice of a thread that keeps time would pin the rest of the run to the clock, so that
+// is the last resort, and only if the wait `is_certain`.
+static i32 guess_find_partner(const Guesses *guesses, i32 id, i64 time_ns, i64 reach_ns,
+                              b32 is_certain)
 {
     const Graph *graph = guesses->graph;
     const i32 *routine_of = guesses->model->ranks->levels[LEVEL_ROUTINE].of_stack;
@@ -5037,15 +5255,19 @@ static i32 guess_find_partner(const Guesses *guesses, i32 id, i64 time_ns, i64 r
         if (graph->events[half].at_ns <= time_ns) middle = half;
         else high = half;
     }
-    for (i32 i = BASE_MAX(middle - CAUSE_MOST_LOOKED, 0); i < BASE_MIN(middle + CAUSE_MOST_LOOKED, graph->count); i++) {
+    for (i32 i = BASE_MAX(middle - CAUSE_MOST_LOOKED, 0);
+         i < BASE_MIN(middle + CAUSE_MOST_LOOKED, graph->count); i++) {
         const Step *step = &graph->steps[i];
         i32 stack = graph_sample(graph, i), next = graph_sample(graph, step->next);
-        if (!step->action || graph->events[i].thread == graph->events[id].thread || model_waits_at(guesses->model, stack))
+        if (!step->action || graph->events[i].thread == graph->events[id].thread ||
+            model_waits_at(guesses->model, stack))
             continue;
         if (i > id && guesses->of[i].partner >= 0) continue;
-        if (i > middle && (step->previous < 0 || step->previous > id || graph->steps[step->previous].end_ns > time_ns))
+        if (i > middle && (step->previous < 0 || step->previous > id ||
+                           graph->steps[step->previous].end_ns > time_ns))
             continue;
-        i64 gap_ns = BASE_MAX(step->at_ns - time_ns, time_ns - (stack >= 0 ? step->end_ns : step->at_ns));
+        i64 gap_ns =
+            BASE_MAX(step->at_ns - time_ns, time_ns - (stack >= 0 ? step->end_ns : step->at_ns));
         b32 keeps_time = guesses->keeps_time[graph->events[i].thread];
         if (gap_ns > reach_ns || (keeps_time && !is_certain)) continue;
         if (keeps_time) gap_ns += reach_ns;
@@ -5076,22 +5298,28 @@ static void guess_spins(Guesses *guesses, const f64 *shares)
         i32 pool = step->action ? model_widen(model, guesses->pools[id], POOL_STRETCH) : -1;
         if (pool < 0 || shares[pool] <= 0) continue;
         b32 held = step->action == STEP_HELD, exact = model->pools.items[pool].prior == 0;
-        b32 goes_on = held && step->next >= 0 && guesses->of[step->next].spin_share > 0 &&
-                      (exact || model_widen(model, guesses->pools[step->next], POOL_STRETCH) == pool);
+        b32 goes_on =
+            held && step->next >= 0 && guesses->of[step->next].spin_share > 0 &&
+            (exact || model_widen(model, guesses->pools[step->next], POOL_STRETCH) == pool);
         if (!goes_on && step->waker < 0 && step->action != STEP_WAIT && step->action != STEP_END) {
-            if (step->action == STEP_GO ? !exact && shares[pool] < GUESS_LITTLE : !(held && exact)) continue;
-            guess->partner = guess_find_partner(guesses, id, graph->events[id].at_ns,
-                                                exact ? guess_reach_ns(graph) : step->at_ns - graph_work_start_ns(graph, id),
-                                                exact || 2 * shares[pool] > 1);
+            if (step->action == STEP_GO ? !exact && shares[pool] < GUESS_LITTLE : !(held && exact))
+                continue;
+            guess->partner = guess_find_partner(
+                guesses, id, graph->events[id].at_ns,
+                exact ? guess_reach_ns(graph) : step->at_ns - graph_work_start_ns(graph, id),
+                exact || 2 * shares[pool] > 1);
             if (guess->partner < 0) continue;
             const Step *other = &graph->steps[guess->partner];
             i64 came_ns = other->action == STEP_HELD ? other->end_ns : other->at_ns;
             guess->part = PART_SPIN_END;
             if (held && step->next >= 0)
-                guess->overrun_ns = (f32)BASE_MAX(BASE_MIN(came_ns, graph->steps[step->next].at_ns) - step->end_ns, 0);
+                guess->overrun_ns = (f32)BASE_MAX(
+                    BASE_MIN(came_ns, graph->steps[step->next].at_ns) - step->end_ns, 0);
         }
         guess->spin_share = (f32)shares[guesses->pools[id]];
-        if (step->action != STEP_END) guesses->waited_ns += guess->spin_share * (f64)(step->at_ns - graph_work_start_ns(graph, id));
+        if (step->action != STEP_END)
+            guesses->waited_ns +=
+                guess->spin_share * (f64)(step->at_ns - graph_work_start_ns(graph, id));
     }
 }
 
@@ -5104,12 +5332,16 @@ static void guess_brief_spins(const Model *model, const Graph *graph, Map *pairs
         i32 stack = graph_sample(graph, id), next = graph->steps[id].next;
         if (!graph->steps[id].action || stack < 0 || model_waits_at(model, stack)) continue;
         while (model_waits_at(model, graph_sample(graph, next))) next = graph->steps[next].next;
-        i32 from = routine_of[stack], to = graph_sample(graph, next) < 0 ? -1 : routine_of[graph->events[next].stack];
+        i32 from = routine_of[stack],
+            to = graph_sample(graph, next) < 0 ? -1 : routine_of[graph->events[next].stack];
         if (from == to || from < 0 || to < 0) continue;
-        if (!guesses && next != graph->steps[id].next) base_lookup(model->ranks->scratch, pairs, base_pair(from, to), 1);
-        if (!guesses || next != graph->steps[id].next || guesses->of[id].part || base_find(pairs, base_pair(from, to)) < 0)
+        if (!guesses && next != graph->steps[id].next)
+            base_lookup(model->ranks->scratch, pairs, base_pair(from, to), 1);
+        if (!guesses || next != graph->steps[id].next || guesses->of[id].part ||
+            base_find(pairs, base_pair(from, to)) < 0)
             continue;
-        guesses->of[id].partner = guess_find_partner(guesses, id, graph->events[id].at_ns, guess_reach_ns(graph), 0);
+        guesses->of[id].partner =
+            guess_find_partner(guesses, id, graph->events[id].at_ns, guess_reach_ns(graph), 0);
         guesses->of[id].part = guesses->of[id].partner < 0 ? PART_NONE : PART_BRIEF_SPIN;
     }
 }
@@ -5120,9 +5352,12 @@ static i32 guess_poll_before(const Graph *graph, i32 id)
     const Step *step = &graph->steps[id];
     i32 before = step->previous;
     if (graph->events[id].kind != EVENT_SLEEP || step->action != STEP_DELAY) return -1;
-    while (before >= 0 && ledger_is_hold(graph->events[before].kind)) before = graph->steps[before].previous;
-    return before >= 0 && graph->events[before].kind == EVENT_SLEEP && graph->events[before].stack == graph->events[id].stack &&
-                   (f64)(step->at_ns - graph->steps[before].end_ns) < GUESS_LITTLE * (f64)(step->end_ns - step->at_ns)
+    while (before >= 0 && ledger_is_hold(graph->events[before].kind))
+        before = graph->steps[before].previous;
+    return before >= 0 && graph->events[before].kind == EVENT_SLEEP &&
+                   graph->events[before].stack == graph->events[id].stack &&
+                   (f64)(step->at_ns - graph->steps[before].end_ns) <
+                       GUESS_LITTLE * (f64)(step->end_ns - step->at_ns)
                ? before
                : -1;
 }
@@ -5134,20 +5369,22 @@ static void guess_polls(Guesses *guesses)
     for (i32 id = graph->count - 1; id >= 0; id--) {
         const Step *step = &graph->steps[id];
         if (guesses->of[id].part || guess_poll_before(graph, id) < 0) continue;
-        i32 partner = guess_find_partner(guesses, id, step->end_ns, step->end_ns - step->at_ns + guess_reach_ns(graph), 1);
+        i32 partner = guess_find_partner(guesses, id, step->end_ns,
+                                         step->end_ns - step->at_ns + guess_reach_ns(graph), 1);
         for (i32 at = id; at >= 0; at = guess_poll_before(graph, at)) {
             guesses->of[at].partner = partner;
             guesses->of[at].part = at == id ? PART_POLL_END : PART_POLL;
-            if (partner >= 0) guesses->waited_ns += (f64)(graph->steps[at].end_ns - graph->steps[at].at_ns);
+            if (partner >= 0)
+                guesses->waited_ns += (f64)(graph->steps[at].end_ns - graph->steps[at].at_ns);
         }
     }
 }
 
 // What the outside waits at one site look like, from one to the next.
 typedef struct {
-    i32 regular;           // those whose ends are more regular than their lengths, less the others
-    i32 ticking;           // those that overran their timeout to end on a tick, less the others
-    b32 varies;            // they do not all ask for the same time
+    i32 regular;            // those whose ends are more regular than their lengths, less the others
+    i32 ticking;            // those that overran their timeout to end on a tick, less the others
+    b32 varies;             // they do not all ask for the same time
     f64 waiting_ns, all_ns; // from one's end to the next's
 } Pace;
 
@@ -5160,16 +5397,17 @@ static void guess_paces(Arena *scratch, const Graph *graph, Pace *paces, Guesses
         const Event *event = &graph->events[id];
         const Step *step = &graph->steps[id];
         if (!guess_is_outside(step) || event->stack < 0) continue;
-        i32 *slot = base_slot(scratch, &latest, base_pair(event->thread, event->stack), -1), beat = beats[id] = *slot;
+        i32 *slot = base_slot(scratch, &latest, base_pair(event->thread, event->stack), -1),
+            beat = beats[id] = *slot;
         Pace *pace = &paces[event->stack];
         b32 timed = event->kind == EVENT_SLEEP || event->result == RESULT_TIMEOUT;
         *slot = id;
         if (beat < 0) continue;
         if (guesses) {
-            u8 kind = !pace->varies && pace->ticking > 1                            ? PACE_TICK
-                      : pace->varies && (pace->regular > 0 || pace->ticking > 1)                   ? PACE_DEADLINE
+            u8 kind = !pace->varies && pace->ticking > 1                         ? PACE_TICK
+                      : pace->varies && (pace->regular > 0 || pace->ticking > 1) ? PACE_DEADLINE
                       : pace->varies && pace->waiting_ns > GUESS_LITTLE * pace->all_ns ? PACE_OPEN
-                                                                            : PACE_FIXED;
+                                                                                       : PACE_FIXED;
             guesses->of[id].beat = beat;
             guesses->of[id].pace = kind;
             if (kind && step->action == STEP_DELAY && !guesses->of[id].part)
@@ -5179,14 +5417,19 @@ static void guess_paces(Arena *scratch, const Graph *graph, Pace *paces, Guesses
         const Step *before = &graph->steps[beat];
         i64 length_ns = step->end_ns - step->at_ns, period_ns = step->end_ns - before->end_ns;
         i64 off_tick_ns = (period_ns + GUESS_TICK_NS / 2) % GUESS_TICK_NS - GUESS_TICK_NS / 2;
-        pace->ticking += timed && event->value > 0 && length_ns > event->value + GUESS_TICK_NS / 16 &&
-                                 base_abs((f64)off_tick_ns) < GUESS_TICK_NS / 32.0 && period_ns > GUESS_TICK_NS / 2 ? 1 : -1;
+        pace->ticking += timed && event->value > 0 &&
+                                 length_ns > event->value + GUESS_TICK_NS / 16 &&
+                                 base_abs((f64)off_tick_ns) < GUESS_TICK_NS / 32.0 &&
+                                 period_ns > GUESS_TICK_NS / 2
+                             ? 1
+                             : -1;
         pace->varies |= !timed || event->value != graph->events[beat].value;
         pace->waiting_ns += (f64)length_ns;
         pace->all_ns += (f64)period_ns;
         if (beats[beat] < 0) continue;
         f64 length_change = base_abs((f64)(length_ns - (before->end_ns - before->at_ns)));
-        f64 period_change = base_abs((f64)(period_ns - (before->end_ns - graph->steps[beats[beat]].end_ns)));
+        f64 period_change =
+            base_abs((f64)(period_ns - (before->end_ns - graph->steps[beats[beat]].end_ns)));
         pace->regular += (2 * period_change < length_change) - (2 * length_change < period_change);
     }
 }
@@ -5203,14 +5446,18 @@ static Crowdings guess_find_crowding(Arena *scratch, const Guesses *guesses, i64
     const Graph *graph = guesses->graph;
     Crowdings list = {0};
     BASE_LIST(f64) times = {0}; // negated; even places start a thread running, and odd ones stop it
-    for (const Strand *strand = graph->strands; strand < graph_strands_end(graph) && graph->run->threads.count > cores; strand++) {
+    for (const Strand *strand = graph->strands;
+         strand < graph_strands_end(graph) && graph->run->threads.count > cores; strand++) {
         f64 since_ns = (f64)strand->start_ns;
         for (i32 id = strand->first; id >= 0; id = graph->steps[id].next) {
             const Step *step = &graph->steps[id];
             const Guess *guess = &guesses->of[id];
-            if (step->next >= 0 && step->leave_ns == step->at_ns && guess->queued_ns == 0 && !guess->is_away) continue;
+            if (step->next >= 0 && step->leave_ns == step->at_ns && guess->queued_ns == 0 &&
+                !guess->is_away)
+                continue;
             *BASE_PUSH(scratch, times) = -since_ns;
-            *BASE_PUSH(scratch, times) = -(f64)(guess->is_away ? graph_work_start_ns(graph, id) : step->at_ns);
+            *BASE_PUSH(scratch, times) =
+                -(f64)(guess->is_away ? graph_work_start_ns(graph, id) : step->at_ns);
             since_ns = (f64)step->leave_ns + guess->queued_ns;
         }
     }
@@ -5219,7 +5466,8 @@ static Crowdings guess_find_crowding(Arena *scratch, const Guesses *guesses, i64
     *BASE_PUSH(scratch, list) = now;
     for (i64 i = 0, runnable = 0; i < times.count; i++) {
         runnable += order[i] % 2 ? -1 : 1;
-        f64 at_ns = -times.items[order[i]], share = runnable > cores ? (f64)cores / (f64)runnable : 1;
+        f64 at_ns = -times.items[order[i]],
+            share = runnable > cores ? (f64)cores / (f64)runnable : 1;
         if (share == now.share) continue;
         now = (Crowding){at_ns, now.lost_ns + (at_ns - now.at_ns) * (1 - now.share), share};
         *BASE_PUSH(scratch, list) = now;
@@ -5250,17 +5498,22 @@ static void guess_work(Arena *scratch, Guesses *guesses, i64 cores)
         const Step *step = &graph->steps[id];
         Guess *guess = &guesses->of[id];
         if (!step->action) continue;
-        i64 start_ns = graph_work_start_ns(graph, id), free_ns = step->leave_ns + (i64)guess->queued_ns;
+        i64 start_ns = graph_work_start_ns(graph, id),
+            free_ns = step->leave_ns + (i64)guess->queued_ns;
         f64 work_ns = guess->is_away ? (f64)(step->at_ns - start_ns)
-                                     : guess_core_ns(&crowding, step->at_ns) - guess_core_ns(&crowding, start_ns);
+                                     : guess_core_ns(&crowding, step->at_ns) -
+                                           guess_core_ns(&crowding, start_ns);
         guess->work_ns = (f32)BASE_MAX(work_ns, 0);
         if (step->end_ns > free_ns)
-            guess->tail_ns = (f32)(guess_core_ns(&crowding, step->end_ns) - guess_core_ns(&crowding, free_ns));
+            guess->tail_ns =
+                (f32)(guess_core_ns(&crowding, step->end_ns) - guess_core_ns(&crowding, free_ns));
         guess->call_ns = BASE_MIN(guess->call_ns, guess->tail_ns);
         if (guess->displacer >= 0) queued_ns += guess->queued_ns;
-        if (step->action == STEP_LOCK && step->waker >= 0) handed_ns += graph->handoffs_ns[2 * step->lock + 1];
+        if (step->action == STEP_LOCK && step->waker >= 0)
+            handed_ns += graph->handoffs_ns[2 * step->lock + 1];
     }
-    if (queued_ns + crowding.items[crowding.count - 1].lost_ns > point_ns) guesses->made |= GUESS_CORES;
+    if (queued_ns + crowding.items[crowding.count - 1].lost_ns > point_ns)
+        guesses->made |= GUESS_CORES;
     if (handed_ns > point_ns) guesses->made |= GUESS_BARGING;
     if (guesses->waited_ns > point_ns) guesses->made |= GUESS_PARTNER;
 }
@@ -5273,12 +5526,14 @@ static Guesses *guess_all(const Model *model)
     i64 start = scratch->used;
     Guesses *all = BASE_NEW(arena, Guesses, model->graphs.count);
     Pace *paces = BASE_NEW(scratch, Pace, ledger->stacks.count);
-    f64 *waits = BASE_NEW(scratch, f64, ledger->stacks.count), *away = BASE_NEW(scratch, f64, ledger->stacks.count);
+    f64 *waits = BASE_NEW(scratch, f64, ledger->stacks.count),
+        *away = BASE_NEW(scratch, f64, ledger->stacks.count);
     for (i32 i = 0; i < ledger->stacks.count; i++) {
         waits[i] = model_waits_at(model, i);
         away[i] = model->doing[i] == DOING_TRANSFER || model->doing[i] == DOING_UNSEEN_WAIT;
     }
-    const f64 *wait_shares = model_shares(model, scratch, waits), *away_shares = model_shares(model, scratch, away);
+    const f64 *wait_shares = model_shares(model, scratch, waits),
+              *away_shares = model_shares(model, scratch, away);
     Map pairs = {0};
     for (const Graph *graph = model->graphs.items; graph < BASE_END(model->graphs); graph++) {
         guess_brief_spins(model, graph, &pairs, 0);
@@ -5287,8 +5542,13 @@ static Guesses *guess_all(const Model *model)
     for (i64 i = 0, mark = scratch->used; i < model->graphs.count; i++, scratch->used = mark) {
         const Graph *graph = &model->graphs.items[i];
         if (!model->pools_of[i]) continue;
-        all[i] = (Guesses){model, graph, model->pools_of[i], BASE_NEW(arena, Guess, graph->count),
-                           guess_find_timekeepers(arena, graph), 0, 0};
+        all[i] = (Guesses){model,
+                           graph,
+                           model->pools_of[i],
+                           BASE_NEW(arena, Guess, graph->count),
+                           guess_find_timekeepers(arena, graph),
+                           0,
+                           0};
         for (i32 id = 0; id < graph->count; id++) {
             Guess *guess = &all[i].of[id];
             guess->gate = guess->partner = guess->displacer = guess->beat = -1;
@@ -5309,8 +5569,8 @@ static Guesses *guess_all(const Model *model)
 // >>team Threads that share work: when each was busy, whether its work could have gone to another,
 // and where it may be cut into tasks.
 
-// A member that is paused finishes late by all of the pause if its work stays, and by half or less if
-// it has two tasks or more that could move. This is midway.
+// A member that is paused finishes late by all of the pause if its work stays, and by half or less
+// if it has two tasks or more that could move. This is midway.
 #define TEAM_STAYS_SLOPE 0.75
 #define TEAM_HALVINGS 6 // of the time until the work ran out: the last tasks are a 64th of it
 
@@ -5332,8 +5592,8 @@ typedef struct {
     i32 busy;   // members, at the most
 } Rush;
 
-// At a cut a task begins. A latch's task waits for all before it, and a sure latch holds even if work
-// stays. A tail is only what a member still does once another has run out of work.
+// At a cut a task begins. A latch's task waits for all before it, and a sure latch holds even if
+// work stays. A tail is only what a member still does once another has run out of work.
 enum { CUT_TASK, CUT_LATCH, CUT_SURE_LATCH, CUT_TAIL };
 
 // A place in a step's work.
@@ -5345,10 +5605,10 @@ typedef struct {
 } Cut;
 
 typedef struct {
-    i32 members;  // alive at once
-    i32 width;    // busy at once, and with a core each
-    i32 sharers;  // threads that share a queue
-    i32 backlog;  // takes that found a task waiting, less those that did not
+    i32 members; // alive at once
+    i32 width;   // busy at once, and with a core each
+    i32 sharers; // threads that share a queue
+    i32 backlog; // takes that found a task waiting, less those that did not
     i32 threads, first_rush, rush_count;
     b32 moves, is_open; // what pauses say of its work; that they may be wrong
 } Team;
@@ -5365,16 +5625,19 @@ typedef struct {
     b32 has_moves;
 } Teams;
 
-
 // Whether the recorder saw each task being taken.
-static b32 team_shows_tasks(const Team *team) { return 2 * team->sharers > team->threads && team->backlog > 0; }
+static b32 team_shows_tasks(const Team *team)
+{
+    return 2 * team->sharers > team->threads && team->backlog > 0;
+}
 
 static b32 team_is_take(const Graph *graph, i32 id)
 {
     const Step *step = &graph->steps[id];
     return step->action == STEP_WAIT && graph->events[id].stack >= 0 &&
            (graph->events[id].kind == EVENT_TAKE ||
-            (graph->events[id].kind == EVENT_WAIT && graph->events[step->cause].kind == EVENT_POST));
+            (graph->events[id].kind == EVENT_WAIT &&
+             graph->events[step->cause].kind == EVENT_POST));
 }
 
 static b32 team_is_idle(const Graph *graph, i32 id)
@@ -5394,12 +5657,13 @@ static i32 team_find_root(i32 *parents, i32 id)
 static i32 team_join(Arena *scratch, Teams *teams, Map *known, u64 key, i32 thread)
 {
     i32 other = base_lookup(scratch, known, key, thread);
-    teams->of_thread[team_find_root(teams->of_thread, thread)] = team_find_root(teams->of_thread, other);
+    teams->of_thread[team_find_root(teams->of_thread, thread)] =
+        team_find_root(teams->of_thread, other);
     return other;
 }
 
-// A team's threads take from one queue, or go idle at one site, or mostly run one routine; or they never
-// go idle, and one call creates them. A thread that keeps time is in none.
+// A team's threads take from one queue, or go idle at one site, or mostly run one routine; or they
+// never go idle, and one call creates them. A thread that keeps time is in none.
 static void team_find_members(const Model *model, Teams *teams)
 {
     const Ledger *ledger = model->ranks->ledger;
@@ -5413,28 +5677,37 @@ static void team_find_members(const Model *model, Teams *teams)
     for (i32 thread = 0; thread < threads; thread++) {
         const Strand *strand = &graph->strands[thread];
         i32 hottest = -1, most = 0, last_site = -1;
-        for (i32 id = keeps_time[thread] ? -1 : strand->first; id >= 0; id = graph->steps[id].next) {
+        for (i32 id = keeps_time[thread] ? -1 : strand->first; id >= 0;
+             id = graph->steps[id].next) {
             const Event *event = &graph->events[id];
             i32 stack = graph_sample(graph, id);
             if (team_is_take(graph, id)) { // from version 3 on, a take's value is its port
-                i64 queue = event->kind != EVENT_TAKE ? event->object : ledger->version >= 3 ? -event->value : 0;
-                i32 first = team_join(scratch, teams, &known, base_pair(3 + (last_site = event->stack), queue), thread);
+                i64 queue = event->kind != EVENT_TAKE ? event->object
+                            : ledger->version >= 3    ? -event->value
+                                                      : 0;
+                i32 first = team_join(scratch, teams, &known,
+                                      base_pair(3 + (last_site = event->stack), queue), thread);
                 if (first != thread) teams->shares[first] = teams->shares[thread] = 1;
                 backlogs[thread] += graph->steps[id].waker < 0 ? 1 : -1;
             } else if (team_is_idle(graph, id) && event->stack != last_site) {
                 team_join(scratch, teams, &known, base_pair(1, last_site = event->stack), thread);
             }
-            if (stack < 0 || model_waits_at(model, stack) || ledger->stacks.items[stack].owner < 0) continue;
+            if (stack < 0 || model_waits_at(model, stack) || ledger->stacks.items[stack].owner < 0)
+                continue;
             i32 count = ++*base_slot(scratch, &counts, base_pair(thread, routine_of[stack]), 0);
             if (count > most) hottest = routine_of[stack];
             most = BASE_MAX(most, count);
         }
-        if (most >= MODEL_ENOUGH_SAMPLES) team_join(scratch, teams, &known, base_pair(2, hottest), thread);
-        if (last_site < 0 && !keeps_time[thread] && strand->starter >= 0 && graph->events[strand->starter].kind >= EVENT_CREATE)
-            team_join(scratch, teams, &known, base_pair(0, graph->events[strand->starter].stack), thread);
+        if (most >= MODEL_ENOUGH_SAMPLES)
+            team_join(scratch, teams, &known, base_pair(2, hottest), thread);
+        if (last_site < 0 && !keeps_time[thread] && strand->starter >= 0 &&
+            graph->events[strand->starter].kind >= EVENT_CREATE)
+            team_join(scratch, teams, &known, base_pair(0, graph->events[strand->starter].stack),
+                      thread);
     }
     for (i32 thread = 0; thread < threads; thread++) {
-        Team *team = &teams->teams[teams->of_thread[thread] = team_find_root(teams->of_thread, thread)];
+        Team *team =
+            &teams->teams[teams->of_thread[thread] = team_find_root(teams->of_thread, thread)];
         team->threads++;
         team->sharers += teams->shares[thread];
         team->backlog += backlogs[thread];
@@ -5452,7 +5725,8 @@ static void team_find_stints(const Model *model, Teams *teams, i32 thread)
         const Step *step = &graph->steps[id];
         i32 next = graph_sample(graph, step->next);
         b32 spins = !only_takes && model_waits_at(model, graph_sample(graph, id));
-        b32 closes = step->action == STEP_END || team_is_take(graph, id) || (!only_takes && team_is_idle(graph, id)) ||
+        b32 closes = step->action == STEP_END || team_is_take(graph, id) ||
+                     (!only_takes && team_is_idle(graph, id)) ||
                      (spins && next >= 0 && !model_waits_at(model, next));
         if (!spins && graph_sample(graph, id) >= 0) stint.end_ns = -1;
         if (stint.end_ns < 0 && (spins || closes || step->next < 0)) stint.end_ns = step->at_ns;
@@ -5471,7 +5745,9 @@ static void team_find_rushes(const Model *model, Teams *teams)
     const Graph *graph = teams->graph;
     i32 count = 2 * teams->stints.count, threads = graph->run->threads.count;
     f64 *keys = BASE_NEW(scratch, f64, count);
-    for (i32 i = 0; i < count; i++) keys[i] = -(f64)(i % 2 ? teams->stints.items[i / 2].end_ns : teams->stints.items[i / 2].start_ns);
+    for (i32 i = 0; i < count; i++)
+        keys[i] =
+            -(f64)(i % 2 ? teams->stints.items[i / 2].end_ns : teams->stints.items[i / 2].start_ns);
     const i32 *by_time = base_order(scratch, keys, count);
     for (i32 i = 0; i < count; i++) keys[i] = -teams->stints.items[by_time[i] / 2].team;
     const i32 *order = base_order(scratch, keys, count);
@@ -5482,24 +5758,30 @@ static void team_find_rushes(const Model *model, Teams *teams)
         Team *team = &teams->teams[stint->team];
         i32 before = busy[stint->team], now = busy[stint->team] += ends ? -1 : 1;
         if (i < count) {
-            alive[stint->team] += ends ? -(stint->closes < 0 && graph->steps[graph->strands[stint->thread].last].action != STEP_END)
-                                       : stint->opens < 0;
+            alive[stint->team] +=
+                ends ? -(stint->closes < 0 &&
+                         graph->steps[graph->strands[stint->thread].last].action != STEP_END)
+                     : stint->opens < 0;
             team->members = BASE_MAX(team->members, alive[stint->team]);
-            team->width = (i32)BASE_MIN(BASE_MAX(team->width, now), model->ranks->ledger->machine.cores);
+            team->width =
+                (i32)BASE_MIN(BASE_MAX(team->width, now), model->ranks->ledger->machine.cores);
             if (!ends) stint->others = before;
             continue;
         }
         if (team->width < 2 || team_shows_tasks(team)) continue;
         if (!ends && now == team->width) {
             i32 opener = stint->opens < 0 ? graph->strands[stint->thread].starter
-                         : graph->steps[stint->opens].cause < 0 ? stint->opens : graph->steps[stint->opens].cause;
+                         : graph->steps[stint->opens].cause < 0 ? stint->opens
+                                                                : graph->steps[stint->opens].cause;
             if (!team->rush_count++) team->first_rush = teams->rushes.count;
-            *BASE_PUSH(model->ranks->arena, teams->rushes) = (Rush){stint->start_ns, BASE_FOREVER, opener, -1, now};
+            *BASE_PUSH(model->ranks->arena, teams->rushes) =
+                (Rush){stint->start_ns, BASE_FOREVER, opener, -1, now};
         }
         Rush *rush = team->rush_count ? &teams->rushes.items[teams->rushes.count - 1] : 0;
         if (!rush) continue;
         if (now >= team->width) rush->busy = BASE_MAX(rush->busy, now);
-        if (ends && before == team->width) *rush = (Rush){rush->start_ns, stint->end_ns, rush->opener, edge / 2, rush->busy};
+        if (ends && before == team->width)
+            *rush = (Rush){rush->start_ns, stint->end_ns, rush->opener, edge / 2, rush->busy};
         if (ends && stint->start_ns < rush->end_ns) stint->rush = teams->rushes.count - 1;
     }
 }
@@ -5527,47 +5809,59 @@ static i32 team_sample(const Model *model, const Graph *graph, i32 id)
     return model_waits_at(model, graph_sample(graph, id)) ? -1 : graph_sample(graph, id);
 }
 
-// Short tasks fill the gaps, so members run out of work in them. A function in which the first to do so
-// is found under half as often as members are is one of long tasks, which must stay whole. Returns, by
-// stack, 1 + the outermost such function, or 0.
+// Short tasks fill the gaps, so members run out of work in them. A function in which the first to
+// do so is found under half as often as members are is one of long tasks, which must stay whole.
+// Returns, by stack, 1 + the outermost such function, or 0.
 static i32 *team_find_long_tasks(const Model *model, const Teams *all)
 {
     const Ledger *ledger = model->ranks->ledger;
     Arena *scratch = model->ranks->scratch;
-    f64 *samples = BASE_NEW(scratch, f64, ledger->stacks.count + 1), *lasts = BASE_NEW(scratch, f64, ledger->stacks.count + 1);
+    f64 *samples = BASE_NEW(scratch, f64, ledger->stacks.count + 1),
+        *lasts = BASE_NEW(scratch, f64, ledger->stacks.count + 1);
     for (const Teams *teams = all; teams < all + model->graphs.count; teams++) {
         for (const Stint *stint = teams->stints.items; stint < BASE_END(teams->stints); stint++) {
             i32 last = -1;
-            for (i32 id = team_first_step(teams->graph, stint); id >= 0 && stint->rush >= 0; id = team_next_step(teams->graph, stint, id))
-                if (team_sample(model, teams->graph, id) >= 0) samples[1 + (last = teams->graph->events[id].stack)]++;
-            if (last >= 0 && teams->rushes.items[stint->rush].ender == stint - teams->stints.items) lasts[1 + last]++;
+            for (i32 id = team_first_step(teams->graph, stint); id >= 0 && stint->rush >= 0;
+                 id = team_next_step(teams->graph, stint, id))
+                if (team_sample(model, teams->graph, id) >= 0)
+                    samples[1 + (last = teams->graph->events[id].stack)]++;
+            if (last >= 0 && teams->rushes.items[stint->rush].ender == stint - teams->stints.items)
+                lasts[1 + last]++;
         }
     }
     Map functions = {0};
-    i32 *of_source = BASE_NEW(scratch, i32, ledger->sources.count), *long_of = BASE_NEW(scratch, i32, ledger->stacks.count);
+    i32 *of_source = BASE_NEW(scratch, i32, ledger->sources.count),
+        *long_of = BASE_NEW(scratch, i32, ledger->stacks.count);
     f64 *by_function = BASE_NEW(scratch, f64, 2 * (i64)ledger->sources.count);
     for (i32 stack = ledger->stacks.count - 1; stack >= 0; stack--) {
         const Address *address = ledger_address(ledger, stack);
         samples[1 + ledger->stacks.items[stack].parent] += samples[1 + stack];
         lasts[1 + ledger->stacks.items[stack].parent] += lasts[1 + stack];
-        for (i32 i = address->first_source; i < address->first_source + address->source_count && samples[1 + stack] > 0; i++) {
+        for (i32 i = address->first_source;
+             i < address->first_source + address->source_count && samples[1 + stack] > 0; i++) {
             Span name = ledger->sources.items[i].function;
-            of_source[i] = base_lookup(scratch, &functions, name.length ? base_hash(name) : base_pair(address->module, address->start), i);
+            of_source[i] = base_lookup(
+                scratch, &functions,
+                name.length ? base_hash(name) : base_pair(address->module, address->start), i);
             by_function[2 * of_source[i]] += samples[1 + stack];
             by_function[2 * of_source[i] + 1] += lasts[1 + stack];
         }
     }
     for (i32 stack = 0; stack < ledger->stacks.count; stack++) {
         const Address *address = ledger_address(ledger, stack);
-        if (ledger->stacks.items[stack].parent >= 0) long_of[stack] = long_of[ledger->stacks.items[stack].parent];
-        for (i32 i = address->first_source; i < address->first_source + address->source_count && samples[1 + stack] > 0; i++)
-            if (!long_of[stack] && 2 * by_function[2 * of_source[i] + 1] * samples[0] < by_function[2 * of_source[i]] * lasts[0])
+        if (ledger->stacks.items[stack].parent >= 0)
+            long_of[stack] = long_of[ledger->stacks.items[stack].parent];
+        for (i32 i = address->first_source;
+             i < address->first_source + address->source_count && samples[1 + stack] > 0; i++)
+            if (!long_of[stack] && 2 * by_function[2 * of_source[i] + 1] * samples[0] <
+                                       by_function[2 * of_source[i]] * lasts[0])
                 long_of[stack] = 1 + of_source[i];
     }
     return long_of;
 }
 
-// Sums for the slope of how late members finish on how much more they were paused than was their due.
+// Sums for the slope of how late members finish on how much more they were paused than was their
+// due.
 typedef struct {
     f64 paused_squared, product, late_squared, freedom;
 } Lateness;
@@ -5580,14 +5874,17 @@ static void team_add_lateness(Lateness *sum, Lateness part)
 
 // Which threads get a pause is drawn by lot, so each is an experiment that a run's noise does not
 // touch. Adds one planted run's to the routine in which each stint was last paused or sampled.
-static void team_measure_lateness(const Model *model, const Teams *teams, const i32 *long_of, Lateness *by_routine)
+static void team_measure_lateness(const Model *model, const Teams *teams, const i32 *long_of,
+                                  Lateness *by_routine)
 {
     Arena *scratch = model->ranks->scratch;
     const Graph *graph = teams->graph;
     const Level *routines = &model->ranks->levels[LEVEL_ROUTINE];
-    f64 *holds = BASE_NEW(scratch, f64, 2 * (i64)routines->rows.count), *sums = BASE_NEW(scratch, f64, 3 * (i64)teams->rushes.count);
+    f64 *holds = BASE_NEW(scratch, f64, 2 * (i64)routines->rows.count),
+        *sums = BASE_NEW(scratch, f64, 3 * (i64)teams->rushes.count);
     f64 *paused_ns = BASE_NEW(scratch, f64, teams->stints.count);
-    f64 *ends_ns = BASE_NEW(scratch, f64, teams->stints.count); // a queue for a lock would hide a pause
+    f64 *ends_ns =
+        BASE_NEW(scratch, f64, teams->stints.count); // a queue for a lock would hide a pause
     i32 *lasts = BASE_NEW(scratch, i32, teams->stints.count);
     for (i32 pass = 0; pass < 3; pass++) {
         for (i32 i = 0; i < teams->stints.count; i++) {
@@ -5595,11 +5892,16 @@ static void team_measure_lateness(const Model *model, const Teams *teams, const 
             if (stint->rush < 0) continue;
             f64 *sum = &sums[3 * stint->rush];
             if (!pass) ends_ns[i] = (f64)stint->end_ns;
-            for (i32 id = team_first_step(graph, stint); id >= 0 && pass < 2; id = team_next_step(graph, stint, id)) {
+            for (i32 id = team_first_step(graph, stint); id >= 0 && pass < 2;
+                 id = team_next_step(graph, stint, id)) {
                 const Step *step = &graph->steps[id];
-                i32 stack = team_sample(model, graph, id), routine = stack < 0 ? -1 : routines->of_stack[stack];
-                if (pass && graph->events[id].kind == EVENT_LOCK) ends_ns[i] -= (f64)(step->end_ns - step->at_ns);
-                if (routine < 0 || long_of[stack] || step->at_ns > teams->rushes.items[stint->rush].end_ns) continue;
+                i32 stack = team_sample(model, graph, id),
+                    routine = stack < 0 ? -1 : routines->of_stack[stack];
+                if (pass && graph->events[id].kind == EVENT_LOCK)
+                    ends_ns[i] -= (f64)(step->end_ns - step->at_ns);
+                if (routine < 0 || long_of[stack] ||
+                    step->at_ns > teams->rushes.items[stint->rush].end_ns)
+                    continue;
                 f64 *hold = &holds[2 * routine], held_ns = (f64)(step->end_ns - step->at_ns);
                 if (pass) paused_ns[i] += held_ns - hold[1] / hold[0];
                 if (!pass) hold[0]++;
@@ -5611,12 +5913,14 @@ static void team_measure_lateness(const Model *model, const Teams *teams, const 
             if (pass == 1 && lasts[i]) sum[2] += ends_ns[i];
             if (pass < 2 || !lasts[i]) continue;
             f64 paused = paused_ns[i] - sum[1] / sum[0], late = ends_ns[i] - sum[2] / sum[0];
-            team_add_lateness(&by_routine[lasts[i] - 1], (Lateness){paused * paused, paused * late, late * late, 1 - 1 / sum[0]});
+            team_add_lateness(&by_routine[lasts[i] - 1], (Lateness){paused * paused, paused * late,
+                                                                    late * late, 1 - 1 / sum[0]});
         }
     }
 }
 
-// Decides each team's case by the pauses in the routines that it runs or, in a run without samples, by all.
+// Decides each team's case by the pauses in the routines that it runs or, in a run without samples,
+// by all.
 static void team_decide(const Model *model, Teams *teams, const Lateness *by_routine)
 {
     Arena *scratch = model->ranks->scratch;
@@ -5630,15 +5934,19 @@ static void team_decide(const Model *model, Teams *teams, const Lateness *by_rou
         if (routine >= 0 && base_lookup(scratch, &counted, base_pair(team, routine), id) == id)
             team_add_lateness(&sums[team], by_routine[routine]);
     }
-    for (i32 i = 0; i < routines->rows.count && !graph->run->looks.count; i++) team_add_lateness(sums, by_routine[i]);
+    for (i32 i = 0; i < routines->rows.count && !graph->run->looks.count; i++)
+        team_add_lateness(sums, by_routine[i]);
     for (i32 i = 0; i < graph->run->threads.count; i++) {
         Team *team = &teams->teams[i];
         const Lateness *sum = &sums[graph->run->looks.count ? i : 0];
         if (!team->rush_count) continue;
         f64 slope = base_ratio(sum->product, sum->paused_squared), freedom = sum->freedom - 1;
-        f64 margin = stats_student(freedom) * base_root(base_ratio(sum->late_squared - slope * sum->product, freedom * sum->paused_squared));
+        f64 margin =
+            stats_student(freedom) * base_root(base_ratio(sum->late_squared - slope * sum->product,
+                                                          freedom * sum->paused_squared));
         team->moves = sum->paused_squared > 0 && slope < TEAM_STAYS_SLOPE;
-        team->is_open = freedom < 0.5 || sum->paused_squared == 0 || base_abs(slope - TEAM_STAYS_SLOPE) < margin;
+        team->is_open = freedom < 0.5 || sum->paused_squared == 0 ||
+                        base_abs(slope - TEAM_STAYS_SLOPE) < margin;
         teams->made |= team->is_open ? GUESS_OTHERWISE : 0;
         teams->has_moves |= team->moves && !team->is_open;
     }
@@ -5647,50 +5955,70 @@ static void team_decide(const Model *model, Teams *teams, const Lateness *by_rou
 static Cut team_make_cut(const Graph *graph, i64 at_ns, i32 step, i32 stint, i32 kind, i32 rush)
 {
     i64 start_ns = graph_work_start_ns(graph, step);
-    return (Cut){at_ns, step, stint, kind, rush, (f32)base_ratio((f64)BASE_MAX(at_ns - start_ns, 0), (f64)(graph->steps[step].at_ns - start_ns))};
+    return (Cut){at_ns,
+                 step,
+                 stint,
+                 kind,
+                 rush,
+                 (f32)base_ratio((f64)BASE_MAX(at_ns - start_ns, 0),
+                                 (f64)(graph->steps[step].at_ns - start_ns))};
 }
 
-// The next time after `after_ns`, up to `until_ns`, at which work in a rush may be cut; or -1. Tasks
-// get ever shorter towards the rush's end, so that members would finish together however fast.
+// The next time after `after_ns`, up to `until_ns`, at which work in a rush may be cut; or -1.
+// Tasks get ever shorter towards the rush's end, so that members would finish together however
+// fast.
 static i64 team_next_cut_ns(const Rush *rush, i64 after_ns, i64 until_ns)
 {
     for (i32 i = 0; i <= TEAM_HALVINGS + 1; i++) {
-        i64 at_ns = rush->end_ns - (i > TEAM_HALVINGS ? 1 : (rush->end_ns - rush->start_ns - 1) >> i);
+        i64 at_ns =
+            rush->end_ns - (i > TEAM_HALVINGS ? 1 : (rush->end_ns - rush->start_ns - 1) >> i);
         if (at_ns > BASE_MAX(after_ns, rush->start_ns)) return at_ns <= until_ns ? at_ns : -1;
     }
     return -1;
 }
 
-// Cuts a stint within its team's rushes: between samples, and towards each rush's end. Had a task been
-// waiting at any other time, an idle member would have taken it. A long task or a lock's hold is not cut.
+// Cuts a stint within its team's rushes: between samples, and towards each rush's end. Had a task
+// been waiting at any other time, an idle member would have taken it. A long task or a lock's hold
+// is not cut.
 static void team_cut_stint(const Model *model, Teams *teams, const i32 *long_of, i32 index)
 {
     const Graph *graph = teams->graph;
     const Stint *stint = &teams->stints.items[index];
     i32 rush = stint->rush, before = -1, after = -1, held = 0; // the first two of those are samples
-    while (rush > teams->teams[stint->team].first_rush && teams->rushes.items[rush - 1].end_ns > stint->start_ns) rush--;
-    // A rush far shorter than both the stint and a look is two members' tasks overlapping by chance.
-    i64 last_ns = stint->start_ns, least_ns = BASE_MIN(stint->end_ns - last_ns, guess_reach_ns(graph)) / 8;
+    while (rush > teams->teams[stint->team].first_rush &&
+           teams->rushes.items[rush - 1].end_ns > stint->start_ns)
+        rush--;
+    // A rush far shorter than both the stint and a look is two members' tasks overlapping by
+    // chance.
+    i64 last_ns = stint->start_ns,
+        least_ns = BASE_MIN(stint->end_ns - last_ns, guess_reach_ns(graph)) / 8;
     for (i32 id = team_first_step(graph, stint); id >= 0; id = team_next_step(graph, stint, id)) {
         const Step *step = &graph->steps[id];
         if (after == before)
-            for (after = id; after >= 0 && team_sample(model, graph, after) < 0;) after = team_next_step(graph, stint, after);
+            for (after = id; after >= 0 && team_sample(model, graph, after) < 0;)
+                after = team_next_step(graph, stint, after);
         if (after < 0) after = -2;
-        i32 longs[2] = {before < 0 ? 0 : long_of[graph->events[before].stack], after < 0 ? 0 : long_of[graph->events[after].stack]};
-        i64 middle_ns = before < 0 ? -1 : after < 0 ? BASE_FOREVER : (graph->steps[before].end_ns + graph->steps[after].at_ns) / 2;
+        i32 longs[2] = {before < 0 ? 0 : long_of[graph->events[before].stack],
+                        after < 0 ? 0 : long_of[graph->events[after].stack]};
+        i64 middle_ns = before < 0  ? -1
+                        : after < 0 ? BASE_FOREVER
+                                    : (graph->steps[before].end_ns + graph->steps[after].at_ns) / 2;
         while (last_ns < step->at_ns && rush <= stint->rush) {
             const Rush *during = &teams->rushes.items[rush];
             b32 is_brief = during->end_ns - during->start_ns < least_ns;
             rush += is_brief;
             if (is_brief) continue;
             i64 at_ns = team_next_cut_ns(during, last_ns, step->at_ns);
-            if (middle_ns > BASE_MAX(last_ns, during->start_ns) && middle_ns < BASE_MIN(during->end_ns, at_ns < 0 ? step->at_ns : at_ns))
+            if (middle_ns > BASE_MAX(last_ns, during->start_ns) &&
+                middle_ns < BASE_MIN(during->end_ns, at_ns < 0 ? step->at_ns : at_ns))
                 at_ns = middle_ns;
             if (at_ns < 0 && during->end_ns > step->at_ns) break;
             rush += at_ns < 0;
             if (at_ns < 0) continue;
             last_ns = at_ns;
-            if (held || (at_ns == middle_ns ? longs[0] && longs[0] == longs[1] : longs[at_ns > middle_ns])) continue;
+            if (held ||
+                (at_ns == middle_ns ? longs[0] && longs[0] == longs[1] : longs[at_ns > middle_ns]))
+                continue;
             *BASE_PUSH(model->ranks->arena, teams->cuts) =
                 team_make_cut(graph, at_ns, id, index, CUT_TASK, rush);
         }
@@ -5699,19 +6027,23 @@ static void team_cut_stint(const Model *model, Teams *teams, const i32 *long_of,
     }
 }
 
-// A wake by the last busy member is likely to mean that all the team's tasks are done, though no other
-// member said so: surely, if most wakes from its site are such. A member is as good as idle within a
-// sixteenth of the waker's stint. Returns the latch of each stint, whose step is -1 if it has none.
+// A wake by the last busy member is likely to mean that all the team's tasks are done, though no
+// other member said so: surely, if most wakes from its site are such. A member is as good as idle
+// within a sixteenth of the waker's stint. Returns the latch of each stint, whose step is -1 if it
+// has none.
 static Cut *team_find_latches(const Model *model, const Teams *teams)
 {
     Arena *scratch = model->ranks->scratch;
     const Graph *graph = teams->graph;
-    i32 count = teams->stints.count, *votes = BASE_NEW(scratch, i32, model->ranks->ledger->stacks.count + 1);
-    i32 *stint_of = BASE_NEW(scratch, i32, graph->count); // 1 + that of each step that wakes another
+    i32 count = teams->stints.count,
+        *votes = BASE_NEW(scratch, i32, model->ranks->ledger->stacks.count + 1);
+    i32 *stint_of =
+        BASE_NEW(scratch, i32, graph->count); // 1 + that of each step that wakes another
     Cut *latches = BASE_NEW(scratch, Cut, count);
     f64 *keys = BASE_NEW(scratch, f64, count);
     for (i32 id = 0; id < graph->count; id++)
-        if (graph->steps[id].action == STEP_WAIT && graph->events[id].kind != EVENT_LOCK) stint_of[graph->steps[id].cause] = -1;
+        if (graph->steps[id].action == STEP_WAIT && graph->events[id].kind != EVENT_LOCK)
+            stint_of[graph->steps[id].cause] = -1;
     for (i32 i = 0; i < count; i++) {
         const Stint *stint = &teams->stints.items[i];
         latches[i].step = -1;
@@ -5720,9 +6052,12 @@ static Cut *team_find_latches(const Model *model, const Teams *teams)
             if (stint_of[id]) stint_of[id] = i + 1;
     }
     const i32 *order = base_order(scratch, keys, count);
-    i64 *ends_ns = BASE_NEW(scratch, i64, 2 * (i64)graph->run->threads.count); // each team's last two, so far
+    i64 *ends_ns =
+        BASE_NEW(scratch, i64, 2 * (i64)graph->run->threads.count); // each team's last two, so far
     for (i32 id = 0, begun = 0; id < graph->count; id++) {
-        for (; begun < count && teams->stints.items[order[begun]].start_ns <= graph->events[id].at_ns; begun++) {
+        for (;
+             begun < count && teams->stints.items[order[begun]].start_ns <= graph->events[id].at_ns;
+             begun++) {
             const Stint *stint = &teams->stints.items[order[begun]];
             i64 *last = &ends_ns[2 * stint->team];
             last[1] = BASE_MAX(last[1], BASE_MIN(last[0], stint->end_ns));
@@ -5735,16 +6070,18 @@ static Cut *team_find_latches(const Model *model, const Teams *teams)
         if (latches[stint_of[id] - 1].step >= 0) continue;
         b32 is_last = other_ns <= at_ns + (at_ns - stint->start_ns) / 16;
         votes[1 + graph->events[id].stack] += is_last ? 1 : -1;
-        if (is_last) latches[stint_of[id] - 1] = (Cut){at_ns, id, stint_of[id] - 1, CUT_LATCH, -1, 1};
+        if (is_last)
+            latches[stint_of[id] - 1] = (Cut){at_ns, id, stint_of[id] - 1, CUT_LATCH, -1, 1};
     }
     for (i32 i = 0; i < count; i++)
-        if (latches[i].step >= 0 && votes[1 + graph->events[latches[i].step].stack] > 0) latches[i].kind = CUT_SURE_LATCH;
+        if (latches[i].step >= 0 && votes[1 + graph->events[latches[i].step].stack] > 0)
+            latches[i].kind = CUT_SURE_LATCH;
     return latches;
 }
 
-// Tails decide when a round ends, and are not like the rest of a stint: the longer one is, the likelier
-// it is a long task. So one with too few samples of its own leans on those of other tails as long.
-// Returns the stint's tail, whose step is -1 if it needs no pool.
+// Tails decide when a round ends, and are not like the rest of a stint: the longer one is, the
+// likelier it is a long task. So one with too few samples of its own leans on those of other tails
+// as long. Returns the stint's tail, whose step is -1 if it needs no pool.
 static Cut team_pool_tail(Model *model, Map *known, const Teams *teams, const i32 *pools, i32 index)
 {
     const Graph *graph = teams->graph;
@@ -5755,15 +6092,20 @@ static Cut team_pool_tail(Model *model, Map *known, const Teams *teams, const i3
     while (graph->steps[first].at_ns <= from_ns) first = graph->steps[first].next;
     i32 last = first;
     while (team_next_in_stretch(graph, stint, last) >= 0) last = graph->steps[last].next;
-    i32 sites = model_pool(model, known, base_pair(-1, model_widen(model, pools[first], POOL_SITES)), -1);
-    i32 pool = model_pool(model, known, base_pair(sites, model_octave(BASE_MIN(graph->steps[last].at_ns, stint->end_ns) - from_ns)), sites);
+    i32 sites =
+        model_pool(model, known, base_pair(-1, model_widen(model, pools[first], POOL_SITES)), -1);
+    i32 pool = model_pool(
+        model, known,
+        base_pair(sites, model_octave(BASE_MIN(graph->steps[last].at_ns, stint->end_ns) - from_ns)),
+        sites);
     for (i32 id = first; id >= 0; id = team_next_in_stretch(graph, stint, id)) {
         if (team_sample(model, graph, id) < 0) continue;
         if (!count++) pool = model_pool(model, 0, 0, pool);
         model->pools.items[pool].prior = 0;
         model_add_hit(model, pool, graph->events[id].stack);
     }
-    return count > 1 ? (Cut){.step = -1} : team_make_cut(graph, from_ns, first, index, CUT_TAIL, pool);
+    return count > 1 ? (Cut){.step = -1}
+                     : team_make_cut(graph, from_ns, first, index, CUT_TAIL, pool);
 }
 
 // Keeps a stint's cuts in order.
@@ -5773,7 +6115,10 @@ static void team_insert_cut(Arena *arena, Teams *teams, Cut cut)
     i32 at = teams->cuts.count;
     BASE_PUSH(arena, teams->cuts);
     Cut *cuts = teams->cuts.items;
-    for (; at && cuts[at - 1].stint == cut.stint && (cuts[at - 1].at_ns > cut.at_ns || cuts[at - 1].step > cut.step); at--) cuts[at] = cuts[at - 1];
+    for (; at && cuts[at - 1].stint == cut.stint &&
+           (cuts[at - 1].at_ns > cut.at_ns || cuts[at - 1].step > cut.step);
+         at--)
+        cuts[at] = cuts[at - 1];
     cuts[at] = cut;
 }
 
@@ -5782,11 +6127,14 @@ static void team_cut(const Model *model, Teams *teams, const i32 *long_of, const
     const Cut *latches = team_find_latches(model, teams);
     for (i32 i = 0; i < teams->stints.count; i++) {
         const Team *team = &teams->teams[teams->stints.items[i].team];
-        if ((team->moves || team->is_open) && teams->stints.items[i].rush >= 0) team_cut_stint(model, teams, long_of, i);
-        if (tails[i].step >= 0 && model->pools.items[model_widen(model, tails[i].rush, POOL_SITES)].samples > 0)
+        if ((team->moves || team->is_open) && teams->stints.items[i].rush >= 0)
+            team_cut_stint(model, teams, long_of, i);
+        if (tails[i].step >= 0 &&
+            model->pools.items[model_widen(model, tails[i].rush, POOL_SITES)].samples > 0)
             team_insert_cut(model->ranks->arena, teams, tails[i]);
         team_insert_cut(model->ranks->arena, teams, latches[i]);
-        if (latches[i].step >= 0 && (latches[i].kind == CUT_SURE_LATCH || team->moves)) teams->made |= GUESS_LATCH;
+        if (latches[i].step >= 0 && (latches[i].kind == CUT_SURE_LATCH || team->moves))
+            teams->made |= GUESS_LATCH;
     }
 }
 
@@ -5798,19 +6146,25 @@ static Teams *team_find_all(Model *model)
     Teams *all = BASE_NEW(arena, Teams, model->graphs.count);
     for (i32 i = 0; i < model->graphs.count; i++, scratch->used = start) {
         i32 threads = model->graphs.items[i].run->threads.count;
-        all[i] = (Teams){.graph = &model->graphs.items[i], .of_thread = BASE_NEW(arena, i32, threads), .shares = BASE_NEW(arena, u8, threads), .teams = BASE_NEW(arena, Team, threads)};
+        all[i] = (Teams){.graph = &model->graphs.items[i],
+                         .of_thread = BASE_NEW(arena, i32, threads),
+                         .shares = BASE_NEW(arena, u8, threads),
+                         .teams = BASE_NEW(arena, Team, threads)};
         team_find_members(model, &all[i]);
         for (i32 thread = 0; thread < threads; thread++)
-            if (all[i].teams[all[i].of_thread[thread]].threads > 1) team_find_stints(model, &all[i], thread);
+            if (all[i].teams[all[i].of_thread[thread]].threads > 1)
+                team_find_stints(model, &all[i], thread);
         team_find_rushes(model, &all[i]);
     }
     const i32 *long_of = team_find_long_tasks(model, all);
-    Lateness *by_routine = BASE_NEW(scratch, Lateness, model->ranks->levels[LEVEL_ROUTINE].rows.count);
+    Lateness *by_routine =
+        BASE_NEW(scratch, Lateness, model->ranks->levels[LEVEL_ROUTINE].rows.count);
     Cut **tails = BASE_NEW(scratch, Cut *, model->graphs.count);
     Map known = {0};
     for (i32 i = 0; i < model->graphs.count; i++) {
         tails[i] = BASE_NEW(scratch, Cut, all[i].stints.count);
-        for (i32 k = 0; k < all[i].stints.count && model->pools_of[i]; k++) tails[i][k] = team_pool_tail(model, &known, &all[i], model->pools_of[i], k);
+        for (i32 k = 0; k < all[i].stints.count && model->pools_of[i]; k++)
+            tails[i][k] = team_pool_tail(model, &known, &all[i], model->pools_of[i], k);
     }
     i64 mark = scratch->used;
     for (i32 i = 0; i < model->graphs.count; i++, scratch->used = mark)
@@ -5824,8 +6178,8 @@ static Teams *team_find_all(Model *model)
     return all;
 }
 
-// >>script A graph and some of its guesses, as orders that a replay can follow without knowing which
-// were guessed.
+// >>script A graph and some of its guesses, as orders that a replay can follow without knowing
+// which were guessed.
 
 enum {
     ORDER_GO,
@@ -5839,15 +6193,15 @@ enum {
     ORDER_UNLOCK
 };
 
-// Work, wait for `gate`, arrive, wait for `cause`, act, and leave. The first orders are numbered like
-// the graph's steps, and cuts follow. Any index may be -1, for none.
+// Work, wait for `gate`, arrive, wait for `cause`, act, and leave. The first orders are numbered
+// like the graph's steps, and cuts follow. Any index may be -1, for none.
 typedef struct {
     f32 work_ns, spin_ns; // the second is left out
     f32 tail_ns, call_ns; // of the call before, which is at `call_stack`
     f32 hold_ns, delay_ns;
     i32 pool, pool_before; // what the work is: each says so for half of it
     i32 previous, next, gate, cause, other, stack, call_stack;
-    i32 task;        // that begins here, so that whoever arrives goes no further
+    i32 task; // that begins here, so that whoever arrives goes no further
     u8 action;
     u8 is_away;      // the work needs no core
     u8 spins;        // it keeps its core while it waits
@@ -5878,12 +6232,15 @@ static void script_choose_action(Order *order, const Guesses *guesses, i32 id, u
     const Guess *guess = &guesses->of[id];
     i32 part = kinds & GUESS_PARTNER && guess->partner >= 0 ? guess->part : PART_NONE;
     u32 pace = guess->pace == PACE_OPEN ? GUESS_ALL_DEADLINES : guess->pace ? GUESS_DEADLINE : 0;
-    if (part == PART_SPIN_END && step->action != STEP_HELD) order->gate = guess->partner; // before the call
+    if (part == PART_SPIN_END && step->action != STEP_HELD)
+        order->gate = guess->partner; // before the call
     else if (part) order->cause = guess->partner;
     order->spins = part == PART_SPIN_END && !guess->is_away;
     if (step->lock >= 0) {
         b32 is_shared = graph->events[id].kind == EVENT_LOCK && graph->events[id].value;
-        order->action = step->action == STEP_UNLOCK ? ORDER_UNLOCK : is_shared ? ORDER_SHARE : ORDER_LOCK;
+        order->action = step->action == STEP_UNLOCK ? ORDER_UNLOCK
+                        : is_shared                 ? ORDER_SHARE
+                                                    : ORDER_LOCK;
         order->other = step->lock;
         order->barges = graph->events[id].kind == EVENT_LOCK && !is_shared && kinds & GUESS_BARGING;
     } else if (step->is_timed && !(kinds & GUESS_TIMED)) {
@@ -5892,17 +6249,26 @@ static void script_choose_action(Order *order, const Guesses *guesses, i32 id, u
         order->delay_ns = (f32)(step->leave_ns - step->at_ns) + guess->queued_ns;
     } else if (part == PART_POLL_END) {
         order->action = ORDER_DELAY;
-        order->delay_ns = (f32)BASE_MAX(step->end_ns - BASE_MAX(graph->steps[guess->partner].at_ns, step->at_ns), 0);
+        order->delay_ns = (f32)BASE_MAX(
+            step->end_ns - BASE_MAX(graph->steps[guess->partner].at_ns, step->at_ns), 0);
     } else if (guess_is_outside(step)) {
         b32 is_paced = guess->beat >= 0 && (step->action == STEP_TIMER || kinds & pace);
         b32 ticks = is_paced && step->action == STEP_DELAY && guess->pace == PACE_TICK;
-        order->action = ticks ? ORDER_TICK : is_paced ? ORDER_DEADLINE : order->cause < 0 ? ORDER_SLEEP : ORDER_DELAY;
+        order->action = ticks              ? ORDER_TICK
+                        : is_paced         ? ORDER_DEADLINE
+                        : order->cause < 0 ? ORDER_SLEEP
+                                           : ORDER_DELAY;
         order->other = guess->beat;
         order->is_cut_short = order->cause >= 0;
-        order->delay_ns = (f32)(ticks ? graph->events[id].value : step->end_ns - (is_paced ? graph->steps[guess->beat].end_ns : step->at_ns));
-        if (step->action == STEP_TIMER && !cause_blocked(&graph->events[id])) // it was already due
-            order->delay_ns = (f32)base_clamp((f64)graph->events[step->timer].value, 0, order->delay_ns);
-    } else if (part == PART_SPIN_END && step->action == STEP_HELD) { // it was still waiting for that work
+        order->delay_ns = (f32)(ticks ? graph->events[id].value
+                                      : step->end_ns - (is_paced ? graph->steps[guess->beat].end_ns
+                                                                 : step->at_ns));
+        if (step->action == STEP_TIMER &&
+            !cause_blocked(graph->run, &graph->events[id])) // it was already due
+            order->delay_ns =
+                (f32)base_clamp((f64)graph->events[step->timer].value, 0, order->delay_ns);
+    } else if (part == PART_SPIN_END &&
+               step->action == STEP_HELD) { // it was still waiting for that work
         order->action = ORDER_QUEUED;
         order->other = guess->partner;
         order->delay_ns = (f32)BASE_MAX(step->end_ns - graph->steps[guess->partner].end_ns, 0);
@@ -5917,20 +6283,33 @@ static Order script_make_order(const Guesses *guesses, i32 id, u32 kinds)
 {
     const Graph *graph = guesses->graph;
     const Step *step = &graph->steps[id];
-    const Guess *guess = &guesses->of[id], *before = step->previous < 0 ? 0 : &guesses->of[step->previous];
-    Order order = {.work_ns = guess->work_ns, .pool = guesses->pools[id], .pool_before = guesses->pools[id],
-                   .previous = step->previous, .next = step->next, .cause = step->cause, .other = -1, .task = -1,
-                   .gate = kinds & (guess->is_mutual ? GUESS_GATE : GUESS_ALL_GATES) ? guess->gate : -1,
-                   .stack = graph->events[id].stack, .call_stack = -1, .is_away = guess->is_away};
+    const Guess *guess = &guesses->of[id],
+                *before = step->previous < 0 ? 0 : &guesses->of[step->previous];
+    Order order = {.work_ns = guess->work_ns,
+                   .pool = guesses->pools[id],
+                   .pool_before = guesses->pools[id],
+                   .previous = step->previous,
+                   .next = step->next,
+                   .cause = step->cause,
+                   .other = -1,
+                   .task = -1,
+                   .gate =
+                       kinds & (guess->is_mutual ? GUESS_GATE : GUESS_ALL_GATES) ? guess->gate : -1,
+                   .stack = graph->events[id].stack,
+                   .call_stack = -1,
+                   .is_away = guess->is_away};
     if (step->action == STEP_HELD) order.hold_ns = (f32)(step->end_ns - step->at_ns);
     if (before) {
         order.tail_ns = before->tail_ns;
         order.call_ns = before->call_ns;
         order.call_stack = graph->events[step->previous].stack;
-        if (graph_sample(graph, step->previous) >= 0 && guess->spin_share == 0 && before->spin_share == 0)
+        if (graph_sample(graph, step->previous) >= 0 && guess->spin_share == 0 &&
+            before->spin_share == 0)
             order.pool_before = guesses->pools[step->previous];
         if (kinds & GUESS_PARTNER && before->overrun_ns > 0)
-            order.work_ns *= (f32)(1 - base_ratio(before->overrun_ns, (f64)(step->at_ns - graph->steps[step->previous].end_ns)));
+            order.work_ns *=
+                (f32)(1 - base_ratio(before->overrun_ns,
+                                     (f64)(step->at_ns - graph->steps[step->previous].end_ns)));
     }
     if (kinds & GUESS_PARTNER) order.spin_ns = guess->spin_share * order.work_ns;
     script_choose_action(&order, guesses, id, kinds);
@@ -5944,10 +6323,29 @@ static i32 script_split(Arena *arena, Script *script, i32 id, f32 from, f32 to)
     i32 fresh = script->orders.count;
     Order *piece = BASE_PUSH(arena, script->orders), *rest = &script->orders.items[id];
     f32 share = (f32)base_clamp(base_ratio(to - from, 1 - from), 0, 1);
-    *piece = (Order){rest->work_ns * share, rest->spin_ns * share, rest->tail_ns, rest->call_ns, 0, 0,
-                     to < 0.501f ? rest->pool_before : rest->pool, rest->pool_before, rest->previous, id, -1, -1, -1, -1,
-                     rest->call_stack, -1, ORDER_GO, rest->is_away, 0, 0, 0};
-    *(rest->previous < 0 ? &script->firsts[script->graph->events[id].thread] : &script->orders.items[rest->previous].next) = fresh;
+    *piece = (Order){rest->work_ns * share,
+                     rest->spin_ns * share,
+                     rest->tail_ns,
+                     rest->call_ns,
+                     0,
+                     0,
+                     to < 0.501f ? rest->pool_before : rest->pool,
+                     rest->pool_before,
+                     rest->previous,
+                     id,
+                     -1,
+                     -1,
+                     -1,
+                     -1,
+                     rest->call_stack,
+                     -1,
+                     ORDER_GO,
+                     rest->is_away,
+                     0,
+                     0,
+                     0};
+    *(rest->previous < 0 ? &script->firsts[script->graph->events[id].thread]
+                         : &script->orders.items[rest->previous].next) = fresh;
     rest->previous = fresh;
     rest->work_ns -= piece->work_ns;
     rest->spin_ns -= piece->spin_ns;
@@ -5969,7 +6367,8 @@ static i32 script_capacity(const Team *team, i64 recorded_cores, i64 cores)
 }
 
 // Makes a task of each stint and cut.
-static void script_add_tasks(Arena *arena, Script *script, const Teams *teams, u32 kinds, i64 recorded_cores, i64 cores)
+static void script_add_tasks(Arena *arena, Script *script, const Teams *teams, u32 kinds,
+                             i64 recorded_cores, i64 cores)
 {
     const Graph *graph = script->graph;
     const Cut *cut = teams->cuts.items;
@@ -5977,54 +6376,73 @@ static void script_add_tasks(Arena *arena, Script *script, const Teams *teams, u
         const Stint *stint = &teams->stints.items[i];
         const Team *team = &teams->teams[stint->team];
         b32 moves = script_moves(team, kinds);
-        i32 opens = stint->opens, room = script_capacity(team, recorded_cores, cores) - 1, step = -1;
+        i32 opens = stint->opens, room = script_capacity(team, recorded_cores, cores) - 1,
+            step = -1;
         b32 is_free = opens >= 0 && script->orders.items[opens].cause >= 0 &&
                       (moves || (teams->shares[stint->thread] && team_is_take(graph, opens)));
-        if (opens < 0) opens = script_split(arena, script, graph->strands[stint->thread].first, 0, 0);
-        if (is_free && graph->steps[opens].waker >= 0 && script->orders.items[graph->steps[opens].waker].gate == opens)
+        if (opens < 0)
+            opens = script_split(arena, script, graph->strands[stint->thread].first, 0, 0);
+        if (is_free && graph->steps[opens].waker >= 0 &&
+            script->orders.items[graph->steps[opens].waker].gate == opens)
             script->orders.items[graph->steps[opens].waker].gate = -1; // any member would have done
-        *BASE_PUSH(arena, script->tasks) = (Task){opens, stint->team, is_free ? BASE_MAX(room, stint->others) : 1 << 30, !is_free, stint->start_ns};
+        *BASE_PUSH(arena, script->tasks) =
+            (Task){opens, stint->team, is_free ? BASE_MAX(room, stint->others) : 1 << 30, !is_free,
+                   stint->start_ns};
         for (f32 from = 0; cut < BASE_END(teams->cuts) && cut->stint == i; cut++) {
             b32 is_latch = cut->kind == CUT_LATCH || cut->kind == CUT_SURE_LATCH;
-            if ((cut->kind <= CUT_LATCH && !moves) || (is_latch && !(kinds & GUESS_LATCH)) || (cut->kind == CUT_TAIL && !(kinds & GUESS_TAILS)))
+            if ((cut->kind <= CUT_LATCH && !moves) || (is_latch && !(kinds & GUESS_LATCH)) ||
+                (cut->kind == CUT_TAIL && !(kinds & GUESS_TAILS)))
                 continue;
-            i32 piece = script_split(arena, script, cut->step, cut->step == step ? from : 0, cut->part);
+            i32 piece =
+                script_split(arena, script, cut->step, cut->step == step ? from : 0, cut->part);
             step = cut->step;
             from = cut->part;
-            for (i32 id = step; id >= 0 && cut->kind == CUT_TAIL; id = team_next_in_stretch(graph, stint, id))
-                if (script->orders.items[id].spin_ns == 0) script->orders.items[id].pool = script->orders.items[id].pool_before = cut->rush;
+            for (i32 id = step; id >= 0 && cut->kind == CUT_TAIL;
+                 id = team_next_in_stretch(graph, stint, id))
+                if (script->orders.items[id].spin_ns == 0)
+                    script->orders.items[id].pool = script->orders.items[id].pool_before =
+                        cut->rush;
             if (cut->kind == CUT_TAIL) continue;
-            if (!is_latch) script->orders.items[piece].cause = teams->rushes.items[cut->rush].opener;
+            if (!is_latch)
+                script->orders.items[piece].cause = teams->rushes.items[cut->rush].opener;
             *BASE_PUSH(arena, script->tasks) =
-                (Task){piece, stint->team, is_latch ? 0 : BASE_MAX(room, teams->rushes.items[cut->rush].busy - 1), is_latch, cut->at_ns};
+                (Task){piece, stint->team,
+                       is_latch ? 0 : BASE_MAX(room, teams->rushes.items[cut->rush].busy - 1),
+                       is_latch, cut->at_ns};
         }
     }
 }
 
 // For a machine with `cores`.
-static Script script_make(Arena *arena, const Guesses *guesses, const Teams *teams, u32 kinds, i64 cores)
+static Script script_make(Arena *arena, const Guesses *guesses, const Teams *teams, u32 kinds,
+                          i64 cores)
 {
     const Graph *graph = guesses->graph;
     Arena *scratch = guesses->model->ranks->scratch;
     i32 most = teams->stints.count + teams->cuts.count;
     kinds &= ~guess_withheld & (guesses->made | ~(u32)GUESS_PARTNER);
-    Script script = {.graph = graph, .firsts = BASE_NEW(arena, i32, graph->run->threads.count),
+    Script script = {.graph = graph,
+                     .firsts = BASE_NEW(arena, i32, graph->run->threads.count),
                      .cores = kinds & GUESS_CORES ? cores : BASE_FOREVER};
     script.orders.items = BASE_NEW(arena, Order, script.orders.capacity = graph->count + most);
     script.tasks.items = BASE_NEW(arena, Task, script.tasks.capacity = most);
     script.orders.count = graph->count;
     for (i32 id = 0; id < graph->count; id++)
-        if (graph->steps[id].action) script.orders.items[id] = script_make_order(guesses, id, kinds);
+        if (graph->steps[id].action)
+            script.orders.items[id] = script_make_order(guesses, id, kinds);
     for (i32 i = 0; i < graph->run->threads.count; i++) script.firsts[i] = graph->strands[i].first;
     i64 mark = scratch->used;
     f64 *keys = BASE_NEW(scratch, f64, most);
     Task *unsorted = BASE_NEW(scratch, Task, most);
-    script_add_tasks(arena, &script, teams, kinds, guesses->model->ranks->ledger->machine.cores, cores);
+    script_add_tasks(arena, &script, teams, kinds, guesses->model->ranks->ledger->machine.cores,
+                     cores);
     for (i32 i = 0; i < script.tasks.count; i++) keys[i] = -(f64)script.tasks.items[i].at_ns;
     const i32 *by_time = base_order(scratch, keys, script.tasks.count);
-    for (i32 i = 0; i < script.tasks.count; i++) keys[i] = -(unsorted[i] = script.tasks.items[by_time[i]]).team;
+    for (i32 i = 0; i < script.tasks.count; i++)
+        keys[i] = -(unsorted[i] = script.tasks.items[by_time[i]]).team;
     const i32 *order = base_order(scratch, keys, script.tasks.count);
-    for (i32 i = 0; i < script.tasks.count; i++) script.orders.items[(script.tasks.items[i] = unsorted[order[i]]).order].task = i;
+    for (i32 i = 0; i < script.tasks.count; i++)
+        script.orders.items[(script.tasks.items[i] = unsorted[order[i]]).order].task = i;
     scratch->used = mark;
     return script;
 }
@@ -6043,14 +6461,24 @@ typedef struct {
     f64 pause_chance, pause_ns;
 } Change;
 
-enum { PHASE_WORK, PHASE_HOLD, PHASE_GATE, PHASE_ARRIVE, PHASE_BOUND, PHASE_CAUSE, PHASE_ACT, PHASE_LEAVE, PHASE_RETRY };
+enum {
+    PHASE_WORK,
+    PHASE_HOLD,
+    PHASE_GATE,
+    PHASE_ARRIVE,
+    PHASE_BOUND,
+    PHASE_CAUSE,
+    PHASE_ACT,
+    PHASE_LEAVE,
+    PHASE_RETRY
+};
 
 // A thread, or a task of a team.
 typedef struct {
     i32 order, phase; // what it does when it is next woken
     i32 ticket;       // rises with every wake, so that of two things awaited only the first counts
     i32 team;         // or -1
-    i64 awaits_ns;    // for a task that has begun: when what it waits for came in the recording, or 0
+    i64 awaits_ns; // for a task that has begun: when what it waits for came in the recording, or 0
     b32 on_core;
     i32 next_in_queue; // 1 + the player behind it at a lock, or the next that is not in use
     i32 held[REPLAY_MOST_HELD], held_count;
@@ -6099,7 +6527,8 @@ static void replay_push(Replay *replay, Calls *heap, f64 time, i32 player)
     Call call = {time, player, replay->players.items[player].ticket, 0};
     BASE_PUSH(replay->scratch, *heap);
     i32 at = heap->count - 1;
-    for (; at && heap->items[(at - 1) / 2].time > time; at = (at - 1) / 2) heap->items[at] = heap->items[(at - 1) / 2];
+    for (; at && heap->items[(at - 1) / 2].time > time; at = (at - 1) / 2)
+        heap->items[at] = heap->items[(at - 1) / 2];
     heap->items[at] = call;
 }
 
@@ -6140,7 +6569,8 @@ static b32 replay_try_lock(Replay *replay, Player *player)
     return 1;
 }
 
-// Hands a fair lock to the first in its queue. One that is not is free for all while that one wakes.
+// Hands a fair lock to the first in its queue. One that is not is free for all while that one
+// wakes.
 static void replay_pass_lock(Replay *replay, i32 id)
 {
     Lock *lock = &replay->locks[id];
@@ -6149,7 +6579,8 @@ static void replay_pass_lock(Replay *replay, i32 id)
         lock->is_waking = replay->script->orders.items[next->order].barges && !lock->holders;
         if (!lock->is_waking && !replay_try_lock(replay, next)) return;
         replay->visits[next->order].freed_by = lock->released;
-        replay_sleep(replay, lock->head - 1, replay->now_ns + replay->script->graph->handoffs_ns[2 * id + lock->is_waking]);
+        replay_sleep(replay, lock->head - 1,
+                     replay->now_ns + replay->script->graph->handoffs_ns[2 * id + lock->is_waking]);
         lock->head = next->next_in_queue;
         if (lock->is_waking) next->phase = PHASE_RETRY;
     }
@@ -6165,7 +6596,8 @@ static void replay_unlock(Replay *replay, Player *player, i32 place)
     replay_pass_lock(replay, id);
 }
 
-// Returns whether a player that was woken for a lock finds it taken, and goes back to the queue's head.
+// Returns whether a player that was woken for a lock finds it taken, and goes back to the queue's
+// head.
 static b32 replay_retry(Replay *replay, i32 id, const Order *order)
 {
     Player *player = &replay->players.items[id];
@@ -6190,14 +6622,15 @@ static void replay_listen(Replay *replay, i32 player, i32 order)
 static i32 replay_add_player(Replay *replay, i32 order, i32 phase, i32 team)
 {
     i32 id = replay->spare ? replay->spare - 1 : replay->players.count;
-    Player *player = replay->spare ? &replay->players.items[id] : BASE_PUSH(replay->scratch, replay->players);
+    Player *player =
+        replay->spare ? &replay->players.items[id] : BASE_PUSH(replay->scratch, replay->players);
     replay->spare = player->next_in_queue;
     *player = (Player){.order = order, .phase = phase, .ticket = player->ticket + 1, .team = team};
     return id;
 }
 
-// Starts the team's tasks for which there is room, now that `order` has been arrived at. A task that
-// waits for something that came after the next one began is not in that one's way.
+// Starts the team's tasks for which there is room, now that `order` has been arrived at. A task
+// that waits for something that came after the next one began is not in that one's way.
 static void replay_start_tasks(Replay *replay, i32 team, i32 order)
 {
     const Script *script = replay->script;
@@ -6205,18 +6638,20 @@ static void replay_start_tasks(Replay *replay, i32 team, i32 order)
         const Task *task = &script->tasks.items[*next];
         i32 excess = replay->unfinished[team] - task->room;
         if (task->team != team || excess > replay->awaiting[team]) return;
-        for (const Player *other = replay->players.items; other < BASE_END(replay->players) && excess > 0; other++)
+        for (const Player *other = replay->players.items;
+             other < BASE_END(replay->players) && excess > 0; other++)
             excess -= other->team == team && other->awaits_ns >= task->at_ns;
         if (excess > 0) return;
         replay->unfinished[team]++;
         replay->visits[task->order].freed_by = order + 1;
         i32 id = replay_add_player(replay, task->order, PHASE_BOUND, team);
-        *BASE_PUSH(replay->scratch, replay->ready) = (Call){0, id, replay->players.items[id].ticket, 0};
+        *BASE_PUSH(replay->scratch, replay->ready) =
+            (Call){0, id, replay->players.items[id].ticket, 0};
     }
 }
 
-// Returns whether the player has to wait for `order`. It then gives up its locks: they may have been
-// taken in another order than in the recording, and whoever it waits for may need them.
+// Returns whether the player has to wait for `order`. It then gives up its locks: they may have
+// been taken in another order than in the recording, and whoever it waits for may need them.
 static b32 replay_await(Replay *replay, i32 id, i32 order, b32 on_core)
 {
     Player *player = &replay->players.items[id];
@@ -6224,7 +6659,8 @@ static b32 replay_await(Replay *replay, i32 id, i32 order, b32 on_core)
     while (player->held_count) replay_unlock(replay, player, 0);
     replay_set_core(replay, player, on_core);
     replay_listen(replay, id, order);
-    if (player->team < 0 || order >= replay->script->graph->count || order == player->order) return 1;
+    if (player->team < 0 || order >= replay->script->graph->count || order == player->order)
+        return 1;
     player->awaits_ns = 1 + replay->script->graph->steps[order].at_ns;
     replay->awaiting[player->team]++;
     replay_start_tasks(replay, player->team, player->order);
@@ -6239,7 +6675,8 @@ static void replay_arrive(Replay *replay, i32 order)
         const Player *player = &replay->players.items[call.player];
         if (call.ticket != player->ticket) continue;
         Visit *visit = &replay->visits[player->order];
-        if (player->phase) *(player->phase == PHASE_ARRIVE ? &visit->gated_by : &visit->freed_by) = order + 1;
+        if (player->phase)
+            *(player->phase == PHASE_ARRIVE ? &visit->gated_by : &visit->freed_by) = order + 1;
         *BASE_PUSH(replay->scratch, replay->ready) = call;
     }
 }
@@ -6273,7 +6710,8 @@ static b32 replay_work(Replay *replay, i32 id, const Order *order)
 {
     f64 work_ns = order->work_ns * replay_kept_work(replay, order) - order->spin_ns;
     work_ns = BASE_MAX(work_ns, 0) + order->tail_ns;
-    if (order->call_ns > 0) work_ns -= order->call_ns * (1 - replay_kept(replay, order->call_stack));
+    if (order->call_ns > 0)
+        work_ns -= order->call_ns * (1 - replay_kept(replay, order->call_stack));
     if (work_ns <= 0) return 0;
     if (order->is_away) return replay_sleep(replay, id, replay->now_ns + work_ns);
     replay_set_core(replay, &replay->players.items[id], 1);
@@ -6288,7 +6726,8 @@ static b32 replay_hold(Replay *replay, i32 id, const Order *order)
     f64 hold_ns = order->hold_ns;
     if (change->planted && order->stack >= 0 && change->planted[order->stack]) {
         replay->pauses_due += 0.6180339887 - (replay->pauses_due >= 1 - 0.6180339887);
-        if (replay->pauses_due < change->pause_chance) hold_ns = BASE_MAX(change->pause_ns, hold_ns);
+        if (replay->pauses_due < change->pause_chance)
+            hold_ns = BASE_MAX(change->pause_ns, hold_ns);
     }
     return replay_sleep(replay, id, replay->now_ns + hold_ns);
 }
@@ -6300,9 +6739,13 @@ static f64 replay_due_ns(const Replay *replay, const Order *order)
     f64 due_ns = replay->now_ns + order->delay_ns;
     switch (order->action) {
     case ORDER_SLEEP: return replay->now_ns + order->delay_ns * replay_kept(replay, order->stack);
-    case ORDER_QUEUED: return replay->now_ns + order->delay_ns * replay_kept_work(replay, &replay->script->orders.items[order->other]);
+    case ORDER_QUEUED:
+        return replay->now_ns +
+               order->delay_ns *
+                   replay_kept_work(replay, &replay->script->orders.items[order->other]);
     case ORDER_DEADLINE: return beat_ns + order->delay_ns;
-    case ORDER_TICK: return beat_ns + (f64)((i64)(due_ns - beat_ns) / GUESS_TICK_NS + 1) * GUESS_TICK_NS;
+    case ORDER_TICK:
+        return beat_ns + (f64)((i64)(due_ns - beat_ns) / GUESS_TICK_NS + 1) * GUESS_TICK_NS;
     default: return due_ns;
     }
 }
@@ -6313,7 +6756,9 @@ static b32 replay_act(Replay *replay, i32 id, const Order *order)
     Player *player = &replay->players.items[id];
     if (order->action < ORDER_LOCK) {
         f64 due_ns = replay_due_ns(replay, order);
-        if (due_ns <= replay->now_ns || (order->is_cut_short && replay->visits[order->cause].arrived_ns > 0)) return 0;
+        if (due_ns <= replay->now_ns ||
+            (order->is_cut_short && replay->visits[order->cause].arrived_ns > 0))
+            return 0;
         if (order->is_cut_short) replay_listen(replay, id, order->cause);
         return replay_sleep(replay, id, due_ns);
     }
@@ -6323,7 +6768,8 @@ static b32 replay_act(Replay *replay, i32 id, const Order *order)
         return 0;
     }
     Lock *lock = &replay->locks[order->other];
-    if (order->action == ORDER_UNLOCK || player->held_count == REPLAY_MOST_HELD || ((!lock->head || order->barges) && replay_try_lock(replay, player)))
+    if (order->action == ORDER_UNLOCK || player->held_count == REPLAY_MOST_HELD ||
+        ((!lock->head || order->barges) && replay_try_lock(replay, player)))
         return 0;
     *(lock->head ? &replay->players.items[lock->tail - 1].next_in_queue : &lock->head) = id + 1;
     lock->tail = id + 1;
@@ -6343,7 +6789,10 @@ static void replay_advance(Replay *replay, i32 id)
         const Order *order = &replay->script->orders.items[player->order];
         switch (player->phase++) {
         case PHASE_WORK: stops = replay_work(replay, id, order); break;
-        case PHASE_HOLD: stops = replay->change.keeps_holds && order->hold_ns > 0 && replay_hold(replay, id, order); break;
+        case PHASE_HOLD:
+            stops =
+                replay->change.keeps_holds && order->hold_ns > 0 && replay_hold(replay, id, order);
+            break;
         case PHASE_GATE: stops = replay_await(replay, id, order->gate, order->spins); break;
         case PHASE_ARRIVE:
             replay_arrive(replay, player->order);
@@ -6351,9 +6800,12 @@ static void replay_advance(Replay *replay, i32 id)
             stops = order->task >= 0 && replay_retire(replay, id);
             break;
         case PHASE_BOUND:
-            stops = replay->script->tasks.items[order->task].is_bound && replay_await(replay, id, player->order, 0);
+            stops = replay->script->tasks.items[order->task].is_bound &&
+                    replay_await(replay, id, player->order, 0);
             break;
-        case PHASE_CAUSE: stops = !order->is_cut_short && replay_await(replay, id, order->cause, order->spins); break;
+        case PHASE_CAUSE:
+            stops = !order->is_cut_short && replay_await(replay, id, order->cause, order->spins);
+            break;
         case PHASE_ACT: stops = order->action && replay_act(replay, id, order); break;
         case PHASE_RETRY: stops = replay_retry(replay, id, order); break;
         default:
@@ -6365,22 +6817,28 @@ static void replay_advance(Replay *replay, i32 id)
     }
 }
 
-// Moves the clock to the next player that finishes its work or is woken. Returns 0 if there is none.
+// Moves the clock to the next player that finishes its work or is woken. Returns 0 if there is
+// none.
 static b32 replay_tick(Replay *replay)
 {
     if (!replay->ready.count && !replay->working.count && !replay->sleeping.count) return 0;
-    Call call = replay->ready.count ? replay->ready.items[--replay->ready.count] : (Call){.player = -1};
+    Call call =
+        replay->ready.count ? replay->ready.items[--replay->ready.count] : (Call){.player = -1};
     if (call.player < 0) {
         i64 cores = replay->script->cores;
         f64 share = replay->runnable > cores ? (f64)cores / (f64)replay->runnable : 1;
-        f64 to_finish_ns = replay->working.count ? (replay->working.items[0].time - replay->core_ns) / share : 1e30;
-        f64 to_wake_ns = replay->sleeping.count ? replay->sleeping.items[0].time - replay->now_ns : 1e30;
+        f64 to_finish_ns = replay->working.count
+                               ? (replay->working.items[0].time - replay->core_ns) / share
+                               : 1e30;
+        f64 to_wake_ns =
+            replay->sleeping.count ? replay->sleeping.items[0].time - replay->now_ns : 1e30;
         f64 passed_ns = BASE_MAX(BASE_MIN(to_finish_ns, to_wake_ns), 0);
         call = replay_pop(to_wake_ns <= to_finish_ns ? &replay->sleeping : &replay->working);
         replay->now_ns += passed_ns;
         replay->core_ns += passed_ns * share;
     }
-    if (call.ticket == replay->players.items[call.player].ticket) replay_advance(replay, call.player);
+    if (call.ticket == replay->players.items[call.player].ticket)
+        replay_advance(replay, call.player);
     return 1;
 }
 
@@ -6389,9 +6847,14 @@ static Replay replay_run(Arena *scratch, const Script *script, Change change)
 {
     const Graph *graph = script->graph;
     i32 threads = graph->run->threads.count;
-    Replay replay = {.script = script, .change = change, .scratch = scratch,
-                     .locks = BASE_NEW(scratch, Lock, graph->lock_count), .visits = BASE_NEW(scratch, Visit, script->orders.count),
-                     .next_task = BASE_NEW(scratch, i32, threads), .unfinished = BASE_NEW(scratch, i32, threads), .awaiting = BASE_NEW(scratch, i32, threads)};
+    Replay replay = {.script = script,
+                     .change = change,
+                     .scratch = scratch,
+                     .locks = BASE_NEW(scratch, Lock, graph->lock_count),
+                     .visits = BASE_NEW(scratch, Visit, script->orders.count),
+                     .next_task = BASE_NEW(scratch, i32, threads),
+                     .unfinished = BASE_NEW(scratch, i32, threads),
+                     .awaiting = BASE_NEW(scratch, i32, threads)};
     for (i32 i = 0; i < threads; i++) {
         if (script->firsts[i] < 0) continue;
         i32 id = replay_add_player(&replay, script->firsts[i], PHASE_WORK, -1);
@@ -6403,11 +6866,14 @@ static Replay replay_run(Arena *scratch, const Script *script, Change change)
         replay.next_task[script->tasks.items[i].team] = i;
         replay_start_tasks(&replay, script->tasks.items[i].team, -1);
     }
-    while ((graph->units.count || replay.visits[graph->final].arrived_ns == 0) && replay_tick(&replay)) continue;
+    while ((graph->units.count || replay.visits[graph->final].arrived_ns == 0) &&
+           replay_tick(&replay))
+        continue;
     return replay;
 }
 
-// A window's mean latency, or its time per call, which shrinks as the slope of its calls' times does.
+// A window's mean latency, or its time per call, which shrinks as the slope of its calls' times
+// does.
 static f64 replay_units_ns(const Replay *replay)
 {
     const Graph *graph = replay->script->graph;
@@ -6415,10 +6881,13 @@ static f64 replay_units_ns(const Replay *replay)
     f64 replayed_ns = 0, recorded_ns = 0;
     for (i32 i = 0; i < units->count; i++) {
         i32 end = units->ends[i], begin = graph->measure == MEASURE_LATENCY ? units->begins[i] : -1;
-        f64 weight = graph->measure == MEASURE_LATENCY ? unit_weight(graph->run, units, i) : i - (units->count - 1) / 2.0;
+        f64 weight = graph->measure == MEASURE_LATENCY ? unit_weight(graph->run, units, i)
+                                                       : i - (units->count - 1) / 2.0;
         if (replay->visits[end].arrived_ns == 0) return BASE_UNKNOWN;
-        replayed_ns += weight * (replay->visits[end].arrived_ns - (begin < 0 ? 0 : replay->visits[begin].arrived_ns));
-        recorded_ns += weight * (f64)(graph->events[end].at_ns - (begin < 0 ? 0 : graph->events[begin].at_ns));
+        replayed_ns += weight * (replay->visits[end].arrived_ns -
+                                 (begin < 0 ? 0 : replay->visits[begin].arrived_ns));
+        recorded_ns +=
+            weight * (f64)(graph->events[end].at_ns - (begin < 0 ? 0 : graph->events[begin].at_ns));
     }
     return graph->measured_ns * BASE_MAX(base_ratio(replayed_ns, recorded_ns), 0);
 }
@@ -6428,11 +6897,17 @@ static f64 replay_length_ns(const Replay *replay)
 {
     const Graph *graph = replay->script->graph;
     if (graph->units.count) return replay_units_ns(replay);
-    f64 exit_ns = BASE_MAX(1000 * (f64)graph->run->wall_us - (f64)graph->steps[graph->final].at_ns, 0);
-    return replay->visits[graph->final].arrived_ns > 0 ? replay->visits[graph->final].arrived_ns + exit_ns : BASE_UNKNOWN;
+    f64 exit_ns =
+        BASE_MAX(1000 * (f64)graph->run->wall_us - (f64)graph->steps[graph->final].at_ns, 0);
+    return replay->visits[graph->final].arrived_ns > 0
+               ? replay->visits[graph->final].arrived_ns + exit_ns
+               : BASE_UNKNOWN;
 }
 
-enum { CRITICAL_WORK = 1, CRITICAL_WAIT = 2 }; // the critical path runs through a step's work; its wait
+enum {
+    CRITICAL_WORK = 1,
+    CRITICAL_WAIT = 2
+}; // the critical path runs through a step's work; its wait
 
 // Sums along critical paths. `marks` is by step, and may be null.
 typedef struct {
@@ -6454,29 +6929,38 @@ static void replay_trace_path(const Replay *replay, i32 id, f64 floor_ns, f64 sc
     const Graph *graph = replay->script->graph;
     const Order *orders = replay->script->orders.items;
     const Visit *visits = replay->visits;
-    for (i32 left = 2 * replay->script->orders.count; id >= 0 && left > 0 && visits[id].arrived_ns > floor_ns; left--) {
+    for (i32 left = 2 * replay->script->orders.count;
+         id >= 0 && left > 0 && visits[id].arrived_ns > floor_ns; left--) {
         const Order *order = &orders[id];
-        i32 step = replay_step_of(replay->script, id), starter = graph->strands[graph->events[step].thread].starter;
+        i32 step = replay_step_of(replay->script, id),
+            starter = graph->strands[graph->events[step].thread].starter;
         if (path.marks) path.marks[step] |= visits[id].gated_by ? CRITICAL_WAIT : CRITICAL_WORK;
         if (visits[id].gated_by) {
             id = visits[id].gated_by - 1;
             continue;
         }
-        f64 since_ns = order->previous >= 0 ? visits[order->previous].left_ns : starter >= 0 ? visits[starter].arrived_ns : 0;
+        f64 since_ns = order->previous >= 0 ? visits[order->previous].left_ns
+                       : starter >= 0       ? visits[starter].arrived_ns
+                                            : 0;
         f64 passed_ns = scale * (visits[id].arrived_ns - BASE_MAX(since_ns, floor_ns));
         f64 whole_ns = order->work_ns - order->spin_ns + order->tail_ns;
-        path.by_pool[order->pool] += passed_ns * base_ratio(order->work_ns - order->spin_ns, whole_ns) / 2;
-        path.by_pool[order->pool_before] += passed_ns * base_ratio(order->work_ns - order->spin_ns, whole_ns) / 2;
-        if (order->call_stack >= 0) path.by_stack[order->call_stack] += passed_ns * base_ratio(order->call_ns, whole_ns);
+        path.by_pool[order->pool] +=
+            passed_ns * base_ratio(order->work_ns - order->spin_ns, whole_ns) / 2;
+        path.by_pool[order->pool_before] +=
+            passed_ns * base_ratio(order->work_ns - order->spin_ns, whole_ns) / 2;
+        if (order->call_stack >= 0)
+            path.by_stack[order->call_stack] += passed_ns * base_ratio(order->call_ns, whole_ns);
         id = order->previous < 0 ? starter : order->previous;
         if (order->previous < 0 || since_ns <= floor_ns) continue;
-        while ((orders[id].action == ORDER_DEADLINE || orders[id].action == ORDER_TICK) && !visits[id].freed_by &&
-               visits[id].left_ns > visits[id].arrived_ns)
+        while ((orders[id].action == ORDER_DEADLINE || orders[id].action == ORDER_TICK) &&
+               !visits[id].freed_by && visits[id].left_ns > visits[id].arrived_ns)
             id = orders[id].other;
         const Order *before = &orders[id];
         if (path.marks && id < graph->count) path.marks[id] |= CRITICAL_WAIT;
-        if (before->action == ORDER_QUEUED) path.by_pool[orders[before->other].pool] += scale * before->delay_ns;
-        if (before->action == ORDER_SLEEP && before->stack >= 0) path.by_stack[before->stack] += scale * before->delay_ns;
+        if (before->action == ORDER_QUEUED)
+            path.by_pool[orders[before->other].pool] += scale * before->delay_ns;
+        if (before->action == ORDER_SLEEP && before->stack >= 0)
+            path.by_stack[before->stack] += scale * before->delay_ns;
         if (visits[id].freed_by) id = visits[id].freed_by - 1;
     }
 }
@@ -6488,14 +6972,18 @@ static void replay_trace_paths(const Replay *replay, f64 scale, Path path)
     const Units *units = &graph->units;
     if (graph->measure != MEASURE_LATENCY) {
         i32 last = units->count ? units->ends[units->count - 1] : graph->final;
-        replay_trace_path(replay, last, 0, base_ratio(scale, units->count ? replay->visits[last].arrived_ns : replay_length_ns(replay)), path);
+        replay_trace_path(replay, last, 0,
+                          base_ratio(scale, units->count ? replay->visits[last].arrived_ns
+                                                         : replay_length_ns(replay)),
+                          path);
         return;
     }
     i32 stride = units->count / REPLAY_MOST_PATHS + 1;
     scale = base_ratio(scale * stride, replay_length_ns(replay) * units->timed);
     for (i32 i = 0; i < units->count; i += stride)
         if (units->begins[i] >= 0)
-            replay_trace_path(replay, units->ends[i], replay->visits[units->begins[i]].arrived_ns, scale, path);
+            replay_trace_path(replay, units->ends[i], replay->visits[units->begins[i]].arrived_ns,
+                              scale, path);
 }
 
 // >>predict Gains from replays, with the guesses that the planted pauses allow.
@@ -6503,15 +6991,15 @@ static void replay_trace_paths(const Replay *replay, f64 scale, Path path)
 #define PREDICT_MISFIT 0.1 // a run whose unchanged replay is further off than this is not trusted
 // A pause also costs its thread its core and its caches, by up to this share of its length.
 #define PREDICT_TOLERANCE 0.25
-// A replay keeps the recorded order of tasks and shares cores equally, and a real scheduler does neither.
-// The error is nil where a gain is at its lower bound, and grows like a count's with the room above that.
-// This much of that holds the truth for 19 in 20 of the simulator's programs.
+// A replay keeps the recorded order of tasks and shares cores equally, and a real scheduler does
+// neither. The error is nil where a gain is at its lower bound, and grows like a count's with the
+// room above that. This much of that holds the truth for 19 in 20 of the simulator's programs.
 #define PREDICT_SCHEDULING 0.12
 #define PREDICT_MOST_REPLAYED 32 // routines; the rest keep their bounds
-// Orders that one question is replayed on, in a few hundredths of a second: beyond them, further runs
-// are left out, and past half as many in one run, fewer questions are asked.
+// Orders that one question is replayed on, in a few hundredths of a second: beyond them, further
+// runs are left out, and past half as many in one run, fewer questions are asked.
 #define PREDICT_MOST_ORDERS 300000
-#define PREDICT_MOST_VARIANTS 14 // one for each kind of guess, and the likeliest
+#define PREDICT_MOST_VARIANTS 15 // one for each kind of guess, and the likeliest
 
 // One choice of guesses.
 typedef struct {
@@ -6519,6 +7007,7 @@ typedef struct {
     Script *scripts; // by graph, for those in use
     f64 *lengths_ns; // ... with causext's holds left out; unknown if that replay gets stuck
     f64 *predicted;  // by experiment: what its pauses would cost
+    f64 strain;      // the sum of its errors there, as shares of their limits, squared
     b32 is_refuted;
 } Variant;
 
@@ -6540,6 +7029,7 @@ typedef struct {
     f64 distortion;  // the share of their length that is there only because they were sampled
     f64 unseen;      // the share of the critical path that could be any code, for want of samples
     f64 *critical;   // by stack: its share of the critical path
+    i32 exclusive; // the routine that seems to run under a lock that the recorder cannot see, or -1
     i32 checked, disputes;
     b32 is_large; // so replays are rationed
     b32 is_paced; // a cap, or the clients, set a window's rate
@@ -6559,9 +7049,12 @@ static Variant *predict_add_variant(Prediction *prediction, u32 kinds)
 {
     const Ranks *ranks = prediction->gains->ranks;
     Variant *variant = &prediction->variants[prediction->variant_count++];
-    *variant = (Variant){kinds, BASE_NEW(ranks->arena, Script, prediction->model.graphs.count),
+    *variant = (Variant){kinds,
+                         BASE_NEW(ranks->arena, Script, prediction->model.graphs.count),
                          BASE_NEW(ranks->arena, f64, prediction->model.graphs.count),
-                         BASE_NEW(ranks->arena, f64, ranks->ledger->experiments.count), 0};
+                         BASE_NEW(ranks->arena, f64, ranks->ledger->experiments.count),
+                         0,
+                         0};
     return variant;
 }
 
@@ -6571,7 +7064,8 @@ static const Script *predict_script(const Prediction *prediction, const Variant 
     const Ranks *ranks = prediction->gains->ranks;
     Script *script = &variant->scripts[graph];
     if (script->graph) return script;
-    *script = script_make(ranks->arena, &prediction->guesses[graph], &prediction->teams[graph], variant->kinds, ranks->ledger->machine.cores);
+    *script = script_make(ranks->arena, &prediction->guesses[graph], &prediction->teams[graph],
+                          variant->kinds, ranks->ledger->machine.cores);
     variant->lengths_ns[graph] = predict_length_ns(prediction, script, (Change){0});
     return script;
 }
@@ -6583,7 +7077,8 @@ static b32 predict_is_covered(const Guesses *guesses)
     for (i32 id = 0; id < guesses->graph->count; id++) {
         if (!guesses->graph->steps[id].action) continue;
         all_ns += guesses->of[id].work_ns;
-        if (guesses->model->pools.items[model_widen(guesses->model, guesses->pools[id], POOL_SITES)].samples == 0)
+        if (guesses->model->pools.items[model_widen(guesses->model, guesses->pools[id], POOL_SITES)]
+                .samples == 0)
             blind_ns += guesses->of[id].work_ns;
     }
     return blind_ns <= PREDICT_MISFIT * all_ns;
@@ -6598,11 +7093,14 @@ static Indices predict_find_fitting(Prediction *prediction, i64 kind, f64 *mean_
     *mean_misfit = 0;
     for (i32 i = 0; i < model->graphs.count; i++) {
         const Graph *graph = &model->graphs.items[i];
-        if (graph->run->kind != kind || (found.count && orders + graph->count > PREDICT_MOST_ORDERS) ||
+        if (graph->run->kind != kind ||
+            (found.count && orders + graph->count > PREDICT_MOST_ORDERS) ||
             (kind == RUN_UNDISTURBED && !predict_is_covered(&prediction->guesses[i])))
             continue;
         const Script *script = predict_script(prediction, prediction->variants, i);
-        f64 misfit = base_abs(predict_length_ns(prediction, script, (Change){.keeps_holds = 1}) / graph->measured_ns - 1);
+        f64 misfit = base_abs(predict_length_ns(prediction, script, (Change){.keeps_holds = 1}) /
+                                  graph->measured_ns -
+                              1);
         b32 fits = misfit <= PREDICT_MISFIT && prediction->variants[0].lengths_ns[i] > 0;
         prediction->distrusted += !fits && kind == RUN_TRACED;
         if (!fits) continue;
@@ -6614,28 +7112,35 @@ static Indices predict_find_fitting(Prediction *prediction, i64 kind, f64 *mean_
     return found;
 }
 
-// Sampling changes how threads are scheduled, so gains come from the undisturbed runs where those were
-// recorded. Spinning and work that moves need a run's own samples, and so do stretches that differ from their pool by
-// more than their own samples would err.
+// Sampling changes how threads are scheduled, so gains come from the undisturbed runs where those
+// were recorded. Spinning and work that moves need a run's own samples, and so do stretches that
+// differ from their pool by more than their own samples would err.
 static void predict_choose_runs(Prediction *prediction)
 {
     const Model *model = &prediction->model;
     b32 can_pool = model->variance * MODEL_ENOUGH_SAMPLES * MODEL_ENOUGH_SAMPLES < 1;
     f64 misfit = 0, length_ns = 0;
-    prediction->sources = prediction->probes = predict_find_fitting(prediction, RUN_TRACED, &prediction->misfit);
-    for (const i32 *graph = prediction->probes.items; graph < BASE_END(prediction->probes); graph++) {
-        can_pool &= !(prediction->guesses[*graph].made & GUESS_PARTNER) && !prediction->teams[*graph].has_moves;
+    prediction->sources = prediction->probes =
+        predict_find_fitting(prediction, RUN_TRACED, &prediction->misfit);
+    for (const i32 *graph = prediction->probes.items; graph < BASE_END(prediction->probes);
+         graph++) {
+        can_pool &= !(prediction->guesses[*graph].made & GUESS_PARTNER) &&
+                    !prediction->teams[*graph].has_moves;
         length_ns += prediction->variants[0].lengths_ns[*graph] / prediction->probes.count;
     }
-    Indices clean = can_pool && prediction->probes.count ? predict_find_fitting(prediction, RUN_UNDISTURBED, &misfit) : (Indices){0};
+    Indices clean = can_pool && prediction->probes.count
+                        ? predict_find_fitting(prediction, RUN_UNDISTURBED, &misfit)
+                        : (Indices){0};
     if (clean.count) prediction->sources = clean;
     if (clean.count) prediction->misfit = misfit;
-    else if (length_ns > 0) prediction->distortion = BASE_MAX(1 - 1000 * model->ranks->typical_us / length_ns, 0);
+    else if (length_ns > 0)
+        prediction->distortion = BASE_MAX(1 - 1000 * model->ranks->typical_us / length_ns, 0);
 }
 
 // What an experiment's pauses would cost, from the runs that had none: as many of their samples in
 // that code become pauses as long.
-static f64 predict_cost(const Prediction *prediction, const Variant *variant, const u8 *covered, Dose dose)
+static f64 predict_cost(const Prediction *prediction, const Variant *variant, const u8 *covered,
+                        Dose dose)
 {
     f64 planted_ns = 0, plain_ns = 0;
     for (const i32 *id = prediction->probes.items; id < BASE_END(prediction->probes); id++) {
@@ -6643,11 +7148,14 @@ static f64 predict_cost(const Prediction *prediction, const Variant *variant, co
         const Script *script = predict_script(prediction, variant, *id);
         f64 samples = 0, calls = 0;
         for (i32 i = 0; i < graph->count; i++) {
-            samples += graph->steps[i].action && graph_sample(graph, i) >= 0 && covered[graph->events[i].stack];
+            samples += graph->steps[i].action && graph_sample(graph, i) >= 0 &&
+                       covered[graph->events[i].stack];
             calls += graph->events[i].kind == EVENT_PROGRESS;
         }
         f64 chance = base_ratio(dose.count * BASE_MAX(calls, 1), samples);
-        Change change = {0, 0, 1, covered, chance, 1000 * base_ratio(dose.thread_us, dose.count) * BASE_MAX(chance, 1)};
+        Change change = {
+            0,       0,      1,
+            covered, chance, 1000 * base_ratio(dose.thread_us, dose.count) * BASE_MAX(chance, 1)};
         planted_ns += predict_length_ns(prediction, script, change);
         plain_ns += predict_length_ns(prediction, script, (Change){.keeps_holds = 1});
     }
@@ -6665,25 +7173,36 @@ static b32 predict_is_split(const Gains *gains, i32 id)
 }
 
 // A pause delays a run by no more than its length, so what it costs beyond that is our own
-// disturbance. Only a latency can grow by more. A dose that is well under the limit cannot have
-// caused what exceeds it.
+// disturbance. Only a latency can grow by more.
+static f64 predict_error(const Gains *gains, i32 id, f64 predicted)
+{
+    const Check *check = &gains->trials[id].check;
+    return (gains->most < 1 ? BASE_MIN(check->cost, BASE_MAX(check->dose, predicted))
+                            : check->cost) -
+           predicted;
+}
+
+// A dose that is well under the limit cannot have caused what exceeds it.
 static b32 predict_refutes(const Gains *gains, i32 id, f64 predicted)
 {
     const Check *check = &gains->trials[id].check;
-    f64 cost = gains->most < 1 ? BASE_MIN(check->cost, BASE_MAX(check->dose, predicted)) : check->cost;
-    return check->runs && base_known(predicted) && base_abs(cost - predicted) > check->limit &&
+    return check->runs && base_known(predicted) &&
+           base_abs(predict_error(gains, id, predicted)) > check->limit &&
            2 * check->dose > check->limit && !predict_is_split(gains, id);
 }
 
 // Adds a variant for each kind of guess that bears on the runs, and lets the checks rule variants
-// out. If they rule out the likeliest, the first that stands takes its place.
+// out. One takes the first's place if that is ruled out, or fits them worse by half a limit
+// squared.
 static void predict_run_checks(Prediction *prediction)
 {
     Gains *gains = prediction->gains;
     const Ranks *ranks = gains->ranks;
     u32 made = 0;
-    for (const i32 *graph = prediction->sources.items; graph < BASE_END(prediction->sources); graph++)
-        made |= (prediction->guesses[*graph].made | prediction->teams[*graph].made) & ~guess_withheld;
+    for (const i32 *graph = prediction->sources.items; graph < BASE_END(prediction->sources);
+         graph++)
+        made |=
+            (prediction->guesses[*graph].made | prediction->teams[*graph].made) & ~guess_withheld;
     for (u32 kind = GUESS_END / 2; kind; kind /= 2)
         if (made & kind) predict_add_variant(prediction, GUESS_DEFAULT ^ kind);
     for (i32 id = 0; id < ranks->ledger->experiments.count; id++) {
@@ -6691,16 +7210,25 @@ static void predict_run_checks(Prediction *prediction)
         if (!check->runs) continue;
         const u8 *covered = rank_cover(ranks, &ranks->ledger->experiments.items[id]);
         Dose dose = gain_dose(gains, id, 0);
-        for (Variant *variant = prediction->variants; variant < prediction->variants + prediction->variant_count; variant++) {
+        for (Variant *variant = prediction->variants;
+             variant < prediction->variants + prediction->variant_count; variant++) {
             variant->predicted[id] = predict_cost(prediction, variant, covered, dose);
-            check->limit = check->margin + PREDICT_TOLERANCE * BASE_MAX(check->dose, prediction->variants[0].predicted[id]);
+            check->limit =
+                check->margin +
+                PREDICT_TOLERANCE * BASE_MAX(check->dose, prediction->variants[0].predicted[id]);
             variant->is_refuted |= predict_refutes(gains, id, variant->predicted[id]);
+            f64 error = base_known(variant->predicted[id])
+                            ? predict_error(gains, id, variant->predicted[id]) / check->limit
+                            : 1;
+            variant->strain += error * error;
         }
         prediction->checked += base_known(prediction->variants[0].predicted[id]) ? check->runs : 0;
     }
-    for (i32 i = 1; i < prediction->variant_count && prediction->variants[0].is_refuted; i++) {
+    for (i32 i = 1; i < prediction->variant_count; i++) {
         Variant other = prediction->variants[i];
-        if (other.is_refuted) continue;
+        if (other.is_refuted || (!prediction->variants[0].is_refuted &&
+                                 other.strain + 0.5 > prediction->variants[0].strain))
+            continue;
         prediction->variants[i] = prediction->variants[0];
         prediction->variants[0] = other;
     }
@@ -6713,7 +7241,8 @@ static void predict_run_checks(Prediction *prediction)
 }
 
 // Adds a graph's critical path, after `change`, to `path`.
-static void predict_trace(const Prediction *prediction, i32 graph, Change change, f64 scale, Path path)
+static void predict_trace(const Prediction *prediction, i32 graph, Change change, f64 scale,
+                          Path path)
 {
     const Ranks *ranks = prediction->gains->ranks;
     const Script *script = predict_script(prediction, prediction->variants, graph);
@@ -6728,7 +7257,8 @@ static void predict_trace(const Prediction *prediction, i32 graph, Change change
 // By step, whether the critical path runs through it.
 static u8 *predict_mark_path(const Prediction *prediction, i32 graph)
 {
-    u8 *marks = BASE_NEW(prediction->gains->ranks->arena, u8, prediction->model.graphs.items[graph].count);
+    u8 *marks =
+        BASE_NEW(prediction->gains->ranks->arena, u8, prediction->model.graphs.items[graph].count);
     predict_trace(prediction, graph, (Change){0}, 0, (Path){.marks = marks});
     return marks;
 }
@@ -6742,8 +7272,10 @@ static f64 predict_find_unseen(const Prediction *prediction, const f64 *critical
     for (i32 i = 0; i < model->graphs.count; i++) {
         const Graph *graph = &model->graphs.items[i];
         f64 *spans_us = BASE_NEW(model->ranks->scratch, f64, graph->run->looks.count);
-        for (i32 k = 0; k < graph->run->looks.count; k++) spans_us[k] = (f64)graph->run->looks.items[k].span_us;
-        f64 gap_ns = 1000 * stats_median(model->ranks->scratch, spans_us, 0, graph->run->looks.count);
+        for (i32 k = 0; k < graph->run->looks.count; k++)
+            spans_us[k] = (f64)graph->run->looks.items[k].span_us;
+        f64 gap_ns =
+            1000 * stats_median(model->ranks->scratch, spans_us, 0, graph->run->looks.count);
         for (i32 id = 0; id < graph->count && graph->run->kind == RUN_TRACED; id++)
             if (graph->steps[id].action)
                 due[model_widen(model, model->pools_of[i][id], POOL_SITES)] +=
@@ -6752,7 +7284,8 @@ static f64 predict_find_unseen(const Prediction *prediction, const f64 *critical
     for (i32 id = 0; id < model->pools.count; id++) {
         i32 root = model_widen(model, id, POOL_SITES);
         f64 samples = model->pools.items[root].samples;
-        if (due[root] > 2 * (samples + 3)) unseen += critical_by_pool[id] * (1 - 2 * (samples + 3) / due[root]);
+        if (due[root] > 2 * (samples + 3))
+            unseen += critical_by_pool[id] * (1 - 2 * (samples + 3) / due[root]);
     }
     return unseen;
 }
@@ -6762,17 +7295,21 @@ static f64 *predict_trace_paths(const Prediction *prediction, Change change, f64
 {
     const Ranks *ranks = prediction->gains->ranks;
     const Model *model = &prediction->model;
-    Path path = {BASE_NEW(ranks->scratch, f64, model->pools.count), BASE_NEW(ranks->arena, f64, ranks->ledger->stacks.count), 0};
+    Path path = {BASE_NEW(ranks->scratch, f64, model->pools.count),
+                 BASE_NEW(ranks->arena, f64, ranks->ledger->stacks.count), 0};
     f64 *worked = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count);
-    for (const i32 *graph = prediction->sources.items; graph < BASE_END(prediction->sources); graph++)
+    for (const i32 *graph = prediction->sources.items; graph < BASE_END(prediction->sources);
+         graph++)
         predict_trace(prediction, *graph, change, 1.0 / prediction->sources.count, path);
     if (unseen) *unseen = predict_find_unseen(prediction, path.by_pool);
     model_share_out(model, path.by_pool, worked);
-    for (i32 i = 0; i < ranks->ledger->stacks.count; i++) path.by_stack[i] += model_waits_at(model, i) ? 0 : worked[i];
+    for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
+        path.by_stack[i] += model_waits_at(model, i) ? 0 : worked[i];
     return path.by_stack;
 }
 
-// The change that removes `fraction` of the covered code. Waiting for another thread is never faster.
+// The change that removes `fraction` of the covered code. Waiting for another thread is never
+// faster.
 static Change predict_change(const Prediction *prediction, const u8 *covered, f64 fraction)
 {
     const Ranks *ranks = prediction->gains->ranks;
@@ -6782,18 +7319,22 @@ static Change predict_change(const Prediction *prediction, const u8 *covered, f6
         weights[i] = covered[i] ? fraction : 0;
         working[i] = model_waits_at(&prediction->model, i) ? 0 : weights[i];
     }
-    return (Change){.weights = weights, .shares = model_shares(&prediction->model, ranks->scratch, working)};
+    return (Change){.weights = weights,
+                    .shares = model_shares(&prediction->model, ranks->scratch, working)};
 }
 
-// Fills `gains` with those of the first `most` sources, and returns how many. A replay that gets stuck,
-// as one with locks in a new order can, gives none.
-static i32 predict_gains_by_run(const Prediction *prediction, const Variant *variant, Change change, i32 most, f64 *gains)
+// Fills `gains` with those of the first `most` sources, and returns how many. A replay that gets
+// stuck, as one with locks in a new order can, gives none.
+static i32 predict_gains_by_run(const Prediction *prediction, const Variant *variant, Change change,
+                                i32 most, f64 *gains)
 {
     i32 count = 0;
     for (i32 i = 0; i < BASE_MIN(most, prediction->sources.count); i++) {
         i32 graph = prediction->sources.items[i];
-        f64 length_ns = predict_length_ns(prediction, predict_script(prediction, variant, graph), change);
-        if (base_known(length_ns) && variant->lengths_ns[graph] > 0) gains[count++] = 1 - length_ns / variant->lengths_ns[graph];
+        f64 length_ns =
+            predict_length_ns(prediction, predict_script(prediction, variant, graph), change);
+        if (base_known(length_ns) && variant->lengths_ns[graph] > 0)
+            gains[count++] = 1 - length_ns / variant->lengths_ns[graph];
     }
     return count;
 }
@@ -6804,43 +7345,82 @@ static f64 predict_gain(const Prediction *prediction, const u8 *covered, f64 fra
     Arena *scratch = prediction->gains->ranks->scratch;
     i64 mark = scratch->used;
     f64 *gains = BASE_NEW(scratch, f64, prediction->sources.count);
-    i32 count = predict_gains_by_run(prediction, prediction->variants, predict_change(prediction, covered, fraction), 1 << 30, gains);
+    i32 count = predict_gains_by_run(prediction, prediction->variants,
+                                     predict_change(prediction, covered, fraction), 1 << 30, gains);
     f64 gain = stats_mean(gains, count);
     scratch->used = mark;
     return gain;
 }
 
-// The mean gain over the runs. Its interval takes in every variant that stands, and is widened by the
-// runs' spread, the error of counting samples, and what the replay or the sampling did to the runs.
+// The mean gain over the runs. Its interval takes in every variant that stands, and is widened by
+// the runs' spread, the error of counting samples, and what the replay or the sampling did to the
+// runs.
 static void predict_replay(const Prediction *prediction, const u8 *covered, Evidence *evidence)
 {
     const Ranks *ranks = prediction->gains->ranks;
     i32 runs = prediction->sources.count;
     Change change = predict_change(prediction, covered, prediction->gains->fraction);
-    f64 *values = BASE_NEW(ranks->scratch, f64, runs), *others = BASE_NEW(ranks->scratch, f64, runs);
+    f64 *values = BASE_NEW(ranks->scratch, f64, runs),
+        *others = BASE_NEW(ranks->scratch, f64, runs);
     i32 count = predict_gains_by_run(prediction, prediction->variants, change, runs, values);
     if (!count) return;
     f64 value = stats_mean(values, count), low = value, high = value;
-    for (const Variant *variant = prediction->variants + 1; variant < prediction->variants + prediction->variant_count; variant++) {
-        i32 found = variant->is_refuted && !prediction->disputes ? 0 : predict_gains_by_run(prediction, variant, change, runs, others);
+    for (const Variant *variant = prediction->variants + 1;
+         variant < prediction->variants + prediction->variant_count; variant++) {
+        i32 found = variant->is_refuted && !prediction->disputes
+                        ? 0
+                        : predict_gains_by_run(prediction, variant, change, runs, others);
         if (found) low = BASE_MIN(low, stats_mean(others, found));
         if (found) high = BASE_MAX(high, stats_mean(others, found));
     }
-    f64 between = count > 1 ? stats_student(count - 1) * base_root(stats_variance(values, count) / count)
- : prediction->gains->run_margin * value;
+    f64 between = count > 1
+                      ? stats_student(count - 1) * base_root(stats_variance(values, count) / count)
+                      : prediction->gains->run_margin * value;
     f64 counting = TALLY_NORMAL * model_counting_error(&prediction->model, covered) * value;
     f64 floor = value < evidence->bounds.low ? 0 : BASE_MAX(evidence->bounds.low, 0);
-    f64 scheduling = PREDICT_SCHEDULING * base_root(BASE_MAX(value - floor, 0) * BASE_MAX(evidence->removed - floor, value - floor));
-    f64 errors[] = {between, counting, scheduling, prediction->misfit * value, prediction->distortion * value};
+    f64 scheduling =
+        PREDICT_SCHEDULING *
+        base_root(BASE_MAX(value - floor, 0) * BASE_MAX(evidence->removed - floor, value - floor));
+    f64 errors[] = {between, counting, scheduling, prediction->misfit * value,
+                    prediction->distortion * value};
     f64 margin = base_root(stats_dot(errors, errors, BASE_COUNT(errors)));
     evidence->replayed = (Interval){value, low - margin, high + margin};
     evidence->robust = stats_median(ranks->scratch, values, 0, count);
     evidence->is_disputed = prediction->disputes > 0;
 }
 
-// The verdict on the covered code, which `name` stands for in a check. `covered` may be null for code
-// that has no check and is not to be replayed.
-static Effect predict_effect(const Prediction *prediction, Span name, const Tally *tally, const u8 *covered, b32 is_replayed)
+// A runtime's own lock shows as no call. This finds a routine that is present for half of the run,
+// and holds two threads for under a quarter of the 25 % of that time that chance would give; whose
+// threads are mostly idle; and that the replay has on the critical path only in part.
+static i32 predict_find_exclusive(const Prediction *prediction)
+{
+    const Ranks *ranks = prediction->gains->ranks;
+    const Level *level = &ranks->levels[LEVEL_ROUTINE];
+    const Graph *graph = &prediction->model.graphs.items[prediction->probes.items[0]];
+    f64 busy = 0;
+    for (i32 row = 0; row < level->rows.count; row++) busy += ranks->tallies[row].busy;
+    for (i32 row = 0; row < level->rows.count && !(guess_withheld & GUESS_EXCLUSIVE); row++) {
+        const Tally *tally = &ranks->tallies[row];
+        if (tally->present < 0.5 || tally->shared == 0 || tally->busy > 1.06 * tally->present)
+            continue;
+        Map threads = {0};
+        for (i32 id = 0; id < graph->count; id++)
+            if (graph_sample(graph, id) >= 0 && level->of_stack[graph->events[id].stack] == row)
+                base_lookup(ranks->scratch, &threads, (u64)graph->events[id].thread, 0);
+        f64 slope = threads.count < BASE_MAX(2 * busy, 3)
+                        ? 0
+                        : predict_gain(prediction, rank_cover_row(ranks, row),
+                                       prediction->gains->fraction) /
+                              (prediction->gains->fraction * tally->present);
+        if (slope > 0.25 && slope < 0.9) return row;
+    }
+    return -1;
+}
+
+// The verdict on the covered code, which `name` stands for in a check. `covered` may be null for
+// code that has no check and is not to be replayed.
+static Effect predict_effect(const Prediction *prediction, Span name, const Tally *tally,
+                             const u8 *covered, b32 is_replayed)
 {
     const Gains *gains = prediction->gains;
     const Ranks *ranks = gains->ranks;
@@ -6848,17 +7428,25 @@ static Effect predict_effect(const Prediction *prediction, Span name, const Tall
     Evidence evidence = gain_evidence(gains, tally, gain_find_trial(gains, name), covered);
     if (is_replayed && prediction->sources.count) predict_replay(prediction, covered, &evidence);
     for (i32 r = 0; r < ranks->ledger->runs.count && base_known(evidence.replayed.value); r++)
-        looks += ledger_is_plain(&ranks->ledger->runs.items[r]) ? ranks->ledger->runs.items[r].looks.count : 0;
+        looks += ledger_is_plain(&ranks->ledger->runs.items[r])
+                     ? ranks->ledger->runs.items[r].looks.count
+                     : 0;
+    if (prediction->exclusive >= 0 &&
+        base_known(evidence.replayed.value)) { // then it may be all that counts
+        if (tally != &ranks->tallies[prediction->exclusive]) evidence.replayed.low = 0;
+        else evidence.replayed = (Interval){evidence.removed, evidence.replayed.low, gains->most};
+    }
     // By the rule of three, samples cannot resolve less than three looks' worth of a path.
     f64 resolution = gains->fraction * base_ratio(3, (f64)looks);
     evidence.replayed.low -= resolution;
-    evidence.unseen = resolution + gains->fraction * (prediction->unseen + column_is_call_tree(name) * ranks->cut);
+    evidence.unseen = resolution + gains->fraction * (prediction->unseen +
+                                                      column_is_call_tree(name) * ranks->cut);
     ranks->scratch->used = mark;
     return verdict_decide(&evidence);
 }
 
-// Work that moves can gain off the critical path, so the routines that are replayed are those that are
-// most often present or on that path.
+// Work that moves can gain off the critical path, so the routines that are replayed are those that
+// are most often present or on that path.
 static void predict_judge(const Prediction *prediction)
 {
     const Gains *gains = prediction->gains;
@@ -6874,30 +7462,39 @@ static void predict_judge(const Prediction *prediction)
         Row *row = &level->rows.items[order[place]];
         b32 is_replayed = prediction->sources.count && most[order[place]] > VERDICT_POINT / 2 &&
                           place < PREDICT_MOST_REPLAYED / (prediction->is_large ? 4 : 1);
-        const u8 *covered = is_replayed || gain_find_trial(gains, row->name) >= 0 ? rank_cover_row(ranks, order[place]) : 0;
-        row->effect = predict_effect(prediction, row->name, &ranks->tallies[order[place]], covered, is_replayed);
+        const u8 *covered = is_replayed || gain_find_trial(gains, row->name) >= 0
+                                ? rank_cover_row(ranks, order[place])
+                                : 0;
+        row->effect = predict_effect(prediction, row->name, &ranks->tallies[order[place]], covered,
+                                     is_replayed);
     }
     for (i32 id = 0; id < ranks->ledger->experiments.count; id++, ranks->scratch->used = mark) {
         const Experiment *experiment = &ranks->ledger->experiments.items[id];
-        gains->trials[id].effect = predict_effect(prediction, experiment->name, &gains->trials[id].tally,
-                                                  rank_cover(ranks, experiment), experiment->kind == EXPERIMENT_FOCUS);
+        gains->trials[id].effect =
+            predict_effect(prediction, experiment->name, &gains->trials[id].tally,
+                           rank_cover(ranks, experiment), experiment->kind == EXPERIMENT_FOCUS);
     }
 }
 
-// Whether a window's rate stays as it is with all code faster, because waits that were seen to shrink
-// would grow instead.
+// Whether a window's rate stays as it is with all code faster, because waits that were seen to
+// shrink would grow instead.
 static b32 predict_is_paced(const Prediction *prediction)
 {
     const Ranks *ranks = prediction->gains->ranks;
-    const Script *script = predict_script(prediction, prediction->variants, prediction->sources.items[0]);
+    const Script *script =
+        predict_script(prediction, prediction->variants, prediction->sources.items[0]);
     b32 has_deadlines = 0;
     for (i32 i = 0; i < script->orders.count; i++)
-        has_deadlines |= script->orders.items[i].action == ORDER_DEADLINE || script->orders.items[i].action == ORDER_TICK;
-    if (!has_deadlines || unit_measure(ranks->ledger) != MEASURE_PER_CALL || prediction->disputes) return 0;
+        has_deadlines |= script->orders.items[i].action == ORDER_DEADLINE ||
+                         script->orders.items[i].action == ORDER_TICK;
+    if (!has_deadlines || unit_measure(ranks->ledger) != MEASURE_PER_CALL || prediction->disputes)
+        return 0;
     u8 *running = BASE_NEW(ranks->scratch, u8, ranks->ledger->stacks.count);
-    for (i32 i = 0; i < ranks->ledger->stacks.count; i++) running[i] = ranks->by_stack[i].running > 0;
+    for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
+        running[i] = ranks->by_stack[i].running > 0;
     f64 gain = predict_gain(prediction, running, prediction->gains->fraction);
-    return base_known(gain) && gain < GUESS_LITTLE * prediction->gains->fraction * rank_tally(ranks, running).present;
+    return base_known(gain) &&
+           gain < GUESS_LITTLE * prediction->gains->fraction * rank_tally(ranks, running).present;
 }
 
 // Gives every routine and experiment its effect: from replays, if any run can be trusted. The
@@ -6905,7 +7502,7 @@ static b32 predict_is_paced(const Prediction *prediction)
 static void predict_gains(Prediction *prediction, Gains *gains)
 {
     const Ranks *ranks = gains->ranks;
-    *prediction = (Prediction){.gains = gains, .model.ranks = ranks};
+    *prediction = (Prediction){.gains = gains, .model.ranks = ranks, .exclusive = -1};
     if (ranks->ledger->settings.method != METHOD_SPEEDUP) return;
     prediction->model = model_build(ranks);
     prediction->guesses = guess_all(&prediction->model);
@@ -6917,6 +7514,7 @@ static void predict_gains(Prediction *prediction, Gains *gains)
         predict_run_checks(prediction);
         prediction->critical = predict_trace_paths(prediction, (Change){0}, &prediction->unseen);
         prediction->is_paced = predict_is_paced(prediction);
+        prediction->exclusive = predict_find_exclusive(prediction);
     }
     predict_judge(prediction);
 }
@@ -6996,12 +7594,18 @@ static i32 wait_kind_by_name(const Ledger *ledger, i32 stack)
     return best < BASE_COUNT(parts) ? parts[best].kind : WAIT_OTHER;
 }
 
+// A wait that timed out was for whatever its last try got, even if that came between two tries.
+static i32 wait_waker(const Step *step)
+{
+    return step->action == STEP_DELAY ? step->cause : step->waker;
+}
+
 // Or -1 where only the names of its calls can tell.
 static i32 wait_kind_by_cause(const Graph *graph, i32 id)
 {
     const Step *step = &graph->steps[id];
     i32 kind = graph->events[id].kind,
-        cause = step->waker < 0 ? EVENT_KINDS : graph->events[step->waker].kind;
+        cause = wait_waker(step) < 0 ? EVENT_KINDS : graph->events[wait_waker(step)].kind;
     if (kind == EVENT_SLEEP) return WAIT_SLEEP;
     if (kind == EVENT_LOCK || cause == EVENT_RELEASE) return WAIT_LOCK;
     if (kind == EVENT_READ || kind == EVENT_WRITE || cause == EVENT_WRITE) return WAIT_PIPE;
@@ -7059,8 +7663,8 @@ static i32 *wait_find_main_routines(Arena *scratch, const Model *model)
         *leads = BASE_NEW(scratch, i32, model->pools.count);
     for (i32 id = 0; id < model->pools.count; id++) leaders[id] = -1;
     for (const Hit *hit = model->hits.items; hit < BASE_END(model->hits); hit++)
-        for (i32 id = hit->pool; id >= 0 &&
-                                 model->ranks->ledger->stacks.items[hit->stack].owner == hit->stack;
+        for (i32 id = hit->pool;
+             id >= 0 && model->ranks->ledger->stacks.items[hit->stack].owner == hit->stack;
              id = model->pools.items[id].parent)
             wait_vote(&leaders[id], &leads[id],
                       model->ranks->levels[LEVEL_ROUTINE].of_stack[hit->stack], 1);
@@ -7070,47 +7674,63 @@ static i32 *wait_find_main_routines(Arena *scratch, const Model *model)
     return leaders;
 }
 
-// What the waker was doing: in a hold of a lock, or else in its last stretch that was long enough
+// What the waker was doing: in its hold of a lock, or else in its last stretch that was long enough
 // to tell.
 static i32 wait_find_ender(const Guesses *guesses, const i32 *routines, i32 waker)
 {
     const Graph *graph = guesses->graph;
-    for (i32 back = 0; back < 4 && waker >= 0; back++, waker = graph->steps[waker].previous)
-        if (routines[guesses->pools[waker]] >= 0 || graph_is_release(graph->events[waker].kind))
+    for (i32 back = 0; back < CAUSE_MOST_LOOKED && waker >= 0;
+         back++, waker = graph->steps[waker].previous)
+        if (routines[guesses->pools[waker]] >= 0 ||
+            (!back && graph_is_release(graph->events[waker].kind)))
             return routines[guesses->pools[waker]];
     return -1;
 }
 
 // `marks` are those of the critical path.
-static void wait_add_graph(Waits *waits, const Guesses *guesses, const u8 *marks, const i32 *routines)
+static void wait_add_graph(Waits *waits, const Guesses *guesses, const u8 *marks,
+                           const i32 *routines)
 {
     const Ledger *ledger = waits->ranks->ledger;
     const Graph *graph = guesses->graph;
     Map globals = {0};
-    for (const Global *global = graph->run->globals.items; global < BASE_END(graph->run->globals); global++)
+    for (const Global *global = graph->run->globals.items; global < BASE_END(graph->run->globals);
+         global++)
         base_lookup(waits->ranks->scratch, &globals, (u64)global->object, (i32)global->address);
-    i32 *ends = BASE_NEW(waits->ranks->scratch, i32, graph->count); // the samples of one spin share one
+    i32 *ends =
+        BASE_NEW(waits->ranks->scratch, i32, graph->count); // the samples of one spin share one
     for (i32 id = graph->count - 1; id >= 0; id--) {
         const Step *step = &graph->steps[id];
         const Event *event = &graph->events[id];
         const Guess *guess = &guesses->of[id];
-        b32 spins = guess->spin_share > 0 && model_waits_at(guesses->model, graph_sample(graph, id));
+        b32 spins =
+            guess->spin_share > 0 && model_waits_at(guesses->model, graph_sample(graph, id));
         b32 waited = step->waker >= 0 || guess_is_outside(step);
-        i32 end = ends[id] = guess->spin_share > 0 && !waited && guess->partner < 0 && step->next >= 0 ? ends[step->next] : id;
-        if (!(waited || spins) || event->stack < 0 || ledger->stacks.items[event->stack].owner < 0) continue;
+        i32 end = ends[id] =
+            guess->spin_share > 0 && !waited && guess->partner < 0 && step->next >= 0
+                ? ends[step->next]
+                : id;
+        if (!(waited || spins) || event->stack < 0 || ledger->stacks.items[event->stack].owner < 0)
+            continue;
         i32 kind = !spins ? wait_kind_by_cause(graph, id) : guess->is_away ? WAIT_OTHER : WAIT_SPIN;
-        i32 at = wait_row(waits, kind, event->stack, event->object < 0 ? -1 : base_find(&globals, (u64)event->object));
+        i32 at = wait_row(waits, kind, event->stack,
+                          event->object < 0 ? -1 : base_find(&globals, (u64)event->object));
         const Strand *strand = &graph->strands[event->thread];
         wait_add_life(waits, at, graph->run, event->thread,
                       (f64)(graph->steps[strand->last].end_ns - strand->start_ns) / 1000);
         Wait *row = &waits->rows.items[at];
-        f64 wait_us = (spins ? guess->spin_share * (f64)(step->at_ns - graph_work_start_ns(graph, id))
-                             : (f64)(step->end_ns - step->at_ns)) / 1000;
+        f64 wait_us =
+            (spins ? guess->spin_share * (f64)(step->at_ns - graph_work_start_ns(graph, id))
+                   : (f64)(step->end_ns - step->at_ns)) /
+            1000;
         row->count += waited || guess->partner >= 0;
         row->wait_us += wait_us;
         row->critical_us += marks[end] & CRITICAL_WAIT ? wait_us : 0;
-        i32 ender = wait_find_ender(guesses, routines, guesses->of[end].partner < 0 ? graph->steps[end].waker : guesses->of[end].partner);
-        if (ender >= 0) wait_vote(&row->ender, &row->ender_lead_us, ender, (i32)BASE_MIN(wait_us + 1, 1e9));
+        i32 ender = wait_find_ender(guesses, routines,
+                                    guesses->of[end].partner < 0 ? wait_waker(&graph->steps[end])
+                                                                 : guesses->of[end].partner);
+        if (ender >= 0)
+            wait_vote(&row->ender, &row->ender_lead_us, ender, (i32)BASE_MIN(wait_us + 1, 1e9));
     }
 }
 
@@ -7161,8 +7781,9 @@ static Waits wait_list(const Prediction *prediction)
     const i32 *routines = wait_find_main_routines(ranks->scratch, model);
     i32 recorded = 0, sampled = 0;
     for (i32 i = 0; i < model->graphs.count; i++) {
-        if (prediction->sources.count ? recorded == prediction->sources.count || prediction->sources.items[recorded] != i
-                                      : model->graphs.items[i].run->kind != RUN_TRACED)
+        if (prediction->sources.count
+                ? recorded == prediction->sources.count || prediction->sources.items[recorded] != i
+                : model->graphs.items[i].run->kind != RUN_TRACED)
             continue;
         wait_add_graph(&waits, &prediction->guesses[i], predict_mark_path(prediction, i), routines);
         recorded++;
@@ -7230,7 +7851,8 @@ static u8 *explain_cover(const Ranks *ranks, const i32 *rows, i32 count)
 {
     u8 *covered = BASE_NEW(ranks->scratch, u8, ranks->ledger->stacks.count);
     for (i32 stack = 0; stack < ranks->ledger->stacks.count; stack++)
-        for (i32 i = 0; i < count; i++) covered[stack] |= ranks->levels[LEVEL_ROUTINE].of_stack[stack] == rows[i];
+        for (i32 i = 0; i < count; i++)
+            covered[stack] |= ranks->levels[LEVEL_ROUTINE].of_stack[stack] == rows[i];
     return covered;
 }
 
@@ -7248,7 +7870,8 @@ static i32 explain_find_limit(const Explanation *work, i32 row)
 {
     const Ranks *ranks = work->ranks;
     const Level *level = &ranks->levels[LEVEL_ROUTINE];
-    const f64 *after = predict_trace_paths(work->prediction, predict_change(work->prediction, rank_cover_row(ranks, row), 1), 0);
+    const f64 *after = predict_trace_paths(
+        work->prediction, predict_change(work->prediction, rank_cover_row(ranks, row), 1), 0);
     f64 *growth = BASE_NEW(ranks->scratch, f64, level->rows.count);
     for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
         if (level->of_stack[i] >= 0 && level->of_stack[i] != row)
@@ -7264,10 +7887,12 @@ static void explain_add_curve(Explanation *work, i32 row)
     Curve curve = {.row = row, .knee = BASE_UNKNOWN, .limit = -1};
     for (i32 i = 1, stride = work->prediction->is_large ? 6 : 1; i < EXPLAIN_POINTS; i += stride) {
         i32 to = i + stride - 1;
-        f64 gain = explain_gain(work, &row, 1, explain_percents[to] / 100.0), from = curve.gains[i - 1];
+        f64 gain = explain_gain(work, &row, 1, explain_percents[to] / 100.0),
+            from = curve.gains[i - 1];
         if (!base_known(gain)) return;
         for (i32 k = i; k <= to; k++) // a dip is the luck of one order of tasks
-            curve.gains[k] = from + BASE_MAX(gain - from, 0) * (explain_percents[k] - explain_percents[i - 1]) /
+            curve.gains[k] = from + BASE_MAX(gain - from, 0) *
+                                        (explain_percents[k] - explain_percents[i - 1]) /
                                         (explain_percents[to] - explain_percents[i - 1]);
     }
     f64 first = curve.gains[2], top = curve.gains[EXPLAIN_POINTS - 1];
@@ -7320,9 +7945,9 @@ static i32 explain_find_caller(const Ledger *ledger, const i32 *ids, i32 stack)
 static Part explain_part(const Explanation *work, i32 row, Span name, const u8 *covered)
 {
     Tally tally = rank_tally(work->ranks, covered);
-    return (Part){row, base_clone(work->ranks->arena, name),
-                  rank_count_covered(work->ranks, covered),
-                  predict_effect(work->prediction, base_span(row < 0 ? "+" : ""), &tally, covered, 1)};
+    return (Part){
+        row, base_clone(work->ranks->arena, name), rank_count_covered(work->ranks, covered),
+        predict_effect(work->prediction, base_span(row < 0 ? "+" : ""), &tally, covered, 1)};
 }
 
 // Splits a routine's gain by its callers, if two or more have a twentieth of its samples each.
@@ -7387,8 +8012,11 @@ static void explain_add_trees(Explanation *work, const Names *names, const i32 *
     const i32 *order = base_order(ranks->scratch, critical, names->list.count);
     u8 *covered = BASE_NEW(ranks->scratch, u8, ledger->stacks.count);
     f64 per_sample = base_ratio(ranks->tallies[ranks->levels[LEVEL_ROUTINE].order[0]].busy,
-                                (f64)ranks->levels[LEVEL_ROUTINE].rows.items[ranks->levels[LEVEL_ROUTINE].order[0]].count.active);
-    for (i32 place = 0; place < names->list.count && critical[order[place]] >= VERDICT_POINT / 4; place++) {
+                                (f64)ranks->levels[LEVEL_ROUTINE]
+                                    .rows.items[ranks->levels[LEVEL_ROUTINE].order[0]]
+                                    .count.active);
+    for (i32 place = 0; place < names->list.count && critical[order[place]] >= VERDICT_POINT / 4;
+         place++) {
         i32 id = order[place];
         Part part = {-1, base_clone(ranks->arena, names->list.items[id]), counts[id], rank_unknown};
         // A caller that does nothing but call the one before needs no replay of its own.
@@ -7454,8 +8082,10 @@ static void explain_add_plan(Explanation *work, const i32 *rows, i32 count)
 static b32 explain_pays_later(const Explanation *work, i32 row)
 {
     b32 pays = 0;
-    for (i32 i = 0; i < 2 * work->plan.count; i++) pays |= work->plan.items[i / 2].rows[i % 2] == row;
-    for (i32 i = 0; i < 2 * work->pairs.count; i++) pays |= work->pairs.items[i / 2].rows[i % 2] == row;
+    for (i32 i = 0; i < 2 * work->plan.count; i++)
+        pays |= work->plan.items[i / 2].rows[i % 2] == row;
+    for (i32 i = 0; i < 2 * work->pairs.count; i++)
+        pays |= work->pairs.items[i / 2].rows[i % 2] == row;
     return pays;
 }
 
@@ -7468,16 +8098,15 @@ static Explanation explain_gains(const Prediction *prediction)
     if (!prediction->sources.count || prediction->disputes || prediction->is_paced) return work;
     Names names = {0};
     const i32 *ids = explain_name_sources(ranks, &names);
-    i32 leaders =
-            prediction->is_large ? 2 : EXPLAIN_LEADERS,
-        rows[2 * EXPLAIN_LEADERS], count = 0;
+    i32 leaders = prediction->is_large ? 2 : EXPLAIN_LEADERS, rows[2 * EXPLAIN_LEADERS], count = 0;
     f64 *busy = BASE_NEW(ranks->scratch, f64, level->rows.count);
     for (i32 place = 0; place < level->rows.count; place++) {
         i32 id = level->order[place];
         const Row *row = &level->rows.items[id];
         if (row->stack < 0 || ranks->ledger->stacks.items[row->stack].owner < 0) continue;
         if (count == leaders || row->effect.gain.value < 2 * VERDICT_POINT) {
-            if (2 * row->count.running > row->count.samples && !model_waits_at(&prediction->model, row->stack))
+            if (2 * row->count.running > row->count.samples &&
+                !model_waits_at(&prediction->model, row->stack))
                 busy[id] = ranks->tallies[id].busy;
             continue;
         }
@@ -7495,6 +8124,135 @@ static Explanation explain_gains(const Prediction *prediction)
     explain_add_pairs(&work, rows, count);
     explain_add_plan(&work, rows, count);
     return work;
+}
+
+// >>scale Gains on other numbers of cores. A team that is as wide as the machine grows with it, and
+// other threads stay as they are.
+
+#define SCALE_ROWS 7 // 1, 2, 4 and so on
+
+typedef struct {
+    i32 count; // of rows; none without a replay
+    Interval gains[SCALE_ROWS];
+    f64 busy;   // cores, on average
+    f64 serial; // the share of the run in which at most one thread worked
+    i32 team;   // threads that are taken to grow in number, or 0
+    i32 told;   // the row that is worth a sentence, or -1
+    i32 limit;  // the routine that is most on the critical path there, or -1
+} Scaling;
+
+static void scale_measure_use(const Ranks *ranks, Scaling *scaling)
+{
+    f64 all_us = 0;
+    for (const Run *run = ranks->ledger->runs.items; run < BASE_END(ranks->ledger->runs); run++) {
+        for (Walk walk = ledger_walk(ranks->scratch, run);
+             ledger_is_plain(run) && ledger_step(&walk);) {
+            i64 working = 0;
+            for (i32 i = 0; i < walk.count; i++)
+                working += walk.live[i].state == STATE_RUNNING &&
+                           !tally_spins(ranks->ledger, walk.live[i]);
+            all_us += (f64)walk.look->span_us;
+            scaling->busy +=
+                (f64)(walk.look->span_us * BASE_MIN(working, ranks->ledger->machine.cores));
+            scaling->serial += working <= 1 ? (f64)walk.look->span_us : 0;
+        }
+    }
+    scaling->busy = base_ratio(scaling->busy, all_us);
+    scaling->serial = base_ratio(scaling->serial, all_us);
+}
+
+// The mean gain over the runs, with the error of the mean; or unknown. Adds the critical path to
+// `path`.
+static Interval scale_replay(const Prediction *prediction, const Variant *variant, i64 cores,
+                             Path path)
+{
+    Arena *scratch = prediction->gains->ranks->scratch, *arena = prediction->gains->ranks->arena;
+    f64 gains[3];
+    i32 count = 0;
+    for (i32 i = 0;
+         i < BASE_MIN(prediction->sources.count, prediction->is_large ? 1 : BASE_COUNT(gains));
+         i++) {
+        i32 graph = prediction->sources.items[i];
+        predict_script(prediction, variant, graph);
+        i64 marks[] = {arena->used, scratch->used};
+        Script script = script_make(arena, &prediction->guesses[graph], &prediction->teams[graph],
+                                    variant->kinds | GUESS_CORES, cores);
+        Replay replay = replay_run(scratch, &script, (Change){0});
+        f64 length_ns = replay_length_ns(&replay);
+        if (base_known(length_ns) && variant->lengths_ns[graph] > 0)
+            gains[count++] = 1 - length_ns / variant->lengths_ns[graph];
+        if (path.by_pool) replay_trace_paths(&replay, 1, path);
+        arena->used = marks[0];
+        scratch->used = marks[1];
+    }
+    f64 mean = stats_mean(gains, count),
+        margin = count > 1
+                     ? stats_student(count - 1) * base_root(stats_variance(gains, count) / count)
+                     : prediction->gains->run_margin * base_abs(mean);
+    return count ? (Interval){mean, mean - margin, mean + margin} : rank_unknown.gain;
+}
+
+// The interval takes in the other way for a team's work to go, where pauses have left that open.
+static Interval scale_row(const Prediction *prediction, i64 cores)
+{
+    if (cores == prediction->gains->ranks->ledger->machine.cores) return (Interval){0};
+    Interval gain = scale_replay(prediction, prediction->variants, cores, (Path){0});
+    if (!base_known(gain.value)) return gain;
+    for (const Variant *variant = prediction->variants + 1;
+         variant < prediction->variants + prediction->variant_count; variant++) {
+        if (variant->is_refuted ||
+            !((variant->kinds ^ prediction->variants->kinds) & (GUESS_OTHERWISE | GUESS_BARGING)))
+            continue;
+        Interval other = scale_replay(prediction, variant, cores, (Path){0});
+        if (base_known(other.value))
+            gain = (Interval){gain.value, BASE_MIN(gain.low, other.value),
+                              BASE_MAX(gain.high, other.value)};
+    }
+    f64 margin = (PREDICT_SCHEDULING + prediction->misfit + prediction->distortion) *
+                     base_root(base_abs(gain.value) * (1 - gain.value)) +
+                 VERDICT_POINT;
+    return (Interval){gain.value, gain.low - margin, BASE_MIN(gain.high + margin, 1)};
+}
+
+static i32 scale_find_limit(const Prediction *prediction, i64 cores)
+{
+    const Ranks *ranks = prediction->gains->ranks;
+    const Level *level = &ranks->levels[LEVEL_ROUTINE];
+    Path path = {BASE_NEW(ranks->scratch, f64, prediction->model.pools.count),
+                 BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count), 0};
+    f64 *shares = BASE_NEW(ranks->scratch, f64, level->rows.count + 1);
+    scale_replay(prediction, prediction->variants, cores, path);
+    model_share_out(&prediction->model, path.by_pool, path.by_stack);
+    for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
+        if (level->of_stack[i] >= 0 && ranks->ledger->stacks.items[i].owner >= 0 &&
+            !model_waits_at(&prediction->model, i))
+            shares[level->of_stack[i]] += path.by_stack[i];
+    i32 best = base_order(ranks->scratch, shares, level->rows.count + 1)[0];
+    return shares[best] > 0 ? best : -1;
+}
+
+// The sentence goes to the fewest cores that give nine tenths of all there is, if that is a tenth
+// or more.
+static Scaling scale_predict(const Prediction *prediction)
+{
+    const Ranks *ranks = prediction->gains->ranks;
+    Scaling scaling = {.told = -1, .limit = -1};
+    if (ranks->ledger->settings.method != METHOD_PAUSE) scale_measure_use(ranks, &scaling);
+    if (!prediction->sources.count || prediction->disputes) return scaling;
+    const Teams *teams = &prediction->teams[prediction->sources.items[0]];
+    for (const Team *team = teams->teams; team < teams->teams + teams->graph->run->threads.count;
+         team++)
+        if (team->width == ranks->ledger->machine.cores &&
+            (team_shows_tasks(team) || script_moves(team, prediction->variants->kinds)))
+            scaling.team = BASE_MAX(scaling.team, team->members);
+    for (; scaling.count < SCALE_ROWS; scaling.count++)
+        scaling.gains[scaling.count] = scale_row(prediction, 1LL << scaling.count);
+    f64 most = scaling.gains[SCALE_ROWS - 1].value;
+    for (i32 i = SCALE_ROWS - 1;
+         i >= 0 && most >= 10 * VERDICT_POINT && scaling.gains[i].value >= 0.9 * most; i--)
+        scaling.told = i;
+    if (scaling.told >= 0) scaling.limit = scale_find_limit(prediction, 1LL << scaling.told);
+    return scaling;
 }
 
 // >>point Progress points: the rate and latency that they measured, and functions that could be
@@ -7681,6 +8439,7 @@ typedef struct {
     Throughput throughput;
     Waits waits;
     Explanation explanation;
+    Scaling scaling;
     const Run *shown;         // the run that timelines show
     const Graph *shown_graph; // its graph, if it has one
     const u8 *shown_marks;    // ... and its critical path
@@ -7957,10 +8716,10 @@ static void profile_warn_of_quality(Profile *profile)
             "With no undisturbed run, what sampling cost is not known. The intervals allow "
             "for %0 %%; --undisturbed 4 would measure it.",
             100 * gains->doubt);
-    if (gains->noise > 0.05 && !profile->prediction.sources.count)
+    if (gains->noise > (profile->prediction.sources.count ? 0.15 : 0.05))
         PROFILE_WARN(profile,
-                     "Run times are noisy (%0 %% from run to run), so planted pauses say "
-                     "little. Close other programs or raise --runs.",
+                     "Run times are noisy (%0 %% from run to run), so the checks are weak, and "
+                     "gains are those of a busy machine. Close other programs or raise --runs.",
                      100 * gains->noise);
     if (base_known(profile->drift) && base_abs(profile->drift) > 0.05)
         PROFILE_WARN(profile,
@@ -7968,21 +8727,24 @@ static void profile_warn_of_quality(Profile *profile)
                      "behind, reset it with --prepare.",
                      100 * profile->drift);
     if (gains->disturbance > (profile->prediction.sources.count ? 0.25 : 0.12))
-        PROFILE_WARN(profile,
-                     "Sampling slowed the command by %0 %%, %r. It helps to leave one core free.",
-                     100 * gains->disturbance,
-                     profile->prediction.sources.count ? "which the replay takes out again as best it can" : "which widens the intervals");
+        PROFILE_WARN(
+            profile, "Sampling slowed the command by %0 %%, %r. It helps to leave one core free.",
+            100 * gains->disturbance,
+            profile->prediction.sources.count ? "which the replay takes out again as best it can"
+                                              : "which widens the intervals");
 }
 
 static void profile_warn_of_experiments(Profile *profile)
 {
     const Ledger *ledger = profile->ranks.ledger;
     for (i32 id = 0; id < ledger->experiments.count && profile->method == METHOD_SPEEDUP; id++)
-        if (ledger->experiments.items[id].kind == EXPERIMENT_FOCUS && !profile->gains.trials[id].count.samples)
-            PROFILE_WARN(profile, "No thread was found in '%r'.", text_clip(profile->ranks.arena, ledger->experiments.items[id].name, 200));
+        if (ledger->experiments.items[id].kind == EXPERIMENT_FOCUS &&
+            !profile->gains.trials[id].count.samples)
+            PROFILE_WARN(profile, "No thread was found in '%r'.",
+                         text_clip(profile->ranks.arena, ledger->experiments.items[id].name, 200));
     if (profile->gains.paced && !profile->prediction.sources.count && !unit_measure(ledger))
-        *BASE_PUSH(profile->ranks.arena, profile->warnings) =
-            base_span("A timer or deadline seems to set the pace, so faster code may only wait longer.");
+        *BASE_PUSH(profile->ranks.arena, profile->warnings) = base_span(
+            "A timer or deadline seems to set the pace, so faster code may only wait longer.");
     i32 paused = ledger_count_runs(ledger, RUN_PAUSED);
     if (profile->method != METHOD_PAUSE) return;
     if (paused < RANK_LEAST_PAUSED_RUNS)
@@ -8043,7 +8805,7 @@ static void profile_warn_of_replay(Profile *profile)
         PROFILE_WARN(profile, "The replay could not give back the length of %d recorded run%+, %r.",
                      prediction->distrusted,
                      prediction->sources.count ? "and left that out"
-                                         : "so these results are bounds");
+                                               : "so these results are bounds");
     if (prediction->distortion > 2 * PREDICT_MISFIT)
         PROFILE_WARN(
             profile,
@@ -8095,7 +8857,8 @@ static b32 profile_misleads(const Profile *profile, const Row *row)
 {
     f64 share = rank_running_percent(&profile->ranks, row->count) / 100;
     if (share < 0.05 || row->effect.verdict == VERDICT_MATTERS ||
-        explain_pays_later(&profile->explanation, (i32)(row - profile->ranks.levels[LEVEL_ROUTINE].rows.items)))
+        explain_pays_later(&profile->explanation,
+                           (i32)(row - profile->ranks.levels[LEVEL_ROUTINE].rows.items)))
         return 0;
     return row->effect.verdict == VERDICT_NO_EFFECT ||
            (base_known(row->effect.gain.high) &&
@@ -8137,7 +8900,8 @@ static Span profile_describe_doubt(const Profile *profile)
     f64 highest = 0;
     for (i32 i = 0; i < profile->ranks.levels[LEVEL_ROUTINE].rows.count; i++) {
         const Row *row = profile_row(profile, LEVEL_ROUTINE, i);
-        if (row->stack < 0 || ledger->stacks.items[row->stack].owner >= 0) highest = BASE_MAX(highest, row->effect.gain.high);
+        if (row->stack < 0 || ledger->stacks.items[row->stack].owner >= 0)
+            highest = BASE_MAX(highest, row->effect.gain.high);
     }
     if (profile->method == METHOD_SPEEDUP && top && highest < 5 * VERDICT_POINT)
         return base_span("No single function of the program, made faster, would save much time.");
@@ -8204,9 +8968,11 @@ static void profile_conclude(Profile *profile)
     Writer change = {.arena = arena};
     if (profile->method == METHOD_SPEEDUP && !settings->trace && profile->whole->version > 1)
         text_put(&change, " --no-trace");
-    b32 is_open = open && open->effect.gain.high > to_beat, is_replay = profile->prediction.sources.count > 0;
+    b32 is_open = open && open->effect.gain.high > to_beat,
+        is_replay = profile->prediction.sources.count > 0;
     if (profile->method == METHOD_SPEEDUP && (!is_replay || profile->prediction.checked)) {
-        if (is_replay ? best || !(is_open || profile->prediction.disputes) : best && !is_open) return;
+        if (is_replay ? best || !(is_open || profile->prediction.disputes) : best && !is_open)
+            return;
         if (is_open && open->stack >= 0 && open->effect.experiment < 0) {
             text_put(&change, " --focus");
             options_write_word(&change, open->name);
@@ -8241,6 +9007,7 @@ static Profile *profile_analyse(Arena *arena, Arena *scratch, Ledger *ledger)
         profile->throughput = point_measure(scratch, profile->ranks.ledger);
     profile->waits = wait_list(&profile->prediction);
     profile->explanation = explain_gains(&profile->prediction);
+    profile->scaling = scale_predict(&profile->prediction);
     profile_choose_shown(profile);
     profile_total_runs(profile);
     profile_warn_of_replay(profile);
@@ -8277,14 +9044,14 @@ static Span profile_lack(const Profile *profile)
 
 // >>plan The next run, chosen from the runs so far.
 
-// What a whole profile may cost, in bare runs, unless --runs says otherwise. A serial command, which
-// needs no more than a plain and a planted run, stops there.
+// What a whole profile may cost, in bare runs, unless --runs says otherwise. A serial command,
+// which needs no more than a plain and a planted run, stops there.
 #define PLAN_BUDGET 15
 #define PLAN_MEDIUM_US 4000000  // from this length, a command gets five measured runs at most
 #define PLAN_LONG_US 15000000   // ... and from this two, and no cold run
 #define PLAN_MOST_MEMBERS 6     // of a check
 #define PLAN_LEAST_PRESENT 0.05 // pauses in code that is there less often are lost in the noise
-#define PLAN_DOSE 0.4           // the share of a run's length that is planted: eight times a noise of 5 %
+#define PLAN_DOSE 0.4 // the share of a run's length that is planted: eight times a noise of 5 %
 #define PLAN_NARROW (4 * VERDICT_POINT) // an interval that more runs need not narrow
 #define PLAN_WINDOW_US 1000000
 #define PLAN_LONGEST_PAUSE_US 3000 // in a window, which may be somebody's live server
@@ -8296,9 +9063,9 @@ static Span profile_lack(const Profile *profile)
 
 // An experiment's pauses.
 typedef struct {
-    i32 wanted;   // runs
-    f64 slowing;  // the share by which they make its code slower
-    b32 by_lot;   // several threads are in it at once, so that some can be spared for comparison
+    i32 wanted;  // runs
+    f64 slowing; // the share by which they make its code slower
+    b32 by_lot;  // several threads are in it at once, so that some can be spared for comparison
 } Quota;
 
 typedef struct {
@@ -8308,9 +9075,11 @@ typedef struct {
     b32 may_time_less;
     b32 recording_is_cheap; // so the undisturbed runs have the recorder too
     b32 is_serial;
+    b32 skips_locks;  // a run has had too many events with them
     b32 grouped;      // the replay has its checks
     i32 reviewed;     // measured runs at the last review
     i32 plain_wanted; // runs
+    i32 pair;         // that --against is timing, or -1 while it samples
     Quota quotas[LIMIT_EXPERIMENTS];
     Span error;
 } Plan;
@@ -8318,8 +9087,14 @@ typedef struct {
 static Plan plan_start(Ledger *ledger, Arena *arena, Arena *scratch, const Options *options)
 {
     for (i32 i = 0; i < options->focus_count; i++)
-        *BASE_PUSH(ledger->arena, ledger->experiments) = (Experiment){.kind = EXPERIMENT_FOCUS, .name = options->focus[i]};
-    return (Plan){ledger, arena, scratch, ledger->settings.trace != 0, !options->given[OPTION_UNDISTURBED], .plain_wanted = 1};
+        *BASE_PUSH(ledger->arena, ledger->experiments) =
+            (Experiment){.kind = EXPERIMENT_FOCUS, .name = options->focus[i]};
+    return (Plan){ledger,
+                  arena,
+                  scratch,
+                  ledger->settings.trace != 0,
+                  !options->given[OPTION_UNDISTURBED] && !ledger->settings.against.length,
+                  .plain_wanted = 1};
 }
 
 // The first of the program's modules in which threads were found, but no source line.
@@ -8365,7 +9140,6 @@ static void plan_verify_focus(Plan *plan, const Ranks *ranks)
     }
 }
 
-
 // A row that a check could be about.
 typedef struct {
     Span name;
@@ -8383,18 +9157,22 @@ static i32 plan_list_candidates(const Plan *plan, const Prediction *prediction, 
     for (i32 id = 0; id < ledger->experiments.count && count < 2 * PLAN_MOST_MEMBERS; id++) {
         const Trial *trial = &prediction->gains->trials[id];
         if (ledger->experiments.items[id].kind == EXPERIMENT_FOCUS && trial->count.running)
-            found[count++] = (Candidate){ledger->experiments.items[id].name, &trial->effect, &trial->tally};
+            found[count++] =
+                (Candidate){ledger->experiments.items[id].name, &trial->effect, &trial->tally};
     }
     if (count) return count;
     f64 *keys = BASE_NEW(plan->arena, f64, level->rows.count + 1);
     for (i32 i = 0; i < level->rows.count; i++) {
         const Row *row = &level->rows.items[i];
-        if (2 * row->count.running > row->count.samples && ledger->stacks.items[row->stack].owner >= 0 &&
+        if (2 * row->count.running > row->count.samples &&
+            ledger->stacks.items[row->stack].owner >= 0 &&
             !model_waits_at(&prediction->model, row->stack))
             keys[i] = ranks->tallies[i].present;
     }
     const i32 *order = base_order(plan->arena, keys, level->rows.count + 1);
-    for (; count < 2 * PLAN_MOST_MEMBERS && keys[order[count]] > PLAN_LEAST_PRESENT * keys[order[0]]; count++) {
+    for (;
+         count < 2 * PLAN_MOST_MEMBERS && keys[order[count]] > PLAN_LEAST_PRESENT * keys[order[0]];
+         count++) {
         const Row *row = &level->rows.items[order[count]];
         found[count] = (Candidate){row->name, &row->effect, &ranks->tallies[order[count]]};
     }
@@ -8402,10 +9180,12 @@ static i32 plan_list_candidates(const Plan *plan, const Prediction *prediction, 
 }
 
 // Adds a check of the named rows, with one run wanted, unless there is one like it or no room.
-static void plan_add_check(Plan *plan, const Ranks *ranks, Span name, const Span *members, i32 count)
+static void plan_add_check(Plan *plan, const Ranks *ranks, Span name, const Span *members,
+                           i32 count)
 {
     Ledger *ledger = plan->ledger;
-    for (const Experiment *other = ledger->experiments.items; other < BASE_END(ledger->experiments); other++)
+    for (const Experiment *other = ledger->experiments.items; other < BASE_END(ledger->experiments);
+         other++)
         if (other->kind == EXPERIMENT_CHECK && base_equal(other->name, name)) return;
     if (!count || ledger->experiments.count == LIMIT_EXPERIMENTS) return;
     Experiment check = {.kind = EXPERIMENT_CHECK, .name = base_clone(ledger->arena, name)};
@@ -8414,8 +9194,8 @@ static void plan_add_check(Plan *plan, const Ranks *ranks, Span name, const Span
         *BASE_PUSH(ledger->arena, check.members) = own;
     }
     Tally tally = rank_tally(ranks, rank_cover(ranks, &check));
-    plan->quotas[ledger->experiments.count] =
-        (Quota){1, PLAN_DOSE / base_clamp(tally.present, PLAN_DOSE, 1), tally.busy > 1.1 * tally.present};
+    plan->quotas[ledger->experiments.count] = (Quota){
+        1, PLAN_DOSE / base_clamp(tally.present, PLAN_DOSE, 1), tally.busy > 1.1 * tally.present};
     *BASE_PUSH(ledger->arena, ledger->experiments) = check;
 }
 
@@ -8427,41 +9207,54 @@ static void plan_form_groups(Plan *plan, const Gains *gains, const Candidate *ca
     for (i32 side = 0; side < 2; side++) {
         Span members[PLAN_MOST_MEMBERS];
         i32 found = 0;
-        for (const Candidate *at = candidates; at < candidates + count && found < PLAN_MOST_MEMBERS; at++)
+        for (const Candidate *at = candidates; at < candidates + count && found < PLAN_MOST_MEMBERS;
+             at++)
             if ((2 * at->effect->gain.value < gains->fraction * at->tally->shared) == side &&
-                (at - candidates < PLAN_MOST_MEMBERS / 2 || at->tally->present >= PLAN_LEAST_PRESENT))
+                (at - candidates < PLAN_MOST_MEMBERS / 2 ||
+                 at->tally->present >= PLAN_LEAST_PRESENT))
                 members[found++] = at->name;
-        plan_add_check(plan, gains->ranks, base_span(side ? "code that seems not to matter" : "code that seems to matter"), members, found);
+        plan_add_check(
+            plan, gains->ranks,
+            base_span(side ? "code that seems not to matter" : "code that seems to matter"),
+            members, found);
     }
 }
 
-// Analyses the runs so far, and says what more is wanted. One noisy run must not decide, so a disputed
-// check is first repeated, and then its members are checked one by one. Without a replay, each row whose
-// bounds lie apart gets a check to itself.
+// Analyses the runs so far, and says what more is wanted. One noisy run must not decide, so a
+// disputed check is first repeated, and then its members are checked one by one. Without a replay,
+// each row whose bounds lie apart gets a check to itself, and so does the first, which may only be
+// watching a clock.
 static void plan_review(Plan *plan, i32 plain)
 {
-    Ranks ranks = rank_count(plan->arena, plan->scratch, unit_usual_runs(plan->arena, plan->ledger));
+    Ranks ranks =
+        rank_count(plan->arena, plan->scratch, unit_usual_runs(plan->arena, plan->ledger));
     Gains gains = gain_estimate(&ranks);
     Prediction *prediction = BASE_NEW(plan->arena, Prediction, 1);
     predict_gains(prediction, &gains);
     Candidate candidates[2 * PLAN_MOST_MEMBERS];
-    i32 count = plan_list_candidates(plan, prediction, candidates), known = plan->ledger->experiments.count;
+    i32 count = plan_list_candidates(plan, prediction, candidates),
+        known = plan->ledger->experiments.count;
     b32 is_wide = 0, is_replay = prediction->sources.count > 0;
     if (!plan->reviewed) plan_verify_focus(plan, &ranks);
     if (is_replay && !plan->grouped) plan_form_groups(plan, &gains, candidates, count);
     for (const Candidate *at = candidates; at < candidates + count; at++) {
         b32 is_open = at->effect->gain.high - at->effect->gain.low > PLAN_NARROW;
         is_wide |= is_open;
-        if (!is_replay && (plain > 1 || !plan->tracing) && at->effect->basis != BASIS_BOUNDED &&
-            (is_open || column_is_focus(plan->ledger, at->name)) && at - candidates < PLAN_MOST_MEMBERS)
+        b32 is_due = (is_open && at->effect->basis != BASIS_BOUNDED) || at == candidates ||
+                     column_is_focus(plan->ledger, at->name);
+        if (!is_replay && (plain > 1 || !plan->tracing) && is_due &&
+            at - candidates < PLAN_MOST_MEMBERS)
             plan_add_check(plan, &ranks, at->name, &at->name, 1);
     }
     for (i32 id = 0; id < known; id++) {
         const Check *check = &gains.trials[id].check;
         Experiment group = plan->ledger->experiments.items[id];
-        if (check->runs && (check->disputes || (is_wide && !plan->is_serial && (!is_replay || plan->quotas[id].by_lot))))
+        if (check->runs && (check->disputes || (is_wide && !plan->is_serial &&
+                                                (!is_replay || plan->quotas[id].by_lot))))
             plan->quotas[id].wanted = 2;
-        for (i32 i = 0; i < group.members.count && group.members.count > 1 && check->disputes && check->runs > 1; i++)
+        for (i32 i = 0; i < group.members.count && group.members.count > 1 && check->disputes &&
+                        check->runs > 1;
+             i++)
             plan_add_check(plan, &ranks, group.members.items[i], &group.members.items[i], 1);
     }
     plan->plain_wanted = plan->is_serial && (is_replay || !plan->tracing) ? 1 : is_wide ? 3 : 2;
@@ -8475,26 +9268,33 @@ static i32 plan_expected_runs(const Plan *plan)
     if (ledger->settings.runs) return (i32)ledger->settings.runs;
     if (ledger->settings.method == METHOD_PAUSE) return 20;
     for (i32 id = 0; id < ledger->experiments.count; id++) wanted += plan->quotas[id].wanted;
-    if (ledger->settings.method == METHOD_SPEEDUP) return BASE_MAX(plan->reviewed ? wanted : 5, done + 1);
+    if (ledger->settings.method == METHOD_SPEEDUP)
+        return BASE_MAX(plan->reviewed ? wanted : 5, done + 1);
     // Sampling goes on until it has some 300 rounds.
     for (i32 r = 0; r < ledger->runs.count; r++) looks += ledger->runs.items[r].looks.count;
     if (!done || ledger->settings.duration_us) return 1;
-    return BASE_MAX(done, BASE_MIN((300 * done + looks - 1) / BASE_MAX(looks, 1), PLAN_MOST_SAMPLED_RUNS));
+    return BASE_MAX(
+        done, BASE_MIN((300 * done + looks - 1) / BASE_MAX(looks, 1), PLAN_MOST_SAMPLED_RUNS));
 }
 
-// Plain and planted runs alternate while both are wanted. With `goes_on`, they do so whatever is wanted.
-// Returns 0 if the answer is settled. An analysis takes time, so a long series has ever fewer.
+// Plain and planted runs alternate while both are wanted. With `goes_on`, they do so whatever is
+// wanted. Returns 0 if the answer is settled. An analysis takes time, so a long series has ever
+// fewer.
 static b32 plan_choose(Plan *plan, Run *run, b32 goes_on)
 {
     const Ledger *ledger = plan->ledger;
-    i32 done = ledger_measured_runs(ledger), plain = 0, planted = ledger_count_runs(ledger, RUN_PLANTED);
+    i32 done = ledger_measured_runs(ledger), plain = 0,
+        planted = ledger_count_runs(ledger, RUN_PLANTED);
     for (const Run *other = ledger->runs.items; other < BASE_END(ledger->runs); other++)
-        plain += ledger_is_measured(other) && ledger_is_plain(other) && (other->events.count > 0) == plan->tracing;
+        plain += ledger_is_measured(other) && ledger_is_plain(other) &&
+                 (other->events.count > 0) == plan->tracing;
     i32 best = -1;
     f64 most = 0;
     for (i32 pass = 0; pass < 2; pass++) {
         b32 is_idle = (most <= 0 && plain >= plan->plain_wanted) || !plan->reviewed;
-        if (pass && (!plain || !is_idle || done == plan->reviewed || (done > 8 && done & (done - 1)))) break;
+        if (pass &&
+            (!plain || !is_idle || done == plan->reviewed || (done > 8 && done & (done - 1))))
+            break;
         if (pass) plan_review(plan, plain);
         if (pass) plan->reviewed = done;
         most = -1e9;
@@ -8505,7 +9305,9 @@ static b32 plan_choose(Plan *plan, Run *run, b32 goes_on)
             if (plan->quotas[id].wanted) most = BASE_MAX(most, need);
         }
     }
-    b32 plants = plain && best >= 0 && (most > 0 ? planted < plain || plain >= plan->plain_wanted : goes_on && planted < plain);
+    b32 plants =
+        plain && best >= 0 &&
+        (most > 0 ? planted < plain || plain >= plan->plain_wanted : goes_on && planted < plain);
     run->kind = plants ? RUN_PLANTED : plan->tracing ? RUN_TRACED : RUN_SURVEY;
     run->experiment = plants ? best : -1;
     run->recorded = plan->tracing;
@@ -8521,13 +9323,18 @@ static b32 plan_can_afford(const Plan *plan, i32 done)
     if (ledger->settings.runs) return done < ledger->settings.runs;
     if (done < 2) return 1;
     const Run *first = &ledger->runs.items[0], *last = &ledger->runs.items[ledger->runs.count - 1];
-    f64 bare_us = unit_typical_us(plan->arena, ledger), spent = (f64)(last->start_us + last->wall_us) / bare_us;
-    f64 timed = (f64)(ledger_count_runs(ledger, RUN_UNDISTURBED)), left = BASE_MIN((f64)ledger->settings.undisturbed, 4) - timed;
-    return done < (plan_is_long(first) ? 2 : first->wall_us >= PLAN_MEDIUM_US ? 5 : LIMIT_RUNS) &&
+    f64 bare_us = unit_typical_us(plan->arena, ledger),
+        spent = (f64)(last->start_us + last->wall_us) / bare_us;
+    f64 timed = (f64)(ledger_count_runs(ledger, RUN_UNDISTURBED)),
+        left = BASE_MIN((f64)ledger->settings.undisturbed, 4) - timed;
+    return done < (plan_is_long(first)                ? 2
+                   : first->wall_us >= PLAN_MEDIUM_US ? 5
+                                                      : LIMIT_RUNS) &&
            (done < 4 || spent + left + 1 + PLAN_DOSE <= PLAN_BUDGET);
 }
 
-// The pauses of a planted run. Each look that finds a thread in the code brings one, by this chance.
+// The pauses of a planted run. Each look that finds a thread in the code brings one, by this
+// chance.
 typedef struct {
     f64 chance;
     i64 mean_us;
@@ -8536,8 +9343,11 @@ typedef struct {
 static Planting plan_planting(const Plan *plan, const Run *run)
 {
     const Quota *quota = &plan->quotas[run->experiment];
-    f64 chance = quota->by_lot && run->recorded ? 0.5 : 1, mean_us = (f64)run->slice_us * quota->slowing / chance;
-    return (Planting){chance, (i64)BASE_MIN(mean_us, options_has_windows(&plan->ledger->settings) ? PLAN_LONGEST_PAUSE_US : 1e9)};
+    f64 chance = quota->by_lot && run->recorded ? 0.5 : 1,
+        mean_us = (f64)run->slice_us * quota->slowing / chance;
+    return (Planting){chance, (i64)BASE_MIN(mean_us, options_has_windows(&plan->ledger->settings)
+                                                         ? PLAN_LONGEST_PAUSE_US
+                                                         : 1e9)};
 }
 
 // The cold run, or the pilot where the length of a run is needed to spread pauses or rounds over.
@@ -8556,24 +9366,33 @@ static b32 plan_next(Plan *plan, Run *run)
     i32 done = ledger_measured_runs(ledger);
     i64 arena_mark = plan->arena->used, scratch_mark = plan->scratch->used;
     b32 more = done < plan_expected_runs(plan);
-    *run = (Run){.kind = settings->method == METHOD_PAUSE ? RUN_PAUSED : RUN_SAMPLED, .block = -1, .experiment = -1, .full_stacks = 1};
+    *run = (Run){.kind = settings->method == METHOD_PAUSE ? RUN_PAUSED : RUN_SAMPLED,
+                 .block = -1,
+                 .experiment = -1,
+                 .full_stacks = 1};
     if (settings->method == METHOD_SPEEDUP) {
         more = plan_can_afford(plan, done) && plan_choose(plan, run, settings->runs > 0);
         if (!more && done && !plan->reviewed) plan_review(plan, plan->reviewed++); // for --focus
         // A short command needs more looks and a long one fewer. A lone thread is quickly read.
         f64 gap_us = unit_typical_us(plan->arena, ledger) / (plan->is_serial ? 500 : 250);
-        run->slice_us = ledger->runs.count ? (i64)base_clamp(gap_us, PLAN_TRACE_GAP_US / 2.0, PLAN_SAMPLING_GAP_US) : PLAN_TRACE_GAP_US;
+        run->slice_us = ledger->runs.count
+                            ? (i64)base_clamp(gap_us, PLAN_TRACE_GAP_US / 2.0, PLAN_SAMPLING_GAP_US)
+                            : PLAN_TRACE_GAP_US;
     } else if (ledger->runs.count < plan_leading_runs(settings)) {
         *run = (Run){.kind = RUN_PILOT, .block = -1, .experiment = -1};
     }
     plan->arena->used = arena_mark;
     plan->scratch->used = scratch_mark;
     if (plan->error.length) return 0;
-    i64 timed = ledger_count_runs(ledger, RUN_UNDISTURBED); // these are spread from the start to the end
+    i64 timed =
+        ledger_count_runs(ledger, RUN_UNDISTURBED); // these are spread from the start to the end
     if (timed >= settings->undisturbed || !ledger->runs.count ||
         (more && timed * plan_expected_runs(plan) > done * (settings->undisturbed - 1)))
         return more;
-    *run = (Run){.kind = RUN_UNDISTURBED, .block = -1, .experiment = -1, .recorded = plan->tracing && plan->recording_is_cheap};
+    *run = (Run){.kind = RUN_UNDISTURBED,
+                 .block = -1,
+                 .experiment = -1,
+                 .recorded = plan->tracing && plan->recording_is_cheap};
     return 1;
 }
 
@@ -8591,25 +9410,33 @@ static b32 plan_looks_serial(Arena *scratch, const Run *run)
     return (f64)(all - most) <= PLAN_LEAST_PRESENT * (f64)all;
 }
 
-// The first run only warms the caches, unless the command is too long to spare it. Such a command, or
-// a serial one, gets no more undisturbed runs than --compare needs. Nor does a run count that
+// The first run only warms the caches, unless the command is too long to spare it. Such a command,
+// or a serial one, gets no more undisturbed runs than --compare needs. Nor does a run count that
 // `lacks_names` which the later ones will have. A recording that is lost twice will always be.
 static void plan_accept(Plan *plan, Run *run, b32 lacks_names)
 {
     Settings *settings = &plan->ledger->settings;
     b32 is_first = !plan->ledger->runs.count && settings->method == METHOD_SPEEDUP;
     for (const Note *note = run->notes.items; note < BASE_END(run->notes); note++)
-        plan->tracing &= note->kind != NOTE_UNTRACED && !(note->kind == NOTE_LOST && ledger_find_note(plan->ledger, NOTE_LOST));
+        plan->tracing &= note->kind != NOTE_UNTRACED &&
+                         !(note->kind == NOTE_LOST && ledger_find_note(plan->ledger, NOTE_LOST));
+    // Eight recorded runs must fit into the ledger.
+    plan->skips_locks |=
+        run->events.count > LIMIT_EVENTS / 8 || (run->recorded && !run->events.count);
     if (is_first) {
-        plan->recording_is_cheap = run->events.count && (f64)run->events.count * PLAN_EVENT_US < PLAN_CHEAP * (f64)run->wall_us;
+        plan->recording_is_cheap = run->events.count && (f64)run->events.count * PLAN_EVENT_US <
+                                                            PLAN_CHEAP * (f64)run->wall_us;
         plan->is_serial = plan_looks_serial(plan->scratch, run);
-        if ((plan->is_serial || plan_is_long(run)) && plan->may_time_less) settings->undisturbed = LEDGER_COMPARED_RUNS;
+        if ((plan->is_serial || plan_is_long(run)) && plan->may_time_less)
+            settings->undisturbed = LEDGER_COMPARED_RUNS;
     }
     if (!lacks_names && (!is_first || plan_is_long(run))) return;
     run->kind = RUN_COLD;
     run->block = run->experiment = -1;
-    run->slice_us = run->full_stacks = run->look_us = run->failed_samples = run->skipped_samples = run->stalls = 0;
-    run->threads.count = run->looks.count = run->changes.count = run->events.count = run->globals.count = run->pauses.count = 0;
+    run->slice_us = run->full_stacks = run->look_us = run->failed_samples = run->skipped_samples =
+        run->stalls = 0;
+    run->threads.count = run->looks.count = run->changes.count = run->events.count =
+        run->globals.count = run->pauses.count = 0;
 }
 
 // The length of a window, short enough for twenty of them.
@@ -8626,10 +9453,19 @@ static i64 plan_window_us(const Settings *settings)
 static void plan_next_window(Plan *plan, Run *run, i32 usable)
 {
     i64 arena_mark = plan->arena->used, scratch_mark = plan->scratch->used;
-    *run = (Run){.kind = plan->tracing ? RUN_TRACED : RUN_SAMPLED, .block = -1, .experiment = -1,
-                 .recorded = plan->tracing, .slice_us = plan->tracing ? PLAN_SAMPLING_GAP_US : 0, .full_stacks = 1};
-    if (!usable || !plan->tracing) return;
-    if (plan->ledger->runs.count % 3 == 2) *run = (Run){.kind = RUN_UNDISTURBED, .block = -1, .experiment = -1, .recorded = 1};
+    *run = (Run){.kind = plan->tracing ? RUN_TRACED : RUN_SAMPLED,
+                 .block = -1,
+                 .experiment = -1,
+                 .recorded = plan->tracing,
+                 .slice_us = plan->tracing ? PLAN_SAMPLING_GAP_US : 0,
+                 .full_stacks = 1};
+    b32 is_paired = plan->ledger->settings.against.length > 0;
+    if (is_paired ? plan->pair < 0 : !usable || !plan->tracing) return;
+    if (is_paired || plan->ledger->runs.count % 3 == 2)
+        *run = (Run){.kind = RUN_UNDISTURBED,
+                     .block = is_paired ? plan->pair : -1,
+                     .experiment = -1,
+                     .recorded = 1};
     else plan_choose(plan, run, 1);
     plan->arena->used = arena_mark;
     plan->scratch->used = scratch_mark;
@@ -8709,8 +9545,8 @@ static f64 look_urgency(const Actor *actor, i64 now_us, b32 stirred)
 
 // Fills `chosen` with up to `most` of the blocked threads that are due, and returns how many.
 // `stirred` says that something happened which may have woken any of them.
-static i32 look_choose_blocked(const Actor *actors, i32 count, i64 now_us, b32 stirred,
-                                i32 *chosen, i32 most)
+static i32 look_choose_blocked(const Actor *actors, i32 count, i64 now_us, b32 stirred, i32 *chosen,
+                               i32 most)
 {
     i32 found = 0;
     for (i32 i = 0; i < count; i++) {
@@ -8742,8 +9578,9 @@ static b32 look_needs_reading(i32 last_state, i32 kernel, b32 has_run)
 static i32 look_classify(Span call, i32 kernel, b32 unchanged)
 {
     static const char *const waits[] = {
-        "NtWaitFor",     "NtSignalAndWait",   "NtRemoveIoCompletion",  "NtUserGetMessage",
-        "NtUserMsgWait", "NtUserWaitMessage", "NtAlpcSendWaitReceive", "NtReplyWaitReceive", "NtUserMessageCall"};
+        "NtWaitFor",        "NtSignalAndWait",   "NtRemoveIoCompletion",  "NtUserGetMessage",
+        "NtUserMsgWait",    "NtUserWaitMessage", "NtAlpcSendWaitReceive", "NtReplyWaitReceive",
+        "NtUserMessageCall"};
     static const char *const transfers[] = {
         "NtReadFile", "NtWriteFile", "NtFsControlFile", "NtDeviceIoControlFile", "NtLockFile", 0};
     if (kernel == KERNEL_RUNNING || kernel == KERNEL_READY) return STATE_RUNNING;
@@ -9006,11 +9843,14 @@ static Span words_thread(const Profile *profile)
 {
     const Graph *graph = profile->shown_graph;
     Arena *scratch = profile->ranks.scratch;
-    if (!graph || !profile->prediction.sources.count || profile->prediction.disputes) return (Span){0};
+    if (!graph || !profile->prediction.sources.count || profile->prediction.disputes)
+        return (Span){0};
     const Span *threads = profile_name_threads(scratch, profile->ranks.ledger, graph->run);
     f64 *times_ns = BASE_NEW(scratch, f64, graph->run->threads.count), all_ns = 0, work_ns = 0;
     for (i32 id = 0; id < graph->count; id++) {
-        f64 time_ns = graph->steps[id].action ? (f64)(graph->steps[id].at_ns - graph_work_start_ns(graph, id)) : 0;
+        f64 time_ns = graph->steps[id].action
+                          ? (f64)(graph->steps[id].at_ns - graph_work_start_ns(graph, id))
+                          : 0;
         work_ns += time_ns;
         if (!(profile->shown_marks[id] & CRITICAL_WORK)) continue;
         times_ns[graph->events[id].thread] += time_ns;
@@ -9018,7 +9858,8 @@ static Span words_thread(const Profile *profile)
     }
     i32 best = base_order(scratch, times_ns, graph->run->threads.count)[0];
     if (4 * times_ns[best] < 3 * all_ns || 10 * all_ns >= 9 * work_ns) return (Span){0};
-    return TEXT_MAKE(profile->ranks.arena, "The thread %r does %0 %% of the work that holds the program up.",
+    return TEXT_MAKE(profile->ranks.arena,
+                     "The thread %r does %0 %% of the work that holds the program up.",
                      profile_quote(scratch, threads[best], 60), 100 * times_ns[best] / all_ns);
 }
 
@@ -9078,29 +9919,43 @@ static void words_put_check(Writer *text, const Profile *profile, const Effect *
 {
     const Check *check = &profile->gains.trials[effect->experiment].check;
     TEXT_PUT(text, " Pauses planted in it%r, for %0 %% of a run, cost %0 %%",
-             profile->whole->experiments.items[effect->experiment].members.count > 1 ? " and in other code" : "",
+             profile->whole->experiments.items[effect->experiment].members.count > 1
+                 ? " and in other code"
+                 : "",
              100 * check->dose, 100 * check->cost);
     if (effect->reason == REASON_CAPPED) text_put(text, ", which caps the gain.");
-    else if (effect->reason < REASON_REPLAY || effect->reason == REASON_DISPUTED) text_byte(text, '.');
+    else if (effect->reason < REASON_REPLAY || effect->reason == REASON_DISPUTED)
+        text_byte(text, '.');
     else
-        TEXT_PUT(text, " where the replay says %0 %%. They would have shown a difference of %0 points%r.",
+        TEXT_PUT(text,
+                 " where the replay says %0 %%. They would have shown a difference of %0 points%r.",
                  100 * check->predicted, 100 * check->limit,
-                 effect->reason == REASON_TESTED ? "" : ", which is too coarse to confirm so narrow an interval");
+                 effect->reason == REASON_TESTED
+                     ? ""
+                     : ", which is too coarse to confirm so narrow an interval");
 }
 
-static void words_put_reason(Writer *text, const Profile *profile, const Effect *effect, const Tally *tally)
+static void words_put_reason(Writer *text, const Profile *profile, const Effect *effect,
+                             const Tally *tally)
 {
     const Trial *trial = effect->experiment < 0 ? 0 : &profile->gains.trials[effect->experiment];
     if (effect->reason >= REASON_REPLAY && effect->reason <= REASON_DISPUTED)
-        TEXT_PUT(text, "The gain is from %d recorded run%+, replayed with this code faster.", profile->prediction.sources.count);
+        TEXT_PUT(text, "The gain is from %d recorded run%+, replayed with this code faster.",
+                 profile->prediction.sources.count);
     else
-        TEXT_PUT(text, "Some thread was in it for %1 %% of the run, and nothing else ran for %1 %%, which bounds its gain.",
+        TEXT_PUT(text,
+                 "Some thread was in it for %1 %% of the run, and nothing else ran for %1 %%, "
+                 "which bounds its gain.",
                  100 * tally->present, 100 * tally->alone);
-    if (effect->reason == REASON_DISPUTED) text_put(text, " A check disputes that replay, so the interval takes in the bounds.");
+    if (effect->reason == REASON_DISPUTED)
+        text_put(text, " A check disputes that replay, so the interval takes in the bounds.");
     if (trial && effect->reason == REASON_VIRTUAL)
-        TEXT_PUT(text, " A virtual speed-up saved %1 %% over %d blocks (p = %3).", 100 * trial->sped_up.value, trial->blocks, trial->p);
-    else if (trial && trial->check.runs && effect->reason != REASON_REPLAY) words_put_check(text, profile, effect);
-    else if (effect->reason == REASON_REPLAY) text_put(text, " No pause was planted in it to test that.");
+        TEXT_PUT(text, " A virtual speed-up saved %1 %% over %d blocks (p = %3).",
+                 100 * trial->sped_up.value, trial->blocks, trial->p);
+    else if (trial && trial->check.runs && effect->reason != REASON_REPLAY)
+        words_put_check(text, profile, effect);
+    else if (effect->reason == REASON_REPLAY)
+        text_put(text, " No pause was planted in it to test that.");
 }
 
 // What a routine's verdict rests on.
@@ -9120,8 +9975,10 @@ static Span words_evidence(const Profile *profile, i32 id)
                                                      "the two fits disagree or are impossible.");
     }
     words_put_reason(&text, profile, effect, &profile->ranks.tallies[id]);
-    text_put(&text, effect->verdict == VERDICT_MATTERS ? " It matters, since its whole interval is over 1 point."
-                    : effect->verdict == VERDICT_NO_EFFECT ? " Alone it has no effect, since its whole interval is under 1 point."
+    text_put(&text, effect->verdict == VERDICT_MATTERS
+                        ? " It matters, since its whole interval is over 1 point."
+                    : effect->verdict == VERDICT_NO_EFFECT
+                        ? " Alone it has no effect, since its whole interval is under 1 point."
                         : " It is unknown, since its interval reaches both sides of 1 point.");
     if (effect->verdict != VERDICT_MATTERS && explain_pays_later(&profile->explanation, id))
         text_put(&text, " It pays once other code is faster too: see the plan.");
@@ -9175,7 +10032,45 @@ static Span words_throughput(const Profile *profile)
     return text_written(&text);
 }
 
-#define WORDS_NOTES 6
+// What more cores would buy, where that is much; or nothing.
+static Span words_scaling(const Profile *profile)
+{
+    const Scaling *scaling = &profile->scaling;
+    Writer text = {.arena = profile->ranks.arena};
+    if (scaling->told < 0) return (Span){0};
+    Interval gain = scaling->gains[scaling->told];
+    TEXT_PUT(&text,
+             unit_measure(profile->ranks.ledger) ? "On %d cores a unit would take"
+                                                 : "On %d cores it would take",
+             1 << scaling->told);
+    TEXT_PUT(&text, " %0 %% less time (%0 to %0)%r", 100 * gain.value, 100 * gain.low,
+             100 * gain.high, scaling->team ? ", if its pool grew" : "");
+    if (scaling->limit >= 0)
+        TEXT_PUT(&text, "; %r is then the limit", words_routine(profile, scaling->limit));
+    text_byte(&text, '.');
+    return text_written(&text);
+}
+
+static Span words_scaling_basis(const Profile *profile)
+{
+    const Scaling *scaling = &profile->scaling;
+    Writer text = {.arena = profile->ranks.arena};
+    if (!scaling->count) return (Span){0};
+    TEXT_PUT(&text, "The run kept %1 of %d cores busy, and was serial for %0 %% of its time. ",
+             scaling->busy, profile->whole->machine.cores, 100 * scaling->serial);
+    if (scaling->team)
+        TEXT_PUT(&text,
+                 "Its pool of %d threads is taken to grow with the cores, and other threads to "
+                 "stay as they are.",
+                 scaling->team);
+    else
+        text_put(&text, "Its threads are taken to stay as they are: no pool that shares its work "
+                        "is as wide as the machine.");
+    text_put(&text, " Caches and memory bandwidth are not modelled.");
+    return text_written(&text);
+}
+
+#define WORDS_NOTES 7
 
 // What follows the finding. Any of them may be empty.
 static void words_notes(const Profile *profile, Span *notes)
@@ -9189,6 +10084,7 @@ static void words_notes(const Profile *profile, Span *notes)
     if (!notes[3].length) notes[3] = words_thread(profile);
     notes[4] = words_plan(profile);
     notes[5] = words_misleading(profile);
+    notes[6] = words_scaling(profile);
 }
 
 // >>summary The terminal summary and report.md: what to optimise, what not to, and what next.
@@ -9448,8 +10344,8 @@ static void summary_write_waits(Writer *out, const Profile *profile)
 static void summary_write_markdown(Writer *out, const Profile *profile)
 {
     const Settings *settings = &profile->ranks.ledger->settings;
-    Span notes[WORDS_NOTES],
-        lines[] = {summary_legend(profile), summary_totals(profile), summary_basis(profile)};
+    Span notes[WORDS_NOTES], lines[] = {summary_legend(profile), words_scaling_basis(profile),
+                                        summary_totals(profile), summary_basis(profile)};
     words_notes(profile, notes);
     TEXT_PUT(out, "## causext: %m\n\n**", settings->command);
     summary_write_marked(out, profile->finding, "%m", "`%s`");
@@ -9849,6 +10745,23 @@ static void json_throughput(const Json *json)
                  measured->median_us, measured->tail_us);
 }
 
+static void json_scaling(const Json *json)
+{
+    const Scaling *scaling = &json->profile->scaling;
+    b32 has_use = json->profile->method != METHOD_PAUSE;
+    TEXT_PUT(json->out,
+             ",\n\"busy_cores\":%2,\"serial_percent\":%1,\"scaling_basis\":%j,\"scaling\":[",
+             has_use ? scaling->busy : BASE_UNKNOWN, has_use ? 100 * scaling->serial : BASE_UNKNOWN,
+             words_scaling_basis(json->profile));
+    for (i32 i = 0; i < scaling->count; i++)
+        TEXT_PUT(json->out,
+                 "%r\n{\"cores\":%d,\"gain_percent\":%2,\"gain_low_percent\":%2,\"gain_high_"
+                 "percent\":%2}",
+                 i ? "," : "", 1 << i, profile_percent(scaling->gains[i].value),
+                 profile_percent(scaling->gains[i].low), profile_percent(scaling->gains[i].high));
+    text_byte(json->out, ']');
+}
+
 static void json_runs(const Json *json)
 {
     Ledger *ledger = json->profile->whole;
@@ -9872,8 +10785,11 @@ static void json_runs(const Json *json)
             TEXT_PUT(out,
                      ",\"planted_runs\":%d,\"dose_percent\":%2,\"cost_percent\":%2,\"residual_"
                      "percent\":%2,\"limit_percent\":%2,\"disputes\":%r",
-                     check->runs, 100 * check->dose, 100 * check->cost, base_known(check->predicted) ? 100 * (check->cost - check->predicted) : BASE_UNKNOWN,
- 100 * BASE_MAX(check->limit, check->margin), check->disputes ? "true" : "false");
+                     check->runs, 100 * check->dose, 100 * check->cost,
+                     base_known(check->predicted) ? 100 * (check->cost - check->predicted)
+                                                  : BASE_UNKNOWN,
+                     100 * BASE_MAX(check->limit, check->margin),
+                     check->disputes ? "true" : "false");
         text_byte(out, '}');
     }
     text_put(out, "],\n\"runs\":[");
@@ -9964,7 +10880,9 @@ static Stretches json_find_path(const Json *json)
     for (i32 id = 0; id < graph->count; id++) {
         const Step *step = &graph->steps[id];
         i32 thread = graph->events[id].thread;
-        if (!(json->profile->shown_marks[id] & CRITICAL_WORK) || thread >= json->extent.timeline_threads) continue;
+        if (!(json->profile->shown_marks[id] & CRITICAL_WORK) ||
+            thread >= json->extent.timeline_threads)
+            continue;
         const Step *before = step->previous < 0 ? 0 : &graph->steps[step->previous];
         i64 start_us = (!before             ? graph->strands[thread].start_ns
                         : before->waker < 0 ? before->at_ns
@@ -10124,6 +11042,7 @@ static void json_write_report(Writer *out, const Profile *profile, const CallTre
                profile->explanation.trees.count, -1);
     json_joints(&json, "plan", profile->explanation.plan.items, profile->explanation.plan.count);
     json_joints(&json, "pairs", profile->explanation.pairs.items, profile->explanation.pairs.count);
+    json_scaling(&json);
     json_totals(&json);
     json_runs(&json);
     json_call_nodes(&json, tree);
@@ -10197,8 +11116,8 @@ static const char *const page_body[] = {
 "  <dt>95 % interval</dt><dd>The range that should hold the true value 19 times in 20.</dd>",
 "  <dt>Verdict</dt><dd><i>matters</i>: worth at least 1 point. <i>no-effect</i>: worth less.",
 "    <i>unknown</i>: the evidence does not settle it.</dd>",
-"  <dt>Basis</dt><dd><i>replayed</i>: from replaying the recorded waits. <i>tested</i>: pauses or an",
-"    experiment on this program back it. <i>bounded</i>: it follows from who ran beside whom.",
+"  <dt>Basis</dt><dd><i>replayed</i>: from replaying the recorded waits. <i>tested</i>: pauses planted in",
+"    it would have shown an error as large as its interval. <i>bounded</i>: it follows from who ran beside whom.",
 "    <i>inferred</i>: a guess within those bounds.</dd>",
 "  <dt>p</dt><dd>How often chance alone would change the run time as much as the pauses did.</dd>",
 "  <dt>A &gt; B, or A (waiting)</dt><dd>Time inside Windows, in B, that your function A asked for.</dd>",
@@ -10212,6 +11131,7 @@ static const char *const page_body[] = {
 "    much of that holds the program up; a wait that does not is idle.</p>",
 "  <table id='waits'></table></section>",
 "<section id='trees-part'><h2>Gains with all that a function calls</h2><table id='trees'></table></section>",
+"<section id='scaling-part'><h2>On other numbers of cores</h2><div class='pair' id='scaling'></div></section>",
 "<h2>Flame graph</h2>",
 "<p class='dim'>Where threads were found, callers on top. Choose a frame to zoom in; choose one above",
 "  it, or press Escape, to zoom out.",
@@ -10432,6 +11352,17 @@ static const char *const page_body[] = {
 "  byId('waits-part').hidden = !rows.length;",
 "}",
 "",
+"function showScaling() {",
+"  const rows = data.scaling.filter(row => row.gain_percent !== null);",
+"  byId('scaling-part').hidden = !rows.length;",
+"  if (!rows.length) return;",
+"  const speeds = rows.map(row => [Math.log2(row.cores), 100 / Math.max(100 - row.gain_percent, 1)]);",
+"  byId('scaling').append(make('div', {}, plot(speeds, ['cores', power => String(Math.round(2 ** power))],",
+"    ['speed', speed => fixed(speed) + ' x'], true), make('p', {class: 'dim'}, data.scaling_basis)),",
+"    make('table', {}, heads('Cores', '>Gain', '>95 % interval'), ...rows.map(row =>",
+"      line(cell(String(row.cores)), number(percent(row.gain_percent)), number(interval(estimate(row)))))));",
+"}",
+"",
 "let zoomed = -1;",
 "function showFlame(zoom) {",
 "  const nodes = data.call_tree, weight = i => nodes[i][byId('waiting').checked ? 2 : 3];",
@@ -10527,6 +11458,7 @@ static const char *const page_body[] = {
 "fillTable(byId('trees'), heads('Function', '>Gain', '>95 % interval', '>CPU'), data.with_callees.map(gainRow), 8);",
 "showFunctions();",
 "showWaits();",
+"showScaling();",
 "showFlame(-1);",
 "showTimeline();",
 "showTotals('modules', 'Module');",
@@ -10567,24 +11499,80 @@ static void page_write(Writer *out, const Profile *profile, const CallTree *tree
     page_write_lines(out, page_body);
 }
 
-// >>compare Before against after, from the undisturbed runs alone.
+// >>compare Before against after, from the undisturbed runs alone: in pairs, or as two series.
 
 enum { COMPARE_INCONCLUSIVE, COMPARE_UNCHANGED, COMPARE_FASTER, COMPARE_SLOWER };
 static const char *const compare_words[] = {"inconclusive", "unchanged", "faster", "slower"};
 
-#define COMPARE_TOLERANCE 0.02
+#define COMPARE_MOST_MOVES 8
 
-static i32 compare_judge(Times before, Times after, Interval *change)
+static i32 compare_judge(Interval change, f64 threshold)
 {
-    *change = rank_unknown.gain;
-    if (before.count < LEDGER_COMPARED_RUNS || after.count < LEDGER_COMPARED_RUNS)
-        return COMPARE_INCONCLUSIVE;
-    *change = stats_change(before.us, before.count, after.us, after.count);
-    if (change->low >= -COMPARE_TOLERANCE && change->high <= COMPARE_TOLERANCE)
-        return COMPARE_UNCHANGED;
-    if (change->high < 0 && change->value < -COMPARE_TOLERANCE) return COMPARE_FASTER;
-    if (change->low > 0 && change->value > COMPARE_TOLERANCE) return COMPARE_SLOWER;
-    return COMPARE_INCONCLUSIVE;
+    if (!base_known(change.value)) return COMPARE_INCONCLUSIVE;
+    if (change.low >= -threshold && change.high <= threshold) return COMPARE_UNCHANGED;
+    if (change.high < 0 && change.value < -threshold) return COMPARE_FASTER;
+    return change.low > 0 && change.value > threshold ? COMPARE_SLOWER : COMPARE_INCONCLUSIVE;
+}
+
+static Interval compare_series(Times before, Times after)
+{
+    return BASE_MIN(before.count, after.count) < LEDGER_COMPARED_RUNS
+               ? rank_unknown.gain
+               : stats_change(before.us, before.count, after.us, after.count);
+}
+
+// Pairs are judged at 6, 10, 16, 26, 42 and so on, and at the last: even numbers, at which each
+// command has gone first equally often. Returns the next such number after `pairs`.
+static i32 compare_next_look(i32 pairs, i64 most)
+{
+    i32 look = 6;
+    for (i32 before = 4; look <= pairs; before = look - before) look += before;
+    return (i32)BASE_MIN(look, most);
+}
+
+// The change over pairs of measures, of which there could have been `most`. Each pair counts with
+// its difference over its mean, which unlike a ratio does not favour either side.
+static Interval compare_pairs(Arena *scratch, const f64 *before, const f64 *after, i32 count,
+                              i64 most)
+{
+    if (count < LEDGER_COMPARED_RUNS) return rank_unknown.gain;
+    f64 *differences = BASE_NEW(scratch, f64, count);
+    i32 looks = 1;
+    for (i32 i = 0; i < count; i++)
+        differences[i] = 2 * (after[i] - before[i]) / (after[i] + before[i]);
+    for (i32 pairs = 0; (pairs = compare_next_look(pairs, most)) < most;) looks++;
+    Interval change = stats_trimmed_mean(scratch, differences, count, looks);
+    f64 *ends[] = {&change.value, &change.low, &change.high};
+    for (i32 i = 0; i < BASE_COUNT(ends); i++)
+        *ends[i] = 4 / (2 - base_clamp(*ends[i], -2, 1.999)) - 2;
+    return change;
+}
+
+// The same for two ledgers of --against, in which a run's block is its pair. Sets how many there
+// are.
+static Interval compare_ledgers(Arena *scratch, const Ledger *const *ledgers, i32 *pairs)
+{
+    f64 *means[2], *counts[2];
+    for (i32 side = 0; side < 2; side++) {
+        means[side] = BASE_NEW(scratch, f64, LIMIT_RUNS);
+        counts[side] = BASE_NEW(scratch, f64, LIMIT_RUNS);
+        for (const Run *run = ledgers[side]->runs.items; run < BASE_END(ledgers[side]->runs);
+             run++) {
+            f64 time_us = run->kind == RUN_UNDISTURBED && run->block >= 0
+                              ? unit_measure_us(scratch, run, unit_measure(ledgers[side]))
+                              : 0;
+            if (time_us > 0)
+                means[side][run->block] +=
+                    (time_us - means[side][run->block]) / ++counts[side][run->block];
+        }
+    }
+    *pairs = 0;
+    for (i32 i = 0; i < LIMIT_RUNS; i++) {
+        if (counts[0][i] == 0 || counts[1][i] == 0) continue;
+        means[0][*pairs] = means[0][i];
+        means[1][(*pairs)++] = means[1][i];
+    }
+    return compare_pairs(scratch, means[0], means[1], *pairs, ledgers[0]->settings.runs);
 }
 
 // Why the two cannot be compared, or nothing.
@@ -10609,52 +11597,67 @@ static Span compare_refusal(const Profile *before, const Profile *after)
         a->name, a->processor, a->cores, b->name, b->processor, b->cores);
 }
 
-// A routine's time per run on each side, summed over threads.
+// A routine's time per run or call on each side, summed over threads.
 typedef struct {
+    Span name;
     f64 time_us[2], margin_us[2];
     const Row *rows[2];
 } Move;
 
-// The two programs may have different file names, so an exe's name is left out of the match.
+typedef struct {
+    const Profile *profiles[2];
+    i32 outcome, measure;
+    i32 pairs; // or -1 for two separate series
+    f64 threshold;
+    Interval change;
+    Times times[2];
+    b32 has_samples;
+    BASE_LIST(Move) moves; // those beyond their error, largest first
+    Span finding, note;    // sentences; the first starts with the outcome
+} Comparison;
+
+// The two programs may have different file names, so an exe's name is left out of the match. Code
+// without a name is not where it was, so each module's counts as one.
 static Move *compare_match(const Profile *const *profiles, Names *names)
 {
     Arena *arena = profiles[0]->ranks.arena;
-    i32 most = profiles[0]->ranks.levels[LEVEL_ROUTINE].rows.count +
-               profiles[1]->ranks.levels[LEVEL_ROUTINE].rows.count;
-    Move *moves = BASE_NEW(arena, Move, most);
+    Move *moves = BASE_NEW(arena, Move,
+                           profiles[0]->ranks.levels[LEVEL_ROUTINE].rows.count +
+                               profiles[1]->ranks.levels[LEVEL_ROUTINE].rows.count);
     for (i32 side = 0; side < 2; side++) {
         const Ranks *ranks = &profiles[side]->ranks;
+        f64 unit_us = unit_measure(ranks->ledger) == MEASURE_LATENCY
+                          ? gain_unit_us(&profiles[side]->gains)
+                          : ranks->typical_us;
         for (i32 i = 0; i < ranks->levels[LEVEL_ROUTINE].rows.count; i++) {
             const Row *row = &ranks->levels[LEVEL_ROUTINE].rows.items[i];
-            Span rest = row->name;
             if (row->stack < 0) continue;
-            b32 in_exe = base_path_ends(base_cut(&rest, '!'), ".exe");
-            Span name = in_exe ? column_short_name(row->name) : row->name;
+            Span module =
+                ledger_module(ranks->ledger, ledger_owner(ranks->ledger, row->stack))->name;
+            b32 in_exe = base_path_ends(module, ".exe");
+            Span name = !ledger_source(ranks->ledger, row->stack)->function.length
+                            ? TEXT_MAKE(arena, "unnamed code of %r",
+                                        in_exe ? base_span("the program") : module)
+                        : in_exe ? column_short_name(row->name)
+                                 : row->name;
             i64 place = base_path_find(name, COLUMN_TWIN); // which an edit above it moves
             if (place >= 0) name.length = place;
             Move *move = &moves[base_intern(arena, names, name)];
-            move->time_us[side] += ranks->tallies[i].busy * ranks->typical_us;
-            move->margin_us[side] += ranks->tallies[i].margin * ranks->typical_us;
+            const Tally *tally = &ranks->tallies[i];
+            f64 errors_us[] = {move->margin_us[side],
+                               tally->margin * unit_us *
+                                   BASE_MAX(base_root(base_ratio(tally->busy, tally->present)), 1),
+                               base_known(profiles[side]->gains.noise)
+                                   ? profiles[side]->gains.noise * tally->busy * unit_us
+                                   : 0};
+            move->name = name;
+            move->time_us[side] += tally->busy * unit_us;
+            move->margin_us[side] =
+                base_root(stats_dot(errors_us, errors_us, BASE_COUNT(errors_us)));
             move->rows[side] = row;
         }
     }
     return moves;
-}
-
-static void compare_write_prediction(Writer *out, const Profile *before, Span name,
-                                     const Move *move, Interval change)
-{
-    const Interval *gain = &move->rows[0]->effect.gain;
-    Writer text = {.arena = before->ranks.scratch};
-    TEXT_PUT(&text,
-             "%r lost %0 %% of its time. For %0 %%, the predicted gain was %1 %% (%1 to %1).",
-             profile_quote(text.arena, name, 200), 100 * (1 - move->time_us[1] / move->time_us[0]),
-             100 * before->gains.fraction, 100 * gain->value, 100 * gain->low, 100 * gain->high);
-    if (base_known(change.value))
-        TEXT_PUT(&text, " The gain obtained is %1 %% (%1 to %1).", -100 * change.value,
-                 -100 * change.high, -100 * change.low);
-    text_byte(out, '\n');
-    text_wrap(out, "", text_written(&text));
 }
 
 // Whether `caller`, a row of the profile after, is called on the way to `callee` before.
@@ -10684,100 +11687,201 @@ static i32 compare_find_heir(const Profile *const *profiles, const Move *moves, 
     return -1;
 }
 
-static void compare_write_moves(Writer *out, const Profile *const *profiles, Interval change)
+// What became of the time that a routine lost: it moved to a caller, or the gain was so much.
+static Span compare_explain(const Comparison *comparison, const Move *moves, i32 count,
+                            const Move *lost)
 {
-    Arena *scratch = profiles[0]->ranks.scratch;
-    Names names = {0};
-    Move *moves = compare_match(profiles, &names);
-    f64 *sizes = BASE_NEW(scratch, f64, names.list.count);
-    for (i32 i = 0; i < names.list.count; i++) {
-        f64 size_us = base_abs(moves[i].time_us[1] - moves[i].time_us[0]);
-        f64 doubt_us = base_root(stats_dot(moves[i].margin_us, moves[i].margin_us, 2));
-        if (size_us > doubt_us && size_us > COMPARE_TOLERANCE * profiles[0]->ranks.typical_us)
-            sizes[i] = size_us;
-    }
-    i32 *order = base_order(scratch, sizes, names.list.count), shrunk = -1;
-    text_put(
-        out,
-        sizes[order[0]] > 0
-            ? "\nTime per run or call that moved, summed over threads:\n  before ms   after ms  "
-              "change ms  function\n"
-            : "\nNo function's time moved by more than its sampling error.\n");
-    for (i32 i = 0; i < BASE_MIN(names.list.count, 8) && sizes[order[i]] > 0; i++) {
-        const Move *move = &moves[order[i]];
-        text_cell(out, move->time_us[0] / 1000, 0, 11);
-        text_cell(out, move->time_us[1] / 1000, 0, 11);
-        text_cell(out, (move->time_us[1] - move->time_us[0]) / 1000, 0, 11);
-        TEXT_PUT(out, "  %s\n", text_clip(scratch, names.list.items[order[i]], TEXT_COLUMNS - 35));
-        // A spinner gets shorter with the run, so the largest predicted gain is the one meant.
-        b32 shrank = move->time_us[1] < move->time_us[0] && profiles[0]->method == METHOD_SPEEDUP;
-        if (shrank && (shrunk < 0 ||
-                       move->rows[0]->effect.gain.value > moves[shrunk].rows[0]->effect.gain.value))
-            shrunk = order[i];
-    }
-    i32 heir =
-        shrunk < 0 ? -1 : compare_find_heir(profiles, moves, names.list.count, &moves[shrunk]);
-    if (heir >= 0) {
-        text_byte(out, '\n');
-        text_wrap(
-            out, "",
-            TEXT_MAKE(
-                scratch,
-                "The time of %r moved to its caller %r, as it does when a function is inlined.",
-                profile_quote(scratch, names.list.items[shrunk], 200),
-                profile_quote(scratch, names.list.items[heir], 200)));
-    } else if (shrunk >= 0)
-        compare_write_prediction(out, profiles[0], names.list.items[shrunk], &moves[shrunk],
-                                 change);
+    const Profile *before = comparison->profiles[0];
+    Writer text = {.arena = before->ranks.arena};
+    i32 heir = compare_find_heir(comparison->profiles, moves, count, lost);
+    const Interval *gain = &lost->rows[0]->effect.gain, *change = &comparison->change;
+    if (heir >= 0)
+        return TEXT_MAKE(
+            text.arena,
+            "The time of %r moved to its caller %r, as it does when a function is inlined.",
+            profile_quote(text.arena, lost->name, 200),
+            profile_quote(text.arena, moves[heir].name, 200));
+    if (comparison->pairs >= 0) return (Span){0}; // nothing was predicted
+    TEXT_PUT(&text,
+             "%r lost %0 %% of its time. For %0 %%, the predicted gain was %1 %% (%1 to %1).",
+             profile_quote(before->ranks.scratch, lost->name, 200),
+             100 * (1 - lost->time_us[1] / lost->time_us[0]), 100 * before->gains.fraction,
+             100 * gain->value, 100 * gain->low, 100 * gain->high);
+    if (base_known(change->value))
+        TEXT_PUT(&text, " The gain obtained is %1 %% (%1 to %1).", -100 * change->value,
+                 -100 * change->high, -100 * change->low);
+    return text_written(&text);
 }
 
-// The first word written is the outcome.
-static i32 compare_write(Writer *out, const Profile *before, const Profile *after)
+static void compare_find_moves(Comparison *comparison)
 {
-    Arena *scratch = before->ranks.scratch;
-    const Profile *profiles[] = {before, after};
-    Times times[] = {unit_times(scratch, before->ranks.ledger, RUN_UNDISTURBED),
-                     unit_times(scratch, after->ranks.ledger, RUN_UNDISTURBED)};
-    Interval change;
-    i32 outcome = compare_judge(times[0], times[1], &change);
-    Writer text = {.arena = scratch};
-    TEXT_PUT(&text, "%r: ", compare_words[outcome]);
-    i32 measure = unit_measure(before->ranks.ledger);
-    b32 endless =
-        !measure && (before->whole->settings.duration_us || after->whole->settings.duration_us ||
-                     before->whole->settings.pid || after->whole->settings.pid);
-    if (endless)
+    const Profile *before = comparison->profiles[0];
+    Names names = {0};
+    const Move *moves = compare_match(comparison->profiles, &names), *shrunk = 0;
+    f64 *sizes = BASE_NEW(before->ranks.scratch, f64, names.list.count);
+    f64 unit_us = comparison->measure == MEASURE_LATENCY ? gain_unit_us(&before->gains)
+                                                         : before->ranks.typical_us;
+    for (i32 i = 0; i < names.list.count; i++) {
+        f64 size_us = base_abs(moves[i].time_us[1] - moves[i].time_us[0]);
+        if (size_us > base_root(stats_dot(moves[i].margin_us, moves[i].margin_us, 2)) &&
+            size_us > comparison->threshold * BASE_MIN(unit_us, before->ranks.typical_us))
+            sizes[i] = size_us;
+    }
+    const i32 *order = base_order(before->ranks.scratch, sizes, names.list.count);
+    for (i32 i = 0; i < BASE_MIN(names.list.count, COMPARE_MOST_MOVES) && sizes[order[i]] > 0;
+         i++) {
+        const Move *move = &moves[order[i]];
+        *BASE_PUSH(before->ranks.arena, comparison->moves) = *move;
+        // A spinner gets shorter with the run, so the largest predicted gain is the one meant.
+        if (move->time_us[1] < move->time_us[0] && before->method == METHOD_SPEEDUP &&
+            (!shrunk || move->rows[0]->effect.gain.value > shrunk->rows[0]->effect.gain.value))
+            shrunk = move;
+    }
+    if (shrunk) comparison->note = compare_explain(comparison, moves, names.list.count, shrunk);
+}
+
+static Span compare_describe(const Comparison *comparison)
+{
+    const Settings *old = &comparison->profiles[0]->whole->settings,
+                   *now = &comparison->profiles[1]->whole->settings;
+    const Interval *change = &comparison->change;
+    Writer text = {.arena = comparison->profiles[0]->ranks.arena};
+    TEXT_PUT(&text, "%r: ", compare_words[comparison->outcome]);
+    if (!comparison->measure && (old->duration_us || now->duration_us || old->pid || now->pid)) {
         text_put(&text,
                  "without --progress, a profile with --duration or --pid has no time to compare.");
-    else if (base_known(change.value))
-        TEXT_PUT(&text, "%r changed by %1 %% (95 %% interval: %1 to %1).",
-                 summary_measures[measure], 100 * change.value, 100 * change.low,
-                 100 * change.high);
-    else
-        TEXT_PUT(&text, "too few undisturbed %r; each side needs %d.", measure ? "windows" : "runs",
-                 LEDGER_COMPARED_RUNS);
-    if (outcome == COMPARE_INCONCLUSIVE && !endless)
-        TEXT_PUT(&text, " Profile both again with %r, on a quiet machine.",
-                 measure ? "a longer --duration" : "--undisturbed 20");
-    text_wrap(out, "", text_written(&text));
-    for (i32 side = 0; side < 2; side++) {
-        const Ledger *ledger = profiles[side]->ranks.ledger;
-        text.length = 0;
-        if (times[side].count && !measure)
-            TEXT_PUT(&text, "%3 s, the mean of ",
-                     stats_mean(times[side].us, times[side].count) / 1e6);
-        if (measure) text_write(&text, words_throughput(profiles[side]));
-        else
-            TEXT_PUT(&text, "%d undisturbed run%+ of %r", times[side].count,
-                     ledger->settings.command);
-        if (ledger->ending != ENDING_COMPLETE) text_put(&text, " (an unfinished series)");
-        if (profiles[side]->failed_runs)
-            TEXT_PUT(&text, " (%d run%+ failed)", profiles[side]->failed_runs);
-        text_wrap(out, side ? "after:  " : "before: ", text_written(&text));
+        return text_written(&text);
     }
-    if (before->method != METHOD_PAUSE && measure != MEASURE_LATENCY)
-        compare_write_moves(out, profiles, change);
-    return outcome;
+    if (base_known(change->value))
+        TEXT_PUT(&text, "%r changed by %1 %% (95 %% interval: %1 to %1).",
+                 summary_measures[comparison->measure], 100 * change->value, 100 * change->low,
+                 100 * change->high);
+    else
+        TEXT_PUT(&text, "too few undisturbed %r; each side needs %d.",
+                 comparison->measure ? "windows" : "runs", LEDGER_COMPARED_RUNS);
+    if (comparison->pairs >= 0) TEXT_PUT(&text, " That is from %d pair%+.", comparison->pairs);
+    if (comparison->outcome == COMPARE_INCONCLUSIVE)
+        text_put(&text, comparison->pairs >= 0
+                            ? " Raise --runs or --threshold, or use a quieter machine."
+                            : " A machine drifts between two series: to tell, run the two commands "
+                              "in turn with --against.");
+    return text_written(&text);
+}
+
+// With `threshold_ppm` below 0, it is that of the ledgers.
+static Comparison compare_analyse(const Profile *before, const Profile *after, i64 threshold_ppm)
+{
+    const Ledger *ledgers[] = {before->ranks.ledger, after->ranks.ledger};
+    const Settings *old = &ledgers[0]->settings, *now = &ledgers[1]->settings;
+    b32 is_paired = before->ranks.ledger->runs.count && old->against.length &&
+                    old->seed == now->seed && base_equal(old->against, now->command) &&
+                    base_equal(now->against, old->command);
+    if (threshold_ppm < 0) threshold_ppm = is_paired ? old->threshold_ppm : 2000000;
+    Comparison comparison = {{before, after},
+                             .measure = unit_measure(ledgers[0]),
+                             .pairs = -1,
+                             .threshold = (f64)threshold_ppm / 1e8};
+    for (i32 side = 0; side < 2; side++)
+        comparison.times[side] = unit_times(before->ranks.arena, ledgers[side], RUN_UNDISTURBED);
+    comparison.change = is_paired
+                            ? compare_ledgers(before->ranks.scratch, ledgers, &comparison.pairs)
+                            : compare_series(comparison.times[0], comparison.times[1]);
+    comparison.outcome = compare_judge(comparison.change, comparison.threshold);
+    comparison.finding = compare_describe(&comparison);
+    comparison.has_samples =
+        before->method != METHOD_PAUSE && before->ranks.total.samples && after->ranks.total.samples;
+    if (comparison.has_samples) compare_find_moves(&comparison);
+    return comparison;
+}
+
+static Span compare_describe_side(const Comparison *comparison, i32 side)
+{
+    const Profile *profile = comparison->profiles[side];
+    const Times *times = &comparison->times[side];
+    Writer text = {.arena = profile->ranks.scratch};
+    if (times->count && !comparison->measure)
+        TEXT_PUT(&text, "%3 s, the mean of ", stats_mean(times->us, times->count) / 1e6);
+    if (comparison->measure) text_write(&text, words_throughput(profile));
+    else
+        TEXT_PUT(&text, "%d undisturbed run%+ of %r", times->count,
+                 profile->whole->settings.command);
+    if (profile->whole->ending != ENDING_COMPLETE) text_put(&text, " (an unfinished series)");
+    if (profile->failed_runs) TEXT_PUT(&text, " (%d run%+ failed)", profile->failed_runs);
+    return text_written(&text);
+}
+
+#define COMPARE_NO_MOVE "\nNo function's time moved by more than its sampling error.\n"
+#define COMPARE_MOVES "\nTime per run or call that moved, summed over threads:\n"
+
+// The first word written is the outcome.
+static void compare_write_terminal(Writer *out, const Comparison *comparison)
+{
+    text_wrap(out, "", comparison->finding);
+    for (i32 side = 0; side < 2; side++)
+        text_wrap(out, side ? "after:  " : "before: ", compare_describe_side(comparison, side));
+    if (comparison->has_samples)
+        text_put(out, comparison->moves.count ? COMPARE_MOVES
+                          "  before ms   after ms  change ms  function\n"
+                                              : COMPARE_NO_MOVE);
+    for (const Move *move = comparison->moves.items; move < BASE_END(comparison->moves); move++) {
+        f64 cells_us[] = {move->time_us[0], move->time_us[1], move->time_us[1] - move->time_us[0]};
+        for (i32 i = 0; i < BASE_COUNT(cells_us); i++)
+            text_cell(out, cells_us[i] / 1000, comparison->measure ? 3 : 0, 11);
+        TEXT_PUT(
+            out, "  %s\n",
+            column_fit_name(comparison->profiles[0]->ranks.scratch, move->name, TEXT_COLUMNS - 36));
+    }
+    if (comparison->note.length) text_byte(out, '\n');
+    if (comparison->note.length) text_wrap(out, "", comparison->note);
+}
+
+static void compare_write_markdown(Writer *out, const Comparison *comparison)
+{
+    TEXT_PUT(out, "## causext: %m\n\n**%m**\n\n", comparison->profiles[1]->whole->settings.command,
+             comparison->finding);
+    for (i32 side = 0; side < 2; side++)
+        TEXT_PUT(out, "- %r: %m\n", side ? "After" : "Before",
+                 compare_describe_side(comparison, side));
+    TEXT_PUT(out, "- A change counts from %2 %%.\n", 100 * comparison->threshold);
+    if (comparison->has_samples)
+        text_put(out,
+                 comparison->moves.count ? COMPARE_MOVES
+                     "\n| Before, ms | After, ms | Change, ms | Function |\n|--:|--:|--:|---|\n"
+                                         : COMPARE_NO_MOVE);
+    for (const Move *move = comparison->moves.items; move < BASE_END(comparison->moves); move++)
+        TEXT_PUT(out, comparison->measure ? "| %3 | %3 | %3 | %m |\n" : "| %0 | %0 | %0 | %m |\n",
+                 move->time_us[0] / 1000, move->time_us[1] / 1000,
+                 (move->time_us[1] - move->time_us[0]) / 1000, move->name);
+    if (!comparison->note.length) return;
+    text_byte(out, '\n');
+    summary_write_marked(out, comparison->note, "%m", "`%s`");
+    text_byte(out, '\n');
+}
+
+static void compare_write_json(Writer *out, const Comparison *comparison)
+{
+    out->json = 1;
+    TEXT_PUT(out,
+             "{\"schema_version\":%d,\"outcome\":%j,\"finding\":%j,\n\"measure\":%j,\"threshold_"
+             "percent\":%2,\"pairs\":%0,",
+             JSON_SCHEMA_VERSION, compare_words[comparison->outcome], comparison->finding,
+             summary_measures[comparison->measure], 100 * comparison->threshold,
+             comparison->pairs < 0 ? BASE_UNKNOWN : (f64)comparison->pairs);
+    TEXT_PUT(out, "\"change_percent\":%2,\"change_low_percent\":%2,\"change_high_percent\":%2",
+             profile_percent(comparison->change.value), profile_percent(comparison->change.low),
+             profile_percent(comparison->change.high));
+    for (i32 side = 0; side < 2; side++)
+        TEXT_PUT(out, ",\n%j:{\"command\":%j,\"runs\":%d,\"mean_us\":%1}",
+                 side ? "after" : "before", comparison->profiles[side]->whole->settings.command,
+                 comparison->times[side].count,
+                 stats_mean(comparison->times[side].us, comparison->times[side].count));
+    text_put(out, ",\n\"functions\":[");
+    for (const Move *move = comparison->moves.items; move < BASE_END(comparison->moves); move++)
+        TEXT_PUT(out, "%r\n{\"name\":%j,\"before_us\":%1,\"after_us\":%1}",
+                 move > comparison->moves.items ? "," : "", move->name, move->time_us[0],
+                 move->time_us[1]);
+    text_put(out, "]}\n");
+    out->json = 0;
 }
 
 // >>image PE files: function ranges and symbol tables. Every byte of them is untrusted.
@@ -14234,8 +15338,8 @@ static void target_add_thread(Target *target, Process *process, void *handle)
     target_calls.query_thread(handle, ThreadBasicInformation, &basics, sizeof(basics), 0);
     u32 id = (u32)basics.ClientId[1];
     target->threads[at] = (TargetThread){.handle = handle, .id = id, .process = process};
-    target->actors[at] = (Actor){
-        .sample.thread = target_number(target, process, id, !target->recorded)};
+    target->actors[at] =
+        (Actor){.sample.thread = target_number(target, process, id, !target->recorded)};
 }
 
 // A process lists its threads oldest first, so new ones follow the newest that we know.
@@ -14613,6 +15717,7 @@ typedef struct {
         SYMBOL_INFOW info;
         u16 more[SYMBOL_NAME_UNITS];
     } found;
+    i64 first_session; // --against has two sets of them
 } Symbols;
 
 // The kernel names a mapped file by its device. Opening that name gives the usual path.
@@ -14643,6 +15748,8 @@ static Span symbol_mapped_name(Arena *arena, void *process, u64 address)
 static Span symbol_start(Symbols *symbols, const Options *options)
 {
     Arena *arena = symbols->arena;
+    static i64 started;
+    symbols->first_session = 0x7f000000 - (started++ << 24);
     Span own = options->text[OPTION_DBGHELP];
     void *library = own.length ? LoadLibraryExW(os_wide(arena, os_full_path(arena, own)), 0,
                                                 LOAD_WITH_ALTERED_SEARCH_PATH)
@@ -14825,7 +15932,10 @@ static i32 symbol_cut_stack(Symbols *symbols)
 }
 
 // DbgHelp accepts any value that is unique.
-static void *symbol_session(i64 module) { return (void *)(0x7f000000 + 4 * module); }
+static void *symbol_session(const Symbols *symbols, i64 module)
+{
+    return (void *)(symbols->first_session + 4 * module);
+}
 
 // What the file at `path` is to a module with this CodeView record: SYMBOLS_PDB if they match.
 // Wine's DbgHelp corrupts its heap on a file that is no whole PDB, so it never gets to see one.
@@ -14870,7 +15980,7 @@ static b32 symbol_open(Symbols *symbols, Arena *scratch, i32 id)
     const Module *module = &symbols->ledger->modules.items[id];
     ModuleFile *file = &symbols->files.items[id];
     Span record = image_pdb_record(symbol_image(symbols, id));
-    void *session = symbol_session(id);
+    void *session = symbol_session(symbols, id);
     IMAGEHLP_MODULEW64 *info = BASE_NEW(scratch, IMAGEHLP_MODULEW64, 1);
     info->SizeOfStruct = sizeof(*info) - 8; // older copies refuse the two newest fields
     os.reading = module->path;
@@ -14890,7 +16000,7 @@ static b32 symbol_open(Symbols *symbols, Arena *scratch, i32 id)
 static void symbol_close_all(Symbols *symbols)
 {
     for (i32 id = 0; id < symbols->files.count; id++) {
-        if (symbols->files.items[id].open) symbols->calls.cleanup(symbol_session(id));
+        if (symbols->files.items[id].open) symbols->calls.cleanup(symbol_session(symbols, id));
         symbols->files.items[id].open = 0;
     }
 }
@@ -14995,7 +16105,7 @@ static i32 symbol_from_pdb(Namer *namer, const Image *image, Address *address, S
 {
     Symbols *symbols = ((const PdbTable *)namer->state)->symbols;
     if (!symbols->files.items[address->module].open) return 0;
-    void *session = symbol_session(address->module);
+    void *session = symbol_session(symbols, address->module);
     IMAGEHLP_LINEW64 line = {.SizeOfStruct = sizeof(line)};
     u64 at = SYMBOL_BASE + (u64)address->offset, displacement = 0;
     u32 column = 0, context = 0, frame = 0;
@@ -15057,8 +16167,8 @@ static void symbol_load_pdb(Symbols *symbols, Arena *scratch, i32 id, Span recor
         file->namer = (Namer){symbol_from_pdb, symbol_find_in_pdb, symbols->arena, table, 0};
     }
     if (file->open && !module->system)
-        symbols->calls.list(symbol_session(id), SYMBOL_BASE, os_wide(scratch, base_span("*")),
-                            symbol_note_public, symbols);
+        symbols->calls.list(symbol_session(symbols, id), SYMBOL_BASE,
+                            os_wide(scratch, base_span("*")), symbol_note_public, symbols);
 }
 
 // MinGW's start-up code always brings some DWARF. The program's own code has it if `main` does; in
@@ -15618,10 +16728,9 @@ static b32 sample_read(Sampler *sampler, TargetThread *thread, Actor *actor)
     b32 held = thread->suspended, was_waiting = actor->sample.state >= STATE_ASLEEP;
     i32 state = STATE_RUNNING;
     if (!held) thread->kernel = target_ask_kernel(thread);
-    if (!held &&
-        !look_needs_reading(actor->sample.state, thread->kernel, target_has_run(thread))) {
+    if (!held && !look_needs_reading(actor->sample.state, thread->kernel, target_has_run(thread))) {
         look_observe(actor, actor->sample.stack, actor->sample.state, actor->timeout_us,
-                      sampler->now_us);
+                     sampler->now_us);
         return 1;
     }
     Mapping mapping = {0};
@@ -15670,7 +16779,8 @@ static b32 sample_read(Sampler *sampler, TargetThread *thread, Actor *actor)
 // through its Hook. It takes no lock, allocates nothing, and waits for causext only with a limit.
 // The target can overwrite the Buffer, so no index from there is used unmasked, on either side.
 
-#define RECORDER_RING (1 << 17)
+#define RECORDER_LANES 8 // rings, so that busy threads do not all queue for one head
+#define RECORDER_RING (1 << 16)
 #define RECORDER_TABLE (1 << 14)
 #define RECORDER_SNAPSHOTS 128
 #define RECORDER_SNAPSHOT_WORDS (SAMPLE_STACK_BYTES / 8)
@@ -15704,17 +16814,21 @@ enum { SNAPSHOT_FREE, SNAPSHOT_FILLING, SNAPSHOT_FULL };
 enum { HANDLE_UNSEEN, HANDLE_PIPE, HANDLE_OTHER };
 
 typedef struct {
-    i64 enabled, locks_off, lost, registered, doorbell_closed, snapshots_taken, tail;
-    u64 mark;
-    i64 head, also_apart[7]; // in a cache line of its own
-    u8 credits[1 << 16];     // by a lock's address
+    i64 head, apart[7], tail, also_apart[7]; // each in a cache line of its own
+} Lane;
+
+typedef struct {
+    i64 enabled, locks_off, lost, registered, doorbell_closed, snapshots_taken;
+    u64 mark, apart;
+    Lane lanes[RECORDER_LANES];
+    u8 credits[1 << 16]; // by a lock's address
     u8 handles[RECORDER_TABLE];
     u64 frames[RECORDER_TABLE]; // a return address << 16, and its frame's size in words; from
                                 // causext
     u32 sites[RECORDER_TABLE];  // that have had a snapshot
     i64 snapshot_states[RECORDER_SNAPSHOTS];
     Snapshot snapshots[RECORDER_SNAPSHOTS];
-    Record ring[RECORDER_RING];
+    Record rings[RECORDER_LANES][RECORDER_RING];
 } Buffer;
 
 typedef u64 AnyCall(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64);
@@ -15785,6 +16899,8 @@ static u64 recorder_argument(const Entry *entry, i32 number)
 
 static u32 recorder_thread(void) { return (u32)__readgsqword(0x48); }
 
+static u32 recorder_lane(void) { return recorder_thread() / 4 % RECORDER_LANES; }
+
 // How many bytes of this thread's stack lie from `address` up.
 static u64 recorder_stack_above(u64 address)
 {
@@ -15843,16 +16959,17 @@ static u32 recorder_site(const Hook *hook, const Entry *entry)
 static i64 recorder_put(const Hook *hook, const Record *record)
 {
     volatile Buffer *buffer = hook->recorder->buffer;
+    volatile Lane *lane = &buffer->lanes[recorder_lane()];
     i64 place = 0;
     do {
-        place = buffer->head;
-        if ((i64)((u64)place - (u64)buffer->tail) >=
+        place = lane->head;
+        if ((i64)((u64)place - (u64)lane->tail) >=
             RECORDER_RING) { // `tail` may have passed `place`
             buffer->lost = 1;
             return 0;
         }
-    } while (_InterlockedCompareExchange64(&buffer->head, place + 1, place) != place);
-    volatile Record *slot = &buffer->ring[(u64)place % RECORDER_RING];
+    } while (_InterlockedCompareExchange64(&lane->head, place + 1, place) != place);
+    volatile Record *slot = &buffer->rings[recorder_lane()][(u64)place % RECORDER_RING];
     slot->ticks = record->ticks;
     slot->object = record->object;
     slot->frame = record->frame;
@@ -15885,7 +17002,8 @@ static void recorder_hand_over(const Hook *hook, Record *record)
     if (!sequence) return;
     if (!recorder->buffer->doorbell_closed)
         recorder->set_event(recorder->doorbell, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
-    volatile Record *slot = &recorder->buffer->ring[(u64)(sequence - 1) % RECORDER_RING];
+    volatile Record *slot =
+        &recorder->buffer->rings[recorder_lane()][(u64)(sequence - 1) % RECORDER_RING];
     for (u64 start = __rdtsc(); slot->sequence == sequence && recorder->buffer->enabled &&
                                 __rdtsc() - start < RECORDER_PATIENCE_TICKS;)
         recorder->yield(0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
@@ -15930,7 +17048,8 @@ static b32 recorder_wants_lock(const Hook *hook, u64 lock)
         (const volatile i32 *)lock; // LockCount, RecursionCount and OwningThread are 2 to 4
     b32 is_section = hook->shape.call == CALL_SECTION, acquires = hook->shape.kind == EVENT_LOCK;
     if (is_section && (acquires ? (u32)section[4] == recorder_thread() : section[3] > 1)) return 0;
-    if (buffer->locks_off || (i64)((u64)buffer->head - (u64)buffer->tail) > RECORDER_RING / 2)
+    const volatile Lane *lane = &buffer->lanes[recorder_lane()];
+    if (buffer->locks_off || (i64)((u64)lane->head - (u64)lane->tail) > RECORDER_RING / 2)
         return *credit = 0;
     if (acquires && (is_section ? section[2] != -1 : *(const volatile u64 *)lock != 0))
         *credit = RECORDER_CREDIT;
@@ -16124,7 +17243,7 @@ static const HookRule inject_rules[] = {
     {"NtQueueApcThreadEx", {CALL_QUEUE_APC, EVENT_SET, 0, 0, 0}},
     {"NtQueueApcThreadEx2", {CALL_QUEUE_APC, EVENT_SET, 0, 0, 0}},
     {"KiUserApcDispatcher", {CALL_RUN_APC, EVENT_WAIT, 0, 0, 0}},
-    {"NtReleaseWorkerFactoryWorker", {CALL_PLAIN, EVENT_SET, 0, 0, 0}},
+    {"NtReleaseWorkerFactoryWorker", {CALL_PLAIN, EVENT_POST, 0, 0, 0}},
     {"NtReleaseSemaphore", {CALL_PLAIN, EVENT_POST, 2, 0, 0}},
     {"NtReleaseMutant", {CALL_PLAIN, EVENT_RELEASE, 0, 0, 0}},
     {"NtSetIoCompletion", {CALL_POST, EVENT_POST, 2, 0, 0}},
@@ -16185,6 +17304,7 @@ typedef struct {
     volatile Buffer *buffer;
     u64 page_address;
     HookPage page;
+    u64 foreign; // a bit for each rule whose function another product has hooked
 } Injection;
 
 static struct {
@@ -16229,17 +17349,23 @@ static u64 inject_map(void *section, void *process, u32 protection)
                : base; // 2: not for children
 }
 
-// The next region of address space, working outwards from `module`: down and then up, within a
-// jump's reach. Starts with `*at` 0, and returns 0 at the end.
+// The next region of address space within a jump's reach of `module`: upwards, and only then
+// downwards, where Windows' other DLLs are yet to be loaded at fixed addresses. Starts with `*at`
+// 0, and returns 0 at the end.
 static b32 inject_next_region(void *process, u64 module, u64 *at, MEMORY_BASIC_INFORMATION *region)
 {
-    b32 upwards = *at >= module, is_free = region->State == MEM_FREE;
-    u64 next = !*at      ? module - 1
-               : upwards ? *at + (is_free ? 1 : region->RegionSize) + INJECT_PAGE_BYTES - 1
-                         : (is_free ? *at : region->AllocationBase) - 1;
-    if (!upwards && (module - next >= INJECT_REACH || next < INJECT_PAGE_BYTES)) next = module;
-    *at = next / INJECT_PAGE_BYTES * INJECT_PAGE_BYTES;
-    return (*at < module || *at - module < INJECT_REACH) &&
+    b32 is_free = region->State == MEM_FREE;
+    if (!*at || *at >= module) {
+        *at = !*at ? module
+                   : (*at + (is_free ? 1 : region->RegionSize) + INJECT_PAGE_BYTES - 1) /
+                         INJECT_PAGE_BYTES * INJECT_PAGE_BYTES;
+        if (*at - module < INJECT_REACH && VirtualQueryEx(process, *at, region, sizeof(*region)))
+            return 1;
+        *at = module;
+        is_free = 1;
+    }
+    *at = ((is_free ? *at : region->AllocationBase) - 1) / INJECT_PAGE_BYTES * INJECT_PAGE_BYTES;
+    return *at && module - *at < INJECT_REACH &&
            VirtualQueryEx(process, *at, region, sizeof(*region));
 }
 
@@ -16406,28 +17532,61 @@ static b32 inject_patch(void *process, const HookPage *page, b32 patched)
     return written;
 }
 
-// Builds ntdll's hooks from the bytes in its file: every process has it where we do.
+// Whether waits cannot be followed at all without the hook.
+static b32 inject_is_core(CallShape shape)
+{
+    return shape.call <= CALL_ALERT_MANY && shape.kind != EVENT_RESUME;
+}
+
+// Builds ntdll's hooks from the bytes in its file: every process has it where we do. A function
+// that another product has hooked is left to it. A lock is hooked with its release or not at all,
+// and is then still seen to wait.
 static const char *inject_put_hooks(Writer *out, Injection *injection, const Image *ntdll)
 {
     u64 base = (u64)GetModuleHandleA("ntdll.dll");
-    for (const HookRule *rule = inject_rules; rule < inject_rules + BASE_COUNT(inject_rules);
-         rule++) {
+    HookPage *page = &injection->page;
+    for (i32 id = 0, before = 0; id < BASE_COUNT(inject_rules); id++) {
+        const HookRule *rule = &inject_rules[id];
         u64 address = (u64)os_procedure("ntdll.dll", rule->name);
         i64 offset = (i64)(address - base);
         b32 is_stub = rule->name[0] == 'N';
+        if (rule->shape.kind == EVENT_LOCK) before = page->count;
         if (!address) continue;
         if (is_stub && !image_is_system_call(ntdll, offset, offset)) {
-            if (rule == inject_rules)
-                return "has system calls of a kind that causext does not know";
+            if (!id) return "has system calls of a kind that causext does not know";
             continue; // a placeholder of Wine's
         }
         Span function = base_slice(image_at(ntdll, offset), 0,
                                    is_stub ? 8 : image_find_range(ntdll, offset).end - offset);
-        // A lock that cannot be hooked is still seen to wait.
-        inject_put_hook(out, &injection->page, injection->page_address, function, address,
-                        rule->shape);
+        b32 is_foreign = function.length >= CODE_JUMP_BYTES &&
+                         !inject_is(injection->handle, address, function.bytes);
+        if (is_foreign && inject_is_core(rule->shape))
+            return "has its waits hooked already, perhaps by security software";
+        injection->foreign |= (u64)is_foreign << id;
+        if (!is_foreign)
+            inject_put_hook(out, page, injection->page_address, function, address, rule->shape);
+        if (rule->shape.kind == EVENT_UNLOCK && page->count < before + 2) page->count = before;
+        if (rule->shape.call == CALL_CLOSE && is_foreign)
+            injection->buffer->doorbell_closed = 1; // for all we know
     }
     return 0;
+}
+
+// Finds the hooks that have been overwritten since. Returns whether the core ones all stand.
+static b32 inject_review(Arena *scratch, Injection *injection)
+{
+    const HookPage *page = &injection->page;
+    for (i32 i = inject_verify(scratch, injection->handle, page, 1) ? page->count : 0;
+         i < page->count; i++) {
+        if (inject_is(injection->handle, page->patches[i].address, page->patches[i].jump)) continue;
+        if (inject_is_core(page->hooks[i].shape)) return 0;
+        if (page->hooks[i].shape.call == CALL_CLOSE) injection->buffer->doorbell_closed = 1;
+        for (i32 id = 0; id < BASE_COUNT(inject_rules); id++)
+            injection->foreign |= (u64)((u64)os_procedure("ntdll.dll", inject_rules[id].name) ==
+                                        page->patches[i].address)
+                                  << id;
+    }
+    return 1;
 }
 
 // Takes over the buffer of an earlier attach, by the handle that was left in the process.
@@ -16446,7 +17605,8 @@ static const char *inject_share_again(Injection *injection)
     if (!injection->buffer) return "has closed or overwritten the buffer of an earlier attach";
     for (i32 i = 0; i < RECORDER_TABLE; i++)
         injection->buffer->sites[i] = injection->buffer->handles[i] = 0;
-    injection->buffer->tail = injection->buffer->head;
+    for (i32 i = 0; i < RECORDER_LANES; i++)
+        injection->buffer->lanes[i].tail = injection->buffer->lanes[i].head;
     injection->buffer->lost = 0;
     return 0;
 }
@@ -16850,7 +18010,7 @@ static Span guard_start(Arena *arena)
 // >>trace The recorders' buffers to the events of a run. Until the run ends, an event's times are
 // ticks since its start, and its stack is a site.
 
-#define TRACE_DRAIN_US 10000 // the ring lasts longer than this at ten million records a second
+#define TRACE_DRAIN_US 10000 // a ring lasts longer than this at six million records a second
 
 // A process with a recorder.
 typedef struct {
@@ -16861,9 +18021,9 @@ typedef struct {
         Patch patch; // its address is 0 while it is not hooked
         CodeRange range;
         i32 module;
-    } points[2]; // its progress and its latency point
-    Map modules; // that have been searched for them
-    i64 tail;    // the first record that has not been read
+    } points[2];               // its progress and its latency point
+    Map modules;               // that have been searched for them
+    i64 tails[RECORDER_LANES]; // the first record of each ring that has not been read
 } Tap;
 
 // What a thread was last recorded doing.
@@ -16891,10 +18051,11 @@ typedef struct {
     i32 serials;
     i64 most_events;
     b32 has_new_thread, has_windows;
-    i64 calls[2];   // of the progress and the latency point, in all
-    b32 counts_all; // ... since the process started, with none missed
-    Span loss;      // why this run's recording is of no use
-    Span failure;   // why no later one will be either
+    b32 skips_locks; // there would be too many events with them
+    i64 calls[2];    // of the progress and the latency point, in all
+    b32 counts_all;  // ... since the process started, with none missed
+    Span loss;       // why this run's recording is of no use
+    Span failure;    // why no later one will be either
 } Trace;
 
 static void trace_fail(Trace *trace, Span process, const char *why)
@@ -16955,7 +18116,8 @@ static void trace_add(Trace *trace, Event event)
             LIMIT_RUN_EVENTS, LIMIT_EVENTS);
 }
 
-// A hold of ours, which ends now. `ticks` are when it began, and when the thread had surely stopped.
+// A hold of ours, which ends now. `ticks` are when it began, and when the thread had surely
+// stopped.
 static void trace_add_hold(Trace *trace, u8 kind, Sample sample, const u64 *ticks)
 {
     trace_add(trace, (Event){trace_since(trace, ticks[1]), trace_since(trace, __rdtsc()),
@@ -17045,6 +18207,20 @@ static const Image *trace_ntdll(Trace *trace)
                         symbol_module(trace->sampler->symbols, scratch, name));
 }
 
+static void trace_note_foreign(Trace *trace, const Tap *tap)
+{
+    Writer names = {.arena = trace->target->run_arena};
+    for (i32 id = 0; id < BASE_COUNT(inject_rules); id++)
+        if (tap->injection.foreign >> id & 1)
+            TEXT_PUT(&names, names.length ? ", %r" : "%r", inject_rules[id].name);
+    if (!names.length) return;
+    TEXT_PUT(
+        &names,
+        " in %r had another product's hook, so waits that those calls end may lack their cause",
+        tap->injection.process->name);
+    target_note(trace->target, NOTE_THINNED, text_written(&names));
+}
+
 // Loads the recorder into a process, but does not start it. Returns null on failure.
 static Tap *trace_load(Trace *trace, Process *process)
 {
@@ -17062,7 +18238,10 @@ static Tap *trace_load(Trace *trace, Process *process)
         inject_close(&tap->injection);
         return 0;
     }
-    tap->tail = tap->injection.buffer->tail;
+    for (i32 i = 0; i < RECORDER_LANES; i++) tap->tails[i] = tap->injection.buffer->lanes[i].tail;
+    tap->injection.buffer->locks_off = trace->skips_locks;
+    if (!trace->has_windows && tap->injection.foreign)
+        trace_note_foreign(trace, tap); // its exit may go unseen
     guard_note_page(process, tap->injection.page_address);
     // NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers
     *BASE_PUSH(trace->target->arena, trace->taps) = tap;
@@ -17134,7 +18313,9 @@ static void trace_name_sites(Trace *trace, Tap *tap)
 static void trace_verify(Trace *trace, Tap *tap)
 {
     i64 mark = trace->sampler->scratch->used;
-    if (!inject_verify(trace->sampler->scratch, tap->injection.handle, &tap->injection.page, 1))
+    trace_name_sites(trace, tap);
+    if (inject_review(trace->sampler->scratch, &tap->injection)) trace_note_foreign(trace, tap);
+    else
         trace_fail(trace, tap->injection.process->name,
                    "had its hooks overwritten, perhaps by security software");
     trace->sampler->scratch->used = mark;
@@ -17144,7 +18325,6 @@ static void trace_verify(Trace *trace, Tap *tap)
 static void trace_serve(Trace *trace, Tap *tap, i32 thread, const Record *record)
 {
     if (record->kind == EVENT_QUIT) {
-        trace_name_sites(trace, tap);
         trace_verify(trace, tap);
         return;
     }
@@ -17207,40 +18387,70 @@ static void trace_take(Trace *trace, Tap *tap, Record record)
     }
 }
 
-// A thread may be stopped between taking a slot and filling it, so later slots are read past it.
+// Reads the rings' records in order of time. A thread may be stopped between taking a slot and
+// filling it, so later slots are read past it.
+static void trace_read_rings(Trace *trace, Tap *tap, const i64 *heads)
+{
+    Arena *scratch = trace->sampler->scratch;
+    i64 mark = scratch->used;
+    u64 now_ticks = __rdtsc();
+    BASE_LIST(i32) slots = {0};
+    BASE_LIST(f64) ages = {0};
+    volatile Record *all = tap->injection.buffer->rings[0];
+    for (i32 lane = 0; lane < RECORDER_LANES; lane++) {
+        for (i64 place = tap->tails[lane]; place < heads[lane]; place++) {
+            i32 at = lane * RECORDER_RING + (i32)(place % RECORDER_RING);
+            if (all[at].sequence != place + 1) continue;
+            *BASE_PUSH(scratch, slots) = at;
+            *BASE_PUSH(scratch, ages) = (f64)(i64)(now_ticks - all[at].ticks);
+        }
+    }
+    const i32 *order = base_order(scratch, ages.items, ages.count);
+    for (i32 i = 0; i < slots.count && !trace->failure.length; i++) {
+        volatile Record *slot = &all[slots.items[order[i]]];
+        Record record = *(const Record *)slot;
+        b32 valid = record.kind > EVENT_PAUSE && record.kind < EVENT_KINDS &&
+                    record.phase <= RECORD_DROPPED && record.result <= RESULT_OPEN &&
+                    (i64)(__rdtsc() - record.ticks) > -RECORDER_PATIENCE_TICKS;
+        if (valid) trace_take(trace, tap, record);
+        else trace_fail(trace, tap->injection.process->name, "overwrote its buffer");
+        slot->sequence = (i64)(0 - (u64)record.sequence);
+    }
+    scratch->used = mark;
+}
+
 static void trace_drain_tap(Trace *trace, Tap *tap)
 {
     volatile Buffer *buffer = tap->injection.buffer;
-    i64 head = buffer->head;
+    i64 heads[RECORDER_LANES];
+    for (i32 lane = 0; lane < RECORDER_LANES; lane++) {
+        heads[lane] = buffer->lanes[lane].head;
+        if (heads[lane] < tap->tails[lane] || heads[lane] - tap->tails[lane] > RECORDER_RING ||
+            buffer->enabled != 1)
+            trace_fail(trace, tap->injection.process->name, "overwrote its buffer");
+    }
     trace_name_sites(trace, tap);
-    if (head < tap->tail || head - tap->tail > RECORDER_RING || buffer->enabled != 1)
-        trace_fail(trace, tap->injection.process->name, "overwrote its buffer");
+    if (trace->failure.length) return;
     b32 is_lossy = buffer->lost != 0;
     if (is_lossy && !trace->loss.length)
         trace->loss = TEXT_MAKE(trace->target->run_arena,
                                 "%r waited and woke faster than its buffer could be read",
                                 tap->injection.process->name);
-    for (i64 place = tap->tail; place < head && !trace->failure.length; place++) {
-        volatile Record *slot = &buffer->ring[place % RECORDER_RING];
-        i64 sequence = slot->sequence;
-        if (sequence == place + 1) {
-            Record record = *(const Record *)slot;
-            b32 valid = record.kind > EVENT_PAUSE && record.kind < EVENT_KINDS &&
-                        record.phase <= RECORD_DROPPED && record.result <= RESULT_OPEN &&
-                        (i64)(__rdtsc() - record.ticks) > -RECORDER_PATIENCE_TICKS;
-            if (valid) trace_take(trace, tap, record);
-            else trace_fail(trace, tap->injection.process->name, "overwrote its buffer");
-            slot->sequence = sequence = -place - 1;
-        }
-        // One that is never filled, for its thread was terminated, is given up before the ring
+    trace_read_rings(trace, tap, heads);
+    for (i32 lane = 0; lane < RECORDER_LANES; lane++) {
+        // A slot that is never filled, for its thread was terminated, is given up before the ring
         // fills.
-        if (place == tap->tail && (sequence == -place - 1 || head - place > RECORDER_RING / 4))
-            tap->tail++;
+        i64 *tail = &tap->tails[lane];
+        while (*tail < heads[lane] &&
+               (buffer->rings[lane][*tail % RECORDER_RING].sequence == -*tail - 1 ||
+                heads[lane] - *tail > RECORDER_RING / 4))
+            ++*tail;
+        buffer->lanes[lane].tail = *tail;
     }
-    buffer->tail = tap->tail;
     if (is_lossy) buffer->lost = trace->counts_all = 0;
     for (i32 i = 0; i < trace->tracks.count && is_lossy; i++) trace->tracks.items[i].in_call = 0;
-    buffer->locks_off = 2 * trace->events.count > trace->most_events;
+    buffer->locks_off = trace->skips_locks |=
+        is_lossy || 2 * trace->events.count > trace->most_events;
 }
 
 static void trace_drain(Trace *trace)
@@ -17269,6 +18479,10 @@ static void trace_collect(Trace *trace)
         trace_cut_call(trace, i, now_ticks, RESULT_OPEN);
         trace->tracks.items[i].in_call = in_call;
     }
+    if (trace->skips_locks)
+        target_note(target, NOTE_THINNED,
+                    base_span("to keep within its limits it left out locks, whose waits then keep "
+                              "their recorded order"));
     if (trace->failure.length) target_note(target, NOTE_UNTRACED, trace->failure);
     else if (trace->loss.length) target_note(target, NOTE_LOST, trace->loss);
     if (trace->failure.length || trace->loss.length) return;
@@ -17319,14 +18533,14 @@ typedef struct {
     Run *run;
     Random random;
     b32 sampling_for_a_time;
-    i64 limit_us;     // of --duration if so, or else of --timeout
+    i64 limit_us; // of --duration if so, or else of --timeout
     i64 last_look_us;
     Logs *logs;
     i64 launched_us, created_us; // before and after the call that creates the command
     u64 created_ticks;
-    i64 warmup_us; // left alone at the start of the run
+    i64 warmup_us;                   // left alone at the start of the run
     i64 discovered_us, discovery_us; // when threads were last listed, and for how long
-    b32 stirred;     // during this look, a thread was found to have stopped or exited
+    b32 stirred; // during this look, a thread was found to have stopped or exited
     i32 outcome;
     Map dosed_stacks; // 1 for a stack inside the experiment, 0 for one outside
     Writer name;
@@ -17419,8 +18633,9 @@ static b32 run_read_and_plant(Runner *runner, i32 index, u64 *ticks)
         return 0;
     Planting planting = plan_planting(runner->plan, runner->run);
     if (base_uniform(&runner->random) >= planting.chance) return 0;
-    actor->pause = (Pause){actor->sample.thread, actor->sample.stack, at_us,
-                           base_between(&runner->random, planting.mean_us / 2, planting.mean_us * 3 / 2) + 1, 0};
+    actor->pause = (Pause){
+        actor->sample.thread, actor->sample.stack, at_us,
+        base_between(&runner->random, planting.mean_us / 2, planting.mean_us * 3 / 2) + 1, 0};
     base_copy(actor->pause_ticks, ticks, sizeof(actor->pause_ticks));
     return 1;
 }
@@ -17432,11 +18647,13 @@ static i64 run_end_pauses(Runner *runner, i64 now_us)
     i64 next_us = BASE_FOREVER;
     for (i32 i = 0; i < target->thread_count; i++) {
         Actor *actor = &target->actors[i];
-        i64 end_us = actor->pause.drawn_us ? actor->pause.at_us + actor->pause.drawn_us : BASE_FOREVER;
+        i64 end_us =
+            actor->pause.drawn_us ? actor->pause.at_us + actor->pause.drawn_us : BASE_FOREVER;
         if (end_us > now_us) next_us = BASE_MIN(next_us, end_us);
         if (end_us > now_us || !actor->pause.drawn_us) continue;
         target_resume(&target->threads[i]);
-        if (runner->run->recorded) trace_add_hold(&runner->trace, EVENT_PAUSE, actor->sample, actor->pause_ticks);
+        if (runner->run->recorded)
+            trace_add_hold(&runner->trace, EVENT_PAUSE, actor->sample, actor->pause_ticks);
         actor->pause.measured_us = target_now_us(target) - actor->pause.at_us;
         i32 at = runner->run->pauses.count; // they are kept in order of their start
         BASE_PUSH(target->run_arena, runner->run->pauses);
@@ -17459,10 +18676,9 @@ static void run_look(Runner *runner, i32 most_blocked)
     runner->stirred = 0;
     for (i32 i = 0; i < target->thread_count; i++) {
         Actor *actor = &target->actors[i];
-        b32 due =
-            actor->sample.state == STATE_GONE
-                ? fresh++ < RUN_MOST_NEW
-                : ledger_is_active(actor->sample.state) || target_has_run(&target->threads[i]);
+        b32 due = actor->sample.state == STATE_GONE ? fresh++ < RUN_MOST_NEW
+                                                    : ledger_is_active(actor->sample.state) ||
+                                                          target_has_run(&target->threads[i]);
         u64 ticks[2];
         if (i >= before) actor->read_us = runner->last_look_us;
         if (due && !actor->pause.drawn_us) {
@@ -17475,7 +18691,7 @@ static void run_look(Runner *runner, i32 most_blocked)
     }
     b32 stirred = runner->stirred || !any_running;
     i32 count = look_choose_blocked(target->actors, target->thread_count, now_us, stirred, chosen,
-                                     stirred ? RUN_MOST_BLOCKED : most_blocked);
+                                    stirred ? RUN_MOST_BLOCKED : most_blocked);
     for (i32 i = 0; i < count; i++) run_read_thread(runner, chosen[i]);
     runner->run->look_us += target_now_us(target) - now_us;
     // A look at many threads on few cores is slow by itself, so it gets more grace.
@@ -17489,8 +18705,7 @@ static void run_record(Runner *runner)
     Target *target = runner->target;
     Run *run = runner->run;
     const Ledger *ledger = runner->plan->ledger;
-    i64 at_us = BASE_MAX(runner->sampler.now_us,
-                         runner->last_look_us);
+    i64 at_us = BASE_MAX(runner->sampler.now_us, runner->last_look_us);
     Look look = {at_us, at_us - runner->last_look_us, run->changes.count, 0};
     for (Actor *actor = target->actors; actor < target->actors + target->thread_count; actor++) {
         if (actor->sample.state == actor->recorded.state &&
@@ -17612,12 +18827,15 @@ static void run_sample_traced(Runner *runner, i32 index)
     TargetThread *thread = &runner->target->threads[index];
     Actor *actor = &runner->target->actors[index];
     u64 ticks[2];
-    if (look_needs_reading(actor->sample.state, target_ask_kernel(thread), 1)) target_suspend(thread);
+    if (look_needs_reading(actor->sample.state, target_ask_kernel(thread), 1))
+        target_suspend(thread);
     b32 plants = run_read_and_plant(runner, index, ticks);
     if (actor->sample.state == STATE_GONE) return;
-    if (plants || trace_track(&runner->trace, actor->sample.thread)->in_call) trace_drain(&runner->trace);
+    if (plants || trace_track(&runner->trace, actor->sample.thread)->in_call)
+        trace_drain(&runner->trace);
     Track *track = trace_track(&runner->trace, actor->sample.thread);
-    if (track->in_call && track->call.alertable && actor->sample.state == STATE_RUNNING) // it runs an APC
+    if (track->in_call && track->call.alertable &&
+        actor->sample.state == STATE_RUNNING) // it runs an APC
         trace_cut_call(&runner->trace, actor->sample.thread, ticks[0], RESULT_TIMEOUT);
     if (plants && !track->in_call) return;
     actor->pause.drawn_us = 0;
@@ -17627,7 +18845,8 @@ static void run_sample_traced(Runner *runner, i32 index)
     track->is_parked = !track->events && !track->is_sampled &&
                        actor->sample.state != STATE_RUNNING && runner->trace.has_windows;
     track->is_sampled |= !track->is_parked;
-    if (!track->in_call && !track->is_parked) trace_add_hold(&runner->trace, EVENT_SAMPLE, actor->sample, ticks);
+    if (!track->in_call && !track->is_parked)
+        trace_add_hold(&runner->trace, EVENT_SAMPLE, actor->sample, ticks);
 }
 
 // A thread that the recorder has in a call need not be read. Returns whether this one is.
@@ -17665,12 +18884,14 @@ static void run_look_traced(Runner *runner)
     i64 now_us = runner->sampler.now_us = target_now_us(target);
     trace_drain(&runner->trace);
     // Listing many threads is slow, and may take only a tenth of the time.
-    if (!target->thread_count ||
-        now_us - runner->discovered_us >= BASE_MAX(runner->trace.has_new_thread ? 0 : RUN_DISCOVER_US, 10 * runner->discovery_us)) {
+    if (!target->thread_count || now_us - runner->discovered_us >=
+                                     BASE_MAX(runner->trace.has_new_thread ? 0 : RUN_DISCOVER_US,
+                                              10 * runner->discovery_us)) {
         runner->trace.has_new_thread = 0;
         target_discover(target);
         runner->discovered_us = target_now_us(target);
-        runner->discovery_us = target->thread_count > RUN_MOST_NEW ? runner->discovered_us - now_us : 0;
+        runner->discovery_us =
+            target->thread_count > RUN_MOST_NEW ? runner->discovered_us - now_us : 0;
         trace_drain(&runner->trace);
     }
     i64 first = base_between(&runner->random, 0, target->thread_count - 1);
@@ -17691,8 +18912,8 @@ static void run_look_traced(Runner *runner)
     runner->run->look_us += target_now_us(target) - now_us;
 }
 
-// Looks at the threads until the run ends. Looks go on while some threads are paused, so that each is
-// slowed in proportion to its own time in the code.
+// Looks at the threads until the run ends. Looks go on while some threads are paused, so that each
+// is slowed in proportion to its own time in the code.
 static void run_survey(Runner *runner)
 {
     Target *target = runner->target;
@@ -17701,11 +18922,14 @@ static void run_survey(Runner *runner)
     while (!runner->outcome) {
         i64 due_us = BASE_MAX(runner->warmup_us, target_now_us(target)) +
                      base_between(&runner->random, run->slice_us / 2, run->slice_us * 3 / 2);
-        for (i64 next_us = 0; next_us < due_us && !runner->outcome; run_wait_until(runner, BASE_MIN(next_us, due_us)))
+        i64 next_us = 0; // when a pause next ends
+        for (; next_us < due_us && !runner->outcome;
+             run_wait_until(runner, BASE_MIN(next_us, due_us)))
             next_us = run_end_pauses(runner, BASE_MAX(target_now_us(target), next_us));
         if (runner->outcome) break;
         run_note_lateness(runner, due_us, run->slice_us);
-        if (run->kind == RUN_PLANTED) symbol_name_new(runner->sampler.symbols, runner->sampler.scratch, 0);
+        if (run->kind == RUN_PLANTED && next_us == BASE_FOREVER)
+            symbol_name_new(runner->sampler.symbols, runner->sampler.scratch, 0);
         if (run->recorded) run_look_traced(runner);
         else run_look(runner, RUN_MOST_BLOCKED / 2);
         run_record(runner);
@@ -17768,6 +18992,7 @@ static void run_prepare(Runner *runner, Run *run)
     trace->arena->used = trace->events.count = trace->events.capacity = 0;
     trace->objects = (Map){0};
     trace->loss = (Span){0};
+    trace->skips_locks |= runner->plan->skips_locks;
     trace->most_events = LIMIT_EVENTS;
     for (i32 r = 0; r < ledger->runs.count; r++)
         trace->most_events -= ledger->runs.items[r].events.count;
@@ -18337,6 +19562,14 @@ static Span folder_draft(const Folder *folder, i32 file)
     return TEXT_MAKE(folder->arena, "%r.new", folder_path(folder, folder_files[file]));
 }
 
+static Span folder_write(const Folder *folder, Span path, Span text)
+{
+    void *file = os_open(path, GENERIC_WRITE, 0, CREATE_ALWAYS, 0);
+    Span error = file && os_write(file, text) ? (Span){0} : folder_failure(folder, "write", path);
+    if (file) CloseHandle(file);
+    return error;
+}
+
 static Span folder_write_drafts(const Folder *folder, const Profile *profile, i32 count)
 {
     Arena *scratch = profile->ranks.scratch, output = os_arena();
@@ -18348,11 +19581,7 @@ static Span folder_write_drafts(const Folder *folder, const Profile *profile, i3
         out.length = 0;
         folder_render(&out, profile, &tree, id);
         scratch->used = mark;
-        Span path = folder_draft(folder, id);
-        void *file = os_open(path, GENERIC_WRITE, 0, CREATE_ALWAYS, 0);
-        if (!file || !os_write(file, text_written(&out)))
-            error = folder_failure(folder, "write", path);
-        if (file) CloseHandle(file);
+        error = folder_write(folder, folder_draft(folder, id), text_written(&out));
     }
     return error;
 }
@@ -18374,21 +19603,40 @@ static Span folder_replace(const Folder *folder, Span draft, Span path)
 }
 
 // Nothing is replaced until every new file is written and every old one has proved replaceable.
-// With `promote`, the partial ledger becomes the ledger, and does so first.
+// With `promote`, the partial ledger becomes the ledger, and does so first. With no `profile` there
+// are no reports, and earlier ones go.
 static Span folder_publish(const Folder *folder, const Profile *profile, b32 promote)
 {
-    i32 drafts = profile->method == METHOD_SPEEDUP ? FILE_COUNT : FILE_COZ,
+    i32 drafts = !profile                            ? 0
+                 : profile->method == METHOD_SPEEDUP ? FILE_COUNT
+                                                     : FILE_COZ,
         last = FILE_COUNT - !promote;
-    Span error = folder_write_drafts(folder, profile, drafts);
+    Span error = profile ? folder_write_drafts(folder, profile, drafts) : (Span){0};
     for (i32 id = last; id >= 0 && !error.length; id--)
         error = folder_replace(folder, (Span){0}, folder_path(folder, folder_files[id]));
     for (i32 id = last; id >= 0 && !error.length; id--) {
         Span path = folder_path(folder, folder_files[id]);
-        if (id == FILE_COZ && drafts == FILE_COZ) DeleteFileW(os_path(folder->arena, path));
+        if (id >= drafts && id < FILE_COUNT) DeleteFileW(os_path(folder->arena, path));
         else error = folder_replace(folder, folder_draft(folder, id), path);
     }
     for (i32 id = 0; id < drafts && error.length; id++)
         DeleteFileW(os_path(folder->arena, folder_draft(folder, id)));
+    return error;
+}
+
+static Span folder_publish_comparison(const Folder *folder, const Comparison *comparison)
+{
+    Span error = {0};
+    for (i32 i = 0; i < 2 && !error.length; i++) {
+        Writer out = {.arena = comparison->profiles[0]->ranks.arena};
+        if (i) compare_write_markdown(&out, comparison);
+        else compare_write_json(&out, comparison);
+        Span path = folder_path(folder, i ? "compare.md" : "compare.json"),
+             draft = TEXT_MAKE(folder->arena, "%r.new", path);
+        error = folder_write(folder, draft, text_written(&out));
+        if (!error.length) error = folder_replace(folder, draft, path);
+        if (error.length) DeleteFileW(os_path(folder->arena, draft));
+    }
     return error;
 }
 
@@ -18402,6 +19650,8 @@ typedef struct {
     Written written;
     i32 saved_runs, abandoned_runs;
     i64 start_us;
+    Arena run_arena, event_arena;
+    Logs logs;
 } Series;
 
 #define SERIES_MOST_ABANDONED 3
@@ -18430,7 +19680,10 @@ static void series_show_progress(const Series *series, const Run *next)
     b32 overwrite = os_is_console(STD_ERROR_HANDLE) && !options->given[OPTION_SHOW_OUTPUT];
     if (options->given[OPTION_QUIET] || (!next && !overwrite)) return;
     Writer out = {.arena = series->plan.scratch};
-    if (next) {
+    if (next && ledger->settings.against.length) {
+        if (next->block < 0) TEXT_PUT(&out, "%r run", ledger_run_kinds[next->kind]);
+        else TEXT_PUT(&out, "pair %d of at most %d", next->block + 1, ledger->settings.runs);
+    } else if (next) {
         i32 done = ledger->runs.count, expected = plan_expected_runs(&series->plan);
         i64 left =
             expected + plan_leading_runs(&ledger->settings) + ledger->settings.undisturbed - done;
@@ -18438,8 +19691,8 @@ static void series_show_progress(const Series *series, const Run *next)
         if (!done && ledger->settings.method == METHOD_SPEEDUP) text_put(&out, "first run");
         else if (!ledger_is_measured(next)) TEXT_PUT(&out, "%r run", ledger_run_kinds[next->kind]);
         else
-            TEXT_PUT(&out, "run %d of %r%d (%r)", ledger_measured_runs(ledger) + 1, open ? "about " : "", expected,
-                     ledger_run_kinds[next->kind]);
+            TEXT_PUT(&out, "run %d of %r%d (%r)", ledger_measured_runs(ledger) + 1,
+                     open ? "about " : "", expected, ledger_run_kinds[next->kind]);
         if (done)
             TEXT_PUT(&out, ", about %d s left",
                      (os_now_us() - series->start_us) / done * left / 1000000 + 1);
@@ -18513,7 +19766,8 @@ static Span series_save(Series *series, b32 closing)
 {
     Ledger *ledger = series->plan.ledger;
     Writer out = {.arena = series->plan.scratch};
-    if (!ledger_measured_runs(ledger)) return (Span){0};
+    if (ledger->settings.against.length ? !ledger->runs.count : !ledger_measured_runs(ledger))
+        return (Span){0};
     if (!series->saved_runs) ledger_write_head(&out, ledger, "causext-ledger");
     if (!closing) ledger_write_definitions(&out, ledger, &series->written);
     while (series->saved_runs < ledger->runs.count)
@@ -18573,8 +19827,10 @@ static Span series_step(Series *series, Run *run)
     b32 was_tracing = series->plan.tracing;
     plan_accept(&series->plan, run, lacks_names);
     *BASE_PUSH(ledger->arena, ledger->runs) = *run;
-    for (const Note *note = run->notes.items; note < BASE_END(run->notes) && was_tracing && !series->plan.tracing; note++)
-        if (note->kind == NOTE_UNTRACED || note->kind == NOTE_LOST) series_mention_fallback(series, note->process);
+    for (const Note *note = run->notes.items;
+         note < BASE_END(run->notes) && was_tracing && !series->plan.tracing; note++)
+        if (note->kind == NOTE_UNTRACED || note->kind == NOTE_LOST)
+            series_mention_fallback(series, note->process);
     return series_save(series, 0);
 }
 
@@ -18760,48 +20016,135 @@ static Span series_finish(Series *series, Span error)
     return error;
 }
 
+// The series points into itself, so it is made in place. Returns why it cannot start, or nothing.
+static Span series_open(Series *series, const Options *options, Launch launch, Folder *folder,
+                        Arena *arena, Arena *scratch)
+{
+    Ledger *ledger = BASE_NEW(arena, Ledger, 1);
+    *ledger = (Ledger){.arena = arena,
+                       .version = LEDGER_VERSION,
+                       .writer = base_span(CAUSEXT_VERSION),
+                       .settings = options->settings,
+                       .machine = os_machine(arena)};
+    Symbols *symbols = BASE_NEW(arena, Symbols, 1);
+    symbols->ledger = ledger;
+    symbols->arena = arena;
+    *series = (Series){
+        {options, &series->plan, symbols, &series->run_arena, &series->event_arena, &series->logs},
+        plan_start(ledger, &series->run_arena, scratch, options),
+        folder,
+        launch,
+        .start_us = os_now_us(),
+        .run_arena = os_arena(),
+        .event_arena = os_arena(),
+        .logs = log_start(arena, &ledger->settings, folder->path)};
+    // One long life has no first run to show the runtime, but a .NET program has this file.
+    Span stem = base_slice(launch.path, 0, launch.path.length - 4);
+    if ((options_has_windows(&ledger->settings) || ledger->settings.duration_us) &&
+        log_may_ask_dotnet(arena))
+        symbols->logs_methods = base_path_ends(stem, "\\dotnet") ||
+                                os_is_file(TEXT_MAKE(arena, "%r.runtimeconfig.json", stem));
+    return symbol_start(symbols, options);
+}
+
+static Span series_close(Series *series, Span error)
+{
+    error = series_finish(series, error);
+    series_current = 0;
+    symbol_close_all(series->setting.symbols);
+    return error;
+}
+
 // Leaves the runs in the folder's partial ledger. An interrupt is no error.
 static Span series_record(const Options *options, Launch launch, Folder *folder, Arena *arena,
                           Arena *scratch)
 {
-    Arena run_arena = os_arena(), event_arena = os_arena();
-    Ledger ledger = {.arena = arena,
-                     .version = LEDGER_VERSION,
-                     .writer = base_span(CAUSEXT_VERSION),
-                     .settings = options->settings,
-                     .machine = os_machine(arena)};
-    Symbols *symbols = BASE_NEW(arena, Symbols, 1);
-    symbols->ledger = &ledger;
-    symbols->arena = arena;
-    Span error = symbol_start(symbols, options);
+    Series series;
+    Span error = series_open(&series, options, launch, folder, arena, scratch);
     if (error.length) return error;
-    Logs logs = log_start(arena, &ledger.settings, folder->path);
-    Series series = {.plan = plan_start(&ledger, &run_arena, scratch, options),
-                     .folder = folder,
-                     .launch = launch,
-                     .start_us = os_now_us()};
-    series.setting = (RunSetting){options, &series.plan, symbols, &run_arena, &event_arena, &logs};
-    // One long life has no first run to show the runtime, but a .NET program has this file.
-    Span stem = base_slice(launch.path, 0, launch.path.length - 4);
-    if ((options_has_windows(&ledger.settings) || ledger.settings.duration_us) &&
-        log_may_ask_dotnet(arena))
-        symbols->logs_methods = base_path_ends(stem, "\\dotnet") ||
-                                os_is_file(TEXT_MAKE(arena, "%r.runtimeconfig.json", stem));
+    b32 has_windows = options_has_windows(&options->settings);
     series_current = &series;
     series_announce(&series);
     i64 mark = scratch->used;
-    if (options_has_windows(&ledger.settings)) error = series_watch(&series);
-    for (Run run; !options_has_windows(&ledger.settings) && !error.length && !os.interrupted &&
-                  !ledger.stopped.length && plan_next(&series.plan, &run);
+    if (has_windows) error = series_watch(&series);
+    for (Run run; !has_windows && !error.length && !os.interrupted &&
+                  !series.plan.ledger->stopped.length && plan_next(&series.plan, &run);
          scratch->used = mark)
         error = series_step(&series, &run);
-    error = series_finish(&series, error);
-    series_current = 0;
-    symbol_close_all(symbols);
+    return series_close(&series, error);
+}
+
+// >>against Two commands in turn, each with a series and a ledger of its own.
+
+#define AGAINST_SAMPLED_RUNS 3
+
+// One run of a side or, with a progress point, one life of --duration. Pair -1 is sampled, and -2
+// cold.
+static Span against_run(Series *sides, i32 side, i32 pair)
+{
+    Series *series = series_current = &sides[side];
+    Ledger *ledger = series->plan.ledger;
+    i64 mark = series->plan.scratch->used;
+    Run run = {.kind = pair >= 0    ? RUN_UNDISTURBED
+                       : pair == -1 ? RUN_SURVEY
+                                    : RUN_COLD,
+               .block = BASE_MAX(pair, -1),
+               .experiment = -1};
+    if (pair == -1)
+        run.slice_us = (i64)base_clamp(unit_typical_us(series->plan.scratch, ledger) / 250, 1000,
+                                       PLAN_SAMPLING_GAP_US);
+    run.full_stacks = pair == -1;
+    series->plan.pair = pair;
+    if (os.interrupted) return (Span){0};
+    if (ledger->settings.progress.length) series_show_progress(series, &run);
+    Span error =
+        ledger->settings.progress.length ? series_watch(series) : series_step(series, &run);
+    series->plan.scratch->used = mark;
+    series->run_arena.used = 0;
+    if (!error.length) error = ledger->stopped;
+    return error.length && !side ? TEXT_MAKE(ledger->arena, "--against: %r", error) : error;
+}
+
+static i32 against_judge(const Series *sides)
+{
+    Arena *scratch = sides->plan.scratch;
+    i64 mark = scratch->used;
+    i32 pairs = 0;
+    const Ledger *ledgers[] = {unit_usual_runs(scratch, sides[0].plan.ledger),
+                               unit_usual_runs(scratch, sides[1].plan.ledger)};
+    Interval change = compare_ledgers(scratch, ledgers, &pairs);
+    scratch->used = mark;
+    return compare_judge(change, (f64)sides->plan.ledger->settings.threshold_ppm / 1e8);
+}
+
+// In every two pairs each command goes first once, in an order drawn by lot, so that a steady drift
+// cancels and no period of the machine's favours either.
+static Span against_record(Series *sides)
+{
+    const Settings *settings = &sides->plan.ledger->settings;
+    b32 has_windows = settings->progress.length > 0;
+    i32 outcome = COMPARE_INCONCLUSIVE, look = compare_next_look(0, settings->runs);
+    Span error = {0};
+    for (i32 side = 0; side < 2 && !error.length && !has_windows; side++)
+        error = against_run(sides, side, -2);
+    for (i32 pair = 0; pair < settings->runs && !outcome && !error.length && !os.interrupted;
+         pair++) {
+        Random random = base_stream(settings->seed, 'a', (u64)pair / 2);
+        i32 first = (i32)base_between(&random, 0, 1) ^ pair % 2;
+        for (i32 i = 0; i < 2 && !error.length; i++) error = against_run(sides, first ^ i, pair);
+        if (pair + 1 < look || error.length) continue;
+        outcome = against_judge(sides);
+        look = compare_next_look(look, settings->runs);
+    }
+    for (i32 i = 0; i < 2 * (has_windows ? 1 : AGAINST_SAMPLED_RUNS) &&
+                    outcome != COMPARE_UNCHANGED && !error.length;
+         i++)
+        error = against_run(sides, (i ^ i / 2) % 2, -1);
     return error;
 }
 
-// >>burn The built-in workload: a thread that matters, one that only looks busy, a parked pool.
+// >>burn The built-in workloads: a thread that matters, one that only looks busy and a parked pool;
+// and for the self-test, each way of waiting.
 
 #define BURN_NOINLINE __declspec(noinline)
 
@@ -18838,10 +20181,123 @@ static BURN_NOINLINE i64 burn_calibrate(void)
     return trial_steps * os.ticks_per_second / best_ticks / 1000;
 }
 
+#define BURN_VARIABLE "CAUSEXT_SELF_TEST" // names the way to wait
+
+enum {
+    BURN_LOCK,
+    BURN_CONDITION,
+    BURN_EVENT,
+    BURN_PORT,
+    BURN_POOL,
+    BURN_PIPE,
+    BURN_SOCKET,
+    BURN_TIMER,
+    BURN_APC,
+    BURN_MESSAGE,
+    BURN_ENDLESS
+};
+static const char *const burn_ways[] = {
+    "lock", "condition variable", "event",  "port", "thread pool", "pipe", "socket", "timer",
+    "APC",  "window message",     "attach", 0};
+
+static struct {
+    i32 way;
+    i64 steps;
+    u64 lock, condition, ends[2]; // the waiter's handle, and the waker's
+    volatile b32 has_begun;
+} burn;
+
+// Only the self-test makes these calls, so they are found by name. Every argument is a whole
+// register.
+static u64 burn_call(const char *library, const char *name, const u64 *words)
+{
+    u16 wide[16] = {0};
+    for (i32 i = 0; library[i]; i++) wide[i] = (u8)library[i];
+    AnyCall *call =
+        (AnyCall *)GetProcAddress(LoadLibraryExW(wide, 0, LOAD_LIBRARY_SEARCH_SYSTEM32), name);
+    if (!call) os_exit(EXIT_FAILED);
+    return call(words[0], words[1], words[2], words[3], words[4], words[5], 0, 0, 0, 0, 0);
+}
+
+#define BURN_CALL(library, name, ...) burn_call(library ".dll", name, (u64[6]){__VA_ARGS__})
+#define BURN_KERNEL(name, ...) BURN_CALL("kernel32", name, __VA_ARGS__)
+
+static void burn_nothing(u64 unused) { (void)unused; }
+
+static u32 burn_wake(void *unused)
+{
+    u64 count = (u64)unused;
+    if (burn.way == BURN_LOCK) AcquireSRWLockExclusive((void **)&burn.lock);
+    burn.has_begun = 1;
+    burn_critical(burn.steps);
+    if (burn.way == BURN_CONDITION) AcquireSRWLockExclusive((void **)&burn.lock);
+    burn_finished = 1;
+    if (burn.way <= BURN_CONDITION) ReleaseSRWLockExclusive((void **)&burn.lock);
+    switch (burn.way) {
+    case BURN_CONDITION: return (u32)BURN_KERNEL("WakeConditionVariable", (u64)&burn.condition);
+    case BURN_PORT: return (u32)BURN_KERNEL("PostQueuedCompletionStatus", burn.ends[0], 0, 7);
+    case BURN_PIPE: return (u32)BURN_KERNEL("WriteFile", burn.ends[1], (u64)&count, 1, (u64)&count);
+    case BURN_SOCKET: return (u32)BURN_CALL("ws2_32", "send", burn.ends[1], (u64)&count, 1);
+    case BURN_APC: return (u32)BURN_KERNEL("QueueUserAPC", (u64)burn_nothing, burn.ends[1]);
+    case BURN_MESSAGE:
+        return (u32)BURN_CALL("user32", "PostThreadMessageW", burn.ends[1], 0x8000); // WM_APP
+    default: return burn.way == BURN_LOCK ? 0 : (u32)BURN_KERNEL("SetEvent", burn.ends[0]);
+    }
+}
+
+// Two ends of a stream on the loopback address, at a port of Windows' choosing.
+static void burn_connect(void)
+{
+    u64 data[64], address[2] = {2 | 0x0100007fULL << 32}, size = sizeof(address);
+    BURN_CALL("ws2_32", "WSAStartup", 0x202, (u64)data);
+    u64 listener = BURN_CALL("ws2_32", "socket", 2, 1);
+    burn.ends[1] = BURN_CALL("ws2_32", "socket", 2, 1);
+    if ((u32)BURN_CALL("ws2_32", "bind", listener, (u64)address, size) ||
+        (u32)BURN_CALL("ws2_32", "listen", listener, 1) ||
+        (u32)BURN_CALL("ws2_32", "getsockname", listener, (u64)address, (u64)&size) ||
+        (u32)BURN_CALL("ws2_32", "connect", burn.ends[1], (u64)address, size))
+        os_exit(EXIT_FAILED);
+    burn.ends[0] = BURN_CALL("ws2_32", "accept", listener);
+}
+
+// The first thread waits for another's burn_critical, or for a timer.
+static BURN_NOINLINE i32 burn_await(void)
+{
+    u64 room[8] = {0}, due = (u64)-500000;
+    burn.ends[0] = burn.way == BURN_PORT    ? BURN_KERNEL("CreateIoCompletionPort", (u64)-1)
+                   : burn.way == BURN_TIMER ? BURN_KERNEL("CreateWaitableTimerW", 0)
+                                            : (u64)CreateEventW(0, 0, 0, 0);
+    burn.ends[1] = (u32)BURN_KERNEL("GetCurrentThreadId", 0);
+    if (burn.way == BURN_APC) burn.ends[1] = (u64)OpenThread(MAXIMUM_ALLOWED, 0, (u32)burn.ends[1]);
+    if (burn.way == BURN_PIPE) BURN_KERNEL("CreatePipe", (u64)&burn.ends[0], (u64)&burn.ends[1]);
+    if (burn.way == BURN_SOCKET) burn_connect();
+    if (burn.way == BURN_MESSAGE) BURN_CALL("user32", "PeekMessageW", (u64)room); // makes its queue
+    if (burn.way == BURN_TIMER) BURN_KERNEL("SetWaitableTimer", burn.ends[0], (u64)&due, 50);
+    else if (burn.way == BURN_POOL) BURN_KERNEL("QueueUserWorkItem", (u64)burn_wake);
+    else CreateThread(0, 0, burn_wake, 0, 0, 0);
+    while (burn.way == BURN_LOCK && !burn.has_begun) Sleep(0);
+    if (burn.way <= BURN_CONDITION) AcquireSRWLockExclusive((void **)&burn.lock);
+    while (burn.way == BURN_CONDITION && !burn_finished)
+        BURN_KERNEL("SleepConditionVariableSRW", (u64)&burn.condition, (u64)&burn.lock, (u32)-1);
+    if (burn.way == BURN_PORT)
+        BURN_KERNEL("GetQueuedCompletionStatus", burn.ends[0], (u64)room, (u64)(room + 1),
+                    (u64)(room + 2), (u32)-1);
+    else if (burn.way == BURN_PIPE)
+        BURN_KERNEL("ReadFile", burn.ends[0], (u64)room, 1, (u64)(room + 1));
+    else if (burn.way == BURN_SOCKET) BURN_CALL("ws2_32", "recv", burn.ends[0], (u64)room, 1);
+    else if (burn.way == BURN_APC) BURN_KERNEL("SleepEx", (u32)-1, 1);
+    else if (burn.way == BURN_MESSAGE) BURN_CALL("user32", "GetMessageW", (u64)room);
+    else if (burn.way > BURN_CONDITION) WaitForSingleObject((void *)burn.ends[0], (u32)-1);
+    return burn_finished || burn.way == BURN_TIMER ? EXIT_DONE : EXIT_FAILED;
+}
+
 // Nothing is joined: the run ends when burn_critical does, wherever the other threads stand.
 static i32 burn_run(i64 milliseconds)
 {
-    i64 steps = burn_calibrate() * milliseconds;
+    i64 steps = burn.steps = burn_calibrate() * milliseconds;
+    burn.way = text_choice(os_environment(&os.text, BURN_VARIABLE), burn_ways);
+    for (; burn.way == BURN_ENDLESS; Sleep(1)) burn_critical(steps);
+    if (burn.way >= 0) return burn_await();
     void *pool = CreateThreadpool(0);
     if (!pool || !SetThreadpoolThreadMinimum(pool, 4) || !CreateThread(0, 0, burn_slack, 0, 0, 0)) {
         os_complain(base_span("--burn cannot start its threads"));
@@ -18969,7 +20425,8 @@ static i64 check_causext(const char *arguments, Span folder)
     Span own = os_own_path(check.arena);
     Writer line = {.arena = check.arena};
     TEXT_PUT(&line, "\"%r\" %r \"%r\"", own, arguments, folder);
-    if (base_path_ends(base_span(arguments), "--out"))
+    if (base_path_ends(base_span(arguments), "--out") &&
+        !base_starts(base_span(arguments), "--pid"))
         TEXT_PUT(&line, " -- \"%r\" --burn 400", own);
     Run run = {0};
     Target *target = target_new(check.arena, check.arena, &run);
@@ -19017,7 +20474,8 @@ static void check_child(void)
     profile = check_profile("--runs 5 --samples 4 --out", &folder);
     CHECK(profile->method == METHOD_PAUSE && profile->pauses >= 5);
 
-    profile = check_profile("--no-trace --runs 2 --undisturbed 1 --focus burn_critical --out", &folder);
+    profile =
+        check_profile("--no-trace --runs 2 --undisturbed 1 --focus burn_critical --out", &folder);
     CHECK(ledger_measured_runs(profile->ranks.ledger) == 2);
     CHECK(check_find(profile, "!burn_critical")->effect.experiment >= 0 && profile->pauses);
 
@@ -19034,6 +20492,66 @@ static void check_child(void)
     CHECK(check_causext("--no-such-option", folder.path) == EXIT_USAGE);
 }
 
+static void check_ask_for(i32 way)
+{
+    SetEnvironmentVariableW(os_wide(check.arena, base_span(BURN_VARIABLE)),
+                            os_wide(check.arena, base_span(burn_ways[way])));
+}
+
+// Whether a profile of that way of waiting finds what ends the wait.
+static b32 check_way(const Folder *folder, i32 way)
+{
+    check_ask_for(way);
+    const Profile *profile = check_profile("--runs 1 --undisturbed 0 --out", folder);
+    for (const Wait *wait = profile->waits.rows.items; wait < BASE_END(profile->waits.rows); wait++)
+        if (profile->shown_graph &&
+            column_in_focus(profile->whole, wait->stack, base_span("burn_await+")) &&
+            (way == BURN_TIMER ? wait->kind == WAIT_TIMER
+                               : base_path_ends(table_ender(profile, wait), "!burn_critical")))
+            return 1;
+    return 0;
+}
+
+// Whether an attach counts calls, and leaves the process running with its code as it was.
+static b32 check_attach(const Folder *folder)
+{
+    Span own = os_own_path(check.arena);
+    Run run = {0};
+    Target *target = target_new(check.arena, check.arena, &run);
+    check_ask_for(BURN_ENDLESS);
+    CHECK(target_start(target, (Launch){own, TEXT_MAKE(check.arena, "\"%r\" --burn 5", own)},
+                       (Span){0}, 0));
+    Writer words = {.arena = check.arena};
+    TEXT_PUT(&words, "--pid %d --progress burn_critical --warmup-us 500000 --duration 2 --out",
+             target->root_id);
+    text_byte(&words, 0);
+    b32 counts = check_profile((const char *)words.bytes, folder)->throughput.rate > 0;
+    u64 hooked = (u64)os_procedure("ntdll.dll", inject_rules[0].name);
+    b32 is_whole =
+        !target_has_ended(target->root) && inject_is(target->root, hooked, (const u8 *)hooked);
+    target_finish(target, 0);
+    return counts && is_whole;
+}
+
+// Every way is tried and told before any fails the test.
+static void check_recorder(void)
+{
+    Folder folder = {.arena = check.arena, .path = base_span("out\\self_test")};
+    b32 all_pass = 1;
+    check_say(TEXT_MAKE(check.arena, "following waits on %r\n", os_machine(check.arena).system));
+    for (i32 way = 0; way <= BURN_ENDLESS; way++) {
+        b32 passes = way == BURN_ENDLESS ? check_attach(&folder) : check_way(&folder, way);
+        check_say(TEXT_MAKE(check.arena, "  %r: %r\n", burn_ways[way],
+                            passes                ? "ok"
+                            : way == BURN_ENDLESS ? "FAILED. Do not use --pid on this machine"
+                            : way == BURN_TIMER
+                                ? "FAILED. Do not trust gains in code that a timer paces"
+                                : "FAILED. Do not trust gains in code that is awaited this way"));
+        all_pass &= passes;
+    }
+    CHECK(all_pass);
+}
+
 static i32 check_run(Arena *arena, Arena *scratch)
 {
     check.arena = arena;
@@ -19048,6 +20566,7 @@ static i32 check_run(Arena *arena, Arena *scratch)
     check_threads();
     check_say(base_span("the core works; profiling a child process with each method\n"));
     check_child();
+    check_recorder();
     check_say(TEXT_MAKE(arena, "self-test passed: %d checks\n", check.count));
     return EXIT_DONE;
 }
@@ -19068,7 +20587,8 @@ static Span main_load(const Folder *folder, const char *name, Arena *arena, Aren
     Span error = folder_read_ledger(folder, name, ledger);
     if (error.length) return error;
     *profile = profile_analyse(arena, scratch, ledger);
-    return profile_lack(*profile);
+    return ledger->settings.against.length && ledger->runs.count ? (Span){0}
+                                                                 : profile_lack(*profile);
 }
 
 // Profiling ends here too, so its reports are the very ones that --report makes.
@@ -19076,6 +20596,7 @@ static Span main_publish(const Folder *folder, const char *name, Arena *arena, A
 {
     Profile *profile = 0;
     Span error = main_load(folder, name, arena, scratch, &profile);
+    if (!error.length) error = profile_lack(profile);
     if (!error.length)
         error = folder_publish(folder, profile, base_is(base_span(name), FOLDER_PARTIAL));
     if (error.length) return error;
@@ -19112,17 +20633,16 @@ static void main_give_up(void)
     Arena arena = os_arena(), scratch = os_arena();
     Ledger *ledger = series_current->plan.ledger;
     ledger->stopped = base_span(TARGET_SILENCE);
-    Span error = series_finish(series_current, (Span){0});
+    Span error = series_finish(series_current,
+                               ledger->settings.against.length ? ledger->stopped : (Span){0});
     if (!error.length)
         error = main_publish(series_current->folder, FOLDER_PARTIAL, &arena, &scratch);
     os_exit(error.length ? (u32)main_fail(error) : EXIT_DONE);
 }
 
-static i32 main_profile(const Options *options, Arena *arena, Arena *scratch)
+// Readies this process to run commands. Returns why it cannot, or nothing.
+static Span main_prepare(const Options *options, Arena *arena)
 {
-    Folder folder = {.arena = arena, .path = options->text[OPTION_OUT]};
-    Launch launch = {0};
-    Arena work = os_arena();
     os_prepare_profiler();
     target_find_calls();
     target_watch.give_up = main_give_up;
@@ -19133,7 +20653,15 @@ static i32 main_profile(const Options *options, Arena *arena, Arena *scratch)
                               "note: the command gets '%r' as an argument, since no shell runs it. "
                               "For input use --input FILE; for output or a pipe, cmd /c \"...\"",
                               stray));
-    Span error = os_refuse_host();
+    return os_refuse_host();
+}
+
+static i32 main_profile(const Options *options, Arena *arena, Arena *scratch)
+{
+    Folder folder = {.arena = arena, .path = options->text[OPTION_OUT]};
+    Launch launch = {0};
+    Arena work = os_arena();
+    Span error = main_prepare(options, arena);
     if (!error.length && !options->settings.pid) error = target_resolve(arena, options, &launch);
     if (!error.length) error = folder_lock(&folder);
     if (!error.length) error = series_record(options, launch, &folder, &work, scratch);
@@ -19164,21 +20692,68 @@ static i32 main_report(const Options *options, Arena *arena, Arena *scratch)
     return EXIT_DONE;
 }
 
+// `folder` is locked, or null if no file is to be written.
+static i32 main_show_comparison(Profile *const *profiles, i64 threshold_ppm, const Folder *folder)
+{
+    Span error = compare_refusal(profiles[0], profiles[1]);
+    if (error.length) return main_fail(error);
+    Comparison comparison = compare_analyse(profiles[0], profiles[1], threshold_ppm);
+    if (folder) error = folder_publish_comparison(folder, &comparison);
+    Writer out = {.arena = profiles[0]->ranks.arena};
+    compare_write_terminal(&out, &comparison);
+    os_print(STD_OUTPUT_HANDLE, text_written(&out));
+    if (error.length) return main_fail(error);
+    return os.interrupted                         ? EXIT_INTERRUPTED
+           : comparison.outcome == COMPARE_SLOWER ? EXIT_SLOWER
+                                                  : EXIT_DONE;
+}
+
 static i32 main_compare(const Options *options, Arena *arena, Arena *scratch)
 {
     Profile *profiles[2] = {0};
+    Folder out = {.arena = arena, .path = options->text[OPTION_OUT]};
     Span error = {0};
     for (i32 i = 0; i < 2 && !error.length; i++) {
         Folder folder = {.arena = arena,
                          .path = i ? options->after : options->text[OPTION_COMPARE]};
         error = main_load(&folder, folder_stored_ledger(&folder), arena, scratch, &profiles[i]);
     }
-    if (!error.length) error = compare_refusal(profiles[0], profiles[1]);
+    if (!error.length && out.path.length) error = folder_lock(&out);
     if (error.length) return main_fail(error);
-    Writer out = {.arena = arena};
-    i32 outcome = compare_write(&out, profiles[0], profiles[1]);
-    os_print(STD_OUTPUT_HANDLE, text_written(&out));
-    return outcome == COMPARE_SLOWER ? EXIT_SLOWER : EXIT_DONE;
+    return main_show_comparison(profiles, options_number_or(options, OPTION_THRESHOLD, -1),
+                                out.lock ? &out : 0);
+}
+
+// Each command's ledger and reports go into a folder of its own, `before` and `after`.
+static i32 main_against(const Options *options, Arena *arena, Arena *scratch)
+{
+    Options *own = BASE_NEW(arena, Options, 2);
+    Series *sides = BASE_NEW(arena, Series, 2);
+    Folder out = {.arena = arena, .path = options->text[OPTION_OUT]}, folders[2];
+    Launch launches[2] = {0};
+    Profile *profiles[2] = {0};
+    own[0] = own[1] = *options;
+    own[0].arguments = own[0].settings.command = options->settings.against;
+    own[0].settings.against = options->settings.command;
+    own[0].program = options_take_word(arena, &own[0].arguments, 1);
+    Span error = main_prepare(options, arena);
+    for (i32 i = 0; i < 2 && !error.length; i++)
+        error = target_resolve(arena, &own[i], &launches[i]);
+    if (!error.length) error = folder_lock(&out);
+    for (i32 i = 0; i < 2 && !error.length; i++) {
+        folders[i] = (Folder){.arena = arena, .path = folder_path(&out, i ? "after" : "before")};
+        error = folder_lock(&folders[i]);
+        if (!error.length)
+            error = series_open(&sides[i], &own[i], launches[i], &folders[i], arena, scratch);
+    }
+    if (error.length) return main_fail(error);
+    error = against_record(sides);
+    for (i32 i = 0; i < 2; i++) error = series_close(&sides[i], error);
+    for (i32 i = 0; i < 2 && !error.length; i++)
+        error = main_load(&folders[i], FOLDER_PARTIAL, arena, scratch, &profiles[i]);
+    for (i32 i = 0; i < 2 && !error.length; i++)
+        error = folder_publish(&folders[i], profile_lack(profiles[i]).length ? 0 : profiles[i], 1);
+    return error.length ? main_fail(error) : main_show_comparison(profiles, -1, &out);
 }
 
 // The commands that need much memory.
@@ -19189,7 +20764,9 @@ static i32 main_work(const Options *options)
     case OPTION_REPORT: return main_report(options, &arena, &scratch);
     case OPTION_COMPARE: return main_compare(options, &arena, &scratch);
     case OPTION_SELF_TEST: return check_run(&arena, &scratch);
-    default: return main_profile(options, &arena, &scratch);
+    default:
+        return (options->settings.against.length ? main_against : main_profile)(options, &arena,
+                                                                                &scratch);
     }
 }
 

@@ -31,11 +31,14 @@ def test_a_loop_that_watches_the_clock_does_not_matter(target, out):
     assert warnings_with(report, "a clock")
 
 
-def test_a_test_that_cannot_pass_is_called_that(target, out):
-    report = profile(out, "--no-trace", "--runs", 15, "--permutations", 19, "--undisturbed", 0,
-                     "--focus", "side_work", "--focus", "main_work", target, "legs")
-    assert warnings_with(report, "can pass its test")
+def test_without_undisturbed_runs_the_cost_of_looking_is_called_unknown(target, out):
+    report = profile(out, "--no-trace", *ONCE, target, "legs")
     assert warnings_with(report, "With no undisturbed run")
+
+
+def test_the_hint_never_compares_a_folder_with_itself(target):
+    text = causext("--runs", 2, "--out", "a/after", target, "work", 100).stdout
+    assert "causext --compare a/after a/after-2" in text
 
 
 def test_a_thread_that_is_named_late_is_one_thread(target, out):

@@ -33,8 +33,17 @@ def test_attach_measures_and_leaves_the_process_as_it_was(service, out):
         assert measured["calls_per_second"] > 0
         assert 0 < measured["latency_median_us"] <= measured["latency_99_us"]
         assert "service.exe!inlined_step" in names(report)
-        assert {"traced", "planted", "undisturbed"} == {run["kind"] for run in report["runs"]}
         assert service.ask() == "alive unchanged"
+
+
+def test_windows_of_every_kind_take_turns(service, out):
+    """How many fit into a --duration depends on the machine, so this waits for them."""
+    process = service.attach(*POINTS)
+    partial = out / "ledger_locations.partial.txt"
+    wait_for(lambda: partial.exists() and all(
+        f"kind={kind}" in partial.read_text() for kind in ("traced", "planted", "undisturbed")))
+    process.send_signal(signal.SIGINT)
+    assert process.wait(60) == 0 and service.ask() == "alive unchanged"
 
 
 def test_sampling_attaches_without_writing_and_keeps_a_second_causext_out(service, out):

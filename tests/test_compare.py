@@ -1,8 +1,12 @@
-"""--compare, on simulated ledgers. Its error rate is measured in tests/core/estimators.c."""
+"""--compare and --against. Their error rates are measured in tests/core/estimators.c."""
+
+import json
 
 import pytest
 
 from conftest import causext, unwrapped
+from harness import read_report, windows_path
+from service import build_service
 from simulate import Ledger
 
 
@@ -58,3 +62,72 @@ def test_time_that_moved_to_a_caller_is_no_gain(before, tmp_path):
         ledger.add_run("undisturbed", time_ms * 1000)
     text = unwrapped(causext("--compare", before, ledger.save(tmp_path / "after")).stdout)
     assert "moved to its caller `main`" in text and "lost" not in text
+
+
+def read_comparison(folder):
+    return json.loads((folder / "compare.json").read_text())
+
+
+def test_noisy_series_allow_for_drift_and_point_to_against(tmp_path):
+    result = causext("--compare", series(tmp_path / "a", 600, [950, 1050, 970, 1030]),
+                     series(tmp_path / "b", 600, [1050, 1160, 1070, 1140]))
+    assert result.stdout.startswith("inconclusive") and "--against" in result.stdout
+
+
+def test_the_threshold_sets_what_counts(before, out, tmp_path):
+    after = series(tmp_path / "after", 600, [1100, 1104, 1098, 1098], command="a|b.exe <i>")
+    assert causext("--compare", before, after, "--threshold", 12.5, "--out", out).returncode == 0
+    found = read_comparison(out)
+    assert (found["outcome"], found["change_percent"], found["pairs"]) == ("unchanged", 10, None)
+    assert "<i>" not in (out / "compare.md").read_text().replace("\\<", "")
+
+
+def test_pairs_see_through_a_drift(tmp_path):
+    for name, other, ratio in (("old", "new", 1), ("new", "old", 1.05)):
+        ledger = Ledger("speedup", ["parse"], version=3, command=name, against=other)
+        for pair in range(10):
+            ledger.add_run("undisturbed", int((1000000 + 90000 * pair) * ratio), pair=pair)
+        ledger.save(tmp_path / name)
+    result = causext("--compare", tmp_path / "old", tmp_path / "new")
+    assert result.returncode == 3 and "changed by 5.0 %" in result.stdout
+
+
+def test_against_names_what_moved_and_can_be_made_again(target, out, tmp_path):
+    result = causext("--against", f"{windows_path(target)} work 20", "--runs", 16, "--prepare",
+                     "echo x>> prepared.txt", target, "work", 400)
+    found = read_comparison(out)
+    assert result.returncode == 3 and result.stdout.startswith("slower: run time")
+    assert found["functions"][0]["name"] == "main_work"
+    runs = [read_report(out / side)["runs"] for side in ("before", "after")]
+    assert len((tmp_path / "prepared.txt").read_text().split()) == len(runs[0]) + len(runs[1])
+    assert causext("--compare", out / "before", out / "after", "--out", "again").returncode == 3
+    for name in ("compare.json", "compare.md"):
+        assert (tmp_path / "again" / name).read_bytes() == (out / name).read_bytes()
+
+
+def test_an_unchanged_command_is_never_sampled(target, out):
+    command = f"{windows_path(target)} work 50"
+    result = causext("--against", command, "--threshold", 100, target, "work", 50)
+    assert result.returncode == 0 and read_comparison(out)["outcome"] == "unchanged"
+    assert "\nlook " not in (out / "after/ledger_locations.txt").read_text()
+
+
+def test_against_says_which_command_failed(target):
+    result = causext("--against", f"{windows_path(target)} none", target, "work", 50)
+    assert result.returncode == 1 and "--against: the command failed" in result.stderr
+
+
+def test_against_compares_commands_that_never_end(out, tmp_path):
+    service = build_service(tmp_path)
+    causext("--against", windows_path(service), "--progress", "reply_sent", "--latency-from",
+            "request_read", "--duration", 0.8, "--runs", 3, service)
+    found = read_comparison(out)
+    assert (found["measure"], found["pairs"]) == ("mean latency", 3)
+
+
+@pytest.mark.parametrize("words", [["--threshold", 3], ["--against", "a", "--pid", 8],
+                                   ["--against", "a", "--sampling"], ["--against", " "],
+                                   ["--against", "a", "--duration", 1],
+                                   ["--against", "a", "--threshold", "x"]])
+def test_options_that_do_not_fit_against(words):
+    assert causext(*words, "b").returncode == 2

@@ -8,13 +8,13 @@ from conftest import FIXTURES, PROGRAMS, run_core
 from harness import compile_program
 
 
-@pytest.mark.parametrize("name", ["estimators", "machine", "slices", "unwinding"])
+@pytest.mark.parametrize("name", ["estimators", "machine", "looks", "unwinding"])
 def test_core(name):
     run_core(name)
 
 
 @pytest.mark.parametrize("name", ["v1_speedup", "v1_pause", "v1_sampling", "v2_speedup",
-                                  "v2_windows"])
+                                  "v2_windows", "v3_speedup", "v3_windows"])
 def test_ledger_properties(name):
     run_core("parsers", "ledger", FIXTURES / f"{name}.txt", "200")
 

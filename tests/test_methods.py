@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from conftest import PROGRAMS, names, row_of, warnings_with
+from conftest import PROGRAMS, names, row_of
 from harness import CAUSEXT, compile_program, profile, read_rank
 
 CAUSAL_COLUMNS = ("rank samples share_percent impact_us slope slope_robust gain_percent gain_low "
@@ -43,16 +43,16 @@ def test_pauses_are_recorded_and_summed_at_every_level(target, out):
 
 def test_the_default_series_records_plants_and_times(target, out):
     report = profile(out, target, "sleep")
-    assert kinds(report) >= Counter(cold=1, undisturbed=4, traced=2, planted=2)
+    assert kinds(report) >= Counter(cold=1, undisturbed=3, traced=1, planted=1)
     assert row_of(report, "target.exe!poll_device > ntdll.dll!NtDelayExecution")["curve"]
     trace = json.loads((out / "profile.trace.json").read_text())["traceEvents"]
     assert any("poll_device" in event["name"] and event["dur"] > 150000 for event in trace
                if event["ph"] == "X")
 
 
-def test_untraced_a_single_thread_is_done_in_eight_runs(target, out):
+def test_untraced_a_single_thread_is_done_in_a_few_runs(target, out):
     report = profile(out, "--no-trace", target, "sleep")
-    assert kinds(report) == {"cold": 1, "undisturbed": 4, "survey": 3}
+    assert kinds(report) >= Counter(cold=1, undisturbed=3, survey=1) and len(report["runs"]) <= 7
     sleep = row_of(report, "target.exe!poll_device > ntdll.dll!NtDelayExecution")
     assert (sleep["basis"], sleep["verdict"]) == ("bounded", "matters")
     assert sleep["waiting_percent"] == sleep["present_percent"] > 0
@@ -61,38 +61,35 @@ def test_untraced_a_single_thread_is_done_in_eight_runs(target, out):
         out / "profile.folded").read_text()
 
 
-def test_parallel_legs_are_tested_in_blocks(target, out):
-    report = profile(out, "--no-trace", "--runs", 20, target, "legs")
-    assert report["quality"]["measured_runs"] == 20
+def test_untraced_parallel_legs_get_pauses_each(target, out):
+    report = profile(out, "--no-trace", "--runs", 8, target, "legs")
+    assert report["quality"]["measured_runs"] == 8
     assert report["quality"]["disturbance_percent"] is not None
     for name in ("target.exe!main_work", "target.exe!side_work"):
-        row = row_of(report, name)
-        assert row["basis"] == "tested"
-        experiment = report["experiments"][row["experiment"]]
-        assert experiment["name"] == name and experiment["blocks"] >= 3 and row["p"] is not None
+        experiment = report["experiments"][row_of(report, name)["experiment"]]
+        assert experiment["name"] == name and experiment["dose_percent"] > 0
     for run in report["runs"]:
-        assert (run["bonus_us"] > 0) == (run["kind"] == "dosed")
+        assert (run["pauses"] > 0) == (run["kind"] == "planted") and not run["events"]
     assert "target.exe helper \u00e9" in [thread["name"] for thread in report["threads"]]
     assert read_rank(out / "rank_locations.txt")[0]["basis"] == "inferred"
 
 
 def test_too_few_runs_still_give_bounds(target, out):
-    report = profile(out, "--no-trace", "--runs", 3, "--speedup", 20, target, "legs")
+    report = profile(out, "--no-trace", "--runs", 1, "--speedup", 20, target, "legs")
     row = row_of(report, "target.exe!side_work")
     assert (row["basis"], row["p"]) == ("inferred", None)
     assert 0 < row["gain_high_percent"] <= 20
-    assert warnings_with(report, "too few for experiments")
 
 
 def test_focus_takes_a_function_a_line_a_module_and_a_call_tree(target, out):
     line = (PROGRAMS / "target.c").read_text().splitlines().index("WORK(side_work)") + 1
     focuses = ["main_work", f"programs/target.c:{line}", "TARGET.EXE", "mode_legs+"]
-    report = profile(out, "--no-trace", "--runs", 15, *(f"--focus={name}" for name in focuses),
-                     target, "legs")
-    assert [(e["name"], e["blocks"]) for e in report["experiments"]] == [(f, 2) for f in focuses]
-    assert all(run["bonus_us"] > 0 for run in report["runs"] if run["kind"] == "dosed")
-    tested = {row["name"] for row in report["functions"] if row["basis"] == "tested"}
-    assert tested >= {"target.exe!main_work", "target.exe!side_work", "TARGET.EXE", "mode_legs+"}
+    report = profile(out, "--runs", 3, "--undisturbed", 0,
+                     *(f"--focus={name}" for name in focuses), target, "legs")
+    assert [e["name"] for e in report["experiments"] if e["kind"] == "focus"] == focuses
+    assert all(e["samples"] for e in report["experiments"]) and kinds(report)["planted"]
+    assert {"target.exe!main_work", "target.exe!side_work", "TARGET.EXE", "mode_legs+"} <= set(
+        names(report))
 
 
 @pytest.mark.parametrize("extra", [["--focus", "churn.exe"], ["--samples", 20], ["--sampling"]])

@@ -46,6 +46,13 @@ def test_gcc(version, out):
     assert "app.exe!search::Index::merge;app.exe!search::" in (out / "profile.folded").read_text()
 
 
+def test_overloads_have_a_row_each_and_a_lock_its_own_name(out):
+    build(*GCC, "-g", PROGRAMS / "overloads.cpp")
+    report = profile(out, *ONCE, "app.exe")
+    assert {f"app.exe!load (at overloads.cpp:{line})" for line in (10, 15)} <= set(names(report))
+    assert {wait["object"] for wait in report["waits"] if wait["kind"] == "lock"} <= {"table_lock", ""}
+
+
 def test_rust(out):
     build(*RUSTC, "-g", PROGRAMS / "rusty.rs")
     assert_named(profile(out, *SAMPLING, "app.exe"), "app.exe!rusty::foo", "rusty.rs")
@@ -105,6 +112,8 @@ def test_go(flags, out):
     build_go(*flags)
     assert_named(profile(out, *ONCE, "app.exe"), "app.exe!main.parse", "parse.go")
     assert "app.exe!main.worker;app.exe!main.parse " in (out / "profile.folded").read_text()
+    assert "asmstdcall" not in (out / "rank_functions.txt").read_text()
+    assert "app.exe goroutines" in [thread["name"] for thread in read_report(out)["threads"]]
 
 
 def test_progress_takes_go_and_dwarf_names(out):
@@ -136,6 +145,7 @@ def test_dotnet(out, tmp_path):
     report = profile(out, *SAMPLING, *command)
     assert row_of(report, "[generated]!Orders.Total")["running_share_percent"] > 0
     assert any(name.startswith("System.Private.CoreLib.dll!System.") for name in names(report))
+    assert not [name for name in names(report) if name.startswith("[callers cut]")]
     assert warnings_with(report, "no callers") and not list(out.glob("*.nettrace"))
     own = profile(out, *SAMPLING, *command, env={**os.environ, "DOTNET_EnableEventPipe": "0"})
     assert warnings_with(own, "no EventPipe settings of your own")

@@ -3,7 +3,9 @@
 import pytest
 
 from conftest import PROGRAMS, causext, names, row_of, warnings_with
-from harness import compile_program, profile, read_rank, read_report, wine
+from harness import (compile_program, profile, read_rank, read_report, start_detached,
+                     windows_path, wine)
+from service import wait_for
 
 ONCE = ("--runs", 1, "--undisturbed", 0)
 
@@ -18,7 +20,8 @@ def waits(tmp_path_factory):
     ("section", "lock"), ("slim", "lock"), ("mutex", "lock"), ("condition", "condition"),
     ("address", "condition"), ("event", "event"), ("duplicate", "event"), ("any", "event"),
     ("timed", "event"), ("semaphore", "semaphore"), ("port", "port"), ("pool", "condition"),
-    ("join", "join"), ("pipe", "pipe"), ("socket", "socket"), ("poll", "sleep"), ("spin", "spin")])
+    ("join", "join"), ("pipe", "pipe"), ("socket", "socket"), ("poll", "sleep"), ("spin", "spin"),
+    ("apc", "event")])
 def test_every_way_to_wait_leads_to_the_work_that_is_awaited(mode, kind, waits, out):
     report = profile(out, *ONCE, waits, mode)
     row = row_of(report, "waits.exe!awaited_work")
@@ -51,6 +54,22 @@ def test_it_falls_back_with_one_line(mode, cause, waits, out):
     report = read_report(out)
     assert row_of(report, "waits.exe!awaited_work")["basis"] == "bounded"
     assert len(warnings_with(report, cause)) == 1
+
+
+def test_a_later_hook_of_another_product_costs_only_that_call(waits, out):
+    report = profile(out, *ONCE, waits, "hooking")
+    assert row_of(report, "waits.exe!awaited_work")["basis"] == "replayed"
+    assert warnings_with(report, "NtWriteFile in waits.exe had another product's hook")
+
+
+def test_an_earlier_hook_of_another_product_is_left_to_it(waits, out, tmp_path):
+    starter = compile_program(PROGRAMS / "starter.c", tmp_path / "starter.exe")
+    pid = start_detached(starter, windows_path(waits) + " staying-hooked", tmp_path / "log")
+    wait_for((tmp_path / "hooked.txt").exists)
+    report = profile(out, "--pid", pid, "--duration", 1)
+    (tmp_path / "stop.txt").touch()
+    assert warnings_with(report, "NtWriteFile in waits.exe had another product's hook")
+    assert any(run["events"] for run in report["runs"])
 
 
 @pytest.mark.parametrize("options, seen", [

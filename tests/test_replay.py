@@ -4,7 +4,7 @@ import pytest
 
 from conftest import causext, row_of, warnings_with
 from harness import read_report
-from simulate import Ledger, recorded_ledger
+from simulate import Ledger, recorded_ledger, wide_ledger
 
 MS = 1000000
 TIMEOUT, OPEN = 1, 2
@@ -259,3 +259,53 @@ def test_work_after_a_wake_counts_if_the_woken_thread_queued_behind_it(late_ms, 
                    events=events + [("quit", 40 * period + 20, 0, 0)])
     row = row_of(report_of(ledger, out), "app.exe!short_leg")
     assert row["basis"] == "replayed" and row["gain_percent"] == pytest.approx(gain, abs=0.5)
+
+
+def hand_over(folder, events):
+    """`setup` for 400 ms on the first thread, and then `long_leg` for 400 on the second."""
+    events += [("sample", i * MS + MS // 2, 0, i // 400, "-", 0, (SETUP, LONG)[i // 400])
+               for i in range(800)]
+    ledger = new_ledger()
+    ledger.add_run("traced", 800010, [[f"r{SETUP}", f"b{WAIT}"]] * 400
+                   + [[f"b{WAIT}", f"r{LONG}"]] * 400, events=events + [
+                       ("wait", 400 * MS + 9000, 400 * MS - 8000, 0, 9, 0, SHORT),
+                       ("set", 800 * MS, 0, 1, 9, 0, SIGNAL), ("quit", 800 * MS + 2000, 0, 0)])
+    return row_of(report_of(ledger, folder), "app.exe!setup")["gain_percent"]
+
+
+@pytest.mark.parametrize("events", [
+    [("post", 400 * MS, 100, 0, 1, 0, SIGNAL), ("take", 400 * MS + 90000, 500, 1, 1, 0, WAIT)],
+    [("lock", 1000, 400 * MS + 5000, 1, 1, 0, WAIT), ("alert", 400 * MS, 100, 0, "-", 1, SIGNAL)],
+], ids=["a-pool-thread-that-the-kernel-makes", "an-unlock-that-ntdll-inlines"])
+def test_work_before_a_hand_over_of_windows_own_kind_gains(events, out):
+    assert hand_over(out, events) == pytest.approx(25, abs=0.5)
+
+
+def test_a_sleep_that_ends_on_the_tick_takes_up_the_saving(out):
+    """work(5 ms); Sleep(1) has a period of 15.6 ms however fast the work is."""
+    tick = 15625000
+    events = [event for start in range(0, 60 * tick, tick) for event in (
+        ("sample", start + 2 * MS, 0, 0, "-", 0, LONG),
+        ("sleep", start + 5 * MS, tick - 5 * MS, 0, "-", MS, WAIT))]
+    ledger = new_ledger()
+    ledger.add_run("traced", 60 * tick // 1000 + 1, [[f"r{LONG}"], [f"s{WAIT}"], [f"s{WAIT}"]] * 60,
+                   events=events + [("quit", 60 * tick + 100, 0, 0)])
+    assert row_of(report_of(ledger, out), "app.exe!long_leg")["gain_percent"] < 0.5
+
+
+def test_a_pool_that_keeps_up_with_its_producer_gains_nothing_from_more_cores(out):
+    report = report_of(wide_ledger(20000, runs=1, workers=7), out)
+    gains = {row["cores"]: row["gain_percent"] for row in report["scaling"]}
+    assert list(gains) == [1, 2, 4, 8, 16, 32, 64] and gains[8] == 0
+    assert gains[1] < gains[2] < gains[4] < -40 and abs(gains[64]) < 2
+
+
+def test_an_event_that_is_set_between_two_tries_is_what_they_waited_for(out):
+    events = [("wait", 10 * i * MS, 10 * MS - 9000, 0, 1, 10 * MS, WAIT, TIMEOUT) for i in range(40)]
+    events += [("sample", i * MS + 500, 0, 1, "-", 0, LONG) for i in range(399)]
+    events += [("set", 400 * MS - 5000, 100, 1, 1, 0, SIGNAL),
+               ("wait", 400 * MS, 500, 0, 1, 10 * MS, WAIT), ("quit", 400 * MS + 900, 0, 0)]
+    ledger = new_ledger()
+    ledger.add_run("traced", 400001, [[f"t{WAIT}", f"r{LONG}"]] * 400, events=events)
+    wait = report_of(ledger, out)["waits"][0]
+    assert (wait["kind"], wait["ended_by"]) == ("event", "app.exe!long_leg")

@@ -42,9 +42,9 @@ def test_version_1_ledgers_open_whole(name, out):
         assert row_of(report, "causext.exe!burn_slack")["misleading"]
 
 
-@pytest.mark.parametrize("name", ["speedup", "windows"])
-def test_version_2_ledgers_open_whole(name, out):
-    text = (FIXTURES / f"v2_{name}.txt").read_bytes()
+@pytest.mark.parametrize("name", ["v2_speedup", "v2_windows", "v3_speedup", "v3_windows"])
+def test_recorded_ledgers_open_whole(name, out):
+    text = (FIXTURES / f"{name}.txt").read_bytes()
     assert report_on(out, text).returncode == 0
     report = read_report(out)
     assert report["quality"]["complete"] and len(report["runs"]) == text.count(b"\nend ")

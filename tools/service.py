@@ -23,11 +23,12 @@ def build_service(folder: Path) -> Path:
 
 
 class Service:
-    def __init__(self, program: Path, folder: Path, prefix: str = "") -> None:
+    def __init__(self, program: Path, folder: Path, prefix: str = "", suffix: str = "") -> None:
         self.folder = folder
         (folder / "stop.txt").unlink(missing_ok=True)
-        self.pid = start_detached(program.with_name("starter.exe"), prefix + windows_path(program),
-                                  folder / "service.log", cwd=folder)
+        self.pid = start_detached(program.with_name("starter.exe"),
+                                  prefix + windows_path(program) + suffix, folder / "service.log",
+                                  cwd=folder)
         self.ask()
 
     def ask(self) -> str:

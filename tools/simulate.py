@@ -16,18 +16,21 @@ class Ledger:
 
     def __init__(self, method: str, functions: Sequence[str], addresses_each: int = 1,
                  command: str = "app.exe", machine: str = "bench", version: int = 1,
-                 progress: str = "", latency_from: str = "", spins: str = "") -> None:
+                 progress: str = "", latency_from: str = "", spins: str = "",
+                 cores: int = 8, against: str = "") -> None:
         self.runs = 0
         self.version = version
         self.lines = [
             f'causext-ledger version={version} writer="simulated"',
-            f'settings method={method} chosen_by="default" runs=0 samples=0 undisturbed=4 '
+            f'settings method={method} chosen_by="default" runs={40 if against else 0} '
+            "samples=0 undisturbed=4 "
             "permutations=999 seed=1 speedup_percent=50 pause_min_us=0 pause_max_us=0 "
             'gap_min_us=0 gap_max_us=0 warmup_us=0 duration_us=0 prepare="" input="" '
             f"command={quote(command)}" + self.since_2(
                 ' ignore_failure=0 trace=1 symbols="" dbghelp="" pid=0 '
-                f"progress={quote(progress)} latency_from={quote(latency_from)}"),
-            f'machine name={quote(machine)} processor="x64" system="Windows" cores=8',
+                f"progress={quote(progress)} latency_from={quote(latency_from)}")
+            + self.since_3(f" against={quote(against)} threshold_ppm=2000000"),
+            f'machine name={quote(machine)} processor="x64" system="Windows" cores={cores}',
             f'module id=0 name="app.exe" system=0 symbols=pdb{self.since_2(" maker=other")} '
             'pdb="app.pdb" path="app.exe"',
         ]
@@ -36,17 +39,20 @@ class Ledger:
             index = (i - 1) // addresses_each
             start = 0x10000 * (index + 2)
             name = functions[index] if i else "main"
-            spin = self.since_2(f" spin={int(name == spins)}")
+            spin = self.since_2(f" spin={int(name == spins)}") + self.since_3(" role=program fixed=0")
             self.lines.append(
                 f"address id={i} module=0 offset={start + 4 * ((i - 1) % addresses_each)} "
                 f"start={start} end={start + 0x10000}{spin} "
-                f'function={quote(name)} file="app.c" line={i + 1}'
+                f'function={quote(name)} file="app.c" line={i + 1}' + self.since_3(" declared=0")
             )
         self.lines += [f"stack id={i} parent={0 if i else '-'} address={i}"
                        for i in range(self.stacks)]
 
     def since_2(self, fields: str) -> str:
         return fields if self.version >= 2 else ""
+
+    def since_3(self, fields: str) -> str:
+        return fields if self.version >= 3 else ""
 
     def add_check(self, *members: str) -> int:
         """A group of functions for planted runs to pause. Returns its experiment."""
@@ -57,11 +63,16 @@ class Ledger:
 
     def add_run(self, kind: str, wall_us: int, looks: Sequence[Sequence[str]] = (),
                 pauses: Sequence[tuple[int, int]] = (), events: Sequence[tuple[Any, ...]] = (),
-                exit_code: int = 0, experiment: int | str = "-") -> None:
+                exit_code: int = 0, experiment: int | str = "-",
+                counts: tuple[int, int] | None = None, pair: int | str = "-") -> None:
         """Each look gives every thread's sample, such as `r5`. A pause is (stack, length). An event
-        is (kind, at_ns), and as far as needed its length, thread, object, value, stack, result."""
-        self.lines.append(f"run id={self.runs} kind={kind} block=- experiment={experiment} "
-                          "slice_us=5000 full_stacks=1")
+        is (kind, at_ns), and as far as needed its length, thread, object, value, stack, result.
+        `counts` are all the units that had begun and ended before a window."""
+        begun, ended = counts or (0, 0)
+        self.lines.append(f"run id={self.runs} kind={kind} block={pair} experiment={experiment} "
+                          "slice_us=5000 full_stacks=1" + self.since_3(
+                              f" start_us=0 begun={begun} ended={ended} "
+                              f"counts_all={int(bool(counts))}"))
         threads = len(looks[0]) if looks else max(
             (1 + (event[3] if len(event) > 3 else 0) for event in events), default=0)
         self.lines += [f'thread id={i} process="app.exe" name=""' for i in range(threads)]
@@ -131,4 +142,27 @@ def recorded_ledger(events_in_all: int, runs: int = 4) -> Ledger:
                 events.append(("wait", at_ns + 99500, 100500, thread, thread, 0, 23 + thread))
         events += [("wait", 0, 100000, 1, 1, 0, 24), ("quit", 100000 * turns, 0, 1 - turns % 2)]
         ledger.add_run("traced", 100 * turns, looks, events=events)
+    return ledger
+
+
+def wide_ledger(events_in_all: int, runs: int = 4, workers: int = 63) -> Ledger:
+    """A port whose workers take tasks of 1 ms, in ten functions, as the first thread posts them."""
+    draw = random.Random(1)
+    ledger = Ledger("speedup", [f"task_{i}" for i in range(12)], version=3, cores=workers + 1)
+    for _ in range(runs):
+        events: list[tuple[Any, ...]] = []
+        waves = events_in_all // runs // workers * 4 // 9
+        for wave in range(waves):
+            for worker in range(1, workers + 1):
+                at_ns, packet = 1100000 * wave + 15000 * worker, wave * workers + worker
+                since_ns = at_ns - 90000 if wave else 0
+                events += [("post", at_ns, 1000, 0, packet, 1, 11),
+                           ("take", since_ns, at_ns + 5000 - since_ns, worker, packet, 1, 12)]
+                if wave % 4 == 0:
+                    events.append(("sample", at_ns + 500000, 0, worker, "-", 0,
+                                   draw.randrange(1, 11)))
+        looks = [[f"r{draw.randrange(1, 11)}" for _ in range(workers + 1)]
+                 for _ in range(waves // 4)]
+        ledger.add_run("traced", 1100 * waves + 1000, looks,
+                       events=events + [("quit", 1100000 * waves + 999000, 0, 0)])
     return ledger

@@ -76,18 +76,23 @@ start_wine() {
     wine cmd /c exit </dev/null >/dev/null 2>&1
 }
 
+# Even with --quiet, clang counts the warnings in system headers that it does not show.
+tidy() {
+    clang-tidy --quiet "$@" -fno-caret-diagnostics
+}
+
 lint() {
     need clang-format clang-tidy shellcheck flake8 mypy
-    local windows=(tests/programs/*.c tools/bench/*.c tools/example/*.c) native=(tests/core/*.c tools/fuzz/*.c)
+    local windows=(tests/programs/*.c tools/bench/*.c tools/bench/wide/pools.c tools/example/*.c)
+    local native=(tests/core/*.c tests/simulator/*.c tools/fuzz/*.c tools/bench/wide/cores.c)
     clang-format --dry-run --Werror causext.c "${windows[@]}" "${native[@]}" tests/programs/*.cpp \
-        tests/core/*.h tools/*/*.h
+        tests/*/*.h tools/*/*.h tools/bench/wide/*.{h,cpp} tools/web/*.c
     clang --target=x86_64-pc-windows-msvc -std=c11 -fsyntax-only -pedantic-errors -Werror -Wall \
         -Wextra -Wvla -Wshadow -Wconversion -Wmissing-prototypes -Wstrict-prototypes causext.c
-    clang-tidy --quiet causext.c -- --target=x86_64-pc-windows-msvc -std=c11 &
+    tidy causext.c -- --target=x86_64-pc-windows-msvc -std=c11 &
     local product=$!
-    clang-tidy --quiet "${windows[@]}" tests/programs/*.cpp -- --target=x86_64-w64-mingw32 \
-        -fms-extensions
-    clang-tidy --quiet "${native[@]}" -- -std=c11
+    tidy "${windows[@]}" tests/programs/*.cpp -- --target=x86_64-w64-mingw32 -fms-extensions
+    tidy "${native[@]}" -- -std=gnu11
     wait "$product"
     shellcheck tools/*.sh .ci/run
     "$python" -m flake8 tests tools
@@ -96,7 +101,7 @@ lint() {
 
 run_tests() {
     need python3-pytest python3-jsonschema python3-selenium chromium chromium-driver \
-        libclang-rt-dev g++-mingw-w64-x86-64-win32 zip unzip rustc libstd-rust-dev-windows
+        libclang-rt-dev g++-mingw-w64-x86-64-win32 procps zip unzip rustc libstd-rust-dev-windows
     tools/fetch.sh
     command -v npm >/dev/null || need npm
     [ $# -gt 0 ] || lint

@@ -13,7 +13,8 @@ static Ledger *make_ledger(i64 method, i32 functions, i64 seed)
         (Module){.name = base_span("app.exe"), .symbols = SYMBOLS_PDB};
     for (i32 i = 0; i < functions; i++) {
         *BASE_PUSH(&arena, ledger->sources) = (Source){.function = TEXT_MAKE(&arena, "f%d", i)};
-        *BASE_PUSH(&arena, ledger->addresses) = (Address){0, 16 * i, 16 * i, 16 * i + 16, .first_source = i, .source_count = 1};
+        *BASE_PUSH(&arena, ledger->addresses) =
+            (Address){0, 16 * i, 16 * i, 16 * i + 16, .first_source = i, .source_count = 1};
         ledger_add_stack(ledger, -1, i);
     }
     return ledger;
@@ -138,7 +139,8 @@ static void test_false_alarms(void)
     CHECK(count_alarms((World){20, 6, 30, {1, 0}, .noise = 0.03}, 300, 1) <= 23);
 }
 
-// Two threads run f0 and f1 throughout, so the bounds are 0 and 50 points for each.
+// The virtual speed-ups of a version 1 ledger. Two threads run f0 and f1 throughout, so the bounds
+// are 0 and 50 points for each.
 static Profile *speedup_world(f64 gain, f64 check_cost, i64 seed)
 {
     Ledger *ledger = make_ledger(METHOD_SPEEDUP, 2, seed);
@@ -196,7 +198,6 @@ static void test_fine_hand_offs(void)
     for (i32 i = 0; i < ledger->runs.count; i++)
         ledger->runs.items[i].bonus_slices = ledger->runs.items[i].cut_slices = 100;
     Profile *profile = profile_analyse(&arena, &scratch, ledger);
-    CHECK(profile->gains.restless && profile->warnings.count >= 3);
     CHECK_NEAR(effect_of(&profile->ranks.levels[LEVEL_FUNCTION], 0).gain.high, 0.5, 1e-9);
 }
 
@@ -217,12 +218,11 @@ static void test_check_of_a_sleep(void)
 static i32 compare_world(Random *random, i32 runs, f64 noise, f64 ratio)
 {
     f64 before[32], after[32];
-    Interval change;
     for (i32 i = 0; i < runs; i++) {
         before[i] = noisy_second(random, noise);
         after[i] = noisy_second(random, noise) * ratio;
     }
-    return compare_judge((Times){before, runs}, (Times){after, runs}, &change);
+    return compare_judge(compare_series((Times){before, runs}, (Times){after, runs}), 0.02);
 }
 
 static void test_compare(void)
@@ -242,12 +242,52 @@ static void test_compare(void)
     CHECK(compare_world(&random, 2, 0.001, 2) == COMPARE_INCONCLUSIVE);
 }
 
+// Pairs until the answer is settled. A load doubles every run from a moment on, if it is to come.
+static i32 pairs_world(Random *random, f64 noise, f64 ratio, b32 has_load)
+{
+    f64 times[2][40];
+    i64 loaded = has_load ? base_between(random, 0, 30) : 80;
+    for (i32 pair = 0, look = compare_next_look(0, 40); pair < 40; pair++) {
+        for (i32 i = 0; i < 2; i++)
+            times[i ^ pair % 2][pair] = noisy_second(random, noise) * (i ^ pair % 2 ? ratio : 1) *
+                                        (2 * pair + i >= loaded ? 2 : 1);
+        if (pair + 1 < look) continue;
+        scratch.used = 0;
+        i32 outcome =
+            compare_judge(compare_pairs(&scratch, times[0], times[1], pair + 1, 40), 0.02);
+        if (outcome) return outcome;
+        look = compare_next_look(look, 40);
+    }
+    return COMPARE_INCONCLUSIVE;
+}
+
+static void test_pairs(void)
+{
+    Random random = {9};
+    i32 wrong = 0, found = 0;
+    for (i32 i = 0; i < 4000; i++)
+        wrong += pairs_world(&random, 0.02 * (1 + i % 8), 1, i / 8 % 2) >= COMPARE_FASTER;
+    for (i32 i = 0; i < 1000; i++) found += pairs_world(&random, 0.03, 1.05, 0) == COMPARE_SLOWER;
+    printf("pairs: %d false verdicts in 4000; 5 %% found %d times in 1000\n", wrong, found);
+    CHECK(wrong <= 200 && found >= 900);
+}
+
+// A name is shortened by its modules, arguments and qualifiers, and never within its own part.
+static void test_names(void)
+{
+    static const char *const names[][2] = {
+        {"app.exe!core::num::wrapping::Wrapping<u64>::wrapping_mul", "...Wrapping::wrapping_mul"},
+        {"python3.dll!os_stat > ntdll.dll!NtQueryVolumeInformationFile",
+         "os_stat > NtQueryVolumeInformationFile"}};
+    for (i32 i = 0; i < BASE_COUNT(names); i++)
+        CHECK(base_is(column_fit_name(&arena, base_span(names[i][0]), 29), names[i][1]));
+}
+
 int main(void)
 {
     check_start();
     CHECK_NEAR(stats_student(5), 2.571, 0.002);
     CHECK_NEAR(stats_student(30), 2.042, 0.002);
-    CHECK_NEAR(stats_discovery_limit((f64[]){0.04, 0.01, 0.02, 0.9}, 4), 0.02, 0);
     test_known_slopes();
     test_impossible_slopes();
     test_more_columns_than_runs();
@@ -256,5 +296,7 @@ int main(void)
     test_check_of_a_sleep();
     test_fine_hand_offs();
     test_compare();
+    test_pairs();
+    test_names();
     return 0;
 }

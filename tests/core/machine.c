@@ -52,11 +52,32 @@ static void test_moves(void)
     CHECK(!move(BYTES("\x90\x90\x90\x90\x90\xff\xc9\x75\xf8\xc3")).length); // jumps into its start
 }
 
+// How the lock functions of ntdll begin, in Windows 10 and in 11 24H2. None depends on where it is.
+static void test_windows_prologues(void)
+{
+    const Span prologues[] = {BYTES("\x48\x83\xec\x28\x65\x48\x8b\x04\x25\x30\x00\x00\x00"),
+                              BYTES("\x48\x89\x5c\x24\x08"),
+                              BYTES("\x48\x89\x5c\x24\x10"),
+                              BYTES("\x48\x89\x5c\x24\x18"),
+                              BYTES("\x48\x89\x5c\x24\x20"),
+                              BYTES("\x48\x89\x74\x24\x20"),
+                              BYTES("\x40\x55\x56\x48\x83\xec\x58"),
+                              BYTES("\x33\xd2\x8d\x42\x01"),
+                              BYTES("\x48\x83\xec\x28\x45\x33\xd2")};
+    for (const Span *start = prologues; start < prologues + BASE_COUNT(prologues); start++) {
+        Span moved = move(TEXT_MAKE(&arena, "%r\x90\xc3", *start));
+        CHECK(moved.length == start->length + 5 &&
+              base_equal(base_slice(moved, 0, start->length), *start));
+        CHECK(base_read(moved, start->length, 5) == 0xffffeffbe9); // back to the first that stayed
+    }
+}
+
 int main(void)
 {
     check_start();
     test_kernel_states();
     test_spins();
     test_moves();
+    test_windows_prologues();
     return 0;
 }

@@ -34,8 +34,8 @@ func write(value uint64, count int) uint64 {
 var written int
 
 //go:noinline
-func count() {
-	written++
+func count() { // like nearly every Go function, it begins with a stack check
+	written += len(strconv.Itoa(written))
 }
 
 func worker(items int, results chan<- uint64) {

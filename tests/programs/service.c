@@ -70,6 +70,10 @@ static BOOL exists(const char *path) { return GetFileAttributesA(path) != INVALI
 int main(int argc, char **argv)
 {
     unsigned char before[40], now[40];
+    FILE *id = fopen("id.txt", "w");
+    if (!id) return 9;
+    fprintf(id, "%lu", GetCurrentProcessId());
+    fclose(id);
     copy_code(before);
     InitializeCriticalSection(&lock);
     late = CreateEventA(0, 1, 0, 0);

@@ -28,6 +28,8 @@ static NOINLINE void awaited_work(void)
 
 static BOOL is(const char *name) { return !strcmp(mode, name); }
 
+static void CALLBACK set_done(ULONG_PTR unused) { holding = (LONG)unused; }
+
 static DWORD WINAPI waker(void *unused)
 {
     DWORD size = 0;
@@ -46,6 +48,7 @@ static DWORD WINAPI waker(void *unused)
     if (is("semaphore")) ReleaseSemaphore(thing, 1, 0);
     if (is("port")) PostQueuedCompletionStatus(thing, 0, 7, 0);
     if (is("pipe")) WriteFile(other, "x", 1, &size, 0);
+    if (is("apc")) QueueUserAPC(set_done, other, 0);
     if (is("socket")) send(sender, "x", 1, 0);
     if (!is("join") && !is("poll")) Sleep(INFINITE);
     return size + (DWORD)(size_t)unused;
@@ -85,8 +88,8 @@ static NOINLINE void await(void)
                               : CreateEventA(0, 0, 0, 0);
     if (is("pipe")) CreatePipe(&thing, &other, 0, 0);
     else
-        DuplicateHandle(GetCurrentProcess(), thing, GetCurrentProcess(), &other, 0, 0,
-                        DUPLICATE_SAME_ACCESS);
+        DuplicateHandle(GetCurrentProcess(), is("apc") ? GetCurrentThread() : thing,
+                        GetCurrentProcess(), &other, 0, 0, DUPLICATE_SAME_ACCESS);
     HANDLE thread = CreateThread(0, 0, waker, 0, 0, 0),
            either[] = {CreateEventA(0, 0, 0, 0), thing};
     while (!holding) SwitchToThread();
@@ -102,6 +105,7 @@ static NOINLINE void await(void)
     if (is("port")) GetQueuedCompletionStatus(thing, &size, &key, &overlapped, INFINITE);
     if (is("pipe")) ReadFile(thing, &byte, 1, &size, 0);
     if (is("socket")) recv(receiver, &byte, 1, 0);
+    if (is("apc")) SleepEx(INFINITE, TRUE);
     if (is("join")) WaitForSingleObject(thread, INFINITE);
     if (is("poll"))
         while (!flag) Sleep(2);
@@ -213,6 +217,32 @@ static void try_unhooking(void)
     WriteProcessMemory(GetCurrentProcess(), stub, "\x4c\x8b\xd1\xb8", 4, 0);
 }
 
+// Gives NtWriteFile a hook of this program's own, which goes on to whatever was there.
+static void try_hooking(void)
+{
+    unsigned char *stub = (void *)GetProcAddress(GetModuleHandleA("ntdll"), "NtWriteFile"),
+                  *page = 0;
+    for (size_t at = (size_t)stub >> 16; !page; at++)
+        page = VirtualAlloc((void *)(at << 16), 4096, MEM_RESERVE | MEM_COMMIT,
+                            PAGE_EXECUTE_READWRITE);
+    unsigned char jump[5] = {0xe9},
+                  *onward = stub[0] == 0xe9 ? stub + 5 + *(int *)(stub + 1) : stub + 8;
+    memcpy(page, stub[0] == 0xe9 ? (void *)"\x90\x90\x90\x90\x90\x90\x90\x90" : stub, 8);
+    page[8] = 0xe9;
+    *(int *)(page + 9) = (int)(onward - (page + 13));
+    *(int *)(jump + 1) = (int)(page - (stub + 5));
+    WriteProcessMemory(GetCurrentProcess(), stub, jump, sizeof(jump), 0);
+    puts("hooked");
+}
+
+// The same before causext comes, for an attach.
+static void try_staying_hooked(void)
+{
+    try_hooking();
+    CloseHandle(CreateFileA("hooked.txt", 0, 0, 0, CREATE_ALWAYS, 0, 0));
+    for (int i = 0; i < 10000 && !DeleteFileA("stop.txt"); i++) Sleep(10);
+}
+
 static void try_looking(void)
 {
     MEMORY_BASIC_INFORMATION region;
@@ -239,6 +269,8 @@ int main(int argc, char **argv)
                  {"throng", try_throng},
                  {"scribbling", try_scribbling},
                  {"unhooking", try_unhooking},
+                 {"hooking", try_hooking},
+                 {"staying-hooked", try_staying_hooked},
                  {"looking", try_looking}};
     mode = argc > 1 ? argv[1] : "";
     for (size_t i = 0; i < sizeof(tries) / sizeof(*tries); i++) {

@@ -33,14 +33,21 @@ static struct {
 static i32 frame_under(i32 parent, const char *name)
 {
     Ledger *ledger = world.ledger;
-    i32 stack = base_lookup(&arena, &world.stacks, base_mix((u64)name) + (u64)parent, ledger->stacks.count);
+    i32 stack =
+        base_lookup(&arena, &world.stacks, base_mix((u64)name) + (u64)parent, ledger->stacks.count);
     if (stack < ledger->stacks.count) return stack;
     Span function = base_span(name);
     i32 address = base_intern(&arena, &world.names, function);
     if (address == ledger->addresses.count) {
         i64 start = 64 * (i64)address;
-        *BASE_PUSH(&arena, ledger->addresses) = (Address){base_starts(function, "Nt") || base_starts(function, "Rtl"), start,
-            start, start + 64, base_starts(function, "spin"), address, 1};
+        *BASE_PUSH(&arena, ledger->addresses) =
+            (Address){base_starts(function, "Nt") || base_starts(function, "Rtl"),
+                      start,
+                      start,
+                      start + 64,
+                      base_starts(function, "spin"),
+                      address,
+                      1};
         *BASE_PUSH(&arena, ledger->sources) = (Source){function};
     }
     *BASE_PUSH(&arena, ledger->stacks) = (Stack){parent, address};
@@ -74,7 +81,8 @@ static void work(const char *function, f64 length_ns)
 {
     kernel.self->stack = frame_under(kernel.self->frame, function);
     f64 jitter = BASE_MAX(1 + 0.03 * base_normal(&kernel.luck), 0.5);
-    compute(length_ns * world.speed * jitter / (world.faster && !strcmp(world.faster, function) ? 2 : 1));
+    compute(length_ns * world.speed * jitter /
+            (world.faster && !strcmp(world.faster, function) ? 2 : 1));
 }
 
 static void enlist(Waiters *list, b32 goes_first)
@@ -149,7 +157,10 @@ static void post(Queue *queue, u8 kind, const char *site, i32 packet)
 {
     b32 is_port = packet >= 0;
     if (!queue->object) queue->object = ++world.objects;
-    begin_call(kind, site, is_port ? "NtSetIoCompletion" : kind == EVENT_SET ? "NtSetEvent" : "NtReleaseSemaphore",
+    begin_call(kind, site,
+               is_port             ? "NtSetIoCompletion"
+               : kind == EVENT_SET ? "NtSetEvent"
+                                   : "NtReleaseSemaphore",
                is_port ? (1 << 20) + packet : queue->object, kind == EVENT_POST);
     queue->packets[queue->posted++ % BASE_COUNT(queue->packets)] = packet;
     Fibre *taker = delist(&queue->waiters);
@@ -162,7 +173,8 @@ static void post(Queue *queue, u8 kind, const char *site, i32 packet)
 static i32 take(Queue *queue, u8 kind, const char *site)
 {
     if (!queue->object) queue->object = ++world.objects;
-    begin_call(kind, site, kind == EVENT_TAKE ? "NtRemoveIoCompletion" : "NtWaitForSingleObject", queue->object, 0);
+    begin_call(kind, site, kind == EVENT_TAKE ? "NtRemoveIoCompletion" : "NtWaitForSingleObject",
+               queue->object, 0);
     if (queue->count) {
         queue->count--;
     } else {
@@ -186,7 +198,8 @@ static void sleep_for(const char *site, f64 length_ns)
 // A request that comes from another machine at `due_ns`.
 static void receive(const char *site, f64 due_ns)
 {
-    begin_call(EVENT_RECEIVE, site, "NtDeviceIoControlFile", (1 << 19) + number_of(kernel.self), 64);
+    begin_call(EVENT_RECEIVE, site, "NtDeviceIoControlFile", (1 << 19) + number_of(kernel.self),
+               64);
     if (due_ns > kernel.now_ns) block(due_ns);
     end_call(4 * US);
 }
@@ -215,7 +228,8 @@ static void stop_spinning(Waiters *list)
 static i32 create(Routine *routine, const char *name, i32 argument)
 {
     i32 thread = kernel.count;
-    begin_call(EVENT_CREATE, name, "NtCreateThreadEx", world.handles[thread] = ++world.objects, thread);
+    begin_call(EVENT_CREATE, name, "NtCreateThreadEx", world.handles[thread] = ++world.objects,
+               thread);
     world.joiners[thread] = (Waiters){0};
     start_thread(routine, argument, frame_under(frame_under(-1, "RtlUserThreadStart"), name));
     end_call(30 * US);
@@ -228,7 +242,8 @@ static void finish(void)
     b32 is_first = !number_of(kernel.self);
     begin_call(is_first ? EVENT_QUIT : EVENT_EXIT, "finish", "NtTerminateThread", -1, 0);
     end_call(0);
-    if (!is_first && world.joiners[number_of(kernel.self)].first) wake(delist(&world.joiners[number_of(kernel.self)]));
+    if (!is_first && world.joiners[number_of(kernel.self)].first)
+        wake(delist(&world.joiners[number_of(kernel.self)]));
 }
 
 static void join(i32 thread)

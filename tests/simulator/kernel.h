@@ -1,5 +1,5 @@
-// A model of Windows: cores, a ready queue, a quantum, the boost of a woken thread, the clock's tick,
-// and suspension. Threads are coroutines. It shares no code or rule with the replay.
+// A model of Windows: cores, a ready queue, a quantum, the boost of a woken thread, the clock's
+// tick, and suspension. Threads are coroutines. It shares no code or rule with the replay.
 #include <setjmp.h>
 #include <ucontext.h>
 
@@ -49,7 +49,8 @@ static void set_alarm(Fibre *thread, f64 at_ns)
 {
     i32 at = ++kernel.alarm_count;
     CHECK(at < BASE_COUNT(kernel.alarms));
-    for (; at > 1 && kernel.alarms[at / 2].at_ns > at_ns; at /= 2) kernel.alarms[at] = kernel.alarms[at / 2];
+    for (; at > 1 && kernel.alarms[at / 2].at_ns > at_ns; at /= 2)
+        kernel.alarms[at] = kernel.alarms[at / 2];
     kernel.alarms[at] = (Alarm){at_ns, number_of(thread), ++thread->ticket};
 }
 
@@ -58,7 +59,8 @@ static Alarm take_alarm(void)
     Alarm *heap = kernel.alarms, first = heap[1], last = heap[kernel.alarm_count--];
     i32 at = 1;
     while (2 * at <= kernel.alarm_count) {
-        i32 child = 2 * at + (2 * at < kernel.alarm_count && heap[2 * at + 1].at_ns < heap[2 * at].at_ns);
+        i32 child =
+            2 * at + (2 * at < kernel.alarm_count && heap[2 * at + 1].at_ns < heap[2 * at].at_ns);
         if (last.at_ns <= heap[child].at_ns) break;
         heap[at] = heap[child];
         at = child;
@@ -85,7 +87,8 @@ static void make_ready(Fibre *thread, b32 goes_first)
 {
     thread->state = THREAD_READY;
     thread->ticket++;
-    if (goes_first) memmove(kernel.ready + 1, kernel.ready, sizeof(i32) * (size_t)kernel.ready_count);
+    if (goes_first)
+        memmove(kernel.ready + 1, kernel.ready, sizeof(i32) * (size_t)kernel.ready_count);
     kernel.ready[goes_first ? 0 : kernel.ready_count] = number_of(thread);
     kernel.ready_count++;
 }
@@ -109,7 +112,8 @@ static void wake(Fibre *thread)
     i64 start = base_between(&kernel.luck, 0, kernel.count - 1);
     for (i32 i = 0; i < kernel.count && kernel.busy == kernel.cores; i++) {
         Fibre *other = &kernel.threads[(start + i) % kernel.count];
-        if (other->state != THREAD_RUNNING || other == kernel.self || other->quantum_end_ns - kernel.now_ns > QUANTUM_NS / 2)
+        if (other->state != THREAD_RUNNING || other == kernel.self ||
+            other->quantum_end_ns - kernel.now_ns > QUANTUM_NS / 2)
             continue;
         leave_core(other, THREAD_READY);
         make_ready(other, 1);
@@ -137,7 +141,10 @@ static void block(f64 until_ns)
     yield();
 }
 
-static f64 next_tick_ns(f64 time_ns) { return (f64)((i64)(time_ns / kernel.tick_ns) + 1) * kernel.tick_ns; }
+static f64 next_tick_ns(f64 time_ns)
+{
+    return (f64)((i64)(time_ns / kernel.tick_ns) + 1) * kernel.tick_ns;
+}
 
 // Ends the thread's present work at once, as when the flag that it spins on is set.
 static void cut_short(Fibre *thread)
@@ -163,7 +170,12 @@ static Fibre *start_thread(Routine *routine, i32 argument, i32 frame)
 {
     CHECK(kernel.count < MOST_THREADS);
     Fibre *thread = &kernel.threads[kernel.count++];
-    *thread = (Fibre){.routine = routine, .argument = argument, .left_ns = 60 * US, .frame = frame, .stack = frame, .is_new = 1};
+    *thread = (Fibre){.routine = routine,
+                      .argument = argument,
+                      .left_ns = 60 * US,
+                      .frame = frame,
+                      .stack = frame,
+                      .is_new = 1};
     make_ready(thread, 0);
     return thread;
 }

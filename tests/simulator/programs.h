@@ -3,9 +3,23 @@
 
 #define MOST_TASKS 1024
 
-enum { SERIAL, COUNTER, CONDITION, PORT, STEALING, STATIC, FORK_JOIN, PIPELINE, LOCKS, FRAMES, CLIENTS, SHAPES };
-static const char *const shape_names[] = {"serial", "counter", "condition", "port", "stealing", "static",
-                                          "fork-join", "pipeline", "locks", "frames", "clients"};
+enum {
+    SERIAL,
+    COUNTER,
+    CONDITION,
+    PORT,
+    STEALING,
+    STATIC,
+    FORK_JOIN,
+    PIPELINE,
+    LOCKS,
+    FRAMES,
+    CLIENTS,
+    SHAPES
+};
+static const char *const shape_names[] = {"serial",   "counter", "condition", "port",
+                                          "stealing", "static",  "fork-join", "pipeline",
+                                          "locks",    "frames",  "clients"};
 static const char *const functions[] = {"large", "small", "serial", "decoy"};
 
 typedef struct {
@@ -24,20 +38,30 @@ static struct Shared {
     Queue queue, room, finished;
 } shared;
 
-static f64 draw(Random *random, f64 low, f64 high) { return low + (high - low) * base_uniform(random); }
+static f64 draw(Random *random, f64 low, f64 high)
+{
+    return low + (high - low) * base_uniform(random);
+}
 
 static Program make_program(i64 seed)
 {
     Random random = base_stream(seed, 'p', 0);
-    Program made = {.shape = (i32)(seed % SHAPES), .cores = 2 << base_between(&random, 0, 5), .seed = seed};
+    Program made = {
+        .shape = (i32)(seed % SHAPES), .cores = 2 << base_between(&random, 0, 5), .seed = seed};
     f64 crowd = draw(&random, 0, 1);
-    made.workers = crowd < 0.15 ? BASE_MIN(2 * made.cores, 64) : crowd < 0.3 ? BASE_MAX(made.cores / 2, 2) : made.cores;
+    made.workers = crowd < 0.15  ? BASE_MIN(2 * made.cores, 64)
+                   : crowd < 0.3 ? BASE_MAX(made.cores / 2, 2)
+                                 : made.cores;
     made.rounds = (i32)base_between(&random, 4, made.shape == FRAMES ? 40 : 14);
     made.round_ns = draw(&random, 600, 1200) * MS / made.rounds;
     made.tasks = made.workers * (i32)base_between(&random, 2, 12);
-    made.larges = draw(&random, 0, 1) < 0.4 ? (i32)base_between(&random, 1, 2) : (i32)BASE_MAX(made.tasks * draw(&random, 0.05, 0.3), 1);
-    f64 cores_ns = made.round_ns * BASE_MIN(made.workers, made.cores), share = draw(&random, 0.15, 0.6);
-    made.large_ns = BASE_MIN(share * cores_ns / made.larges, draw(&random, 0.3, 1.3) * made.round_ns);
+    made.larges = draw(&random, 0, 1) < 0.4
+                      ? (i32)base_between(&random, 1, 2)
+                      : (i32)BASE_MAX(made.tasks * draw(&random, 0.05, 0.3), 1);
+    f64 cores_ns = made.round_ns * BASE_MIN(made.workers, made.cores),
+        share = draw(&random, 0.15, 0.6);
+    made.large_ns =
+        BASE_MIN(share * cores_ns / made.larges, draw(&random, 0.3, 1.3) * made.round_ns);
     made.small_ns = (1 - share) * cores_ns / (made.tasks - made.larges);
     made.serial_ns = made.round_ns * draw(&random, 0.02, 0.4);
     made.spin_ns = draw(&random, 0, 1) < 0.5 ? 50 * US : draw(&random, 1, 200) * MS;
@@ -59,7 +83,8 @@ static f64 spread(i32 task)
 static void do_task(i32 task)
 {
     b32 is_large = shared.order[task] < program.larges;
-    work(is_large ? "large" : "small", (is_large ? program.large_ns : program.small_ns) * spread(task));
+    work(is_large ? "large" : "small",
+         (is_large ? program.large_ns : program.small_ns) * spread(task));
 }
 
 static void report_done(i32 of)
@@ -69,7 +94,8 @@ static void report_done(i32 of)
 
 static void await_round(i32 *seen)
 {
-    if (shared.round == *seen && (program.shape == STEALING || program.shape == STATIC)) spin(&shared.spinners, program.spin_ns);
+    if (shared.round == *seen && (program.shape == STEALING || program.shape == STATIC))
+        spin(&shared.spinners, program.spin_ns);
     while (shared.round == *seen) await_alert(&shared.sleepers, "await_round");
     *seen = shared.round;
 }
@@ -100,7 +126,8 @@ static void serve_condition(i32 index)
 
 static void serve_port(i32 index)
 {
-    for (;; report_done(program.tasks)) do_task(take(&shared.queue, EVENT_TAKE, "pop") % MOST_TASKS);
+    for (;; report_done(program.tasks))
+        do_task(take(&shared.queue, EVENT_TAKE, "pop") % MOST_TASKS);
 }
 
 // Each has its own range of tasks. One that `steals` then takes the far half of the longest.
@@ -118,7 +145,8 @@ static void do_own_tasks(i32 index, b32 steals)
         }
         if (victim < 0) return;
         shared.ends[index] = shared.ends[victim];
-        shared.firsts[index] = shared.ends[victim] = (shared.firsts[victim] + shared.ends[victim]) / 2;
+        shared.firsts[index] = shared.ends[victim] =
+            (shared.firsts[victim] + shared.ends[victim]) / 2;
     }
 }
 
@@ -172,8 +200,9 @@ static void serve_client(i32 index)
     i32 requests = program.rounds * 3;
     for (i32 i = 0; i < requests; i++) {
         f64 gap_ns = program.round_ns / 3;
-        receive("read_request", program.is_variant ? (i + (f64)index / program.workers) * 1.2 * gap_ns
-                                                   : kernel.now_ns + gap_ns * draw(&kernel.luck, 0.3, 0.5));
+        receive("read_request", program.is_variant
+                                    ? (i + (f64)index / program.workers) * 1.2 * gap_ns
+                                    : kernel.now_ns + gap_ns * draw(&kernel.luck, 0.3, 0.5));
         work("large", gap_ns * 0.4 * spread(index * 64 + i));
         work("small", gap_ns * 0.15 * spread(index * 64 + i + 1));
         reply("send_answer");
@@ -195,14 +224,17 @@ static void run_round(void)
         shared.firsts[i] = program.tasks * i / program.workers;
         shared.ends[i] = program.tasks * (i + 1) / program.workers;
     }
-    for (i32 i = 0; i < program.workers && program.shape == FORK_JOIN; i++) create(run_once, "run_once", i);
+    for (i32 i = 0; i < program.workers && program.shape == FORK_JOIN; i++)
+        create(run_once, "run_once", i);
     for (i32 i = 0; i < program.workers && program.shape == FORK_JOIN; i++) join(first + i);
     if (program.shape == FORK_JOIN) return;
-    b32 is_queued = program.shape == CONDITION || program.shape == PORT || program.shape == PIPELINE;
+    b32 is_queued =
+        program.shape == CONDITION || program.shape == PORT || program.shape == PIPELINE;
     for (i32 task = 0; task < program.tasks && is_queued; task++) {
         if (program.is_variant) work("serial", 2 * program.serial_ns / program.tasks);
         if (program.shape != CONDITION) {
-            post(&shared.queue, EVENT_POST, "push", program.shape == PORT ? shared.round * MOST_TASKS + task : -1);
+            post(&shared.queue, EVENT_POST, "push",
+                 program.shape == PORT ? shared.round * MOST_TASKS + task : -1);
             continue;
         }
         lock(&shared.mutex, "push");
@@ -225,11 +257,15 @@ static void run_alone(i32 pieces)
 
 static void run_program(i32 unused)
 {
-    static Routine *const routines[SHAPES] = {[COUNTER] = count_tasks, [CONDITION] = serve_condition, [PORT] = serve_port,
-        [STEALING] = share_ranges, [STATIC] = share_ranges, [PIPELINE] = run_stage, [LOCKS] = contend, [CLIENTS] = serve_client};
+    static Routine *const routines[SHAPES] = {
+        [COUNTER] = count_tasks,   [CONDITION] = serve_condition, [PORT] = serve_port,
+        [STEALING] = share_ranges, [STATIC] = share_ranges,       [PIPELINE] = run_stage,
+        [LOCKS] = contend,         [CLIENTS] = serve_client};
     Random random = base_stream(program.seed, 'o', 0);
     shared = (struct Shared){.next = MOST_TASKS};
-    i32 workers = !routines[program.shape] ? 0 : program.shape == CLIENTS ? BASE_MIN(program.workers, program.cores) : program.workers;
+    i32 workers = !routines[program.shape]   ? 0
+                  : program.shape == CLIENTS ? BASE_MIN(program.workers, program.cores)
+                                             : program.workers;
     for (i32 i = 0; i < workers; i++) create(routines[program.shape], "worker", i);
     if (program.has_decoy) create(keep_busy, "keep_busy", 0);
     for (i32 i = 0; i < workers && program.shape == CLIENTS; i++) join(1 + i);
@@ -238,9 +274,11 @@ static void run_program(i32 unused)
         work("serial", program.serial_ns * spread(MOST_TASKS));
         for (i32 i = 0; i < program.tasks; i++) shared.order[i] = i;
         if (program.is_shuffled) base_shuffle(&random, shared.order, program.tasks);
-        if (program.shape == SERIAL || program.shape == FRAMES) run_alone(program.is_shuffled ? 1 : 30);
+        if (program.shape == SERIAL || program.shape == FRAMES)
+            run_alone(program.is_shuffled ? 1 : 30);
         else if (program.shape != CLIENTS) run_round();
-        f64 left_ns = program.is_variant ? start_ns + 1.3 * program.round_ns - kernel.now_ns : program.round_ns / 4;
+        f64 left_ns = program.is_variant ? start_ns + 1.3 * program.round_ns - kernel.now_ns
+                                         : program.round_ns / 4;
         if (program.shape == FRAMES && left_ns > 0) sleep_for("pace", left_ns);
     }
     finish();

@@ -1,5 +1,5 @@
-// Profiles made-up programs with the real planner and analysis, and finds their true gains by running
-// them again with one function faster. Prints a line for each function.
+// Profiles made-up programs with the real planner and analysis, and finds their true gains by
+// running them again with one function faster. Prints a line for each function.
 //
 //     simulate FIRST_SEED COUNT GUESSES_TO_WITHHOLD CHECK_LAWS [OPTION...]
 #define CHECK_ARENA_BYTES (1 << 30)
@@ -40,30 +40,41 @@ static void hold(const Plan *plan, Run *run, Fibre *thread, Random *random)
 {
     Writer name = {.arena = &scratch};
     const Ledger *ledger = plan->ledger;
-    b32 plants = run->kind == RUN_PLANTED && base_uniform(random) < plan_planting(plan, run).chance &&
-                 column_in_experiment(ledger, &ledger->experiments.items[run->experiment], thread->stack,
-                                      column_name(&name, ledger, thread->stack, LEVEL_ROUTINE));
-    f64 length_ns = plants ? (f64)plan_planting(plan, run).mean_us * draw(random, 0.5, 1.5) * US : draw(random, 15, 60) * US;
+    b32 plants =
+        run->kind == RUN_PLANTED && base_uniform(random) < plan_planting(plan, run).chance &&
+        column_in_experiment(ledger, &ledger->experiments.items[run->experiment], thread->stack,
+                             column_name(&name, ledger, thread->stack, LEVEL_ROUTINE));
+    f64 length_ns = plants ? (f64)plan_planting(plan, run).mean_us * draw(random, 0.5, 1.5) * US
+                           : draw(random, 15, 60) * US;
     i64 at_ns = (i64)kernel.now_ns;
     suspend(thread, length_ns);
-    record((Event){at_ns, at_ns + (i64)length_ns, 0, number_of(thread), -1, thread->stack, plants ? EVENT_PAUSE : EVENT_SAMPLE});
-    if (plants) *BASE_PUSH(&arena, run->pauses) = (Pause){number_of(thread), thread->stack, at_ns / 1000, (i64)length_ns / 1000, (i64)length_ns / 1000};
+    record((Event){at_ns, at_ns + (i64)length_ns, 0, number_of(thread), -1, thread->stack,
+                   plants ? EVENT_PAUSE : EVENT_SAMPLE});
+    if (plants)
+        *BASE_PUSH(&arena, run->pauses) = (Pause){number_of(thread), thread->stack, at_ns / 1000,
+                                                  (i64)length_ns / 1000, (i64)length_ns / 1000};
 }
 
 // A thread that is queued for a core cannot be read, and is taken to be where it last was.
 static void look(const Plan *plan, Run *run, Random *random)
 {
-    i64 at_us = (i64)(kernel.now_ns / US), before_us = run->looks.count ? run->looks.items[run->looks.count - 1].at_us : 0;
+    i64 at_us = (i64)(kernel.now_ns / US),
+        before_us = run->looks.count ? run->looks.items[run->looks.count - 1].at_us : 0;
     Look look = {at_us, at_us - before_us, run->changes.count, 0};
     for (Fibre *thread = kernel.threads; thread < kernel.threads + kernel.count; thread++) {
         Sample sample = {number_of(thread), thread->stack, STATE_RUNNING};
         if (thread->state == THREAD_ENDED) sample.state = STATE_GONE;
-        else if (thread->state == THREAD_WAITING) sample.state = thread->call.kind == EVENT_SLEEP ? STATE_ASLEEP : STATE_BLOCKED;
-        else if (thread->state == THREAD_RUNNING && !thread->in_call) hold(plan, run, thread, random);
+        else if (thread->state == THREAD_WAITING)
+            sample.state = thread->call.kind == EVENT_SLEEP ? STATE_ASLEEP : STATE_BLOCKED;
+        else if (thread->state == THREAD_RUNNING && !thread->in_call)
+            hold(plan, run, thread, random);
         else if (thread->seen.state == STATE_RUNNING && !thread->in_call) sample = thread->seen;
         if (thread->state == THREAD_READY && !thread->in_call)
-            record((Event){at_us * 1000, at_us * 1000, 0, sample.thread, -1, sample.stack, EVENT_SAMPLE});
-        if (sample.state == thread->seen.state && (sample.stack == thread->seen.stack || !sample.state)) continue;
+            record((Event){at_us * 1000, at_us * 1000, 0, sample.thread, -1, sample.stack,
+                           EVENT_SAMPLE});
+        if (sample.state == thread->seen.state &&
+            (sample.stack == thread->seen.stack || !sample.state))
+            continue;
         *BASE_PUSH(&arena, run->changes) = thread->seen = sample;
         look.change_count++;
     }
@@ -83,7 +94,8 @@ static void end_run(Run *run)
     run->wall_us = (i64)(kernel.now_ns / US) + 1;
     f64 *keys = BASE_NEW(&scratch, f64, run->events.count);
     Event *unsorted = BASE_NEW(&scratch, Event, run->events.count);
-    for (i32 i = 0; i < run->events.count; i++) keys[i] = -(f64)(unsorted[i] = run->events.items[i]).at_ns;
+    for (i32 i = 0; i < run->events.count; i++)
+        keys[i] = -(f64)(unsorted[i] = run->events.items[i]).at_ns;
     const i32 *order = base_order(&scratch, keys, run->events.count);
     for (i32 i = 0; i < run->events.count; i++) run->events.items[i] = unsorted[order[i]];
 }
@@ -101,7 +113,9 @@ static f64 record_series(Ledger *ledger, const Options *options)
         run.id = ledger->runs.count;
         run.start_us = spent_us;
         start_run(&run, (u64)run.id, 0);
-        while (run_until(ledger_is_measured(&run) ? kernel.now_ns + (f64)run.slice_us * US * draw(&random, 0.5, 1.5) : 1e18))
+        while (run_until(ledger_is_measured(&run)
+                             ? kernel.now_ns + (f64)run.slice_us * US * draw(&random, 0.5, 1.5)
+                             : 1e18))
             if (base_uniform(&random) > LOST_LOOKS) look(&plan, &run, &random);
         end_run(&run);
         spent_us += run.wall_us;
@@ -117,21 +131,27 @@ static void check_laws(const Profile *profile)
 {
     const Explanation *explanation = &profile->explanation;
     const Row *rows = profile->ranks.levels[LEVEL_ROUTINE].rows.items;
-    for (const Curve *curve = explanation->curves.items; curve < BASE_END(explanation->curves); curve++) {
+    for (const Curve *curve = explanation->curves.items; curve < BASE_END(explanation->curves);
+         curve++) {
         for (i32 i = 1; i < EXPLAIN_POINTS; i++) CHECK(curve->gains[i] >= curve->gains[i - 1]);
-        CHECK(curve->gains[EXPLAIN_POINTS - 1] > 0 && (!base_known(curve->knee) || curve->knee > 0));
+        CHECK(curve->gains[EXPLAIN_POINTS - 1] > 0 &&
+              (!base_known(curve->knee) || curve->knee > 0));
         const char *caller = base_path_ends(rows[curve->row].name, "!serial") ? "!main" : "!worker";
-        if (program.shape == FORK_JOIN || program.shape == SERIAL || program.shape == FRAMES || base_path_find(rows[curve->row].name, ">") >= 0 ||
+        if (program.shape == FORK_JOIN || program.shape == SERIAL || program.shape == FRAMES ||
+            base_path_find(rows[curve->row].name, ">") >= 0 ||
             base_path_ends(rows[curve->row].name, "!decoy"))
             continue;
-        for (const Part *tree = explanation->trees.items; tree < BASE_END(explanation->trees); tree++)
-            if (base_path_ends(tree->name, caller)) CHECK(tree->effect.gain.high >= rows[curve->row].effect.gain.value);
+        for (const Part *tree = explanation->trees.items; tree < BASE_END(explanation->trees);
+             tree++)
+            if (base_path_ends(tree->name, caller))
+                CHECK(tree->effect.gain.high >= rows[curve->row].effect.gain.value);
     }
 }
 
 static void judge(const Options *options, b32 checks_laws)
 {
-    Ledger ledger = {&arena, LEDGER_VERSION, .settings = options->settings, .machine.cores = program.cores};
+    Ledger ledger = {&arena, LEDGER_VERSION, .settings = options->settings,
+                     .machine.cores = program.cores};
     *BASE_PUSH(&arena, ledger.modules) = (Module){base_span("app.exe"), .symbols = SYMBOLS_PDB};
     *BASE_PUSH(&arena, ledger.modules) = (Module){base_span("ntdll.dll"), .system = 1};
     world.ledger = &ledger;
@@ -139,19 +159,22 @@ static void judge(const Options *options, b32 checks_laws)
     world.names = (Names){0};
     f64 bare_ns = true_length_ns(0), spent_ns = record_series(&ledger, options);
     if (checks_laws) check_laws(profile_analyse(&arena, &scratch, &ledger));
-    Ranks ranks = rank_count(&arena, &scratch, &ledger);
+    Ranks ranks = rank_count(&arena, &scratch, unit_usual_runs(&arena, &ledger));
     Gains gains = gain_estimate(&ranks);
     Prediction prediction;
     predict_gains(&prediction, &gains);
     for (i32 i = 0; i < BASE_COUNT(functions) - !program.has_decoy; i++) {
-        const Row *row = ranks.levels[LEVEL_ROUTINE].rows.items, *end = BASE_END(ranks.levels[LEVEL_ROUTINE].rows);
+        const Row *row = ranks.levels[LEVEL_ROUTINE].rows.items,
+                  *end = BASE_END(ranks.levels[LEVEL_ROUTINE].rows);
         while (row < end && !base_is(column_short_name(row->name), functions[i])) row++;
         if (row == end) continue; // no thread was ever found there, so nothing is claimed
         const Effect *effect = &row->effect;
-        printf("%lld %s %d %d %s %.2f %.2f %.2f %.2f %.2f %s %s %.1f %d\n", program.seed, shape_names[program.shape], program.cores,
-               program.workers, functions[i], BASE_MAX(100 * (1 - true_length_ns(functions[i]) / bare_ns), 0), 100 * effect->gain.value,
-               100 * effect->gain.low, 100 * effect->gain.high, rank_running_percent(&ranks, row->count) / 2,
-               rank_verdicts[effect->verdict], rank_bases[effect->basis], spent_ns / bare_ns, prediction.disputes);
+        printf("%lld %s %d %d %s %.2f %.2f %.2f %.2f %.2f %s %s %.1f %d\n", program.seed,
+               shape_names[program.shape], program.cores, program.workers, functions[i],
+               BASE_MAX(100 * (1 - true_length_ns(functions[i]) / bare_ns), 0),
+               100 * effect->gain.value, 100 * effect->gain.low, 100 * effect->gain.high,
+               rank_running_percent(&ranks, row->count) / 2, rank_verdicts[effect->verdict],
+               rank_bases[effect->basis], spent_ns / bare_ns, prediction.disputes);
     }
 }
 
@@ -168,7 +191,8 @@ int main(int count, char **words)
     i64 numbers[4], mark = arena.used;
     for (i32 i = 0; i < 4; i++) CHECK(text_parse(base_span(words[1 + i]), 10, &numbers[i]));
     guess_withheld = (u32)numbers[2];
-    for (i64 seed = numbers[0]; seed < numbers[0] + numbers[1]; seed++, arena.used = mark, scratch.used = 0) {
+    for (i64 seed = numbers[0]; seed < numbers[0] + numbers[1];
+         seed++, arena.used = mark, scratch.used = 0) {
         program = make_program(seed);
         judge(&options, numbers[3] != 0);
     }

@@ -3,15 +3,18 @@
 import sys
 from collections.abc import Callable
 
-from bench import accuracy, cost, curves, endless, names, reliability, truth
+from bench import (accuracy, against, cost, curves, endless, names, reliability, scaling,
+                   simulated, truth)
 from bench.timing import build
 
 PARTS: dict[str, Callable[[], None]] = {
-    "truth": truth.run,
+    "truth": lambda: truth.run(list(truth.SETS)),
+    "simulated": simulated.run, "guesses": simulated.run_guesses,
     "accuracy": lambda: accuracy.run([], list(truth.SETS)),
-    "untraced": lambda: accuracy.run(["--no-trace", "--runs", "20"], ["Fine"]),
+    "untraced": lambda: accuracy.run(["--no-trace"], ["Fine"]),
+    "scaling": scaling.run, "against": against.run,
     "curves": curves.run, "endless": endless.run, "kills": endless.run_kills, "names": names.run,
-    "recorder": cost.run_recorder, "long": cost.run_long,
+    "recorder": cost.run_recorder, "events": cost.run_events, "long": cost.run_long,
     "burn": reliability.run_burn, "cost": cost.run, "churn": reliability.run_churn,
     "reanalyse": lambda: accuracy.run([], list(truth.SETS), stored=True)}
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench.timing import FOLDER, WORKLOADS, bare_seconds, print_head, print_row
 from harness import CAUSEXT, ROOT, command_line, profile
-from simulate import large_ledger, recorded_ledger
+from simulate import large_ledger, recorded_ledger, wide_ledger
 
 ROUNDS = 11
 FINE = FOLDER / "fine.exe"
@@ -80,7 +80,7 @@ def measure_analysis() -> None:
 
 
 def run_recorder() -> None:
-    """Recorded runs against the bare ones around them; then the analysis of many events."""
+    """Recorded runs against the bare ones around them."""
     print_head("Workload", "Events in an unsampled run", "That run / bare", "Sampled too / bare")
     for program, name in ((WORKLOADS, "forkjoin"), *((FINE, n) for n in ("locks", "game", "jobs"))):
         bare = [bare_seconds([program, name]) for _ in range(3)]
@@ -91,11 +91,14 @@ def run_recorder() -> None:
         ledger = (FOLDER / "cost/ledger_locations.txt").read_text().split(" kind=undisturbed ")
         events = ledger[-1].partition(" events=")[2].split()[0]
         print_row(name, events, *(f"{ratio:.3f}" for ratio in ratios))
-    print()
-    print_head("Events", "`--report`")
-    for millions in (1, 10):
-        seconds, mb = analyse(recorded_ledger(millions * 10**6).save(FOLDER / "events"))
-        print_row(f"{millions} million", f"{seconds:.1f} s, {mb:.0f} MB")
+
+
+def run_events() -> None:
+    print_head("A million events", "`--report`")
+    for threads, ledger in ((2, recorded_ledger), (64, wide_ledger)):
+        folder = ledger(10**6).save(FOLDER / f"events-{threads}")
+        seconds, mb = sorted(analyse(folder) for _ in range(3))[1]
+        print_row(f"{threads} threads", f"{seconds:.1f} s, {mb:.0f} MB")
 
 
 def run_long() -> None:

@@ -10,9 +10,17 @@ int main(int argc, char **argv)
 {
     char address[32];
     snprintf(address, sizeof(address), "127.0.0.1:%s", argc == 3 ? argv[1] : "");
-    const char *options[] = {"listening_ports", address, "document_root",     ".",
-                             "num_threads",     "4",     "enable_keep_alive", "yes",
-                             "tcp_nodelay",     "1",     0};
+    const char *options[] = {"listening_ports",
+                             address,
+                             "document_root",
+                             ".",
+                             "num_threads",
+                             "4",
+                             "enable_keep_alive",
+                             "yes",
+                             "tcp_nodelay",
+                             "1",
+                             0};
     mg_init_library(0);
     if (argc != 3 || !mg_start(0, 0, options)) return 1;
     Sleep(1000 * strtoul(argv[2], 0, 10));

@@ -116,10 +116,13 @@ static void run_lock(void) { run_threads(lock_thread, cores()); }
 
 int main(int argc, char **argv)
 {
-    static const Workload workloads[] = {
-        {"counted", run_counted}, {"one-long", run_one_long}, {"frame", run_frame},
-        {"build", run_build},     {"reader", run_reader},     {"lock", run_lock},
-        {0, 0}};
+    static const Workload workloads[] = {{"counted", run_counted},
+                                         {"one-long", run_one_long},
+                                         {"frame", run_frame},
+                                         {"build", run_build},
+                                         {"reader", run_reader},
+                                         {"lock", run_lock},
+                                         {0, 0}};
     rounds = rounds_of(argc, argv);
     return run_named(workloads, argc, argv);
 }

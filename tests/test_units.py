@@ -1,0 +1,71 @@
+"""Rates and latencies from simulated windows, whose true values are exact."""
+
+import pytest
+
+from conftest import causext, row_of, warnings_with
+from harness import read_report
+from simulate import Ledger
+
+MS = 1000000
+WORK, REST = 1, 2
+
+
+def report_on(folder, events, latency=True, counts=lambda window: None, looks=(["r1"],) * 100):
+    ledger = Ledger("speedup", ["work", "rest"], version=3, progress="done",
+                    latency_from="begin" if latency else "")
+    for window in range(4):
+        ledger.add_run("traced", 1000000, looks, events=events(window), counts=counts(window))
+    causext("--report", ledger.save(folder)).check_returncode()
+    return read_report(folder)
+
+
+def backlog(window):
+    """One thread ends a unit every 2.5 ms, and at once begins the one that is 20 further on."""
+    return [(kind, i * 2500000 + delay) for i in range(400)
+            for kind, delay in (("progress", 1000), ("begin", 2000))]
+
+
+def test_units_in_flight_as_a_window_opens_count(out):
+    report = report_on(out, backlog, counts=lambda window: (400 * window + 20, 400 * window))
+    assert report["throughput"]["latency_mean_us"] == pytest.approx(50000, rel=0.001)
+
+
+def test_a_backlog_of_unknown_length_gives_no_latency(out):
+    report = report_on(out, lambda _: [(kind, at, 0, int(kind == "begin"))
+                                       for kind, at in backlog(0)],
+                       looks=(["r1", "r2"],) * 100)
+    assert report["throughput"]["latency_mean_us"] is None
+    assert warnings_with(report, "units were already in flight")
+
+
+def test_units_that_never_end_do_not_lengthen_the_others(out):
+    report = report_on(out, lambda _: [
+        (kind, i * 3 * MS + delay) for i in range(330)
+        for kind, delay in (("begin", 0), ("progress", 2200000)) if kind == "begin" or i % 20])
+    assert report["throughput"]["latency_mean_us"] == pytest.approx(2200, rel=0.001)
+
+
+def test_calls_in_bursts_are_counted_from_burst_to_burst(out):
+    report = report_on(out, lambda window: [
+        ("progress", start * MS + i * 10000) for start in range(70 * window + 5, 990, 400)
+        for i in range(100)], latency=False)
+    assert report["throughput"]["calls_per_second"] == pytest.approx(250, rel=0.001)
+
+
+def loop(work_ms, rest_ms):
+    return lambda _: [event for start in range(0, 1000, work_ms + rest_ms) for event in (
+        *(("sample", (start + i) * MS + MS // 2, 0, 0, "-", 0, WORK) for i in range(work_ms)),
+        ("progress", (start + work_ms) * MS - 100, 0, 0, "-", 0, WORK),
+        *[("sleep", (start + work_ms) * MS, rest_ms * MS, 0, "-", rest_ms * MS, REST)][:rest_ms])]
+
+
+def test_a_loop_that_mostly_waits_is_not_called_paced(out):
+    report = report_on(out, loop(3, 17), False, looks=([["r1"]] * 3 + [["s2"]] * 17) * 50)
+    row = row_of(report, "app.exe!work")
+    assert row["gain_percent"] == pytest.approx(7.5, abs=0.2) and row["verdict"] == "matters"
+    assert not report["throughput"]["paced"]
+
+
+def test_the_only_function_has_no_knee(out):
+    row = row_of(report_on(out, loop(2, 0), False), "app.exe!work")
+    assert row["knee_percent"] is None and dict(row["curve"])[100] > 99

@@ -3857,6 +3857,7 @@ static Dose gain_dose(const Gains *gains, i32 experiment, const u8 *covered)
         units += (f64)BASE_MAX(calls, 1);
         for (const Pause *pause = run->pauses.items; pause < BASE_END(run->pauses); pause++) {
             if (covered && !covered[pause->stack]) continue;
+            if (pause > run->pauses.items && pause[-1].thread == pause->thread) until_us = 0;
             dose.count++;
             dose.thread_us += (f64)pause->measured_us;
             dose.wall_us += (f64)BASE_MAX(
@@ -4074,7 +4075,7 @@ static f64 gain_look_share(const Ledger *ledger)
     return base_ratio(look_us, wall_us);
 }
 
-// The share of the run in which no thread worked, and none was in a read or write either.
+// The share of the run in which the program's own code waited, and no thread worked, read or wrote.
 static f64 gain_find_idle(const Ranks *ranks)
 {
     const Ledger *ledger = ranks->ledger;
@@ -4085,7 +4086,7 @@ static f64 gain_find_idle(const Ranks *ranks)
             (2 * ranks->by_stack[i].running > ranks->by_stack[i].samples &&
              !ledger_address(ledger, i)->spin) ||
             base_path_ends(ledger_innermost(ledger, ledger_address(ledger, i))->function, "File");
-        waits[i] = 1;
+        waits[i] = works[i] || ledger->stacks.items[i].owner >= 0;
     }
     return rank_tally(ranks, waits).present - rank_tally(ranks, works).present;
 }
@@ -4757,6 +4758,9 @@ static Graph graph_build(Arena *arena, Arena *scratch, const Ledger *ledger, con
 
 // The samples that a stretch of work needs to speak for itself: one sample is then an eighth of it.
 #define MODEL_ENOUGH_SAMPLES 8
+// Events of one kind of run that are modelled, and so replayed for each question in some hundredths
+// of a second. Further runs are left out, and past half as many, fewer questions are asked.
+#define MODEL_MOST_EVENTS 200000
 
 // Short stretches have few samples or none, so each leans on a chain of ever wider pools: the
 // stretch that a sample is in, its thread's like it, all that are about as long between the same
@@ -5008,14 +5012,18 @@ static Model model_build(const Ranks *ranks)
     Model model = {.ranks = ranks,
                    .pools_of = BASE_NEW(arena, i32 *, ledger->runs.count),
                    .doing = BASE_NEW(arena, u8, ledger->stacks.count)};
+    i64 events[RUN_PLANTED + 1] = {0};
     Pooling pooling = {.brief_ns = model_find_brief_ns(ledger)};
     i32 *blocked = BASE_NEW(scratch, i32, ledger->stacks.count);
     for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
-        Graph graph =
-            run->events.count ? graph_build(arena, scratch, ledger, run) : (Graph){.final = -1};
+        b32 fits =
+            run->events.count &&
+            (!events[run->kind] || events[run->kind] + run->events.count <= MODEL_MOST_EVENTS);
+        Graph graph = fits ? graph_build(arena, scratch, ledger, run) : (Graph){.final = -1};
         i32 index = model.graphs.count;
         if (graph.final < 0) continue;
         *BASE_PUSH(arena, model.graphs) = graph;
+        events[run->kind] += graph.count;
         if (!ledger_is_plain(run)) continue;
         model.pools_of[index] = BASE_NEW(arena, i32, graph.count);
         pooling.holds_ns = model_measure_holds(scratch, &graph);
@@ -5091,6 +5099,7 @@ typedef struct {
     Guess *of;
     u8 *keeps_time; // by thread: it spends most of its life waiting for the clock
     u32 made;       // the kinds of guess that there are
+    b32 has_choice; // of partners: more than two threads were found at work
     f64 waited_ns;  // in spins, polls and unseen waits
 } Guesses;
 
@@ -5548,10 +5557,16 @@ static Guesses *guess_all(const Model *model)
                            BASE_NEW(arena, Guess, graph->count),
                            guess_find_timekeepers(arena, graph),
                            0,
+                           0,
                            0};
+        Map sampled = {0};
         for (i32 id = 0; id < graph->count; id++) {
             Guess *guess = &all[i].of[id];
             guess->gate = guess->partner = guess->displacer = guess->beat = -1;
+            if (graph_sample(graph, id) >= 0 &&
+                ledger->stacks.items[graph->events[id].stack].owner >= 0)
+                base_lookup(scratch, &sampled, (u64)graph->events[id].thread, 0);
+            all[i].has_choice = sampled.count > 2;
             guess->is_away = graph->steps[id].action && 2 * away_shares[all[i].pools[id]] > 1;
         }
         guess_gates(scratch, &all[i]);
@@ -5682,9 +5697,8 @@ static void team_find_members(const Model *model, Teams *teams)
             const Event *event = &graph->events[id];
             i32 stack = graph_sample(graph, id);
             if (team_is_take(graph, id)) { // from version 3 on, a take's value is its port
-                i64 queue = event->kind != EVENT_TAKE ? event->object
-                            : ledger->version >= 3    ? -event->value
-                                                      : 0;
+                i64 queue = event->kind == EVENT_TAKE && ledger->version >= 3 ? -event->value
+                                                                              : event->object;
                 i32 first = team_join(scratch, teams, &known,
                                       base_pair(3 + (last_site = event->stack), queue), thread);
                 if (first != thread) teams->shares[first] = teams->shares[thread] = 1;
@@ -6659,8 +6673,9 @@ static b32 replay_await(Replay *replay, i32 id, i32 order, b32 on_core)
     while (player->held_count) replay_unlock(replay, player, 0);
     replay_set_core(replay, player, on_core);
     replay_listen(replay, id, order);
-    if (player->team < 0 || order >= replay->script->graph->count || order == player->order)
-        return 1;
+    b32 is_opening =
+        player->phase != PHASE_ARRIVE && replay->script->orders.items[player->order].task >= 0;
+    if (player->team < 0 || order >= replay->script->graph->count || is_opening) return 1;
     player->awaits_ns = 1 + replay->script->graph->steps[order].at_ns;
     replay->awaiting[player->team]++;
     replay_start_tasks(replay, player->team, player->order);
@@ -6996,9 +7011,6 @@ static void replay_trace_paths(const Replay *replay, f64 scale, Path path)
 // room above that. This much of that holds the truth for 19 in 20 of the simulator's programs.
 #define PREDICT_SCHEDULING 0.12
 #define PREDICT_MOST_REPLAYED 32 // routines; the rest keep their bounds
-// Orders that one question is replayed on, in a few hundredths of a second: beyond them, further
-// runs are left out, and past half as many in one run, fewer questions are asked.
-#define PREDICT_MOST_ORDERS 300000
 #define PREDICT_MOST_VARIANTS 15 // one for each kind of guess, and the likeliest
 
 // One choice of guesses.
@@ -7094,7 +7106,6 @@ static Indices predict_find_fitting(Prediction *prediction, i64 kind, f64 *mean_
     for (i32 i = 0; i < model->graphs.count; i++) {
         const Graph *graph = &model->graphs.items[i];
         if (graph->run->kind != kind ||
-            (found.count && orders + graph->count > PREDICT_MOST_ORDERS) ||
             (kind == RUN_UNDISTURBED && !predict_is_covered(&prediction->guesses[i])))
             continue;
         const Script *script = predict_script(prediction, prediction->variants, i);
@@ -7108,7 +7119,7 @@ static Indices predict_find_fitting(Prediction *prediction, i64 kind, f64 *mean_
         orders += script->orders.count;
         *mean_misfit += (misfit - *mean_misfit) / found.count;
     }
-    prediction->is_large |= orders > (i64)found.count * PREDICT_MOST_ORDERS / 2;
+    prediction->is_large |= orders > MODEL_MOST_EVENTS / 2;
     return found;
 }
 
@@ -7201,8 +7212,9 @@ static void predict_run_checks(Prediction *prediction)
     u32 made = 0;
     for (const i32 *graph = prediction->sources.items; graph < BASE_END(prediction->sources);
          graph++)
-        made |=
-            (prediction->guesses[*graph].made | prediction->teams[*graph].made) & ~guess_withheld;
+        made |= (prediction->guesses[*graph].made | prediction->teams[*graph].made) &
+                ~guess_withheld &
+                (prediction->guesses[*graph].has_choice ? ~0U : ~(u32)GUESS_PARTNER);
     for (u32 kind = GUESS_END / 2; kind; kind /= 2)
         if (made & kind) predict_add_variant(prediction, GUESS_DEFAULT ^ kind);
     for (i32 id = 0; id < ranks->ledger->experiments.count; id++) {
@@ -7461,7 +7473,7 @@ static void predict_judge(const Prediction *prediction)
     for (i32 place = 0; place < level->rows.count; place++, ranks->scratch->used = mark) {
         Row *row = &level->rows.items[order[place]];
         b32 is_replayed = prediction->sources.count && most[order[place]] > VERDICT_POINT / 2 &&
-                          place < PREDICT_MOST_REPLAYED / (prediction->is_large ? 4 : 1);
+                          place < PREDICT_MOST_REPLAYED / (prediction->is_large ? 5 : 1);
         const u8 *covered = is_replayed || gain_find_trial(gains, row->name) >= 0
                                 ? rank_cover_row(ranks, order[place])
                                 : 0;
@@ -8024,7 +8036,7 @@ static void explain_add_trees(Explanation *work, const Names *names, const i32 *
                       critical[id] == critical[order[place - 1]];
         if (repeats) {
             part.effect = work->trees.items[place - 1].effect;
-        } else if (replayed++ < EXPLAIN_TREES / (prediction->is_large ? 4 : 1)) {
+        } else if (replayed++ < (prediction->is_large ? 1 : EXPLAIN_TREES)) {
             explain_cover_tree(ledger, ids, id, covered);
             part = explain_part(work, -1, part.name, covered);
         } else {
@@ -8201,6 +8213,7 @@ static Interval scale_row(const Prediction *prediction, i64 cores)
     for (const Variant *variant = prediction->variants + 1;
          variant < prediction->variants + prediction->variant_count; variant++) {
         if (variant->is_refuted ||
+            (prediction->is_large && cores < prediction->gains->ranks->ledger->machine.cores) ||
             !((variant->kinds ^ prediction->variants->kinds) & (GUESS_OTHERWISE | GUESS_BARGING)))
             continue;
         Interval other = scale_replay(prediction, variant, cores, (Path){0});
@@ -8245,8 +8258,13 @@ static Scaling scale_predict(const Prediction *prediction)
         if (team->width == ranks->ledger->machine.cores &&
             (team_shows_tasks(team) || script_moves(team, prediction->variants->kinds)))
             scaling.team = BASE_MAX(scaling.team, team->members);
-    for (; scaling.count < SCALE_ROWS; scaling.count++)
-        scaling.gains[scaling.count] = scale_row(prediction, 1LL << scaling.count);
+    for (i64 cores = 1; scaling.count < SCALE_ROWS;
+         scaling.count++, cores *= 2) // threads that stay use only so many
+        scaling.gains[scaling.count] = !scaling.team &&
+                                               cores >= 2 * (i64)teams->graph->run->threads.count &&
+                                               cores != ranks->ledger->machine.cores
+                                           ? scaling.gains[scaling.count - 1]
+                                           : scale_row(prediction, cores);
     f64 most = scaling.gains[SCALE_ROWS - 1].value;
     for (i32 i = SCALE_ROWS - 1;
          i >= 0 && most >= 10 * VERDICT_POINT && scaling.gains[i].value >= 0.9 * most; i--)
@@ -8532,7 +8550,7 @@ static void profile_total_runs(Profile *profile)
                                     1;
 }
 
-// The last sampled run in which no code was singled out.
+// The last sampled run in which no code was singled out: one with a graph, if any has.
 static void profile_choose_shown(Profile *profile)
 {
     const Ledger *ledger = profile->ranks.ledger;
@@ -8540,10 +8558,13 @@ static void profile_choose_shown(Profile *profile)
     for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++)
         if (!profile->shown || (ledger_is_plain(run) && run->looks.count)) profile->shown = run;
     for (i32 i = 0; i < model->graphs.count; i++) {
-        if (model->graphs.items[i].run != profile->shown || !model->pools_of[i]) continue;
-        profile->shown_graph = &model->graphs.items[i];
-        profile->shown_marks = predict_mark_path(&profile->prediction, i);
+        if (model->graphs.items[i].run->kind == RUN_TRACED)
+            profile->shown_graph = &model->graphs.items[i];
     }
+    if (!profile->shown_graph) return;
+    profile->shown = profile->shown_graph->run;
+    profile->shown_marks =
+        predict_mark_path(&profile->prediction, (i32)(profile->shown_graph - model->graphs.items));
 }
 
 // How to get names for code of this maker.
@@ -9372,7 +9393,10 @@ static b32 plan_next(Plan *plan, Run *run)
                  .full_stacks = 1};
     if (settings->method == METHOD_SPEEDUP) {
         more = plan_can_afford(plan, done) && plan_choose(plan, run, settings->runs > 0);
-        if (!more && done && !plan->reviewed) plan_review(plan, plan->reviewed++); // for --focus
+        if (!more && !plan->reviewed) { // a single run still has its --focus verified
+            plan_review(plan, 0);
+            plan->reviewed = done;
+        }
         // A short command needs more looks and a long one fewer. A lone thread is quickly read.
         f64 gap_us = unit_typical_us(plan->arena, ledger) / (plan->is_serial ? 500 : 250);
         run->slice_us = ledger->runs.count
@@ -14893,6 +14917,21 @@ static void os_unmap(Span view)
     if (view.bytes) UnmapViewOfFile(view.bytes);
 }
 
+// Swaps a view for one with the same bytes and no file behind it, unless it is large.
+static Span os_copy_view(Span view)
+{
+    void *section =
+        view.length > 0 && view.length < 1 << 26
+            ? CreateFileMappingW(INVALID_HANDLE_VALUE, 0, PAGE_READWRITE, 0, (u32)view.length, 0)
+            : 0;
+    u8 *copy = section ? MapViewOfFile(section, FILE_MAP_WRITE, 0, 0, 0) : 0;
+    if (section) CloseHandle(section);
+    if (!copy) return view;
+    memcpy(copy, view.bytes, (u64)view.length);
+    os_unmap(view);
+    return (Span){copy, view.length};
+}
+
 static Span os_map_path(Span path)
 {
     void *file = os_open(path, GENERIC_READ, OS_SHARE_ALL, OPEN_EXISTING, 0);
@@ -15658,7 +15697,7 @@ typedef struct {
     b32 loaded;  // the PDB has been sought
     b32 open;    // DbgHelp has it now
     Namer namer; // of its debug information, if `name` is set
-    b32 is_go, warned;
+    b32 is_go, warned, is_set_aside;
     Span pdb_folders;
 } ModuleFile;
 
@@ -15807,11 +15846,22 @@ static b32 symbol_is_system(const Symbols *symbols, Span path, const Image *imag
             base_path_at(within, 0, base_span("\\WinSxS\\")));
 }
 
+// A program that goes on may replace a DLL of its own, which it cannot while we have the file open.
+static b32 symbol_may_be_replaced(const Symbols *symbols, i64 id)
+{
+    const Module *module = &symbols->ledger->modules.items[id];
+    return options_has_windows(&symbols->ledger->settings) && !module->system &&
+           base_path_ends(module->path, ".dll");
+}
+
 static const Image *symbol_image(Symbols *symbols, i64 module)
 {
     ModuleFile *file = &symbols->files.items[module];
     Span path = symbols->ledger->modules.items[module].path;
-    if (!file->mapped && path.length) file->image = image_parse(os_map_path(path));
+    if (!file->mapped && path.length)
+        file->image =
+            image_parse(symbol_may_be_replaced(symbols, module) ? os_copy_view(os_map_path(path))
+                                                                : os_map_path(path));
     file->mapped = 1;
     return &file->image;
 }
@@ -16005,6 +16055,18 @@ static void symbol_close_all(Symbols *symbols)
     }
 }
 
+// They are opened again when a name is needed.
+static void symbol_close_replaceable(Symbols *symbols)
+{
+    for (i32 id = 0; id < symbols->files.count; id++) {
+        ModuleFile *file = &symbols->files.items[id];
+        if (!file->open || !symbol_may_be_replaced(symbols, id)) continue;
+        symbols->calls.cleanup(symbol_session(symbols, id));
+        file->open = 0;
+        file->is_set_aside = 1;
+    }
+}
+
 static void symbol_reopen_all(Symbols *symbols, Arena *scratch)
 {
     for (i32 id = 0; id < symbols->files.count; id++)
@@ -16104,7 +16166,11 @@ static i32 symbol_find_in_pdb(Namer *namer, const Image *image, Span name, CodeR
 static i32 symbol_from_pdb(Namer *namer, const Image *image, Address *address, Source *sources)
 {
     Symbols *symbols = ((const PdbTable *)namer->state)->symbols;
-    if (!symbols->files.items[address->module].open) return 0;
+    ModuleFile *file = &symbols->files.items[address->module];
+    if (file->is_set_aside && symbol_build(image) == file->build)
+        symbol_open(symbols, symbols->arena, (i32)address->module);
+    file->is_set_aside = 0;
+    if (!file->open) return 0;
     void *session = symbol_session(symbols, address->module);
     IMAGEHLP_LINEW64 line = {.SizeOfStruct = sizeof(line)};
     u64 at = SYMBOL_BASE + (u64)address->offset, displacement = 0;
@@ -19150,7 +19216,9 @@ static void watch_seek_point(Watch *watch, Tap *tap, i32 point, Mapping mapping)
     if (!why) guard_note_page(tap->injection.process, inject_origin(page));
     if (!why && !watch_patch(watch, tap, page))
         why = "is never left alone for long enough to be patched";
-    if (why) watch_refuse(watch, point, base_span(why));
+    if (why && watch->called[point])
+        tap->modules = (Map){0}; // it is being reloaded, so try again later
+    else if (why) watch_refuse(watch, point, base_span(why));
     else tap->points[point].patch = page->patches[0];
     watch->found[point] = 1;
 }
@@ -19283,6 +19351,7 @@ static void watch_catch_up(Watch *watch, Run *between)
     if (!runner->target->error.length) target_discover(runner->target);
     watch_find_lost_point(watch);
     if (between->recorded && !runner->target->error.length) watch_enter_processes(watch);
+    symbol_close_replaceable(runner->sampler.symbols);
     trace_drain(&runner->trace);
     target_discover(runner->target);
 }
@@ -19984,7 +20053,8 @@ static Span series_watch(Series *series)
                            (f64)watch.frozen_us / 1000));
     if (!settings->duration_us && ledger->runs.count)
         os.interrupted = 0; // that is how such a profile ends
-    b32 is_refused = watch.refusal.length && !watch.flooded[0] && !watch.flooded[1];
+    b32 is_refused = watch.refusal.length && !watch.flooded[0] && !watch.flooded[1] &&
+                     !ledger_find_note(ledger, NOTE_RELOADED);
     if (!series->saved_runs || series->folder->is_broken || is_refused)
         return turn.error.length || !end.length
                    ? turn.error

@@ -132,7 +132,7 @@ def windows(folder, period_us, latency_us):
     ledger = Ledger("speedup", ["work"], version=2, progress="done", latency_from="begin")
     ledger.add_run("traced", 1000000, [["r1"]] * 100)
     for window in range(4):
-        events = [(kind, 1000 * (at + delay)) for at in range(0, 900000, period_us + window)
+        events = [(kind, 1000 * (at + delay)) for at in range(0, 995000, period_us)
                   for kind, delay in (("begin", 0), ("progress", latency_us + window))]
         ledger.add_run("undisturbed", 1000000, events=events)
     return ledger.save(folder)
@@ -143,4 +143,4 @@ def test_compare_goes_by_latency_and_shows_rates(tmp_path):
                      windows(tmp_path / "b", 5000, 3000))
     text = unwrapped(result.stdout)
     assert text.startswith("faster: mean latency changed by -25.0 %")
-    assert "before: 100.0 calls of `done` a second" in text and "after: 199.9 calls" in text
+    assert "before: 100.0 calls of `done` a second" in text and "after: 199.0 calls" in text

@@ -107,7 +107,8 @@ def test_a_second_causext_is_kept_out_of_a_child_too(service_program, start, out
 
 
 def own_causexts():
-    found = subprocess.run(["pgrep", "-x", "causext.exe"], capture_output=True, text=True).stdout
+    found = subprocess.run(["pgrep", "-x", "-r", "R,S,D", "causext.exe"], capture_output=True,
+                           text=True).stdout
     prefix = f"WINEPREFIX={os.environ['WINEPREFIX']}\0".encode()
     return [int(pid) for pid in found.split()
             if prefix in Path(f"/proc/{pid}/environ").read_bytes()]

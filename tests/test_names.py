@@ -49,7 +49,7 @@ def test_gcc(version, out):
 def test_overloads_have_a_row_each_and_a_lock_its_own_name(out):
     build(*GCC, "-g", PROGRAMS / "overloads.cpp")
     report = profile(out, *ONCE, "app.exe")
-    assert {f"app.exe!load (at overloads.cpp:{line})" for line in (10, 15)} <= set(names(report))
+    assert {f"app.exe!load (at overloads.cpp:{line})" for line in (12, 17)} <= set(names(report))
     assert {wait["object"] for wait in report["waits"] if wait["kind"] == "lock"} <= {"table_lock", ""}
 
 

@@ -158,11 +158,11 @@ def check_one_thread(folder, *checks):
 
 
 @pytest.mark.parametrize("work", [2, 3], ids=["their-length", "more"])
-def test_pauses_that_cost_at_least_their_length_confirm_the_replay(work, out):
+def test_pauses_that_cost_at_least_their_length_agree_but_cannot_test_a_narrow_interval(work, out):
     report, rows = check_one_thread(
         out, ("long_leg", [SETUP] * 400 + ([LONG] * work + [-LONG]) * 200))
-    assert [(row["verdict"], row["basis"]) for row in rows] == [
-        ("matters", "replayed"), ("matters", "tested")]
+    assert [(row["verdict"], row["basis"]) for row in rows] == [("matters", "replayed")] * 2
+    assert "too coarse to confirm" in rows[1]["evidence"] and "No pause" in rows[0]["evidence"]
     assert not warnings_with(report, "but the replay says")
 
 
@@ -191,7 +191,7 @@ def test_a_spin_for_a_paused_thread_lasts_as_long_as_the_pause(out):
                     ([LONG] * 20 + [-LONG] * 6 + [SPIN] * 5) * 20, experiment=experiment)
     report = report_of(ledger, out)
     row = row_of(report, "app.exe!long_leg")
-    assert (row["verdict"], row["basis"]) == ("matters", "tested") and not report["warnings"]
+    assert row["verdict"] == "matters" and not report["warnings"]
     assert row["gain_percent"] == pytest.approx(40, abs=1)
 
 

@@ -159,8 +159,8 @@ def wide_ledger(events_in_all: int, runs: int = 4, workers: int = 63) -> Ledger:
                 events += [("post", at_ns, 1000, 0, packet, 1, 11),
                            ("take", since_ns, at_ns + 5000 - since_ns, worker, packet, 1, 12)]
                 if wave % 4 == 0:
-                    events.append(("sample", at_ns + 500000, 0, worker, "-", 0,
-                                   draw.randrange(1, 11)))
+                    events += [("sample", at_ns + 5000 + 495000 * bool(thread), 0, thread, "-", 0,
+                                draw.randrange(1, 11)) for thread in {worker, worker * (worker > 1)}]
         looks = [[f"r{draw.randrange(1, 11)}" for _ in range(workers + 1)]
                  for _ in range(waves // 4)]
         ledger.add_run("traced", 1100 * waves + 1000, looks,

@@ -46,7 +46,10 @@ static void host_render(Writer *out, Profile *profile)
     export_write_folded(out, &tree);
     if (profile->method == METHOD_SPEEDUP) export_write_coz(out, profile);
     page_write(out, profile, &tree);
-    compare_write(out, profile, profile);
+    Comparison comparison = compare_analyse(profile, profile, -1);
+    compare_write_terminal(out, &comparison);
+    compare_write_markdown(out, &comparison);
+    compare_write_json(out, &comparison);
 }
 
 static Span host_write_ledger(Arena *arena, Ledger *ledger)

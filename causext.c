@@ -3785,7 +3785,11 @@ static void gain_read_blocks(const Gains *gains, i32 experiment, Trial *trial)
         if (run->experiment != experiment) continue;
         if (run->kind == RUN_CHECK && run->dose_us) // a sleeper got less than it was due
             trial->cap = gains->fraction *
-                         BASE_MAX(trial->tally.busy * baseline_us / (f64)run->dose_us, 1) *
+                         BASE_MAX((2 * trial->count.running < trial->count.active
+                                       ? trial->tally.busy * baseline_us
+                                       : (f64)run->earned_us) /
+                                      (f64)run->dose_us,
+                                  1) *
                          (BASE_MAX((f64)run->wall_us / baseline_us - 1, 0) + spread);
         if (run->kind != RUN_DOSED) continue;
         earned_us += (f64)run->earned_us;
@@ -6312,7 +6316,7 @@ static Order script_make_order(const Guesses *guesses, i32 id, u32 kinds)
                    .stack = graph->events[id].stack,
                    .call_stack = -1,
                    .is_away = guess->is_away};
-    if (step->action == STEP_HELD) order.hold_ns = (f32)(step->end_ns - step->at_ns);
+    if (step->action == STEP_HELD) order.hold_ns = (f32)BASE_MAX(step->end_ns - step->at_ns, 1);
     if (before) {
         order.tail_ns = before->tail_ns;
         order.call_ns = before->call_ns;
@@ -7007,9 +7011,10 @@ static void replay_trace_paths(const Replay *replay, f64 scale, Path path)
 // A pause also costs its thread its core and its caches, by up to this share of its length.
 #define PREDICT_TOLERANCE 0.25
 // A replay keeps the recorded order of tasks and shares cores equally, and a real scheduler does
-// neither. The error is nil where a gain is at its lower bound, and grows like a count's with the
-// room above that. This much of that holds the truth for 19 in 20 of the simulator's programs.
-#define PREDICT_SCHEDULING 0.12
+// neither. Like a count's, that error is the root of what rests on it (the gain above its lower
+// bound, or the time on crowded cores) times the room above that bound. The factor is fitted to the
+// simulator's programs.
+#define PREDICT_SCHEDULING 0.14
 #define PREDICT_MOST_REPLAYED 32 // routines; the rest keep their bounds
 #define PREDICT_MOST_VARIANTS 15 // one for each kind of guess, and the likeliest
 
@@ -7367,7 +7372,8 @@ static f64 predict_gain(const Prediction *prediction, const u8 *covered, f64 fra
 // The mean gain over the runs. Its interval takes in every variant that stands, and is widened by
 // the runs' spread, the error of counting samples, and what the replay or the sampling did to the
 // runs.
-static void predict_replay(const Prediction *prediction, const u8 *covered, Evidence *evidence)
+static void predict_replay(const Prediction *prediction, const Tally *tally, const u8 *covered,
+                           Evidence *evidence)
 {
     const Ranks *ranks = prediction->gains->ranks;
     i32 runs = prediction->sources.count;
@@ -7392,7 +7398,8 @@ static void predict_replay(const Prediction *prediction, const u8 *covered, Evid
     f64 floor = value < evidence->bounds.low ? 0 : BASE_MAX(evidence->bounds.low, 0);
     f64 scheduling =
         PREDICT_SCHEDULING *
-        base_root(BASE_MAX(value - floor, 0) * BASE_MAX(evidence->removed - floor, value - floor));
+        base_root(BASE_MAX(value - floor, prediction->gains->fraction * tally->crowded) *
+                  BASE_MAX(evidence->removed - floor, value - floor));
     f64 errors[] = {between, counting, scheduling, prediction->misfit * value,
                     prediction->distortion * value};
     f64 margin = base_root(stats_dot(errors, errors, BASE_COUNT(errors)));
@@ -7438,7 +7445,8 @@ static Effect predict_effect(const Prediction *prediction, Span name, const Tall
     const Ranks *ranks = gains->ranks;
     i64 mark = ranks->scratch->used, looks = 0;
     Evidence evidence = gain_evidence(gains, tally, gain_find_trial(gains, name), covered);
-    if (is_replayed && prediction->sources.count) predict_replay(prediction, covered, &evidence);
+    if (is_replayed && prediction->sources.count)
+        predict_replay(prediction, tally, covered, &evidence);
     for (i32 r = 0; r < ranks->ledger->runs.count && base_known(evidence.replayed.value); r++)
         looks += ledger_is_plain(&ranks->ledger->runs.items[r])
                      ? ranks->ledger->runs.items[r].looks.count

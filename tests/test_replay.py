@@ -169,7 +169,8 @@ def test_pauses_that_cost_at_least_their_length_agree_but_cannot_test_a_narrow_i
 def test_nothing_matters_once_pauses_that_cost_nothing_dispute_the_replay(out):
     report, rows = check_one_thread(out, ("long_leg", [SETUP] * 400 + [LONG, -LONG] * 200))
     assert warnings_with(report, "`long_leg` cost 0 % of a run, but the replay says 25 %: a clock")
-    assert [(row["verdict"], row["gain_low_percent"]) for row in rows] == [("unknown", 0)] * 2
+    assert [(row["verdict"], row["gain_low_percent"]) for row in rows] == [
+        ("unknown", 0), ("no-effect", 0)]
 
 
 @pytest.mark.parametrize("split, verdict", [(1, "unknown"), (2, "matters")])

@@ -16,7 +16,7 @@ static void put(i64 offset, const char *bytes, i64 length)
 // One section maps the file one to one.
 static Image make_image(void)
 {
-    static const u32 section[10] = {0, 0, 0x1000, 0, 0x1000, 0};
+    static const u32 section[10] = {0, 0, 0x1000, 0, 0x1000, [9] = 0x60000020};
     static const u32 functions[] = {0x100, 0x120, 0x800, 0x200, 0x240, 0x820, 0x300, 0x310, 0x840,
                                     0x400, 0x410, 0x860, 0x500, 0x510, 0x881, 0x600, 0x610, 0x8a0};
     // push rbx; sub rsp, 0x20; nop; add rsp, 0x20; pop rbx; ret

@@ -6,9 +6,10 @@ from bench.timing import print_head, print_row
 from simulator import Row, judge
 
 PROGRAMS = range(10000, 11000)  # seeds under 1,000 were used for tuning
-FEWER = PROGRAMS[:110]
+FEWER = PROGRAMS[:55]
 GUESSES = {"timed": 1, "gate": 2, "partner": 8, "deadline": 16, "queued": 64, "cores": 128,
-           "latch": 256, "moves": 512, "tails": 2048, "barging": 4096}
+           "latch": 256, "moves": 512, "tails": 2048, "barging": 4096,
+           "exclusive": 8192}
 
 
 def summarise(title: str, rows: list[Row]) -> None:

@@ -2624,7 +2624,8 @@ static Flow unit_read_flow(Arena *scratch, const Run *run)
             if (idle == flow.enders) drained_at = BASE_MIN(drained_at, level);
             flow.repeats |= *state == BEGAN;
             flow.begins++;
-            flow.highest = BASE_MAX(flow.highest, ++level);
+            level++;
+            flow.highest = BASE_MAX(flow.highest, level);
             *state = BEGAN;
         } else if (event->kind == EVENT_PROGRESS) {
             flow.crosses |= *state >= ENDED;
@@ -5767,7 +5768,7 @@ static void team_find_rushes(const Model *model, Teams *teams)
         keys[i] =
             -(f64)(i % 2 ? teams->stints.items[i / 2].end_ns : teams->stints.items[i / 2].start_ns);
     const i32 *by_time = base_order(scratch, keys, count);
-    for (i32 i = 0; i < count; i++) keys[i] = -teams->stints.items[by_time[i] / 2].team;
+    for (i32 i = 0; i < count; i++) keys[i] = -teams->stints.items[by_time[i] >> 1].team;
     const i32 *order = base_order(scratch, keys, count);
     i32 *busy = BASE_NEW(scratch, i32, threads), *alive = BASE_NEW(scratch, i32, threads);
     for (i32 i = 0; i < 2 * count; i++) {
@@ -6763,8 +6764,7 @@ static f64 replay_due_ns(const Replay *replay, const Order *order)
                order->delay_ns *
                    replay_kept_work(replay, &replay->script->orders.items[order->other]);
     case ORDER_DEADLINE: return beat_ns + order->delay_ns;
-    case ORDER_TICK:
-        return beat_ns + (f64)((i64)(due_ns - beat_ns) / GUESS_TICK_NS + 1) * GUESS_TICK_NS;
+    case ORDER_TICK: return due_ns + (f64)(GUESS_TICK_NS - (i64)(due_ns - beat_ns) % GUESS_TICK_NS);
     default: return due_ns;
     }
 }

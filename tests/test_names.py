@@ -50,7 +50,8 @@ def test_overloads_have_a_row_each_and_a_lock_its_own_name(out):
     build(*GCC, "-g", PROGRAMS / "overloads.cpp")
     report = profile(out, *ONCE, "app.exe")
     assert {f"app.exe!load (at overloads.cpp:{line})" for line in (12, 17)} <= set(names(report))
-    assert {wait["object"] for wait in report["waits"] if wait["kind"] == "lock"} <= {"table_lock", ""}
+    locks = {wait["object"] for wait in report["waits"] if wait["kind"] == "lock"}
+    assert locks <= {"table_lock", ""}
 
 
 def test_rust(out):

@@ -302,7 +302,8 @@ def test_a_pool_that_keeps_up_with_its_producer_gains_nothing_from_more_cores(ou
 
 
 def test_an_event_that_is_set_between_two_tries_is_what_they_waited_for(out):
-    events = [("wait", 10 * i * MS, 10 * MS - 9000, 0, 1, 10 * MS, WAIT, TIMEOUT) for i in range(40)]
+    events = [("wait", 10 * i * MS, 10 * MS - 9000, 0, 1, 10 * MS, WAIT, TIMEOUT)
+              for i in range(40)]
     events += [("sample", i * MS + 500, 0, 1, "-", 0, LONG) for i in range(399)]
     events += [("set", 400 * MS - 5000, 100, 1, 1, 0, SIGNAL),
                ("wait", 400 * MS, 500, 0, 1, 10 * MS, WAIT), ("quit", 400 * MS + 900, 0, 0)]

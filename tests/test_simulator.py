@@ -7,7 +7,7 @@ from simulator import judge
 
 @pytest.mark.parametrize("options, least_held", [([], 0.85), (["--no-trace"], 0.9)])
 def test_intervals_hold_and_verdicts_are_right(options, least_held):
-    """These seeds are too few to tell 95 %, which is for the benchmark. The laws are checked too."""
+    """Too few seeds to tell 95 %, which is for the benchmark. The laws are checked too."""
     rows = judge(range(33), options, checks_laws=True)
     assert sum(row.holds for row in rows) >= least_held * len(rows) > 100
     assert not [row for row in rows if row.is_wrong]

@@ -39,7 +39,8 @@ class Ledger:
             index = (i - 1) // addresses_each
             start = 0x10000 * (index + 2)
             name = functions[index] if i else "main"
-            spin = self.since_2(f" spin={int(name == spins)}") + self.since_3(" role=program fixed=0")
+            spin = (self.since_2(f" spin={int(name == spins)}")
+                    + self.since_3(" role=program fixed=0"))
             self.lines.append(
                 f"address id={i} module=0 offset={start + 4 * ((i - 1) % addresses_each)} "
                 f"start={start} end={start + 0x10000}{spin} "
@@ -160,7 +161,8 @@ def wide_ledger(events_in_all: int, runs: int = 4, workers: int = 63) -> Ledger:
                            ("take", since_ns, at_ns + 5000 - since_ns, worker, packet, 1, 12)]
                 if wave % 4 == 0:
                     events += [("sample", at_ns + 5000 + 495000 * bool(thread), 0, thread, "-", 0,
-                                draw.randrange(1, 11)) for thread in {worker, worker * (worker > 1)}]
+                                draw.randrange(1, 11))
+                               for thread in {worker, worker * (worker > 1)}]
         looks = [[f"r{draw.randrange(1, 11)}" for _ in range(workers + 1)]
                  for _ in range(waves // 4)]
         ledger.add_run("traced", 1100 * waves + 1000, looks,

@@ -13,12 +13,9 @@ SOURCES = ROOT / "tools/bench/wide"
 FOLDER = OUT / "wide"
 
 
-def build_pools() -> Path:
-    return compile_program(SOURCES / "pools.c", FOLDER / "pools.exe", "-lws2_32")
-
-
 def build() -> None:
-    build_pools()
+    for name in ("pools", "unseen"):
+        compile_program(SOURCES / f"{name}.c", FOLDER / f"{name}.exe", "-lws2_32")
     subprocess.run(["x86_64-w64-mingw32-g++-posix", "-O2", "-g", "-w", "-fopenmp", "-static",
                     "-D_WIN32_WINNT=0x0a00", "-idirafter", "/usr/include",
                     SOURCES / "libraries.cpp", "-o", FOLDER / "libraries.exe", "-lws2_32"],

@@ -83,7 +83,7 @@ tidy() {
 
 lint() {
     need clang-format clang-tidy shellcheck flake8 mypy
-    local windows=(tests/programs/*.c tools/bench/*.c tools/bench/wide/pools.c tools/example/*.c)
+    local windows=(tests/programs/*.c tools/bench/*.c tools/bench/wide/{pools,unseen}.c tools/example/*.c)
     local native=(tests/core/*.c tests/simulator/*.c tools/fuzz/*.c tools/bench/wide/cores.c)
     clang-format --dry-run --Werror causext.c "${windows[@]}" "${native[@]}" tests/programs/*.cpp \
         tests/*/*.h tools/*/*.h tools/bench/wide/*.{h,cpp} tools/web/*.c

@@ -227,7 +227,7 @@ static void try_hooking(void)
                             PAGE_EXECUTE_READWRITE);
     unsigned char jump[5] = {0xe9},
                   *onward = stub[0] == 0xe9 ? stub + 5 + *(int *)(stub + 1) : stub + 8;
-    memcpy(page, stub[0] == 0xe9 ? (void *)"\x90\x90\x90\x90\x90\x90\x90\x90" : stub, 8);
+    for (int i = 0; i < 8; i++) page[i] = stub[0] == 0xe9 ? 0x90 : stub[i];
     page[8] = 0xe9;
     *(int *)(page + 9) = (int)(onward - (page + 13));
     *(int *)(jump + 1) = (int)(page - (stub + 5));

@@ -2,6 +2,7 @@
 // `small` on other threads.
 
 #define MOST_TASKS 1024
+#define UNUSED __attribute__((unused))
 
 enum {
     SERIAL,
@@ -100,7 +101,7 @@ static void await_round(i32 *seen)
     *seen = shared.round;
 }
 
-static void count_tasks(i32 index)
+static void count_tasks(UNUSED i32 index)
 {
     for (i32 seen = 0;;) {
         await_round(&seen);
@@ -111,7 +112,7 @@ static void count_tasks(i32 index)
     }
 }
 
-static void serve_condition(i32 index)
+static void serve_condition(UNUSED i32 index)
 {
     for (;;) {
         lock(&shared.mutex, "pop");
@@ -124,7 +125,7 @@ static void serve_condition(i32 index)
     }
 }
 
-static void serve_port(i32 index)
+static void serve_port(UNUSED i32 index)
 {
     for (;; report_done(program.tasks))
         do_task(take(&shared.queue, EVENT_TAKE, "pop") % MOST_TASKS);
@@ -210,7 +211,7 @@ static void serve_client(i32 index)
     finish();
 }
 
-static void keep_busy(i32 index)
+static void keep_busy(UNUSED i32 index)
 {
     for (;; sleep_for("rest", 10 * MS)) work("decoy", 8 * MS);
 }
@@ -255,7 +256,7 @@ static void run_alone(i32 pieces)
     }
 }
 
-static void run_program(i32 unused)
+static void run_program(UNUSED i32 index)
 {
     static Routine *const routines[SHAPES] = {
         [COUNTER] = count_tasks,   [CONDITION] = serve_condition, [PORT] = serve_port,

@@ -76,7 +76,7 @@ def summarise(title: str, outcomes: list[Outcome]) -> None:
               f"{statistics.mean(o.share_error for o in outcomes):.2f}")
     print_row("Worst error", f"{max(o.error for o in outcomes):.1f}")
     print_row(f"Intervals that hold the truth; to within {TRUTH_ERROR} points",
-              f"{sum(not o.miss for o in outcomes)}; {sum(o.miss <= TRUTH_ERROR for o in outcomes)}")
+              "; ".join(str(sum(o.miss <= most for o in outcomes)) for most in (0, TRUTH_ERROR)))
     print_row(f"Median interval width, for gains over {LARGE_GAIN}",
               f"{statistics.median(widths or [0]):.1f}")
     print_row("Wrong verdicts", sum(o.is_wrong for o in outcomes))

@@ -1,13 +1,14 @@
 """--against beside hyperfine: false verdicts, and a real change."""
 
 import json
+import os
 import subprocess
 import threading
 
 from bench.timing import FOLDER, print_head, print_row
 from harness import CAUSEXT, ROOT, command_line, compile_program, windows_path, wine
 
-TRIALS = 12
+TRIALS = int(os.environ.get("TRIALS", 100))
 WORK_MS = 100
 PROGRAM = FOLDER / "target.exe"
 

@@ -95,8 +95,9 @@ def run_recorder() -> None:
 
 def run_events() -> None:
     print_head("A million events", "`--report`")
-    for threads, ledger in ((2, recorded_ledger), (64, wide_ledger)):
-        folder = ledger(10**6).save(FOLDER / f"events-{threads}")
+    for threads in (2, 64):
+        ledger = recorded_ledger(10**6) if threads == 2 else wide_ledger(10**6)
+        folder = ledger.save(FOLDER / f"events-{threads}")
         seconds, mb = sorted(analyse(folder) for _ in range(3))[1]
         print_row(f"{threads} threads", f"{seconds:.1f} s, {mb:.0f} MB")
 

@@ -30,8 +30,9 @@ def build() -> None:
     PICTURE.write_bytes(
         b"P7\nWIDTH 1600\nHEIGHT 1200\nDEPTH 4\nMAXVAL 255\nTUPLTYPE RGB_ALPHA\nENDHDR\n"
         + b"".join(row[at:at + 6400] for at in (4 * draw.randrange(64) for _ in range(1200))))
-    SCRIPT.write_text("local t = {}\nfor i = 1, 60000 do t[i] = string.format('%x', i * 7919 % 65521)"
-                      " end\nfor _ = 1, 4 do table.sort(t, function(a, b) return a > b end) end\n")
+    SCRIPT.write_text("local t = {}\n"
+                      "for i = 1, 60000 do t[i] = string.format('%x', i * 7919 % 65521) end\n"
+                      "for _ = 1, 4 do table.sort(t, function(a, b) return a > b end) end\n")
     wide.build()
 
 

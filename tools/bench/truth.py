@@ -49,12 +49,14 @@ def planted(name: str, *arguments: object, functions: str = PLANTED) -> Workload
 
 # A program, a workload of it, its functions, and the work and the serial part of a round, in ms.
 SCHEDULERS = [
-    ("pools", "counted", "large small", 516, 5), ("pools", "one-long", "large small serial", 516, 16),
+    ("pools", "counted", "large small", 516, 5),
+    ("pools", "one-long", "large small serial", 516, 16),
     ("pools", "frame", "large small serial", 144, 6), ("pools", "build", "large small", 1273, 36),
     ("pools", "reader", "small serial", 350, 30), ("pools", "lock", "small locked", 410, 30),
     ("libraries", "asio", "large small", 528, 8), ("libraries", "static", "large small", 256, 18),
     ("libraries", "dynamic", "large small", 332, 10), ("stealing", "rayon", "large small", 550, 10),
-    ("goroutines", "tasks", "large small", 424, 10), ("goroutines", "mutex", "small locked", 384, 40)]
+    ("goroutines", "tasks", "large small", 424, 10),
+    ("goroutines", "mutex", "small locked", 384, 40)]
 
 
 def on_cores(cores: int, rows: list[tuple[str, str, str, int, int]]) -> list[Workload]:
@@ -109,6 +111,9 @@ SETS = {
         "oracle": "ask solve", "physics": "collide integrate stream_in"}),
     "Third-party": THIRD_PARTY,
     **{f"{cores} cores": on_cores(cores, SCHEDULERS) for cores in (2, 4, 16)},
+    "Last": [Workload(name, [wide.FOLDER / "unseen.exe", name, 14], functions.split(), 8)
+             for name, functions in (("tiles", "fetch shade merge"), ("tree", "fetch merge"),
+                                     ("video", "fetch encode mux"))],
 }
 
 

@@ -8,7 +8,8 @@
     { \
         static double share = -1; \
         if (share < 0) share = share_of(#name); \
-        int64_t left[2] = {0, (int64_t)(share * ms * 1e6)}, result; \
+        int64_t left[2] = {0, (int64_t)(share * ms * 1e6)}; \
+        volatile int64_t result; \
         do \
             __asm__ volatile("syscall" \
                              : "=a"(result) \

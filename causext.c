@@ -8147,18 +8147,20 @@ static Explanation explain_gains(const Prediction *prediction)
 }
 
 // >>scale Gains on other numbers of cores. A team that is as wide as the machine grows with it, and
-// other threads stay as they are.
+// other threads stay as they are. One that does not show how it would divide its work leaves the
+// gain of more cores unknown.
 
 #define SCALE_ROWS 7 // 1, 2, 4 and so on
 
 typedef struct {
     i32 count; // of rows; none without a replay
     Interval gains[SCALE_ROWS];
-    f64 busy;   // cores, on average
-    f64 serial; // the share of the run in which at most one thread worked
-    i32 team;   // threads that are taken to grow in number, or 0
-    i32 told;   // the row that is worth a sentence, or -1
-    i32 limit;  // the routine that is most on the critical path there, or -1
+    f64 busy;    // cores, on average
+    f64 serial;  // the share of the run in which at most one thread worked
+    i32 team;    // threads that are taken to grow in number, or 0
+    b32 is_open; // a team may grow, but there is no telling how
+    i32 told;    // the row that is worth a sentence, or -1
+    i32 limit;   // the routine that is most on the critical path there, or -1
 } Scaling;
 
 static void scale_measure_use(const Ranks *ranks, Scaling *scaling)
@@ -8262,17 +8264,22 @@ static Scaling scale_predict(const Prediction *prediction)
     if (!prediction->sources.count || prediction->disputes) return scaling;
     const Teams *teams = &prediction->teams[prediction->sources.items[0]];
     for (const Team *team = teams->teams; team < teams->teams + teams->graph->run->threads.count;
-         team++)
+         team++) {
+        // Runtimes often start one worker fewer than there are cores, as the caller joins in.
+        if (team->width < BASE_MAX(ranks->ledger->machine.cores - 1, 2)) continue;
         if (team->width == ranks->ledger->machine.cores &&
             (team_shows_tasks(team) || script_moves(team, prediction->variants->kinds)))
             scaling.team = BASE_MAX(scaling.team, team->members);
+        scaling.is_open = !scaling.team;
+    }
     for (i64 cores = 1; scaling.count < SCALE_ROWS;
          scaling.count++, cores *= 2) // threads that stay use only so many
-        scaling.gains[scaling.count] = !scaling.team &&
-                                               cores >= 2 * (i64)teams->graph->run->threads.count &&
-                                               cores != ranks->ledger->machine.cores
-                                           ? scaling.gains[scaling.count - 1]
-                                           : scale_row(prediction, cores);
+        scaling.gains[scaling.count] =
+            scaling.is_open && cores > ranks->ledger->machine.cores ? rank_unknown.gain
+            : !scaling.team && cores >= 2 * (i64)teams->graph->run->threads.count &&
+                    cores != ranks->ledger->machine.cores
+                ? scaling.gains[scaling.count - 1]
+                : scale_row(prediction, cores);
     f64 most = scaling.gains[SCALE_ROWS - 1].value;
     for (i32 i = SCALE_ROWS - 1;
          i >= 0 && most >= 10 * VERDICT_POINT && scaling.gains[i].value >= 0.9 * most; i--)
@@ -10095,6 +10102,10 @@ static Span words_scaling_basis(const Profile *profile)
                  "Its pool of %d threads is taken to grow with the cores, and other threads to "
                  "stay as they are.",
                  scaling->team);
+    else if (scaling->is_open)
+        text_put(&text,
+                 "It has about a thread for each core, but does not show how more threads would "
+                 "share the work, so the gain of more cores is unknown.");
     else
         text_put(&text, "Its threads are taken to stay as they are: no pool that shares its work "
                         "is as wide as the machine.");

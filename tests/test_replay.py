@@ -294,11 +294,21 @@ def test_a_sleep_that_ends_on_the_tick_takes_up_the_saving(out):
     assert row_of(report_of(ledger, out), "app.exe!long_leg")["gain_percent"] < 0.5
 
 
-def test_a_pool_that_keeps_up_with_its_producer_gains_nothing_from_more_cores(out):
+def test_a_pool_loses_with_each_core_that_is_taken_from_it(out):
     report = report_of(wide_ledger(20000, runs=1, workers=7), out)
     gains = {row["cores"]: row["gain_percent"] for row in report["scaling"]}
     assert list(gains) == [1, 2, 4, 8, 16, 32, 64] and gains[8] == 0
-    assert gains[1] < gains[2] < gains[4] < -40 and abs(gains[64]) < 2
+    assert gains[1] < gains[2] < gains[4] < -40
+
+
+@pytest.mark.parametrize("workers, gain", [(4, 0), (7, None), (8, None)])
+def test_more_cores_are_unknown_if_fixed_work_has_about_a_thread_for_each(workers, gain, out):
+    ledger = new_ledger()
+    add_rounds(ledger, [[(LONG, 40)] * workers] * 20)
+    report = report_of(ledger, out)
+    gains = {row["cores"]: row["gain_percent"] for row in report["scaling"]}
+    assert gains[2] < -40 and gains[16] == gains[64] == gain
+    assert ("more cores is unknown" in report["scaling_basis"]) == (gain is None)
 
 
 def test_an_event_that_is_set_between_two_tries_is_what_they_waited_for(out):

@@ -1531,7 +1531,9 @@ static Interval stats_change(const f64 *before, i32 before_count, const f64 *aft
 }
 
 // The mean of all but the outer fifths, with Yuen's 95 % interval. It holds over all of `looks` at
-// a growing sample, by a bound just above Pocock's, and Fisher's series from the normal to Student.
+// a growing sample, by a bound just above Bonferroni's, and Fisher's series from the normal to
+// Student. Pocock's tighter bound leaves no room for Yuen's interval being too narrow on few
+// values.
 static Interval stats_trimmed_mean(Arena *scratch, const f64 *values, i32 count, i32 looks)
 {
     const i32 *order = base_order(scratch, values, count);
@@ -1539,7 +1541,7 @@ static Interval stats_trimmed_mean(Arena *scratch, const f64 *values, i32 count,
     i32 cut = count / 5, kept = count - 2 * cut;
     for (i32 i = 0; i < count; i++)
         clipped[i] = values[order[BASE_MIN(BASE_MAX(i, cut), count - 1 - cut)]];
-    f64 z = 1.96 + 0.225 * base_root(looks - 1), s = z * z, v = kept - 1;
+    f64 z = 1.96 + 0.31 * base_root(looks - 1), s = z * z, v = kept - 1;
     f64 t = z * (1 + (s + 1) / (4 * v) + ((5 * s + 16) * s + 3) / (96 * v * v) +
                  (((3 * s + 19) * s + 17) * s - 15) / (384 * v * v * v));
     f64 mean = stats_mean(clipped + cut, kept),
@@ -4114,7 +4116,7 @@ static void gain_run_trials(Gains *gains)
         Evidence evidence = gain_evidence(gains, &trial->tally, id, covered);
         f64 top = base_known(evidence.cap) ? evidence.cap : 1;
         if (trial->blocks >= 2) top = BASE_MIN(top, trial->sped_up.high);
-        gains->paced |= top < evidence.bounds.low - VERDICT_POINT;
+        gains->paced |= top < BASE_MAX(evidence.bounds.low, trial->sped_up.low) - VERDICT_POINT;
         ranks->scratch->used = mark;
     }
 }
@@ -7198,13 +7200,18 @@ static f64 predict_error(const Gains *gains, i32 id, f64 predicted)
            predicted;
 }
 
-// A dose that is well under the limit cannot have caused what exceeds it.
+// Code that runs alone costs what is predicted, or nothing if it watches a clock: the nearer of the
+// two counts. Otherwise, a dose that is well under the limit cannot have caused what exceeds it.
 static b32 predict_refutes(const Gains *gains, i32 id, f64 predicted)
 {
     const Check *check = &gains->trials[id].check;
-    return check->runs && base_known(predicted) &&
-           base_abs(predict_error(gains, id, predicted)) > check->limit &&
-           2 * check->dose > check->limit && !predict_is_split(gains, id);
+    const Tally *tally = &gains->trials[id].tally;
+    if (!check->runs || !base_known(predicted) || predict_is_split(gains, id)) return 0;
+    if (tally->solo > 0.9 * tally->present && predicted > PREDICT_TOLERANCE * check->dose &&
+        check->cost < predicted / 2)
+        return 1;
+    return base_abs(predict_error(gains, id, predicted)) > check->limit &&
+           2 * check->dose > check->limit;
 }
 
 // Adds a variant for each kind of guess that bears on the runs, and lets the checks rule variants
@@ -16052,6 +16059,12 @@ static b32 symbol_open(Symbols *symbols, Arena *scratch, i32 id)
     void *session = symbol_session(symbols, id);
     IMAGEHLP_MODULEW64 *info = BASE_NEW(scratch, IMAGEHLP_MODULEW64, 1);
     info->SizeOfStruct = sizeof(*info) - 8; // older copies refuse the two newest fields
+    // DbgHelp tries the path that was linked before any folder, so a bad file there is kept from
+    // it.
+    Span linked = image_string(base_skip(record, 24));
+    void *barred = symbol_judge_pdb(linked, record) == SYMBOLS_UNREADABLE
+                       ? os_open(linked, GENERIC_READ, 0, OPEN_EXISTING, 0)
+                       : 0;
     os.reading = module->path;
     if (symbols->calls.initialize(session, os_wide(scratch, file->pdb_folders), 0)) {
         file->open = symbols->calls.load_module(session, 0, os_shared_path(scratch, module->path),
@@ -16062,6 +16075,7 @@ static b32 symbol_open(Symbols *symbols, Arena *scratch, i32 id)
         if (!file->open) symbols->calls.cleanup(session);
     }
     os.reading = (Span){0};
+    if (barred) CloseHandle(barred);
     return file->open;
 }
 

@@ -143,4 +143,4 @@ def test_compare_goes_by_latency_and_shows_rates(tmp_path):
                      windows(tmp_path / "b", 5000, 3000))
     text = unwrapped(result.stdout)
     assert text.startswith("faster: mean latency changed by -25.0 %")
-    assert "before: 100.0 calls of `done` a second" in text and "after: 199.0 calls" in text
+    assert "before: 100.0 calls of `done` a second" in text and "after: 200.0 calls" in text

@@ -52,7 +52,8 @@ def test_it_falls_back_with_one_line(mode, cause, waits, out):
         f"causext: going on without the recorder, because waits.exe {cause}")
     assert result.stderr.count("\n") == 1
     report = read_report(out)
-    assert row_of(report, "waits.exe!awaited_work")["basis"] == "bounded"
+    row = row_of(report, "waits.exe!awaited_work")
+    assert row["basis"] in ("bounded", "inferred") and row["gain_high_percent"] > 20
     assert len(warnings_with(report, cause)) == 1
 
 

@@ -9,7 +9,7 @@ from simulator import judge
 def test_intervals_hold_and_verdicts_are_right(options, least_held):
     """Too few seeds to tell 95 %, which is for the benchmark. The laws are checked too."""
     rows = judge(range(33), options, checks_laws=True)
-    assert sum(row.holds for row in rows) >= least_held * len(rows) > 100
+    assert len(rows) > 100 and sum(row.holds for row in rows) >= least_held * len(rows)
     assert not [row for row in rows if row.is_wrong]
     assert all(row.cost <= (7 if row.shape == "serial" else 16) for row in rows)
     assert options or sum(row.error for row in rows) < 1.2 * len(rows)

@@ -5054,7 +5054,7 @@ static Model model_build(const Ranks *ranks)
 }
 
 // >>guess What a recording does not say. Guesses lie beside the graph, and a replay can leave any
-// kind out. docs/benchmark.md gives what each earns.
+// kind out. The benchmark's part `guesses` measures what each earns.
 
 enum {
     GUESS_TIMED = 1, // a wait was ended by the wake that came just before

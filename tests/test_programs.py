@@ -100,5 +100,8 @@ def test_too_many_threads_are_refused(target):
 
 
 def test_hundreds_of_parked_threads_are_all_found(method, target, out):
-    report = profile(out, *method, target, "parked", 100)
+    """A stall of the machine can cost a run its few looks, so there are several runs."""
+    options = list(method)
+    options[options.index("--runs") + 1] = "5"
+    report = profile(out, *options, target, "parked", 100)
     assert report["timeline"]["thread_count"] >= 101 and WORK in names(report)

@@ -104,10 +104,12 @@ def test_a_mingw_build_without_a_pdb(stripped, method, out):
 
 
 def test_dlls_that_come_go_and_move(method, target, out, tmp_path):
+    options = list(method)
+    options[options.index("--runs") + 1] = "5"  # so that a few looks cannot all miss one DLL
     for name in ("first", "second"):
         compile_program(PROGRAMS / "plugin.c", tmp_path / f"{name}.dll", "-shared",
                         f"-DWORK={name}_work", "-Wl,--image-base=0x180000000")
-    report = profile(out, *method, target, "plugins")
+    report = profile(out, *options, target, "plugins")
     assert {name for name in names(report) if name.endswith("_work") and ".dll" in name} == {
         "first.dll!first_work", "second.dll!second_work"}
 

@@ -2,12 +2,14 @@
 rem build.bat        builds out\causext.exe and its PDB with MSVC x64
 rem build.bat run    builds, then runs the self-test
 rem build.bat demo   builds, then profiles the built-in workload
+rem build.bat test   builds, then runs the end-to-end tests
+rem build.bat bench  builds, then writes the benchmark's accuracy tables to out\benchmark.md
+rem The last two need Python 3.11 with pytest, LLVM's clang and MinGW-w64's gcc on PATH.
 setlocal
 cd /d "%~dp0"
 if "%~1"=="" goto find_tools
-if /i "%~1"=="run" goto find_tools
-if /i "%~1"=="demo" goto find_tools
-echo usage: build.bat, build.bat run or build.bat demo
+for %%a in (run demo test bench) do if /i "%~1"=="%%a" goto find_tools
+echo usage: build.bat, alone or with run, demo, test or bench
 exit /b 2
 
 :find_tools
@@ -28,6 +30,11 @@ echo built out\causext.exe
 
 if /i "%~1"=="run" goto self_test
 if /i "%~1"=="demo" goto demo
+set "PYTHONPATH=%~dp0tools"
+set PYTHONUTF8=1
+set PYTHONDONTWRITEBYTECODE=1
+if /i "%~1"=="test" goto test
+if /i "%~1"=="bench" goto bench
 exit /b 0
 
 :self_test
@@ -36,6 +43,14 @@ exit /b %errorlevel%
 
 :demo
 out\causext.exe --out out\demo -- out\causext.exe --burn 1000
+exit /b %errorlevel%
+
+:test
+python -m pytest -q -rs -p no:cacheprovider --basetemp=out\tests tests
+exit /b %errorlevel%
+
+:bench
+python -m bench truth accuracy > out\benchmark.md
 exit /b %errorlevel%
 
 :wrong_path

@@ -30,6 +30,7 @@
 //     >>wait     what threads wait for, where, and for whom
 //     >>explain  gains by caller, curves, and a plan
 //     >>scale    gains on other numbers of cores
+//     >>tail     the slowest units, and where their time went
 //     >>point    progress points: rates, latencies, suggestions
 //     >>profile  the whole analysis, with its warnings and its finding
 //     >>plan     the next run
@@ -38,6 +39,7 @@
 //     >>words    sentences that every report shares
 //     >>summary  the terminal summary and report.md
 //     >>export   speedscope, folded stacks and Coz
+//     >>timeline what each thread did, and when
 //     >>json     report.json and profile.trace.json
 //     >>page     report.html
 //     >>compare  before against after
@@ -616,6 +618,14 @@ static Span text_make(Arena *arena, const char *format, const Value *values, i32
 #define TEXT_PUT(out, format, ...) text_format(out, format, TEXT_VALUES(__VA_ARGS__))
 #define TEXT_MAKE(arena, format, ...) text_make(arena, format, TEXT_VALUES(__VA_ARGS__))
 
+// With no more decimals than it needs.
+static Span text_millionths(Arena *arena, i64 value)
+{
+    Span text = TEXT_MAKE(arena, "%6", (f64)value / 1e6);
+    while (base_path_ends(text, "0")) text.length--;
+    return base_slice(text, 0, text.length - base_path_ends(text, "."));
+}
+
 // Reads all of `text` as digits in `radix`, up to 2^63 - 1.
 static b32 text_parse(Span text, i64 radix, i64 *value)
 {
@@ -721,6 +731,8 @@ enum {
     OPTION_PID,
     OPTION_PROGRESS,
     OPTION_LATENCY_FROM,
+    OPTION_LATENCY_OF,
+    OPTION_PERCENTILE,
     OPTION_AGAINST,
     OPTION_THRESHOLD,
     OPTION_SAMPLES,
@@ -773,6 +785,8 @@ static const OptionRule options_rules[OPTION_COUNT] = {
     {"--pid", "N", FOR_SPEEDUP | FOR_SAMPLING, 1, 0xffffffff, "attach to this process and its children, in place of a command"},
     {"--progress", "NAME", FOR_SPEEDUP, 0, 0, "each call of this function or dll!export is one unit of work"},
     {"--latency-from", "NAME", FOR_SPEEDUP, 0, 0, "the unit began at this call, and gains are for its latency"},
+    {"--latency-of", "NAME", FOR_SPEEDUP, 0, 0, "a unit lasts from this function's entry to its return, and gains are for its latency"},
+    {"--percentile", "P", FOR_SPEEDUP, 1000000, 99990000, "gains are for this percentile of the latency, or of the time between two calls of --progress"},
     {"--against", "COMMAND", FOR_SPEEDUP, 0, 0, "run this older command and the main one in turn, and compare them"},
     {"--threshold", "PERCENT", FOR_SPEEDUP, 0, 100000000, "the smallest change that counts, in --against and --compare (default: 2)"},
     {"--samples", "N", FOR_PAUSE | FOR_SAMPLING, 1, 1000000,
@@ -814,10 +828,17 @@ typedef struct {
     i64 trace; // the recorder is to be used
     i64 pid;
     Span chosen_by, command, prepare, input, symbols, dbghelp;
-    Span progress, latency_from;
+    Span progress, latency_from; // one name in both stands for --latency-of
+    i64 percentile_ppm;
     Span against;      // the other command, where runs were paired with its runs
     i64 threshold_ppm; // of a percent
 } Settings;
+
+// Whether a unit is one call of a function.
+static b32 options_wraps(const Settings *settings)
+{
+    return settings->progress.length && base_equal(settings->progress, settings->latency_from);
+}
 
 // Whether windows of one long life take the place of runs.
 static b32 options_has_windows(const Settings *settings)
@@ -905,11 +926,14 @@ static Span options_store(Arena *arena, Options *options, i32 id, Span value)
     if (!rule->most) return (Span){0};
     i64 *number = &options->number[id];
     b32 seconds = base_is(base_span(rule->value), "SECONDS");
-    b32 parsed = seconds || id == OPTION_THRESHOLD ? options_parse_decimal(value, number)
-                                                   : text_parse(value, 10, number);
+    b32 is_percentage = id == OPTION_THRESHOLD || id == OPTION_PERCENTILE;
+    b32 parsed = seconds || is_percentage ? options_parse_decimal(value, number)
+                                          : text_parse(value, 10, number);
     if (parsed && *number >= rule->least && *number <= rule->most) return (Span){0};
-    if (id == OPTION_THRESHOLD)
-        return TEXT_MAKE(arena, "--threshold needs a percentage from 0 to 100, not '%s'", value);
+    if (is_percentage)
+        return TEXT_MAKE(arena, "%s needs a percentage from %r to %r, not '%s'", rule->name,
+                         text_millionths(arena, rule->least), text_millionths(arena, rule->most),
+                         value);
     if (seconds)
         return TEXT_MAKE(arena, "%s needs seconds from 0.001 to %d, not '%s'", rule->name,
                          rule->most / 1000000, value);
@@ -990,6 +1014,28 @@ static i64 options_number_or(const Options *options, i32 id, i64 fallback)
     return options->given[id] ? options->number[id] : fallback;
 }
 
+static Span options_settle_units(Arena *arena, Options *options)
+{
+    Settings *s = &options->settings;
+    b32 wraps = options->given[OPTION_LATENCY_OF];
+    s->progress = options->text[wraps ? OPTION_LATENCY_OF : OPTION_PROGRESS];
+    s->latency_from = options->text[wraps ? OPTION_LATENCY_OF : OPTION_LATENCY_FROM];
+    s->percentile_ppm = options->number[OPTION_PERCENTILE];
+    if (wraps && (options->given[OPTION_PROGRESS] || options->given[OPTION_LATENCY_FROM]))
+        return base_span("--latency-of takes the place of --progress and --latency-from");
+    if (s->latency_from.length && !s->progress.length)
+        return base_span("--latency-from needs --progress, for the end of each unit");
+    if (!wraps && options_wraps(s))
+        return base_span("--latency-from must name another function than --progress. For the "
+                         "length of one call, use --latency-of");
+    if (s->percentile_ppm && !s->progress.length)
+        return base_span("--percentile needs units of work: give --latency-of or --progress");
+    if (s->progress.length && !s->trace)
+        return TEXT_MAKE(arena, "%r needs the recorder, which --no-trace forbids",
+                         wraps ? "--latency-of" : "--progress");
+    return (Span){0};
+}
+
 static Span options_settle_windows(Arena *arena, Options *options)
 {
     static const i32 for_commands[] = {OPTION_PREPARE, OPTION_INPUT, OPTION_SHOW_OUTPUT,
@@ -997,14 +1043,6 @@ static Span options_settle_windows(Arena *arena, Options *options)
     static const i32 for_runs[] = {OPTION_RUNS, OPTION_UNDISTURBED, OPTION_TIMEOUT, OPTION_SAMPLES};
     Settings *s = &options->settings;
     s->pid = options->number[OPTION_PID];
-    s->progress = options->text[OPTION_PROGRESS];
-    s->latency_from = options->text[OPTION_LATENCY_FROM];
-    if (s->latency_from.length && !s->progress.length)
-        return base_span("--latency-from needs --progress, for the end of each unit");
-    if (s->progress.length && base_equal(s->progress, s->latency_from))
-        return base_span("--latency-from must name another function than --progress");
-    if (s->progress.length && !s->trace)
-        return base_span("--progress needs the recorder, which --no-trace forbids");
     if (s->pid && s->command.length)
         return TEXT_MAKE(arena, "--pid takes no command, but got '%s'", s->command);
     for (i32 i = 0; i < BASE_COUNT(for_commands) && s->pid; i++)
@@ -1037,12 +1075,12 @@ static Span options_settle_against(Arena *arena, Options *options)
         if (options->given[for_profiles[i]])
             return TEXT_MAKE(arena, "%s cannot be combined with --against",
                              options_rules[for_profiles[i]].name);
-    if (s->duration_us && !options->given[OPTION_PROGRESS])
+    if (s->duration_us && !s->progress.length)
         return base_span("--against needs --progress to compare commands that never end");
     s->runs = options_number_or(options, OPTION_RUNS, 40);
     s->undisturbed = 0;
-    s->trace &= options->given[OPTION_PROGRESS];
-    if (options->given[OPTION_PROGRESS] && !s->duration_us) s->duration_us = s->warmup_us + 2000000;
+    s->trace &= s->progress.length > 0;
+    if (s->progress.length && !s->duration_us) s->duration_us = s->warmup_us + 2000000;
     return (Span){0};
 }
 
@@ -1068,7 +1106,8 @@ static Span options_settle(Arena *arena, Options *options, i64 fresh_seed)
     s->ignore_failure = options->given[OPTION_IGNORE_FAILURE];
     s->trace = s->method == METHOD_SPEEDUP && !options->given[OPTION_NO_TRACE];
     if (!options->given[OPTION_OUT]) options->text[OPTION_OUT] = base_span("out");
-    error = options_settle_against(arena, options);
+    error = options_settle_units(arena, options);
+    if (!error.length) error = options_settle_against(arena, options);
     if (!error.length) error = options_settle_windows(arena, options);
     if (error.length) return error;
     if (s->duration_us && s->warmup_us >= s->duration_us)
@@ -1180,18 +1219,25 @@ static void options_write_command(Writer *out, Arena *scratch, Span command)
 // A line that profiles the same command in the same way, with the options in `change`.
 static Span options_repeat(Arena *arena, const Settings *settings, Span change)
 {
-    static const i32 ids[] = {OPTION_PREPARE, OPTION_INPUT,    OPTION_SYMBOLS,
-                              OPTION_DBGHELP, OPTION_PROGRESS, OPTION_LATENCY_FROM};
+    b32 wraps = options_wraps(settings);
+    i32 ids[] = {OPTION_PREPARE,
+                 OPTION_INPUT,
+                 OPTION_SYMBOLS,
+                 OPTION_DBGHELP,
+                 wraps ? OPTION_LATENCY_OF : OPTION_PROGRESS,
+                 OPTION_LATENCY_FROM};
     Span values[] = {settings->prepare, settings->input,    settings->symbols,
                      settings->dbghelp, settings->progress, settings->latency_from};
     Writer out = {.arena = arena};
     TEXT_PUT(&out, "causext%r%r", change, settings->ignore_failure ? " --ignore-failure" : "");
     if (settings->speedup_percent != 50) TEXT_PUT(&out, " --speedup %d", settings->speedup_percent);
-    for (i32 i = 0; i < BASE_COUNT(ids); i++) {
+    for (i32 i = 0; i < BASE_COUNT(ids) - wraps; i++) {
         if (!values[i].length) continue;
         TEXT_PUT(&out, " %r", options_rules[ids[i]].name);
         options_write_word(&out, values[i]);
     }
+    if (settings->percentile_ppm)
+        TEXT_PUT(&out, " --percentile %r", text_millionths(arena, settings->percentile_ppm));
     if (settings->pid) TEXT_PUT(&out, " --pid %d", settings->pid);
     else text_put(&out, " --");
     if (!settings->pid) options_write_command(&out, arena, settings->command);
@@ -1272,6 +1318,21 @@ static f64 stats_quantile(Arena *scratch, const f64 *values, const f64 *weights,
 static f64 stats_median(Arena *scratch, const f64 *values, const f64 *weights, i32 count)
 {
     return stats_quantile(scratch, values, weights, count, 0.5);
+}
+
+// The mean of the values whose ranks lie within one standard error of the quantile's, which moves
+// smoothly as they do. `order` has the largest first.
+static f64 stats_smooth_quantile(const f64 *values, const f64 *weights, const i32 *order, i32 count,
+                                 f64 share)
+{
+    f64 total = stats_mean(weights, count) * count, sum = 0, above = 0;
+    f64 reach =
+        BASE_MIN(base_root(base_ratio(share * (1 - share), count)), BASE_MIN(share, 1 - share));
+    f64 from = (1 - share - reach) * total, to = (1 - share + reach) * total;
+    for (i32 i = 0; i < count && above < to; above += weights[order[i++]])
+        sum += values[order[i]] *
+               BASE_MAX(BASE_MIN(above + weights[order[i]], to) - BASE_MAX(above, from), 0);
+    return base_ratio(sum, to - from);
 }
 
 // A standard deviation that outliers do not move: the scaled median absolute deviation.
@@ -1531,9 +1592,9 @@ static Interval stats_change(const f64 *before, i32 before_count, const f64 *aft
 }
 
 // The mean of all but the outer fifths, with Yuen's 95 % interval. It holds over all of `looks` at
-// a growing sample, by a bound just above Bonferroni's, and Fisher's series from the normal to
-// Student. Pocock's tighter bound leaves no room for Yuen's interval being too narrow on few
-// values.
+// a growing sample: `z` is a fit, from just above, to the normal quantile that Bonferroni's rule
+// asks for, and Fisher's series takes that to Student's. Pocock's tighter bound leaves no room for
+// Yuen's interval being too narrow on few values.
 static Interval stats_trimmed_mean(Arena *scratch, const f64 *values, i32 count, i32 looks)
 {
     const i32 *order = base_order(scratch, values, count);
@@ -1770,7 +1831,9 @@ typedef struct {
     i64 begun, ended;            // calls of the two points before this window
     i64 counts_all;              // ... and that is all since the process started
     i64 blocked_ns;              // a call that does not block is over sooner; derived
-    i64 in_flight;               // units under way as it opened; derived, or UNIT_BY_THREAD
+    i64 in_flight;               // units under way as it opened, or a UNIT_BY_ way; derived
+    f64 percentile;  // of its units that counts, as a share, or 0 for their mean; derived
+    b32 has_slowest; // some of the profile's slowest units; derived
     i64 wall_us, exit_code;
     i64 bonus_us;                 // taken off the clock
     i64 earned_us, dose_us;       // thread time that the experiment was due, and that it got
@@ -1790,6 +1853,7 @@ typedef struct {
 typedef struct {
     Span name, processor, system;
     i64 cores;
+    i64 lesser_cores; // those of them that are a core's second thread, or of a slower kind
 } Machine;
 
 enum { ENDING_COMPLETE, ENDING_INTERRUPTED, ENDING_CUT_OFF };
@@ -2051,6 +2115,7 @@ static void ledger_code_settings(Codec *codec, Settings *settings)
     if (!ledger_since(codec, 3)) return;
     ledger_text(codec, "against", &settings->against);
     ledger_number(codec, "threshold_ppm", &settings->threshold_ppm, 0, 100000000);
+    ledger_number(codec, "percentile_ppm", &settings->percentile_ppm, 0, 99990000);
 }
 
 static void ledger_code_machine(Codec *codec, Machine *machine)
@@ -2059,6 +2124,9 @@ static void ledger_code_machine(Codec *codec, Machine *machine)
     ledger_text(codec, "processor", &machine->processor);
     ledger_text(codec, "system", &machine->system);
     ledger_number(codec, "cores", &machine->cores, 1, 1 << 16);
+    if (ledger_since(codec, 3))
+        ledger_number(codec, "lesser_cores", &machine->lesser_cores, 0,
+                      BASE_MAX(machine->cores - 1, 0));
 }
 
 static void ledger_code_module(Codec *codec, i32 id, Module *module)
@@ -2577,14 +2645,41 @@ static b32 ledger_step(Walk *walk)
 
 enum { MEASURE_RUN, MEASURE_PER_CALL, MEASURE_LATENCY };
 
-#define UNIT_BY_THREAD (-1) // in place of a number in flight: each unit stays on one thread
+// In place of a number in flight: each unit stays on one thread, or in one call; or it is the gap
+// between two calls of the progress point.
+enum { UNIT_BY_THREAD = -1, UNIT_BY_GAP = -2 };
 
-// What gains are a share of.
+#define UNIT_SLOWEST 8    // that are listed
+#define UNIT_LEAST_TAIL 5 // units beyond a percentile: with fewer, its rank is uncertain by half
+
+// What gains are a share of. A percentile of the time between calls is a latency like any other.
 static i32 unit_measure(const Ledger *ledger)
 {
-    if (!ledger->settings.progress.length) return MEASURE_RUN;
-    return ledger->settings.latency_from.length && !ledger->no_latency.length ? MEASURE_LATENCY
-                                                                              : MEASURE_PER_CALL;
+    const Settings *settings = &ledger->settings;
+    if (!settings->progress.length) return MEASURE_RUN;
+    return (settings->latency_from.length || settings->percentile_ppm) && !ledger->no_latency.length
+               ? MEASURE_LATENCY
+               : MEASURE_PER_CALL;
+}
+
+// The percentile that gains are for, as a share, or 0.
+static f64 unit_percentile(const Ledger *ledger)
+{
+    return unit_measure(ledger) == MEASURE_LATENCY ? (f64)ledger->settings.percentile_ppm / 1e8 : 0;
+}
+
+// The share of the units that count as slow.
+static f64 unit_slow_share(const Ledger *ledger)
+{
+    return unit_percentile(ledger) > 0 ? 1 - unit_percentile(ledger) : 0.01;
+}
+
+static Span unit_name_measure(Arena *arena, const Ledger *ledger)
+{
+    static const char *const names[] = {"run time", "time per call", "mean latency"};
+    if (unit_percentile(ledger) == 0) return base_span(names[unit_measure(ledger)]);
+    return TEXT_MAKE(arena, "p%r %r", text_millionths(arena, ledger->settings.percentile_ppm),
+                     ledger->settings.latency_from.length ? "latency" : "time between calls");
 }
 
 // Windows have nothing to gain on without a progress point that counts every unit.
@@ -2690,62 +2785,51 @@ static void unit_pair(Arena *scratch, Ledger *ledger)
                       "never seen empty. Let causext start the command");
 }
 
-// A view of the ledger with only the runs that exit as most measured runs do. A run that exits
-// otherwise did other work, and its time says nothing about theirs.
-static Ledger *unit_usual_runs(Arena *arena, const Ledger *ledger)
-{
-    Map counts = {0};
-    i64 usual = 0, most = 0;
-    for (i32 r = 0; r < ledger->runs.count; r++) {
-        const Run *run = &ledger->runs.items[r];
-        if (!ledger_is_measured(run) && !ledger->settings.against.length) continue;
-        i32 count = ++*base_slot(arena, &counts, (u64)run->exit_code, 0);
-        if (count < most + (run->exit_code != 0)) continue;
-        most = count;
-        usual = run->exit_code;
-    }
-    Ledger *view = BASE_NEW(arena, Ledger, 1);
-    *view = *ledger;
-    view->runs.items = BASE_NEW(arena, Run, ledger->runs.count);
-    view->runs.count = 0;
-    for (i32 r = 0; r < ledger->runs.count; r++)
-        if (ledger->runs.items[r].exit_code == usual)
-            view->runs.items[view->runs.count++] = ledger->runs.items[r];
-    for (Run *run = view->runs.items; run < BASE_END(view->runs);
-         run++) // Wine's calls go to a server
-        run->blocked_ns = base_path_find(ledger->machine.system, "Wine") < 0 ? 20000 : 200000;
-    if (ledger->settings.latency_from.length) unit_pair(arena, view);
-    return view;
-}
-
 // The units of work that a window's measure comes from, as events.
 typedef struct {
-    i32 *ends, *begins; // a begin is -1 where it is not known
-    i32 count, timed;   // the second: those with a begin
-    i32 unfinished;     // begins that their thread followed with another
-    f64 calls, span_ns; // for a rate: so many calls in so much time
-    b32 is_cyclic;      // that is from burst to burst, and `ends` has only the first call of each
+    i32 *ends, *begins;        // a begin is -1 where it is not known
+    f64 *lengths_ns, *weights; // for a latency; 0 without a begin
+    i32 count, timed;          // the second: those with a begin
+    i32 unfinished;            // begins that their thread followed with another
+    f64 calls, span_ns;        // for a rate: so many calls in so much time
+    b32 is_cyclic; // that is from burst to burst, and `ends` has only the first call of each
 } Units;
 
+// A long unit is less likely to lie wholly inside a window, so it stands for more like it: for ten
+// at most, lest one unit be the whole answer.
+static f64 unit_weight(const Run *run, f64 length_ns)
+{
+    return 1 / BASE_MAX(1 - length_ns / (1000 * (f64)run->wall_us), 0.1);
+}
+
+// The two ends of one call have its frame as their object.
 static void unit_find_begins(Arena *arena, const Run *run, Units *units)
 {
-    const Event *events = run->events.items;
-    i32 *open = BASE_NEW(arena, i32, run->threads.count); // 1 + each thread's last begin
+    Map open = {0}; // the last begin in each frame or thread
     BASE_LIST(i32) queue = {0};
+    units->lengths_ns = BASE_NEW(arena, f64, units->count);
+    units->weights = BASE_NEW(arena, f64, units->count);
     for (i32 i = 0, ended = 0; i < run->events.count; i++) {
-        i32 *own = &open[events[i].thread];
-        if (events[i].kind == EVENT_BEGIN) {
-            units->unfinished += *own && run->in_flight == UNIT_BY_THREAD;
-            *own = i + 1;
-            *BASE_PUSH(arena, queue) = i;
+        const Event *event = &run->events.items[i];
+        if (event->kind < EVENT_BEGIN) continue;
+        i32 *own = base_slot(arena, &open,
+                             base_pair(event->object, event->object < 0 ? event->thread : 0), -1);
+        if (event->kind == EVENT_BEGIN) {
+            units->unfinished += *own >= 0 && run->in_flight == UNIT_BY_THREAD;
+            *own = *BASE_PUSH(arena, queue) = i;
+            continue;
         }
-        if (events[i].kind != EVENT_PROGRESS) continue;
         i64 place = ended - run->in_flight;
-        i32 begin = run->in_flight == UNIT_BY_THREAD    ? *own - 1
-                    : place >= 0 && place < queue.count ? queue.items[place]
-                                                        : -1;
-        *own = 0;
+        i32 begin = -1;
+        if (run->in_flight == UNIT_BY_THREAD) begin = *own;
+        else if (run->in_flight == UNIT_BY_GAP) begin = ended ? units->ends[ended - 1] : -1;
+        else if (place >= 0 && place < queue.count) begin = queue.items[place];
+        *own = -1;
         units->timed += begin >= 0;
+        if (begin >= 0) {
+            units->lengths_ns[ended] = (f64)(event->at_ns - run->events.items[begin].at_ns);
+            units->weights[ended] = unit_weight(run, units->lengths_ns[ended]);
+        }
         units->begins[ended++] = begin;
     }
 }
@@ -2795,18 +2879,16 @@ static Units unit_list(Arena *arena, const Run *run, i32 measure)
     return units;
 }
 
-static f64 unit_latency_ns(const Run *run, const Units *units, i32 unit)
+// The mean or the percentile of a window's units, were they this long.
+static f64 unit_summarise_ns(Arena *scratch, const Run *run, const Units *units,
+                             const f64 *lengths_ns)
 {
-    return (f64)(run->events.items[units->ends[unit]].at_ns -
-                 run->events.items[units->begins[unit]].at_ns);
-}
-
-// A long unit is less likely to lie wholly inside a window, so it stands for more like it: for ten
-// at most, lest one unit be the whole answer.
-static f64 unit_weight(const Run *run, const Units *units, i32 unit)
-{
-    if (units->begins[unit] < 0) return 0;
-    return 1 / BASE_MAX(1 - unit_latency_ns(run, units, unit) / (1000 * (f64)run->wall_us), 0.1);
+    if (run->percentile > 0)
+        return stats_smooth_quantile(lengths_ns, units->weights,
+                                     base_order(scratch, lengths_ns, units->count), units->count,
+                                     run->percentile);
+    return base_ratio(stats_dot(lengths_ns, units->weights, units->count),
+                      stats_mean(units->weights, units->count) * units->count);
 }
 
 // 0 if the window had too few units to tell.
@@ -2815,14 +2897,77 @@ static f64 unit_measure_us(Arena *scratch, const Run *run, i32 measure)
     if (measure == MEASURE_RUN) return ledger_counted_us(run);
     i64 mark = scratch->used;
     Units units = unit_list(scratch, run, measure);
-    f64 sum_ns = units.span_ns, count = units.count < 2 ? 0 : units.calls;
-    for (i32 i = 0; i < units.count && measure == MEASURE_LATENCY; i++) {
-        f64 weight = unit_weight(run, &units, i);
-        if (weight > 0) sum_ns += weight * unit_latency_ns(run, &units, i);
-        count += weight;
-    }
+    f64 time_ns = measure == MEASURE_LATENCY
+                      ? unit_summarise_ns(scratch, run, &units, units.lengths_ns)
+                      : base_ratio(units.span_ns, units.count < 2 ? 0 : units.calls);
     scratch->used = mark;
-    return base_ratio(sum_ns / 1000, count);
+    return time_ns / 1000;
+}
+
+// The timed units of many windows.
+typedef struct {
+    BASE_LIST(f64) ns, weights;
+    BASE_LIST(i32) windows;
+} Lengths;
+
+static void unit_add_lengths(Arena *arena, Lengths *all, const Units *units, const f64 *lengths_ns,
+                             i32 window)
+{
+    for (i32 i = 0; i < units->count; i++) {
+        if (units->begins[i] < 0) continue;
+        *BASE_PUSH(arena, all->ns) = lengths_ns[i];
+        *BASE_PUSH(arena, all->weights) = units->weights[i];
+        *BASE_PUSH(arena, all->windows) = window;
+    }
+}
+
+// Marks the windows with the slowest units, of those that had no pauses.
+static void unit_mark_slowest(Arena *scratch, Ledger *ledger)
+{
+    i64 mark = scratch->used;
+    Lengths all = {0};
+    for (i32 r = 0; r < ledger->runs.count; r++) {
+        if (!ledger_is_plain(&ledger->runs.items[r])) continue;
+        Units units = unit_list(scratch, &ledger->runs.items[r], MEASURE_LATENCY);
+        unit_add_lengths(scratch, &all, &units, units.lengths_ns, r);
+    }
+    const i32 *order = base_order(scratch, all.ns.items, all.ns.count);
+    for (i32 i = 0; i < BASE_MIN(all.ns.count, UNIT_SLOWEST); i++)
+        ledger->runs.items[all.windows.items[order[i]]].has_slowest = 1;
+    scratch->used = mark;
+}
+
+// A view of the ledger with only the runs that exit as most measured runs do. A run that exits
+// otherwise did other work, and its time says nothing about theirs.
+static Ledger *unit_usual_runs(Arena *arena, const Ledger *ledger)
+{
+    Map counts = {0};
+    i64 usual = 0, most = 0;
+    for (i32 r = 0; r < ledger->runs.count; r++) {
+        const Run *run = &ledger->runs.items[r];
+        if (!ledger_is_measured(run) && !ledger->settings.against.length) continue;
+        i32 count = ++*base_slot(arena, &counts, (u64)run->exit_code, 0);
+        if (count < most + (run->exit_code != 0)) continue;
+        most = count;
+        usual = run->exit_code;
+    }
+    Ledger *view = BASE_NEW(arena, Ledger, 1);
+    *view = *ledger;
+    view->runs.items = BASE_NEW(arena, Run, ledger->runs.count);
+    view->runs.count = 0;
+    for (i32 r = 0; r < ledger->runs.count; r++)
+        if (ledger->runs.items[r].exit_code == usual)
+            view->runs.items[view->runs.count++] = ledger->runs.items[r];
+    const Settings *settings = &ledger->settings;
+    for (Run *run = view->runs.items; run < BASE_END(view->runs); run++) {
+        // Wine's calls go to a server.
+        run->blocked_ns = base_path_find(ledger->machine.system, "Wine") < 0 ? 20000 : 200000;
+        run->in_flight = settings->latency_from.length ? UNIT_BY_THREAD : UNIT_BY_GAP;
+        run->percentile = (f64)settings->percentile_ppm / 1e8;
+    }
+    if (settings->latency_from.length && !options_wraps(settings)) unit_pair(arena, view);
+    if (settings->progress.length && !view->no_latency.length) unit_mark_slowest(arena, view);
+    return view;
 }
 
 typedef struct {
@@ -3143,7 +3288,7 @@ typedef struct {
     f64 alone;   // every such thread was in it, but for those that spin
     f64 solo;    // ... and the program had no other thread, not even a blocked one
     f64 shared;  // its part, with each moment divided equally among such threads
-    f64 crowded; // it was present while runnable threads outnumbered the cores
+    f64 crowded; // it was present while runnable threads outnumbered the full cores
     f64 waiting; // it was present while no thread ran
     f64 busy;    // it was present, summed over threads
     f64 margin;  // half the width of the 95 % interval of `present`
@@ -3212,7 +3357,8 @@ static b32 tally_spins(const Ledger *ledger, Sample sample)
 static void tally_add(Tallying *work, const Moment *moment)
 {
     const Sample *samples = moment->samples;
-    b32 alone = !moment->timed, crowded = moment->running > work->ledger->machine.cores;
+    const Machine *machine = &work->ledger->machine;
+    b32 alone = !moment->timed, crowded = moment->running > machine->cores - machine->lesser_cores;
     i32 working = 0, column = -1;
     for (i32 i = 0; i < moment->count; i++) {
         if (tally_spins(work->ledger, samples[i])) continue;
@@ -3929,7 +4075,7 @@ static Evidence gain_evidence(const Gains *gains, const Tally *tally, i32 experi
                               const u8 *covered)
 {
     const Trial *trial = experiment < 0 ? 0 : &gains->trials[experiment];
-    f64 x = gains->fraction;
+    f64 x = gains->fraction, percentile = unit_percentile(gains->ranks->ledger);
     Evidence evidence = {.replayed = rank_unknown.gain,
                          .sped_up = trial ? trial->sped_up : rank_unknown.gain,
                          .cap = trial ? trial->cap : BASE_UNKNOWN,
@@ -3949,7 +4095,9 @@ static Evidence gain_evidence(const Gains *gains, const Tally *tally, i32 experi
     if (slowing > 0) {
         const Check *check = &trial->check;
         // A thread that is held on crowded cores only lends its own to another.
-        evidence.cap = x * ((BASE_MAX(check->cost, 0) + check->margin) / slowing + tally->crowded);
+        if (percentile == 0) // which is not convex
+            evidence.cap =
+                x * ((BASE_MAX(check->cost, 0) + check->margin) / slowing + tally->crowded);
         evidence.p = check->p;
         if (base_known(check->predicted)) evidence.power = x * check->limit / slowing;
         is_free |=
@@ -3964,10 +4112,10 @@ static Evidence gain_evidence(const Gains *gains, const Tally *tally, i32 experi
     if (tally->present > 0 &&
         tally->shared == 0) // it only spins, which at most keeps a core from others
         evidence.bounds.high = x * tally->crowded;
-    if (gains->most > x) // a latency is shorter than the time that it is a share of
-        evidence.bounds.high *=
-            BASE_MAX(1, base_ratio(gain_unit_us(gains), gains->ranks->typical_us));
-    evidence.bounds_meet = x * gap <= VERDICT_POINT || gap <= tally->margin;
+    if (gains->most > x) // all its time may fall within units, and within the slow ones
+        evidence.bounds.high *= BASE_MAX(
+            1, base_ratio(gain_unit_us(gains), gains->ranks->typical_us * (1 - percentile)));
+    evidence.bounds_meet = percentile == 0 && (x * gap <= VERDICT_POINT || gap <= tally->margin);
     return evidence;
 }
 
@@ -4397,7 +4545,8 @@ static void cause_match(Causes *work, i32 id)
     i32 cause = cause_by_object(work, &work->channels.items[work->channel_of[id]], wait);
     const Event *wake = cause < 0 ? 0 : &work->events[cause];
     b32 stale = wake && wake->kind != EVENT_TIMER && wait->kind != EVENT_ALSO &&
-                wake->at_ns <= wait->at_ns && wait->end_ns - wait->at_ns > CAUSE_QUANTUM_NS;
+                wait->kind != EVENT_TAKE && wake->at_ns <= wait->at_ns &&
+                wait->end_ns - wait->at_ns > CAUSE_QUANTUM_NS;
     if (wake && (wake->at_ns > wait->end_ns || stale)) cause = -1;
     if (cause < 0 && (!cause_is_write(wait->kind) || cause_blocked(work->run, wait))) {
         cause = cause_guess(work, wait);
@@ -4516,6 +4665,7 @@ typedef struct {
     f64 *handoffs_ns; // two a lock: from a release to the next hold while threads queue; by one of
                       // them
     i32 final;        // the step at which the run ends, or -1
+    b32 is_extra;     // it is there only to explain a slow unit, and would bias a gain
     i32 measure;
     Units units;
     f64 measured_ns; // the run's length, its time per call or its latency, as recorded
@@ -4561,6 +4711,9 @@ static void graph_time_step(Graph *graph, const Causes *causes, i32 id)
         step->is_timed = causes->guessed[id];
         step->leave_ns = BASE_MIN(BASE_MAX(graph->events[cause].at_ns, step->at_ns), step->end_ns);
         if (step->leave_ns > step->at_ns) step->waker = cause;
+        // A port that lets only so many workers run keeps a packet from the others.
+        else if (event->kind == EVENT_TAKE && cause_blocked(graph->run, event))
+            step->leave_ns = step->end_ns;
     }
     if (event->kind == EVENT_ALSO) step->end_ns = step->leave_ns;
 }
@@ -5026,11 +5179,13 @@ static Model model_build(const Ranks *ranks)
         b32 fits =
             run->events.count &&
             (!events[run->kind] || events[run->kind] + run->events.count <= MODEL_MOST_EVENTS);
-        Graph graph = fits ? graph_build(arena, scratch, ledger, run) : (Graph){.final = -1};
+        Graph graph = fits || run->has_slowest ? graph_build(arena, scratch, ledger, run)
+                                               : (Graph){.final = -1};
         i32 index = model.graphs.count;
         if (graph.final < 0) continue;
+        graph.is_extra = !fits;
         *BASE_PUSH(arena, model.graphs) = graph;
-        events[run->kind] += graph.count;
+        events[run->kind] += fits ? graph.count : 0;
         if (!ledger_is_plain(run)) continue;
         model.pools_of[index] = BASE_NEW(arena, i32, graph.count);
         pooling.holds_ns = model_measure_holds(scratch, &graph);
@@ -6429,7 +6584,7 @@ static void script_add_tasks(Arena *arena, Script *script, const Teams *teams, u
             *BASE_PUSH(arena, script->tasks) =
                 (Task){piece, stint->team,
                        is_latch ? 0 : BASE_MAX(room, teams->rushes.items[cut->rush].busy - 1),
-                       is_latch, cut->at_ns};
+                       is_latch, cut->at_ns - is_latch}; // before the tasks that its wake begins
         }
     }
 }
@@ -6893,22 +7048,36 @@ static Replay replay_run(Arena *scratch, const Script *script, Change change)
     return replay;
 }
 
-// A window's mean latency, or its time per call, which shrinks as the slope of its calls' times
-// does.
+// Fills in the latency of each of a window's units. Returns 0 if the replay got stuck.
+static b32 replay_find_latencies(const Replay *replay, f64 *lengths_ns)
+{
+    const Units *units = &replay->script->graph->units;
+    for (i32 i = 0; i < units->count; i++) {
+        f64 end_ns = replay->visits[units->ends[i]].arrived_ns;
+        if (end_ns == 0) return 0;
+        if (units->begins[i] >= 0)
+            lengths_ns[i] = end_ns - replay->visits[units->begins[i]].arrived_ns;
+    }
+    return 1;
+}
+
+// A window's latency, or its time per call, which shrinks as the slope of its calls' times does.
 static f64 replay_units_ns(const Replay *replay)
 {
     const Graph *graph = replay->script->graph;
     const Units *units = &graph->units;
+    if (graph->measure == MEASURE_LATENCY) {
+        f64 *lengths_ns = BASE_NEW(replay->scratch, f64, units->count);
+        if (!replay_find_latencies(replay, lengths_ns)) return BASE_UNKNOWN;
+        return BASE_MAX(unit_summarise_ns(replay->scratch, graph->run, units, lengths_ns), 0);
+    }
     f64 replayed_ns = 0, recorded_ns = 0;
     for (i32 i = 0; i < units->count; i++) {
-        i32 end = units->ends[i], begin = graph->measure == MEASURE_LATENCY ? units->begins[i] : -1;
-        f64 weight = graph->measure == MEASURE_LATENCY ? unit_weight(graph->run, units, i)
-                                                       : i - (units->count - 1) / 2.0;
-        if (replay->visits[end].arrived_ns == 0) return BASE_UNKNOWN;
-        replayed_ns += weight * (replay->visits[end].arrived_ns -
-                                 (begin < 0 ? 0 : replay->visits[begin].arrived_ns));
-        recorded_ns +=
-            weight * (f64)(graph->events[end].at_ns - (begin < 0 ? 0 : graph->events[begin].at_ns));
+        f64 weight = i - (units->count - 1) / 2.0,
+            end_ns = replay->visits[units->ends[i]].arrived_ns;
+        if (end_ns == 0) return BASE_UNKNOWN;
+        replayed_ns += weight * end_ns;
+        recorded_ns += weight * (f64)graph->events[units->ends[i]].at_ns;
     }
     return graph->measured_ns * BASE_MAX(base_ratio(replayed_ns, recorded_ns), 0);
 }
@@ -6999,12 +7168,22 @@ static void replay_trace_paths(const Replay *replay, f64 scale, Path path)
                           path);
         return;
     }
-    i32 stride = units->count / REPLAY_MOST_PATHS + 1;
-    scale = base_ratio(scale * stride, replay_length_ns(replay) * units->timed);
-    for (i32 i = 0; i < units->count; i += stride)
-        if (units->begins[i] >= 0)
-            replay_trace_path(replay, units->ends[i], replay->visits[units->begins[i]].arrived_ns,
-                              scale, path);
+    f64 *lengths_ns = BASE_NEW(replay->scratch, f64, units->count), least_ns = -1e30;
+    if (!replay_find_latencies(replay, lengths_ns)) return;
+    if (graph->run->percentile >
+        0) // those beyond it count, and as many that could take their place
+        least_ns = stats_quantile(replay->scratch, lengths_ns, units->weights, units->count,
+                                  BASE_MAX(2 * graph->run->percentile - 1, 0));
+    i32 *chosen = BASE_NEW(replay->scratch, i32, units->count), count = 0;
+    for (i32 i = 0; i < units->count; i++)
+        if (units->begins[i] >= 0 && lengths_ns[i] >= least_ns) chosen[count++] = i;
+    f64 all_ns = 0;
+    i32 stride = count / REPLAY_MOST_PATHS + 1;
+    for (i32 i = 0; i < count; i += stride) all_ns += lengths_ns[chosen[i]];
+    for (i32 i = 0; i < count; i += stride)
+        replay_trace_path(replay, units->ends[chosen[i]],
+                          replay->visits[units->begins[chosen[i]]].arrived_ns,
+                          base_ratio(scale, all_ns), path);
 }
 
 // >>predict Gains from replays, with the guesses that the planted pauses allow.
@@ -7025,6 +7204,7 @@ typedef struct {
     u32 kinds;
     Script *scripts; // by graph, for those in use
     f64 *lengths_ns; // ... with causext's holds left out; unknown if that replay gets stuck
+    f64 **units_ns;  // ... and each of their units, for a percentile
     f64 *predicted;  // by experiment: what its pauses would cost
     f64 strain;      // the sum of its errors there, as shares of their limits, squared
     b32 is_refuted;
@@ -7046,6 +7226,8 @@ typedef struct {
     i32 distrusted;  // runs
     f64 misfit;      // the sources' mean error
     f64 distortion;  // the share of their length that is there only because they were sampled
+    f64 unrecorded;  // ... and that came after their recordings had reached the limit
+    i32 units;       // that they timed
     f64 unseen;      // the share of the critical path that could be any code, for want of samples
     f64 *critical;   // by stack: its share of the critical path
     i32 exclusive; // the routine that seems to run under a lock that the recorder cannot see, or -1
@@ -7064,6 +7246,19 @@ static f64 predict_length_ns(const Prediction *prediction, const Script *script,
     return length_ns;
 }
 
+// Null if the replay gets stuck.
+static f64 *predict_latencies(Arena *arena, const Prediction *prediction, const Script *script,
+                              Change change)
+{
+    Arena *scratch = prediction->gains->ranks->scratch;
+    f64 *lengths_ns = BASE_NEW(arena, f64, script->graph->units.count);
+    i64 mark = scratch->used;
+    Replay replay = replay_run(scratch, script, change);
+    b32 is_whole = replay_find_latencies(&replay, lengths_ns);
+    scratch->used = mark;
+    return is_whole ? lengths_ns : 0;
+}
+
 static Variant *predict_add_variant(Prediction *prediction, u32 kinds)
 {
     const Ranks *ranks = prediction->gains->ranks;
@@ -7071,6 +7266,7 @@ static Variant *predict_add_variant(Prediction *prediction, u32 kinds)
     *variant = (Variant){kinds,
                          BASE_NEW(ranks->arena, Script, prediction->model.graphs.count),
                          BASE_NEW(ranks->arena, f64, prediction->model.graphs.count),
+                         BASE_NEW(ranks->arena, f64 *, prediction->model.graphs.count),
                          BASE_NEW(ranks->arena, f64, ranks->ledger->experiments.count),
                          0,
                          0};
@@ -7086,6 +7282,8 @@ static const Script *predict_script(const Prediction *prediction, const Variant 
     *script = script_make(ranks->arena, &prediction->guesses[graph], &prediction->teams[graph],
                           variant->kinds, ranks->ledger->machine.cores);
     variant->lengths_ns[graph] = predict_length_ns(prediction, script, (Change){0});
+    if (unit_percentile(ranks->ledger) > 0)
+        variant->units_ns[graph] = predict_latencies(ranks->arena, prediction, script, (Change){0});
     return script;
 }
 
@@ -7112,7 +7310,7 @@ static Indices predict_find_fitting(Prediction *prediction, i64 kind, f64 *mean_
     *mean_misfit = 0;
     for (i32 i = 0; i < model->graphs.count; i++) {
         const Graph *graph = &model->graphs.items[i];
-        if (graph->run->kind != kind ||
+        if (graph->run->kind != kind || graph->is_extra ||
             (kind == RUN_UNDISTURBED && !predict_is_covered(&prediction->guesses[i])))
             continue;
         const Script *script = predict_script(prediction, prediction->variants, i);
@@ -7149,10 +7347,32 @@ static void predict_choose_runs(Prediction *prediction)
     Indices clean = can_pool && prediction->probes.count
                         ? predict_find_fitting(prediction, RUN_UNDISTURBED, &misfit)
                         : (Indices){0};
-    if (clean.count) prediction->sources = clean;
     if (clean.count) prediction->misfit = misfit;
     else if (length_ns > 0)
         prediction->distortion = BASE_MAX(1 - 1000 * model->ranks->typical_us / length_ns, 0);
+    // A percentile needs every unit that it can get.
+    for (i32 i = 0;
+         i < prediction->probes.count && unit_percentile(model->ranks->ledger) > 0 && clean.count;
+         i++)
+        clean.items[clean.count++] = prediction->probes.items[i];
+    if (clean.count) prediction->sources = clean;
+    for (const i32 *id = prediction->sources.items; id < BASE_END(prediction->sources); id++) {
+        const Graph *graph = &model->graphs.items[*id];
+        prediction->units += graph->units.timed;
+        if (graph->measure == MEASURE_RUN && graph->events[graph->final].kind != EVENT_QUIT)
+            prediction->unrecorded +=
+                base_clamp(1 - (f64)graph->steps[graph->final].at_ns / graph->measured_ns, 0,
+                           0.999) /
+                prediction->sources.count;
+    }
+}
+
+// How many times as many units a percentile needs, or 0 if it has enough.
+static f64 predict_lack_of_units(const Prediction *prediction)
+{
+    f64 percentile = unit_percentile(prediction->gains->ranks->ledger),
+        beyond = prediction->units * BASE_MIN(percentile, 1 - percentile);
+    return beyond < UNIT_LEAST_TAIL ? base_ratio(UNIT_LEAST_TAIL, beyond) : 0;
 }
 
 // What an experiment's pauses would cost, from the runs that had none: as many of their samples in
@@ -7200,18 +7420,18 @@ static f64 predict_error(const Gains *gains, i32 id, f64 predicted)
            predicted;
 }
 
-// Code that runs alone costs what is predicted, or nothing if it watches a clock: the nearer of the
-// two counts. Otherwise, a dose that is well under the limit cannot have caused what exceeds it.
+// A dose that is well under the limit cannot have caused what exceeds it. Code that runs alone
+// costs what is predicted, or nothing if it watches a clock: where noise leaves the two apart, the
+// nearer counts.
 static b32 predict_refutes(const Gains *gains, i32 id, f64 predicted)
 {
     const Check *check = &gains->trials[id].check;
     const Tally *tally = &gains->trials[id].tally;
     if (!check->runs || !base_known(predicted) || predict_is_split(gains, id)) return 0;
-    if (tally->solo > 0.9 * tally->present && predicted > PREDICT_TOLERANCE * check->dose &&
-        check->cost < predicted / 2)
-        return 1;
+    b32 is_alone = tally->solo > (1 - GUESS_LITTLE) * tally->present;
+    if (is_alone && predicted > check->margin && check->cost < predicted / 2) return 1;
     return base_abs(predict_error(gains, id, predicted)) > check->limit &&
-           2 * check->dose > check->limit;
+           2 * BASE_MAX(check->dose, predicted) > check->limit;
 }
 
 // Adds a variant for each kind of guess that bears on the runs, and lets the checks rule variants
@@ -7347,18 +7567,57 @@ static Change predict_change(const Prediction *prediction, const u8 *covered, f6
                     .shares = model_shares(&prediction->model, ranks->scratch, working)};
 }
 
-// Fills `gains` with those of the first `most` sources, and returns how many. A replay that gets
-// stuck, as one with locks in a new order can, gives none.
-static i32 predict_gains_by_run(const Prediction *prediction, const Variant *variant, Change change,
-                                i32 most, f64 *gains)
+// The percentile of the units of all windows but `left_out`.
+static f64 predict_percentile_ns(Arena *scratch, const Lengths *all, const i32 *order, i32 left_out,
+                                 f64 percentile)
 {
+    f64 *weights = BASE_NEW(scratch, f64, all->ns.count);
+    for (i32 i = 0; i < all->ns.count; i++)
+        weights[i] = all->windows.items[i] == left_out ? 0 : all->weights.items[i];
+    return stats_smooth_quantile(all->ns.items, weights, order, all->ns.count, percentile);
+}
+
+// One window has too few slow units, so a percentile's gain is that of all together. Each window
+// gets a jackknife's value, so that the mean is that gain and the spread its error.
+static i32 predict_tail_gains(const Prediction *prediction, const Variant *variant, Change change,
+                              f64 *gains)
+{
+    Arena *scratch = prediction->gains->ranks->scratch;
+    f64 percentile = unit_percentile(prediction->gains->ranks->ledger), pooled = 0;
+    Lengths before = {0}, after = {0};
     i32 count = 0;
-    for (i32 i = 0; i < BASE_MIN(most, prediction->sources.count); i++) {
-        i32 graph = prediction->sources.items[i];
+    for (const i32 *id = prediction->sources.items; id < BASE_END(prediction->sources); id++) {
+        const Script *script = predict_script(prediction, variant, *id);
+        const f64 *lengths_ns = predict_latencies(scratch, prediction, script, change);
+        if (!lengths_ns || !variant->units_ns[*id]) continue;
+        unit_add_lengths(scratch, &before, &script->graph->units, variant->units_ns[*id], count);
+        unit_add_lengths(scratch, &after, &script->graph->units, lengths_ns, count++);
+    }
+    const i32 *old_order = base_order(scratch, before.ns.items, before.ns.count),
+              *new_order = base_order(scratch, after.ns.items, after.ns.count);
+    for (i64 out = -1, mark = scratch->used; out < count; out++, scratch->used = mark)
+        *(out < 0 ? &pooled : &gains[out]) =
+            1 -
+            base_ratio(predict_percentile_ns(scratch, &after, new_order, (i32)out, percentile),
+                       predict_percentile_ns(scratch, &before, old_order, (i32)out, percentile));
+    f64 mean = stats_mean(gains, count);
+    for (i32 i = 0; i < count; i++) gains[i] = pooled + (count - 1) * (mean - gains[i]);
+    return count;
+}
+
+// Fills `gains` with those of the sources, and returns how many. A replay that gets stuck, as one
+// with locks in a new order can, gives none.
+static i32 predict_gains_by_run(const Prediction *prediction, const Variant *variant, Change change,
+                                f64 *gains)
+{
+    if (unit_percentile(prediction->gains->ranks->ledger) > 0)
+        return predict_tail_gains(prediction, variant, change, gains);
+    i32 count = 0;
+    for (const i32 *id = prediction->sources.items; id < BASE_END(prediction->sources); id++) {
         f64 length_ns =
-            predict_length_ns(prediction, predict_script(prediction, variant, graph), change);
-        if (base_known(length_ns) && variant->lengths_ns[graph] > 0)
-            gains[count++] = 1 - length_ns / variant->lengths_ns[graph];
+            predict_length_ns(prediction, predict_script(prediction, variant, *id), change);
+        if (base_known(length_ns) && variant->lengths_ns[*id] > 0)
+            gains[count++] = 1 - length_ns / variant->lengths_ns[*id];
     }
     return count;
 }
@@ -7370,7 +7629,7 @@ static f64 predict_gain(const Prediction *prediction, const u8 *covered, f64 fra
     i64 mark = scratch->used;
     f64 *gains = BASE_NEW(scratch, f64, prediction->sources.count);
     i32 count = predict_gains_by_run(prediction, prediction->variants,
-                                     predict_change(prediction, covered, fraction), 1 << 30, gains);
+                                     predict_change(prediction, covered, fraction), gains);
     f64 gain = stats_mean(gains, count);
     scratch->used = mark;
     return gain;
@@ -7387,14 +7646,14 @@ static void predict_replay(const Prediction *prediction, const Tally *tally, con
     Change change = predict_change(prediction, covered, prediction->gains->fraction);
     f64 *values = BASE_NEW(ranks->scratch, f64, runs),
         *others = BASE_NEW(ranks->scratch, f64, runs);
-    i32 count = predict_gains_by_run(prediction, prediction->variants, change, runs, values);
+    i32 count = predict_gains_by_run(prediction, prediction->variants, change, values);
     if (!count) return;
     f64 value = stats_mean(values, count), low = value, high = value;
     for (const Variant *variant = prediction->variants + 1;
          variant < prediction->variants + prediction->variant_count; variant++) {
         i32 found = variant->is_refuted && !prediction->disputes
                         ? 0
-                        : predict_gains_by_run(prediction, variant, change, runs, others);
+                        : predict_gains_by_run(prediction, variant, change, others);
         if (found) low = BASE_MIN(low, stats_mean(others, found));
         if (found) high = BASE_MAX(high, stats_mean(others, found));
     }
@@ -7410,14 +7669,21 @@ static void predict_replay(const Prediction *prediction, const Tally *tally, con
     f64 errors[] = {between, counting, scheduling, prediction->misfit * value,
                     prediction->distortion * value};
     f64 margin = base_root(stats_dot(errors, errors, BASE_COUNT(errors)));
-    evidence->replayed = (Interval){value, low - margin, high + margin};
+    // What was not recorded is taken to be like the rest, but may gain all or nothing.
+    f64 rest = prediction->unrecorded;
+    evidence->replayed =
+        (Interval){value / (1 - rest), low - margin,
+                   high + margin + prediction->gains->fraction * BASE_MIN(rest, tally->present)};
+    if (predict_lack_of_units(prediction) > 0)
+        evidence->replayed = (Interval){value, 0, BASE_MAX(high + margin, evidence->bounds.high)};
     evidence->robust = stats_median(ranks->scratch, values, 0, count);
     evidence->is_disputed = prediction->disputes > 0;
 }
 
 // A runtime's own lock shows as no call. This finds a routine that is present for half of the run,
-// and holds two threads for under a quarter of the 25 % of that time that chance would give; whose
-// threads are mostly idle; and that the replay has on the critical path only in part.
+// and holds a second thread for under half the time that chance would give; whose threads are
+// mostly idle; and that the replay has on the critical path only in part, or not at all although
+// pauses in it cost most of their length.
 static i32 predict_find_exclusive(const Prediction *prediction)
 {
     const Ranks *ranks = prediction->gains->ranks;
@@ -7427,18 +7693,21 @@ static i32 predict_find_exclusive(const Prediction *prediction)
     for (i32 row = 0; row < level->rows.count; row++) busy += ranks->tallies[row].busy;
     for (i32 row = 0; row < level->rows.count && !(guess_withheld & GUESS_EXCLUSIVE); row++) {
         const Tally *tally = &ranks->tallies[row];
-        if (tally->present < 0.5 || tally->shared == 0 || tally->busy > 1.06 * tally->present)
+        if (tally->present < 0.5 || tally->shared == 0 ||
+            tally->busy > tally->present * (1 + tally->present / 4))
             continue;
         Map threads = {0};
         for (i32 id = 0; id < graph->count; id++)
             if (graph_sample(graph, id) >= 0 && level->of_stack[graph->events[id].stack] == row)
                 base_lookup(ranks->scratch, &threads, (u64)graph->events[id].thread, 0);
-        f64 slope = threads.count < BASE_MAX(2 * busy, 3)
-                        ? 0
-                        : predict_gain(prediction, rank_cover_row(ranks, row),
-                                       prediction->gains->fraction) /
-                              (prediction->gains->fraction * tally->present);
-        if (slope > 0.25 && slope < 0.9) return row;
+        if (threads.count < BASE_MAX(2 * busy, 3)) continue;
+        const Gains *gains = prediction->gains;
+        i32 trial = gain_find_trial(gains, level->rows.items[row].name);
+        f64 slope = predict_gain(prediction, rank_cover_row(ranks, row), gains->fraction) /
+                    (gains->fraction * tally->present);
+        b32 is_felt =
+            trial >= 0 && 2 * gains->trials[trial].check.cost > gains->trials[trial].check.dose;
+        if ((slope > 0.25 || is_felt) && slope < 0.9) return row;
     }
     return -1;
 }
@@ -7808,10 +8077,10 @@ static Waits wait_list(const Prediction *prediction)
     const i32 *routines = wait_find_main_routines(ranks->scratch, model);
     i32 recorded = 0, sampled = 0;
     for (i32 i = 0; i < model->graphs.count; i++) {
-        if (prediction->sources.count
-                ? recorded == prediction->sources.count || prediction->sources.items[recorded] != i
-                : model->graphs.items[i].run->kind != RUN_TRACED)
-            continue;
+        b32 is_used = !prediction->sources.count && model->graphs.items[i].run->kind == RUN_TRACED;
+        for (i32 k = 0; k < prediction->sources.count; k++)
+            is_used |= prediction->sources.items[k] == i;
+        if (!is_used) continue;
         wait_add_graph(&waits, &prediction->guesses[i], predict_mark_path(prediction, i), routines);
         recorded++;
     }
@@ -8279,20 +8548,147 @@ static Scaling scale_predict(const Prediction *prediction)
             scaling.team = BASE_MAX(scaling.team, team->members);
         scaling.is_open = !scaling.team;
     }
-    for (i64 cores = 1; scaling.count < SCALE_ROWS;
-         scaling.count++, cores *= 2) // threads that stay use only so many
-        scaling.gains[scaling.count] =
-            scaling.is_open && cores > ranks->ledger->machine.cores ? rank_unknown.gain
-            : !scaling.team && cores >= 2 * (i64)teams->graph->run->threads.count &&
-                    cores != ranks->ledger->machine.cores
-                ? scaling.gains[scaling.count - 1]
-                : scale_row(prediction, cores);
+    for (i64 cores = 1, own = ranks->ledger->machine.cores; scaling.count < SCALE_ROWS;
+         cores *= 2) {
+        Interval *gain = &scaling.gains[scaling.count++];
+        b32 has_spare = !scaling.team && cores >= 2 * (i64)teams->graph->run->threads.count;
+        if (scaling.is_open && cores > own) *gain = rank_unknown.gain;
+        else if (has_spare && cores != own) *gain = gain[-1];
+        else *gain = scale_row(prediction, cores);
+    }
     f64 most = scaling.gains[SCALE_ROWS - 1].value;
     for (i32 i = SCALE_ROWS - 1;
          i >= 0 && most >= 10 * VERDICT_POINT && scaling.gains[i].value >= 0.9 * most; i--)
         scaling.told = i;
     if (scaling.told >= 0) scaling.limit = scale_find_limit(prediction, 1LL << scaling.told);
     return scaling;
+}
+
+// >>tail The slowest units, and where their time went. One unit need not be slow in a replay, so
+// these paths follow the recording.
+
+// Follows the recorded critical path back from the arrival at `id`, as far as `floor_ns`, and adds
+// its time, times `scale`. Any part of `path` may be null.
+static void tail_trace(const Guesses *guesses, i32 id, i64 floor_ns, f64 scale, Path path)
+{
+    const Graph *graph = guesses->graph;
+    for (i32 left = graph->count; id >= 0 && left > 0 && graph->steps[id].at_ns > floor_ns;
+         left--) {
+        const Step *step = &graph->steps[id];
+        i32 partner = guesses->of[id].part == PART_SPIN_END ? guesses->of[id].partner : -1;
+        if (partner >= 0 && graph->steps[partner].at_ns < step->at_ns) {
+            id = partner;
+            continue;
+        }
+        if (path.marks) path.marks[id] |= CRITICAL_WORK;
+        f64 half_ns = (f64)(step->at_ns - BASE_MAX(graph_work_start_ns(graph, id), floor_ns)) / 2;
+        for (i32 i = 0; i < 2 && path.by_pool; i++) // a sample speaks for the work after it too
+            path.by_pool[guesses->pools[i && graph_sample(graph, step->previous) >= 0 ? step->previous : id]] += scale * half_ns;
+        if (step->previous < 0) {
+            id = graph->strands[graph->events[id].thread].starter;
+            continue;
+        }
+        const Step *before = &graph->steps[step->previous];
+        const Guess *guess = &guesses->of[step->previous];
+        id = guess->part == PART_POLL_END ? guess->partner : before->waker;
+        if (id < 0 || graph->steps[id].at_ns > before->end_ns) id = step->previous;
+        i64 length_ns = before->end_ns - BASE_MAX(graph->steps[id].at_ns, floor_ns);
+        i32 stack = graph->events[step->previous].stack;
+        if (path.marks && length_ns > 0) path.marks[step->previous] |= CRITICAL_WAIT;
+        if (path.by_stack && length_ns > 0 && stack >= 0)
+            path.by_stack[stack] += scale * (f64)length_ns;
+    }
+}
+
+typedef struct {
+    i32 graph, begin, end; // the last two are steps
+    f64 length_us;
+    const f64 *spent_us; // by routine, for a listed one
+} Unit;
+
+typedef struct {
+    i32 count, listed;
+    Unit slowest[UNIT_SLOWEST];
+    Unit slow, typical; // the mean of the slow ones, and of those between the quartiles
+    i32 cause;    // the routine in which the first spends most more time than the second, or -1
+    b32 is_apart; // ... by more than a whole typical unit, and the mean one is mostly elsewhere
+} Tail;
+
+// Since the profile began.
+static f64 tail_began_us(const Prediction *prediction, const Unit *unit)
+{
+    const Graph *graph = &prediction->model.graphs.items[unit->graph];
+    return (f64)graph->run->start_us + (f64)graph->steps[unit->begin].at_ns / 1000;
+}
+
+// The mean of `count` units, by their places in `order`. Of very many, only some are followed.
+static Unit tail_average(const Prediction *prediction, const Unit *units, const i32 *order,
+                         i32 count)
+{
+    const Ranks *ranks = prediction->gains->ranks;
+    const Level *level = &ranks->levels[LEVEL_ROUTINE];
+    f64 *spent_us = BASE_NEW(ranks->arena, f64, level->rows.count);
+    i64 mark = ranks->scratch->used;
+    Path path = {BASE_NEW(ranks->scratch, f64, prediction->model.pools.count),
+                 BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count), 0};
+    Unit mean = units[order[0]];
+    i32 followed = BASE_MIN(count, REPLAY_MOST_PATHS);
+    mean.length_us = 0;
+    for (i64 i = 0; i < followed; i++) {
+        const Unit *unit = &units[order[(2 * i + 1) * count / (2 * followed)]];
+        const Guesses *guesses = &prediction->guesses[unit->graph];
+        mean.length_us += unit->length_us / followed;
+        tail_trace(guesses, unit->end, guesses->graph->steps[unit->begin].at_ns, 1e-3 / followed,
+                   path);
+    }
+    model_share_out(&prediction->model, path.by_pool, path.by_stack);
+    for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
+        if (level->of_stack[i] >= 0) spent_us[level->of_stack[i]] += path.by_stack[i];
+    ranks->scratch->used = mark;
+    mean.spent_us = spent_us;
+    return mean;
+}
+
+// Windows with planted pauses are left out, since causext made their units slow.
+static Tail tail_explain(const Prediction *prediction)
+{
+    const Ranks *ranks = prediction->gains->ranks;
+    const Model *model = &prediction->model;
+    Tail tail = {.cause = -1};
+    BASE_LIST(Unit) units = {0};
+    BASE_LIST(f64) keys = {0}, fair_keys = {0}; // the second: without windows chosen for being slow
+    for (i32 i = 0; i < model->graphs.count && !ranks->ledger->no_latency.length; i++) {
+        const Graph *graph = &model->graphs.items[i];
+        Units own = model->pools_of[i] ? unit_list(ranks->scratch, graph->run, MEASURE_LATENCY)
+                                       : (Units){0};
+        for (i32 k = 0; k < own.count; k++) {
+            if (own.begins[k] < 0) continue;
+            *BASE_PUSH(ranks->scratch, units) =
+                (Unit){i, own.begins[k], own.ends[k], own.lengths_ns[k] / 1000, 0};
+            *BASE_PUSH(ranks->scratch, keys) = own.lengths_ns[k];
+            *BASE_PUSH(ranks->scratch, fair_keys) = graph->is_extra ? -1 : own.lengths_ns[k];
+            tail.count += !graph->is_extra;
+        }
+    }
+    i32 rows = ranks->levels[LEVEL_ROUTINE].rows.count;
+    if (!tail.count || !rows || !unit_has_gains(ranks->ledger)) return (Tail){.cause = -1};
+    const i32 *order = base_order(ranks->scratch, keys.items, keys.count);
+    for (; tail.listed < BASE_MIN(units.count, UNIT_SLOWEST); tail.listed++)
+        tail.slowest[tail.listed] = tail_average(prediction, units.items, order + tail.listed, 1);
+    order = base_order(ranks->scratch, fair_keys.items, keys.count);
+    i32 slow = (i32)(tail.count * unit_slow_share(ranks->ledger));
+    tail.slow = tail_average(prediction, units.items, order, BASE_MAX(slow, 1));
+    tail.typical =
+        tail_average(prediction, units.items, order + tail.count / 4, (tail.count + 1) / 2);
+    const f64 *mean_us = tail_average(prediction, units.items, order, tail.count).spent_us;
+    f64 *more_us = BASE_NEW(ranks->scratch, f64, rows);
+    for (i32 i = 0; i < rows; i++) more_us[i] = tail.slow.spent_us[i] - tail.typical.spent_us[i];
+    tail.cause = base_order(ranks->scratch, more_us, rows)[0];
+    tail.is_apart = slow >= UNIT_LEAST_TAIL &&
+                    tail.cause != base_order(ranks->scratch, mean_us, rows)[0] &&
+                    more_us[tail.cause] > tail.typical.length_us;
+    if (more_us[tail.cause] <= 0) tail.cause = -1;
+    return tail;
 }
 
 // >>point Progress points: the rate and latency that they measured, and functions that could be
@@ -8306,7 +8702,7 @@ typedef struct {
     f64 steadiness;                  // its standard deviation over the windows, as a share of it
     f64 mean_us, median_us, tail_us; // of the latency; the tail is the 99th percentile
     i32 windows, units, unfinished;
-    b32 by_thread;
+    i64 pairing; // a window's `in_flight`
 } Throughput;
 
 // A window too short for two bursts is left out, once a longer one has held them.
@@ -8343,25 +8739,23 @@ static Throughput point_measure(Arena *scratch, const Ledger *ledger)
                    ? RUN_UNDISTURBED
                    : RUN_TRACED;
     Throughput result = {0};
-    BASE_LIST(f64) latencies = {0}, weights = {0};
+    Lengths all = {0};
     point_measure_rate(scratch, ledger, kind, &result);
     for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
         if (run->kind != kind || unit_measure(ledger) != MEASURE_LATENCY) continue;
+        result.pairing = run->in_flight;
         Units units = unit_list(scratch, run, MEASURE_LATENCY);
-        result.by_thread = run->in_flight == UNIT_BY_THREAD;
         result.unfinished += units.unfinished;
-        for (i32 i = 0; i < units.count; i++) {
-            if (units.begins[i] < 0) continue;
-            *BASE_PUSH(scratch, latencies) = unit_latency_ns(run, &units, i) / 1000;
-            *BASE_PUSH(scratch, weights) = unit_weight(run, &units, i);
-        }
+        unit_add_lengths(scratch, &all, &units, units.lengths_ns, run->id);
     }
-    i32 count = result.units = latencies.count;
-    result.mean_us = count ? stats_dot(latencies.items, weights.items, count) /
-                                 (count * stats_mean(weights.items, count))
-                           : BASE_UNKNOWN;
-    result.median_us = stats_median(scratch, latencies.items, weights.items, count);
-    result.tail_us = stats_quantile(scratch, latencies.items, weights.items, count, 0.99);
+    i32 count = result.units = all.ns.count;
+    f64 *lengths_us = all.ns.items, *weights = all.weights.items;
+    for (i32 i = 0; i < count; i++) lengths_us[i] /= 1000;
+    result.mean_us =
+        count ? stats_dot(lengths_us, weights, count) / (count * stats_mean(weights, count))
+              : BASE_UNKNOWN;
+    result.median_us = stats_median(scratch, lengths_us, weights, count);
+    result.tail_us = stats_quantile(scratch, lengths_us, weights, count, 0.99);
     return result;
 }
 
@@ -8466,6 +8860,8 @@ static b32 point_is_inlined(const Ledger *ledger, Span name)
 
 // >>profile The whole analysis of a ledger, with its warnings and its finding.
 
+#define PROFILE_LITTLE (5 * VERDICT_POINT) // a gain that few would spend days on
+
 typedef struct {
     Span name;
     Count count;
@@ -8480,9 +8876,10 @@ typedef struct {
     Waits waits;
     Explanation explanation;
     Scaling scaling;
+    Tail tail;
     const Run *shown;         // the run that timelines show
     const Graph *shown_graph; // its graph, if it has one
-    const u8 *shown_marks;    // ... and its critical path
+    const u8 *shown_marks;    // ... and its critical path, or each unit's
     i64 method;               // as it is shown: windows without a progress point are only samples
     i64 failed_samples, skipped_samples, stalled_runs, failed_runs, pauses;
     f64 drift; // of run time, from the first half of the series to the second
@@ -8512,6 +8909,10 @@ static Span *profile_name_threads(Arena *arena, const Ledger *ledger, const Run 
     for (const Sample *sample = run->changes.items; sample < BASE_END(run->changes); sample++)
         if (sample->state != STATE_GONE && !names[sample->thread].length)
             names[sample->thread] = column_start_function(ledger, sample->stack);
+    for (i32 i = 0; i < run->events.count && !run->looks.count; i++)
+        if (!names[run->events.items[i].thread].length)
+            names[run->events.items[i].thread] =
+                column_start_function(ledger, run->events.items[i].stack);
     for (i32 id = 0; id < run->threads.count; id++) {
         const Thread *thread = &run->threads.items[id];
         for (i32 r = 0; r < ledger->runs.count && !thread->name.length; r++) {
@@ -8572,21 +8973,32 @@ static void profile_total_runs(Profile *profile)
                                     1;
 }
 
-// The last sampled run in which no code was singled out: one with a graph, if any has.
+// The window with the slowest unit, or else the last sampled run in which no code was singled out:
+// one with a graph, if any has.
 static void profile_choose_shown(Profile *profile)
 {
     const Ledger *ledger = profile->ranks.ledger;
     const Model *model = &profile->prediction.model;
+    i32 shown = -1;
     for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++)
         if (!profile->shown || (ledger_is_plain(run) && run->looks.count)) profile->shown = run;
-    for (i32 i = 0; i < model->graphs.count; i++) {
-        if (model->graphs.items[i].run->kind == RUN_TRACED)
-            profile->shown_graph = &model->graphs.items[i];
-    }
-    if (!profile->shown_graph) return;
-    profile->shown = profile->shown_graph->run;
-    profile->shown_marks =
-        predict_mark_path(&profile->prediction, (i32)(profile->shown_graph - model->graphs.items));
+    for (i32 i = 0; i < model->graphs.count; i++)
+        if (model->graphs.items[i].run->kind == RUN_TRACED) shown = i;
+    if (profile->tail.listed) shown = profile->tail.slowest[0].graph;
+    if (shown < 0) return;
+    const Guesses *guesses = &profile->prediction.guesses[shown];
+    const Graph *graph = profile->shown_graph = guesses->graph;
+    const Units *units = &graph->units;
+    Path path = {.marks = BASE_NEW(profile->ranks.arena, u8, graph->count)};
+    profile->shown = graph->run;
+    profile->shown_marks = path.marks;
+    if (graph->measure != MEASURE_LATENCY)
+        tail_trace(guesses, units->count ? units->ends[units->count - 1] : graph->final, -1, 0,
+                   path);
+    for (i32 i = 0; i < units->count && graph->measure == MEASURE_LATENCY;
+         i += units->count / REPLAY_MOST_PATHS + 1)
+        if (units->begins[i] >= 0)
+            tail_trace(guesses, units->ends[i], graph->steps[units->begins[i]].at_ns, 0, path);
 }
 
 // How to get names for code of this maker.
@@ -8881,7 +9293,9 @@ static Span profile_describe(const Profile *profile, const Row *row)
                          effect->slope + effect->slope_margin);
     const Ledger *ledger = profile->ranks.ledger;
     Interval gain = effect->gain;
-    Span what = base_span(unit_measure(ledger) == MEASURE_RUN ? "less time" : "lower mean latency");
+    Span what = unit_measure(ledger) == MEASURE_RUN
+                    ? base_span("less time")
+                    : TEXT_MAKE(arena, "lower %r", unit_name_measure(arena, ledger));
     if (unit_measure(ledger) == MEASURE_PER_CALL) {
         gain = (Interval){gain.value / (1 - gain.value), gain.low / (1 - gain.low),
                           gain.high / (1 - gain.high)};
@@ -8905,7 +9319,7 @@ static b32 profile_misleads(const Profile *profile, const Row *row)
         return 0;
     return row->effect.verdict == VERDICT_NO_EFFECT ||
            (base_known(row->effect.gain.high) &&
-            row->effect.gain.high < share * profile->gains.fraction / 2);
+            row->effect.gain.high < BASE_MIN(share * profile->gains.fraction / 2, PROFILE_LITTLE));
 }
 
 // Whether to recommend the row. Windows' own work, such as starting a process, is ranked but is
@@ -8938,7 +9352,8 @@ static Span profile_describe_doubt(const Profile *profile)
         return TEXT_MAKE(
             arena,
             "Paced: a cap or the clients set the rate of %r, so faster code would not raise it. "
-            "To see what would cut its latency, add --latency-from.",
+            "To see what would cut its latency, use --latency-of; for its slow calls, "
+            "--percentile.",
             profile_quote(arena, ledger->settings.progress, 60));
     f64 highest = 0;
     for (i32 i = 0; i < profile->ranks.levels[LEVEL_ROUTINE].rows.count; i++) {
@@ -8946,9 +9361,10 @@ static Span profile_describe_doubt(const Profile *profile)
         if (row->stack < 0 || ledger->stacks.items[row->stack].owner >= 0)
             highest = BASE_MAX(highest, row->effect.gain.high);
     }
-    if (profile->method == METHOD_SPEEDUP && top && highest < 5 * VERDICT_POINT)
+    if (profile->method == METHOD_SPEEDUP && top && highest < PROFILE_LITTLE)
         return base_span("No single function of the program, made faster, would save much time.");
-    text_put(&text, "Unknown: no single function of the program was shown to change its run time.");
+    TEXT_PUT(&text, "Unknown: no single function of the program was shown to change its %r.",
+             unit_name_measure(arena, ledger));
     if (profile->method != METHOD_SPEEDUP || !top || top->effect.gain.value < 3 * VERDICT_POINT)
         return text_written(&text);
     TEXT_PUT(&text, " The likeliest is %r.", profile_describe(profile, top));
@@ -8969,16 +9385,28 @@ static void profile_advise_windows(Profile *profile, b32 has_answer)
     const Ledger *ledger = profile->ranks.ledger;
     Settings settings = ledger->settings;
     Span found[POINT_SUGGESTIONS];
-    if (settings.progress.length && (has_answer || profile->prediction.is_paced)) return;
+    f64 lack = predict_lack_of_units(&profile->prediction);
+    if (settings.progress.length && lack == 0 && (has_answer || profile->prediction.is_paced))
+        return;
     i64 seconds = settings.progress.length ? BASE_MAX(2 * settings.duration_us / 1000000, 40) : 20;
+    if (lack > 0) { // twice the least, so as not to fall short again
+        f64 spent_us = 0;
+        for (i32 r = 0; r < ledger->runs.count; r++) spent_us += (f64)ledger->runs.items[r].wall_us;
+        seconds = (i64)BASE_MIN(2 * lack * spent_us / 1e6 + 1, 1e6);
+        PROFILE_WARN(
+            profile,
+            "Only %d unit%+ could be replayed, too few for the %r: it needs %0. Profile for %d s.",
+            profile->prediction.units, unit_name_measure(profile->ranks.arena, ledger),
+            lack * profile->prediction.units, seconds);
+    }
     if (!settings.progress.length) {
         if (!point_suggest(profile->ranks.scratch, ledger, (Span){0}, found))
             found[0] = base_span("FUNCTION");
         settings.progress = found[0];
-        PROFILE_WARN(
-            profile,
-            "Gains need --progress, with a function that is called once for each unit of work.%r",
-            point_offer(profile->ranks.arena, profile->ranks.scratch, ledger, (Span){0}));
+        PROFILE_WARN(profile,
+                     "Gains need --progress or --latency-of, with a function that is called once "
+                     "for each unit of work.%r",
+                     point_offer(profile->ranks.arena, profile->ranks.scratch, ledger, (Span){0}));
     }
     profile->next_step = options_repeat(profile->ranks.arena, &settings,
                                         TEXT_MAKE(profile->ranks.arena, " --duration %d", seconds));
@@ -9051,6 +9479,7 @@ static Profile *profile_analyse(Arena *arena, Arena *scratch, Ledger *ledger)
     profile->waits = wait_list(&profile->prediction);
     profile->explanation = explain_gains(&profile->prediction);
     profile->scaling = scale_predict(&profile->prediction);
+    profile->tail = tail_explain(&profile->prediction);
     profile_choose_shown(profile);
     profile_total_runs(profile);
     profile_warn_of_replay(profile);
@@ -9190,7 +9619,8 @@ typedef struct {
     const Tally *tally;
 } Candidate;
 
-// What --focus names or, failing that, the program's routines that run, most often present first.
+// What --focus names or, failing that, the program's routines that run: first those most often
+// present, or that slow units spend most in.
 static i32 plan_list_candidates(const Plan *plan, const Prediction *prediction, Candidate *found)
 {
     const Ledger *ledger = plan->ledger;
@@ -9210,7 +9640,8 @@ static i32 plan_list_candidates(const Plan *plan, const Prediction *prediction, 
         if (2 * row->count.running > row->count.samples &&
             ledger->stacks.items[row->stack].owner >= 0 &&
             !model_waits_at(&prediction->model, row->stack))
-            keys[i] = ranks->tallies[i].present;
+            keys[i] = BASE_MAX(ranks->tallies[i].present,
+                               row->effect.gain.value / prediction->gains->fraction);
     }
     const i32 *order = base_order(plan->arena, keys, level->rows.count + 1);
     for (;
@@ -9973,12 +10404,13 @@ static void words_put_check(Writer *text, const Profile *profile, const Effect *
     else if (effect->reason < REASON_REPLAY || effect->reason == REASON_DISPUTED)
         text_byte(text, '.');
     else
-        TEXT_PUT(text,
-                 " where the replay says %0 %%. They would have shown a difference of %0 points%r.",
-                 100 * check->predicted, 100 * check->limit,
-                 effect->reason == REASON_TESTED
-                     ? ""
-                     : ", which is too coarse to confirm so narrow an interval");
+        TEXT_PUT(
+            text, " where the replay says %0 %%. %r", 100 * check->predicted,
+            effect->reason == REASON_TESTED
+                ? "That bears it out."
+                : "That does not dispute it, but is too coarse to confirm so narrow an interval.");
+    if (effect->verdict == VERDICT_NO_EFFECT && check->cost > VERDICT_POINT)
+        text_put(text, " Code can cost time when it is slower, and save none when it is faster.");
 }
 
 static void words_put_reason(Writer *text, const Profile *profile, const Effect *effect,
@@ -10022,10 +10454,10 @@ static Span words_evidence(const Profile *profile, i32 id)
     }
     words_put_reason(&text, profile, effect, &profile->ranks.tallies[id]);
     text_put(&text, effect->verdict == VERDICT_MATTERS
-                        ? " It matters, since its whole interval is over 1 point."
+                        ? " It matters, since its whole interval is over 1 %."
                     : effect->verdict == VERDICT_NO_EFFECT
-                        ? " Alone it has no effect, since its whole interval is under 1 point."
-                        : " It is unknown, since its interval reaches both sides of 1 point.");
+                        ? " Faster alone, it has no effect: its whole interval is under 1 %."
+                        : " It is unknown, since its interval reaches both sides of 1 %.");
     if (effect->verdict != VERDICT_MATTERS && explain_pays_later(&profile->explanation, id))
         text_put(&text, " It pays once other code is faster too: see the plan.");
     return text_written(&text);
@@ -10070,11 +10502,42 @@ static Span words_throughput(const Profile *profile)
                  measured->windows);
     text_byte(&text, '.');
     if (measured->units)
-        TEXT_PUT(&text, " Latency: mean %2 ms, median %2, 99th percentile %2; paired %r.",
-                 measured->mean_us / 1000, measured->median_us / 1000, measured->tail_us / 1000,
-                 measured->by_thread ? "within each thread" : "first in, first out");
+        TEXT_PUT(
+            &text, " %r: mean %2 ms, median %2, 99th percentile %2%r.",
+            measured->pairing == UNIT_BY_GAP ? "Between calls" : "Latency",
+            measured->mean_us / 1000, measured->median_us / 1000, measured->tail_us / 1000,
+            measured->pairing >= 0
+                ? "; paired first in, first out, so percentiles hold only if units end in order"
+                : "");
     if (measured->unfinished)
         TEXT_PUT(&text, " Another %d unit%+ began and never ended.", measured->unfinished);
+    return text_written(&text);
+}
+
+static Span words_ms(const Profile *profile, f64 time_us)
+{
+    return TEXT_MAKE(profile->ranks.arena,
+                     time_us < 1000    ? "%2"
+                     : time_us < 10000 ? "%1"
+                                       : "%0",
+                     time_us / 1000);
+}
+
+// What makes slow units slow, or nothing.
+static Span words_tail(const Profile *profile)
+{
+    const Tail *tail = &profile->tail;
+    Writer text = {.arena = profile->ranks.arena};
+    if (!tail->listed) return (Span){0};
+    TEXT_PUT(&text, "The slowest %r %% of the %r take %r ms against %r",
+             text_millionths(text.arena, (i64)(1e8 * unit_slow_share(profile->ranks.ledger) + 0.5)),
+             profile->whole->settings.latency_from.length ? "units" : "gaps between calls",
+             words_ms(profile, tail->slow.length_us), words_ms(profile, tail->typical.length_us));
+    if (tail->cause >= 0)
+        TEXT_PUT(&text, "; %r ms of that is %r",
+                 words_ms(profile, tail->slow.spent_us[tail->cause]),
+                 words_routine(profile, tail->cause));
+    text_byte(&text, '.');
     return text_written(&text);
 }
 
@@ -10120,29 +10583,30 @@ static Span words_scaling_basis(const Profile *profile)
     return text_written(&text);
 }
 
-#define WORDS_NOTES 7
+#define WORDS_NOTES 8
 
 // What follows the finding. Any of them may be empty.
 static void words_notes(const Profile *profile, Span *notes)
 {
     notes[0] = words_throughput(profile);
-    notes[1] = words_callers(profile);
-    notes[2] = profile->explanation.curves.count
+    notes[1] = unit_percentile(profile->ranks.ledger) > 0 || profile->tail.is_apart
+                   ? words_tail(profile)
+                   : (Span){0};
+    notes[2] = words_callers(profile);
+    notes[3] = profile->explanation.curves.count
                    ? words_knee(profile, profile->explanation.curves.items)
                    : (Span){0};
-    notes[3] = words_wait(profile);
-    if (!notes[3].length) notes[3] = words_thread(profile);
-    notes[4] = words_plan(profile);
-    notes[5] = words_misleading(profile);
-    notes[6] = words_scaling(profile);
+    notes[4] = words_wait(profile);
+    if (!notes[4].length) notes[4] = words_thread(profile);
+    notes[5] = words_plan(profile);
+    notes[6] = words_misleading(profile);
+    notes[7] = words_scaling(profile);
 }
 
 // >>summary The terminal summary and report.md: what to optimise, what not to, and what next.
 
 #define SUMMARY_ROWS 6
 #define SUMMARY_MARKDOWN_ROWS 10
-
-static const char *const summary_measures[] = {"run time", "time per call", "mean latency"};
 
 static Span summary_basis(const Profile *profile)
 {
@@ -10169,7 +10633,7 @@ static Span summary_legend(const Profile *profile)
         return TEXT_MAKE(profile->ranks.arena,
                          "Gain is the %r saved if that code alone ran %r. "
                          "CPU is its share in an ordinary profiler.",
-                         summary_measures[unit_measure(profile->ranks.ledger)],
+                         unit_name_measure(profile->ranks.arena, profile->ranks.ledger),
                          profile_speedup_words(profile->ranks.arena, profile->ranks.ledger));
     return base_span(
         profile->method == METHOD_PAUSE
@@ -10391,6 +10855,25 @@ static void summary_write_waits(Writer *out, const Profile *profile)
     }
 }
 
+static void summary_write_slowest(Writer *out, const Profile *profile)
+{
+    const Tail *tail = &profile->tail;
+    const Level *level = &profile->ranks.levels[LEVEL_ROUTINE];
+    if (!tail->listed) return;
+    text_put(out, "\n| Slowest units: at s | ms | Most of that | ms there | In a typical unit "
+                  "|\n|--:|--:|---|--:|--:|\n");
+    for (const Unit *unit = tail->slowest; unit < tail->slowest + tail->listed; unit++) {
+        i32 row = base_order(profile->ranks.scratch, unit->spent_us, level->rows.count)[0];
+        TEXT_PUT(
+            out, "| %3 | %r | %m | %r | %r |\n", tail_began_us(&profile->prediction, unit) / 1e6,
+            words_ms(profile, unit->length_us),
+            unit->spent_us[row] > 0
+                ? column_plain_name(profile->ranks.scratch, level->rows.items[row].name)
+                : base_span("not sampled"),
+            words_ms(profile, unit->spent_us[row]), words_ms(profile, tail->typical.spent_us[row]));
+    }
+}
+
 static void summary_write_markdown(Writer *out, const Profile *profile)
 {
     const Settings *settings = &profile->ranks.ledger->settings;
@@ -10406,6 +10889,7 @@ static void summary_write_markdown(Writer *out, const Profile *profile)
     }
     summary_write_table(out, profile, SUMMARY_MARKDOWN_ROWS, 1);
     summary_write_waits(out, profile);
+    summary_write_slowest(out, profile);
     for (i32 i = 0; i < BASE_COUNT(lines); i++)
         if (lines[i].length) TEXT_PUT(out, "\n%m\n", lines[i]);
     TEXT_PUT(out, "\nMethod: %r, seed %d.\n", options_methods[profile->method], settings->seed);
@@ -10564,18 +11048,212 @@ static void export_write_coz(Writer *out, const Profile *profile)
     TEXT_PUT(out, "runtime\ttime=%0\n", total_ns);
 }
 
+// >>timeline What each thread did, and when: from a run's events, or else from its looks.
+
+// STATE_GONE stands for a pause.
+typedef struct {
+    i64 start_us, end_us;
+    i32 thread, name, state;
+} Stretch;
+
+typedef struct {
+    BASE_LIST(Stretch) list;
+    i32 *lasts; // 1 + each thread's
+} Stretches;
+
+// Too many stretches are thinned by moving their ends to the nearest `grain_us`. That drops most
+// short ones and lengthens the rest, so each function keeps its share.
+typedef struct {
+    const Profile *profile;
+    const Run *run;
+    const Graph *graph; // may be null
+    const u8 *marks;    // the critical path, by step
+    i64 from_us, to_us, grain_us;
+    i64 path_from_us, path_to_us;
+    i32 threads, most; // that are shown; stretches
+    Stretches bars, path;
+    Names names;
+    Map named;            // by stack
+    BASE_LIST(i32) wakes; // the steps of the longest waits that another thread ended
+} Timeline;
+
+static i32 timeline_name(Timeline *line, i32 stack)
+{
+    Arena *scratch = line->profile->ranks.scratch;
+    i32 name = base_find(&line->named, (u64)stack);
+    if (name >= 0) return name;
+    Span text = stack < 0 ? base_span("[not sampled]")
+                          : column_name(&(Writer){.arena = scratch}, line->profile->whole, stack,
+                                        LEVEL_ROUTINE);
+    return base_lookup(scratch, &line->named, (u64)stack, base_intern(scratch, &line->names, text));
+}
+
+// Takes a stretch whose name is still a stack.
+static void timeline_add(Timeline *line, Stretches *to, Stretch stretch)
+{
+    b32 is_path = to == &line->path;
+    i64 *ends[] = {&stretch.start_us, &stretch.end_us};
+    for (i32 i = 0; i < 2; i++) {
+        i64 at_us = BASE_MIN(BASE_MAX(*ends[i], is_path ? line->path_from_us : line->from_us),
+                             is_path ? line->path_to_us : line->to_us);
+        *ends[i] = (at_us + line->grain_us / 2) / line->grain_us * line->grain_us;
+    }
+    if (stretch.end_us <= stretch.start_us || stretch.thread >= line->threads) return;
+    stretch.name = timeline_name(line, stretch.name);
+    Stretch *last = to->lasts[stretch.thread] ? &to->list.items[to->lasts[stretch.thread] - 1] : 0;
+    if (last && last->end_us >= stretch.start_us && last->name == stretch.name &&
+        last->state == stretch.state) {
+        last->end_us = stretch.end_us;
+        return;
+    }
+    *BASE_PUSH(line->profile->ranks.scratch, to->list) = stretch;
+    to->lasts[stretch.thread] = to->list.count;
+}
+
+static b32 timeline_is_full(const Timeline *line)
+{
+    return line->bars.list.count + line->path.list.count > line->most;
+}
+
+static void timeline_draw_looks(Timeline *line)
+{
+    const Run *run = line->run;
+    b32 is_sampled = line->profile->method != METHOD_PAUSE && ledger_is_plain(run);
+    for (Walk walk = ledger_walk(line->profile->ranks.scratch, run);
+         is_sampled && !timeline_is_full(line) && ledger_step(&walk);)
+        for (const Sample *at = walk.live; at < walk.live + walk.count; at++)
+            timeline_add(line, &line->bars,
+                         (Stretch){walk.look->at_us - walk.look->span_us, walk.look->at_us,
+                                   at->thread, at->stack, at->state});
+    for (const Pause *at = run->pauses.items; at < BASE_END(run->pauses); at++)
+        timeline_add(line, &line->bars,
+                     (Stretch){at->at_us, at->at_us + at->measured_us, (i32)at->thread,
+                               (i32)at->stack, STATE_GONE});
+}
+
+// Work goes by the sample at either end of it or, failing that, by what most work like it is:
+// `routines` has that by pool.
+static void timeline_draw_step(Timeline *line, const i32 *pools, const i32 *routines, i32 id)
+{
+    const Graph *graph = line->graph;
+    const Step *step = &graph->steps[id];
+    const Event *event = &graph->events[id];
+    i32 stack = graph_sample(graph, graph_sample(graph, id) < 0 ? step->previous : id),
+        usual = routines[pools[id]];
+    if (stack < 0)
+        stack = usual < 0 ? -1 : line->profile->ranks.levels[LEVEL_ROUTINE].rows.items[usual].stack;
+    b32 waits = step->action != STEP_HELD && step->leave_ns > step->at_ns;
+    Stretch work = {graph_work_start_ns(graph, id) / 1000, step->at_ns / 1000, event->thread, stack,
+                    STATE_RUNNING};
+    Stretch call = {work.end_us, step->end_ns / 1000, event->thread, event->stack,
+                    !waits                       ? STATE_RUNNING
+                    : event->kind == EVENT_SLEEP ? STATE_ASLEEP
+                                                 : STATE_BLOCKED};
+    Stretch rest = call; // once it has been woken, a thread only waits for a core
+    if (step->waker >= 0)
+        call.end_us = rest.start_us =
+            BASE_MAX(BASE_MIN(graph->steps[step->waker].at_ns / 1000, call.end_us), call.start_us);
+    else call.end_us = call.start_us;
+    if (step->waker >= 0) rest.state = STATE_RUNNING;
+    timeline_add(line, &line->bars, work);
+    timeline_add(line, &line->bars, call);
+    timeline_add(line, &line->bars, rest);
+    if (line->marks[id] & CRITICAL_WORK) timeline_add(line, &line->path, work);
+    if (line->marks[id] & CRITICAL_WAIT) timeline_add(line, &line->path, rest);
+}
+
+static void timeline_find_wakes(Timeline *line, i32 most)
+{
+    Arena *scratch = line->profile->ranks.scratch;
+    const Graph *graph = line->graph;
+    BASE_LIST(f64) keys = {0};
+    BASE_LIST(i32) steps = {0};
+    for (i32 id = 0; id < graph->count; id++) {
+        const Step *step = &graph->steps[id];
+        if (step->waker < 0 || step->end_ns / 1000 < line->from_us ||
+            step->end_ns / 1000 > line->to_us ||
+            BASE_MAX(graph->events[id].thread, graph->events[step->waker].thread) >= line->threads)
+            continue;
+        *BASE_PUSH(scratch, keys) = (f64)(step->end_ns - step->at_ns);
+        *BASE_PUSH(scratch, steps) = id;
+    }
+    const i32 *order = base_order(scratch, keys.items, keys.count);
+    for (i32 i = 0; i < BASE_MIN(keys.count, most); i++)
+        *BASE_PUSH(scratch, line->wakes) = steps.items[order[i]];
+}
+
+// The shown run or, unless `unit` is null, that unit with half its length on either side. It has
+// `most` stretches at most, and stays in the scratch arena.
+static Timeline timeline_make(const Profile *profile, const Unit *unit, i32 threads, i32 most)
+{
+    Arena *scratch = profile->ranks.scratch;
+    const Model *model = &profile->prediction.model;
+    const Graph *graph = unit ? &model->graphs.items[unit->graph] : profile->shown_graph;
+    const Run *run = graph ? graph->run : profile->shown;
+    Timeline line = {profile,
+                     run,
+                     graph,
+                     profile->shown_marks,
+                     0,
+                     run->wall_us,
+                     1,
+                     0,
+                     run->wall_us,
+                     .threads = BASE_MIN(threads, run->threads.count),
+                     .most = most};
+    if (unit) {
+        Path path = {.marks = BASE_NEW(scratch, u8, graph->count)};
+        tail_trace(&profile->prediction.guesses[unit->graph], unit->end,
+                   graph->steps[unit->begin].at_ns, 0, path);
+        line.marks = path.marks;
+        line.path_from_us = graph->steps[unit->begin].at_ns / 1000;
+        line.path_to_us = graph->steps[unit->end].at_ns / 1000;
+        line.from_us = BASE_MAX(line.path_from_us - (i64)unit->length_us / 2, 0);
+        line.to_us = line.path_to_us + (i64)unit->length_us / 2 + 1;
+    }
+    const i32 *routines = wait_find_main_routines(scratch, model);
+    for (;; line.grain_us = BASE_MAX(2 * line.grain_us, (line.to_us - line.from_us) / most)) {
+        line.bars = (Stretches){.lasts = BASE_NEW(scratch, i32, line.threads)};
+        line.path = (Stretches){.lasts = BASE_NEW(scratch, i32, line.threads)};
+        if (!graph) timeline_draw_looks(&line);
+        for (i32 id = 0; graph && id < graph->count && !timeline_is_full(&line); id++)
+            if (graph->steps[id].action)
+                timeline_draw_step(&line, model->pools_of[graph - model->graphs.items], routines,
+                                   id);
+        if (!timeline_is_full(&line)) break;
+    }
+    if (graph) timeline_find_wakes(&line, most / 20);
+    return line;
+}
+
+// Threads of one name are numbered.
+static Span *timeline_label_threads(const Timeline *line)
+{
+    Arena *scratch = line->profile->ranks.scratch;
+    Span *labels = profile_name_threads(scratch, line->profile->ranks.ledger, line->run);
+    Map all = {0}, seen = {0};
+    for (i32 i = 0; i < line->threads; i++) ++*base_slot(scratch, &all, base_hash(labels[i]), 0);
+    for (i32 i = 0; i < line->threads; i++) {
+        i32 number = ++*base_slot(scratch, &seen, base_hash(labels[i]), 0);
+        if (base_find(&all, base_hash(labels[i])) > 1)
+            labels[i] = TEXT_MAKE(scratch, "%r #%d", labels[i], number);
+    }
+    return labels;
+}
+
 // >>json report.json, and the timeline in Chrome's trace-event format.
 
 #define JSON_SCHEMA_VERSION 1
-#define JSON_MOST_WAKES 20000
+#define JSON_MOST_SPENT 6        // functions that are listed for a unit
+#define JSON_UNIT_STRETCHES 1000 // in a slow unit's timeline
 
 // How much of the profile a JSON document holds: report.json all, report.html what a page can show.
 typedef struct {
-    i32 rows, lines_per_row, timeline_threads, timeline_looks;
+    i32 rows, lines_per_row, timeline_threads, stretches;
     f64 least_flame_share;
 } JsonExtent;
 
-static const JsonExtent json_everything = {1 << 30, 1 << 30, 1 << 30, 1 << 30, 0};
+static const JsonExtent json_everything = {1 << 30, 1 << 30, 1 << 30, 100000, 0};
 
 typedef struct {
     Writer *out;
@@ -10875,184 +11553,150 @@ static void json_call_nodes(const Json *json, const CallTree *tree)
     text_byte(json->out, ']');
 }
 
-// What one thread did for a time. Without a row, it is a piece of the critical path.
-typedef struct {
-    i64 start_us, end_us;
-    i32 thread, row, state; // STATE_GONE stands for a pause
-} Stretch;
-
-typedef BASE_LIST(Stretch) Stretches;
-
 static const char *const json_states[] = {"paused", "running", "asleep", "blocked", "blocked"};
 
-// What the shown run's threads did or, in the pause method, where they were paused.
-static Stretches json_find_stretches(const Json *json)
+// Stretches are [thread, start_us, end_us, state, index into names], the path's pieces the same
+// without the state, and wakes [waker, at_us, woken, at_us].
+static void json_timeline(const Json *json, const Unit *unit)
 {
-    const Run *run = json->profile->shown;
-    const i32 *of_stack = json->profile->ranks.levels[LEVEL_ROUTINE].of_stack;
-    i32 stride = run->looks.count / json->extent.timeline_looks + 1;
-    b32 sampled = json->profile->method != METHOD_PAUSE && ledger_is_plain(run);
-    i32 *open = BASE_NEW(json->scratch, i32, run->threads.count); // 1 + each thread's last stretch
-    Stretches list = {0};
-    i64 from_us = -1;
-    for (Walk walk = ledger_walk(json->scratch, run); sampled && ledger_step(&walk);) {
-        if (from_us < 0) from_us = walk.look->at_us - walk.look->span_us;
-        if (walk.next % stride) continue;
-        for (const Sample *sample = walk.live; sample < walk.live + walk.count; sample++) {
-            if (sample->thread >= json->extent.timeline_threads) continue;
-            const Stretch *last = open[sample->thread] ? &list.items[open[sample->thread] - 1] : 0;
-            if (!last || last->state != sample->state || last->row != of_stack[sample->stack]) {
-                *BASE_PUSH(json->scratch, list) =
-                    (Stretch){from_us, 0, sample->thread, of_stack[sample->stack], sample->state};
-                open[sample->thread] = list.count;
-            }
-            list.items[open[sample->thread] - 1].end_us = walk.look->at_us;
-        }
-        from_us = walk.look->at_us;
-    }
-    for (const Pause *pause = run->pauses.items;
-         pause < BASE_END(run->pauses) && pause - run->pauses.items < json->extent.timeline_looks;
-         pause++)
-        if (pause->thread < json->extent.timeline_threads)
-            *BASE_PUSH(json->scratch, list) =
-                (Stretch){pause->at_us, pause->at_us + pause->measured_us, (i32)pause->thread,
-                          of_stack[pause->stack], STATE_GONE};
-    return list;
-}
-
-// The shown run's critical path. A thread's pieces are joined across gaps too short to show.
-static Stretches json_find_path(const Json *json)
-{
-    const Graph *graph = json->profile->shown_graph;
-    Stretches list = {0};
-    if (!graph) return list;
-    i32 *open = BASE_NEW(json->scratch, i32, graph->run->threads.count);
-    for (i32 id = 0; id < graph->count; id++) {
-        const Step *step = &graph->steps[id];
-        i32 thread = graph->events[id].thread;
-        if (!(json->profile->shown_marks[id] & CRITICAL_WORK) ||
-            thread >= json->extent.timeline_threads)
-            continue;
-        const Step *before = step->previous < 0 ? 0 : &graph->steps[step->previous];
-        i64 start_us = (!before             ? graph->strands[thread].start_ns
-                        : before->waker < 0 ? before->at_ns
-                                            : before->leave_ns) /
-                       1000;
-        if (!open[thread] || start_us - list.items[open[thread] - 1].end_us >
-                                 graph->run->wall_us / json->extent.timeline_looks / 4) {
-            *BASE_PUSH(json->scratch, list) = (Stretch){start_us, 0, thread, -1, STATE_RUNNING};
-            open[thread] = list.count;
-        }
-        list.items[open[thread] - 1].end_us = step->at_ns / 1000;
-    }
-    return list;
-}
-
-// The steps of the shown run's longest waits that another thread ended.
-static i32 json_find_wakes(const Json *json, i32 most, i32 **steps)
-{
-    const Graph *graph = json->profile->shown_graph;
-    if (!graph) return 0;
-    f64 *keys = BASE_NEW(json->scratch, f64, graph->count);
-    i32 count = 0;
-    for (i32 id = 0; id < graph->count; id++) {
-        const Step *step = &graph->steps[id];
-        if (step->waker < 0 ||
-            BASE_MAX(graph->events[id].thread, graph->events[step->waker].thread) >=
-                json->extent.timeline_threads)
-            continue;
-        keys[id] = 1 + (f64)(step->end_ns - step->at_ns);
-        count++;
-    }
-    *steps = base_order(json->scratch, keys, graph->count);
-    return BASE_MIN(count, most);
-}
-
-// Stretches are [thread, start_us, end_us, state, index into names], the path's pieces the first
-// three of those, and wakes [waker, at_us, woken, at_us].
-static void json_timeline(const Json *json)
-{
-    const Run *run = json->profile->shown;
-    const Graph *graph = json->profile->shown_graph;
-    const Row *rows = json->profile->ranks.levels[LEVEL_ROUTINE].rows.items;
     Writer *out = json->out;
-    Names names = {0};
-    Stretches stretches = json_find_stretches(json), path = json_find_path(json);
-    TEXT_PUT(out, ",\n\"timeline\":{\"run\":%d,\"wall_us\":%d,\"thread_count\":%d,\"stretches\":[",
-             run->id, run->wall_us, run->threads.count);
-    for (const Stretch *at = stretches.items; at < BASE_END(stretches); at++)
-        TEXT_PUT(out, "%r[%d,%d,%d,%j,%d]", at > stretches.items ? "," : "", at->thread,
-                 at->start_us, at->end_us, json_states[at->state],
-                 base_intern(json->scratch, &names, rows[at->row].name));
+    Timeline line = timeline_make(json->profile, unit, json->extent.timeline_threads,
+                                  unit ? JSON_UNIT_STRETCHES : json->extent.stretches);
+    const Graph *graph = line.graph;
+    TEXT_PUT(out,
+             ",\n\"timeline\":{\"run\":%d,\"wall_us\":%d,\"from_us\":%d,\"to_us\":%d,\"grain_us\":%"
+             "d,\"thread_count\":%d,\"stretches\":[",
+             line.run->id, line.run->wall_us, line.from_us, line.to_us, line.grain_us,
+             line.run->threads.count);
+    for (const Stretch *at = line.bars.list.items; at < BASE_END(line.bars.list); at++) {
+        export_next(out);
+        TEXT_PUT(out, "[%d,%d,%d,%j,%d]", at->thread, at->start_us, at->end_us,
+                 json_states[at->state], at->name);
+    }
     text_put(out, "],\n\"path\":[");
-    for (const Stretch *at = path.items; at < BASE_END(path); at++)
-        TEXT_PUT(out, "%r[%d,%d,%d]", at > path.items ? "," : "", at->thread, at->start_us,
-                 at->end_us);
+    for (const Stretch *at = line.path.list.items; at < BASE_END(line.path.list); at++) {
+        export_next(out);
+        TEXT_PUT(out, "[%d,%d,%d,%d]", at->thread, at->start_us, at->end_us, at->name);
+    }
     text_put(out, "],\n\"wakes\":[");
-    i32 *wakes = 0;
-    for (i32 i = 0, count = json_find_wakes(
-                        json, BASE_MIN(json->extent.timeline_looks, JSON_MOST_WAKES), &wakes);
-         i < count; i++) {
-        const Step *step = &graph->steps[wakes[i]];
-        TEXT_PUT(out, "%r[%d,%d,%d,%d]", i ? "," : "", graph->events[step->waker].thread,
-                 graph->steps[step->waker].at_ns / 1000, graph->events[wakes[i]].thread,
+    for (const i32 *id = line.wakes.items; id < BASE_END(line.wakes); id++) {
+        const Step *step = &graph->steps[*id];
+        export_next(out);
+        TEXT_PUT(out, "[%d,%d,%d,%d]", graph->events[step->waker].thread,
+                 graph->steps[step->waker].at_ns / 1000, graph->events[*id].thread,
                  step->end_ns / 1000);
     }
     text_put(out, "],\n\"threads\":[");
-    const Span *threads = profile_name_threads(json->scratch, json->profile->ranks.ledger, run);
-    for (i32 i = 0; i < BASE_MIN(run->threads.count, json->extent.timeline_threads); i++)
-        TEXT_PUT(out, i ? ",%j" : "%j", threads[i]);
-    text_put(out, "],\n\"names\":[");
-    for (i32 i = 0; i < names.list.count; i++) TEXT_PUT(out, i ? ",%j" : "%j", names.list.items[i]);
+    const Span *threads = timeline_label_threads(&line);
+    for (i32 i = 0; i < line.threads; i++) TEXT_PUT(out, i ? ",%j" : "%j", threads[i]);
+    for (i32 is_plain = 0; is_plain < 2; is_plain++) {
+        text_put(out, is_plain ? "],\n\"labels\":[" : "],\n\"names\":[");
+        for (const Span *name = line.names.list.items; name < BASE_END(line.names.list); name++) {
+            export_next(out);
+            TEXT_PUT(out, "%j",
+                     text_clip(json->scratch,
+                               is_plain ? column_fit_name(json->scratch, *name, 60) : *name, 300));
+        }
+    }
     text_put(out, "]}");
 }
 
-static void json_trace_slices(Writer *out, const Profile *profile, Stretches list)
+// Opens an object with the unit's length, and where its critical path spent most of that.
+static void json_unit(const Json *json, const Unit *unit)
 {
-    for (const Stretch *at = list.items; at < BASE_END(list); at++)
+    const Level *level = &json->profile->ranks.levels[LEVEL_ROUTINE];
+    const i32 *order = base_order(json->scratch, unit->spent_us, level->rows.count);
+    TEXT_PUT(json->out, "{\"latency_us\":%0,\"spent\":[", unit->length_us);
+    for (i32 i = 0; i < BASE_MIN(level->rows.count, JSON_MOST_SPENT) &&
+                    unit->spent_us[order[i]] > VERDICT_POINT * unit->length_us;
+         i++) {
+        Span name = level->rows.items[order[i]].name;
+        TEXT_PUT(json->out, "%r{\"name\":%j,\"label\":%j,\"time_us\":%0,\"typical_us\":%0}",
+                 i ? "," : "", name, column_plain_name(json->scratch, name),
+                 unit->spent_us[order[i]], json->profile->tail.typical.spent_us[order[i]]);
+    }
+    text_byte(json->out, ']');
+}
+
+static void json_slowest(const Json *json)
+{
+    const Tail *tail = &json->profile->tail;
+    Writer *out = json->out;
+    text_put(out, tail->listed ? ",\n\"tail\":" : ",\n\"tail\":null");
+    if (tail->listed) {
+        json_unit(json, &tail->slow);
+        TEXT_PUT(out, ",\"share_percent\":%2,\"units\":%d,\"typical_us\":%0,\"finding\":%j}",
+                 100 * unit_slow_share(json->profile->ranks.ledger), tail->count,
+                 tail->typical.length_us, words_tail(json->profile));
+    }
+    text_put(out, ",\n\"slowest\":[");
+    for (const Unit *unit = tail->slowest; unit < tail->slowest + tail->listed; unit++) {
+        const Graph *graph = &json->profile->prediction.model.graphs.items[unit->graph];
+        export_next(out);
+        json_unit(json, unit);
+        TEXT_PUT(out, ",\"began_us\":%0,\"thread\":%d,\"from_us\":%d",
+                 tail_began_us(&json->profile->prediction, unit), graph->events[unit->end].thread,
+                 graph->steps[unit->begin].at_ns / 1000);
+        json_timeline(json, unit);
+        text_byte(out, '}');
+    }
+    text_byte(out, ']');
+}
+
+static void json_trace_group(Writer *out, const Timeline *line, i32 group, Span title,
+                             const Stretches *stretches)
+{
+    const Span *threads = timeline_label_threads(line);
+    export_next(out);
+    TEXT_PUT(out, "\n{\"ph\":\"M\",\"pid\":%d,\"name\":\"process_name\",\"args\":{\"name\":%j}}",
+             group, title);
+    for (i32 i = 0; i < line->threads; i++)
+        TEXT_PUT(out,
+                 ",\n{\"ph\":\"M\",\"pid\":%d,\"tid\":%d,\"name\":\"thread_name\",\"args\":{"
+                 "\"name\":%j}}",
+                 group, i + 1, threads[i]);
+    for (const Stretch *at = stretches->list.items; at < BASE_END(stretches->list); at++)
         TEXT_PUT(
             out,
             ",\n{\"ph\":\"X\",\"pid\":%d,\"tid\":%d,\"ts\":%d,\"dur\":%d,\"cat\":%j,\"name\":%j}",
-            at->row < 0 ? 2 : 1, at->thread + 1, at->start_us, at->end_us - at->start_us,
-            json_states[at->state],
-            at->row < 0
-                ? base_span("critical")
-                : column_plain_name(profile->ranks.scratch,
-                                    profile->ranks.levels[LEVEL_ROUTINE].rows.items[at->row].name));
+            group, at->thread + 1, at->start_us, at->end_us - at->start_us, json_states[at->state],
+            column_plain_name(line->profile->ranks.scratch, line->names.list.items[at->name]));
+}
+
+// Units may overlap, so each is a pair of asynchronous events.
+static void json_trace_units(Writer *out, const Profile *profile)
+{
+    const Graph *graph = profile->shown_graph;
+    Units units = unit_list(profile->ranks.scratch, graph->run, MEASURE_LATENCY);
+    f64 slowest_us = profile->tail.slowest[profile->tail.listed - 1].length_us;
+    for (i32 i = 0; i < 2 * units.count; i++)
+        if (units.begins[i / 2] >= 0)
+            TEXT_PUT(out,
+                     ",\n{\"ph\":%j,\"id\":%d,\"pid\":1,\"tid\":%d,\"ts\":%d,\"cat\":\"unit\","
+                     "\"name\":%j}",
+                     i % 2 ? "e" : "b", i / 2 + 1, graph->events[units.ends[i / 2]].thread + 1,
+                     graph->events[(i % 2 ? units.ends : units.begins)[i / 2]].at_ns / 1000,
+                     units.lengths_ns[i / 2] / 1000 >= slowest_us ? "slow unit" : "unit");
 }
 
 // One group of tracks for the threads, with an arrow for each wake, and one for the critical path.
 static void json_write_trace(Writer *out, const Profile *profile)
 {
-    Json json = {out, profile, profile->ranks.scratch, json_everything};
-    const Graph *graph = profile->shown_graph;
-    const Span *threads = profile_name_threads(json.scratch, profile->ranks.ledger, profile->shown);
-    TEXT_PUT(out,
-             "{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n{\"ph\":\"M\",\"pid\":1,\"name\":"
-             "\"process_name\",\"args\":{\"name\":%j}}",
-             profile->whole->settings.command);
-    if (graph)
-        text_put(out, ",\n{\"ph\":\"M\",\"pid\":2,\"name\":\"process_name\",\"args\":{\"name\":"
-                      "\"Critical path\"}}");
-    for (i32 group = 1; group <= 1 + (graph != 0); group++)
-        for (i32 i = 0; i < profile->shown->threads.count; i++)
-            TEXT_PUT(out,
-                     ",\n{\"ph\":\"M\",\"pid\":%d,\"tid\":%d,\"name\":\"thread_name\",\"args\":{"
-                     "\"name\":%j}}",
-                     group, i + 1, threads[i]);
-    json_trace_slices(out, profile, json_find_stretches(&json));
-    json_trace_slices(out, profile, json_find_path(&json));
-    i32 *wakes = 0;
-    for (i32 i = 0, count = json_find_wakes(&json, JSON_MOST_WAKES, &wakes); i < 2 * count; i++) {
-        const Step *step = &graph->steps[wakes[i / 2]];
+    Timeline line =
+        timeline_make(profile, 0, json_everything.timeline_threads, json_everything.stretches);
+    const Graph *graph = line.graph;
+    text_put(out, "{\"displayTimeUnit\":\"ms\",\"traceEvents\":[");
+    json_trace_group(out, &line, 1, profile->whole->settings.command, &line.bars);
+    if (graph) json_trace_group(out, &line, 2, base_span("Critical path"), &line.path);
+    if (profile->tail.listed) json_trace_units(out, profile);
+    for (i32 i = 0; i < 2 * line.wakes.count; i++) {
+        i32 id = line.wakes.items[i / 2], waker = graph->steps[id].waker;
         TEXT_PUT(out,
                  ",\n{\"ph\":%r,\"id\":%d,\"pid\":1,\"tid\":%d,\"ts\":%d,\"cat\":\"wake\",\"name\":"
                  "\"wake\"}",
                  i % 2 ? "\"f\",\"bp\":\"e\"" : "\"s\"", i / 2 + 1,
-                 graph->events[i % 2 ? wakes[i / 2] : step->waker].thread + 1,
-                 (i % 2 ? BASE_MAX(step->end_ns, graph->steps[step->waker].at_ns)
-                        : graph->steps[step->waker].at_ns) /
-                     1000);
+                 graph->events[i % 2 ? id : waker].thread + 1,
+                 BASE_MAX(i % 2 ? graph->steps[id].end_ns : 0, graph->steps[waker].at_ns) / 1000);
     }
     text_put(out, "]}\n");
 }
@@ -11065,9 +11709,10 @@ static void json_write_report(Writer *out, const Profile *profile, const CallTre
     Codec codec = {.out = out};
     out->json = 1;
     TEXT_PUT(out,
-             "{\"schema_version\":%d,\"method\":%j,\"finding\":%j,\"legend\":%j,\n\"settings\":{",
+             "{\"schema_version\":%d,\"method\":%j,\"finding\":%j,\"legend\":%j,\"next_step\":%j,"
+             "\n\"settings\":{",
              JSON_SCHEMA_VERSION, options_methods[profile->method], profile->finding,
-             summary_legend(profile));
+             summary_legend(profile), profile->next_step);
     ledger_code_settings(&codec, &ledger->settings);
     text_put(out, "},\n\"machine\":{");
     ledger_code_machine(&codec, &ledger->machine);
@@ -11096,7 +11741,8 @@ static void json_write_report(Writer *out, const Profile *profile, const CallTre
     json_totals(&json);
     json_runs(&json);
     json_call_nodes(&json, tree);
-    json_timeline(&json);
+    json_slowest(&json);
+    json_timeline(&json, 0);
     text_put(out, "}\n");
     out->json = 0;
 }
@@ -11119,7 +11765,7 @@ static const char *const page_head[] = {
 "body { font: 15px/1.45 system-ui, sans-serif; color: var(--ink); background: var(--paper);",
 "  max-width: 1100px; margin: 0 auto; padding: 24px; }",
 "h1 { font-size: 26px; line-height: 1.25; margin: 4px 0 12px; }",
-"h1, p, li, h3, .name { overflow-wrap: anywhere; }",
+"h1, p, li, h3, .name, code { overflow-wrap: anywhere; }",
 "h2 { font-size: 19px; margin: 32px 0 4px; }",
 "h3 { font-size: 15px; margin: 0 0 6px; }",
 "code, .name { font-family: ui-monospace, Consolas, monospace; font-size: 0.92em; }",
@@ -11152,20 +11798,29 @@ static const char *const page_head[] = {
 "svg text { fill: var(--dim); }",
 "#flame { position: relative; overflow: hidden; }",
 "#flame button { position: absolute; height: 21px; font-size: 12px; text-indent: 3px; color: #111;",
-"  overflow: hidden; white-space: nowrap; box-shadow: inset 0 0 0 1px var(--paper); }",
+"  overflow: hidden; white-space: nowrap; text-overflow: ellipsis; box-shadow: inset 0 0 0 1px var(--paper); }",
+"#timeline { user-select: none; touch-action: pan-y; cursor: grab; }",
+"#timeline svg { display: block; }",
+"#controls button, #key span { margin-right: 14px; }",
+"#key span { display: inline-block; }",
+".swatch { display: inline-block; width: 10px; height: 10px; margin-right: 5px; }",
 "#flame button:focus-visible { outline-offset: -2px; outline-color: #111; }",
 "</style>",
 0};
 
 static const char *const page_body[] = {
 "<noscript>The tables and plots need JavaScript. report.md has the main rows.</noscript>",
+"<p id='next'></p>",
 "<ul id='warnings' class='warn'></ul>",
 "<h2>Functions</h2>",
 "<p id='legend' class='dim'></p>",
 "<details id='glossary'><summary>What the words mean</summary><dl>",
 "  <dt>95 % interval</dt><dd>The range that should hold the true value 19 times in 20.</dd>",
-"  <dt>Verdict</dt><dd><i>matters</i>: worth at least 1 point. <i>no-effect</i>: worth less.",
+"  <dt>Point</dt><dd>One percent of the whole time. A gain of 20 % give or take 3 points is 17 to 23 %.</dd>",
+"  <dt>Verdict</dt><dd><i>matters</i>: it gains at least 1 %. <i>no-effect</i>: it gains less.",
 "    <i>unknown</i>: the evidence does not settle it.</dd>",
+"  <dt>hot, but little gain</dt><dd>An ordinary profiler would point here, but the time that it saved",
+"    would mostly go to waiting for other code.</dd>",
 "  <dt>Basis</dt><dd><i>replayed</i>: from replaying the recorded waits. <i>tested</i>: pauses planted in",
 "    it would have shown an error as large as its interval. <i>bounded</i>: it follows from who ran beside whom.",
 "    <i>inferred</i>: a guess within those bounds.</dd>",
@@ -11176,6 +11831,7 @@ static const char *const page_body[] = {
 "<p><input id='filter' type='search' placeholder='Filter by name' aria-label='Filter by name'>",
 "  <button id='more'></button> <span id='omitted' class='dim'></span></p>",
 "<table id='functions'></table>",
+"<p id='none' role='status'>No function has that in its name.</p>",
 "<section id='waits-part'><h2>Waits</h2>",
 "  <p class='dim'>Time is the share of their lives for which these threads wait there. Critical is how",
 "    much of that holds the program up; a wait that does not is idle.</p>",
@@ -11187,9 +11843,18 @@ static const char *const page_body[] = {
 "  it, or press Escape, to zoom out.",
 "  <label><input type='checkbox' id='waiting'> Include waiting threads</label></p>",
 "<div id='flame'></div>",
+"<section id='slowest-part'><h2>The slowest units</h2><p id='tail' class='dim'></p>",
+"  <table id='slowest'></table></section>",
 "<h2>Timeline</h2>",
 "<p id='timeline-note' class='dim'></p>",
-"<div id='timeline'></div>",
+"<p id='controls'><button data-key='+'>Zoom in (+)</button><button data-key='-'>Zoom out (-)</button>",
+"  <button data-key='ArrowLeft'>&larr; Earlier</button><button data-key='ArrowRight'>Later &rarr;</button>",
+"  <button data-key='Home'>Reset (Home)</button><button id='whole'>Show a whole window</button>",
+"  <span class='dim'>Or drag, double-click, or turn the wheel with Ctrl.</span>",
+"  <span id='range' class='dim' role='status'></span></p>",
+"<div id='timeline' tabindex='0' role='group' aria-label='Timeline. Plus and minus zoom, and the arrows pan.'></div>",
+"<p id='key'></p>",
+"<table id='on-path'></table>",
 "<div class='pair'>",
 "  <section><h2>By module</h2><table id='modules'></table></section>",
 "  <section><h2>By thread</h2><table id='threads'></table></section>",
@@ -11203,13 +11868,19 @@ static const char *const page_body[] = {
 "const speedup = data.method === 'speedup', causal = data.method !== 'sampling';",
 "const fixed = (value, digits = 1) => value === null ? 'unknown' : value.toFixed(digits);",
 "const percent = value => value === null ? 'unknown' : fixed(value) + ' %';",
-"const time = us => us >= 1e6 ? (us / 1e6).toFixed(2) + ' s' : (us / 1e3).toFixed(us < 1e4 ? 1 : 0) + ' ms';",
+"function time(us) {",
+"  if (us >= 1e6) return (us / 1e6).toFixed(2) + ' s';",
+"  return (us / 1e3).toFixed(us < 1e3 ? 2 : us < 1e4 ? 1 : 0) + ' ms';",
+"}",
+"const clamp = (value, low, high) => Math.min(Math.max(value, low), high);",
 "const largest = values => values.reduce((a, b) => Math.max(a, b), 0);",
 "",
 "// Strings become text nodes, never markup.",
 "function make(tag, attributes, ...children) {",
-"  const space = ['svg', 'rect', 'circle', 'line', 'polyline', 'text', 'title'].includes(tag)",
-"    ? 'http://www.w3.org/2000/svg' : 'http://www.w3.org/1999/xhtml';",
+"  const space =",
+"    ['svg', 'path', 'rect', 'circle', 'line', 'polyline', 'text', 'title'].includes(tag)",
+"    ? 'http://www.w3.org/2000/svg'",
+"    : 'http://www.w3.org/1999/xhtml';",
 "  const node = document.createElementNS(space, tag);",
 "  for (const [key, value] of Object.entries(attributes)) node.setAttribute(key, value);",
 "  node.append(...children);",
@@ -11218,8 +11889,9 @@ static const char *const page_body[] = {
 "const cell = (content, style = '') => make('td', {class: style}, content);",
 "const number = content => cell(content, 'number');",
 "const line = (...cells) => make('tr', {}, ...cells);",
-"const heads = (...names) => line(...names.map(name => make('th',",
-"  {scope: 'col', class: name[0] === '>' ? 'number' : ''}, name.replace('>', ''))));",
+"const heads = (...names) =>",
+"  line(...names.map(name => make('th', {scope: 'col', class: name[0] === '>' ? 'number' : ''},",
+"                      name.replace('>', ''))));",
 "",
 "// Shortens each name, and spares the place where it differs from its nearest neighbour.",
 "function shortener(names, width) {",
@@ -11231,18 +11903,25 @@ static const char *const page_body[] = {
 "  }",
 "  sorted.forEach((name, i) => {",
 "    const differs = Math.max(common(name, sorted[i - 1]), common(name, sorted[i + 1]));",
-"    const hidden = differs >= quarter && differs < name.length - 3 * quarter;",
-"    const middle = hidden ? name.slice(differs - quarter, differs + quarter) + '\\u2026' : '';",
-"    const short = name.slice(0, quarter) + '\\u2026' + middle + name.slice(hidden ? -quarter : -3 * quarter);",
-"    shown.set(name, name.length > width ? short : name);",
+"    const from = Math.max(differs - quarter, quarter), to = from + 2 * quarter;",
+"    let rest = '\\u2026' + name.slice(-3 * quarter);",
+"    if (differs >= quarter && differs < name.length - 3 * quarter)",
+"      rest = (from > quarter ? '\\u2026' : '') + name.slice(from, to) + '\\u2026' +",
+"        name.slice(-quarter);",
+"    shown.set(name, name.length > width ? name.slice(0, quarter) + rest : name);",
 "  });",
 "  return name => shown.get(name) ?\? name;",
 "}",
-"const shorten = shortener([...data.functions.map(row => row.label), ...data.with_callees.map(row => row.name),",
-"  ...data.waits.flatMap(row => [row.name, row.ended_by]), ...data.threads.map(row => row.name)], 80);",
+"const shorten = shortener(",
+"  [",
+"    ...data.functions.map(row => row.label), ...data.with_callees.map(row => row.name),",
+"    ...data.waits.flatMap(row => [row.name, row.ended_by]), ...data.threads.map(row => row.name)",
+"  ],",
+"  80);",
 "const named = name => make('td', {class: 'name', title: name}, shorten(name));",
 "",
-"// Hues go round by the golden angle, hottest function first, so that the leading ones differ most.",
+"// Hues go round by the golden angle, hottest function first, so that the leading ones differ",
+"// most.",
 "const hues = new Map(), byCpu = (a, b) => b.running_share_percent - a.running_share_percent;",
 "function colour(name) {",
 "  const own = name.split(' > ')[0];",
@@ -11254,27 +11933,35 @@ static const char *const page_body[] = {
 "// A table that shows its first rows, and a button for the others.",
 "function fillTable(table, head, rows, first) {",
 "  const more = make('button', {}, `Show ${rows.length - first} more`);",
-"  more.onclick = () => table.replaceChildren(head, ...rows);",
+"  more.onclick = () => {",
+"    table.replaceChildren(head, ...rows);",
+"    rows[first].tabIndex = -1;",
+"    rows[first].focus();",
+"  };",
 "  table.replaceChildren(head, ...rows.slice(0, first));",
 "  if (rows.length > first) table.append(line(make('td', {colspan: head.children.length}, more)));",
 "}",
 "",
 "const estimate = row => speedup ? [row.gain_percent, row.gain_low_percent, row.gain_high_percent]",
-"  : [row.slope, row.slope_low, row.slope_high];",
+"                                : [row.slope, row.slope_low, row.slope_high];",
 "function interval([value, low, high], digits = 1) {",
 "  return value === null ? '' : `${fixed(low, digits)} to ${fixed(high, digits)}`;",
 "}",
-"const widest = largest(data.functions.map(f => Math.max(f.running_share_percent, speedup ? f.gain_high_percent : 0))) || 1;",
+"const widest = largest(data.functions.map(",
+"                 f => Math.max(f.running_share_percent, speedup ? f.gain_high_percent : 0))) ||",
+"  1;",
 "function bars(row) {",
 "  const bar = (style, from, to, scale) => {",
-"    const [left, right] = [from, to].map(x => 100 * Math.min(Math.max(x / scale, 0), 1));",
+"    const [left, right] = [from, to].map(x => 100 * clamp(x / scale, 0, 1));",
 "    return make('i', {class: style, style: `left:${left}%;width:${right - left}%`});",
 "  };",
-"  const box = make('div', {class: 'bars', 'aria-hidden': true}, bar('cpu', 0, row.running_share_percent, widest));",
+"  const box = make('div', {class: 'bars', 'aria-hidden': true},",
+"    bar('cpu', 0, row.running_share_percent, widest));",
 "  const [value, low, high] = estimate(row), scale = speedup ? widest : 1.25;",
 "  if (!causal || value === null) return box;",
 "  box.append(bar('gain', 0, value, scale), bar('range', low, high, scale));",
-"  if (high > scale) box.append(make('b', {style: 'right:-8px', title: 'past the scale'}, '\\u00bb'));",
+"  if (high > scale)",
+"    box.append(make('b', {style: 'right:-8px', title: 'past the scale'}, '\\u00bb'));",
 "  if (low < 0) box.append(make('b', {style: 'left:-8px', title: 'below zero'}, '\\u00ab'));",
 "  return box;",
 "}",
@@ -11282,17 +11969,45 @@ static const char *const page_body[] = {
 "const what = speedup ? 'Gain' : 'Slope';",
 "const columns = [",
 "  {title: 'Function', key: row => row.label},",
-"  causal && {title: what, style: 'number', key: row => -(estimate(row)[0] ?\? -1e9),",
-"    text: row => speedup ? percent(row.gain_percent) : fixed(row.slope, 2)},",
-"  causal && {title: '95 % interval', style: 'number', text: row => interval(estimate(row), speedup ? 1 : 2)},",
+"  causal && {",
+"    title: what,",
+"    style: 'number',",
+"    key: row => -(estimate(row)[0] ?\? -1e9),",
+"    text: row => speedup ? percent(row.gain_percent) : fixed(row.slope, 2)",
+"  },",
+"  causal && {",
+"    title: '95 % interval',",
+"    style: 'number',",
+"    text: row => interval(estimate(row), speedup ? 1 : 2)",
+"  },",
 "  {title: causal ? what + ' (green), CPU (grey)' : '', style: 'wide', text: bars},",
-"  {title: 'CPU', style: 'number', key: row => -row.running_share_percent, text: row => percent(row.running_share_percent)},",
-"  !causal && {title: 'All samples', style: 'number', key: row => -row.share_percent, text: row => percent(row.share_percent)},",
-"  causal && {title: 'Verdict', key: row => row.verdict, text: row => make('span',",
-"    {class: row.misleading ? 'warn' : row.verdict}, row.misleading ? 'hot, but little gain' : row.verdict)},",
-"  causal && {title: 'Basis', style: 'dim wide', text: row => row.basis || ''},",
+"  {",
+"    title: 'CPU',",
+"    style: 'number',",
+"    key: row => -row.running_share_percent,",
+"    text: row => percent(row.running_share_percent)",
+"  },",
+"  !causal && {",
+"    title: 'All samples',",
+"    style: 'number',",
+"    key: row => -row.share_percent,",
+"    text: row => percent(row.share_percent)",
+"  },",
+"  causal && {",
+"    title: 'Verdict',",
+"    key: row => row.verdict,",
+"    text: row => make('span', {class: row.misleading ? 'warn' : row.verdict},",
+"      row.misleading ? 'hot, but little gain' : row.verdict)",
+"  },",
+"  causal && {title: 'Basis', style: 'dim', text: row => row.basis || ''},",
 "].filter(Boolean);",
-"const view = {all: false, chosen: null, column: causal ? null : columns.find(c => c.title === 'CPU'), sign: 1};",
+"const view = {",
+"  all: false,",
+"  chosen: null,",
+"  closed: false,",
+"  column: causal ? null : columns.find(c => c.title === 'CPU'),",
+"  sign: 1",
+"};",
 "",
 "function columnHead(column) {",
 "  const head = make('th', {scope: 'col', class: column.style || ''}, column.title);",
@@ -11309,21 +12024,26 @@ static const char *const page_body[] = {
 "  return head;",
 "}",
 "",
-"// The evidence opens directly under its row.",
+"// The evidence opens directly under its row. With no row, it only closes.",
 "function choose(row, node) {",
-"  document.querySelector('.chosen')?.classList.remove('chosen');",
+"  document.querySelector('#functions .chosen button')?.setAttribute('aria-expanded', false);",
+"  document.querySelector('#functions .chosen')?.classList.remove('chosen');",
 "  byId('evidence')?.parentNode.remove();",
-"  view.chosen = row;",
+"  Object.assign(view, {chosen: row, closed: !row});",
+"  if (!row) return;",
 "  node.classList.add('chosen');",
+"  node.querySelector('button').setAttribute('aria-expanded', true);",
 "  node.after(line(make('td', {id: 'evidence', colspan: columns.length}, ...evidence(row))));",
 "}",
 "",
 "function functionRow(row) {",
-"  const button = make('button', {class: 'name', title: row.name}, shorten(row.label));",
-"  const node = line(cell(button), ...columns.slice(1).map(column => cell(column.text(row), column.style)));",
+"  const button =",
+"    make('button', {class: 'name', title: row.name, 'aria-expanded': false}, shorten(row.label));",
+"  const node =",
+"    line(cell(button), ...columns.slice(1).map(column => cell(column.text(row), column.style)));",
 "  button.onclick = () => {",
 "    const top = node.getBoundingClientRect().top;",
-"    choose(row, node);",
+"    choose(node.classList.contains('chosen') ? null : row, node);",
 "    scrollBy(0, node.getBoundingClientRect().top - top);",
 "  };",
 "  return node;",
@@ -11331,74 +12051,125 @@ static const char *const page_body[] = {
 "",
 "// At first the top rows, and every hot one wherever it ranks.",
 "function showFunctions() {",
-"  const wanted = byId('filter').value.toLowerCase(), key = view.column?.key;",
-"  const found = data.functions.filter(row => row.name.toLowerCase().includes(wanted));",
+"  const wanted = byId('filter').value.trim().toLowerCase(), key = view.column?.key;",
+"  const found = data.functions.filter(row => [row.name, row.label, shorten(row.label)].some(",
+"                                        name => name.toLowerCase().includes(wanted)));",
 "  if (key) found.sort((a, b) => view.sign * (key(a) < key(b) ? -1 : key(a) > key(b)));",
-"  const rows = found.filter((row, i) => view.all || wanted || row === view.chosen || row.running_share_percent >= 5 ||",
-"    (i < 10 && (!i || key || !speedup || row.gain_percent >= 0.5)));",
+"  const rows = found.filter((row, i) => view.all || wanted || row === view.chosen ||",
+"      row.running_share_percent >= 5 ||",
+"      (i < 10 && (!i || key || !speedup || row.gain_percent >= 0.5)));",
 "  const nodes = rows.map(functionRow), chosen = view.chosen ? rows.indexOf(view.chosen) : 0;",
 "  byId('functions').replaceChildren(line(...columns.map(columnHead)), ...nodes);",
 "  byId('more').textContent = view.all ? 'Show fewer' : `Show all ${found.length} functions`;",
 "  byId('more').hidden = Boolean(wanted) || (!view.all && rows.length === found.length);",
-"  if (rows[chosen]) choose(rows[chosen], nodes[chosen]);",
+"  byId('none').hidden = rows.length > 0;",
+"  if (rows[chosen] && !view.closed) choose(rows[chosen], nodes[chosen]);",
 "}",
 "",
 "function plot(points, [xLabel, xText], [yLabel, yText], joined) {",
 "  const ys = points.map(p => p[1]), right = largest(points.map(p => p[0])) || 1;",
 "  const top = largest(ys) * 1.03 || 1, bottom = Math.min(...ys) * 0.95;",
-"  const x = value => 76 + 400 * value / right, y = value => 150 - 130 * (value - bottom) / (top - bottom);",
-"  const svg = make('svg', {viewBox: '0 0 490 194', role: 'img', 'aria-label': `${yLabel} against ${xLabel}`},",
-"    make('text', {x: 276, y: 188, 'text-anchor': 'middle'}, xLabel), make('text', {x: 0, y: 10}, yLabel));",
+"  const x = value => 76 + 400 * value / right,",
+"        y = value => 150 - 130 * (value - bottom) / (top - bottom);",
+"  const svg = make('svg',",
+"    {viewBox: '0 0 490 194', role: 'img', 'aria-label': `${yLabel} against ${xLabel}`},",
+"    make('text', {x: 276, y: 188, 'text-anchor': 'middle'}, xLabel),",
+"    make('text', {x: 0, y: 10}, yLabel));",
 "  for (const part of [0, 0.5, 1]) {",
 "    const level = bottom + part * (top - bottom);",
-"    svg.append(make('line', {x1: 66, x2: 476, y1: y(level), y2: y(level), stroke: 'var(--line)'}),",
+"    svg.append(",
+"      make('line', {x1: 66, x2: 476, y1: y(level), y2: y(level), stroke: 'var(--line)'}),",
 "      make('text', {x: 60, y: y(level) + 4, 'text-anchor': 'end'}, yText(level)),",
-"      make('text', {x: x(part * right), y: 168, 'text-anchor': part < 1 ? 'middle' : 'end'}, xText(part * right)));",
+"      make('text', {x: x(part * right), y: 168, 'text-anchor': part < 1 ? 'middle' : 'end'},",
+"        xText(part * right)));",
 "  }",
-"  if (joined) svg.append(make('polyline', {points: points.map(p => [x(p[0]), y(p[1])]).join(' '),",
-"    fill: 'none', stroke: 'var(--gain)'}));",
-"  for (const [dose, total] of points) svg.append(make('circle', {cx: x(dose), cy: y(total), r: 4,",
-"    fill: dose ? 'var(--gain)' : 'var(--cpu)', opacity: 0.75}, make('title', {}, `${xText(dose)}: ${yText(total)}`)));",
+"  if (joined)",
+"    svg.append(make('polyline', {",
+"      points: points.map(p => [x(p[0]), y(p[1])]).join(' '),",
+"      fill: 'none',",
+"      stroke: 'var(--gain)'",
+"    }));",
+"  for (const [dose, total] of points)",
+"    svg.append(make('circle', {",
+"      cx: x(dose),",
+"      cy: y(total),",
+"      r: 4,",
+"      fill: dose ? 'var(--gain)' : 'var(--cpu)',",
+"      opacity: 0.75",
+"    },",
+"      make('title', {}, `${xText(dose)}: ${yText(total)}`)));",
 "  return svg;",
 "}",
 "",
 "// The row's curve, or else the runs that it was measured in.",
 "function rowPlot(row) {",
 "  const whole = value => fixed(value, 0) + ' %';",
-"  if (row.curve) return [plot(row.curve, ['its time removed', whole], ['gain', whole], true),",
-"    make('p', {}, row.knee.replaceAll('`', ''))];",
-"  if (row.doses_us) return [plot(data.runs.filter(run => run.kind === 'paused')",
-"    .map(run => [row.doses_us[run.id], run.wall_us]), ['time paused here', time], ['run time', time])];",
+"  if (row.curve)",
+"    return [",
+"      plot(row.curve, ['its time removed', whole], ['gain', whole], true),",
+"      make('p', {}, row.knee.replaceAll('`', ''))",
+"    ];",
+"  if (row.doses_us)",
+"    return [plot(data.runs.filter(run => run.kind === 'paused')",
+"                   .map(run => [row.doses_us[run.id], run.wall_us]),",
+"      ['time paused here', time], ['run time', time])];",
 "  if (!(data.experiments[row.experiment]?.blocks > 1)) return [];",
-"  const runs = data.runs.filter(run => run.kind === 'baseline' || (run.kind === 'dosed' && run.experiment === row.experiment));",
+"  const runs = data.runs.filter(run => run.kind === 'baseline' ||",
+"      (run.kind === 'dosed' && run.experiment === row.experiment));",
 "  return [plot(runs.map(run => [run.bonus_us, run.wall_us - run.bonus_us]),",
 "    ['time taken off the clock (grey: baseline runs)', time], ['counted run time', time])];",
 "}",
 "",
-"const gainRow = row => line(named(row.name), number(percent(row.gain_percent)), number(interval(estimate(row))),",
-"  number(percent(row.running_share_percent)));",
+"const gainRow = row => line(named(row.name), number(percent(row.gain_percent)),",
+"  number(interval(estimate(row))), number(percent(row.running_share_percent)));",
 "function sourceRow(part, row) {",
 "  const place = part.file ? `${part.file.split(/[\\\\/]/).pop()}:${part.line}` : part.name;",
-"  return line(make('td', {class: 'name', title: part.file || ''}, place, make('div', {class: 'dim'}, part.text || '')),",
-"    number(percent(row.samples ? 100 * part.samples / row.samples : null)), number(speedup ? percent(part.gain_percent) : ''));",
+"  return line(make('td', {class: 'name', title: part.file || ''}, place,",
+"                make('div', {class: 'dim'}, part.text || '')),",
+"    number(percent(row.samples ? 100 * part.samples / row.samples : null)),",
+"    number(speedup ? percent(part.gain_percent) : ''));",
 "}",
+"",
+"// Where no gain is known by caller, the samples still say who called.",
+"function callerTable(row) {",
+"  if (row.callers.length)",
+"    return [make('table', {}, heads('Called from', '>Gain', '>Interval', '>CPU'),",
+"      ...row.callers.map(gainRow))];",
+"  const nodes = data.call_tree, own = row.name.split(' > ')[0], samples = new Map();",
+"  for (const [parent, name, count] of nodes) {",
+"    const caller = nodes[parent]?.[1];",
+"    if (name === own && caller && caller !== own)",
+"      samples.set(caller, (samples.get(caller) ?\? 0) + count);",
+"  }",
+"  const all = [...samples.values()].reduce((a, b) => a + b, 0);",
+"  const rows = [...samples].sort((a, b) => b[1] - a[1]).slice(0, 5).map(([name,",
+"    count]) => line(named(name), number(percent(100 * count / all))));",
+"  return rows.length ? [make('table', {}, heads('Called from', '>Samples'), ...rows)] : [];",
+"}",
+"",
 "function evidence(row) {",
 "  const left = make('div', {}, ...rowPlot(row)), right = make('div', {});",
-"  if (row.lines.length) right.append(make('table', {}, heads('Hottest lines', '>Samples', speedup ? '>Gain' : ''),",
-"    ...row.lines.map(part => sourceRow(part, row))));",
-"  if (row.callers.length) right.append(make('table', {}, heads('Called from', '>Gain', '>Interval', '>CPU'),",
-"    ...row.callers.map(gainRow)));",
-"  return [make('h3', {}, causal ? 'Evidence for ' : 'Inside ', make('code', {}, row.name)),",
+"  if (row.lines.length)",
+"    right.append(make('table', {}, heads('Hottest lines', '>Samples', speedup ? '>Gain' : ''),",
+"      ...row.lines.map(part => sourceRow(part, row))));",
+"  right.append(...callerTable(row));",
+"  return [",
+"    make('h3', {}, causal ? 'Evidence for ' : 'Inside ', make('code', {}, row.name)),",
 "    make('p', {}, row.evidence.replaceAll('`', '')),",
-"    make('div', {class: 'pair'}, ...[left, right].filter(side => side.children.length))];",
+"    make('div', {class: 'pair'}, ...[left, right].filter(side => side.children.length))",
+"  ];",
 "}",
 "",
 "function showWaits() {",
-"  const rows = data.waits.map(row => make('tr', {class: row.idle ? 'dim' : ''},",
-"    cell(`${row.idle ? 'idle ' : ''}${row.kind} ${row.object}`), named(row.name), named(row.ended_by),",
-"    number(row.count === null ? '' : fixed(row.count, 0)), make('td', {class: 'number', title: time(row.wait_us)},",
-"    percent(row.wait_percent)), number(percent(row.critical_percent))));",
-"  fillTable(byId('waits'), heads('For', 'Where', 'Held or ended by', '>Count', '>Time', '>Critical'), rows, 6);",
+"  const rows = data.waits.map(",
+"    row => make('tr', {class: row.idle ? 'dim' : ''},",
+"      make('td', {}, `${row.idle ? 'idle ' : ''}${row.kind} `, make('code', {}, row.object)),",
+"      named(row.name), named(row.ended_by),",
+"      number(row.count === null ? '' : fixed(row.count, 0)),",
+"      make('td', {class: 'number', title: time(row.wait_us)}, percent(row.wait_percent)),",
+"      number(percent(row.critical_percent))));",
+"  fillTable(byId('waits'),",
+"    heads('For', 'Where', 'Held or ended by', '>Count', '>Time', '>Critical'), rows, 6);",
 "  byId('waits-part').hidden = !rows.length;",
 "}",
 "",
@@ -11406,11 +12177,15 @@ static const char *const page_body[] = {
 "  const rows = data.scaling.filter(row => row.gain_percent !== null);",
 "  byId('scaling-part').hidden = !rows.length;",
 "  if (!rows.length) return;",
-"  const speeds = rows.map(row => [Math.log2(row.cores), 100 / Math.max(100 - row.gain_percent, 1)]);",
-"  byId('scaling').append(make('div', {}, plot(speeds, ['cores', power => String(Math.round(2 ** power))],",
-"    ['speed', speed => fixed(speed) + ' x'], true), make('p', {class: 'dim'}, data.scaling_basis)),",
-"    make('table', {}, heads('Cores', '>Gain', '>95 % interval'), ...rows.map(row =>",
-"      line(cell(String(row.cores)), number(percent(row.gain_percent)), number(interval(estimate(row)))))));",
+"  const speeds =",
+"    rows.map(row => [Math.log2(row.cores), 100 / Math.max(100 - row.gain_percent, 1)]);",
+"  byId('scaling').append(make('div', {},",
+"                           plot(speeds, ['cores', power => String(Math.round(2 ** power))],",
+"                             ['speed', speed => fixed(speed) + ' x'], true),",
+"                           make('p', {class: 'dim'}, data.scaling_basis)),",
+"    make('table', {}, heads('Cores', '>Gain', '>95 % interval'),",
+"      ...rows.map(row => line(cell(String(row.cores)), number(percent(row.gain_percent)),",
+"                    number(interval(estimate(row)))))));",
 "}",
 "",
 "let zoomed = -1;",
@@ -11423,9 +12198,14 @@ static const char *const page_body[] = {
 "  function frame(i, depth, left, width) {",
 "    const name = i < 0 ? 'all' : nodes[i][1];",
 "    const label = `${name} (${percent(i < 0 ? 100 : 100 * weight(i) / all)})`;",
-"    const button = make('button', {title: label, 'aria-label': label, 'data-node': i,",
-"      style: `top:${21 * depth}px;left:${left}%;width:${width}%;background:${colour(name)}`}, shorten(name));",
-"    button.onclick = () => { showFlame(i); document.querySelector(`[data-node='${i}']`).focus(); };",
+"    const button = make('button', {",
+"      title: label,",
+"      'aria-label': label,",
+"      'data-node': i,",
+"      style: `top:${21 * depth}px;left:${left}%;width:${width}%;background:${colour(name)}`",
+"    },",
+"      width < 50 ? name.slice(name.indexOf('!') + 1) : name);",
+"    button.onclick = () => zoomFlame(i, i);",
 "    frames.push(button);",
 "    height = Math.max(height, depth + 1);",
 "  }",
@@ -11446,71 +12226,294 @@ static const char *const page_body[] = {
 "  zoomed = zoom;",
 "}",
 "",
-"function showTotals(id, title) {",
-"  fillTable(byId(id), heads(title, '>CPU', '>All samples'), [...data[id]].sort(byCpu).map(row =>",
-"    line(named(row.name), number(percent(row.running_share_percent)), number(percent(row.share_percent)))), 12);",
+"function zoomFlame(zoom, focused) {",
+"  showFlame(zoom);",
+"  (document.querySelector(`[data-node='${focused}']`) ?\? byId('flame').firstChild).focus();",
 "}",
 "",
-"function showTimeline() {",
-"  const {run, wall_us, threads, thread_count, stretches, path, wakes, names} = data.timeline;",
-"  const x = us => 230 + 850 * us / wall_us, y = thread => 24 * thread + 32, end = y(threads.length) - 10;",
-"  const labels = new Map(data.functions.map(row => [row.name, row.label])), threadName = shortener(threads, 32);",
-"  const svg = make('svg', {viewBox: `0 0 1100 ${end}`, role: 'img', 'aria-label': 'Timeline of threads'});",
-"  for (let tick = 0; tick <= 5; tick++) {",
-"    const at = wall_us * tick / 5;",
-"    svg.append(make('line', {x1: x(at), x2: x(at), y1: 16, y2: end, stroke: 'var(--line)'}),",
-"      make('text', {class: 'tick', x: x(at), y: 12, 'text-anchor': 'middle'}, time(at)));",
+"function showTotals(id, title) {",
+"  fillTable(byId(id), heads(title, '>CPU', '>All samples'),",
+"    [...data[id]].sort(byCpu).map(",
+"      row => line(named(row.name), number(percent(row.running_share_percent)),",
+"        number(percent(row.share_percent)))),",
+"    12);",
+"}",
+"",
+"// What the timeline shows: the whole run or a slow unit's surroundings, from one time to",
+"// another.",
+"const lanes = {",
+"  line: data.timeline,",
+"  unit: null,",
+"  from: 0,",
+"  to: 1,",
+"  left: 0,",
+"  width: 1,",
+"  height: 0",
+"};",
+"const laneTop = thread => 22 + thread * lanes.height;",
+"const timeToX = us =>",
+"  lanes.left + lanes.width * clamp((us - lanes.from) / (lanes.to - lanes.from), 0, 1);",
+"const xToTime = x => lanes.from + (lanes.to - lanes.from) * (x - lanes.left) / lanes.width;",
+"const inView = ([, from, to]) => to > lanes.from && from < lanes.to;",
+"",
+"function drawTicks(svg, bottom) {",
+"  const rough = (lanes.to - lanes.from) * 90 / lanes.width,",
+"        power = 10 ** Math.floor(Math.log10(rough));",
+"  const step = power * [1, 2, 5, 10].find(factor => factor * power >= rough);",
+"  const digits = Math.max(0, 3 - Math.floor(Math.log10(step)));",
+"  for (let at = Math.ceil(lanes.from / step) * step; at <= lanes.to; at += step) {",
+"    const x = timeToX(at), anchor = x > lanes.left + lanes.width - 40 ? 'end' : 'middle';",
+"    svg.append(make('line', {x1: x, x2: x, y1: 16, y2: bottom, stroke: 'var(--line)'}),",
+"      make('text', {class: 'tick', x, y: 12, 'text-anchor': anchor},",
+"        fixed(at / 1e3, digits) + ' ms'));",
 "  }",
-"  threads.forEach((name, i) => svg.append(make('text', {x: 0, y: y(i) + 4}, threadName(name))));",
-"  const span = (from, to) => `from ${time(from)} for ${time(to - from)}`;",
-"  for (const [thread, from, to, state, id] of stretches) {",
-"    const height = {asleep: 7, blocked: 2}[state] || 14, name = names[id];",
-"    svg.append(make('rect', {x: x(from), y: y(thread) - height / 2, width: x(to) - x(from), height,",
-"      fill: state === 'blocked' ? 'var(--cpu)' : colour(name)},",
-"      make('title', {}, `${labels.get(name) || name}: ${state} ${span(from, to)}`)));",
+"}",
+"",
+"// All the bars of one colour are one element, which keeps many threads quick.",
+"function drawBars(svg) {",
+"  const {stretches, path, wakes, names} = lanes.line, outlines = new Map(),",
+"                                 thick = lanes.height - 8;",
+"  function add(fill, [thread, from, to], top, height) {",
+"    const x = timeToX(from), width = Math.max(timeToX(to) - x, 0.3).toFixed(2);",
+"    outlines.set(fill,",
+"      `${outlines.get(fill) ?\? ''}M${x.toFixed(2)} ${laneTop(thread) + top}h${width}v${",
+"        height}h-${width}z`);",
 "  }",
-"  for (const [thread, from, to] of path) svg.append(make('rect', {class: 'path', x: x(from), y: y(thread) + 8,",
-"    width: x(to) - x(from), height: 3, fill: 'var(--path)'}, make('title', {}, 'critical path ' + span(from, to))));",
-"  for (const [waker, from, woken, to] of wakes) svg.append(make('line', {class: 'wake', x1: x(from), y1: y(waker),",
-"    x2: x(to), y2: y(woken), stroke: 'var(--ink)', opacity: 0.3},",
-"    make('title', {}, `${threads[waker]} woke ${threads[woken]} at ${time(from)}`)));",
-"  byId('timeline').append(svg);",
-"  byId('timeline-note').textContent = `Run ${run}, ${threads.length} of ${thread_count} threads. ` +",
-"    (data.method === 'pause' ? 'Each bar is a pause.' : 'Thick: running. Thin: asleep. Line: blocked.') +",
-"    ' Colours are functions, as in the flame graph.' +",
-"    (path.length ? ' Red is the critical path, and lines between threads end the longest waits.' : '') +",
-"    ' To zoom, open profile.trace.json in Perfetto.';",
+"  for (const bar of stretches.filter(inView)) {",
+"    const height = {asleep: thick / 2, blocked: 2}[bar[3]] ?\? thick;",
+"    add(bar[3] === 'blocked' ? 'var(--cpu)' : colour(names[bar[4]]), bar, (thick - height) / 2,",
+"      height);",
+"  }",
+"  for (const piece of path.filter(inView)) add('var(--path)', piece, thick + 1, 3);",
+"  for (const [fill, d] of outlines)",
+"    svg.append(make('path', {class: fill === 'var(--path)' ? 'path' : 'bar', fill, d}));",
+"  const d = wakes.filter(([, from, , to]) => from >= lanes.from && to <= lanes.to)",
+"              .map(([waker, from, woken, to]) => `M${timeToX(from)} ${",
+"                     laneTop(waker) + thick / 2}L${timeToX(to)} ${laneTop(woken) + thick / 2}`)",
+"              .join('');",
+"  if (d) svg.append(make('path', {class: 'wake', d, stroke: 'var(--ink)', opacity: 0.3}));",
+"}",
+"",
+"// The time that the pieces in view take, by the name at `field`, largest first.",
+"function sumInView(pieces, field) {",
+"  const sums = new Map();",
+"  for (const piece of pieces.filter(inView))",
+"    sums.set(piece[field],",
+"      (sums.get(piece[field]) ?\? 0) + Math.min(piece[2], lanes.to) -",
+"        Math.max(piece[1], lanes.from));",
+"  return [...sums].sort((a, b) => b[1] - a[1]);",
+"}",
+"",
+"function describeView() {",
+"  const {stretches, path, names, labels} = lanes.line, onPath = sumInView(path, 3);",
+"  const all = onPath.reduce((sum, [, us]) => sum + us, 0);",
+"  const keyed = id => [make('i', {class: 'swatch', style: `background:${colour(names[id])}`}),",
+"    make('code', {title: names[id]}, labels[id])];",
+"  byId('key').replaceChildren(...sumInView(stretches.filter(bar => bar[3] !== 'blocked'),",
+"    4).slice(0, 10).map(([id]) => make('span', {}, ...keyed(id))));",
+"  byId('range').textContent =",
+"    `${time(lanes.to - lanes.from)} in view, from ${time(lanes.from)}.`;",
+"  byId('on-path').hidden = !onPath.length;",
+"  fillTable(byId('on-path'), heads('On the critical path in view', '>Time', '>Share'),",
+"    onPath.map(([id, us]) => line(make('td', {}, ...keyed(id)), number(time(us)),",
+"                 number(percent(100 * us / all)))),",
+"    6);",
+"}",
+"",
+"function drawTimeline(from, to) {",
+"  const {from_us, to_us, threads} = lanes.line,",
+"                         length =",
+"                           clamp(to - from, Math.min(20, to_us - from_us), to_us - from_us);",
+"  const whole = byId('timeline').clientWidth, left = Math.min(230, whole / 3);",
+"  lanes.from = clamp(from, from_us, to_us - length);",
+"  Object.assign(lanes, {",
+"    to: lanes.from + length,",
+"    left,",
+"    width: whole - left - 1,",
+"    height: threads.length > 24 ? 16 : 22",
+"  });",
+"  const bottom = laneTop(threads.length), label = shortener(threads, Math.floor(left / 7.5));",
+"  const svg = make('svg', {height: bottom, role: 'img', 'aria-label': 'Timeline of threads'});",
+"  if (lanes.unit) {",
+"    const x = timeToX(lanes.unit.from_us);",
+"    svg.append(make('rect', {",
+"      class: 'unit',",
+"      x,",
+"      y: 16,",
+"      width: timeToX(lanes.unit.from_us + lanes.unit.latency_us) - x,",
+"      height: bottom,",
+"      fill: 'var(--card)'",
+"    }));",
+"  }",
+"  drawTicks(svg, bottom);",
+"  threads.forEach((name, i) => svg.append(make('text',",
+"                    {class: 'thread', x: 0, y: laneTop(i) + lanes.height / 2}, label(name))));",
+"  drawBars(svg);",
+"  byId('timeline').replaceChildren(svg);",
+"  describeView();",
+"}",
+"",
+"function zoomTimeline(factor, around = (lanes.from + lanes.to) / 2) {",
+"  drawTimeline(around - (around - lanes.from) / factor, around + (lanes.to - around) / factor);",
+"}",
+"",
+"function panTimeline(share) {",
+"  const shift = share * (lanes.to - lanes.from);",
+"  drawTimeline(lanes.from + shift, lanes.to + shift);",
+"}",
+"",
+"function showTimeline(unit) {",
+"  const {run, from_us, to_us, grain_us, threads, thread_count, path} = (unit ?\? data).timeline;",
+"  Object.assign(lanes, {unit, line: (unit ?\? data).timeline});",
+"  byId('whole').hidden = !unit;",
+"  byId('timeline-note').textContent = [",
+"    unit ? `The unit of ${time(unit.latency_us)} is shaded.` : '',",
+"    `${data.throughput ? 'Window' : 'Run'} ${run}, ${threads.length} of ${",
+"      thread_count} threads.`,",
+"    data.method === 'pause' ? 'Each bar is a pause.'",
+"                            : 'Thick: running. Thin: asleep. Line: blocked.',",
+"    path.length",
+"      ? 'Red is the critical path, and lines between threads end the longest waits. Work that was not sampled is named after work like it.'",
+"      : '',",
+"    grain_us > 1 ? `Times are rounded to ${time(grain_us)}.` : ''",
+"  ].join(' ');",
+"  drawTimeline(from_us, to_us);",
+"}",
+"",
+"function pointAt(x, y) {",
+"  const {stretches, threads, labels} = lanes.line,",
+"                             thread = Math.floor((y - laneTop(0) + 2) / lanes.height),",
+"                             at = xToTime(x);",
+"  const bar = x >= lanes.left &&",
+"    stretches.find(([own, from, to]) => own === thread && from <= at && at < to);",
+"  const doing = bar",
+"    ? `: ${bar[3]} in ${labels[bar[4]]} for ${time(bar[2] - bar[1])}, from ${time(bar[1])}`",
+"    : '';",
+"  byId('timeline').title = threads[thread] ? threads[thread] + doing : '';",
+"}",
+"",
+"function wireTimeline() {",
+"  const box = byId('timeline'),",
+"        place = event => [event.clientX - box.getBoundingClientRect().left,",
+"          event.clientY - box.getBoundingClientRect().top];",
+"  const moves = {",
+"    '+': () => zoomTimeline(2),",
+"    '=': () => zoomTimeline(2),",
+"    '-': () => zoomTimeline(0.5),",
+"    'ArrowLeft': () => panTimeline(-0.25),",
+"    'ArrowRight': () => panTimeline(0.25),",
+"    'Home': () => showTimeline(lanes.unit)",
+"  };",
+"  for (const button of document.querySelectorAll('[data-key]'))",
+"    button.onclick = moves[button.dataset.key];",
+"  box.onkeydown = event => {",
+"    if (!moves[event.key] || event.ctrlKey || event.altKey || event.metaKey) return;",
+"    event.preventDefault();",
+"    moves[event.key]();",
+"  };",
+"  box.onwheel = event => {",
+"    if (!event.ctrlKey) return;",
+"    event.preventDefault();",
+"    zoomTimeline(event.deltaY < 0 ? 1.5 : 1 / 1.5, xToTime(place(event)[0]));",
+"  };",
+"  box.ondblclick = event => zoomTimeline(3, xToTime(place(event)[0]));",
+"  box.onpointerdown = event => box.setPointerCapture(event.pointerId);",
+"  box.onpointermove = event =>",
+"    event.buttons ? panTimeline(-event.movementX / lanes.width) : pointAt(...place(event));",
+"  byId('whole').onclick = () => chooseUnit(null);",
+"  window.onresize = () => drawTimeline(lanes.from, lanes.to);",
+"}",
+"",
+"function chooseUnit(unit) {",
+"  [...byId('slowest').children].slice(1).forEach(",
+"    (node, i) => node.classList.toggle('chosen', data.slowest[i] === unit));",
+"  showTimeline(unit);",
+"  byId('timeline').focus();",
+"}",
+"",
+"function showSlowest() {",
+"  byId('slowest-part').hidden = !data.tail;",
+"  if (!data.tail) return;",
+"  byId('tail').textContent =",
+"    `${data.tail.finding.replaceAll('`', '')} Choose a unit to see it in the timeline.`;",
+"  byId('slowest').append(",
+"    heads('Began at', '>Took', 'Where its critical path spent that, against a typical unit'),",
+"    ...data.slowest.map(unit => {",
+"      const button = make('button', {}, (unit.began_us / 1e6).toFixed(3) + ' s');",
+"      button.onclick = () => chooseUnit(unit);",
+"      return line(cell(button), number(time(unit.latency_us)),",
+"        make('td', {},",
+"          ...unit.spent.slice(0, 2).map(",
+"            part => make('div', {}, `${time(part.time_us)} against ${time(part.typical_us)} in `,",
+"              make('code', {title: part.name}, shorten(part.label))))));",
+"    }));",
+"}",
+"",
+"// Only the first warnings stand open, lest they push the answer off the screen.",
+"function showWarnings() {",
+"  const items = data.warnings.map(text => make('li', {}, text)), rest = items.splice(2);",
+"  byId('warnings').append(...items);",
+"  if (rest.length)",
+"    byId('warnings')",
+"      .after(make('details', {class: 'warn'},",
+"        make('summary', {}, `${rest.length} more warning${rest.length > 1 ? 's' : ''}`),",
+"        make('ul', {}, ...rest)));",
+"  if (data.next_step)",
+"    byId('next').append('To learn more, run ', make('code', {}, data.next_step));",
 "}",
 "",
 "function showQuality() {",
 "  const q = data.quality;",
-"  const rows = [['Method', `${data.method}, seed ${data.settings.seed}`], ['Measured runs or windows', String(q.measured_runs)],",
-"    [data.throughput ? 'Time per unit' : 'Run time', q.run_time_us === null ? null : time(q.run_time_us)],",
-"    ['Noise from run to run', q.noise_percent], ['Disturbance by sampling', q.disturbance_percent],",
+"  const rows = [",
+"    ['Method', `${data.method}, seed ${data.settings.seed}`],",
+"    ['Measured runs or windows', String(q.measured_runs)],",
+"    [",
+"      data.throughput ? 'Time per unit' : 'Run time',",
+"      q.run_time_us === null ? null : time(q.run_time_us)",
+"    ],",
+"    ['Noise from run to run', q.noise_percent],",
+"    ['Disturbance by sampling', q.disturbance_percent],",
 "    ['Drift over the series', q.drift_percent],",
 "    ['Samples', `${q.samples} taken, ${q.failed_samples} failed, ${q.skipped_samples} skipped`],",
 "    ['Runs in which causext stalled', String(q.stalled_runs)],",
-"    ['Machine', `${data.machine.system}, cores: ${data.machine.cores}`]];",
-"  for (const [name, value] of rows) if (value !== null) byId('quality').append(",
-"    line(make('th', {scope: 'row'}, name), cell(typeof value === 'number' ? percent(value) : value)));",
+"    ['Machine', `${data.machine.system}, cores: ${data.machine.cores}`]",
+"  ];",
+"  for (const [name, value] of rows)",
+"    if (value !== null)",
+"      byId('quality').append(line(make('th', {scope: 'row'}, name),",
+"        cell(typeof value === 'number' ? percent(value) : value)));",
 "}",
 "",
-"byId('warnings').append(...data.warnings.map(text => make('li', {}, text)));",
-"byId('legend').textContent = data.legend + ' Choose a function for its details, or a heading to sort.';",
+"showWarnings();",
+"byId('legend').textContent =",
+"  data.legend + ' Choose a function for its details, or a heading to sort.';",
 "if (data.function_count > data.functions.length)",
 "  byId('omitted').textContent = `report.json has all ${data.function_count}.`;",
 "byId('filter').oninput = showFunctions;",
-"byId('more').onclick = () => { view.all = !view.all; showFunctions(); };",
+"byId('more').onclick = () => {",
+"  view.all = !view.all;",
+"  showFunctions();",
+"};",
 "byId('waiting').checked = !data.call_tree.some(node => node[3]);",
 "byId('waiting').onchange = () => showFlame(-1);",
-"document.onkeydown = event => { if (event.key === 'Escape' && zoomed >= 0) showFlame(-1); };",
+"byId('flame').onkeydown = event => {",
+"  if (event.key === 'Escape' && zoomed >= 0) zoomFlame(-1, zoomed);",
+"};",
+"// Going back restores the controls after this script has run.",
+"window.onpageshow = () => setTimeout(() => {",
+"  if (byId('filter').value) showFunctions();",
+"  if (byId('waiting').checked) showFlame(zoomed);",
+"});",
 "byId('trees-part').hidden = !data.with_callees.length;",
-"fillTable(byId('trees'), heads('Function', '>Gain', '>95 % interval', '>CPU'), data.with_callees.map(gainRow), 8);",
+"fillTable(byId('trees'), heads('Function', '>Gain', '>95 % interval', '>CPU'),",
+"  data.with_callees.map(gainRow), 8);",
 "showFunctions();",
 "showWaits();",
 "showScaling();",
 "showFlame(-1);",
-"showTimeline();",
+"showSlowest();",
+"wireTimeline();",
+"showTimeline(null);",
 "showTotals('modules', 'Module');",
 "showTotals('threads', 'Thread');",
 "showQuality();",
@@ -11528,7 +12531,7 @@ static void page_write_lines(Writer *out, const char *const *lines)
 // The finding is in the markup, so that it shows even where scripts do not run.
 static void page_write(Writer *out, const Profile *profile, const CallTree *tree)
 {
-    static const JsonExtent extent = {1000, 8, 128, 300, 0.002};
+    static const JsonExtent extent = {1000, 8, 128, 14000, 0.002};
     Span command = profile->ranks.ledger->settings.command, notes[WORDS_NOTES];
     words_notes(profile, notes);
     page_write_lines(out, page_head);
@@ -11635,8 +12638,10 @@ static Span compare_refusal(const Profile *before, const Profile *after)
                          options_methods[before->method], options_methods[after->method]);
     const Settings *old = &before->whole->settings, *now = &after->whole->settings;
     if (!base_equal(old->progress, now->progress) ||
-        !base_equal(old->latency_from, now->latency_from))
-        return base_span("the two were profiled with different --progress or --latency-from");
+        !base_equal(old->latency_from, now->latency_from) ||
+        old->percentile_ppm != now->percentile_ppm)
+        return base_span("the two were profiled with different --progress, --latency-from, "
+                         "--latency-of or --percentile");
     if (unit_measure(before->ranks.ledger) != unit_measure(after->ranks.ledger))
         return base_span("the latency of one of the two is not known");
     if (base_equal(a->name, b->name) && base_equal(a->processor, b->processor) &&
@@ -11657,6 +12662,7 @@ typedef struct {
 typedef struct {
     const Profile *profiles[2];
     i32 outcome, measure;
+    Span measure_name;
     i32 pairs; // or -1 for two separate series
     f64 threshold;
     Interval change;
@@ -11803,9 +12809,8 @@ static Span compare_describe(const Comparison *comparison)
         return text_written(&text);
     }
     if (base_known(change->value))
-        TEXT_PUT(&text, "%r changed by %1 %% (95 %% interval: %1 to %1).",
-                 summary_measures[comparison->measure], 100 * change->value, 100 * change->low,
-                 100 * change->high);
+        TEXT_PUT(&text, "%r changed by %1 %% (95 %% interval: %1 to %1).", comparison->measure_name,
+                 100 * change->value, 100 * change->low, 100 * change->high);
     else
         TEXT_PUT(&text, "too few undisturbed %r; each side needs %d.",
                  comparison->measure ? "windows" : "runs", LEDGER_COMPARED_RUNS);
@@ -11829,6 +12834,7 @@ static Comparison compare_analyse(const Profile *before, const Profile *after, i
     if (threshold_ppm < 0) threshold_ppm = is_paired ? old->threshold_ppm : 2000000;
     Comparison comparison = {{before, after},
                              .measure = unit_measure(ledgers[0]),
+                             .measure_name = unit_name_measure(before->ranks.arena, ledgers[0]),
                              .pairs = -1,
                              .threshold = (f64)threshold_ppm / 1e8};
     for (i32 side = 0; side < 2; side++)
@@ -11915,7 +12921,7 @@ static void compare_write_json(Writer *out, const Comparison *comparison)
              "{\"schema_version\":%d,\"outcome\":%j,\"finding\":%j,\n\"measure\":%j,\"threshold_"
              "percent\":%2,\"pairs\":%0,",
              JSON_SCHEMA_VERSION, compare_words[comparison->outcome], comparison->finding,
-             summary_measures[comparison->measure], 100 * comparison->threshold,
+             comparison->measure_name, 100 * comparison->threshold,
              comparison->pairs < 0 ? BASE_UNKNOWN : (f64)comparison->pairs);
     TEXT_PUT(out, "\"change_percent\":%2,\"change_low_percent\":%2,\"change_high_percent\":%2",
              profile_percent(comparison->change.value), profile_percent(comparison->change.low),
@@ -12217,6 +13223,7 @@ typedef struct {
     i64 distance;   // of a branch, jump or direct call, from the next instruction
     i32 operand;    // the register, or the part of the opcode, that its ModRM byte gives
     u32 addressing; // the registers that form its memory address
+    i64 offset;     // ... and what is added to them
     b32 repeat;
 } Instruction;
 
@@ -12257,7 +13264,9 @@ static i32 code_read_operands(Span code, i32 at, u64 rex, Instruction *result)
         if (!mode && base == 5) return at + 4;
     }
     result->addressing |= 1U << (base | (rex & 1) << 3);
-    return at + (mode == 1 ? 1 : mode == 2 ? 4 : 0);
+    i32 size = mode == 1 ? 1 : mode == 2 ? 4 : 0;
+    result->offset = code_signed(code, at, size);
+    return at + size;
 }
 
 static i32 code_flow(i32 opcode, i32 operand)
@@ -12428,11 +13437,13 @@ typedef struct {
     Span stack;
     u64 stack_start; // the address that `stack` was copied from
     b32 failed;      // a read fell outside the copy
+    b32 is_dry;      // there is no copy, and every read gives 0
 } Unwinder;
 
 static u64 unwind_load(Unwinder *state, u64 address)
 {
     u64 offset = address - state->stack_start;
+    if (state->is_dry) return 0;
     if (state->stack.length < 8 || offset > (u64)state->stack.length - 8) state->failed = 1;
     return state->failed ? 0 : base_read(state->stack, (i64)offset, 8);
 }
@@ -12562,6 +13573,28 @@ static b32 unwind_step(Unwinder *state, const Image *image, i64 address, b32 is_
     }
     if (!returned) state->rip = unwind_pop(state);
     return !state->failed && state->rip && state->registers[UNWIND_RSP] > old_rsp;
+}
+
+#define UNWIND_COPIED_WORDS 64 // of a wrapped function's arguments
+
+// A wrapped function gets another return address, and a copy of its arguments. Returns why the one
+// in `range` would notice, or null. Its prolog says how far from rsp or its frame register they
+// are.
+static const char *unwind_refuse_wrapping(const Image *image, CodeRange range)
+{
+    Span info = range.unwind ? image_at(image, range.unwind) : (Span){0};
+    u64 frame = base_read(info, 3, 1), base = frame & 15 ? frame & 15 : UNWIND_RSP;
+    Unwinder state = {.is_dry = 1};
+    unwind_prolog(&state, info, 255);
+    for (i64 at = range.start + (i64)base_read(info, 1, 1); at < range.end;) {
+        Instruction one = code_decode(image_at(image, at));
+        i64 above = one.offset - (i64)state.registers[UNWIND_RSP];
+        at += one.length ? one.length : range.end;
+        if (one.addressing != 1U << base || one.opcode == 0x8d) continue; // lea reads nothing
+        if (!above && one.opcode == 0x8b) return "reads its own return address";
+        if (above > 8 * UNWIND_COPIED_WORDS) return "takes more than 64 arguments";
+    }
+    return 0;
 }
 
 // Steps by the chain of frame pointers, as in code that JavaScript engines generate.
@@ -14179,6 +15212,7 @@ enum {
     JobObjectExtendedLimitInformation = 9,
     ProcessPowerThrottling = 4,
     ProcessDynamicCodePolicy = 2,
+    RelationProcessorCore = 0,
     SymPdb = 3,
     SymTagFunction = 5,
     SymTagData = 7,
@@ -14413,6 +15447,7 @@ IMPORT b32 GetFileSizeEx(void *file, i64 *size);
 IMPORT u32 GetFinalPathNameByHandleW(void *file, u16 *path, u32 capacity, u32 flags);
 IMPORT u32 GetFullPathNameW(const u16 *name, u32 capacity, u16 *path, u16 **file_part);
 IMPORT u32 GetLastError(void);
+IMPORT b32 GetLogicalProcessorInformationEx(i32 relation, void *records, u32 *size);
 IMPORT u32 GetModuleFileNameW(void *module, u16 *path, u32 capacity);
 IMPORT void *GetModuleHandleA(const char *name);
 IMPORT Procedure *GetProcAddress(void *module, const char *name);
@@ -14589,7 +15624,7 @@ static struct {
     b32 console_mode_changed;
     volatile b32 interrupted;
     Span reading; // the module whose symbols DbgHelp is reading, if any
-    u16 wide[OS_PATH_UNITS];
+    _Alignas(8) u16 wide[OS_PATH_UNITS];
 } os;
 
 // Closing our handles ends the target too, through its job, so leaving is safe at any point.
@@ -14840,6 +15875,25 @@ static Span os_refuse_host(void)
                : base_span("this computer emulates x64, and causext needs a real x64 processor");
 }
 
+// The share of the processors that are a core's second thread, or of a slower kind. A core's record
+// has its size at 4, its efficiency class at 9 and its processors' mask at 32.
+static f64 os_lesser_share(void)
+{
+    u32 size = sizeof(os.wide);
+    if (!GetLogicalProcessorInformationEx(RelationProcessorCore, os.wide, &size)) return 0;
+    u64 best = 0;
+    f64 full = 0, all = 0;
+    for (Span core = {(const u8 *)os.wide, size}; base_read(core, 4, 4);
+         core = base_skip(core, (i64)base_read(core, 4, 4))) {
+        u64 kind = base_read(core, 9, 1);
+        if (kind > best) full = 0;
+        best = BASE_MAX(best, kind);
+        full += kind == best;
+        for (u64 mask = base_read(core, 32, 8); mask; mask &= mask - 1) all++;
+    }
+    return base_ratio(all - full, all);
+}
+
 static Machine os_machine(Arena *arena)
 {
     Machine machine = {.processor = os_environment(arena, "PROCESSOR_IDENTIFIER")};
@@ -14857,6 +15911,7 @@ static Machine os_machine(Arena *arena)
     if (spans_groups) machine.cores = GetActiveProcessorCount(ALL_PROCESSOR_GROUPS);
     for (; !spans_groups && allowed; allowed &= allowed - 1) machine.cores++;
     machine.cores = BASE_MAX(machine.cores, 1);
+    machine.lesser_cores = (i64)((f64)machine.cores * os_lesser_share() + 1e-6);
     return machine;
 }
 
@@ -15042,7 +16097,8 @@ typedef struct {
     void *lock;       // keeps a second causext out
     u32 thread_count; // as last listed, if attached
     b32 listed, is_console_host;
-    b32 entered; // the recorder has been offered to it
+    b32 entered;        // the recorder has been offered to it
+    u64 wrapper_return; // where a wrapped function returns to
     Mapping *mappings;
     i32 mapping_count;
     u64 recorder_code[TARGET_RECORDER_RANGES][2]; // from and to: the image, then the pages of hooks
@@ -16575,6 +17631,7 @@ static void log_name_addresses(Logs *logs, Symbols *symbols, Arena *scratch, i64
 
 #define SAMPLE_STACK_BYTES (128 << 10)
 #define SAMPLE_FOREIGN_STACK_BYTES (16 << 10)
+#define SAMPLE_WRAPPER_BYTES (8 * UNWIND_COPIED_WORDS + 8) // the last word says that it is in use
 
 typedef struct {
     u64 rip, rsp;
@@ -16708,9 +17765,8 @@ static b32 sample_in_recorder(const Process *process, u64 address, i32 first_ran
 
 // Steps over the recorder's frames, to the caller of the hooked function. A hook keeps its frame
 // pointer just above the home area of the call that it makes.
-static b32 sample_skip_recorder(Unwinder *unwinder, const Process *process)
+static b32 sample_skip_hook(Unwinder *unwinder, const Process *process)
 {
-    if (!sample_in_recorder(process, unwinder->rip, 0)) return 1;
     for (u64 at = unwinder->registers[UNWIND_RSP] - 8; at < unwinder->registers[UNWIND_RSP] + 1024;
          at += 8) {
         i64 offset = (i64)(at - unwinder->stack_start);
@@ -16724,6 +17780,18 @@ static b32 sample_skip_recorder(Unwinder *unwinder, const Process *process)
         return !unwinder->failed;
     }
     return 0;
+}
+
+// ... and over the wrapper of --latency-of, which may have called that function.
+static b32 sample_skip_recorder(Unwinder *unwinder, const Process *process)
+{
+    if (unwinder->rip != process->wrapper_return && sample_in_recorder(process, unwinder->rip, 0) &&
+        !sample_skip_hook(unwinder, process))
+        return 0;
+    if (unwinder->rip != process->wrapper_return) return 1;
+    unwinder->registers[UNWIND_RSP] += SAMPLE_WRAPPER_BYTES;
+    unwinder->rip = unwind_pop(unwinder);
+    return !unwinder->failed;
 }
 
 // A system call or the collector runs on the thread's own stack, and its callers are on another. A
@@ -16910,7 +17978,7 @@ typedef struct {
 } Snapshot;
 
 enum { SNAPSHOT_FREE, SNAPSHOT_FILLING, SNAPSHOT_FULL };
-enum { HANDLE_UNSEEN, HANDLE_PIPE, HANDLE_OTHER };
+enum { HANDLE_UNSEEN, HANDLE_PIPE, HANDLE_TIMER, HANDLE_OTHER };
 
 typedef struct {
     i64 head, apart[7], tail, also_apart[7]; // each in a cache line of its own
@@ -16918,13 +17986,15 @@ typedef struct {
 
 typedef struct {
     i64 enabled, locks_off, lost, registered, doorbell_closed, snapshots_taken;
-    u64 mark, apart;
+    u64 mark;
+    u64 wrapper_page; // that Windows has been told of
     Lane lanes[RECORDER_LANES];
     u8 credits[1 << 16]; // by a lock's address
     u8 handles[RECORDER_TABLE];
     u64 frames[RECORDER_TABLE]; // a return address << 16, and its frame's size in words; from
                                 // causext
     u32 sites[RECORDER_TABLE];  // that have had a snapshot
+    u64 units[RECORDER_TABLE];  // by thread: the wrapper's frame of its outermost call
     i64 snapshot_states[RECORDER_SNAPSHOTS];
     Snapshot snapshots[RECORDER_SNAPSHOTS];
     Record rings[RECORDER_LANES][RECORDER_RING];
@@ -16961,6 +18031,7 @@ enum {
     CALL_SOCKET,
     CALL_TIMER,
     CALL_TIMER_EX,
+    CALL_TIMER_PACKET,
     CALL_THREAD,
     CALL_PROCESS,
     CALL_EXIT,
@@ -16970,7 +18041,10 @@ enum {
     CALL_SECTION,
     CALL_EXCLUSIVE,
     CALL_SHARED,
-    CALL_POINT
+    CALL_POINT,
+    CALL_ENTER, // a wrapper calls these three
+    CALL_LEAVE,
+    CALL_UNWOUND
 };
 
 // The last three are numbers of arguments, from 1, or 0 for none.
@@ -16983,7 +18057,8 @@ typedef struct {
     u64 address; // of the hooked function
     AnyCall *original;
     CallShape shape;
-    u64 code; // a hash of the instructions that were moved from it
+    u64 code;                 // a hash of the instructions that were moved from it
+    const UnwindTable *table; // of its page
 } Hook;
 
 // What a hook's entry has put on the stack, and what the caller had.
@@ -17012,7 +18087,7 @@ static u64 recorder_frame_slot(u64 return_address)
     return base_mix(return_address) % RECORDER_TABLE;
 }
 
-static b32 recorder_take_snapshot(const Hook *hook, const Entry *entry, u32 site)
+static b32 recorder_take_snapshot(const Hook *hook, const u64 *words, u64 rbp, u32 site)
 {
     volatile Buffer *buffer = hook->recorder->buffer;
     u64 slot = (u64)buffer->snapshots_taken++ % RECORDER_SNAPSHOTS;
@@ -17020,14 +18095,13 @@ static b32 recorder_take_snapshot(const Hook *hook, const Entry *entry, u32 site
                                       SNAPSHOT_FREE))
         return 0;
     volatile Snapshot *snapshot = &buffer->snapshots[slot];
-    const u64 *words = &entry->return_address;
     u64 above = BASE_MAX(recorder_stack_above((u64)words) / 8, 1),
         count = BASE_MIN(above, RECORDER_SNAPSHOT_WORDS);
     for (u64 i = 0; i < count; i++) snapshot->words[i] = words[i];
     snapshot->site = site;
     snapshot->callee = hook->address;
     snapshot->rsp = (u64)words;
-    snapshot->rbp = entry->rbp;
+    snapshot->rbp = rbp;
     snapshot->count = count;
     snapshot->is_cut = count < above;
     buffer->snapshot_states[slot] = SNAPSHOT_FULL;
@@ -17035,11 +18109,10 @@ static b32 recorder_take_snapshot(const Hook *hook, const Entry *entry, u32 site
 }
 
 // A hash of the return addresses, found by the frame sizes that causext has learnt. Until it has
-// learnt them all, the thread and the stack's depth tell sites apart.
-static u32 recorder_site(const Hook *hook, const Entry *entry)
+// learnt them all, the thread and the stack's depth tell sites apart. `words` start with the first.
+static u32 recorder_site(const Hook *hook, const u64 *words, u64 rbp)
 {
     volatile Buffer *buffer = hook->recorder->buffer;
-    const u64 *words = &entry->return_address;
     u64 hash = hook->address, above = recorder_stack_above((u64)words) / 8;
     for (u64 at = 0, depth = 0; depth < RECORDER_SITE_FRAMES && (!at || at < above); depth++) {
         u64 known = buffer->frames[recorder_frame_slot(words[at])];
@@ -17050,7 +18123,7 @@ static u32 recorder_site(const Hook *hook, const Entry *entry)
     }
     u32 site = (u32)(base_mix(hash) >> 32) | 1;
     volatile u32 *seen = &buffer->sites[site / 2 % RECORDER_TABLE];
-    if (*seen != site && recorder_take_snapshot(hook, entry, site)) *seen = site;
+    if (*seen != site && recorder_take_snapshot(hook, words, rbp, site)) *seen = site;
     return site;
 }
 
@@ -17167,6 +18240,12 @@ static u8 recorder_kind(const Hook *hook, const Entry *entry)
         if (first == hook->recorder->doorbell) hook->recorder->buffer->doorbell_closed = 1;
     }
     if (!hook->recorder->buffer->enabled || call == CALL_CLOSE) return EVENT_KINDS;
+    volatile u8 *handles = hook->recorder->buffer->handles;
+    if (call == CALL_TIMER || call == CALL_TIMER_EX)
+        handles[first / 4 % RECORDER_TABLE] = HANDLE_TIMER;
+    if (call == CALL_TIMER_PACKET &&
+        handles[entry->arguments[2] / 4 % RECORDER_TABLE] != HANDLE_TIMER)
+        return EVENT_KINDS;
     if (call == CALL_SOCKET) return recorder_socket_kind((u32)recorder_argument(entry, 6));
     b32 wanted = call == CALL_FILE ? recorder_is_pipe(hook->recorder, first)
                  : call == CALL_EXIT
@@ -17263,6 +18342,8 @@ static b32 recorder_begin_call(const Hook *hook, const Entry *entry, Record *rec
                                          recorder_argument(entry, shape.value + 1));
         record->value = 1;
     }
+    if (shape.call == CALL_TIMER_PACKET) // a port is to get this when the timer is due
+        record->object = recorder_packet(entry->arguments[1], entry->arguments[3], entry->more[0]);
     if (record->kind == EVENT_SLEEP || record->kind == EVENT_ALERT || shape.call == CALL_WAIT_MANY)
         record->object = 0;
     if (shape.call == CALL_QUEUE_APC) record->object ^= 1; // it does not end a wait for the thread
@@ -17273,9 +18354,50 @@ static b32 recorder_begin_call(const Hook *hook, const Entry *entry, Record *rec
     return !*(const u64 *)timeout;
 }
 
+// Readies the wrapper's `frame` for a call, unless the thread is in one already, or on a stack
+// whose end is not known. A frame that a jump has left without unwinding lies no higher, or is
+// overwritten.
+static b32 recorder_open_unit(const Hook *hook, u64 *frame)
+{
+    volatile Buffer *buffer = hook->recorder->buffer;
+    volatile u64 *slot = &buffer->units[recorder_thread() / 4 % RECORDER_TABLE];
+    const u64 *arguments = frame + SAMPLE_WRAPPER_BYTES / 8 + 1;
+    u64 outer = *slot, count = recorder_stack_above((u64)arguments) / 8;
+    if (!buffer->enabled || !count ||
+        (outer > (u64)frame && recorder_stack_above(outer) > SAMPLE_WRAPPER_BYTES &&
+         ((const u64 *)outer)[UNWIND_COPIED_WORDS] == base_mix(outer)))
+        return 0;
+    if (buffer->wrapper_page !=
+        hook->table->base) // so that exceptions can pass through the wrapper
+        hook->recorder->add_table(hook->table->table, hook->table->count, hook->table->base);
+    buffer->wrapper_page = hook->table->base;
+    for (u64 i = 0; i < BASE_MIN(count, UNWIND_COPIED_WORDS); i++)
+        ((volatile u64 *)frame)[i] = arguments[i];
+    frame[UNWIND_COPIED_WORDS] = base_mix((u64)frame);
+    *slot = (u64)frame;
+    return 1;
+}
+
+// The two ends of a wrapped call. Returns 0 if the call is to go ahead unwrapped.
+static b32 recorder_mark_unit(const Hook *hook, Entry *entry)
+{
+    u64 *frame = (u64 *)(hook->shape.call == CALL_UNWOUND ? entry->arguments[1] : (u64)entry->home);
+    if (hook->shape.call == CALL_ENTER && !recorder_open_unit(hook, frame)) return 0;
+    if (hook->shape.call != CALL_ENTER) frame[UNWIND_COPIED_WORDS] = 0;
+    if (hook->shape.call == CALL_UNWOUND) entry->result = 1; // ExceptionContinueSearch
+    if (!hook->recorder->buffer->enabled) return 1;
+    Record record = {.ticks = __rdtsc(),
+                     .thread = recorder_thread(),
+                     .frame = (u64)entry,
+                     .site = recorder_site(hook, frame + SAMPLE_WRAPPER_BYTES / 8, entry->rbp)};
+    recorder_put_whole(hook, record, hook->shape.kind, (u64)frame, 0);
+    return 1;
+}
+
 // Every hook comes here. Returns 1 if it has made the call, and 0 if the hook is to go on into it.
 static b32 recorder_dispatch(const Hook *hook, Entry *entry)
 {
+    if (hook->shape.call >= CALL_ENTER) return recorder_mark_unit(hook, entry);
     Record record = {
         .kind = recorder_kind(hook, entry), .thread = recorder_thread(), .frame = (u64)entry};
     if (record.kind == EVENT_KINDS) return 0;
@@ -17288,7 +18410,7 @@ static b32 recorder_dispatch(const Hook *hook, Entry *entry)
     b32 only_tries = recorder_begin_call(hook, entry, &record);
     if (only_tries && record.kind == EVENT_SLEEP) return 0;
     record.ticks = __rdtsc();
-    if (!only_tries) record.site = recorder_site(hook, entry);
+    if (!only_tries) record.site = recorder_site(hook, &entry->return_address, entry->rbp);
     if (hook->shape.call == CALL_SIGNAL_AND_WAIT)
         recorder_put_whole(hook, record, EVENT_SET, entry->arguments[0], 0);
     if (record.kind == EVENT_QUIT) recorder_hand_over(hook, &record);
@@ -17302,7 +18424,7 @@ static b32 recorder_dispatch(const Hook *hook, Entry *entry)
     b32 expired = status == STATUS_TIMEOUT || status == STATUS_USER_APC;
     if (only_tries && (status < 0 || expired)) return 1;
     if (only_tries) {
-        record.site = recorder_site(hook, entry);
+        record.site = recorder_site(hook, &entry->return_address, entry->rbp);
         recorder_put(hook, &record);
     }
     record.ticks = __rdtsc();
@@ -17363,6 +18485,7 @@ static const HookRule inject_rules[] = {
     {"NtDeviceIoControlFile", {CALL_SOCKET, EVENT_SEND, 0, 0, 0}},
     {"NtSetTimer", {CALL_TIMER, EVENT_TIMER, 0, 0, 0}},
     {"NtSetTimerEx", {CALL_TIMER_EX, EVENT_TIMER, 0, 0, 0}},
+    {"NtAssociateWaitCompletionPacket", {CALL_TIMER_PACKET, EVENT_TIMER, 0, 0, 0}},
     {"NtCreateThreadEx", {CALL_THREAD, EVENT_CREATE, 0, 0, 0}},
     {"NtCreateUserProcess", {CALL_PROCESS, EVENT_CREATE, 0, 0, 0}},
     {"NtResumeThread", {CALL_PLAIN, EVENT_RESUME, 0, 0, 0}},
@@ -17390,10 +18513,11 @@ typedef struct {
     Recorder recorder;
     u64 recorder_address; // in the target: the first page's
     u64 buffer_credits, image;
-    i32 count;
+    u64 wrapper_return;
+    i32 count, function_count; // patches; entries for unwinding
     Hook hooks[INJECT_MOST_HOOKS];
     Patch patches[INJECT_MOST_HOOKS];
-    u32 functions[INJECT_MOST_HOOKS][3], unwind[2];
+    u32 functions[INJECT_MOST_HOOKS][3], unwind[2], wrapper_unwind[3];
 } HookPage;
 
 // The recorder in one process, as causext sees it.
@@ -17484,6 +18608,7 @@ static u64 inject_find_page(void *process, u64 module, HookPage *page, const Hoo
         if (page->recorder.mark == inject.mark && page->count > 0 &&
             page->count <= INJECT_MOST_HOOKS && page->hooks[0].address == wanted->address &&
             page->hooks[0].shape.kind == wanted->shape.kind &&
+            page->hooks[0].shape.call == wanted->shape.call &&
             (!wanted->code || page->hooks[0].code == wanted->code) &&
             (!wanted->recorder || page->hooks[0].recorder == wanted->recorder))
             return at;
@@ -17527,46 +18652,112 @@ static i64 inject_put_shortcut(Writer *out, u64 origin, CallShape shape)
     return out->length;
 }
 
-// Adds the hook for the `function` at `address` to the page at `origin`, whose bytes are in `out`.
-// Returns why that cannot be done, or null.
-static const char *inject_put_hook(Writer *out, HookPage *page, u64 origin, Span function,
-                                   u64 address, CallShape shape)
+static u64 inject_place(const HookPage *page, u64 origin, const void *field)
 {
-    const char *why = 0;
-    i64 start = out->length, shortcut = shape.kind == EVENT_LOCK || shape.kind == EVENT_UNLOCK
-                                            ? inject_put_shortcut(out, origin, shape)
-                                            : 0;
-    i32 index = page->count;
-    page->functions[index][0] = (u32)out->length;
+    return origin + (u64)((const u8 *)field - (const u8 *)page);
+}
+
+static void inject_add_function(HookPage *page, i64 start, i64 end, const u32 *unwind)
+{
+    u32 *function = page->functions[page->function_count++];
+    function[0] = (u32)start;
+    function[1] = (u32)end;
+    function[2] = (u32)inject_place(page, 0, unwind);
+}
+
+// Code that hands the page's hook `index` to the recorder, and keeps every register but the flags.
+// It returns, or if the recorder says 0 goes on with what is put next.
+static void inject_put_entry(Writer *out, HookPage *page, u64 origin, i32 index, u64 address,
+                             CallShape shape)
+{
+    i64 start = out->length;
     code_put(out, 0xe5894855, 4);   // push rbp; mov rbp, rsp
     code_put(out, 0xd0ec8148, 7);   // sub rsp, 0xd0
     code_put(out, 0xf0e48348, 4);   // and rsp, -16
     code_put(out, 0x20246c8948, 5); // mov [rsp + 32], rbp
     inject_put_registers(out, 0);
     code_put(out, 0xb948, 2); // mov rcx, the hook
-    code_put(out, origin + (u64)((u8 *)&page->hooks[index] - (u8 *)page), 8);
+    code_put(out, inject_place(page, origin, &page->hooks[index]), 8);
     code_put(out, 0xb848d8558d48, 6); // lea rdx, [rbp - 40]; mov rax, recorder_dispatch
     code_put(out, page->image + inject.dispatch, 8);
     code_put(out, 0xc085d0ff, 4); // call rax; test eax, eax
     inject_put_registers(out, 1);
     code_put(out, 0xc301745d00658d48, 8); // lea rsp, [rbp]; pop rbp; jz past the ret
-    page->functions[index][1] = (u32)out->length - 3;
-    page->functions[index][2] = (u32)((u8 *)page->unwind - (u8 *)page);
-    page->hooks[index] = (Hook){(const Recorder *)page->recorder_address, address,
-                                (AnyCall *)(origin + (u64)out->length), shape, 0};
-    for (i32 i = 0; i < 4 && shortcut; i++)
-        out->bytes[shortcut - 4 + i] = (u8)((out->length - shortcut) >> 8 * i);
-    Patch *patch = &page->patches[index];
+    inject_add_function(page, start, out->length - 3, page->unwind);
+    page->hooks[index] =
+        (Hook){(const Recorder *)page->recorder_address,
+               address,
+               (AnyCall *)(origin + (u64)out->length),
+               shape,
+               0,
+               (const UnwindTable *)inject_place(page, origin, &page->recorder.tables[1])};
+}
+
+// Moves the start of the `function` at `address` here, for a jump to `target` to take its place.
+// Returns why that cannot be done, or null.
+static const char *inject_put_start(Writer *out, HookPage *page, u64 origin, Span function,
+                                    u64 address, i64 target)
+{
+    const char *why = 0;
+    Patch *patch = &page->patches[page->count];
     *patch = (Patch){.address = address,
                      .moved = code_move_start(out, origin, function, address, &why),
                      .jump = {0xe9}};
     if (why) return why;
-    page->hooks[index].code = base_hash(base_slice(function, 0, patch->moved));
+    page->hooks[page->count++].code = base_hash(base_slice(function, 0, patch->moved));
     base_copy(patch->original, function.bytes, CODE_JUMP_BYTES);
     for (i32 i = 0; i < 4; i++)
-        patch->jump[1 + i] = (u8)((origin + (u64)start - (address + CODE_JUMP_BYTES)) >> 8 * i);
-    page->count++;
+        patch->jump[1 + i] = (u8)((origin + (u64)target - (address + CODE_JUMP_BYTES)) >> 8 * i);
     return 0;
+}
+
+// Adds the hook for the `function` at `address` to the page at `origin`, whose bytes are in `out`.
+static void inject_put_hook(Writer *out, HookPage *page, u64 origin, Span function, u64 address,
+                            CallShape shape)
+{
+    i64 start = out->length, shortcut = shape.kind == EVENT_LOCK || shape.kind == EVENT_UNLOCK
+                                            ? inject_put_shortcut(out, origin, shape)
+                                            : 0;
+    inject_put_entry(out, page, origin, page->count, address, shape);
+    for (i32 i = 0; i < 4 && shortcut; i++)
+        out->bytes[shortcut - 4 + i] = (u8)((out->length - shortcut) >> 8 * i);
+    inject_put_start(out, page, origin, function, address, start);
+}
+
+// Fills an empty page with a function that really calls the wrapped one, so no return address is
+// changed and a shadow stack agrees. Its handler ends the unit that an exception or longjmp leaves.
+// A unit's end has the next address as its site, so that work inside units and between them
+// differs.
+static void inject_put_wrapper(Writer *out, HookPage *page, u64 origin, Span function, u64 address)
+{
+    enum { WRAPPER_BYTES = 39 };
+    i64 entries[3];
+    for (u8 i = 0; i < 3; i++) {
+        entries[i] = out->length;
+        inject_put_entry(
+            out, page, origin, i, address + (i > 0),
+            (CallShape){(u8)(CALL_ENTER + i), i ? EVENT_PROGRESS : EVENT_BEGIN, 0, 0, 0});
+        text_byte(out, 0xc3); // ret
+    }
+    i64 start = out->length;
+    code_put(out, 0xec8148 | (u64)SAMPLE_WRAPPER_BYTES << 24, 7); // sub rsp
+    text_byte(out, 0xe8);                                         // call
+    code_put_distance(out, origin, origin + (u64)entries[0]);
+    code_put(out, 0xe81274, 3); // jz past the ret; call
+    code_put_distance(out, origin, origin + (u64)start + WRAPPER_BYTES);
+    page->wrapper_return = origin + (u64)out->length;
+    text_byte(out, 0xe8);
+    code_put_distance(out, origin, origin + (u64)entries[1]);
+    code_put(out, 0xc300000000c48148 | (u64)SAMPLE_WRAPPER_BYTES << 24, 8); // add rsp; ret
+    code_put(out, 0xc48148 | (u64)SAMPLE_WRAPPER_BYTES << 24, 7);           // add rsp
+    BASE_ASSERT(out->length == start + WRAPPER_BYTES);
+    page->wrapper_unwind[0] =
+        0x00020711; // version 1, a handler for unwinding, a prolog of 7 bytes, 2 codes
+    page->wrapper_unwind[1] = 0x0107 | SAMPLE_WRAPPER_BYTES / 8
+                                           << 16; // at 7, so many words are taken
+    page->wrapper_unwind[2] = (u32)entries[2];
+    inject_add_function(page, start, out->length, page->wrapper_unwind);
+    inject_put_start(out, page, origin, function, address, start);
 }
 
 // Writes the page, which from then on can be run but not written.
@@ -17576,8 +18767,8 @@ static b32 inject_write_page(void *process, Writer *out, HookPage *page, u64 ori
     page->unwind[0] =
         0x05020401; // version 1, a prolog of 4 bytes and 2 codes, rbp as frame pointer
     page->unwind[1] = 0x50010304; // at 4 it is set, and at 1 pushed
-    page->recorder.tables[1] =
-        (UnwindTable){origin + (u64)((u8 *)page->functions - (u8 *)page), origin, (u32)page->count};
+    page->recorder.tables[1] = (UnwindTable){inject_place(page, origin, page->functions), origin,
+                                             (u32)page->function_count};
     base_copy(out->bytes, page, sizeof(*page));
     return WriteProcessMemory(process, origin, out->bytes, (u64)out->length, 0) &&
            VirtualProtectEx(process, origin, INJECT_PAGE_BYTES, PAGE_EXECUTE_READ, &earlier);
@@ -17614,7 +18805,7 @@ static b32 inject_fits(Arena *scratch, void *process, const HookPage *page)
     const Patch *patch = &page->patches[0];
     if (!inject_verify(scratch, process, page, 0) && !inject_verify(scratch, process, page, 1))
         return 0;
-    if (page->hooks[0].shape.call != CALL_POINT) return 1; // ntdll is never rebuilt
+    if (page->hooks[0].shape.call < CALL_POINT) return 1; // ntdll is never rebuilt
     Span moved = base_slice((Span){there, sizeof(there)}, 0, patch->moved);
     if (!ReadProcessMemory(process, patch->address, there, (u64)moved.length, 0)) return 0;
     base_copy(there, patch->original, CODE_JUMP_BYTES);
@@ -17813,7 +19004,9 @@ static const char *inject_load_point(const Injection *injection, Arena *scratch,
                            .image = injection->page.image};
         out.length = 0;
         text_repeat(&out, 0, sizeof(*page));
-        inject_put_hook(&out, page, origin, function, hook.address, hook.shape);
+        if (hook.shape.call == CALL_ENTER)
+            inject_put_wrapper(&out, page, origin, function, hook.address);
+        else inject_put_hook(&out, page, origin, function, hook.address, hook.shape);
         if (!inject_write_page(injection->handle, &out, page, origin))
             return "is in a process that cannot be written to";
     }
@@ -17821,6 +19014,7 @@ static const char *inject_load_point(const Injection *injection, Arena *scratch,
         return "is not in memory as it is in its file: that was rebuilt, or a debugger or another "
                "hook has changed it";
     inject_note_range(injection->process, origin, INJECT_PAGE_BYTES);
+    injection->process->wrapper_return = page->wrapper_return;
     return 0;
 }
 
@@ -18149,7 +19343,7 @@ typedef struct {
     Map sites, objects;
     i32 serials;
     i64 most_events;
-    b32 has_new_thread, has_windows;
+    b32 has_new_thread, has_windows, wraps;
     b32 skips_locks; // there would be too many events with them
     i64 calls[2];    // of the progress and the latency point, in all
     b32 counts_all;  // ... since the process started, with none missed
@@ -18206,13 +19400,8 @@ static i64 trace_since(const Trace *trace, u64 ticks)
 
 static void trace_add(Trace *trace, Event event)
 {
-    if (trace->loss.length) return;
-    if (trace->events.count < trace->most_events) *BASE_PUSH(trace->arena, trace->events) = event;
-    else
-        trace->loss = TEXT_MAKE(
-            trace->target->run_arena,
-            "the command makes more than the limit of %d waits and wakes a run, or %d in all",
-            LIMIT_RUN_EVENTS, LIMIT_EVENTS);
+    if (!trace->loss.length && trace->events.count < trace->most_events)
+        *BASE_PUSH(trace->arena, trace->events) = event;
 }
 
 // A hold of ours, which ends now. `ticks` are when it began, and when the thread had surely
@@ -18271,7 +19460,8 @@ static void trace_add_call(Trace *trace, const Tap *tap, i32 thread, Record reco
         record.value = trace_other_thread(trace, tap->injection.process, &record, begin_ticks);
     else if (record.kind == EVENT_TAKE && !record.result)
         record.value = 1 + trace_object(trace, tap, (u64)record.value, EVENT_TAKE);
-    if (record.kind >= EVENT_EXIT) record.object = 0;
+    if (record.kind >= EVENT_EXIT && !(trace->wraps && record.kind >= EVENT_BEGIN))
+        record.object = 0;
     if (record.kind >= EVENT_BEGIN) trace->calls[record.kind == EVENT_BEGIN]++;
 
     i64 at = trace_since(trace, begin_ticks);
@@ -18582,6 +19772,10 @@ static void trace_collect(Trace *trace)
         target_note(target, NOTE_THINNED,
                     base_span("to keep within its limits it left out locks, whose waits then keep "
                               "their recorded order"));
+    if (trace->events.count == trace->most_events)
+        target_note(target, NOTE_THINNED,
+                    base_span("at its limit of events it kept only the start of a run. Gains take "
+                              "the rest to be alike, and their intervals allow for anything"));
     if (trace->failure.length) target_note(target, NOTE_UNTRACED, trace->failure);
     else if (trace->loss.length) target_note(target, NOTE_LOST, trace->loss);
     if (trace->failure.length || trace->loss.length) return;
@@ -18657,6 +19851,9 @@ static b32 run_wait_until(Runner *runner, i64 time_us)
                        BASE_MIN(until_us, os_now_us() + TRACE_DRAIN_US));
         if (!wake) break;
         trace_drain(&runner->trace);
+        if (runner->trace.has_windows && runner->sampling_for_a_time &&
+            runner->trace.events.count > runner->trace.most_events / 4 * 3)
+            runner->limit_us = until_us = 0; // a window ends before it is full
         if (os.interrupted || os_now_us() >= until_us) break;
     }
     if (os.interrupted) runner->outcome = OUTCOME_INTERRUPTED;
@@ -19095,7 +20292,8 @@ static void run_prepare(Runner *runner, Run *run)
     trace->most_events = LIMIT_EVENTS;
     for (i32 r = 0; r < ledger->runs.count; r++)
         trace->most_events -= ledger->runs.items[r].events.count;
-    trace->most_events = BASE_MIN(trace->most_events, LIMIT_RUN_EVENTS);
+    trace->most_events =
+        BASE_MIN(trace->most_events / 4, LIMIT_RUN_EVENTS); // later runs need some too
 }
 
 // Measures until the process ends or the runner's limit is reached.
@@ -19177,18 +20375,24 @@ typedef struct {
     b32 found[2], called[2];
     i32 flooded[2], usable; // windows in which a point was called too often; in which none was
     i64 window_us, start_us, end_us; // the last two are by our clock
-    Map searched[2];                 // functions, for inlined copies of each point
-    i64 frozen_us;                   // the longest that a process stood still to be patched
-    Span refusal;                    // of a point; suggestions are added once there are samples
+    i64 owed_us;     // of windows: loading symbols or a busy machine may not take all of --duration
+    Map searched[2]; // functions, for inlined copies of each point
+    i64 frozen_us;   // the longest that a process stood still to be patched
+    Span refusal;    // of a point; suggestions are added once there are samples
     Span refused;
 } Watch;
+
+static const char *watch_option(const Watch *watch, i32 point)
+{
+    return watch->runner->trace.wraps ? "--latency-of" : point ? "--latency-from" : "--progress";
+}
 
 static void watch_refuse(Watch *watch, i32 point, Span why)
 {
     if (watch->refusal.length) return;
     watch->refused = watch->names[point];
     watch->refusal = TEXT_MAKE(watch->runner->target->run_arena, "%r '%s' %r.",
-                               point ? "--latency-from" : "--progress", watch->names[point], why);
+                               watch_option(watch, point), watch->names[point], why);
 }
 
 static b32 watch_patch(Watch *watch, Tap *tap, const HookPage *page)
@@ -19212,6 +20416,20 @@ static u32 watch_find_function(void *argument)
     query->count = symbol_find_function(query->sampler->symbols, query->sampler->scratch,
                                         query->module, query->name, &query->range);
     return 0;
+}
+
+// Why the function in `range` cannot be given a caller of ours, or null.
+static const char *watch_refuse_wrapping(Symbols *symbols, i32 module, CodeRange range)
+{
+    const Image *image = symbol_image(symbols, module);
+    if (symbols->files.items[module].is_go)
+        return "is in a Go program, whose stacks can hold no foreign frame. Use --progress and "
+               "--latency-from";
+    if (base_path_equal(symbols->ledger->modules.items[module].name, base_span("ntdll.dll")))
+        return "is in ntdll.dll, which the wrapper itself needs";
+    range.unwind = image_find_range(image, range.start).unwind;
+    range.end = BASE_MIN(range.end, image_find_range(image, range.start).end);
+    return unwind_refuse_wrapping(image, range);
 }
 
 // Hooks the point if this module has it. Windows' own modules are searched only if they are named.
@@ -19244,8 +20462,14 @@ static void watch_seek_point(Watch *watch, Tap *tap, i32 point, Mapping mapping)
     Span function = symbol_entry(sampler->symbols, mapping.module, &query.range);
     Hook hook = {.address = mapping.base + (u64)query.range.start,
                  .shape = {CALL_POINT, point ? EVENT_BEGIN : EVENT_PROGRESS, 0, 0, 0}};
-    const char *why =
-        inject_load_point(&tap->injection, sampler->scratch, page, mapping.base, function, hook);
+    const char *why = 0;
+    if (watch->runner->trace.wraps) {
+        hook.shape = (CallShape){CALL_ENTER, EVENT_BEGIN, 0, 0, 0};
+        why = watch_refuse_wrapping(sampler->symbols, mapping.module, query.range);
+    }
+    if (!why)
+        why = inject_load_point(&tap->injection, sampler->scratch, page, mapping.base, function,
+                                hook);
     if (!why) guard_note_page(tap->injection.process, inject_origin(page));
     if (!why && !watch_patch(watch, tap, page))
         why = "is never left alone for long enough to be patched";
@@ -19441,6 +20665,9 @@ static void watch_judge_points(Watch *watch, b32 is_late)
         else if (!watch->found[point] && point_is_inlined(ledger, watch->names[point]))
             watch_refuse(watch, point,
                          base_span("is inlined everywhere, so it has no entry at which to count"));
+        else if (is_late && watch->runner->trace.wraps && watch->runner->trace.calls[1] &&
+                 !watch->called[0])
+            watch_refuse(watch, point, base_span("was called, but never returned"));
         else if (is_late && !watch->called[point] && !watch->runner->trace.failure.length)
             watch_refuse(watch, point,
                          base_span(watch->found[point]
@@ -19475,7 +20702,8 @@ static void watch_count_calls(Watch *watch, const Run *run)
     i64 calls[2] = {trace->calls[0] - run->ended, trace->calls[1] - run->begun};
     b32 is_flooded = 0;
     for (i32 point = 0; point < 2; point++) {
-        b32 floods = (trace->loss.length && 2 * calls[point] > trace->events.count) ||
+        b32 floods = (trace->loss.length &&
+                      2 * (calls[point] + trace->wraps * calls[1]) > trace->events.count) ||
                      (f64)calls[point] > WATCH_MOST_RATE * (f64)run->wall_us / 1e6;
         watch->called[point] |= calls[point] > 0;
         watch->flooded[point] += floods;
@@ -19497,8 +20725,12 @@ static i32 watch_window(Watch *watch, Run *run)
     Runner *runner = watch->runner;
     watch_open_window(watch, run);
     runner->sampling_for_a_time = 1;
-    runner->limit_us = BASE_MAX(BASE_MIN(watch->window_us, watch->end_us - os_now_us()), 1);
+    runner->limit_us =
+        BASE_MAX(BASE_MIN(watch->window_us, BASE_MAX(watch->end_us - os_now_us(),
+                                                     watch->window_us * (watch->owed_us > 0))),
+                 1);
     run_measure(runner, (f64)runner->limit_us);
+    watch->owed_us -= run->wall_us;
     for (i32 i = 0; i < runner->trace.taps.count && runner->outcome == OUTCOME_DURATION &&
                     !runner->trace.failure.length;
          i++)
@@ -19942,7 +21174,8 @@ static void series_show_window(const Series *series, const Watch *watch)
     Writer out = {.arena = series->plan.scratch};
     TEXT_PUT(&out, "window %d, ", series->plan.ledger->runs.count + 1);
     if (series->plan.ledger->settings.duration_us)
-        TEXT_PUT(&out, "%d s left", (watch->end_us - os_now_us()) / 1000000 + 1);
+        TEXT_PUT(&out, "%d s left",
+                 BASE_MAX(watch->end_us - os_now_us(), watch->owed_us) / 1000000 + 1);
     else text_put(&out, "until Ctrl+C");
     os_print(STD_ERROR_HANDLE, TEXT_MAKE(series->plan.scratch, "%r        \r", text_written(&out)));
 }
@@ -19956,6 +21189,7 @@ static Span series_open_watch(Series *series, Watch *watch, Run *start)
     Span error = settings->prepare.length ? series_prepare(series) : (Span){0};
     run_prepare(watch->runner, start);
     watch->runner->trace.has_windows = 1;
+    watch->runner->trace.wraps = options_wraps(settings);
     if (error.length) return error;
     if (!settings->pid) {
         if (run_launch(watch->runner, series->launch, settings->input,
@@ -20010,14 +21244,14 @@ static u32 series_turn(void *argument)
     watch_judge_points(watch, turn->is_last || os_now_us() - watch->start_us >
                                                    ledger->settings.warmup_us + WATCH_PATIENCE_US);
     if (trace->failure.length && watch->names[0].length)
-        turn->error =
-            TEXT_MAKE(ledger->arena, "--progress needs the recorder, but %r", trace->failure);
+        turn->error = TEXT_MAKE(ledger->arena, "%r needs the recorder, but %r",
+                                watch_option(watch, 0), trace->failure);
     if (watch->refusal.length || turn->error.length) return 0;
     if (trace->failure.length && series->plan.tracing)
         series_mention_fallback(series, trace->failure);
     series->plan.tracing &= !trace->failure.length;
     if (watch->usable || !watch->names[0].length) turn->error = series_save(series, 0);
-    if (trace->most_events < LIMIT_RUN_EVENTS || ledger->runs.count == LIMIT_RUNS)
+    if (trace->most_events < LIMIT_RUN_EVENTS / 4 || ledger->runs.count == LIMIT_RUNS)
         ledger->stopped = base_span("the ledger has as many events or windows as it can hold");
     turn->is_last |= ledger->stopped.length || ledger_find_note(ledger, NOTE_INLINED);
     if (!turn->is_last) plan_next_window(&series->plan, &turn->next, watch->usable);
@@ -20045,8 +21279,10 @@ static Span series_watch(Series *series)
     Ledger *ledger = series->plan.ledger;
     const Settings *settings = &ledger->settings;
     Arena *scratch = series->plan.scratch;
-    Watch watch = {.names = {settings->progress, settings->latency_from},
-                   .window_us = plan_window_us(settings)};
+    Watch watch = {
+        .names = {settings->progress, options_wraps(settings) ? (Span){0} : settings->latency_from},
+        .window_us = plan_window_us(settings),
+        .owed_us = (settings->duration_us - settings->warmup_us) / 2};
     Turn turn = {series, &watch, .last.recorded = settings->trace};
     watch.runner = run_new(&series->setting, &turn.last);
     turn.error = series_open_watch(series, &watch, &turn.last);
@@ -20066,8 +21302,8 @@ static Span series_watch(Series *series)
         turn.last = turn.next;
         watch.runner->run = watch.runner->target->run = watch.runner->sampler.symbols->run =
             &turn.last;
-        turn.is_last =
-            outcome != OUTCOME_DURATION || watch.end_us - os_now_us() < watch.window_us / 2;
+        turn.is_last = outcome != OUTCOME_DURATION ||
+                       (watch.end_us - os_now_us() < watch.window_us / 2 && watch.owed_us <= 0);
         if (outcome == OUTCOME_DURATION) os_run_gently(series_turn, &turn);
     }
     Span end = series_describe_end(&watch);

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import CAUSEXT, FETCHED, OUT, ROOT, compile_program, wine
+from harness import CAUSEXT, FETCHED, IS_NATIVE, OUT, ROOT, compile_program, wine
 
 PROGRAMS = ROOT / "tests/programs"
 FIXTURES = ROOT / "tests/fixtures"
@@ -13,9 +13,14 @@ FIXTURES = ROOT / "tests/fixtures"
 # The least that each method needs, for tests that are not about its estimates.
 METHODS = {
     "speedup": ["--runs", "2", "--undisturbed", "0"],
-    "pause": ["--runs", "2", "--samples", "8"],
+    "pause": ["--runs", "3", "--samples", "20"],  # a stall can cost a run most of its looks
     "sampling": ["--sampling", "--runs", "2"],
 }
+
+needs_wine = pytest.mark.skipif(IS_NATIVE, reason="needs Linux's signals, devices or tools")
+collect_ignore = [f"test_{name}.py" for name in (
+    "browser", "build", "core", "dbghelp", "declarations", "faults", "names", "simulator")
+    if IS_NATIVE]
 
 
 @pytest.fixture(scope="session")

@@ -79,4 +79,5 @@ def test_a_hold_stops_a_thread(target, out):
 
 def test_a_healthy_command_passes_under_a_timeout(method, target, out):
     report = profile(out, *method, "--timeout", 600, "--warmup-us", 1000, target, "work", 200)
-    assert "target.exe!main_work" in names(report) and report["quality"]["measured_runs"] == 2
+    assert "target.exe!main_work" in names(report) and report["quality"]["complete"]
+    assert report["quality"]["measured_runs"] == int(method[method.index("--runs") + 1])

@@ -2,12 +2,11 @@
 
 import os
 import random
-import signal
 
 import pytest
 
-from conftest import PROGRAMS, causext, names, unwrapped, warnings_with
-from harness import compile_program, profile, read_report
+from conftest import PROGRAMS, causext, names, needs_wine, unwrapped, warnings_with
+from harness import compile_program, interrupt, profile, read_report
 from service import Service, build_service, wait_for
 from simulate import Ledger
 
@@ -32,8 +31,7 @@ def test_attach_measures_and_leaves_the_process_as_it_was(service, out):
         measured = report["throughput"]
         assert measured["calls_per_second"] > 0
         assert 0 < measured["latency_median_us"] <= measured["latency_99_us"]
-        # The workers mostly sleep, so only their sleep is sure to be sampled.
-        assert any(name.startswith("service.exe!worker") for name in names(report))
+        assert "service.exe!inlined_step" in names(report)
         assert service.ask() == "alive unchanged"
 
 
@@ -43,7 +41,7 @@ def test_windows_of_every_kind_take_turns(service, out):
     partial = out / "ledger_locations.partial.txt"
     wait_for(lambda: partial.exists() and all(
         f"kind={kind}" in partial.read_text() for kind in ("traced", "planted", "undisturbed")))
-    process.send_signal(signal.SIGINT)
+    interrupt(process)
     assert process.wait(60) == 0 and service.ask() == "alive unchanged"
 
 
@@ -53,7 +51,7 @@ def test_sampling_attaches_without_writing_and_keeps_a_second_causext_out(servic
     assert service.ask() == "alive unchanged"
     second = causext("--pid", service.pid, "--out", "other", "--duration", 1)
     assert second.returncode == 1 and "another causext is attached" in second.stderr
-    process.send_signal(signal.SIGINT)
+    interrupt(process)
     assert process.wait(60) == 0
     assert read_report(out)["quality"]["complete"]
 
@@ -62,7 +60,7 @@ def test_ctrl_c_ends_a_profile_and_takes_the_hooks_out(service, out):
     process = service.attach("--progress", "reply_sent")
     wait_for((out / "ledger_locations.partial.txt").exists)
     assert service.ask() == "alive patched"
-    process.send_signal(signal.SIGINT)
+    interrupt(process)
     assert process.wait(60) == 0 and service.ask() == "alive unchanged"
     assert read_report(out)["throughput"]["calls_per_second"] > 0
 
@@ -72,6 +70,7 @@ def test_kills_at_random_moments_do_no_harm(service):
     assert all(service.survives_a_kill(draw) for _ in range(6))
 
 
+@needs_wine
 def test_a_full_disk_does_no_harm(service, out):
     out.mkdir()
     os.symlink("/dev/full", out / "ledger_locations.partial.txt")
@@ -108,7 +107,7 @@ def test_an_export_of_a_dll_that_is_loaded_later(program, out, tmp_path):
     ("inlined_step", "is inlined everywhere"), ("too_short", "is too short to redirect"),
     ("tiny_step", "is called too often")])
 def test_a_point_that_will_not_do_is_refused_by_cause(name, cause, program):
-    result = causext("--progress", name, "--duration", 1.5, program)
+    result = causext("--progress", name, "--duration", 3, program)
     assert result.returncode == 1 and f"--progress '{name}' {cause}" in result.stderr
     assert name not in result.stderr.partition("would do")[2]
     if name in ("absent", "never_called"):
@@ -116,7 +115,7 @@ def test_a_point_that_will_not_do_is_refused_by_cause(name, cause, program):
 
 
 def test_without_a_point_there_are_samples_waits_and_suggestions(program, out):
-    result = causext("--duration", 2, program)
+    result = causext("--duration", 3, program)
     report = read_report(out)
     assert "gain_percent" not in report["functions"][0]
     assert "sleep" in [wait["kind"] for wait in report["waits"]]

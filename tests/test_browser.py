@@ -11,17 +11,19 @@ import jsonschema
 import pytest
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
+from selenium.webdriver.common.action_chains import ActionChains
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.ui import WebDriverWait
 
 from conftest import FIXTURES, causext
-from harness import OUT
-from simulate import Ledger, large_ledger
+from harness import OUT, read_report
+from simulate import Ledger, large_ledger, tail_ledger, wide_ledger
 
 
 @pytest.fixture(scope="module")
 def browser():
+    (OUT / "screenshots").mkdir(exist_ok=True)
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
     for flag in ("headless", "disable-gpu", "disable-quic", "no-first-run", "disable-sync",
@@ -53,6 +55,14 @@ def find(browser, selector):
     return browser.find_elements(By.CSS_SELECTOR, selector)
 
 
+def text_of(browser, selector):
+    return find(browser, selector)[0].text
+
+
+def press(browser, keys):
+    browser.switch_to.active_element.send_keys(keys)
+
+
 @pytest.mark.parametrize("name", ["speedup", "pause", "sampling"])
 def test_the_page_shows_what_its_method_measured(name, browser, out):
     show(browser, stored(name, out))
@@ -61,14 +71,13 @@ def test_the_page_shows_what_its_method_measured(name, browser, out):
     assert ("Gain" in heads, "Slope" in heads) == (name == "speedup", name == "pause")
     assert bool(find(browser, "#evidence circle")) == (name != "sampling")
     for selector in ("#evidence td", "#flame button", "#modules td", "#threads td",
-                     "#timeline rect", "#quality td"):
+                     "#timeline .bar", "#quality td"):
         assert find(browser, selector), selector
     backgrounds = set()
     for scheme in ("dark", "light"):
         browser.execute_cdp_cmd("Emulation.setEmulatedMedia",
                                 {"features": [{"name": "prefers-color-scheme", "value": scheme}]})
         backgrounds.add(find(browser, "body")[0].value_of_css_property("background-color"))
-        (OUT / "screenshots").mkdir(exist_ok=True)
         browser.save_screenshot(str(OUT / f"screenshots/{name}-{scheme}.png"))
     assert len(backgrounds) == 2
 
@@ -84,6 +93,11 @@ def test_the_keyboard_reaches_evidence_and_zoom(browser, out):
     assert "hot, but little gain" in find(browser, ".chosen")[0].text
     find(browser, "#flame button[title*=burn_slack]")[0].send_keys(Keys.ENTER)
     assert not find(browser, "#flame button[title*=burn_critical]")
+    press(browser, Keys.ESCAPE)
+    assert find(browser, "#flame button[title*=burn_critical]")
+    assert "burn_slack" in browser.switch_to.active_element.get_attribute("title")
+    find(browser, ".chosen button")[0].send_keys(Keys.ENTER)
+    assert not find(browser, "#evidence")
 
 
 def test_a_recorded_profile_shows_waits_a_curve_and_the_critical_path(browser, out):
@@ -111,6 +125,82 @@ def test_long_names_many_functions_and_threads_stay_usable(width, browser, out):
     assert len(find(browser, "#functions button.name")) == 1
     assert "of 100 threads" in find(browser, "#timeline-note")[0].text
     browser.set_window_size(1200, 1500)
+
+
+def test_a_slow_unit_opens_in_the_timeline_which_zooms_and_pans(browser, out):
+    show(browser, tail_ledger(percentile=99, way="lock", longest=(5, 70)).save(out))
+    find(browser, "#slowest button")[0].click()
+    assert find(browser, "#timeline .unit") and text_of(browser, "#range").startswith("148 ms")
+    assert text_of(browser, "#on-path tr:nth-child(2)").split()[:3] == ["deflate", "70", "ms"]
+    assert "parse" in text_of(browser, "#key")
+    browser.save_screenshot(str(OUT / "screenshots/slow-unit.png"))
+    press(browser, "++")
+    assert text_of(browser, "#range") == "37 ms in view, from 119 ms."
+    assert "parse" not in text_of(browser, "#on-path")
+    press(browser, Keys.ARROW_RIGHT * 3)
+    assert "parse" in text_of(browser, "#on-path")
+    press(browser, Keys.HOME)
+    assert text_of(browser, "#range").startswith("148 ms")
+    find(browser, "#whole")[0].click()
+    assert not find(browser, "#timeline .unit")
+
+
+def test_the_critical_path_never_runs_over_a_thread_that_waits_for_another(out):
+    causext("--report", stored("speedup", out, version=2)).check_returncode()
+    timeline = read_report(out)["timeline"]
+    blocked = [bar for bar in timeline["stretches"] if bar[3] == "blocked" and bar[2] - bar[1] > 5000]
+    assert blocked and timeline["path"]
+    for thread, start, end, *_ in blocked:
+        assert not any(piece[0] == thread and piece[1] < end and piece[2] > start
+                       for piece in timeline["path"])
+
+
+def test_64_threads_have_a_label_each_and_few_elements_at_any_width(browser, out):
+    browser.set_window_size(700, 1500)
+    show(browser, wide_ledger(100000, runs=1).save(out))
+    assert (out / "report.html").stat().st_size < 2000000 and len(find(browser, "#timeline *")) < 200
+    labels = [label.get_attribute("textContent") for label in find(browser, "#timeline .thread")]
+    assert len(set(labels)) == 64 and "replayed" in text_of(browser, "#functions")
+    box, tick = find(browser, "#timeline")[0], find(browser, "#timeline .tick")[-1]
+    assert tick.rect["height"] >= 11
+    assert tick.rect["x"] + tick.rect["width"] <= box.rect["x"] + box.rect["width"]
+    browser.execute_script("arguments[0].scrollIntoView()", box)
+    ActionChains(browser).move_to_element(box).perform()
+    assert re.match(r"app\.exe main #\d+: \w+ in ", box.get_attribute("title"))
+    browser.set_window_size(1200, 1500)
+
+
+def test_the_filter_goes_by_names_as_shown_and_survives_going_back(browser, out):
+    show(browser, stored("windows", out, version=3))
+    find(browser, "#filter")[0].send_keys("worker (sleeping)")
+    assert len(find(browser, "#functions button.name")) == 1 and not text_of(browser, "#none")
+    browser.get("about:blank")
+    browser.back()
+    WebDriverWait(browser, 60).until(lambda _: len(find(browser, "#functions button.name")) == 1)
+    find(browser, "#filter")[0].send_keys("x")
+    assert "No function" in text_of(browser, "#none")
+
+
+def test_many_warnings_fold_and_an_unknown_answer_has_a_next_step(browser, out):
+    ledger = Ledger("speedup", ["left", "right"])
+    ledger.add_run("survey", 1000000, [["r1", "r2"]] * 200)
+    ledger.lines[-1:-1] = [f'note kind=outlived process="child{i}.exe"' for i in range(9)]
+    show(browser, ledger.save(out))
+    assert len(find(browser, "#warnings li")) == 2 and "more warnings" in text_of(browser, "summary")
+    assert "causext --focus" in text_of(browser, "#next")
+    assert "Called from" in text_of(browser, "#evidence") and "main" in text_of(browser, "#evidence")
+
+
+def test_showing_more_keeps_the_focus_and_short_names_repeat_nothing(browser, out):
+    names = [f"{'a' * 15}bcdefghij{i}{'z' * 90}" for i in range(10)]
+    ledger = Ledger("speedup", names, version=2)
+    ledger.add_run("traced", 1000000, [[f"r{1 + i % 10}"] for i in range(200)], events=[
+        ("sample", 5000000 * i, 0, 0, "-", 0, 1 + i % 10) for i in range(201)])
+    show(browser, ledger.save(out))
+    assert text_of(browser, "#functions button.name").count("a") == 16  # one is in app.exe
+    find(browser, "#trees button")[0].send_keys(Keys.ENTER)
+    assert browser.switch_to.active_element in find(browser, "#trees tr")
+    assert find(browser, f"#flame [title*={names[0]}]")[0].get_attribute("textContent") == names[0]
 
 
 def test_names_are_text_and_not_markup(browser, out):

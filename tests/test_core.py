@@ -5,12 +5,24 @@ import subprocess
 import pytest
 
 from conftest import FIXTURES, PROGRAMS, run_core
-from harness import compile_program
+from harness import ROOT, compile_program
+from simulate import tail_ledger
 
 
 @pytest.mark.parametrize("name", ["estimators", "machine", "looks", "unwinding"])
 def test_core(name):
     run_core(name)
+
+
+def test_answers_that_only_windows_gives():
+    subprocess.run(["clang", "-std=c11", "-fdeclspec", "-fno-builtin", "-w",
+                    ROOT / "tests/core/windows.c", "-o", "windows"], check=True)
+    assert subprocess.run(["./windows"]).returncode == 0
+
+
+def test_tail_ledger_properties(tmp_path):
+    folder = tail_ledger(percentile=99, way="lock").save(tmp_path)
+    run_core("parsers", "ledger", folder / "ledger_locations.txt", "40")
 
 
 @pytest.mark.parametrize("name", ["v1_speedup", "v1_pause", "v1_sampling", "v2_speedup",

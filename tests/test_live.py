@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from conftest import PROGRAMS, causext, warnings_with
-from harness import compile_program, profile, read_report
+from conftest import PROGRAMS, causext, needs_wine, warnings_with
+from harness import compile_program, interrupt, profile, read_report
 from service import Service, build_service, wait_for
 
 PARTIAL = "ledger_locations.partial.txt"
@@ -59,7 +59,7 @@ def test_a_reload_during_an_attach_is_told(program, start, out, tmp_path):
     reload_game(tmp_path, 114)
     seen = windows_in(out)
     wait_for(lambda: windows_in(out) > seen + 2)
-    process.send_signal(signal.SIGINT)
+    interrupt(process)
     assert process.wait(60) == 0 and warnings_with(read_report(out), "unloaded or reloaded")
     live.ask()
 
@@ -78,7 +78,7 @@ def test_one_flood_of_calls_does_not_end_the_profile(program, start, out, tmp_pa
     (tmp_path / "flood.txt").touch()
     seen = windows_in(out)
     wait_for(lambda: windows_in(out) > seen + 2)
-    process.send_signal(signal.SIGINT)
+    interrupt(process)
     assert process.wait(60) == 0 and not warnings_with(read_report(out), "ended early")
 
 
@@ -102,7 +102,7 @@ def test_a_second_causext_is_kept_out_of_a_child_too(service_program, start, out
         second = causext("--pid", pid, "--out", "other", "--duration", 1)
         assert second.returncode == 1 and "another causext is attached" in second.stderr
     wait_for(lambda: windows_in(out))
-    process.send_signal(signal.SIGINT)
+    interrupt(process)
     assert process.wait(60) == 0 and shell.ask() == "alive unchanged"
 
 
@@ -114,6 +114,7 @@ def own_causexts():
             if prefix in Path(f"/proc/{pid}/environ").read_bytes()]
 
 
+@needs_wine
 def test_the_next_attach_repairs_what_two_kills_left(service_program, start, out):
     service = start(service_program)
     process = service.attach("--progress", "reply_sent")

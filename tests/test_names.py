@@ -120,6 +120,7 @@ def test_go(flags, out):
 def test_progress_takes_go_and_dwarf_names(out):
     build_go()
     assert profile(out, "--progress", "main.count", "--duration", 1, "app.exe", 1000)["throughput"]
+    assert "is in a Go program" in causext("--latency-of", "main.count", "app.exe", 1000).stderr
     build(*GCC, "-g", PROGRAMS / "shapes.cpp")
     assert profile(out, "--progress", "search::Index::merge", "--duration", 1, "app.exe",
                    "forever")["throughput"]

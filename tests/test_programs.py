@@ -8,7 +8,7 @@ import time
 import pytest
 
 from conftest import causext, names, row_of, warnings_with
-from harness import CAUSEXT, command_line, profile, read_report, windows_path
+from harness import CAUSEXT, IS_NATIVE, command_line, profile, read_report, windows_path
 
 WORK = "target.exe!main_work"
 
@@ -20,13 +20,16 @@ WORK = "target.exe!main_work"
     ["go", "two words", "300"],
     ["other", "two words", "300"],
     ["target", "child"],
-], ids=["cmd", "slashes", "bat", "bat-on-path", "cmd-on-path", "child"])
+    ["target", "child", "breaks-away"],
+], ids=["cmd", "slashes", "bat", "bat-on-path", "cmd-on-path", "child", "break-away"])
 def test_launchers(command, method, target, out, tmp_path):
     folder = tmp_path / "sub dir \u00e9\u4e16"
     shutil.copytree(target.parent, folder)
     for name in ("go.bat", "other.cmd"):
         (folder / name).write_bytes(b'@if "%~1"=="two words" "%~dp0target.exe" work %2\r\n')
-    report = profile(out, *method, *command, env={**os.environ, "WINEPATH": windows_path(folder)})
+    path = ({"PATH": f"{folder};{os.environ['PATH']}"} if IS_NATIVE
+            else {"WINEPATH": windows_path(folder)})
+    report = profile(out, *method, *command, env={**os.environ, **path})
     assert WORK in names(report)
 
 
@@ -100,8 +103,5 @@ def test_too_many_threads_are_refused(target):
 
 
 def test_hundreds_of_parked_threads_are_all_found(method, target, out):
-    """A stall of the machine can cost a run its few looks, so there are several runs."""
-    options = list(method)
-    options[options.index("--runs") + 1] = "5"
-    report = profile(out, *options, target, "parked", 100)
+    report = profile(out, *method, target, "parked", 100)
     assert report["timeline"]["thread_count"] >= 101 and WORK in names(report)

@@ -321,3 +321,60 @@ def test_an_event_that_is_set_between_two_tries_is_what_they_waited_for(out):
     ledger.add_run("traced", 400001, [[f"t{WAIT}", f"r{LONG}"]] * 400, events=events)
     wait = report_of(ledger, out)["waits"][0]
     assert (wait["kind"], wait["ended_by"]) == ("event", "app.exe!long_leg")
+
+
+def test_a_timers_packet_is_not_tied_to_a_write_that_came_just_before(out):
+    """The first thread takes a timer's packet every 10 ms, just after the other has written."""
+    events = [("quit", 400 * MS + 900, 0, 0)]
+    for at in range(0, 400 * MS, 10 * MS):
+        events += [("timer", at + 100, 10, 0, 1, 0, SETUP),
+                   ("take", at + 200, 10 * MS - 200, 0, 1, 3, WAIT),
+                   ("sample", at + 5 * MS, 0, 1, "-", 0, LONG),
+                   ("write", at + 10 * MS - 9000, 10, 1, 2, 1, SIGNAL)]
+    ledger = new_ledger()
+    ledger.add_run("traced", 400001, [[f"b{WAIT}", f"r{LONG}"]] * 400, events=events)
+    assert row_of(report_of(ledger, out), "app.exe!long_leg")["verdict"] == "no-effect"
+
+
+def test_a_recording_that_reached_its_limit_stands_for_the_rest_within_an_interval(out):
+    ledger = new_ledger()
+    ledger.add_run("traced", 800000, [[f"r{LONG}"], [f"r{SETUP}"]] * 400, events=[
+        ("sample", (i + 1) * MS, 0, 0, "-", 0, (LONG, SETUP)[i % 2]) for i in range(400)])
+    row = row_of(report_of(ledger, out), "app.exe!long_leg")
+    assert row["gain_percent"] == pytest.approx(25, abs=0.5)
+    assert row["gain_low_percent"] < 12.5 and row["gain_high_percent"] > 37
+
+
+def test_threads_on_lesser_cores_widen_the_interval(out):
+    widths = []
+    for lesser_cores in (0, 4):
+        ledger = Ledger("speedup", ["setup", "long_leg", "short_leg", "signal", "wait"], version=3,
+                        lesser_cores=lesser_cores)
+        add_rounds(ledger, [[(LONG, 40)] * 3 + [(SHORT, 30)] * 4] * 20)
+        row = row_of(report_of(ledger, out), "app.exe!long_leg")
+        widths.append(row["gain_high_percent"] - row["gain_low_percent"])
+    assert widths[1] > widths[0] + 0.5
+
+
+def test_noise_beside_a_small_dose_does_not_pass_for_a_clock(out):
+    ledger = new_ledger()
+    for extra in (0, 150, 300):
+        add_threads(ledger, [SETUP] * (790 + extra) + [LONG] * 10)
+    add_threads(ledger, [SETUP] * 790 + [LONG, -LONG] * 10, experiment=ledger.add_check("long_leg"))
+    assert row_of(report_of(ledger, out), "app.exe!setup")["verdict"] == "matters"
+
+
+def test_a_member_that_wakes_its_own_team_does_not_wait_for_it(out):
+    """Two workers take turns to finish last, and then each wakes the other for the next round."""
+    events = [("quit", 800 * MS + 100, 0, 0)]
+    for turn in range(20):
+        start, last, other = 40 * turn * MS, turn % 2, 1 - turn % 2
+        events += [("sample", start + i * MS + MS // 2, 0, thread, "-", 0, LONG)
+                   for thread, length in ((last, 40), (other, 30)) for i in range(length)]
+        events += [("set", start + 40 * MS, 0, last, 1 + other, 0, SIGNAL),
+                   ("wait", start + 30 * MS, 10 * MS + 50, other, 1 + other, 0, WAIT)]
+    ledger = new_ledger()
+    looks = [[f"r{LONG}"] * 2] * 30 + [[f"r{LONG}", f"b{WAIT}"]] * 10
+    ledger.add_run("traced", 800001, looks * 20, events=events)
+    row = row_of(report_of(ledger, out), "app.exe!long_leg")
+    assert row["basis"] == "replayed" and row["gain_percent"] == pytest.approx(50, abs=1)

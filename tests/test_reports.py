@@ -2,13 +2,12 @@
 
 import json
 import os
-import pty
 import re
 import subprocess
 
 import pytest
 
-from conftest import FIXTURES, causext, contents, names, row_of, unwrapped
+from conftest import FIXTURES, causext, contents, names, needs_wine, row_of, unwrapped
 from harness import CAUSEXT, command_line, profile, read_rank, read_report
 from simulate import Ledger
 
@@ -114,10 +113,11 @@ def test_the_summary_is_one_plain_screen(out):
     assert "\x1b" not in text and "Next:" in text
 
 
+@needs_wine
 @pytest.mark.parametrize("no_colour", ["", "1"])
 def test_colour_only_on_a_console_that_wants_it(no_colour, out):
     report_on(out, GOOD)
-    master, slave = pty.openpty()
+    master, slave = os.openpty()
     process = subprocess.Popen(command_line(CAUSEXT, "--report", out), stdin=slave, stdout=slave,
                                stderr=slave, env={**os.environ, "NO_COLOR": no_colour},
                                start_new_session=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from conftest import PROGRAMS, causext, contents, hottest, names, row_of, warnings_with
+from conftest import PROGRAMS, causext, contents, hottest, names, needs_wine, row_of, warnings_with
 from harness import compile_program, profile, read_rank, windows_path
 
 SAMPLING = ("--sampling", "--runs", 1)
@@ -33,6 +33,7 @@ def test_pdbs_are_found_on_either_symbol_path(moved, out, tmp_path):
         assert not warnings_with(report, "symbols")
 
 
+@needs_wine
 def test_a_dll_marked_as_wines_own_is_not_the_programs(target, out, tmp_path):
     library = compile_program(PROGRAMS / "plugin.c", tmp_path / "first.dll", "-shared",
                               "-DWORK=first_work")
@@ -42,6 +43,7 @@ def test_a_dll_marked_as_wines_own_is_not_the_programs(target, out, tmp_path):
     assert " > first.dll!" in hottest(profile(out, *SAMPLING, target, "hidden"))["name"]
 
 
+@needs_wine
 def test_another_dbghelp(target, out):
     copy = Path(os.environ["WINEPREFIX"]) / "drive_c/windows/system32/dbghelp.dll"
     assert "target.exe!main_work" in names(
@@ -104,12 +106,10 @@ def test_a_mingw_build_without_a_pdb(stripped, method, out):
 
 
 def test_dlls_that_come_go_and_move(method, target, out, tmp_path):
-    options = list(method)
-    options[options.index("--runs") + 1] = "5"  # so that a few looks cannot all miss one DLL
     for name in ("first", "second"):
         compile_program(PROGRAMS / "plugin.c", tmp_path / f"{name}.dll", "-shared",
                         f"-DWORK={name}_work", "-Wl,--image-base=0x180000000")
-    report = profile(out, *options, target, "plugins")
+    report = profile(out, *method, target, "plugins")
     assert {name for name in names(report) if name.endswith("_work") and ".dll" in name} == {
         "first.dll!first_work", "second.dll!second_work"}
 

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from conftest import causext, contents, warnings_with
+from conftest import causext, contents, needs_wine, warnings_with
 from harness import CAUSEXT, ROOT, command_line, profile, windows_path, wine
 
 
@@ -27,6 +27,11 @@ from harness import CAUSEXT, ROOT, command_line, profile, windows_path, wine
     ("--samples 3 --duration 1 x", "--duration"),
     ("--pid 4 x", "--pid"),
     ("--latency-from f x", "--progress"),
+    ("--latency-of f --progress g x", "--latency-of takes the place of"),
+    ("--latency-of f --no-trace x", "--latency-of needs the recorder"),
+    ("--progress f --latency-from f x", "use --latency-of"),
+    ("--percentile 99 x", "--percentile needs units of work"),
+    ("--progress f --percentile 100 x", "from 1 to 99.99, not '100'"),
     ("--gap-min-us 9 --gap-max-us 8 x", "--gap-min-us 9 is above --gap-max-us 8"),
     ("--sampling --duration 2 --timeout 1 x", "--timeout would end the run"),
     ("--report a --runs 3", "--runs cannot be combined with --report"),
@@ -113,6 +118,7 @@ def test_a_failure_names_its_cause_and_keeps_earlier_results(arguments, cause, t
     assert earlier.items() <= contents(out).items()
 
 
+@needs_wine
 def test_the_output_folder_is_made_with_its_parents_or_refused(target, tmp_path):
     deep = tmp_path / ("a" * 100) / ("b" * 100) / ("c" * 100)
     assert profile(deep, "--sampling", "--runs", 1, target, "work", 100)["functions"]
@@ -122,12 +128,14 @@ def test_the_output_folder_is_made_with_its_parents_or_refused(target, tmp_path)
     assert result.returncode == 1 and "cannot create the folder file/below" in result.stderr
 
 
+@needs_wine
 def test_version_needs_little_address_space():
     result = subprocess.run(["prlimit", f"--as={8 << 30}", *command_line(CAUSEXT, "--version")],
                             capture_output=True, text=True)
     assert result.stdout.startswith("causext ")
 
 
+@needs_wine
 def test_wine_sh_runs_from_the_callers_folder(target, tmp_path):
     shutil.copy(target, "here.exe")
     subprocess.run([ROOT / "tools/wine.sh", "run", "--sampling", "--runs", "1", "--out", "mine",

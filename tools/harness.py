@@ -1,9 +1,11 @@
-"""Building Windows programs and running causext under Wine, for the tests and the benchmark."""
+"""Building Windows programs and running them, on Windows or under Wine."""
 
 import functools
 import json
 import os
+import signal
 import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +13,13 @@ ROOT = Path(__file__).resolve().parent.parent
 OUT = ROOT / "out"
 CAUSEXT = OUT / "causext.exe"
 FETCHED = OUT / "fetched"  # by tools/fetch.sh
+IS_NATIVE = sys.platform == "win32"
 
 Result = subprocess.CompletedProcess[str]
 
 
 def windows_path(path: Path) -> str:
-    return "Z:" + str(path).replace("/", "\\")
+    return str(path) if IS_NATIVE else "Z:" + str(path).replace("/", "\\")
 
 
 @functools.cache
@@ -48,9 +51,9 @@ def compile_go(source: Path, target: Path, *flags: str, cwd: Path | None = None)
 
 
 def command_line(*words: object) -> list[str]:
-    """A `wine` command, with paths as Windows spells them. causext gets a high priority."""
+    """A command with paths as Windows spells them. Under Wine, causext gets a high priority."""
     priority = os.environ.get("CAUSEXT_PRIORITY", "").split() if words[0] == CAUSEXT else []
-    return [*priority, "wine",
+    return [*([] if IS_NATIVE else [*priority, "wine"]),
             *(windows_path(w) if isinstance(w, Path) else str(w) for w in words)]
 
 
@@ -66,6 +69,20 @@ def profile(folder: Path, *words: object, **options: Any) -> dict[str, Any]:
     if result.returncode:
         raise RuntimeError(f"causext exited with {result.returncode}: {result.stderr}")
     return read_report(folder)
+
+
+def start(*words: object, **options: Any) -> "subprocess.Popen[str]":
+    """Starts a program that `interrupt` can reach."""
+    if sys.platform == "win32":
+        options["creationflags"] = subprocess.CREATE_NEW_PROCESS_GROUP
+    return subprocess.Popen(command_line(*words), stdin=subprocess.DEVNULL, text=True, **options)
+
+
+def interrupt(process: "subprocess.Popen[str]") -> None:
+    if sys.platform == "win32":
+        process.send_signal(signal.CTRL_BREAK_EVENT)
+    else:
+        process.send_signal(signal.SIGINT)
 
 
 def start_detached(starter: Path, command: str, log: Path, **options: Any) -> int:

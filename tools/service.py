@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import CAUSEXT, ROOT, command_line, compile_program, start_detached, windows_path
+from harness import CAUSEXT, ROOT, compile_program, start, start_detached, windows_path
 
 
 def wait_for(condition: Callable[[], object]) -> None:
@@ -40,9 +40,8 @@ class Service:
 
     def attach(self, *options: object) -> "subprocess.Popen[str]":
         """Returns once causext has announced the attach."""
-        process = subprocess.Popen(
-            command_line(CAUSEXT, "--pid", self.pid, *options), cwd=self.folder, text=True,
-            stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        process = start(CAUSEXT, "--pid", self.pid, *options, cwd=self.folder,
+                        stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
         assert process.stdout and any(line.startswith("Attaching") for line in process.stdout)
         return process
 

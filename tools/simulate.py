@@ -17,7 +17,8 @@ class Ledger:
     def __init__(self, method: str, functions: Sequence[str], addresses_each: int = 1,
                  command: str = "app.exe", machine: str = "bench", version: int = 1,
                  progress: str = "", latency_from: str = "", spins: str = "",
-                 cores: int = 8, against: str = "") -> None:
+                 cores: int = 8, against: str = "", percentile: float = 0,
+                 lesser_cores: int = 0) -> None:
         self.runs = 0
         self.version = version
         self.lines = [
@@ -29,8 +30,10 @@ class Ledger:
             f"command={quote(command)}" + self.since_2(
                 ' ignore_failure=0 trace=1 symbols="" dbghelp="" pid=0 '
                 f"progress={quote(progress)} latency_from={quote(latency_from)}")
-            + self.since_3(f" against={quote(against)} threshold_ppm=2000000"),
-            f'machine name={quote(machine)} processor="x64" system="Windows" cores={cores}',
+            + self.since_3(f" against={quote(against)} threshold_ppm=2000000 "
+                           f"percentile_ppm={round(1e6 * percentile)}"),
+            f'machine name={quote(machine)} processor="x64" system="Windows" cores={cores}'
+            + self.since_3(f" lesser_cores={lesser_cores}"),
             f'module id=0 name="app.exe" system=0 symbols=pdb{self.since_2(" maker=other")} '
             'pdb="app.pdb" path="app.exe"',
         ]
@@ -72,7 +75,7 @@ class Ledger:
         begun, ended = counts or (0, 0)
         self.lines.append(f"run id={self.runs} kind={kind} block={pair} experiment={experiment} "
                           "slice_us=5000 full_stacks=1" + self.since_3(
-                              f" start_us=0 begun={begun} ended={ended} "
+                              f" start_us={1000000 * self.runs} begun={begun} ended={ended} "
                               f"counts_all={int(bool(counts))}"))
         threads = len(looks[0]) if looks else max(
             (1 + (event[3] if len(event) > 3 else 0) for event in events), default=0)
@@ -167,4 +170,40 @@ def wide_ledger(events_in_all: int, runs: int = 4, workers: int = 63) -> Ledger:
                  for _ in range(waves // 4)]
         ledger.add_run("traced", 1100 * waves + 1000, looks,
                        events=events + [("quit", 1100000 * waves + 999000, 0, 0)])
+    return ledger
+
+
+def tail_ledger(percentile: float = 0, way: str = "call", slow_ms: int = 40,
+                longest: tuple[int, int] = (-1, 0), padding: int = 0) -> Ledger:
+    """Six windows in which a unit is 4 ms of `parse`, with a sleep of 1 ms after it. One in forty
+    has `slow_ms` of `deflate` too, which under a `lock` another thread runs. `longest` is a window,
+    and the milliseconds of its first slow unit. `padding` is idle events in each window."""
+    ms, parse, deflate, rest, begin, end = 1000000, 1, 2, 3, 4, 5
+    ledger = Ledger("speedup", ["parse", "deflate", "rest", "begin", "end"], version=3,
+                    progress="done", latency_from="" if way == "frame" else "done",
+                    percentile=percentile)
+    for window in range(6):
+        events: list[tuple[Any, ...]] = [("set", i, 0, 2, 7, 0, rest) for i in range(padding)]
+        looks, now = [], 0
+        for unit in range(160):
+            slow = longest[1] if (window, unit) == (longest[0], 20) else slow_ms * (unit % 40 == 20)
+            other = int(way == "lock")
+            if way != "frame":
+                events.append(("begin", now * ms + 10, 0, 0, 9, 0, begin))
+            if other and slow:
+                events += [("sleep", max(now - 199, 0) * ms, min(now, 199) * ms, 1, "-", 0, rest),
+                           ("lock", now * ms + 20, 10, 1, 1, 0, begin),
+                           ("lock", now * ms + 100, slow * ms - 50, 0, 1, 0, rest),
+                           ("unlock", (now + slow) * ms, 0, 1, 1, 0, end),
+                           ("unlock", (now + slow) * ms + 100, 0, 0, 1, 0, deflate)]
+            for stack in [deflate] * slow + [parse] * 4:
+                thread = other * (stack == deflate)
+                events.append(("sample", now * ms + ms // 2, 0, thread, "-", 0, stack))
+                looks.append([f"r{stack}" if t == thread else f"b{rest}" for t in range(3)])
+                now += 1
+            events += [("progress", now * ms + 10, 0, 0, "-" if way == "frame" else 9, 0, end),
+                       ("sleep", now * ms + 20, ms - 20, 0, "-", ms, rest)]
+            looks.append([f"s{rest}", f"b{rest}", f"b{rest}"])
+            now += 1
+        ledger.add_run("traced", 1000 * now, looks, events=events)
     return ledger

@@ -92,8 +92,11 @@ lint() {
     tidy causext.c -- --target=x86_64-pc-windows-msvc -std=c11 &
     local product=$!
     tidy "${windows[@]}" tests/programs/*.cpp -- --target=x86_64-w64-mingw32 -fms-extensions
-    tidy "${native[@]}" -- -std=gnu11
+    tidy "${native[@]}" -- -std=gnu11 -fdeclspec
     wait "$product"
+    "$python" tools/page.py out out/page.js
+    clang-format --dry-run --Werror out/page.js
+    npx --yes --cache out/npm eslint@8.57.1 --no-ignore --max-warnings 0 out/page.js
     shellcheck tools/*.sh .ci/run
     "$python" -m flake8 tests tools
     "$python" -m mypy --strict --cache-dir out/mypy tools

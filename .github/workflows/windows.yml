@@ -5,7 +5,10 @@ permissions:
 jobs:
   build:
     runs-on: windows-latest
-    timeout-minutes: 15
+    timeout-minutes: 90
+    env:
+      PYTHONPATH: ${{ github.workspace }}\tools
+      PYTHONUTF8: 1
     strategy:
       fail-fast: false
       matrix:
@@ -28,6 +31,14 @@ jobs:
         run: out\causext.exe --self-test
       - name: Demo
         run: out\causext.exe --out out\demo -- out\causext.exe --burn 1000
+      - uses: actions/setup-python@v5
+        with:
+          python-version: '3.11'
+      - name: End-to-end tests
+        run: pip install pytest && python -m pytest -q -rs -p no:cacheprovider --basetemp=out\tests tests
+      - name: Accuracy
+        if: ${{ !cancelled() }}
+        run: python -m bench truth accuracy > out\benchmark.md
       - name: Package
         run: tar -a -c -f out\causext.zip README.md LICENSE docs -C out causext.exe causext.pdb
       - uses: actions/upload-artifact@v4
@@ -39,6 +50,9 @@ jobs:
             out/self_test.txt
             out/self_test
             out/demo
+            out/benchmark.md
+            out/bench/**/truth.json
+            out/bench/**/ledger_locations.txt
   release:
     if: startsWith(github.ref, 'refs/tags/')
     needs: build

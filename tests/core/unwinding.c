@@ -17,8 +17,9 @@ static void put(i64 offset, const char *bytes, i64 length)
 static Image make_image(void)
 {
     static const u32 section[10] = {0, 0, 0x1000, 0, 0x1000, [9] = 0x60000020};
-    static const u32 functions[] = {0x100, 0x120, 0x800, 0x200, 0x240, 0x820, 0x300, 0x310, 0x840,
-                                    0x400, 0x410, 0x860, 0x500, 0x510, 0x881, 0x600, 0x610, 0x8a0};
+    static const u32 functions[] = {0x100, 0x120, 0x800, 0x200, 0x240, 0x820, 0x300,
+                                    0x310, 0x840, 0x400, 0x410, 0x860, 0x500, 0x510,
+                                    0x881, 0x600, 0x610, 0x8a0, 0x680, 0x690, 0x8c0};
     // push rbx; sub rsp, 0x20; nop; add rsp, 0x20; pop rbx; ret
     PUT(0x100, "\x53\x48\x83\xec\x20\x90\x48\x83\xc4\x20\x5b\xc3");
     PUT(0x800, "\x01\x05\x02\x00\x05\x32\x01\x30");
@@ -32,6 +33,8 @@ static Image make_image(void)
     PUT(0x880,
         "\x00\x01\x00\x00\x20\x01\x00\x00\x00\x08\x00\x00"); // the entry that 0x500 points at
     PUT(0x8a0, "\x01\x00\x01\x00\x00\x0a");                  // a machine frame
+    // mov [rsp + 0x30], rbx, with the frame register of 0x200, to which it is chained
+    PUT(0x8c0, "\x21\x00\x02\x15\x00\x34\x06\x00\x00\x02\x00\x00\x40\x02\x00\x00\x20\x08\x00\x00");
     PUT(0x700, "\x90\x90\x90\xc3\x90\x90"); // two leaves, of which the first is exported
     for (u64 i = 0; i < 64; i++) stack[i] = 0x9000 + i;
     return (Image){.file = {file, sizeof(file)},
@@ -68,6 +71,7 @@ int main(void)
     CHECK(return_slot(&state, 0x404, 1) == -1);
     CHECK(return_slot(&state, 0x508, 0) == 5);
     CHECK(return_slot(&state, 0x604, 0) == 0 && state.registers[UNWIND_RSP] == 0x9003);
+    CHECK(return_slot(&state, 0x684, 0) == 25 && state.registers[RBX] == 0x9016);
     CHECK(return_slot(&state, 0x700, 1) == 0 && return_slot(&state, 0x700, 0) == -1); // a leaf
 
     Image image = make_image();
@@ -85,5 +89,16 @@ int main(void)
     PUT(0x110, "\x5b\xf2\xc3"); // pop rbx; bnd ret
     CHECK(return_slot(&state, 0x110, 1) == 1);
 
+    // After its prolog, 0x100 has its return address at rsp + 0x28, and 0x200 at rbp + 0x38.
+    PUT(0x105, "\x48\x8b\x44\x24\x30"); // mov rax, [rsp + 0x30]
+    CHECK(!unwind_refuse_wrapping(&image, (CodeRange){0x100, 0x10a, 0x800}));
+    PUT(0x105, "\x48\x8b\x44\x24\x28");
+    CHECK(unwind_refuse_wrapping(&image, (CodeRange){0x100, 0x10a, 0x800}));
+    PUT(0x20f, "\x48\x8b\x45\x38");
+    CHECK(unwind_refuse_wrapping(&image, (CodeRange){0x200, 0x213, 0x820}));
+    PUT(0x20f, "\x48\x8b\x85\x38\x02\x00\x00"); // its 64th argument, and then its 65th
+    CHECK(!unwind_refuse_wrapping(&image, (CodeRange){0x200, 0x216, 0x820}));
+    PUT(0x212, "\x40");
+    CHECK(unwind_refuse_wrapping(&image, (CodeRange){0x200, 0x216, 0x820}));
     return 0;
 }

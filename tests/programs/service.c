@@ -20,7 +20,7 @@ NOINLINE void tiny_step(void) { sink = sink * 31 + 1; }
 
 static inline __attribute__((always_inline)) void inlined_step(void)
 {
-    for (int i = 0; i < 300000; i++) sink = sink * 33 + 1;
+    for (int i = 0; i < 1000000; i++) sink = sink * 33 + 1;
 }
 
 NOINLINE void handle_request(void)

@@ -47,7 +47,8 @@ static HANDLE spawn(const WCHAR *command)
     PROCESS_INFORMATION process;
     GetModuleFileNameW(0, path, MAX_PATH);
     lstrcpynW(line, command, MAX_PATH);
-    if (!CreateProcessW(path, line, 0, 0, 0, 0, 0, 0, &startup, &process)) exit(9);
+    DWORD flags = strcmp(argument, "breaks-away") ? 0 : CREATE_BREAKAWAY_FROM_JOB;
+    if (!CreateProcessW(path, line, 0, 0, 0, flags, 0, 0, &startup, &process)) exit(9);
     return process.hProcess;
 }
 

@@ -10,11 +10,13 @@ typedef struct {
     Waiters waiters;
 } Mutex;
 
-// An event that resets itself, a semaphore or a port.
+// An event that resets itself, a semaphore, a port or a thread pool's factory.
 typedef struct {
     i32 object, count;
     i32 packets[4096], taken, posted;
     Waiters waiters;
+    i32 limit, active; // a port's workers that may run, or 0; that do
+    b32 is_factory;    // which counts releases, and has no packets
 } Queue;
 
 static struct {
@@ -153,19 +155,40 @@ static void release(Mutex *mutex, const char *site)
     alert(&mutex->waiters, site);
 }
 
+// As SleepConditionVariableSRW does from Windows 11 24H2 on, with no word of the lock. It does not
+// sleep if `*next` has fallen behind `*end` meanwhile.
+static void sleep_on_condition(Mutex *mutex, Waiters *sleepers, const i32 *next, const i32 *end)
+{
+    mutex->is_held = 0;
+    alert(&mutex->waiters, "sleep_on_condition");
+    if (*next >= *end) await_alert(sleepers, "sleep_on_condition");
+    while (mutex->is_held) await_alert(&mutex->waiters, "retake");
+    mutex->is_held = 1;
+}
+
+// Lets a waiter have what is queued, if the limit allows it.
+static void release_taker(Queue *queue)
+{
+    if (!queue->count || !queue->waiters.first || (queue->limit && queue->active >= queue->limit))
+        return;
+    queue->count--;
+    queue->active++;
+    wake(delist(&queue->waiters));
+}
+
 static void post(Queue *queue, u8 kind, const char *site, i32 packet)
 {
-    b32 is_port = packet >= 0;
+    b32 is_port = packet >= 0 && !queue->is_factory;
     if (!queue->object) queue->object = ++world.objects;
     begin_call(kind, site,
                is_port             ? "NtSetIoCompletion"
                : kind == EVENT_SET ? "NtSetEvent"
                                    : "NtReleaseSemaphore",
-               is_port ? (1 << 20) + packet : queue->object, kind == EVENT_POST);
+               is_port ? (1 << 20) + packet : queue->object,
+               kind == EVENT_POST && !queue->is_factory);
     queue->packets[queue->posted++ % BASE_COUNT(queue->packets)] = packet;
-    Fibre *taker = delist(&queue->waiters);
-    if (taker) wake(taker);
-    else queue->count = kind == EVENT_SET ? 1 : queue->count + 1;
+    queue->count = kind == EVENT_SET ? 1 : queue->count + 1;
+    release_taker(queue);
     end_call(2 * US);
 }
 
@@ -175,14 +198,17 @@ static i32 take(Queue *queue, u8 kind, const char *site)
     if (!queue->object) queue->object = ++world.objects;
     begin_call(kind, site, kind == EVENT_TAKE ? "NtRemoveIoCompletion" : "NtWaitForSingleObject",
                queue->object, 0);
-    if (queue->count) {
+    if (kernel.self->port_count) queue->active--;
+    if (queue->count && (!queue->limit || queue->active < queue->limit)) {
         queue->count--;
+        queue->active++;
     } else {
         enlist(&queue->waiters, kind == EVENT_TAKE);
         block(-1);
     }
     i32 packet = queue->packets[queue->taken++ % BASE_COUNT(queue->packets)];
-    if (kind == EVENT_TAKE) kernel.self->call.object = (1 << 20) + packet;
+    if (queue->limit) kernel.self->port_count = &queue->active;
+    if (kind == EVENT_TAKE && !queue->is_factory) kernel.self->call.object = (1 << 20) + packet;
     if (kind == EVENT_TAKE) kernel.self->call.value = queue->object;
     end_call(US);
     return packet;

@@ -25,6 +25,7 @@ struct Fibre {
     Event call;  // the recorded call that it is in, if `in_call`
     b32 in_call, is_new;
     Sample seen;
+    i32 *port_count; // of the workers that a port lets run, while this is one
 };
 
 typedef struct {
@@ -210,6 +211,7 @@ static b32 run_until(f64 until_ns)
         if (thread->state == THREAD_WAITING) {
             wake(thread);
         } else if (thread->state == THREAD_SUSPENDED) {
+            if (thread->port_count) ++*thread->port_count;
             make_ready(thread, 1);
         } else if (thread->since_ns + thread->left_ns <= kernel.now_ns) {
             thread->left_ns = 0;

@@ -27,13 +27,14 @@ typedef struct {
     i32 shape, cores, workers, rounds, tasks, larges;
     f64 round_ns, small_ns, large_ns, serial_ns, spin_ns, tick_ns, noise;
     b32 is_shuffled, has_decoy, is_variant;
+    b32 inlines_unlocks, has_limit, has_factory; // what only Windows does
     i64 seed;
 } Program;
 
 static Program program;
 
 static struct Shared {
-    i32 round, next, queued, done, order[MOST_TASKS], firsts[64], ends[64];
+    i32 round, next, queued, done, made, order[MOST_TASKS], firsts[64], ends[64];
     Mutex mutex;
     Waiters sleepers, spinners, watcher;
     Queue queue, room, finished;
@@ -71,6 +72,10 @@ static Program make_program(i64 seed)
     made.is_shuffled = draw(&random, 0, 1) < 0.5;
     made.has_decoy = made.shape != SERIAL && draw(&random, 0, 1) < 0.25;
     made.is_variant = draw(&random, 0, 1) < 0.5;
+    f64 way = draw(&random, 0, 3);
+    made.inlines_unlocks = way >= 1;
+    made.has_limit = made.shape == PORT && way >= 1 && way < 2;
+    made.has_factory = made.shape == PORT && way >= 2;
     return made;
 }
 
@@ -116,6 +121,8 @@ static void serve_condition(UNUSED i32 index)
 {
     for (;;) {
         lock(&shared.mutex, "pop");
+        while (program.inlines_unlocks && shared.next >= shared.queued)
+            sleep_on_condition(&shared.mutex, &shared.sleepers, &shared.next, &shared.queued);
         i32 task = shared.next < shared.queued ? shared.next++ : -1;
         release(&shared.mutex, "pop");
         if (task < 0 && shared.next >= shared.queued) await_alert(&shared.sleepers, "pop");
@@ -233,6 +240,10 @@ static void run_round(void)
         program.shape == CONDITION || program.shape == PORT || program.shape == PIPELINE;
     for (i32 task = 0; task < program.tasks && is_queued; task++) {
         if (program.is_variant) work("serial", 2 * program.serial_ns / program.tasks);
+        // The kernel makes a pool's threads as they are needed, with no call.
+        if (program.has_factory && !shared.queue.waiters.first && shared.made++ < program.workers)
+            start_thread(serve_port, 0,
+                         frame_under(frame_under(-1, "RtlUserThreadStart"), "worker"));
         if (program.shape != CONDITION) {
             post(&shared.queue, EVENT_POST, "push",
                  program.shape == PORT ? shared.round * MOST_TASKS + task : -1);
@@ -267,7 +278,11 @@ static void run_program(UNUSED i32 index)
     i32 workers = !routines[program.shape]   ? 0
                   : program.shape == CLIENTS ? BASE_MIN(program.workers, program.cores)
                                              : program.workers;
-    for (i32 i = 0; i < workers; i++) create(routines[program.shape], "worker", i);
+    if (program.has_limit) shared.queue.limit = BASE_MIN(workers, program.cores);
+    if (program.has_limit) workers = 2 * shared.queue.limit;
+    shared.queue.is_factory = program.has_factory;
+    for (i32 i = 0; i < workers && !program.has_factory; i++)
+        create(routines[program.shape], "worker", i);
     if (program.has_decoy) create(keep_busy, "keep_busy", 0);
     for (i32 i = 0; i < workers && program.shape == CLIENTS; i++) join(1 + i);
     for (i32 round = 0; round < program.rounds; round++) {

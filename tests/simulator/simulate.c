@@ -48,6 +48,10 @@ static void hold(const Plan *plan, Run *run, Fibre *thread, Random *random)
                            : draw(random, 15, 60) * US;
     i64 at_ns = (i64)kernel.now_ns;
     suspend(thread, length_ns);
+    if (thread->port_count) { // the port takes that for a wait
+        --*thread->port_count;
+        release_taker(&shared.queue);
+    }
     record((Event){at_ns, at_ns + (i64)length_ns, 0, number_of(thread), -1, thread->stack,
                    plants ? EVENT_PAUSE : EVENT_SAMPLE});
     if (plants)

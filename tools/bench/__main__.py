@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 
 from bench import (accuracy, against, cost, curves, endless, names, reliability, scaling,
-                   simulated, truth)
+                   simulated, tails, truth)
 from bench.timing import build
 
 PARTS: dict[str, Callable[[], None]] = {
@@ -14,6 +14,7 @@ PARTS: dict[str, Callable[[], None]] = {
     "untraced": lambda: accuracy.run(["--no-trace"], ["Fine"]),
     "scaling": scaling.run, "against": against.run,
     "curves": curves.run, "endless": endless.run, "kills": endless.run_kills, "names": names.run,
+    "tails": tails.run, "web": tails.run_web, "calls": cost.run_calls,
     "recorder": cost.run_recorder, "events": cost.run_events, "long": cost.run_long,
     "burn": reliability.run_burn, "cost": cost.run, "churn": reliability.run_churn,
     "reanalyse": lambda: accuracy.run([], list(truth.SETS), stored=True)}

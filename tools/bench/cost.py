@@ -1,12 +1,13 @@
 """What profiling costs: the command's slowdown, the time between runs, and the analysis."""
 
+import re
 import statistics
 import subprocess
 import time
 from pathlib import Path
 
 from bench.timing import FOLDER, WORKLOADS, bare_seconds, print_head, print_row
-from harness import CAUSEXT, ROOT, command_line, profile
+from harness import CAUSEXT, ROOT, command_line, profile, wine
 from simulate import large_ledger, recorded_ledger, wide_ledger
 
 ROUNDS = 11
@@ -91,6 +92,20 @@ def run_recorder() -> None:
         ledger = (FOLDER / "cost/ledger_locations.txt").read_text().split(" kind=undisturbed ")
         events = ledger[-1].partition(" events=")[2].split()[0]
         print_row(name, events, *(f"{ratio:.3f}" for ratio in ratios))
+
+
+def run_calls() -> None:
+    """Each figure is the least of its runs. The last line is a run past the limit of events."""
+    calls = FOLDER / "calls.exe"
+    print_head("Nanoseconds for each", "Bare", "Recorded and sampled")
+    for title, words in (("Wake, in 1 thread", (1, 100000)), ("Wake, in 64 threads", (64, 100000)),
+                         ("Thread", (300,))):
+        outputs = ("".join(wine(calls, *words).stdout for _ in range(4)),
+                   wine(CAUSEXT, "--out", FOLDER / "cost", "--runs", 3, "--undisturbed", 0,
+                        "--show-output", calls, *words).stdout)
+        print_row(title, *(min(map(int, re.findall(r"^(\d+) ns", text, re.M))) for text in outputs))
+    report = profile(FOLDER / "cost", "--runs", 1, "--undisturbed", 0, calls, 64, 5000000)
+    print("\n5 million wakes in 64 threads:", report["finding"], *report["warnings"])
 
 
 def run_events() -> None:

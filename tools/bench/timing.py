@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import wide
-from harness import OUT, ROOT, compile_program, windows_path, wine
+from harness import IS_NATIVE, OUT, ROOT, compile_program, windows_path, wine
 
 FOLDER = OUT / "bench"
 WORKLOADS = FOLDER / "workloads.exe"
@@ -22,6 +22,8 @@ def build() -> None:
     for source in (ROOT / "tools/bench").glob("*.c"):
         compile_program(source, FOLDER / f"{source.stem}.exe", "-lws2_32")
     compile_program(ROOT / "tests/programs/churn.c", CHURN)
+    if IS_NATIVE:  # the rest needs Debian's sources, or Linux's own calls
+        return
     sources = sorted((OUT / "programs/xz-utils/src").rglob("*.[ch]"))
     text = b"".join(path.read_bytes() for path in sources)
     TEXT.write_bytes((text * 16)[: 8 << 20])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import wide
 from bench.timing import FOLDER, PICTURE, SCRIPT, TEXT, bare_seconds
-from harness import FETCHED, OUT
+from harness import FETCHED, IS_NATIVE, OUT
 
 ROUNDS = 6
 SPINNERS = {"decoy", "spin_until", "meet"}  # they do no fixed work, so they are worth nothing
@@ -115,6 +115,9 @@ SETS = {
              for name, functions in (("tiles", "fetch shade merge"), ("tree", "fetch merge"),
                                      ("video", "fetch encode mux"))],
 }
+if IS_NATIVE:
+    SETS = {title: [workload for workload in SETS[title] if workload not in THIRD_PARTY]
+            for title in ("Fine", "Coarse", "Scenes")}
 
 
 def compare(time: Callable[[str], float], changes: list[str]) -> dict[str, float]:

@@ -7225,7 +7225,7 @@ typedef struct {
     Indices probes;  // sampled ones, on which the checks are predicted
     i32 distrusted;  // runs
     f64 misfit;      // the sources' mean error
-    f64 distortion;  // the share of their length that is there only because they were sampled
+    f64 distortion;  // the share by which being sampled changed their length, either way
     f64 unrecorded;  // ... and that came after their recordings had reached the limit
     i32 units;       // that they timed
     f64 unseen;      // the share of the critical path that could be any code, for want of samples
@@ -7349,7 +7349,8 @@ static void predict_choose_runs(Prediction *prediction)
                         : (Indices){0};
     if (clean.count) prediction->misfit = misfit;
     else if (length_ns > 0)
-        prediction->distortion = BASE_MAX(1 - 1000 * model->ranks->typical_us / length_ns, 0);
+        prediction->distortion =
+            BASE_MIN(base_abs(1 - 1000 * model->ranks->typical_us / length_ns), 1);
     // A percentile needs every unit that it can get.
     for (i32 i = 0;
          i < prediction->probes.count && unit_percentile(model->ranks->ledger) > 0 && clean.count;
@@ -8583,7 +8584,10 @@ static void tail_trace(const Guesses *guesses, i32 id, i64 floor_ns, f64 scale, 
         if (path.marks) path.marks[id] |= CRITICAL_WORK;
         f64 half_ns = (f64)(step->at_ns - BASE_MAX(graph_work_start_ns(graph, id), floor_ns)) / 2;
         for (i32 i = 0; i < 2 && path.by_pool; i++) // a sample speaks for the work after it too
-            path.by_pool[guesses->pools[i && graph_sample(graph, step->previous) >= 0 ? step->previous : id]] += scale * half_ns;
+            path.by_pool[guesses
+                             ->pools[i && graph_sample(graph, step->previous) >= 0 ? step->previous
+                                                                                   : id]] +=
+                scale * half_ns;
         if (step->previous < 0) {
             id = graph->strands[graph->events[id].thread].starter;
             continue;
@@ -9264,7 +9268,7 @@ static void profile_warn_of_replay(Profile *profile)
     if (prediction->distortion > 2 * PREDICT_MISFIT)
         PROFILE_WARN(
             profile,
-            "Sampling changed how the threads ran: %0 %% of a recorded run is not in an "
+            "Sampling changed how the threads ran: a recorded run differs by %0 %% from an "
             "undisturbed one, which widens the intervals. It helps to leave one core free.",
             100 * prediction->distortion);
     if (prediction->sources.count && !prediction->checked)
@@ -11851,7 +11855,8 @@ static const char *const page_body[] = {
 "  <button data-key='ArrowLeft'>&larr; Earlier</button><button data-key='ArrowRight'>Later &rarr;</button>",
 "  <button data-key='Home'>Reset (Home)</button><button id='whole'>Show a whole window</button>",
 "  <span class='dim'>Or drag, double-click, or turn the wheel with Ctrl.</span>",
-"  <span id='range' class='dim' role='status'></span></p>",
+"</p>",
+"<p id='range' class='dim' role='status'></p>",
 "<div id='timeline' tabindex='0' role='group' aria-label='Timeline. Plus and minus zoom, and the arrows pan.'></div>",
 "<p id='key'></p>",
 "<table id='on-path'></table>",

@@ -30,20 +30,18 @@ static void count_unit(double begun_ms)
     ReleaseSRWLockExclusive(&lock);
 }
 
-static void (*rest_of_request)(void);
-
-NOINLINE void handle_request(void)
+NOINLINE void handle_request(void (*rest)(void))
 {
     parse(1.5);
-    rest_of_request();
+    rest();
     InterlockedIncrement(&calls);
 }
 
 static void take_requests(void (*rest)(void))
 {
-    for (rest_of_request = rest;; Sleep(1)) {
+    for (;; Sleep(1)) {
         double begun_ms = now_ms();
-        handle_request();
+        handle_request(rest);
         count_unit(begun_ms);
     }
 }

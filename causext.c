@@ -15,6 +15,7 @@
 //     >>ledger   the record of a series of runs, to and from text
 //     >>unit     units of work: pairing their ends, and what gains are a share of
 //     >>column   the names under which samples are summed
+//     >>service  a runtime's collector, compiler and scheduler
 //     >>tally    who ran beside whom: the bounds on a gain
 //     >>rank     a ledger to rows of samples; the pause method's slopes
 //     >>verdict  a row's evidence to its interval and verdict
@@ -31,6 +32,7 @@
 //     >>explain  gains by caller, curves, and a plan
 //     >>scale    gains on other numbers of cores
 //     >>tail     the slowest units, and where their time went
+//     >>bytes    who allocates, and what allocating less would gain
 //     >>point    progress points: rates, latencies, suggestions
 //     >>profile  the whole analysis, with its warnings and its finding
 //     >>plan     the next run
@@ -51,7 +53,7 @@
 //     >>dwarf    names and lines from DWARF
 //     >>go       names, lines and callers from Go's function table
 //     >>jit      what generated code stood where, and when
-//     >>dotnet   .NET's method events
+//     >>dotnet   .NET's events: methods, allocations, collections
 //     >>node     Node's code log
 //     >>role     the program's code, and its language's library
 //     ------------------------------ end of the pure core ------------------------------
@@ -648,6 +650,12 @@ static i32 text_choice(Span word, const char *const *choices)
     return -1;
 }
 
+static b32 text_starts_with_any(Span text, const char *const *prefixes)
+{
+    while (*prefixes && !base_starts(text, *prefixes)) prefixes++;
+    return *prefixes != 0;
+}
+
 static i64 text_width(Span text)
 {
     i64 width = 0;
@@ -733,6 +741,7 @@ enum {
     OPTION_LATENCY_FROM,
     OPTION_LATENCY_OF,
     OPTION_PERCENTILE,
+    OPTION_ALLOCATIONS,
     OPTION_AGAINST,
     OPTION_THRESHOLD,
     OPTION_SAMPLES,
@@ -787,6 +796,7 @@ static const OptionRule options_rules[OPTION_COUNT] = {
     {"--latency-from", "NAME", FOR_SPEEDUP, 0, 0, "the unit began at this call, and gains are for its latency"},
     {"--latency-of", "NAME", FOR_SPEEDUP, 0, 0, "a unit lasts from this function's entry to its return, and gains are for its latency"},
     {"--percentile", "P", FOR_SPEEDUP, 1000000, 99990000, "gains are for this percentile of the latency, or of the time between two calls of --progress"},
+    {"--allocations", "", FOR_SPEEDUP, 0, 0, "also record who allocates, and what allocating less would gain"},
     {"--against", "COMMAND", FOR_SPEEDUP, 0, 0, "run this older command and the main one in turn, and compare them"},
     {"--threshold", "PERCENT", FOR_SPEEDUP, 0, 100000000, "the smallest change that counts, in --against and --compare (default: 2)"},
     {"--samples", "N", FOR_PAUSE | FOR_SAMPLING, 1, 1000000,
@@ -829,7 +839,7 @@ typedef struct {
     i64 pid;
     Span chosen_by, command, prepare, input, symbols, dbghelp;
     Span progress, latency_from; // one name in both stands for --latency-of
-    i64 percentile_ppm;
+    i64 percentile_ppm, allocations;
     Span against;      // the other command, where runs were paired with its runs
     i64 threshold_ppm; // of a percent
 } Settings;
@@ -1079,7 +1089,7 @@ static Span options_settle_against(Arena *arena, Options *options)
         return base_span("--against needs --progress to compare commands that never end");
     s->runs = options_number_or(options, OPTION_RUNS, 40);
     s->undisturbed = 0;
-    s->trace &= s->progress.length > 0;
+    s->trace &= s->progress.length || s->allocations;
     if (s->progress.length && !s->duration_us) s->duration_us = s->warmup_us + 2000000;
     return (Span){0};
 }
@@ -1105,6 +1115,9 @@ static Span options_settle(Arena *arena, Options *options, i64 fresh_seed)
     s->dbghelp = options->text[OPTION_DBGHELP];
     s->ignore_failure = options->given[OPTION_IGNORE_FAILURE];
     s->trace = s->method == METHOD_SPEEDUP && !options->given[OPTION_NO_TRACE];
+    s->allocations = options->given[OPTION_ALLOCATIONS];
+    if (s->allocations && !s->trace)
+        return base_span("--allocations needs the recorder, which --no-trace forbids");
     if (!options->given[OPTION_OUT]) options->text[OPTION_OUT] = base_span("out");
     error = options_settle_units(arena, options);
     if (!error.length) error = options_settle_against(arena, options);
@@ -1230,6 +1243,7 @@ static Span options_repeat(Arena *arena, const Settings *settings, Span change)
                      settings->dbghelp, settings->progress, settings->latency_from};
     Writer out = {.arena = arena};
     TEXT_PUT(&out, "causext%r%r", change, settings->ignore_failure ? " --ignore-failure" : "");
+    if (settings->allocations) text_put(&out, " --allocations");
     if (settings->speedup_percent != 50) TEXT_PUT(&out, " --speedup %d", settings->speedup_percent);
     for (i32 i = 0; i < BASE_COUNT(ids) - wraps; i++) {
         if (!values[i].length) continue;
@@ -1268,6 +1282,7 @@ static void options_write_help(Writer *out, Arena *scratch)
              "  ledger_locations.txt (the record), ledger_blocks.txt, ledger_functions.txt\n"
              "  profile.speedscope.json, profile.folded, profile.trace.json\n"
              "  profile.coz (speedup only)\n"
+             "  rank_allocations.txt, allocations.speedscope.json (--allocations)\n"
              "  compare.json, compare.md (--against, or --compare with --out)\n\n"
              "Exit codes: 0 done, 1 could not profile, 2 bad usage, 3 --against or --compare\n"
              "found a slowdown, 130 interrupted.\n");
@@ -1670,9 +1685,11 @@ typedef struct {
 } SourceText;
 
 // Whose code it is. The time of a language's own library goes to the program's function that called
-// it, and plumbing, which only makes system calls for others, never has any of its own.
-enum { ROLE_PROGRAM, ROLE_LIBRARY, ROLE_PLUMBING };
-static const char *const ledger_roles[] = {"program", "library", "plumbing", 0};
+// it, and plumbing, which only makes system calls for others, never has any of its own. The last
+// two are functions of a runtime that have no name to tell their service by.
+enum { ROLE_PROGRAM, ROLE_LIBRARY, ROLE_PLUMBING, ROLE_COLLECTOR, ROLE_COMPILER };
+static const char *const ledger_roles[] = {"program",   "library",  "plumbing",
+                                           "collector", "compiler", 0};
 
 // An instruction. In a caller's frame it is the last byte of the call.
 typedef struct {
@@ -1684,10 +1701,16 @@ typedef struct {
     i64 fixed; // its function's first instructions cannot be redirected
 } Address;
 
+// What a language's runtime does for the whole program, whoever set it off.
+enum { SERVICE_NONE, SERVICE_COLLECTOR, SERVICE_COMPILER, SERVICE_SCHEDULER, SERVICE_COUNT };
+static const char *const ledger_services[] = {"", "[garbage collector]", "[compiler]",
+                                              "[scheduler]"};
+
 // A call stack is a node in a tree of addresses; parents come before their children.
 typedef struct {
     i32 parent, address; // the root's parent is -1
-    i32 owner; // the node that its time belongs to, which may be this one, or -1 for Windows
+    i32 owner;   // the node that its time belongs to, which may be this one, or -1 for Windows
+    i32 service; // derived; until it is, its parent's
 } Stack;
 
 enum { EXPERIMENT_FUNCTION, EXPERIMENT_GROUP, EXPERIMENT_FOCUS, EXPERIMENT_CHECK };
@@ -1804,6 +1827,31 @@ typedef struct {
     i64 object, address;
 } Global;
 
+// The first three are amounts of bytes, and the others of nanoseconds.
+enum {
+    TOLL_HEAP,
+    TOLL_PAGES,
+    TOLL_OBJECTS,
+    TOLL_EXCEPTION,
+    TOLL_CONTENTION,
+    TOLL_STARVATION,
+    TOLL_KINDS
+};
+static const char *const ledger_toll_kinds[] = {"heap",       "pages",      "objects", "exception",
+                                                "contention", "starvation", 0};
+
+// What one stack allocated or waited through in a run, summed.
+typedef struct {
+    i64 kind, stack; // the stack is optional
+    Span type;
+    f64 count, amount, error; // the last is the amount's standard error
+} Toll;
+
+// A time for which a garbage collector stopped the program.
+typedef struct {
+    i64 at_us, length_us;
+} Collection;
+
 enum {
     RUN_COLD,
     RUN_PILOT,
@@ -1848,6 +1896,8 @@ typedef struct {
     BASE_LIST(Note) notes;
     BASE_LIST(Event) events; // in order of their start
     BASE_LIST(Global) globals;
+    BASE_LIST(Toll) tolls;
+    BASE_LIST(Collection) collections; // in order
 } Run;
 
 typedef struct {
@@ -1978,8 +2028,40 @@ static i32 ledger_find_owner(const Ledger *ledger, i32 stack)
 static void ledger_add_stack(Ledger *ledger, i32 parent, i32 address)
 {
     i32 id = ledger->stacks.count;
-    *BASE_PUSH(ledger->arena, ledger->stacks) = (Stack){parent, address, -1};
+    *BASE_PUSH(ledger->arena, ledger->stacks) = (Stack){
+        parent, address, -1, parent < 0 ? SERVICE_NONE : ledger->stacks.items[parent].service};
     ledger->stacks.items[id].owner = ledger_find_owner(ledger, id);
+}
+
+// `known` has the run's tolls so far.
+static void ledger_add_toll(Arena *arena, Arena *scratch, Run *run, Map *known, Toll toll)
+{
+    i32 id = base_lookup(scratch, known,
+                         base_mix(base_pair(toll.stack, toll.kind)) + base_hash(toll.type),
+                         run->tolls.count);
+    if (id == run->tolls.count)
+        *BASE_PUSH(arena, run->tolls) =
+            (Toll){toll.kind, toll.stack, base_clone(arena, toll.type), 0, 0, 0};
+    Toll *sum = &run->tolls.items[id];
+    sum->count += toll.count;
+    sum->amount += toll.amount;
+    sum->error = base_root(sum->error * sum->error + toll.error * toll.error);
+}
+
+// A sample of an allocation of `size` bytes, which stands for `weight` of them.
+static Toll ledger_sampled_toll(i64 kind, i64 stack, Span type, f64 size, f64 weight)
+{
+    return (Toll){
+        kind, stack, type, base_ratio(weight, size), weight, base_root(weight * (weight - size))};
+}
+
+// The language runtime that the program has, if any.
+static i64 ledger_runtime(const Ledger *ledger)
+{
+    i64 maker = MAKER_OTHER;
+    for (i32 i = 0; i < ledger->modules.count; i++)
+        maker = BASE_MAX(maker, ledger->modules.items[i].maker);
+    return maker < MAKER_GO ? MAKER_OTHER : maker;
 }
 
 // One description of each record serves to write it, to read it and to give it as JSON.
@@ -2116,6 +2198,7 @@ static void ledger_code_settings(Codec *codec, Settings *settings)
     ledger_text(codec, "against", &settings->against);
     ledger_number(codec, "threshold_ppm", &settings->threshold_ppm, 0, 100000000);
     ledger_number(codec, "percentile_ppm", &settings->percentile_ppm, 0, 99990000);
+    ledger_number(codec, "allocations", &settings->allocations, 0, 1);
 }
 
 static void ledger_code_machine(Codec *codec, Machine *machine)
@@ -2266,6 +2349,26 @@ static void ledger_code_global(Codec *codec, const Ledger *ledger, Global *globa
     ledger_number(codec, "address", &global->address, 0, ledger->addresses.count - 1);
 }
 
+static void ledger_code_toll(Codec *codec, const Ledger *ledger, Toll *toll)
+{
+    static const char *const keys[] = {"count", "amount", "error"};
+    f64 *values[] = {&toll->count, &toll->amount, &toll->error};
+    ledger_word(codec, "kind", &toll->kind, ledger_toll_kinds);
+    ledger_number(codec, "stack", &toll->stack, -1, ledger->stacks.count - 1);
+    ledger_text(codec, "type", &toll->type);
+    for (i32 i = 0; i < BASE_COUNT(keys); i++) {
+        i64 whole = (i64)base_clamp(*values[i] + 0.5, 0, (f64)BASE_FOREVER);
+        ledger_amount(codec, keys[i], &whole);
+        *values[i] = (f64)whole;
+    }
+}
+
+static void ledger_code_collection(Codec *codec, Collection *collection)
+{
+    ledger_number(codec, "at_us", &collection->at_us, 0, LIMIT_TIME_US);
+    ledger_number(codec, "length_us", &collection->length_us, 0, LIMIT_TIME_US);
+}
+
 // There are millions of events, so their fields have no keys.
 static void ledger_event_field(Codec *codec, const char *key, i64 *value, i64 least, i64 most)
 {
@@ -2388,6 +2491,10 @@ static void ledger_write_run(Writer *out, Ledger *ledger, i32 id)
         ledger_code_note(ledger_open(&codec, "note"), &run->notes.items[i]);
     for (i32 i = 0; i < run->globals.count; i++)
         ledger_code_global(ledger_open(&codec, "global"), ledger, &run->globals.items[i]);
+    for (i32 i = 0; i < run->tolls.count; i++)
+        ledger_code_toll(ledger_open(&codec, "toll"), ledger, &run->tolls.items[i]);
+    for (i32 i = 0; i < run->collections.count; i++)
+        ledger_code_collection(ledger_open(&codec, "collection"), &run->collections.items[i]);
     for (i64 i = 0, last_ns = 0; i < run->events.count; i++)
         last_ns = ledger_code_event(ledger_open(&codec, "event"), ledger, run, run->events.items[i],
                                     last_ns)
@@ -2486,6 +2593,10 @@ static b32 ledger_read_within_run(Reader *reader, Span kind)
         *BASE_PUSH(codec->arena, run->events) = event;
     } else if (base_is(kind, "global") && ledger_since(codec, 2)) {
         ledger_code_global(codec, reader->ledger, BASE_PUSH(codec->arena, run->globals));
+    } else if (base_is(kind, "toll") && ledger_since(codec, 3)) {
+        ledger_code_toll(codec, reader->ledger, BASE_PUSH(codec->arena, run->tolls));
+    } else if (base_is(kind, "collection") && ledger_since(codec, 3)) {
+        ledger_code_collection(codec, BASE_PUSH(codec->arena, run->collections));
     } else if (base_is(kind, "look")) {
         ledger_read_look(reader);
     } else if (base_is(kind, "thread")) {
@@ -3072,11 +3183,19 @@ static void column_write_address(Writer *out, const Ledger *ledger, const Addres
 }
 
 // Time inside a Windows DLL or a library belongs to the program's function that called it. Of a
-// library, the function that the program called says more than the one that the thread was in.
+// library, the function that the program called says more than the one that the thread was in. A
+// runtime's service is one routine, whoever called it.
 static Span column_name(Writer *out, const Ledger *ledger, i32 stack, i32 level)
 {
-    i32 owner = ledger_owner(ledger, stack);
+    i32 owner = ledger_owner(ledger, stack), service = ledger->stacks.items[stack].service;
     out->length = 0;
+    if (service && level != LEVEL_MODULE) {
+        TEXT_PUT(out, level < LEVEL_FUNCTION ? "%r > " : "%r", ledger_services[service]);
+        if (level < LEVEL_FUNCTION)
+            column_write_address(out, ledger, ledger_address(ledger, stack),
+                                 level == LEVEL_BLOCK ? LEVEL_ROUTINE : level);
+        return text_written(out);
+    }
     column_write_address(out, ledger, ledger_address(ledger, owner), level);
     if (owner == stack || level == LEVEL_MODULE) return text_written(out);
     b32 to_entry = level != LEVEL_LOCATION && !ledger_module(ledger, stack)->system;
@@ -3276,6 +3395,198 @@ static Span column_fit_name(Arena *arena, Span name, i64 width)
         fitted = TEXT_MAKE(arena, "%r%r%r", column_trim_function(arena, caller, parts),
                            at < 0 ? "" : " > ", column_trim_function(arena, callee, parts));
     return fitted;
+}
+
+// >>service What a language's runtime does for the program: which stacks are its collector, its
+// compiler and its scheduler, and what its own events blame on the program's methods.
+
+// clang-format off
+static const char *const service_functions[SERVICE_COUNT][32] = {
+    {0},
+    {"runtime.gc", "runtime.(*gc", "gcWriteBarrier", "runtime.wbBuf", "runtime.bulkBarrier", "runtime.markroot",
+     "runtime.scan", "runtime.bgsweep", "runtime.sweepone", "runtime.(*sweepLocked)", "runtime.(*mheap).reclaim",
+     "runtime.deductSweepCredit", "runtime.bgscavenge", "runtime.GC",
+     "v8::internal::Heap::Collect", "v8::internal::Heap::PerformGarbageCollection", "v8::internal::Scavenge",
+     "v8::internal::MarkCompact", "v8::internal::MinorMark", "v8::internal::IncrementalMarking::",
+     "v8::internal::ConcurrentMarking", "v8::internal::Sweeper", "v8::internal::GCTracer"},
+    {"v8::internal::Compiler::", "v8::internal::compiler::", "v8::internal::OptimizedCompilationJob::",
+     "v8::internal::OptimizingCompileDispatcher", "v8::internal::maglev::", "v8::internal::baseline::",
+     "v8::internal::parsing::", "v8::ScriptCompiler::"},
+    {"runtime.schedule", "runtime.findRunnable", "runtime.findrunnable", "runtime.park_m", "runtime.gosched",
+     "runtime.gopreempt_m", "runtime.goexit0", "runtime.newproc", "runtime.ready", "runtime.goready",
+     "runtime.wakep", "runtime.sysmon", "runtime.exitsyscall", "runtime.mcall",
+     "System.Threading.LowLevelLifoSemaphore.", "System.Threading.ThreadPoolWorkQueue.Enqueue",
+     "System.Threading.ThreadPoolWorkQueue.Dequeue", "System.Threading.ThreadPoolWorkQueue+WorkStealingQueue",
+     "System.Threading.PortableThreadPool+GateThread", "System.Threading.PortableThreadPool+HillClimbing",
+     "System.Threading.PortableThreadPool.", "v8::platform::DefaultJobState::Notify", "node::NodePlatform::Post"}};
+
+// What bears on each service, for Go, .NET and Node.
+static const char *const service_settings[3][SERVICE_COUNT] = {
+    {"", "A larger GOGC makes it run less often.", "",
+     "Fewer hand-offs between goroutines, or a lower GOMAXPROCS, give it less to do."},
+    {"", "A larger DOTNET_GCgen0size makes it run less often.", "PublishReadyToRun compiles ahead of time.",
+     "Larger tasks give it less to do, and DOTNET_ThreadPool_UnfairSemaphoreSpinLimit=0 stops its spinning."},
+    {"", "A larger --min-semi-space-size makes it run less often.", "A code cache or --snapshot-blob saves compiling at each start.",
+     "--v8-pool-size sets its number of threads."}};
+// clang-format on
+
+static u64 service_function_key(const Address *address)
+{
+    return base_pair(address->module, address->start);
+}
+
+// Counts a running sample for or against the function of .NET's runtime that it was in.
+static void service_vote(Arena *scratch, const Ledger *ledger, Map *votes, const Run *run,
+                         Sample sample, i64 at_us)
+{
+    i32 stack = sample.stack, low = 0;
+    while (stack >= 0 && ledger_module(ledger, stack)->system)
+        stack = ledger->stacks.items[stack].parent;
+    if (stack < 0 || !base_path_equal(ledger_module(ledger, stack)->name, base_span("coreclr.dll")))
+        return;
+    for (i32 high = run->collections.count; low + 1 < high;) {
+        i32 middle = (low + high) / 2;
+        if (run->collections.items[middle].at_us <= at_us) low = middle;
+        else high = middle;
+    }
+    const Collection *last = &run->collections.items[low];
+    Span thread = run->threads.items[sample.thread].name;
+    b32 collects =
+        (u64)(at_us - last->at_us) <= (u64)last->length_us || base_is(thread, ".NET BGC");
+    *base_slot(scratch, votes, service_function_key(ledger_address(ledger, stack)), 0) +=
+        collects ? 1 : -1;
+}
+
+// .NET's runtime comes without names. Its collector is the functions that mostly run during
+// collections, or on the thread that collects in the background.
+static Map service_find_dotnet_collector(Arena *scratch, const Ledger *ledger)
+{
+    Map votes = {0};
+    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+        if (!run->collections.count) continue;
+        for (const Event *event = run->events.items; event < BASE_END(run->events); event++)
+            if (ledger_is_hold(event->kind) && !event->result)
+                service_vote(scratch, ledger, &votes, run,
+                             (Sample){event->thread, event->stack, STATE_RUNNING},
+                             event->at_ns / 1000);
+        for (Walk walk = ledger_walk(scratch, run); !run->events.count && ledger_step(&walk);)
+            for (i32 i = 0; i < walk.count; i++)
+                if (walk.live[i].state == STATE_RUNNING)
+                    service_vote(scratch, ledger, &votes, run, walk.live[i], walk.look->at_us);
+    }
+    return votes;
+}
+
+// Gives each stack the service of its outermost frame that has one, up to any generated code. A
+// wait is no service: a scheduler is where a runtime's threads are while the program sleeps.
+static void service_mark_stacks(Arena *scratch, Ledger *ledger)
+{
+    static const char *const waits[] = {"NtWaitFor", "NtDelayExecution", "NtRemoveIoCompletion", 0};
+    if (!ledger_runtime(ledger)) return;
+    i64 mark = scratch->used;
+    Map votes = service_find_dotnet_collector(scratch, ledger);
+    u8 *own = BASE_NEW(scratch, u8, ledger->addresses.count);
+    for (i32 id = 0; id < ledger->addresses.count; id++) {
+        const Address *address = &ledger->addresses.items[id];
+        for (u8 service = 1; service < SERVICE_COUNT; service++)
+            if (text_starts_with_any(ledger->sources.items[address->first_source].function,
+                                     service_functions[service]))
+                own[id] = service;
+        if (address->role == ROLE_COLLECTOR || base_find(&votes, service_function_key(address)) > 0)
+            own[id] = SERVICE_COLLECTOR;
+        if (address->role == ROLE_COMPILER ||
+            base_path_equal(ledger->modules.items[address->module].name, base_span("clrjit.dll")))
+            own[id] = SERVICE_COMPILER;
+    }
+    for (i32 id = 0; id < ledger->stacks.count; id++) {
+        Stack *stack = &ledger->stacks.items[id];
+        const Address *address = ledger_address(ledger, id);
+        b32 inherits = stack->parent >= 0 &&
+                       (address->role || ledger_module(ledger, id)->symbols != SYMBOLS_JIT);
+        stack->service = inherits ? ledger->stacks.items[stack->parent].service : SERVICE_NONE;
+        if (!stack->service) stack->service = own[stack->address];
+        if (ledger_module(ledger, id)->system &&
+            text_starts_with_any(ledger_innermost(ledger, address)->function, waits))
+            stack->service = SERVICE_NONE;
+    }
+    scratch->used = mark;
+}
+
+// A run's or a window's collections, on average.
+typedef struct {
+    f64 count, mean_us, longest_us;
+} Stops;
+
+static Stops service_count_stops(const Ledger *ledger)
+{
+    Stops stops = {0};
+    f64 runs = 0;
+    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+        if (!ledger_is_plain(run) || !run->looks.count) continue;
+        runs++;
+        for (const Collection *at = run->collections.items; at < BASE_END(run->collections); at++) {
+            stops.mean_us += ((f64)at->length_us - stops.mean_us) / ++stops.count;
+            stops.longest_us = BASE_MAX(stops.longest_us, (f64)at->length_us);
+        }
+    }
+    stops.count = base_ratio(stops.count, runs);
+    return stops;
+}
+
+// The method that has most of one kind of toll.
+typedef struct {
+    i32 stack; // or -1
+    Span type;
+    f64 count, share; // a run or window; of its length, summed over threads
+} Offender;
+
+// The stack at which the pool's workers are most often blocked in the program's code, or -1.
+static i32 service_find_blocker(Arena *scratch, const Ledger *ledger)
+{
+    f64 *blocked = BASE_NEW(scratch, f64, ledger->stacks.count + 1);
+    u8 *in_pool = BASE_NEW(scratch, u8, ledger->stacks.count);
+    for (i32 id = 0; id < ledger->stacks.count; id++) {
+        i32 parent = ledger->stacks.items[id].parent;
+        in_pool[id] = (parent >= 0 && in_pool[parent]) ||
+                      base_starts(ledger_innermost(ledger, ledger_address(ledger, id))->function,
+                                  "System.Threading.ThreadPoolWorkQueue.Dispatch");
+    }
+    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++)
+        for (Walk walk = ledger_walk(scratch, run); ledger_step(&walk);)
+            for (const Sample *at = walk.live; at < walk.live + walk.count; at++)
+                blocked[1 + at->stack] +=
+                    at->state != STATE_RUNNING && in_pool[ledger_owner(ledger, at->stack)] &&
+                    !ledger_address(ledger, ledger_owner(ledger, at->stack))->role;
+    return base_order(scratch, blocked, ledger->stacks.count + 1)[0] - 1;
+}
+
+static Offender service_find_offender(Arena *scratch, const Ledger *ledger, i64 kind)
+{
+    BASE_LIST(Offender) all = {0};
+    Map known = {0};
+    Offender worst = {.stack = -1};
+    f64 runs = 0, wall_ns = 0;
+    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+        if (!ledger_is_plain(run) || !run->looks.count) continue;
+        runs++;
+        wall_ns += 1000 * (f64)run->wall_us;
+        for (const Toll *toll = run->tolls.items; toll < BASE_END(run->tolls); toll++) {
+            if (toll->kind != kind) continue;
+            i32 stack = kind == TOLL_STARVATION ? -1 : (i32)toll->stack;
+            i32 id = base_lookup(scratch, &known,
+                                 stack < 0 ? 0
+                                           : base_hash(ledger_source(ledger, stack)->function) +
+                                                 base_hash(toll->type),
+                                 all.count);
+            if (id == all.count) *BASE_PUSH(scratch, all) = (Offender){stack, toll->type, 0, 0};
+            all.items[id].count += toll->count;
+            all.items[id].share += toll->amount;
+            if (all.items[id].share > worst.share) worst = all.items[id];
+        }
+    }
+    if (kind == TOLL_STARVATION && all.count) worst.stack = service_find_blocker(scratch, ledger);
+    return (Offender){worst.stack, worst.type, base_ratio(worst.count, runs),
+                      base_ratio(worst.share, wall_ns)};
 }
 
 // >>tally Who ran beside whom in the undosed runs, which bounds a gain.
@@ -3589,6 +3900,7 @@ static Ranks rank_count(Arena *arena, Arena *scratch, Ledger *ledger)
 {
     Ranks ranks = {.arena = arena, .scratch = scratch, .ledger = ledger};
     column_find_twins(scratch, ledger);
+    service_mark_stacks(scratch, ledger);
     ranks.by_stack = BASE_NEW(arena, Count, ledger->stacks.count);
     ranks.typical_us = unit_typical_us(scratch, ledger);
     u8 *listed = BASE_NEW(arena, u8, ledger->stacks.count); // with a row, even if it has no sample
@@ -8695,6 +9007,270 @@ static Tail tail_explain(const Prediction *prediction)
     return tail;
 }
 
+// >>bytes Who allocates, and what allocating less would gain. Amounts are estimates from samples:
+// for a run, for a unit of work, or else for a second.
+
+#define BYTES_LEADERS 8 // sites that get a gain
+// A collector's work goes by the bytes that survive, which are not known. So a site's share of it
+// may be up to this many times its share of the bytes.
+#define BYTES_SURVIVAL 2.0
+
+typedef struct {
+    Span name;
+    i32 stack; // one of its own, or -1
+    f64 bytes, count, variance;
+    f64 managed; // the bytes that a collector has to deal with
+    Effect effect;
+} Allocator;
+
+typedef struct {
+    BASE_LIST(Allocator) rows;
+    i32 *order;
+    Map known;
+} Allocators;
+
+enum { BYTES_BY_SITE, BYTES_BY_TYPE, BYTES_BY_AREA, BYTES_GROUPINGS };
+
+typedef struct {
+    Allocators by[BYTES_GROUPINGS];
+    Allocator total;
+    f64 pages;       // the bytes that came straight from VirtualAlloc
+    f64 *by_stack;   // bytes; null unless allocations were recorded
+    const char *per; // what the amounts are for
+    Map calls;       // the instructions that call an allocator
+} Bytes;
+
+static f64 bytes_margin(const Allocator *row) { return TALLY_NORMAL * base_root(row->variance); }
+
+// A site is a line, or a whole function where there are none. .NET moves a method as it tiers up.
+static u64 bytes_site_key(const Ledger *ledger, i32 stack)
+{
+    const Source *source = ledger_source(ledger, stack);
+    if (source->function.length) return base_hash(source->function) + (u64)source->line;
+    return service_function_key(ledger_address(ledger, ledger_owner(ledger, stack)));
+}
+
+static u64 bytes_call_key(const Ledger *ledger, i32 stack)
+{
+    const Address *address = ledger_address(ledger, stack);
+    Span function = ledger->sources.items[address->first_source].function;
+    return base_mix(function.length ? base_hash(function) : service_function_key(address)) +
+           (u64)(address->offset - address->start);
+}
+
+// The outermost namespace or class of the stack's function, or else its module.
+static Span bytes_area(const Ledger *ledger, i32 stack)
+{
+    Span function = ledger_source(ledger, stack)->function;
+    for (i64 i = 1; i < function.length && function.bytes[i] != '<' && function.bytes[0] != '<';
+         i++)
+        if (function.bytes[i] == '.' || function.bytes[i] == ':') return base_slice(function, 0, i);
+    return ledger_module(ledger, ledger_owner(ledger, stack))->name;
+}
+
+static void bytes_add_toll(const Ranks *ranks, Bytes *bytes, const Toll *toll, f64 scale)
+{
+    const Ledger *ledger = ranks->ledger;
+    i32 stack = (i32)toll->stack;
+    Span unknown = base_span("[no stack]"),
+         names[] = {unknown,
+                    toll->type.length
+                        ? toll->type
+                        : base_span(toll->kind == TOLL_PAGES ? "[VirtualAlloc]" : "[heap]"),
+                    stack < 0 ? unknown : bytes_area(ledger, stack)};
+    for (i32 by = 0; by <= BYTES_GROUPINGS; by++) {
+        Allocator *row = &bytes->total;
+        if (by < BYTES_GROUPINGS) {
+            Allocators *group = &bytes->by[by];
+            b32 is_site = by == BYTES_BY_SITE && stack >= 0;
+            i32 id = base_lookup(ranks->arena, &group->known,
+                                 is_site ? bytes_site_key(ledger, stack) : base_hash(names[by]),
+                                 group->rows.count);
+            if (id == group->rows.count) {
+                Writer name = {.arena = ranks->arena};
+                if (is_site)
+                    column_write_address(
+                        &name, ledger, ledger_address(ledger, ledger_owner(ledger, stack)),
+                        ledger_source(ledger, stack)->line ? LEVEL_BLOCK : LEVEL_ROUTINE);
+                *BASE_PUSH(ranks->arena, group->rows) = (Allocator){
+                    is_site ? text_written(&name) : names[by], stack, .effect = rank_unknown};
+            }
+            row = &group->rows.items[id];
+        }
+        row->bytes += scale * toll->amount;
+        row->count += scale * toll->count;
+        row->variance += scale * scale * toll->error * toll->error;
+        row->managed += toll->kind == TOLL_OBJECTS ? scale * toll->amount : 0;
+    }
+    bytes->pages += toll->kind == TOLL_PAGES ? scale * toll->amount : 0;
+    if (stack < 0) return;
+    bytes->by_stack[stack] += scale * toll->amount;
+    i32 caller = toll->kind == TOLL_OBJECTS ? stack : ledger->stacks.items[stack].parent;
+    if (caller >= 0) base_lookup(ranks->arena, &bytes->calls, bytes_call_key(ledger, caller), 1);
+}
+
+// How many of what the amounts are for the run holds; 0 if its allocations do not count.
+static f64 bytes_units(const Ledger *ledger, const Run *run)
+{
+    b32 has_windows = options_has_windows(&ledger->settings);
+    f64 calls = 0;
+    if (!run->tolls.count && !run->events.count) return 0;
+    if (!has_windows || !ledger_is_plain(run)) return !has_windows && ledger_is_measured(run);
+    for (i32 i = 0; i < run->events.count; i++)
+        calls += run->events.items[i].kind == EVENT_PROGRESS;
+    return unit_has_gains(ledger) ? calls : (f64)run->wall_us / 1e6;
+}
+
+enum { BYTES_ELSEWHERE, BYTES_ALLOCATING, BYTES_FREEING };
+
+// By stack. Windows' heap jumps to functions without a name, and .NET's has none at all, so
+// whatever an allocating call leads to counts too.
+static u8 *bytes_classify_stacks(const Ranks *ranks, const Bytes *bytes)
+{
+    static const char *const allocates[] = {"RtlAllocateHeap",
+                                            "RtlReAllocateHeap",
+                                            "VirtualAlloc",
+                                            "malloc",
+                                            "calloc",
+                                            "realloc",
+                                            "_malloc_base",
+                                            "_aligned_malloc",
+                                            "operator new",
+                                            "operator new[]",
+                                            "__rdl_alloc",
+                                            "__rdl_realloc",
+                                            0};
+    static const char *const frees[] = {
+        "RtlFreeHeap",   "HeapFree",        "VirtualFree",       "free",          "_free_base",
+        "_aligned_free", "operator delete", "operator delete[]", "__rdl_dealloc", 0};
+    const Ledger *ledger = ranks->ledger;
+    u8 *uses = BASE_NEW(ranks->scratch, u8, ledger->stacks.count);
+    for (i32 id = 0; id < ledger->stacks.count; id++) {
+        i32 parent = ledger->stacks.items[id].parent;
+        Span function = ledger->sources.items[ledger_address(ledger, id)->first_source].function;
+        if (parent < 0 || ledger->stacks.items[id].service) continue;
+        uses[id] = uses[parent]                        ? uses[parent]
+                   : text_choice(function, frees) >= 0 ? BYTES_FREEING
+                   : text_choice(function, allocates) >= 0 ||
+                           base_find(&bytes->calls, bytes_call_key(ledger, parent)) > 0
+                       ? BYTES_ALLOCATING
+                       : BYTES_ELSEWHERE;
+    }
+    return uses;
+}
+
+// The gain of some stacks, and the share of the run that would be removed from them.
+typedef struct {
+    Interval gain;
+    f64 removed;
+    i32 basis;
+} Saving;
+
+static Saving bytes_save(const Prediction *prediction, const u8 *covered)
+{
+    Tally tally = rank_tally(prediction->gains->ranks, covered);
+    Effect effect = predict_effect(prediction, (Span){0}, &tally, covered, 1);
+    return (Saving){effect.gain, prediction->gains->fraction * tally.busy, effect.basis};
+}
+
+// A site has the share of all the freeing that it has of all the allocating. That is taken to hold
+// the program up as much as its allocating does, and may be any part of the freeing at all.
+static Effect bytes_judge_site(const Prediction *prediction, Saving own, Saving freeing,
+                               Interval collecting, f64 share, f64 managed)
+{
+    f64 most = share * freeing.removed, rest = freeing.removed - most;
+    f64 low =
+        BASE_MAX(share * freeing.gain.low - share * (freeing.removed - freeing.gain.value), 0);
+    f64 high = share * freeing.gain.high +
+               BASE_MAX(BASE_MIN(most, freeing.gain.value) - share * freeing.gain.value, 0);
+    f64 value =
+        base_clamp(base_ratio(own.gain.value, own.removed) * most,
+                   BASE_MAX(freeing.gain.value - rest, 0), BASE_MIN(most, freeing.gain.value));
+    Interval gain = {own.gain.value + value + managed * collecting.value,
+                     own.gain.low + BASE_MIN(low, value) +
+                         BASE_MAX(1 - BYTES_SURVIVAL * (1 - managed), 0) * collecting.low,
+                     own.gain.high + high +
+                         BASE_MIN(BYTES_SURVIVAL * managed, 1) * collecting.high};
+    return verdict_decide(&(Evidence){gain, rank_unknown.gain, rank_unknown.gain, BASE_UNKNOWN,
+                                      BASE_UNKNOWN, 0, prediction->gains->most, 0, BASE_UNKNOWN,
+                                      BASE_UNKNOWN, prediction->gains->ranks->typical_us,
+                                      .is_share = 1, .experiment = -1});
+}
+
+// The leaders are those with most of the bytes or of the count.
+static void bytes_judge_sites(const Prediction *prediction, Bytes *bytes)
+{
+    const Ranks *ranks = prediction->gains->ranks;
+    const Ledger *ledger = ranks->ledger;
+    const u8 *uses = bytes_classify_stacks(ranks, bytes);
+    Allocators *sites = &bytes->by[BYTES_BY_SITE];
+    u8 *covered = BASE_NEW(ranks->scratch, u8, ledger->stacks.count);
+    f64 *keys = BASE_NEW(ranks->scratch, f64, sites->rows.count);
+    for (i32 i = 0; i < ledger->stacks.count; i++) covered[i] = uses[i] == BYTES_ALLOCATING;
+    f64 all = prediction->gains->fraction * rank_tally(ranks, covered).busy;
+    for (i32 i = 0; i < ledger->stacks.count; i++) covered[i] = uses[i] == BYTES_FREEING;
+    Saving freeing = bytes_save(prediction, covered);
+    for (i32 i = 0; i < ledger->stacks.count; i++)
+        covered[i] = ledger->stacks.items[i].service == SERVICE_COLLECTOR;
+    Interval collecting = bytes_save(prediction, covered).gain;
+    for (i32 i = 0; i < sites->rows.count; i++)
+        keys[i] = BASE_MAX(base_ratio(sites->rows.items[i].bytes, bytes->total.bytes),
+                           base_ratio(sites->rows.items[i].count, bytes->total.count));
+    const i32 *order = base_order(ranks->scratch, keys, sites->rows.count);
+    for (i32 place = 0;
+         place < BASE_MIN(sites->rows.count, BYTES_LEADERS / (prediction->is_large ? 2 : 1)) &&
+         keys[order[place]] >= VERDICT_POINT;
+         place++) {
+        Allocator *site = &sites->rows.items[order[place]];
+        // What a runtime's allocator asks of Windows says nothing of what its callers cost.
+        if (site->stack < 0 || (ledger_runtime(ledger) && site->managed == 0)) continue;
+        for (i32 i = 0; i < ledger->stacks.count; i++)
+            covered[i] = uses[i] == BYTES_ALLOCATING &&
+                         base_find(&sites->known, bytes_site_key(ledger, i)) == order[place];
+        Saving own = bytes_save(prediction, covered);
+        site->effect = bytes_judge_site(prediction, own, freeing, collecting,
+                                        all > 0 ? BASE_MIN(own.removed / all, 1)
+                                                : base_ratio(site->count, bytes->total.count),
+                                        base_ratio(site->managed, bytes->total.managed));
+    }
+}
+
+static Bytes bytes_analyse(const Prediction *prediction)
+{
+    const Ranks *ranks = prediction->gains->ranks;
+    const Ledger *ledger = ranks->ledger;
+    Bytes bytes = {.per = !options_has_windows(&ledger->settings) ? "run"
+                          : unit_has_gains(ledger)                ? "unit"
+                                                                  : "second",
+                   .total.effect = rank_unknown};
+    if (!ledger->settings.allocations) return bytes;
+    bytes.by_stack = BASE_NEW(ranks->arena, f64, ledger->stacks.count);
+    f64 units = 0;
+    for (i32 r = 0; r < ledger->runs.count; r++)
+        units += bytes_units(ledger, &ledger->runs.items[r]);
+    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++)
+        for (i32 i = bytes_units(ledger, run) > 0 ? 0 : run->tolls.count; i < run->tolls.count; i++)
+            if (run->tolls.items[i].kind <= TOLL_OBJECTS)
+                bytes_add_toll(ranks, &bytes, &run->tolls.items[i], 1 / units);
+    for (Allocators *group = bytes.by; group < bytes.by + BYTES_GROUPINGS; group++) {
+        f64 *keys = BASE_NEW(ranks->scratch, f64, group->rows.count);
+        for (i32 i = 0; i < group->rows.count; i++) keys[i] = group->rows.items[i].bytes;
+        group->order = base_order(ranks->arena, keys, group->rows.count);
+    }
+    if (unit_has_gains(ledger)) bytes_judge_sites(prediction, &bytes);
+    return bytes;
+}
+
+static const Allocator *bytes_row(const Bytes *bytes, i32 by, i32 place)
+{
+    return &bytes->by[by].rows.items[bytes->by[by].order[place]];
+}
+
+static f64 bytes_percent(const Bytes *bytes, const Allocator *row)
+{
+    return 100 * base_ratio(row->bytes, bytes->total.bytes);
+}
+
 // >>point Progress points: the rate and latency that they measured, and functions that could be
 // one.
 
@@ -8881,6 +9457,7 @@ typedef struct {
     Explanation explanation;
     Scaling scaling;
     Tail tail;
+    Bytes bytes;
     const Run *shown;         // the run that timelines show
     const Graph *shown_graph; // its graph, if it has one
     const u8 *shown_marks;    // ... and its critical path, or each unit's
@@ -9029,28 +9606,15 @@ static f64 profile_unnamed_percent(const Ranks *ranks, i32 module_row)
     return BASE_MAX(rank_running_percent(ranks, count), rank_share_percent(ranks, count));
 }
 
-// Generated code goes by the runtime that is beside it.
-static i64 profile_runtime(const Ledger *ledger)
-{
-    for (i32 i = 0; i < ledger->modules.count; i++)
-        if (ledger->modules.items[i].maker >= MAKER_DOTNET) return ledger->modules.items[i].maker;
-    return MAKER_OTHER;
-}
-
 static void profile_warn_of_generated(Profile *profile, i32 row, f64 share)
 {
-    i64 runtime = profile_runtime(profile->whole);
+    i64 runtime = ledger_runtime(profile->whole); // generated code goes by the one beside it
     f64 unnamed = profile_unnamed_percent(&profile->ranks, row);
     if (2 * unnamed > share)
         PROFILE_WARN(profile,
                      "%0 %% of the samples are in generated code, which has no names. It is ranked "
                      "by address. %r",
-                     unnamed, runtime ? profile_advise_symbols(runtime) : "");
-    else if (runtime == MAKER_DOTNET)
-        PROFILE_WARN(profile,
-                     "Code that .NET compiles has no chain of frame pointers, so %0 %% of the "
-                     "samples have no callers.",
-                     share);
+                     unnamed, runtime >= MAKER_DOTNET ? profile_advise_symbols(runtime) : "");
 }
 
 static void profile_warn_of_symbols(Profile *profile)
@@ -9222,6 +9786,32 @@ static void profile_warn_of_experiments(Profile *profile)
                      "Runs ended after %0 of their %d pause%+ on average. Shorten the "
                      "pauses, the gaps or --warmup-us.",
                      base_ratio((f64)profile->pauses, paused), ledger->settings.samples);
+}
+
+static void profile_warn_of_allocations(Profile *profile)
+{
+    static const char *const hidden[] = {
+        "Go keeps a heap of its own, so its objects are not seen: only what it asks of Windows. "
+        "The rows that end in runtime.newobject or runtime.growslice show who spends time "
+        "allocating",
+        ".NET's objects are not seen: only what it asks of Windows. For those, causext must start "
+        "the command, with no EventPipe settings of your own",
+        "Node keeps a heap of its own, so its objects are not seen: only buffers, and what it asks "
+        "of Windows"};
+    const Bytes *bytes = &profile->bytes;
+    i64 runtime = ledger_runtime(profile->whole);
+    if (!bytes->by_stack || bytes->total.managed > 0) return;
+    if (runtime) PROFILE_WARN(profile, "%r.", hidden[runtime - MAKER_GO]);
+    else if (bytes->total.bytes == 0)
+        PROFILE_WARN(profile, "No allocation was seen: %r.",
+                     ledger_find_note(profile->whole, NOTE_UNTRACED)
+                         ? "that needs the recorder"
+                         : "there were next to none, or a private allocator served them");
+    else if (2 * bytes->pages > bytes->total.bytes)
+        PROFILE_WARN(profile,
+                     "%0 %% of the bytes came straight from VirtualAlloc. If that is a private "
+                     "allocator's, what it hands out, and to whom, is not seen.",
+                     100 * bytes->pages / bytes->total.bytes);
 }
 
 static Span profile_speedup_words(Arena *arena, const Ledger *ledger)
@@ -9484,6 +10074,7 @@ static Profile *profile_analyse(Arena *arena, Arena *scratch, Ledger *ledger)
     profile->explanation = explain_gains(&profile->prediction);
     profile->scaling = scale_predict(&profile->prediction);
     profile->tail = tail_explain(&profile->prediction);
+    profile->bytes = bytes_analyse(&profile->prediction);
     profile_choose_shown(profile);
     profile_total_runs(profile);
     profile_warn_of_replay(profile);
@@ -9491,6 +10082,7 @@ static Profile *profile_analyse(Arena *arena, Arena *scratch, Ledger *ledger)
     profile_warn_of_processes(profile);
     profile_warn_of_symbols(profile);
     profile_warn_of_experiments(profile);
+    profile_warn_of_allocations(profile);
     profile_conclude(profile);
     scratch->used = mark;
     return profile;
@@ -9917,7 +10509,7 @@ static void plan_accept(Plan *plan, Run *run, b32 lacks_names)
     run->slice_us = run->full_stacks = run->look_us = run->failed_samples = run->skipped_samples =
         run->stalls = 0;
     run->threads.count = run->looks.count = run->changes.count = run->events.count =
-        run->globals.count = run->pauses.count = 0;
+        run->globals.count = run->pauses.count = run->tolls.count = run->collections.count = 0;
 }
 
 // The length of a window, short enough for twenty of them.
@@ -10278,6 +10870,37 @@ static void table_write_waits(Writer *out, const Profile *profile)
     }
 }
 
+static void table_write_allocations(Writer *out, const Profile *profile)
+{
+    const Bytes *bytes = &profile->bytes;
+    TEXT_PUT(out,
+             "# causext rank by allocation\n# command: %s\n"
+             "# bytes, count: estimates per %r, from samples. bytes_error: half of bytes' 95 %% "
+             "interval.\n"
+             "# gain_percent: of allocating %d %% less there: its time in the allocator, and its "
+             "share of\n"
+             "#   the freeing and of the collector. Only the leading sites have one.\n",
+             profile->whole->settings.command, bytes->per,
+             profile->whole->settings.speedup_percent);
+    for (i32 i = 0; i < profile->warnings.count; i++)
+        TEXT_PUT(out, "# warning: %s\n", profile->warnings.items[i]);
+    text_put(out, "   rank          bytes    bytes_error        count share_percent gain_percent "
+                  "gain_low gain_high verdict   name\n");
+    for (i32 i = 0; i < bytes->by[BYTES_BY_SITE].rows.count; i++) {
+        const Allocator *site = bytes_row(bytes, BYTES_BY_SITE, i);
+        text_cell(out, i + 1, 0, 7);
+        text_cell(out, site->bytes, 0, 15);
+        text_cell(out, bytes_margin(site), 0, 15);
+        text_cell(out, site->count, 1, 13);
+        text_cell(out, bytes_percent(bytes, site), 2, 14);
+        text_cell(out, profile_percent(site->effect.gain.value), 2, 13);
+        text_cell(out, profile_percent(site->effect.gain.low), 2, 9);
+        text_cell(out, profile_percent(site->effect.gain.high), 2, 10);
+        text_label(out, base_span(rank_verdicts[site->effect.verdict]), 10);
+        TEXT_PUT(out, " %s\n", site->name);
+    }
+}
+
 // >>words Sentences about a profile, which every report shares. Names stand between back quotes.
 
 static Span words_routine(const Profile *profile, i32 row)
@@ -10440,6 +11063,26 @@ static void words_put_reason(Writer *text, const Profile *profile, const Effect 
         text_put(text, " No pause was planted in it to test that.");
 }
 
+// The service that a routine is, if any.
+static i32 words_service_of(const Profile *profile, i32 row)
+{
+    i32 stack = profile->ranks.levels[LEVEL_ROUTINE].rows.items[row].stack;
+    return stack < 0 ? SERVICE_NONE : profile->whole->stacks.items[stack].service;
+}
+
+// A service's pauses, and the setting that bears on it. It starts with a space.
+static void words_put_service(Writer *text, const Profile *profile, i32 service)
+{
+    Stops stops = service_count_stops(profile->ranks.ledger);
+    if (service == SERVICE_COLLECTOR && stops.count > 0)
+        TEXT_PUT(text,
+                 " It stopped the program %1 times a %r, for %2 ms on average and %2 at most.",
+                 stops.count, options_has_windows(&profile->whole->settings) ? "window" : "run",
+                 stops.mean_us / 1000, stops.longest_us / 1000);
+    if (service)
+        TEXT_PUT(text, " %r", service_settings[ledger_runtime(profile->whole) - MAKER_GO][service]);
+}
+
 // What a routine's verdict rests on.
 static Span words_evidence(const Profile *profile, i32 id)
 {
@@ -10464,6 +11107,7 @@ static Span words_evidence(const Profile *profile, i32 id)
                         : " It is unknown, since its interval reaches both sides of 1 %.");
     if (effect->verdict != VERDICT_MATTERS && explain_pays_later(&profile->explanation, id))
         text_put(&text, " It pays once other code is faster too: see the plan.");
+    words_put_service(&text, profile, words_service_of(profile, id));
     return text_written(&text);
 }
 
@@ -10587,7 +11231,86 @@ static Span words_scaling_basis(const Profile *profile)
     return text_written(&text);
 }
 
-#define WORDS_NOTES 8
+// The first in rank of the runtime's services that may cost a point or more; or nothing.
+static Span words_service(const Profile *profile)
+{
+    const Level *level = &profile->ranks.levels[LEVEL_ROUTINE];
+    Writer text = {.arena = profile->ranks.arena};
+    for (i32 i = 0; i < level->rows.count && !text.length; i++) {
+        const Row *row = profile_row(profile, LEVEL_ROUTINE, i);
+        Interval gain = row->effect.gain;
+        f64 share = rank_running_percent(&profile->ranks, row->count);
+        if (!words_service_of(profile, level->order[i]) ||
+            (base_known(gain.value) ? gain.value : share / 100) < VERDICT_POINT)
+            continue;
+        TEXT_PUT(&text, "%r has %0 %% of the CPU", words_routine(profile, level->order[i]), share);
+        if (base_known(gain.value) && i)
+            TEXT_PUT(&text, ", and gains %0 %% (%0 to %0)", 100 * gain.value, 100 * gain.low,
+                     100 * gain.high);
+        text_byte(&text, '.');
+        words_put_service(&text, profile, words_service_of(profile, level->order[i]));
+    }
+    return text_written(&text);
+}
+
+// The worst offender of each kind that costs a point or more; or nothing.
+static Span words_offenders(const Profile *profile)
+{
+    Writer text = {.arena = profile->ranks.arena};
+    for (i32 kind = TOLL_EXCEPTION; kind < TOLL_KINDS; kind++) {
+        Offender worst = service_find_offender(profile->ranks.scratch, profile->ranks.ledger, kind);
+        if (worst.share < VERDICT_POINT) continue;
+        Span method =
+            worst.stack < 0 ? (Span){0} : ledger_source(profile->whole, worst.stack)->function;
+        method = method.length ? profile_quote(profile->ranks.scratch, method, 60)
+                               : base_span("an unknown method");
+        if (text.length) text_byte(&text, ' ');
+        if (kind == TOLL_EXCEPTION)
+            TEXT_PUT(&text, "%r throws %r", method,
+                     profile_quote(profile->ranks.scratch, worst.type, 60));
+        else if (kind == TOLL_CONTENTION) TEXT_PUT(&text, "%r finds a lock taken", method);
+        else TEXT_PUT(&text, "The thread pool, whose workers block in %r, is starved", method);
+        if (worst.count < 1.5) TEXT_PUT(&text, " once");
+        else TEXT_PUT(&text, " %0 times", worst.count);
+        TEXT_PUT(&text, " a %r, for %0 %% of its length.",
+                 options_has_windows(&profile->whole->settings) ? "window" : "run",
+                 100 * worst.share);
+    }
+    return text_written(&text);
+}
+
+static Span words_size(Arena *arena, f64 bytes)
+{
+    static const char *const units[] = {"bytes", "KB", "MB", "GB", "TB"};
+    i32 unit = 0;
+    for (; base_abs(bytes) >= 1000 && unit + 1 < BASE_COUNT(units); unit++) bytes /= 1000;
+    return TEXT_MAKE(arena, unit && base_abs(bytes) < 100 ? "%1 %r" : "%0 %r", bytes, units[unit]);
+}
+
+// How much is allocated, and the site that gains most or else allocates most; or nothing.
+static Span words_allocations(const Profile *profile)
+{
+    const Bytes *bytes = &profile->bytes;
+    Writer text = {.arena = profile->ranks.arena};
+    if (bytes->total.bytes <= 0) return (Span){0};
+    const Allocator *best = bytes_row(bytes, BYTES_BY_SITE, 0);
+    for (i32 i = 1; i < bytes->by[BYTES_BY_SITE].rows.count; i++)
+        if (bytes_row(bytes, BYTES_BY_SITE, i)->effect.gain.value >
+            BASE_MAX(best->effect.gain.value, VERDICT_POINT))
+            best = bytes_row(bytes, BYTES_BY_SITE, i);
+    Interval gain = best->effect.gain;
+    TEXT_PUT(&text, "It allocates an estimated %r a %r, give or take %0 %%; %r has %0 %% of that.",
+             words_size(profile->ranks.scratch, bytes->total.bytes), bytes->per,
+             100 * bytes_margin(&bytes->total) / bytes->total.bytes,
+             profile_quote(profile->ranks.scratch, best->name, 60), bytes_percent(bytes, best));
+    if (base_known(gain.value))
+        TEXT_PUT(&text, " Allocating %d %% less there gains %0 %% (%0 to %0).",
+                 profile->whole->settings.speedup_percent, 100 * gain.value, 100 * gain.low,
+                 100 * gain.high);
+    return text_written(&text);
+}
+
+#define WORDS_NOTES 11
 
 // What follows the finding. Any of them may be empty.
 static void words_notes(const Profile *profile, Span *notes)
@@ -10605,6 +11328,9 @@ static void words_notes(const Profile *profile, Span *notes)
     notes[5] = words_plan(profile);
     notes[6] = words_misleading(profile);
     notes[7] = words_scaling(profile);
+    notes[8] = words_service(profile);
+    notes[9] = words_offenders(profile);
+    notes[10] = words_allocations(profile);
 }
 
 // >>summary The terminal summary and report.md: what to optimise, what not to, and what next.
@@ -10878,6 +11604,31 @@ static void summary_write_slowest(Writer *out, const Profile *profile)
     }
 }
 
+static void summary_write_allocations(Writer *out, const Profile *profile)
+{
+    static const char *const titles[] = {"Allocated at", "Type", "Module or namespace"};
+    const Bytes *bytes = &profile->bytes;
+    for (i32 by = 0; by < BYTES_GROUPINGS && bytes->total.bytes > 0; by++) {
+        TEXT_PUT(out,
+                 "\n| %r | Estimate a %r | Give or take | Count | Share %% "
+                 "|%r\n|---|--:|--:|--:|--:|%r\n",
+                 titles[by], bytes->per, by ? "" : " Gain % | 95 % interval |",
+                 by ? "" : "--:|--:|");
+        for (i32 i = 0; i < BASE_MIN(bytes->by[by].rows.count, SUMMARY_ROWS); i++) {
+            const Allocator *row = bytes_row(bytes, by, i);
+            Interval gain = row->effect.gain;
+            TEXT_PUT(out, "| %m | %r | %r | %0 | %1 |", row->name,
+                     words_size(profile->ranks.scratch, row->bytes),
+                     words_size(profile->ranks.scratch, bytes_margin(row)), row->count,
+                     bytes_percent(bytes, row));
+            if (base_known(gain.value))
+                TEXT_PUT(out, " %1 | %1 to %1 |\n", 100 * gain.value, 100 * gain.low,
+                         100 * gain.high);
+            else text_put(out, by ? "\n" : " - | - |\n");
+        }
+    }
+}
+
 static void summary_write_markdown(Writer *out, const Profile *profile)
 {
     const Settings *settings = &profile->ranks.ledger->settings;
@@ -10894,6 +11645,7 @@ static void summary_write_markdown(Writer *out, const Profile *profile)
     summary_write_table(out, profile, SUMMARY_MARKDOWN_ROWS, 1);
     summary_write_waits(out, profile);
     summary_write_slowest(out, profile);
+    summary_write_allocations(out, profile);
     for (i32 i = 0; i < BASE_COUNT(lines); i++)
         if (lines[i].length) TEXT_PUT(out, "\n%m\n", lines[i]);
     TEXT_PUT(out, "\nMethod: %r, seed %d.\n", options_methods[profile->method], settings->seed);
@@ -10903,7 +11655,7 @@ static void summary_write_markdown(Writer *out, const Profile *profile)
 
 // >>export The call tree, for speedscope and folded stacks, and the curves for Coz.
 
-// The call tree by function name, inlined functions included, of the runs that read whole stacks.
+// The call tree by function name, inlined functions included.
 typedef struct {
     i32 parent, name;
     Count own, total;
@@ -10915,17 +11667,13 @@ typedef struct {
     Count total;
 } CallTree;
 
-static CallTree export_call_tree(Arena *arena, const Ledger *ledger)
+static CallTree export_tree(Arena *arena, const Ledger *ledger, const Count *counts)
 {
     CallTree tree = {0};
     Map children = {0};
     Writer name = {.arena = arena};
-    Count *counts = BASE_NEW(arena, Count, ledger->stacks.count);
     i32 *nodes = BASE_NEW(arena, i32, ledger->stacks.count);
     i32 *names = BASE_NEW(arena, i32, ledger->sources.count); // 1 + the name of each source
-    for (i32 r = 0; r < ledger->runs.count; r++)
-        if (ledger_is_plain(&ledger->runs.items[r]) && ledger->runs.items[r].full_stacks)
-            rank_count_run(arena, &ledger->runs.items[r], counts);
     for (i32 stack = 0; stack < ledger->stacks.count; stack++) {
         i32 parent = ledger->stacks.items[stack].parent, node = parent < 0 ? -1 : nodes[parent];
         Address address = *ledger_address(ledger, stack);
@@ -10953,6 +11701,27 @@ static CallTree export_call_tree(Arena *arena, const Ledger *ledger)
                        node->total);
     }
     return tree;
+}
+
+// Of the runs that read whole stacks.
+static CallTree export_call_tree(Arena *arena, const Ledger *ledger)
+{
+    Count *counts = BASE_NEW(arena, Count, ledger->stacks.count);
+    for (i32 r = 0; r < ledger->runs.count; r++)
+        if (ledger_is_plain(&ledger->runs.items[r]) && ledger->runs.items[r].full_stacks)
+            rank_count_run(arena, &ledger->runs.items[r], counts);
+    return export_tree(arena, ledger, counts);
+}
+
+// Each allocated byte counts as a sample.
+static CallTree export_bytes_tree(const Profile *profile)
+{
+    const Ledger *ledger = profile->ranks.ledger;
+    Count *counts = BASE_NEW(profile->ranks.scratch, Count, ledger->stacks.count);
+    for (i32 i = 0; i < ledger->stacks.count; i++)
+        counts[i].samples = (i64)BASE_MIN(profile->bytes.by_stack[i] + 0.5,
+                                          (f64)BASE_FOREVER / ledger->stacks.count);
+    return export_tree(profile->ranks.scratch, ledger, counts);
 }
 
 // Fills `path` with the names from a node up towards the root, and returns how many.
@@ -10985,7 +11754,8 @@ static void export_next(Writer *out)
     text_put(out, out->bytes[out->length - 1] == '[' ? "" : ",");
 }
 
-static void export_write_speedscope(Writer *out, const Ledger *ledger, const CallTree *tree)
+static void export_write_speedscope(Writer *out, const Ledger *ledger, const CallTree *tree,
+                                    b32 is_bytes)
 {
     i32 path[2 * LIMIT_FRAMES];
     TEXT_PUT(out,
@@ -10998,10 +11768,12 @@ static void export_write_speedscope(Writer *out, const Ledger *ledger, const Cal
     for (i32 all = !tree->total.running; all < 2; all++) {
         export_next(out);
         TEXT_PUT(out,
-                 "\n{\"type\":\"sampled\",\"name\":%j,\"unit\":\"none\",\"startValue\":0,"
+                 "\n{\"type\":\"sampled\",\"name\":%j,\"unit\":%j,\"startValue\":0,"
                  "\"endValue\":%d",
-                 all ? "All threads, waiting ones too" : "Running threads",
-                 all ? tree->total.samples : tree->total.running);
+                 is_bytes ? "Allocated bytes, estimated"
+                 : all    ? "All threads, waiting ones too"
+                          : "Running threads",
+                 is_bytes ? "bytes" : "none", all ? tree->total.samples : tree->total.running);
         for (i32 weights = 0; weights < 2; weights++) {
             text_put(out, weights ? "],\n\"weights\":[" : ",\n\"samples\":[");
             for (i32 i = 0; i < tree->nodes.count; i++) {
@@ -11018,6 +11790,12 @@ static void export_write_speedscope(Writer *out, const Ledger *ledger, const Cal
         text_put(out, "]}");
     }
     text_put(out, "]}\n");
+}
+
+static void export_write_bytes(Writer *out, const Profile *profile)
+{
+    CallTree tree = export_bytes_tree(profile);
+    export_write_speedscope(out, profile->ranks.ledger, &tree, 1);
 }
 
 // Coz drops points with fewer than five visits, so each counts as five of five times the duration.
@@ -11557,6 +12335,62 @@ static void json_call_nodes(const Json *json, const CallTree *tree)
     text_byte(json->out, ']');
 }
 
+static void json_allocations(const Json *json)
+{
+    static const char *const keys[] = {"sites", "types", "areas"};
+    const Bytes *bytes = &json->profile->bytes;
+    Writer *out = json->out;
+    text_put(out, bytes->by_stack ? ",\n\"allocations\":" : ",\n\"allocations\":null");
+    if (!bytes->by_stack) return;
+    TEXT_PUT(out, "{\"per\":%j,\"bytes\":%0,\"bytes_error\":%0,\"count\":%1", bytes->per,
+             bytes->total.bytes, bytes_margin(&bytes->total), bytes->total.count);
+    for (i32 by = 0; by < BYTES_GROUPINGS; by++) {
+        TEXT_PUT(out, ",\n%j:[", keys[by]);
+        for (i32 i = 0; i < BASE_MIN(bytes->by[by].rows.count, json->extent.rows / 8); i++) {
+            const Allocator *row = bytes_row(bytes, by, i);
+            TEXT_PUT(out,
+                     "%r\n{\"name\":%j,\"bytes\":%0,\"bytes_error\":%0,\"count\":%1,\"share_"
+                     "percent\":%2",
+                     i ? "," : "", row->name, row->bytes, bytes_margin(row), row->count,
+                     bytes_percent(bytes, row));
+            if (by == BYTES_BY_SITE)
+                TEXT_PUT(
+                    out,
+                    ",\"gain_percent\":%2,\"gain_low_percent\":%2,\"gain_high_percent\":%2,"
+                    "\"verdict\":%j",
+                    profile_percent(row->effect.gain.value), profile_percent(row->effect.gain.low),
+                    profile_percent(row->effect.gain.high), rank_verdicts[row->effect.verdict]);
+            text_byte(out, '}');
+        }
+        text_byte(out, ']');
+    }
+    CallTree tree = export_bytes_tree(json->profile);
+    json_call_nodes(json, &tree);
+    text_byte(out, '}');
+}
+
+static void json_runtime(const Json *json)
+{
+    const Ledger *ledger = json->profile->ranks.ledger;
+    Stops stops = service_count_stops(ledger);
+    text_put(json->out, stops.count > 0 ? ",\n\"collections\":" : ",\n\"collections\":null");
+    if (stops.count > 0)
+        TEXT_PUT(json->out, "{\"count\":%1,\"mean_us\":%0,\"longest_us\":%0}", stops.count,
+                 stops.mean_us, stops.longest_us);
+    text_put(json->out, ",\n\"offenders\":[");
+    for (i32 kind = TOLL_EXCEPTION; kind < TOLL_KINDS; kind++) {
+        Offender worst = service_find_offender(json->scratch, ledger, kind);
+        if (worst.share < VERDICT_POINT) continue;
+        export_next(json->out);
+        TEXT_PUT(json->out,
+                 "\n{\"kind\":%j,\"method\":%j,\"type\":%j,\"count\":%1,\"time_percent\":%2}",
+                 ledger_toll_kinds[kind],
+                 worst.stack < 0 ? (Span){0} : ledger_source(ledger, worst.stack)->function,
+                 worst.type, worst.count, 100 * worst.share);
+    }
+    text_byte(json->out, ']');
+}
+
 static const char *const json_states[] = {"paused", "running", "asleep", "blocked", "blocked"};
 
 // Stretches are [thread, start_us, end_us, state, index into names], the path's pieces the same
@@ -11745,6 +12579,8 @@ static void json_write_report(Writer *out, const Profile *profile, const CallTre
     json_totals(&json);
     json_runs(&json);
     json_call_nodes(&json, tree);
+    json_allocations(&json);
+    json_runtime(&json);
     json_slowest(&json);
     json_timeline(&json, 0);
     text_put(out, "}\n");
@@ -11842,10 +12678,14 @@ static const char *const page_body[] = {
 "  <table id='waits'></table></section>",
 "<section id='trees-part'><h2>Gains with all that a function calls</h2><table id='trees'></table></section>",
 "<section id='scaling-part'><h2>On other numbers of cores</h2><div class='pair' id='scaling'></div></section>",
+"<section id='allocations-part'><h2>Allocations</h2><p id='allocated' class='dim'></p>",
+"  <table id='sites'></table>",
+"  <div class='pair'><table id='types'></table><table id='areas'></table></div></section>",
 "<h2>Flame graph</h2>",
 "<p class='dim'>Where threads were found, callers on top. Choose a frame to zoom in; choose one above",
 "  it, or press Escape, to zoom out.",
-"  <label><input type='checkbox' id='waiting'> Include waiting threads</label></p>",
+"  <label><input type='checkbox' id='waiting'> Include waiting threads</label>",
+"  <label id='bytes-choice'><input type='checkbox' id='bytes'> Show allocated bytes instead</label></p>",
 "<div id='flame'></div>",
 "<section id='slowest-part'><h2>The slowest units</h2><p id='tail' class='dim'></p>",
 "  <table id='slowest'></table></section>",
@@ -11876,6 +12716,11 @@ static const char *const page_body[] = {
 "function time(us) {",
 "  if (us >= 1e6) return (us / 1e6).toFixed(2) + ' s';",
 "  return (us / 1e3).toFixed(us < 1e3 ? 2 : us < 1e4 ? 1 : 0) + ' ms';",
+"}",
+"function size(bytes) {",
+"  const power = Math.min(Math.floor(Math.log10(Math.max(bytes, 1)) / 3), 4);",
+"  return `${fixed(bytes / 1000 ** power, power ? 1 : 0)} ${",
+"      ['bytes', 'KB', 'MB', 'GB', 'TB'][power]}`;",
 "}",
 "const clamp = (value, low, high) => Math.min(Math.max(value, low), high);",
 "const largest = values => values.reduce((a, b) => Math.max(a, b), 0);",
@@ -11920,7 +12765,8 @@ static const char *const page_body[] = {
 "const shorten = shortener(",
 "  [",
 "    ...data.functions.map(row => row.label), ...data.with_callees.map(row => row.name),",
-"    ...data.waits.flatMap(row => [row.name, row.ended_by]), ...data.threads.map(row => row.name)",
+"    ...data.waits.flatMap(row => [row.name, row.ended_by]), ...data.threads.map(row => row.name),",
+"    ...(data.allocations?.sites ?\? []).map(row => row.name)",
 "  ],",
 "  80);",
 "const named = name => make('td', {class: 'name', title: name}, shorten(name));",
@@ -12193,16 +13039,41 @@ static const char *const page_body[] = {
 "                    number(interval(estimate(row)))))));",
 "}",
 "",
+"function showAllocations() {",
+"  const found = data.allocations;",
+"  byId('allocations-part').hidden = byId('bytes-choice').hidden = !found?.bytes;",
+"  if (!found?.bytes) return;",
+"  byId('allocated').textContent =",
+"    `Estimates for each ${found.per}, from samples, with their 95 % errors. ` +",
+"    `Gain is the time saved by allocating ${data.settings.speedup_percent} % less there.`;",
+"  const amounts =",
+"    row => [named(row.name), number(`${size(row.bytes)} \\u00b1 ${size(row.bytes_error)}`),",
+"      number(percent(row.share_percent))];",
+"  fillTable(byId('sites'),",
+"    heads('Allocated at', '>Bytes', '>Share', '>Count', '>Gain', '>95 % interval'),",
+"    found.sites.map(",
+"      row => line(...amounts(row), number(Math.round(row.count).toLocaleString('en')),",
+"        number(row.gain_percent === null ? '' : percent(row.gain_percent)),",
+"        number(interval(estimate(row))))),",
+"    8);",
+"  for (const [id, title] of [['types', 'Type'], ['areas', 'Module or namespace']])",
+"    fillTable(byId(id), heads(title, '>Bytes', '>Share'),",
+"      found[id].map(row => line(...amounts(row))), 6);",
+"}",
+"",
 "let zoomed = -1;",
 "function showFlame(zoom) {",
-"  const nodes = data.call_tree, weight = i => nodes[i][byId('waiting').checked ? 2 : 3];",
+"  const inBytes = byId('bytes').checked, nodes = (inBytes ? data.allocations : data).call_tree;",
+"  const weight = i => nodes[i][inBytes || byId('waiting').checked ? 2 : 3];",
 "  const children = new Map([[-1, []], ...nodes.map((_, i) => [i, []])]), frames = [];",
 "  nodes.forEach((node, i) => children.get(node[0]).push(i));",
 "  const all = children.get(-1).reduce((sum, i) => sum + weight(i), 0);",
 "  let height = 0;",
 "  function frame(i, depth, left, width) {",
 "    const name = i < 0 ? 'all' : nodes[i][1];",
-"    const label = `${name} (${percent(i < 0 ? 100 : 100 * weight(i) / all)})`;",
+"    const amount = i < 0 ? all : weight(i);",
+"    const label = `${name} (${inBytes ? size(amount) + ', ' : ''}${",
+"      percent(i < 0 ? 100 : 100 * amount / all)})`;",
 "    const button = make('button', {",
 "      title: label,",
 "      'aria-label': label,",
@@ -12500,14 +13371,14 @@ static const char *const page_body[] = {
 "  showFunctions();",
 "};",
 "byId('waiting').checked = !data.call_tree.some(node => node[3]);",
-"byId('waiting').onchange = () => showFlame(-1);",
+"byId('waiting').onchange = byId('bytes').onchange = () => showFlame(-1);",
 "byId('flame').onkeydown = event => {",
 "  if (event.key === 'Escape' && zoomed >= 0) zoomFlame(-1, zoomed);",
 "};",
 "// Going back restores the controls after this script has run.",
 "window.onpageshow = () => setTimeout(() => {",
 "  if (byId('filter').value) showFunctions();",
-"  if (byId('waiting').checked) showFlame(zoomed);",
+"  if (byId('waiting').checked || byId('bytes').checked) showFlame(zoomed);",
 "});",
 "byId('trees-part').hidden = !data.with_callees.length;",
 "fillTable(byId('trees'), heads('Function', '>Gain', '>95 % interval', '>CPU'),",
@@ -12515,6 +13386,7 @@ static const char *const page_body[] = {
 "showFunctions();",
 "showWaits();",
 "showScaling();",
+"showAllocations();",
 "showFlame(-1);",
 "showSlowest();",
 "wireTimeline();",
@@ -12675,6 +13547,8 @@ typedef struct {
     b32 has_samples;
     BASE_LIST(Move) moves; // those beyond their error, largest first
     Span finding, note;    // sentences; the first starts with the outcome
+    Interval bytes;        // the change in what is allocated, or unknown
+    Span bytes_note;
 } Comparison;
 
 // The two programs may have different file names, so an exe's name is left out of the match. Code
@@ -12801,6 +13675,43 @@ static void compare_find_moves(Comparison *comparison)
     if (shrunk) comparison->note = compare_explain(comparison, moves, names.list.count, shrunk);
 }
 
+// The change in allocated bytes, and the function that has most of it. Lines move with an edit.
+static void compare_bytes(Comparison *comparison)
+{
+    const Bytes *sides[] = {&comparison->profiles[0]->bytes, &comparison->profiles[1]->bytes};
+    Arena *scratch = comparison->profiles[0]->ranks.scratch;
+    Writer text = {.arena = comparison->profiles[0]->ranks.arena};
+    f64 before = sides[0]->total.bytes, after = sides[1]->total.bytes;
+    comparison->bytes = rank_unknown.gain;
+    if (before <= 0 || !sides[1]->by_stack || sides[0]->per[0] != sides[1]->per[0]) return;
+    f64 ratio = after / before,
+        margin = TALLY_NORMAL *
+                 base_root(sides[1]->total.variance + ratio * ratio * sides[0]->total.variance) /
+                 before;
+    comparison->bytes = (Interval){ratio - 1, ratio - 1 - margin, ratio - 1 + margin};
+    TEXT_PUT(
+        &text,
+        "Allocated bytes, estimated: %r a %r before and %r after, a change of %1 %% (%1 to %1).",
+        words_size(scratch, before), sides[0]->per, words_size(scratch, after),
+        100 * comparison->bytes.value, 100 * comparison->bytes.low, 100 * comparison->bytes.high);
+    Names names = {0};
+    f64 *changes = BASE_NEW(scratch, f64, sides[0]->by->rows.count + sides[1]->by->rows.count + 1);
+    for (i32 side = 0; side < 2; side++)
+        for (const Allocator *site = sides[side]->by->rows.items;
+             site < BASE_END(sides[side]->by->rows); site++)
+            changes[base_intern(
+                scratch, &names,
+                site->stack < 0
+                    ? (Span){0}
+                    : ledger_source(comparison->profiles[side]->whole, site->stack)->function)] +=
+                side == (after > before) ? site->bytes : -site->bytes;
+    i32 most = base_order(scratch, changes, names.list.count)[0];
+    if (base_abs(ratio - 1) > margin && names.list.items[most].length)
+        TEXT_PUT(&text, " %r allocates %r %r.", profile_quote(scratch, names.list.items[most], 60),
+                 words_size(scratch, changes[most]), after > before ? "more" : "less");
+    comparison->bytes_note = text_written(&text);
+}
+
 static Span compare_describe(const Comparison *comparison)
 {
     const Settings *old = &comparison->profiles[0]->whole->settings,
@@ -12852,6 +13763,7 @@ static Comparison compare_analyse(const Profile *before, const Profile *after, i
     comparison.has_samples =
         before->method != METHOD_PAUSE && before->ranks.total.samples && after->ranks.total.samples;
     if (comparison.has_samples) compare_find_moves(&comparison);
+    compare_bytes(&comparison);
     return comparison;
 }
 
@@ -12880,6 +13792,7 @@ static void compare_write_terminal(Writer *out, const Comparison *comparison)
     text_wrap(out, "", comparison->finding);
     for (i32 side = 0; side < 2; side++)
         text_wrap(out, side ? "after:  " : "before: ", compare_describe_side(comparison, side));
+    summary_paragraph(out, 0, "", comparison->bytes_note);
     if (comparison->has_samples)
         text_put(out, comparison->moves.count ? COMPARE_MOVES
                           "  before ms   after ms  change ms  function\n"
@@ -12904,6 +13817,11 @@ static void compare_write_markdown(Writer *out, const Comparison *comparison)
         TEXT_PUT(out, "- %r: %m\n", side ? "After" : "Before",
                  compare_describe_side(comparison, side));
     TEXT_PUT(out, "- A change counts from %2 %%.\n", 100 * comparison->threshold);
+    if (comparison->bytes_note.length)
+        summary_write_marked(
+            out, TEXT_MAKE(comparison->profiles[0]->ranks.scratch, "- %r", comparison->bytes_note),
+            "%m", "`%s`");
+    if (comparison->bytes_note.length) text_byte(out, '\n');
     if (comparison->has_samples)
         text_put(out,
                  comparison->moves.count ? COMPARE_MOVES
@@ -12931,11 +13849,19 @@ static void compare_write_json(Writer *out, const Comparison *comparison)
     TEXT_PUT(out, "\"change_percent\":%2,\"change_low_percent\":%2,\"change_high_percent\":%2",
              profile_percent(comparison->change.value), profile_percent(comparison->change.low),
              profile_percent(comparison->change.high));
+    TEXT_PUT(out,
+             ",\n\"bytes_change_percent\":%2,\"bytes_change_low_percent\":%2,\"bytes_change_high_"
+             "percent\":%2",
+             profile_percent(comparison->bytes.value), profile_percent(comparison->bytes.low),
+             profile_percent(comparison->bytes.high));
     for (i32 side = 0; side < 2; side++)
-        TEXT_PUT(out, ",\n%j:{\"command\":%j,\"runs\":%d,\"mean_us\":%1}",
+        TEXT_PUT(out, ",\n%j:{\"command\":%j,\"runs\":%d,\"mean_us\":%1,\"bytes\":%0}",
                  side ? "after" : "before", comparison->profiles[side]->whole->settings.command,
                  comparison->times[side].count,
-                 stats_mean(comparison->times[side].us, comparison->times[side].count));
+                 stats_mean(comparison->times[side].us, comparison->times[side].count),
+                 comparison->profiles[side]->bytes.by_stack
+                     ? comparison->profiles[side]->bytes.total.bytes
+                     : BASE_UNKNOWN);
     text_put(out, ",\n\"functions\":[");
     for (const Move *move = comparison->moves.items; move < BASE_END(comparison->moves); move++)
         TEXT_PUT(out, "%r\n{\"name\":%j,\"before_us\":%1,\"after_us\":%1}",
@@ -13613,6 +14539,89 @@ static b32 unwind_by_frame_pointer(Unwinder *state)
     caller.rip = unwind_pop(&caller);
     if (!caller.failed) *state = caller;
     return !caller.failed && caller.rip;
+}
+
+// Where a frame keeps its return address and its caller's rbp, as sums of one of these, which stand
+// for the registers as they are now, and an offset. 0 is "not found", and "in rbp still".
+#define UNWIND_FROM_RSP (1ULL << 40)
+#define UNWIND_FROM_RBP (3ULL << 40)
+
+typedef struct {
+    u64 return_at, rbp_at;
+} FrameRule;
+
+// One way through some code.
+typedef struct {
+    i64 at;
+    u64 rsp, rbp, rbp_at;
+    b32 has_pushed, is_leaving; // rbp; the last instruction freed stack
+} Course;
+
+// Follows what an instruction does to rsp and rbp.
+static void unwind_follow(Course *course, Span code, const Instruction *one)
+{
+    u64 start = base_read(code, 0, 3), before = course->rsp;
+    if ((one->opcode & 0x3f8) == 0x50) course->rsp -= 8;
+    if ((one->opcode & 0x3f8) == 0x58) course->rsp += 8;
+    course->has_pushed |= (u8)start == 0x55;
+    if ((u8)start == 0x5d) course->rbp_at = course->has_pushed ? 0 : before;
+    if ((start | 0x280200) == 0xec8348 &&
+        (start >> 16 == 0xc4 || start >> 16 == 0xec)) // add or sub rsp
+        course->rsp +=
+            (u64)((start >> 16 == 0xc4 ? 1 : -1) * code_signed(code, 3, one->length - 3));
+    if (start == 0xec8b48 || start == 0xe58948) course->rbp = course->rsp;
+    if (start == 0xe58b48 || start == 0xec8948) course->rsp = course->rbp;
+    b32 is_frame = one->addressing == 1U << UNWIND_RSP || one->addressing == 1U << UNWIND_RBP;
+    if (one->opcode == 0x8d && is_frame &&
+        (one->operand == UNWIND_RSP || one->operand == UNWIND_RBP))
+        *(one->operand == UNWIND_RSP ? &course->rsp : &course->rbp) =
+            (one->addressing == 1U << UNWIND_RSP ? course->rsp : course->rbp) + (u64)one->offset;
+    course->is_leaving = course->rsp != before;
+}
+
+// Generated code's unwind tables are in its process alone. But all ways out of a function free the
+// same frame, so this follows the code from `at` until one of them returns or makes a tail call.
+static FrameRule unwind_find_rule(Arena *scratch, Span code, i64 at)
+{
+    u8 *seen = BASE_NEW(scratch, u8, code.length);
+    BASE_LIST(Course) open = {0};
+    *BASE_PUSH(scratch, open) = (Course){.at = at, .rsp = UNWIND_FROM_RSP, .rbp = UNWIND_FROM_RBP};
+    while (open.count) {
+        for (Course course = open.items[--open.count];
+             course.at >= 0 && course.at < code.length && !seen[course.at];) {
+            Span here = base_skip(code, course.at);
+            Instruction one = code_decode(here);
+            b32 jumps = one.flow == CODE_JUMP || (one.flow == CODE_LEAVE && one.opcode == 0xff);
+            if (one.opcode == 0xc3 || (jumps && (course.is_leaving || one.rip_field)))
+                return (FrameRule){course.rsp, course.rbp_at};
+            if (!one.length || !one.opcode || one.flow == CODE_LEAVE) break; // zeros are no code
+            seen[course.at] = 1;
+            unwind_follow(&course, here, &one);
+            course.at += one.length + (one.flow == CODE_JUMP ? one.distance : 0);
+            if (one.flow != CODE_BRANCH) continue;
+            *BASE_PUSH(scratch, open) = course;
+            open.items[open.count - 1].at += one.distance;
+        }
+    }
+    return (FrameRule){0};
+}
+
+static u64 unwind_place(const Unwinder *state, u64 place)
+{
+    return place < (UNWIND_FROM_RSP + UNWIND_FROM_RBP) / 2
+               ? state->registers[UNWIND_RSP] + place - UNWIND_FROM_RSP
+               : state->registers[UNWIND_RBP] + place - UNWIND_FROM_RBP;
+}
+
+static b32 unwind_by_rule(Unwinder *state, FrameRule rule)
+{
+    u64 rsp = unwind_place(state, rule.return_at);
+    if (!rule.return_at || rsp < state->registers[UNWIND_RSP]) return 0;
+    if (rule.rbp_at)
+        state->registers[UNWIND_RBP] = unwind_load(state, unwind_place(state, rule.rbp_at));
+    state->registers[UNWIND_RSP] = rsp;
+    state->rip = unwind_pop(state);
+    return !state->failed && state->rip;
 }
 
 // Sleep and the timed waits keep their timeout, as a negative count of 100 ns that is a whole
@@ -14836,10 +15845,18 @@ typedef struct {
     i64 since_us;
 } JitMethod;
 
+// What a runtime says that it did.
+typedef struct {
+    Toll toll; // without its stack; of the kind TOLL_KINDS for a collection
+    i64 at_us;
+    Span frames; // return addresses, innermost first; they lie in the file
+} JitEvent;
+
 // An address's offset is absolute here.
 typedef struct {
     Extents extents;
     BASE_LIST(JitMethod) methods;
+    BASE_LIST(JitEvent) events;
     i64 longest;
     i64 asked_us; // when the address that is to be named was seen, on the table's own clock
 } Jit;
@@ -14890,11 +15907,35 @@ static void jit_put_character(Writer *out, u32 c)
     while (more--) text_byte(out, (u8)(0x80 | (c >> 6 * more & 63)));
 }
 
-// >>dotnet .NET's methods, from the events in a nettrace file of version 4 or 5.
+// >>dotnet .NET's methods and what they cost, from the events in a nettrace file of version 4 or 5.
 
-// Methods that are compiled, and the entries of precompiled ones.
-#define DOTNET_EVENTS "Microsoft-Windows-DotNETRuntime:0x2000000010:5"
-enum { DOTNET_METHOD_LOADED = 143, DOTNET_ENTRY_FOUND = 159 };
+// Methods that are compiled, the entries of precompiled ones, collections, contention, exceptions
+// and the thread pool. Only level 5 gives methods' names, and it brings allocations along.
+#define DOTNET_EVENTS "Microsoft-Windows-DotNETRuntime:0x200001c011:5"
+#define DOTNET_STARVED_NS 5e8 // for which the pool must stand still before it calls that starvation
+#define DOTNET_LONGEST_METHOD (1 << 16)
+
+enum {
+    DOTNET_RESTARTED = 3,
+    DOTNET_SUSPENDING = 9,
+    DOTNET_ALLOCATED = 10,
+    DOTNET_POOL_ADJUSTED = 55,
+    DOTNET_THROWN = 80,
+    DOTNET_CONTENDING = 81,
+    DOTNET_CONTENDED = 91,
+    DOTNET_METHOD_LOADED = 143,
+    DOTNET_ENTRY_FOUND = 159,
+    DOTNET_CAUGHT = 250
+};
+
+typedef struct {
+    Namer *namer;
+    f64 tick_us;
+    Map kinds; // the id of each kind of event, to the runtime's number for it
+    BASE_LIST(Span) stacks;
+    Map stack_of; // by id
+    Map begun;    // by thread and kind of toll: its event that has yet to end
+} DotnetFile;
 
 // Appends a UTF-16 string that ends in a zero; with a null `out`, only skips it.
 static void dotnet_read_string(Cursor *cursor, Writer *out)
@@ -14923,34 +15964,111 @@ static void dotnet_read_method(Namer *namer, Span payload, i32 event, i64 time_u
                 (Source){.function = text_written(&name)}, time_us);
 }
 
-// An event's header has only the fields that differ from the event before. `kinds` takes the id of
-// each kind of event to the runtime's number for it.
-static void dotnet_read_block(Namer *namer, Span block, b32 is_metadata, Map *kinds, f64 tick_us)
+// An event has no amount until `ends`.
+static void dotnet_time_event(DotnetFile *file, u64 thread, JitEvent event, b32 ends)
 {
+    Jit *jit = file->namer->state;
+    i32 *begun =
+        base_slot(file->namer->arena, &file->begun, base_pair(event.toll.kind, (i64)thread), -1);
+    if (ends && *begun >= 0)
+        jit->events.items[*begun].toll.amount =
+            1000 * (f64)BASE_MAX(event.at_us - jit->events.items[*begun].at_us, 0);
+    *begun = ends ? -1 : jit->events.count;
+    if (!ends) *BASE_PUSH(file->namer->arena, jit->events) = event;
+}
+
+static void dotnet_read_event(DotnetFile *file, i32 number, u64 thread, JitEvent event,
+                              Span payload)
+{
+    Jit *jit = file->namer->state;
+    Writer type = {.arena = file->namer->arena};
+    Cursor cursor = namer_cursor(payload, number == DOTNET_ALLOCATED ? 26 : 0);
+    if (number == DOTNET_ALLOCATED || number == DOTNET_THROWN) dotnet_read_string(&cursor, &type);
+    event.toll = (Toll){TOLL_KINDS, -1, text_written(&type), 1, 0, 0};
+    if (number == DOTNET_METHOD_LOADED || number == DOTNET_ENTRY_FOUND) {
+        dotnet_read_method(file->namer, payload, number, event.at_us);
+    } else if (number == DOTNET_ALLOCATED) { // before .NET 6, the object's own size is missing
+        event.toll = ledger_sampled_toll(TOLL_OBJECTS, -1, event.toll.type,
+                                         (f64)(i64)base_read(payload, cursor.at + 12, 5),
+                                         (f64)(i64)base_read(payload, 10, 5));
+        *BASE_PUSH(file->namer->arena, jit->events) = event;
+    } else if (number == DOTNET_POOL_ADJUSTED && base_read(payload, 12, 4) == 6) { // for starvation
+        event.toll.kind = TOLL_STARVATION;
+        event.toll.amount = DOTNET_STARVED_NS;
+        *BASE_PUSH(file->namer->arena, jit->events) = event;
+    } else if (number == DOTNET_THROWN || number == DOTNET_CAUGHT) {
+        event.toll.kind = TOLL_EXCEPTION;
+        dotnet_time_event(file, thread, event, number == DOTNET_CAUGHT);
+    } else if (number == DOTNET_CONTENDING || number == DOTNET_CONTENDED) {
+        event.toll.kind = TOLL_CONTENTION;
+        dotnet_time_event(file, thread, event, number == DOTNET_CONTENDED);
+    } else if (number == DOTNET_RESTARTED ||
+               (number == DOTNET_SUSPENDING &&
+                (base_read(payload, 0, 4) == 1 ||
+                 base_read(payload, 0, 4) == 6))) { // for a collection, or to prepare one
+        dotnet_time_event(file, thread, event, number == DOTNET_RESTARTED);
+    }
+}
+
+// Ids are used again after a while.
+static void dotnet_read_stacks(DotnetFile *file, Span block)
+{
+    Cursor cursor = namer_cursor(block, 8);
+    for (u64 id = base_read(block, 0, 4); cursor.at < block.length; id++) {
+        *base_slot(file->namer->arena, &file->stack_of, id, 0) = file->stacks.count;
+        Span frames = namer_take(&cursor, namer_number(&cursor, 4));
+        *BASE_PUSH(file->namer->arena, file->stacks) = frames;
+    }
+    file->namer->damaged |= cursor.failed;
+}
+
+// An event's header has only the fields that differ from the event before.
+static void dotnet_read_block(DotnetFile *file, Span block, b32 is_metadata)
+{
+    Namer *namer = file->namer;
     Cursor cursor = namer_cursor(block, (u64)image_u16(block, 0));
     cursor.failed |= !(image_u16(block, 2) & 1);
-    for (u64 kind = 0, ticks = 0, size = 0; cursor.at < block.length && !cursor.failed;) {
+    for (u64 kind = 0, thread = 0, stack = 0, ticks = 0, size = 0;
+         cursor.at < block.length && !cursor.failed;) {
         u64 flags = namer_byte(&cursor);
         if (flags & 1) kind = namer_varint(&cursor, 0);
-        for (i32 left = (flags & 2 ? 3 : 0) + (flags & 4 ? 1 : 0) + (flags & 8 ? 1 : 0); left;
-             left--)
-            namer_varint(&cursor, 0);
+        for (i32 left = flags & 2 ? 3 : 0; left; left--) namer_varint(&cursor, 0);
+        if (flags & 4) thread = namer_varint(&cursor, 0);
+        if (flags & 8) stack = namer_varint(&cursor, 0);
         ticks += namer_varint(&cursor, 0);
         namer_take(&cursor, (flags & 16) + (flags & 32) / 2);
         if (flags & 128) size = namer_varint(&cursor, 0);
         Cursor payload = namer_cursor(namer_take(&cursor, size), 4);
-        i32 event = is_metadata ? -1 : base_find(kinds, kind);
-        if (event == DOTNET_METHOD_LOADED || event == DOTNET_ENTRY_FOUND)
-            dotnet_read_method(namer, payload.bytes, event,
-                               (i64)base_clamp((f64)(i64)ticks * tick_us, 0, 1e18));
-        if (!is_metadata) continue;
+        if (!is_metadata) {
+            i32 known = base_find(&file->stack_of, stack);
+            JitEvent event = {.at_us = (i64)base_clamp((f64)(i64)ticks * file->tick_us, 0, 1e18),
+                              .frames = known < 0 ? (Span){0} : file->stacks.items[known]};
+            dotnet_read_event(file, base_find(&file->kinds, kind), thread, event, payload.bytes);
+            continue;
+        }
         Writer provider = {.arena = namer->arena};
         dotnet_read_string(&payload, &provider);
         if (base_is(text_written(&provider), "Microsoft-Windows-DotNETRuntime"))
-            base_lookup(namer->arena, kinds, base_read(payload.bytes, 0, 4),
+            base_lookup(namer->arena, &file->kinds, base_read(payload.bytes, 0, 4),
                         (i32)namer_number(&payload, 2));
     }
     namer->damaged |= cursor.failed;
+}
+
+// The method at `address`, whose start this fills in. A precompiled one is the last that starts
+// before it: each is listed before it first runs.
+static b32 dotnet_name_frame(Namer *namer, Address *address, Source *source)
+{
+    const Jit *jit = namer->state;
+    if (jit_name(namer, 0, address, source)) return 1;
+    i32 count = namer_count_to(&jit->extents, address->offset);
+    const Extent *last = count ? &jit->extents.items[count - 1] : 0;
+    if (!last || last->end != last->start + 1 ||
+        address->offset - last->start > DOTNET_LONGEST_METHOD)
+        return 0;
+    address->start = last->start;
+    *source = jit->methods.items[last->owner].source;
+    return 1;
 }
 
 // Times are the performance counter's. A file that its process did not finish is good as far as it
@@ -14958,8 +16076,7 @@ static void dotnet_read_block(Namer *namer, Span block, b32 is_metadata, Map *ki
 static void dotnet_open(Namer *namer, Span file)
 {
     Jit *jit = jit_open(namer);
-    Map kinds = {0};
-    f64 tick_us = 0;
+    DotnetFile reading = {.namer = namer};
     namer->damaged = file.length && !(base_starts(file, "Nettrace") &&
                                       base_starts(base_skip(file, 12), "!FastSerialization.1"));
     for (Cursor cursor = namer_cursor(file, 32); !namer->damaged && namer_byte(&cursor) == 5;
@@ -14971,9 +16088,11 @@ static void dotnet_open(Namer *namer, Span file)
         if (!base_is(type, "Trace")) namer_take(&cursor, (u64)-cursor.at % 4);
         Span body = namer_take(&cursor, size);
         if (cursor.failed) break;
-        if (base_is(type, "Trace")) tick_us = base_ratio(1e6, (f64)(i64)base_read(body, 24, 8));
+        if (base_is(type, "StackBlock")) dotnet_read_stacks(&reading, body);
+        else if (base_is(type, "Trace"))
+            reading.tick_us = base_ratio(1e6, (f64)(i64)base_read(body, 24, 8));
         else if (base_is(type, "EventBlock") || base_is(type, "MetadataBlock"))
-            dotnet_read_block(namer, body, type.bytes[0] == 'M', &kinds, tick_us);
+            dotnet_read_block(&reading, body, type.bytes[0] == 'M');
     }
     namer_sort(namer->arena, &jit->extents);
 }
@@ -15065,12 +16184,6 @@ static void node_open(Namer *namer, Span file)
 
 // >>role Whose code a function is: the program's, or that of its language's own library.
 
-static b32 role_starts_with_any(Span name, const char *const *prefixes)
-{
-    while (*prefixes && !base_starts(name, *prefixes)) prefixes++;
-    return *prefixes != 0;
-}
-
 static b32 role_is_library(const Source *source)
 {
     static const char *const folders[] = {
@@ -15082,7 +16195,7 @@ static b32 role_is_library(const Source *source)
                                         "_Mtx_", "_Cnd_",       "_Thrd_",     0};
     for (i32 i = 0; i < BASE_COUNT(folders); i++)
         if (base_path_find(source->file, folders[i]) >= 0) return 1;
-    return role_starts_with_any(source->function, names);
+    return text_starts_with_any(source->function, names);
 }
 
 // Of Go's library, only the packages that manage memory, goroutines and system calls count: what
@@ -15093,10 +16206,31 @@ static i64 role_in_go(Span function)
                                            "runtime.syscall_", "syscall.",        0};
     static const char *const library[] = {"runtime.", "runtime/", "internal/", "sync.", "sync/",
                                           "os.",      "net.",     "time.",     0};
-    if (role_starts_with_any(function, plumbing) || base_path_ends(function, ".asmstdcall"))
+    if (text_starts_with_any(function, plumbing) || base_path_ends(function, ".asmstdcall"))
         return ROLE_PLUMBING;
     b32 is_assembly = base_path_find(function, ".") < 0; // such as aeshashbody
-    return is_assembly || role_starts_with_any(function, library) ? ROLE_LIBRARY : ROLE_PROGRAM;
+    return is_assembly || text_starts_with_any(function, library) ? ROLE_LIBRARY : ROLE_PROGRAM;
+}
+
+// Node ships without V8's names, but V8's functions load the name of their category of trace
+// events. One that has both categories only passes requests on.
+static i64 role_in_node(const Image *image, CodeRange function)
+{
+    static const char *const compiles[] = {"disabled-by-default-v8.compile",
+                                           "disabled-by-default-v8.turbofan", 0};
+    Span code = base_slice(image_at(image, function.start), 0,
+                           function.unwind ? function.end - function.start : 0);
+    b32 is_collector = 0, is_compiler = 0;
+    for (i64 at = 0; at + 7 <= code.length; at++) {
+        if ((base_read(code, at, 3) & 0xc7fffb) != 0x058d48) continue; // lea r64, [rip + ...]
+        Span text = image_string(base_slice(
+            image_at(image, function.start + at + 7 + code_signed(code, at + 3, 4)), 0, 64));
+        is_collector |= base_path_ends(text, "disabled-by-default-v8.gc");
+        is_compiler |= text_choice(text, compiles) >= 0;
+    }
+    return is_collector == is_compiler ? ROLE_PROGRAM
+           : is_collector              ? ROLE_COLLECTOR
+                                       : ROLE_COMPILER;
 }
 
 // `source` is the innermost function that is not inlined library code. In a module that has DWARF,
@@ -15106,10 +16240,14 @@ static i64 role_find(const Module *module, const Source *source)
     static const char *const modules[] = {"libstdc++", "libc++",    "libwinpthread", "libgcc_s",
                                           "libgomp",   "msvcp",     "vcruntime",     "vcomp",
                                           "MSVCP",     "VCRUNTIME", "VCOMP",         0};
+    if (base_path_equal(module->name, base_span("coreclr.dll")) ||
+        ((module->maker == MAKER_DOTNET || module->symbols == SYMBOLS_JIT) &&
+         base_starts(source->function, "System.")))
+        return ROLE_LIBRARY;
     if (module->system || !source->function.length) return ROLE_PROGRAM;
     if (module->maker == MAKER_GO) return role_in_go(source->function);
     b32 is_ready_made = module->symbols == SYMBOLS_DWARF && !source->declared && !source->line;
-    return is_ready_made || role_is_library(source) || role_starts_with_any(module->name, modules)
+    return is_ready_made || role_is_library(source) || text_starts_with_any(module->name, modules)
                ? ROLE_LIBRARY
                : ROLE_PROGRAM;
 }
@@ -17444,6 +18582,8 @@ static void symbol_name_address(Symbols *symbols, i32 id)
     }
     const Module *module = &ledger->modules.items[address->module];
     if (!file->namer.damaged) address->role = role_find(module, ledger_innermost(ledger, address));
+    if (module->maker == MAKER_NODE && !sources[0].function.length)
+        address->role = role_in_node(image, range);
     if (module->system || !options_has_windows(&ledger->settings)) return;
     i64 mark = os.text.used;
     const char *why = 0;
@@ -17559,11 +18699,13 @@ static void symbol_unmap(Symbols *symbols)
     }
 }
 
-// >>log The files in which runtimes list the code that they generate: asking for them, reading
+// >>log The files in which runtimes list their code and their events: asking for them, reading
 // them, and leaving none behind.
 
 #define LOG_NODE_FILES \
     "isolate-*-v8.log" // in the current folder; the number before `-v8` is the process's
+
+#define LOG_DOTNET_LAG_MS 120 // .NET writes its events out ten times a second
 
 typedef struct {
     Span folder; // for .NET's files, with its closing slash
@@ -17602,12 +18744,71 @@ static void log_ask_dotnet(const Logs *logs, Arena *scratch, b32 on)
                                 on ? os_wide(scratch, values[i]) : 0);
 }
 
-// Names the run's new addresses, with the tables of the processes that began at `start_us`. With
-// `is_over`, their files are then deleted.
+// The ledger's stack for the frames of one of .NET's events, or -1. Its addresses are offsets in
+// their methods, so that they hold for every process.
+static i32 log_add_stack(Symbols *symbols, Arena *scratch, Namer *namer, Span frames)
+{
+    Ledger *ledger = symbols->ledger;
+    i32 stack = -1, module = symbol_module(symbols, scratch, (Span){0});
+    if (frames.length > 8 * LIMIT_FRAMES) stack = symbol_cut_stack(symbols);
+    for (i64 at = BASE_MIN(frames.length / 8, LIMIT_FRAMES) - 1; at >= 0; at--) {
+        Address found = {.offset = (i64)base_read(frames, 8 * at, 6) - 1};
+        Source source = {0};
+        if (!dotnet_name_frame(namer, &found, &source)) continue;
+        i64 offset = found.offset - found.start;
+        i32 id =
+            symbol_address_in(symbols, module, offset,
+                              (Sighting){.absolute = base_hash(source.function) + (u64)offset});
+        Address *address = &ledger->addresses.items[id];
+        if (!address->source_count) {
+            *address = (Address){module, offset,
+                                 0,      offset + 1,
+                                 0,      ledger->sources.count,
+                                 1,      role_find(&ledger->modules.items[module], &source),
+                                 1};
+            source.function = base_clone(ledger->arena, source.function);
+            *BASE_PUSH(ledger->arena, ledger->sources) = source;
+        }
+        stack = symbol_stack(symbols, stack, id);
+    }
+    return stack;
+}
+
+// Gives the run, which began at `from_us`, what .NET says happened during it.
+static void log_add_events(Symbols *symbols, Arena *scratch, Namer *namer, i64 from_us)
+{
+    Run *run = symbols->run;
+    Arena *arena = symbols->ledger->arena;
+    Jit *jit = namer->state;
+    Map stacks = {0}, tolls = {0};
+    for (JitEvent *event = jit->events.items; event < BASE_END(jit->events); event++) {
+        if (event->at_us < from_us || event->at_us > from_us + run->wall_us) continue;
+        if (event->toll.kind == TOLL_KINDS) {
+            i32 at = run->collections.count;
+            BASE_PUSH(arena, run->collections);
+            for (; at && run->collections.items[at - 1].at_us > event->at_us - from_us; at--)
+                run->collections.items[at] = run->collections.items[at - 1];
+            run->collections.items[at] =
+                (Collection){event->at_us - from_us, (i64)event->toll.amount / 1000};
+            continue;
+        }
+        jit->asked_us = event->at_us;
+        if (event->toll.kind == TOLL_OBJECTS && !symbols->ledger->settings.allocations) continue;
+        event->toll.stack = base_find(&stacks, base_hash(event->frames));
+        if (event->toll.stack < 0)
+            event->toll.stack = *base_slot(scratch, &stacks, base_hash(event->frames), 0) =
+                log_add_stack(symbols, scratch, namer, event->frames);
+        ledger_add_toll(arena, scratch, run, &tolls, event->toll);
+    }
+}
+
+// Names the run's new addresses, with the tables of the processes that began at `start_us`. The run
+// itself began at `from_us`. With `is_over`, their files are then deleted.
 static void log_name_addresses(Logs *logs, Symbols *symbols, Arena *scratch, i64 start_us,
-                               b32 is_over)
+                               i64 from_us, b32 is_over)
 {
     i64 mark = scratch->used;
+    if (symbols->logs_methods && !is_over) Sleep(LOG_DOTNET_LAG_MS);
     for (i32 is_node = 0; is_node < 2; is_node++) {
         if (is_node ? !logs->wants_node : !symbols->logs_methods) continue;
         Names files = is_node ? os_list(scratch, (Span){0}, LOG_NODE_FILES)
@@ -17621,6 +18822,7 @@ static void log_name_addresses(Logs *logs, Symbols *symbols, Arena *scratch, i64
             (is_node ? node_open : dotnet_open)(&table.namer, file);
             if (table.namer.damaged)
                 symbol_note_damage(symbols, base_span(is_node ? "Node's log" : ".NET's events"));
+            log_add_events(symbols, scratch, &table.namer, from_us);
             *BASE_PUSH(scratch, symbols->tables) = table;
             os_unmap(file);
             if (is_over) DeleteFileW(os_path(scratch, *path));
@@ -17656,6 +18858,8 @@ typedef struct {
     b32 in_recorder;     // the last thread could not be read for being in the recorder's own code
     Frame frames[LIMIT_FRAMES]; // of the last walk
     i32 frame_count;
+    BASE_LIST(FrameRule) rules; // of generated code
+    Map rule_of;                // by address
     u8 stack[SAMPLE_STACK_BYTES];
 } Sampler;
 
@@ -17818,6 +19022,29 @@ static b32 sample_step_in_go(Sampler *sampler, const Image *image, const GoTable
     return unwind_by_frame_pointer(unwinder);
 }
 
+#define SAMPLE_CODE_PAGES 4 // that are searched for a way out of a generated function
+
+// Steps from the frame at the ledger's `address`, in code that .NET generated.
+static b32 sample_step_in_dotnet(Sampler *sampler, const Process *process, i32 address)
+{
+    Arena *arena = sampler->target->arena;
+    u64 rip = sampler->unwinder.rip;
+    i32 id = base_lookup(arena, &sampler->rule_of, (u64)address, sampler->rules.count);
+    if (id == sampler->rules.count) {
+        i64 mark = sampler->scratch->used;
+        u8 *code = BASE_NEW(sampler->scratch, u8, SAMPLE_CODE_PAGES * 4096);
+        FrameRule rule = {0};
+        for (i64 size = 0; !rule.return_at && size < SAMPLE_CODE_PAGES * 4096 &&
+                           ReadProcessMemory(process->handle, rip - rip % 4096 + (u64)size,
+                                             code + size, 4096, 0);)
+            rule =
+                unwind_find_rule(sampler->scratch, (Span){code, size += 4096}, (i64)(rip % 4096));
+        sampler->scratch->used = mark;
+        *BASE_PUSH(arena, sampler->rules) = rule;
+    }
+    return unwind_by_rule(&sampler->unwinder, sampler->rules.items[id]);
+}
+
 // Steps from the frame at `offset` in a module to its caller, by whatever the module offers.
 static b32 sample_step(Sampler *sampler, i32 module, i64 offset, b32 is_top)
 {
@@ -17853,8 +19080,11 @@ static i32 sample_unwind(Sampler *sampler, Process *process, Mapping mapping, i3
             *system_bytes = (i64)(unwinder->registers[UNWIND_RSP] - unwinder->stack_start);
         in_system &= symbols->ledger->modules.items[mapping.module].system != 0;
         const Mapping *caller = 0;
+        b32 is_dotnet = symbols->runtime == MAKER_DOTNET &&
+                        symbols->ledger->modules.items[mapping.module].symbols == SYMBOLS_JIT;
         if ((in_system || sampler->full_stacks) &&
-            sample_step(sampler, mapping.module, offset, depth == 1) &&
+            (is_dotnet ? sample_step_in_dotnet(sampler, process, addresses[depth - 1])
+                       : sample_step(sampler, mapping.module, offset, depth == 1)) &&
             sample_skip_recorder(unwinder, process))
             caller = sample_find_mapping(sampler, process, unwinder->rip - 1);
         if (caller) mapping = *caller;
@@ -17961,11 +19191,30 @@ static b32 sample_read(Sampler *sampler, TargetThread *thread, Actor *actor)
 #define RECORDER_CREDIT 32 // holds of a lock that are recorded after it was last found taken
 #define RECORDER_PATIENCE_TICKS 6000000000 // about two seconds
 #define RECORDER_MOST_HANDLES 64
+#define RECORDER_BUDGETS 1024
+#define RECORDER_LEAST_STRIDE (1 << 13)
+// Between two of a thread's samples of bytes: some 3,000 a second, which cost it under 1 % and put
+// a tenth of a second's bytes within 10 %.
+#define RECORDER_SAMPLE_TICKS (1 << 20)
+// A stride is never more than one such part of the thread's bytes so far, since a burst of large
+// allocations can be most of them. That costs this many samples each time that they double.
+#define RECORDER_LEAST_STRIDES 1024
 
 // A call gives a BEGIN and an END. WHOLE is for what takes no time, and the others end a call that
 // is not to be an event: PENDING one that left a read under way, for the wait that follows.
-// APC says that the wait under way is over, though its call has yet to return.
-enum { RECORD_BEGIN, RECORD_END, RECORD_WHOLE, RECORD_PENDING, RECORD_APC, RECORD_DROPPED };
+// APC says that the wait under way is over, though its call has yet to return. HEAP and PAGES are
+// no events, but samples of allocations: `object` is the size, and `value` the bytes that it stands
+// for.
+enum {
+    RECORD_BEGIN,
+    RECORD_END,
+    RECORD_WHOLE,
+    RECORD_PENDING,
+    RECORD_APC,
+    RECORD_DROPPED,
+    RECORD_HEAP,
+    RECORD_PAGES
+};
 
 typedef struct {
     i64 sequence; // 1 + its place in the ring's history, once the rest is written; negated once
@@ -17989,12 +19238,19 @@ typedef struct {
     i64 head, apart[7], tail, also_apart[7]; // each in a cache line of its own
 } Lane;
 
+// The bytes that a thread allocates are cut into strides, and one byte of each is drawn by lot.
+typedef struct {
+    u64 left, rest; // before the byte that was drawn; from that to the end of its stride
+    u64 stride, ticks, bytes, apart[3];
+} Budget;
+
 typedef struct {
     i64 enabled, locks_off, lost, registered, doorbell_closed, snapshots_taken;
     u64 mark;
     u64 wrapper_page; // that Windows has been told of
     Lane lanes[RECORDER_LANES];
-    u8 credits[1 << 16]; // by a lock's address
+    Budget budgets[RECORDER_BUDGETS]; // by thread
+    u8 credits[1 << 16];              // by a lock's address
     u8 handles[RECORDER_TABLE];
     u64 frames[RECORDER_TABLE]; // a return address << 16, and its frame's size in words; from
                                 // causext
@@ -18046,6 +19302,8 @@ enum {
     CALL_SECTION,
     CALL_EXCLUSIVE,
     CALL_SHARED,
+    CALL_HEAP,
+    CALL_PAGES,
     CALL_POINT,
     CALL_ENTER, // a wrapper calls these three
     CALL_LEAVE,
@@ -18115,11 +19373,11 @@ static b32 recorder_take_snapshot(const Hook *hook, const u64 *words, u64 rbp, u
 
 // A hash of the return addresses, found by the frame sizes that causext has learnt. Until it has
 // learnt them all, the thread and the stack's depth tell sites apart. `words` start with the first.
-static u32 recorder_site(const Hook *hook, const u64 *words, u64 rbp)
+static u32 recorder_site(const Hook *hook, const u64 *words, u64 rbp, u64 frames)
 {
     volatile Buffer *buffer = hook->recorder->buffer;
     u64 hash = hook->address, above = recorder_stack_above((u64)words) / 8;
-    for (u64 at = 0, depth = 0; depth < RECORDER_SITE_FRAMES && (!at || at < above); depth++) {
+    for (u64 at = 0, depth = 0; depth < frames && (!at || at < above); depth++) {
         u64 known = buffer->frames[recorder_frame_slot(words[at])];
         hash = base_mix(hash ^ words[at]);
         if (known >> 16 != words[at]) hash ^= above << 32 | recorder_thread();
@@ -18394,15 +19652,62 @@ static b32 recorder_mark_unit(const Hook *hook, Entry *entry)
     Record record = {.ticks = __rdtsc(),
                      .thread = recorder_thread(),
                      .frame = (u64)entry,
-                     .site = recorder_site(hook, frame + SAMPLE_WRAPPER_BYTES / 8, entry->rbp)};
+                     .site = recorder_site(hook, frame + SAMPLE_WRAPPER_BYTES / 8, entry->rbp,
+                                           RECORDER_SITE_FRAMES)};
     recorder_put_whole(hook, record, hook->shape.kind, (u64)frame, 0);
     return 1;
+}
+
+// An allocation that has the byte that was drawn stands for its stride, and for whatever of itself
+// lies beyond that. So the sum is right on average, however the strides are chosen. A heap's hook
+// has already taken the size from the budget.
+static void recorder_sample_bytes(const Hook *hook, const Entry *entry)
+{
+    volatile Buffer *buffer = hook->recorder->buffer;
+    volatile Budget *budget = &buffer->budgets[recorder_thread() / 4 % RECORDER_BUDGETS];
+    u64 size = recorder_argument(entry, hook->shape.value);
+    if (hook->shape.call == CALL_PAGES) {
+        if (entry->arguments[0] != (u64)-1 || recorder_stack_above(size) < 8 ||
+            !(recorder_argument(entry, hook->shape.value + 1) & MEM_COMMIT))
+            return;
+        size = *(const u64 *)size;
+        b32 is_drawn = size > budget->left;
+        budget->left -= size;
+        if (!is_drawn) return;
+    }
+    u64 over = BASE_MIN(0 - budget->left, size), within = BASE_MIN(over, budget->rest),
+        stride = budget->stride;
+    Record record = {.ticks = __rdtsc(),
+                     .object = size,
+                     .value = (i64)(stride + over - within),
+                     .thread = recorder_thread(),
+                     .phase = hook->shape.call == CALL_PAGES ? RECORD_PAGES : RECORD_HEAP};
+    u64 gap_ticks = record.ticks - budget->ticks;
+    stride = gap_ticks < RECORDER_SAMPLE_TICKS / 2   ? 2 * stride
+             : gap_ticks > 2 * RECORDER_SAMPLE_TICKS ? stride / 2
+                                                     : stride;
+    budget->bytes += (u64)record.value;
+    stride = BASE_MIN(stride, budget->bytes / RECORDER_LEAST_STRIDES);
+    stride = BASE_MAX(stride, RECORDER_LEAST_STRIDE);
+    u64 drawn = base_mix(record.ticks) % stride;
+    budget->left = budget->rest - within + drawn;
+    budget->rest = stride - drawn;
+    budget->stride = stride;
+    budget->ticks = record.ticks;
+    if (!buffer->enabled || size >> 40) return; // so much is never granted
+    record.site = recorder_site(hook, &entry->return_address, entry->rbp, LIMIT_FRAMES);
+    if (buffer->sites[record.site / 2 % RECORDER_TABLE] != record.site) // no snapshot was free
+        record.site =
+            recorder_site(hook, &entry->return_address, entry->rbp, RECORDER_SITE_FRAMES / 2);
+    recorder_put(hook, &record);
 }
 
 // Every hook comes here. Returns 1 if it has made the call, and 0 if the hook is to go on into it.
 static b32 recorder_dispatch(const Hook *hook, Entry *entry)
 {
     if (hook->shape.call >= CALL_ENTER) return recorder_mark_unit(hook, entry);
+    if (hook->shape.call == CALL_HEAP || hook->shape.call == CALL_PAGES)
+        recorder_sample_bytes(hook, entry);
     Record record = {
         .kind = recorder_kind(hook, entry), .thread = recorder_thread(), .frame = (u64)entry};
     if (record.kind == EVENT_KINDS) return 0;
@@ -18415,7 +19720,8 @@ static b32 recorder_dispatch(const Hook *hook, Entry *entry)
     b32 only_tries = recorder_begin_call(hook, entry, &record);
     if (only_tries && record.kind == EVENT_SLEEP) return 0;
     record.ticks = __rdtsc();
-    if (!only_tries) record.site = recorder_site(hook, &entry->return_address, entry->rbp);
+    if (!only_tries)
+        record.site = recorder_site(hook, &entry->return_address, entry->rbp, RECORDER_SITE_FRAMES);
     if (hook->shape.call == CALL_SIGNAL_AND_WAIT)
         recorder_put_whole(hook, record, EVENT_SET, entry->arguments[0], 0);
     if (record.kind == EVENT_QUIT) recorder_hand_over(hook, &record);
@@ -18429,7 +19735,7 @@ static b32 recorder_dispatch(const Hook *hook, Entry *entry)
     b32 expired = status == STATUS_TIMEOUT || status == STATUS_USER_APC;
     if (only_tries && (status < 0 || expired)) return 1;
     if (only_tries) {
-        record.site = recorder_site(hook, &entry->return_address, entry->rbp);
+        record.site = recorder_site(hook, &entry->return_address, entry->rbp, RECORDER_SITE_FRAMES);
         recorder_put(hook, &record);
     }
     record.ticks = __rdtsc();
@@ -18460,6 +19766,8 @@ typedef struct {
 } HookRule;
 
 // NtSetEvent comes first, since the recorder itself uses it. Those that ntdll lacks are skipped.
+// The allocators come last: their hooks are always made, but only --allocations puts their jumps
+// in.
 // clang-format off
 static const HookRule inject_rules[] = {
     {"NtSetEvent", {CALL_PLAIN, EVENT_SET, 0, 0, 0}},
@@ -18503,6 +19811,10 @@ static const HookRule inject_rules[] = {
     {"RtlReleaseSRWLockExclusive", {CALL_EXCLUSIVE, EVENT_UNLOCK, 0, 0, 0}},
     {"RtlAcquireSRWLockShared", {CALL_SHARED, EVENT_LOCK, 0, 0, 0}},
     {"RtlReleaseSRWLockShared", {CALL_SHARED, EVENT_UNLOCK, 0, 0, 0}},
+    {"RtlAllocateHeap", {CALL_HEAP, EVENT_KINDS, 3, 0, 0}},
+    {"RtlReAllocateHeap", {CALL_HEAP, EVENT_KINDS, 4, 0, 0}},
+    {"NtAllocateVirtualMemory", {CALL_PAGES, EVENT_KINDS, 4, 0, 0}},
+    {"NtAllocateVirtualMemoryEx", {CALL_PAGES, EVENT_KINDS, 3, 0, 0}},
 };
 // clang-format on
 
@@ -18517,7 +19829,7 @@ typedef struct {
 typedef struct {
     Recorder recorder;
     u64 recorder_address; // in the target: the first page's
-    u64 buffer_credits, image;
+    u64 buffer_credits, buffer_budgets, image;
     u64 wrapper_return;
     i32 count, function_count; // patches; entries for unwinding
     Hook hooks[INJECT_MOST_HOOKS];
@@ -18532,6 +19844,7 @@ typedef struct {
     volatile Buffer *buffer;
     u64 page_address;
     HookPage page;
+    b32 allocations;
     u64 foreign; // a bit for each rule whose function another product has hooked
 } Injection;
 
@@ -18657,6 +19970,19 @@ static i64 inject_put_shortcut(Writer *out, u64 origin, CallShape shape)
     return out->length;
 }
 
+// Most allocations only take their size, which is in r8 or r9, from their thread's budget.
+static i64 inject_put_budget(Writer *out, u64 origin, CallShape shape)
+{
+    _Static_assert(sizeof(Budget) == 64, "a thread's id is a multiple of 4, and is shifted by 4");
+    code_put(out, 0x4825048b6550, 6); // push rax; mov eax, gs:[0x48]
+    code_put(out, 0x25000000 | 4ULL * (RECORDER_BUDGETS - 1) << 32, 8); // and eax
+    code_put(out, 0x05034804e0c1, 6); // shl eax, 4; add rax, [rip + ...]
+    code_put_distance(out, origin, origin + (u64) & ((HookPage *)0)->buffer_budgets);
+    code_put(out, 0x830f5800294c | (shape.value - 3ULL) << 19, 6); // sub [rax], size; pop rax; jnc
+    code_put(out, 0, 4);
+    return out->length;
+}
+
 static u64 inject_place(const HookPage *page, u64 origin, const void *field)
 {
     return origin + (u64)((const u8 *)field - (const u8 *)page);
@@ -18722,6 +20048,8 @@ static void inject_put_hook(Writer *out, HookPage *page, u64 origin, Span functi
 {
     i64 start = out->length, shortcut = shape.kind == EVENT_LOCK || shape.kind == EVENT_UNLOCK
                                             ? inject_put_shortcut(out, origin, shape)
+                                        : shape.call == CALL_HEAP
+                                            ? inject_put_budget(out, origin, shape)
                                             : 0;
     inject_put_entry(out, page, origin, page->count, address, shape);
     for (i32 i = 0; i < 4 && shortcut; i++)
@@ -18857,9 +20185,12 @@ static const char *inject_put_hooks(Writer *out, Injection *injection, const Ima
                          !inject_is(injection->handle, address, function.bytes);
         if (is_foreign && inject_is_core(rule->shape))
             return "has its waits hooked already, perhaps by security software";
-        injection->foreign |= (u64)is_foreign << id;
+        i32 count = page->count;
         if (!is_foreign)
             inject_put_hook(out, page, injection->page_address, function, address, rule->shape);
+        if (rule->shape.call < CALL_HEAP ? is_foreign
+                                         : injection->allocations && page->count == count)
+            injection->foreign |= 1ULL << id;
         if (rule->shape.kind == EVENT_UNLOCK && page->count < before + 2) page->count = before;
         if (rule->shape.call == CALL_CLOSE && is_foreign)
             injection->buffer->doorbell_closed = 1; // for all we know
@@ -18927,6 +20258,7 @@ static const char *inject_share(Injection *injection, b32 lasting)
     injection->buffer->mark = inject.mark;
     page->recorder_address = injection->page_address;
     page->buffer_credits = (u64)page->recorder.buffer + (u64) & ((Buffer *)0)->credits;
+    page->buffer_budgets = (u64)page->recorder.buffer + (u64) & ((Buffer *)0)->budgets;
     page->recorder.mark = inject.mark;
     page->recorder.yield = (AnyCall *)os_procedure("ntdll.dll", "NtYieldExecution");
     page->recorder.query_thread = target_calls.query_thread;
@@ -18983,6 +20315,9 @@ static const char *inject_load(Injection *injection, Arena *scratch, const Image
     const char *why = page->count ? inject_share_again(injection)
                                   : inject_fill_page(injection, scratch, ntdll, lasting);
     if (why) return why;
+    while (!injection->allocations && page->count > 1 &&
+           page->hooks[page->count - 1].shape.call >= CALL_HEAP)
+        page->count--;
     if (!inject_fits(scratch, injection->handle, page))
         return "has its system calls hooked already, perhaps by security software";
     inject_note_range(injection->process, page->image, inject.image_bytes);
@@ -19348,7 +20683,9 @@ typedef struct {
     Map sites, objects;
     i32 serials;
     i64 most_events;
-    b32 has_new_thread, has_windows, wraps;
+    Run sampled; // only its tolls, whose stacks are sites
+    Map tolls;
+    b32 has_new_thread, has_windows, wraps, allocations;
     b32 skips_locks; // there would be too many events with them
     i64 calls[2];    // of the progress and the latency point, in all
     b32 counts_all;  // ... since the process started, with none missed
@@ -19508,10 +20845,10 @@ static void trace_note_foreign(Trace *trace, const Tap *tap)
         if (tap->injection.foreign >> id & 1)
             TEXT_PUT(&names, names.length ? ", %r" : "%r", inject_rules[id].name);
     if (!names.length) return;
-    TEXT_PUT(
-        &names,
-        " in %r had another product's hook, so waits that those calls end may lack their cause",
-        tap->injection.process->name);
+    TEXT_PUT(&names,
+             " in %r had another product's hook, so those calls are not seen, and waits that they "
+             "end may lack their cause",
+             tap->injection.process->name);
     target_note(trace->target, NOTE_THINNED, text_written(&names));
 }
 
@@ -19522,6 +20859,7 @@ static Tap *trace_load(Trace *trace, Process *process)
     i64 mark = scratch->used;
     Tap *tap = BASE_NEW(trace->target->arena, Tap, 1);
     tap->injection.process = process;
+    tap->injection.allocations = trace->allocations;
     tap->serial = trace->serials++;
     process->entered = 1;
     const char *why =
@@ -19583,7 +20921,9 @@ static void trace_name_site(Trace *trace, Tap *tap, volatile Snapshot *snapshot)
     if (!found) return;
     i32 site = trace_site(trace, tap, (u32)snapshot->site);
     trace->stacks.items[site] = sample_unwind(sampler, process, *found, top, &system_bytes);
-    for (i32 i = 0; i < BASE_MIN(sampler->frame_count, RECORDER_SITE_FRAMES); i++) {
+    for (i32 i = 0; i < BASE_MIN(sampler->frame_count,
+                                 trace->allocations ? LIMIT_FRAMES : RECORDER_SITE_FRAMES);
+         i++) {
         const Frame *frame = &sampler->frames[i];
         u64 words =
             i + 1 < sampler->frame_count ? (frame[1].rsp - frame->rsp) / 8 : RECORDER_LAST_FRAME;
@@ -19681,6 +21021,15 @@ static void trace_take(Trace *trace, Tap *tap, Record record)
     }
 }
 
+static void trace_take_bytes(Trace *trace, const Tap *tap, const Record *record)
+{
+    Arena *arena = trace->target->arena;
+    ledger_add_toll(arena, arena, &trace->sampled, &trace->tolls,
+                    ledger_sampled_toll(record->phase == RECORD_HEAP ? TOLL_HEAP : TOLL_PAGES,
+                                        trace_site(trace, tap, record->site), (Span){0},
+                                        (f64)(i64)record->object, (f64)record->value));
+}
+
 // Reads the rings' records in order of time. A thread may be stopped between taking a slot and
 // filling it, so later slots are read past it.
 static void trace_read_rings(Trace *trace, Tap *tap, const i64 *heads)
@@ -19703,11 +21052,14 @@ static void trace_read_rings(Trace *trace, Tap *tap, const i64 *heads)
     for (i32 i = 0; i < slots.count && !trace->failure.length; i++) {
         volatile Record *slot = &all[slots.items[order[i]]];
         Record record = *(const Record *)slot;
-        b32 valid = record.kind > EVENT_PAUSE && record.kind < EVENT_KINDS &&
-                    record.phase <= RECORD_DROPPED && record.result <= RESULT_OPEN &&
+        b32 is_bytes = record.phase == RECORD_HEAP || record.phase == RECORD_PAGES;
+        b32 valid = (is_bytes || (record.kind > EVENT_PAUSE && record.kind < EVENT_KINDS &&
+                                  record.phase <= RECORD_DROPPED)) &&
+                    record.result <= RESULT_OPEN &&
                     (i64)(__rdtsc() - record.ticks) > -RECORDER_PATIENCE_TICKS;
-        if (valid) trace_take(trace, tap, record);
-        else trace_fail(trace, tap->injection.process->name, "overwrote its buffer");
+        if (!valid) trace_fail(trace, tap->injection.process->name, "overwrote its buffer");
+        else if (is_bytes) trace_take_bytes(trace, tap, &record);
+        else trace_take(trace, tap, record);
         slot->sequence = (i64)(0 - (u64)record.sequence);
     }
     scratch->used = mark;
@@ -19759,6 +21111,30 @@ static void trace_drain(Trace *trace)
     }
 }
 
+// Gives the run its allocations. What ntdll asks for itself is its heap growing or moving a block,
+// and what .NET's runtime commits holds the objects that its events tell of: both are counted
+// already.
+static void trace_collect_tolls(Trace *trace)
+{
+    const Symbols *symbols = trace->sampler->symbols;
+    const Ledger *ledger = symbols->ledger;
+    Map known = {0};
+    for (i32 i = 0; i < trace->sampled.tolls.count; i++) {
+        Toll toll = trace->sampled.tolls.items[i];
+        toll.stack = trace->stacks.items[toll.stack];
+        i32 caller = toll.stack < 0 ? -1 : ledger->stacks.items[toll.stack].parent;
+        if (caller >= 0 &&
+            base_path_equal(ledger_module(ledger, caller)->name, base_span("ntdll.dll")))
+            continue;
+        while (caller >= 0 && ledger_module(ledger, caller)->system)
+            caller = ledger->stacks.items[caller].parent;
+        if (caller < 0 || toll.kind != TOLL_PAGES || !symbols->logs_methods ||
+            ledger_module(ledger, caller)->maker != MAKER_DOTNET)
+            ledger_add_toll(trace->target->run_arena, trace->sampler->scratch, trace->target->run,
+                            &known, toll);
+    }
+}
+
 // Gives the run its events, in order and in nanoseconds, or else a note of why it has none.
 static void trace_collect(Trace *trace)
 {
@@ -19784,6 +21160,7 @@ static void trace_collect(Trace *trace)
     if (trace->failure.length) target_note(target, NOTE_UNTRACED, trace->failure);
     else if (trace->loss.length) target_note(target, NOTE_LOST, trace->loss);
     if (trace->failure.length || trace->loss.length) return;
+    trace_collect_tolls(trace);
     f64 *keys = BASE_NEW(scratch, f64, trace->events.count);
     for (i32 i = 0; i < trace->events.count; i++) keys[i] = -(f64)trace->events.items[i].at_ns;
     const i32 *order = base_order(scratch, keys, trace->events.count);
@@ -20291,7 +21668,10 @@ static void run_prepare(Runner *runner, Run *run)
     runner->dosed_stacks = (Map){0};
     runner->sampler.full_stacks = run->full_stacks || run->recorded;
     trace->arena->used = trace->events.count = trace->events.capacity = 0;
-    trace->objects = (Map){0};
+    trace->objects = trace->tolls = (Map){0};
+    trace->sampled.tolls.count = 0;
+    trace->allocations = ledger->settings.allocations &&
+                         (options_has_windows(&ledger->settings) || ledger_is_measured(run));
     trace->loss = (Span){0};
     trace->skips_locks |= runner->plan->skips_locks;
     trace->most_events = LIMIT_EVENTS;
@@ -20357,7 +21737,8 @@ static i32 run_command(const RunSetting *setting, Launch launch, Span input, Run
     trace_close(&runner->trace);
     target_finish(runner->target,
                   runner->outcome == OUTCOME_ENDED && (!code || settings->ignore_failure));
-    log_name_addresses(setting->logs, setting->symbols, scratch, runner->launched_us, 1);
+    log_name_addresses(setting->logs, setting->symbols, scratch, runner->launched_us,
+                       runner->target->start_us, 1);
     symbol_unmap(setting->symbols);
     i32 outcome = runner->outcome;
     *error = runner->target->error;
@@ -20758,7 +22139,8 @@ static void watch_close(Watch *watch, Arena *scratch)
     Repairs repairs = {.frozen_us = watch->frozen_us};
     if (guard.journal) guard_undo(guard.journal, 0, 1, runner->target->arena, scratch, &repairs);
     watch->frozen_us = repairs.frozen_us;
-    log_name_addresses(runner->logs, runner->sampler.symbols, scratch, runner->launched_us, 1);
+    log_name_addresses(runner->logs, runner->sampler.symbols, scratch, runner->launched_us,
+                       BASE_FOREVER, 1);
     symbol_unmap(runner->sampler.symbols);
 }
 
@@ -20781,6 +22163,8 @@ enum {
     FILE_WAITS,
     FILE_TRACE,
     FILE_COZ,
+    FILE_ALLOCATIONS,
+    FILE_ALLOCATION_STACKS,
     FILE_COUNT
 };
 
@@ -20789,7 +22173,8 @@ static const char *const folder_files[FILE_COUNT + 1] = {
     "ledger_blocks.txt",  "ledger_functions.txt", "report.html",
     "report.md",          "report.json",          "profile.speedscope.json",
     "profile.folded",     "rank_waits.txt",       "profile.trace.json",
-    "profile.coz",        FOLDER_LEDGER};
+    "profile.coz",        "rank_allocations.txt", "allocations.speedscope.json",
+    FOLDER_LEDGER};
 
 typedef struct {
     Arena *arena;
@@ -20888,11 +22273,21 @@ static void folder_render(Writer *out, const Profile *profile, const CallTree *t
     else if (file == FILE_HTML) page_write(out, profile, tree);
     else if (file == FILE_MARKDOWN) summary_write_markdown(out, profile);
     else if (file == FILE_JSON) json_write_report(out, profile, tree, json_everything);
-    else if (file == FILE_SPEEDSCOPE) export_write_speedscope(out, profile->ranks.ledger, tree);
+    else if (file == FILE_SPEEDSCOPE) export_write_speedscope(out, profile->ranks.ledger, tree, 0);
     else if (file == FILE_FOLDED) export_write_folded(out, tree);
     else if (file == FILE_WAITS) table_write_waits(out, profile);
     else if (file == FILE_TRACE) json_write_trace(out, profile);
-    else export_write_coz(out, profile);
+    else if (file == FILE_COZ) export_write_coz(out, profile);
+    else if (file == FILE_ALLOCATIONS) table_write_allocations(out, profile);
+    else export_write_bytes(out, profile);
+}
+
+// With no `profile` there are no reports.
+static b32 folder_has_file(const Profile *profile, i32 file)
+{
+    if (!profile || file == FILE_COUNT) return file == FILE_COUNT;
+    return file < FILE_COZ ||
+           (file == FILE_COZ ? profile->method == METHOD_SPEEDUP : profile->bytes.by_stack != 0);
 }
 
 static Span folder_draft(const Folder *folder, i32 file)
@@ -20909,13 +22304,14 @@ static Span folder_write(const Folder *folder, Span path, Span text)
     return error;
 }
 
-static Span folder_write_drafts(const Folder *folder, const Profile *profile, i32 count)
+static Span folder_write_drafts(const Folder *folder, const Profile *profile)
 {
     Arena *scratch = profile->ranks.scratch, output = os_arena();
     CallTree tree = export_call_tree(scratch, profile->ranks.ledger);
     Writer out = {.arena = &output};
     Span error = {0};
-    for (i32 id = 0; id < count && !error.length; id++) {
+    for (i32 id = 0; id < FILE_COUNT && !error.length; id++) {
+        if (!folder_has_file(profile, id)) continue;
         i64 mark = scratch->used;
         out.length = 0;
         folder_render(&out, profile, &tree, id);
@@ -20942,23 +22338,20 @@ static Span folder_replace(const Folder *folder, Span draft, Span path)
 }
 
 // Nothing is replaced until every new file is written and every old one has proved replaceable.
-// With `promote`, the partial ledger becomes the ledger, and does so first. With no `profile` there
-// are no reports, and earlier ones go.
+// With `promote`, the partial ledger becomes the ledger, and does so first. Earlier files that
+// this profile does not have go.
 static Span folder_publish(const Folder *folder, const Profile *profile, b32 promote)
 {
-    i32 drafts = !profile                            ? 0
-                 : profile->method == METHOD_SPEEDUP ? FILE_COUNT
-                                                     : FILE_COZ,
-        last = FILE_COUNT - !promote;
-    Span error = profile ? folder_write_drafts(folder, profile, drafts) : (Span){0};
+    i32 last = FILE_COUNT - !promote;
+    Span error = profile ? folder_write_drafts(folder, profile) : (Span){0};
     for (i32 id = last; id >= 0 && !error.length; id--)
         error = folder_replace(folder, (Span){0}, folder_path(folder, folder_files[id]));
     for (i32 id = last; id >= 0 && !error.length; id--) {
         Span path = folder_path(folder, folder_files[id]);
-        if (id >= drafts && id < FILE_COUNT) DeleteFileW(os_path(folder->arena, path));
+        if (!folder_has_file(profile, id)) DeleteFileW(os_path(folder->arena, path));
         else error = folder_replace(folder, folder_draft(folder, id), path);
     }
-    for (i32 id = 0; id < drafts && error.length; id++)
+    for (i32 id = 0; id < FILE_COUNT && error.length; id++)
         DeleteFileW(os_path(folder->arena, folder_draft(folder, id)));
     return error;
 }
@@ -21242,7 +22635,7 @@ static u32 series_turn(void *argument)
     Runner *runner = watch->runner;
     const Trace *trace = &runner->trace;
     log_name_addresses(runner->logs, runner->sampler.symbols, series->plan.scratch,
-                       runner->launched_us, 0);
+                       runner->launched_us, runner->target->start_us, 0);
     watch_count_calls(watch, &turn->last);
     watch_seek_inlined(watch);
     *BASE_PUSH(ledger->arena, ledger->runs) = turn->last;
@@ -21438,6 +22831,8 @@ static Span against_run(Series *sides, i32 side, i32 pair)
         run.slice_us = (i64)base_clamp(unit_typical_us(series->plan.scratch, ledger) / 250, 1000,
                                        PLAN_SAMPLING_GAP_US);
     run.full_stacks = pair == -1;
+    run.recorded = pair == -1 && series->plan.tracing; // for its allocations
+    if (run.recorded) run.kind = RUN_TRACED;
     series->plan.pair = pair;
     if (os.interrupted) return (Span){0};
     if (ledger->settings.progress.length) series_show_progress(series, &run);
@@ -21481,7 +22876,7 @@ static Span against_record(Series *sides)
         look = compare_next_look(look, settings->runs);
     }
     for (i32 i = 0; i < 2 * (has_windows ? 1 : AGAINST_SAMPLED_RUNS) &&
-                    outcome != COMPARE_UNCHANGED && !error.length;
+                    (outcome != COMPARE_UNCHANGED || settings->allocations) && !error.length;
          i++)
         error = against_run(sides, (i ^ i / 2) % 2, -1);
     return error;

@@ -1,11 +1,12 @@
 """Shared fixtures. `tools/wine.sh test` builds causext, sets up Wine and runs the tests."""
 
 import functools
+import shutil
 import subprocess
 
 import pytest
 
-from harness import CAUSEXT, FETCHED, IS_NATIVE, OUT, ROOT, compile_program, wine
+from harness import CAUSEXT, FETCHED, IS_NATIVE, OUT, ROOT, compile_dotnet, compile_program, wine
 
 PROGRAMS = ROOT / "tests/programs"
 FIXTURES = ROOT / "tests/fixtures"
@@ -19,8 +20,8 @@ METHODS = {
 
 needs_wine = pytest.mark.skipif(IS_NATIVE, reason="needs Linux's signals, devices or tools")
 collect_ignore = [f"test_{name}.py" for name in (
-    "browser", "build", "core", "dbghelp", "declarations", "faults", "names", "simulator")
-    if IS_NATIVE]
+    "browser", "build", "core", "dbghelp", "declarations", "faults", "names", "runtimes",
+    "simulator") if IS_NATIVE]
 
 
 @pytest.fixture(scope="session")
@@ -53,6 +54,13 @@ def fetched(pattern):
     if not found:
         pytest.skip(f"needs out/fetched/{pattern}: install dotnet and micromamba")
     return found[0]
+
+
+def build_dotnet(source, folder, package="dotnet-runtime"):
+    fetched(f"{package}/dotnet/dotnet.exe")
+    if not shutil.which("dotnet"):
+        pytest.skip("needs dotnet, to compile C#")
+    return compile_dotnet(PROGRAMS / source, folder / "app.dll", package)
 
 
 @functools.cache

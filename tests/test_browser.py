@@ -18,7 +18,7 @@ from selenium.webdriver.support.ui import WebDriverWait
 
 from conftest import FIXTURES, causext
 from harness import OUT, read_report
-from simulate import Ledger, large_ledger, tail_ledger, wide_ledger
+from simulate import Ledger, heap_ledger, large_ledger, tail_ledger, wide_ledger
 
 
 @pytest.fixture(scope="module")
@@ -239,3 +239,13 @@ def test_speedscope_accepts_and_opens_the_export(browser, out, tmp_path):
     wait.until(lambda _: "Running threads" in find(browser, "body")[0].text)
     find(browser, "body")[0].send_keys("3")  # its table of functions
     wait.until(lambda _: "causext.exe!burn_critical" in find(browser, "body")[0].text)
+
+
+def test_allocations_have_tables_and_a_flame_graph_in_bytes(browser, out):
+    show(browser, heap_ledger().save(out))
+    assert "log app.c:3 900.0 KB \u00b1 3.4 KB 90.0 % 2,000" in text_of(browser, "#sites")
+    assert "List<a>" in text_of(browser, "#types")
+    find(browser, "#bytes")[0].click()
+    assert find(browser, "#flame [title='app.exe!log (900.0 KB, 90.0 %)']")
+    show(browser, tail_ledger().save(out))
+    assert not find(browser, "#allocations-part")[0].is_displayed()

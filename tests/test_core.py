@@ -6,7 +6,7 @@ import pytest
 
 from conftest import FIXTURES, PROGRAMS, run_core
 from harness import ROOT, compile_program
-from simulate import tail_ledger
+from simulate import heap_ledger, tail_ledger
 
 
 @pytest.mark.parametrize("name", ["estimators", "machine", "looks", "unwinding"])
@@ -20,9 +20,10 @@ def test_answers_that_only_windows_gives():
     assert subprocess.run(["./windows"]).returncode == 0
 
 
-def test_tail_ledger_properties(tmp_path):
-    folder = tail_ledger(percentile=99, way="lock").save(tmp_path)
-    run_core("parsers", "ledger", folder / "ledger_locations.txt", "40")
+@pytest.mark.parametrize("ledger", [lambda: tail_ledger(percentile=99, way="lock"), heap_ledger],
+                         ids=["tail", "heap"])
+def test_made_up_ledger_properties(ledger, tmp_path):
+    run_core("parsers", "ledger", ledger().save(tmp_path) / "ledger_locations.txt", "15")
 
 
 @pytest.mark.parametrize("name", ["v1_speedup", "v1_pause", "v1_sampling", "v2_speedup",
@@ -32,7 +33,8 @@ def test_ledger_properties(name):
 
 
 @pytest.mark.parametrize("parser, name", [("go", "go_table.bin"), ("dotnet", "methods.nettrace"),
-                                          ("node", "code.log"), ("mangle", "mangled.tsv")])
+                                          ("dotnet", "events.nettrace"), ("node", "code.log"),
+                                          ("mangle", "mangled.tsv")])
 def test_name_table_properties(parser, name):
     run_core("parsers", parser, FIXTURES / name, "1000")
 

@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from conftest import (FIXTURES, PROGRAMS, causext, fetched, hottest, names, row_of,
-                      run_core, warnings_with)
+from conftest import (FIXTURES, PROGRAMS, build_dotnet, causext, fetched, hottest, names,
+                      row_of, run_core, warnings_with)
 from harness import ROOT, compile_go, libgcc_folder, profile, read_report, wine
 
 SAMPLING = ("--sampling", "--runs", 1)
@@ -126,29 +126,14 @@ def test_progress_takes_go_and_dwarf_names(out):
                    "forever")["throughput"]
 
 
-def build_dotnet(folder):
-    runtime = fetched("dotnet-runtime/dotnet/dotnet.exe")
-    if not shutil.which("dotnet"):
-        pytest.skip("needs dotnet, to compile C#")
-    sdk = subprocess.check_output(["dotnet", "--list-sdks"], text=True).split()
-    libraries = next(runtime.parent.glob("shared/*/*"))
-    subprocess.run(["dotnet", f"{sdk[1][1:-1]}/{sdk[0]}/Roslyn/bincore/csc.dll", "-nologo",
-                    "-optimize", "-out:orders.dll", PROGRAMS / "Orders.cs",
-                    *(f"-r:{libraries}/System.{name}.dll" for name in
-                      ("Private.CoreLib", "Runtime", "Console"))], check=True)
-    (folder / "orders.runtimeconfig.json").write_text(json.dumps({"runtimeOptions": {
-        "framework": {"name": "Microsoft.NETCore.App", "version": "8.0.0"},
-        "configProperties": {"System.Globalization.Invariant": True}}}))
-    return [runtime, "orders.dll"]
-
-
 def test_dotnet(out, tmp_path):
-    command = build_dotnet(tmp_path)
+    command = build_dotnet("Orders.cs", tmp_path)
     report = profile(out, *SAMPLING, *command)
     assert row_of(report, "[generated]!Orders.Total")["running_share_percent"] > 0
-    assert any(name.startswith("System.Private.CoreLib.dll!System.") for name in names(report))
+    assert any("!Orders.Main > System.Private.CoreLib.dll!System." in n for n in names(report))
     assert not [name for name in names(report) if name.startswith("[callers cut]")]
-    assert warnings_with(report, "no callers") and not list(out.glob("*.nettrace"))
+    assert "!Orders.Main;[generated]!Orders.Total " in (out / "profile.folded").read_text()
+    assert not list(out.glob("*.nettrace"))
     own = profile(out, *SAMPLING, *command, env={**os.environ, "DOTNET_EnableEventPipe": "0"})
     assert warnings_with(own, "no EventPipe settings of your own")
 
@@ -181,7 +166,8 @@ def test_real_programs_give_the_same_output_under_the_recorder(program, out, tmp
         "sqlite": lambda: [fetched("sqlite/Library/bin/sqlite3.exe"), ":memory:", QUERY],
         "python": lambda: [fetched("python/python.exe"), "-c", THREADS],
         "node": lambda: [fetched("nodejs/node.exe"), PROGRAMS / "words.js"],
-        "dotnet": lambda: build_dotnet(tmp_path), "go": lambda: ["app.exe"]}[program]()
+        "dotnet": lambda: build_dotnet("Orders.cs", tmp_path),
+        "go": lambda: ["app.exe"]}[program]()
     bare = wine(*command)
     written = {path: path.read_bytes() for path in tmp_path.glob("text.*")}
     assert bare.returncode == 0 and (bare.stdout or written)

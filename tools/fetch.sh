@@ -21,15 +21,17 @@ END
     touch microsoft.done
 fi
 
-# conda PLATFORM PACKAGE[=VERSION]
+# conda PLATFORM PACKAGE[=VERSION] [FOLDER]
 conda() {
-    [ -f "${2%=*}.done" ] && return
-    micromamba create --yes --quiet --prefix "$folder/${2%=*}" --platform "$1" --channel conda-forge "$2"
-    touch "${2%=*}.done"
+    local name=${3:-${2%=*}}
+    [ -f "$name.done" ] && return
+    micromamba create --yes --quiet --prefix "$folder/$name" --platform "$1" --channel conda-forge "$2"
+    touch "$name.done"
 }
 
 if command -v micromamba >/dev/null; then
     for package in python=3.12 zstd xz-tools sqlite nodejs=20 dotnet-runtime=8; do conda win-64 "$package"; done
+    conda win-64 dotnet-runtime=10 dotnet-10 # under Wine 8, .NET 8 cannot catch an exception
     conda linux-64 go-nocgo
     # Installing rewrites the paths inside this PDB, which damages it.
     package=$(grep -hoP '"extracted_package_dir": "\K[^"]*' python/conda-meta/python-3.*.json)

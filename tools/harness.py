@@ -50,6 +50,21 @@ def compile_go(source: Path, target: Path, *flags: str, cwd: Path | None = None)
     return target
 
 
+def compile_dotnet(source: Path, target: Path, package: str = "dotnet-runtime") -> list[object]:
+    """Builds a C# program for a fetched runtime, and returns its command."""
+    runtime = FETCHED / package / "dotnet/dotnet.exe"
+    sdk = subprocess.check_output(["dotnet", "--list-sdks"], text=True).split()
+    libraries = next(runtime.parent.glob("shared/*/*"))
+    subprocess.run(["dotnet", f"{sdk[1][1:-1]}/{sdk[0]}/Roslyn/bincore/csc.dll", "-nologo",
+                    "-optimize", f"-out:{target}", source,
+                    *(f"-r:{libraries}/System.{name}.dll" for name in
+                      ("Private.CoreLib", "Runtime", "Console", "Threading"))], check=True)
+    target.with_suffix(".runtimeconfig.json").write_text(json.dumps({"runtimeOptions": {
+        "framework": {"name": "Microsoft.NETCore.App", "version": libraries.name},
+        "configProperties": {"System.Globalization.Invariant": True}}}))
+    return [runtime, target]
+
+
 def command_line(*words: object) -> list[str]:
     """A command with paths as Windows spells them. Under Wine, causext gets a high priority."""
     priority = os.environ.get("CAUSEXT_PRIORITY", "").split() if words[0] == CAUSEXT else []

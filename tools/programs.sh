@@ -64,8 +64,9 @@ if planted minigzip zlib; then
     "${compile[@]}" "${link[@]}" -w -Izlib zlib/*.c zlib/test/minigzip.c -o minigzip_planted.exe
 fi
 
-# It imports the toolchain's internal packages, so it is built in their place, through an overlay.
+# gofmt imports the toolchain's internal packages, so it is planted in their place, through an overlay.
 go=$root/out/fetched/go-nocgo
+[ -f gofmt.exe ] || GOOS=windows GOCACHE=$go/cache "$go/bin/go" build -o gofmt.exe cmd/gofmt
 [ -d gofmt ] || cp -r "$go/go/src/cmd/gofmt" gofmt
 if planted gofmt gofmt; then
     echo "{\"Replace\": {\"$go/go/src/cmd/gofmt/gofmt.go\": \"$work/gofmt/gofmt.go\"}}" >overlay.json

@@ -18,7 +18,7 @@ class Ledger:
                  command: str = "app.exe", machine: str = "bench", version: int = 1,
                  progress: str = "", latency_from: str = "", spins: str = "",
                  cores: int = 8, against: str = "", percentile: float = 0,
-                 lesser_cores: int = 0) -> None:
+                 lesser_cores: int = 0, allocations: bool = False) -> None:
         self.runs = 0
         self.version = version
         self.lines = [
@@ -31,7 +31,8 @@ class Ledger:
                 ' ignore_failure=0 trace=1 symbols="" dbghelp="" pid=0 '
                 f"progress={quote(progress)} latency_from={quote(latency_from)}")
             + self.since_3(f" against={quote(against)} threshold_ppm=2000000 "
-                           f"percentile_ppm={round(1e6 * percentile)}"),
+                           f"percentile_ppm={round(1e6 * percentile)} "
+                           f"allocations={int(allocations)}"),
             f'machine name={quote(machine)} processor="x64" system="Windows" cores={cores}'
             + self.since_3(f" lesser_cores={lesser_cores}"),
             f'module id=0 name="app.exe" system=0 symbols=pdb{self.since_2(" maker=other")} '
@@ -68,10 +69,12 @@ class Ledger:
     def add_run(self, kind: str, wall_us: int, looks: Sequence[Sequence[str]] = (),
                 pauses: Sequence[tuple[int, int]] = (), events: Sequence[tuple[Any, ...]] = (),
                 exit_code: int = 0, experiment: int | str = "-",
-                counts: tuple[int, int] | None = None, pair: int | str = "-") -> None:
+                counts: tuple[int, int] | None = None, pair: int | str = "-",
+                records: Sequence[str] = ()) -> None:
         """Each look gives every thread's sample, such as `r5`. A pause is (stack, length). An event
         is (kind, at_ns), and as far as needed its length, thread, object, value, stack, result.
-        `counts` are all the units that had begun and ended before a window."""
+        `counts` are all the units that had begun and ended before a window. `records` are
+        further lines."""
         begun, ended = counts or (0, 0)
         self.lines.append(f"run id={self.runs} kind={kind} block={pair} experiment={experiment} "
                           "slice_us=5000 full_stacks=1" + self.since_3(
@@ -86,6 +89,7 @@ class Ledger:
                               + " ".join(f"{t}:{sample}" for t, sample in enumerate(look)))
         self.lines += [f"pause thread=0 stack={stack} at_us=0 drawn_us={us} measured_us={us}"
                        for stack, us in pauses]
+        self.lines += records
         last_ns = 0
         for event in sorted(events, key=lambda event: int(event[1])):
             fields: list[Any] = [*event, *[0, 0, "-", 0, "-", 0][len(event) - 2:]]
@@ -206,4 +210,28 @@ def tail_ledger(percentile: float = 0, way: str = "call", slow_ms: int = 40,
             looks.append([f"s{rest}", f"b{rest}", f"b{rest}"])
             now += 1
         ledger.add_run("traced", 1000 * now, looks, events=events)
+    return ledger
+
+
+def heap_ledger(large_bytes: int = 900000) -> Ledger:
+    """The first thread takes a second. It spends 0.2 s allocating for `parse`, and 0.1 s freeing. A
+    second thread, for which nobody waits, spends 0.4 s allocating for `log`, and 0.2 s freeing."""
+    ms, parse, log, heap, free = 1000000, 1, 2, 3, 4
+    ledger = Ledger("speedup", ["app::parse", "log", "malloc", "free"], version=3, allocations=True)
+    ledger.lines = [line.replace("program", "library") if '"malloc"' in line or '"free"' in line
+                    else line for line in ledger.lines]
+    ledger.lines += [f"stack id={5 + i} parent={parent} address={address}"
+                     for i, (parent, address) in
+                     enumerate([(parse, heap), (0, free), (log, heap), (0, free)])]
+    doing = [[5] * 2 + [6] + [0] * 7, [7] * 4 + [8] * 2 + [0] * 4]
+    for _ in range(3):
+        events: list[tuple[Any, ...]] = [("create", 0, 0, 0, 1, 1), ("quit", 1000 * ms, 0, 0)]
+        events += [("sample", i * ms + ms // 2, 0, thread, "-", 0, doing[thread][i % 10])
+                   for thread in range(2) for i in range(1000)]
+        ledger.add_run("traced", 1000000, [[f"r{own[i % 10]}" for own in doing]
+                                           for i in range(1000)], events=events, records=[
+            'toll kind=heap stack=5 type="" count=1000 amount=100000 error=3000',
+            f'toll kind=heap stack=7 type="" count=2000 amount={large_bytes} error=3000',
+            'toll kind=objects stack=- type="List<a>" count=1 amount=0 error=0',
+            "collection at_us=10 length_us=500"])
     return ledger

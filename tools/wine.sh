@@ -86,7 +86,7 @@ lint() {
     local windows=(tests/programs/*.c tools/bench/*.c tools/bench/wide/{pools,unseen}.c tools/example/*.c)
     local native=(tests/core/*.c tests/simulator/*.c tools/fuzz/*.c tools/bench/wide/cores.c)
     clang-format --dry-run --Werror causext.c "${windows[@]}" "${native[@]}" tests/programs/*.cpp \
-        tests/*/*.h tools/*/*.h tools/bench/wide/*.{h,cpp} tools/web/*.c
+        tests/*/*.h tools/*/*.h tools/bench/wide/*.h tools/bench/*/*.cpp tools/web/*.c
     clang --target=x86_64-pc-windows-msvc -std=c11 -fsyntax-only -pedantic-errors -Werror -Wall \
         -Wextra -Wvla -Wshadow -Wconversion -Wmissing-prototypes -Wstrict-prototypes causext.c
     tidy causext.c -- --target=x86_64-pc-windows-msvc -std=c11 &
@@ -122,7 +122,7 @@ fuzz() {
     for target in "${targets[@]}"; do mkdir -p "out/fuzz/$target"; done
     cp tests/fixtures/*.txt out/fuzz/ledger
     cp tests/fixtures/go_table.bin out/fuzz/go
-    cp tests/fixtures/methods.nettrace out/fuzz/dotnet
+    cp tests/fixtures/*.nettrace out/fuzz/dotnet
     cp tests/fixtures/code.log out/fuzz/node
     split -l 1 tests/fixtures/mangled.tsv out/fuzz/mangle/
     for version in 4 5; do

@@ -53,9 +53,37 @@ static i64 return_slot(Unwinder *state, i64 address, b32 is_top)
     return unwind_step(state, &image, address, is_top) ? (i64)state->rip - 0x9000 : -1;
 }
 
+// The same for generated code, from its bytes alone. rbp is 18 slots above rsp.
+static i64 generated_slot(Unwinder *state, Span code, i64 at)
+{
+    Arena scratch = host_arena(1 << 16);
+    return_slot(state, 0x700, 0);
+    b32 steps = unwind_by_rule(state, unwind_find_rule(&scratch, code, at));
+    free(scratch.bytes);
+    return steps ? (i64)state->rip - 0x9000 : -1;
+}
+
+#define CODE(bytes) ((Span){(const u8 *)(bytes), sizeof(bytes) - 1})
+
+static void check_generated_code(void)
+{
+    Unwinder state;
+    // push rbp; push r14; sub rsp, 0x20; jne past an int3; add rsp, 0x20; pop r14; pop rbp; ret
+    Span plain = CODE("\x55\x41\x56\x48\x83\xec\x20\x75\x01\xcc\x48\x83\xc4\x20\x41\x5e\x5d\xc3");
+    CHECK(generated_slot(&state, plain, 0) == 0 && state.registers[RBP] == STACK + 0x90);
+    CHECK(generated_slot(&state, plain, 3) == 2);
+    CHECK(generated_slot(&state, plain, 7) == 6 && state.registers[RBP] == 0x9005);
+    CHECK(generated_slot(&state, plain, 9) == -1 && generated_slot(&state, plain, 16) == 1);
+    // sub rsp, rax; lea rsp, [rbp + 8]; pop rbp; jmp rax
+    CHECK(generated_slot(&state, CODE("\x48\x2b\xe0\x48\x8d\x65\x08\x5d\x48\xff\xe0"), 0) == 20);
+    CHECK(generated_slot(&state, CODE("\x90\xff\xe0\xc3"), 0) == -1); // a switch
+    CHECK(generated_slot(&state, CODE("\x90\xeb\xfd\xc3"), 0) == -1); // an endless loop
+}
+
 int main(void)
 {
     check_start();
+    check_generated_code();
     Unwinder state;
     CHECK(return_slot(&state, 0x100, 1) == 0); // nothing of the prolog has run
     CHECK(return_slot(&state, 0x101, 1) == 1);

@@ -3,8 +3,8 @@
 import sys
 from collections.abc import Callable
 
-from bench import (accuracy, against, cost, curves, endless, names, reliability, scaling,
-                   simulated, tails, truth)
+from bench import (accuracy, against, allocations, cost, curves, endless, names, reliability,
+                   scaling, simulated, tails, truth)
 from bench.timing import build
 
 PARTS: dict[str, Callable[[], None]] = {
@@ -15,6 +15,7 @@ PARTS: dict[str, Callable[[], None]] = {
     "scaling": scaling.run, "against": against.run,
     "curves": curves.run, "endless": endless.run, "kills": endless.run_kills, "names": names.run,
     "tails": tails.run, "web": tails.run_web, "calls": cost.run_calls,
+    "allocations": allocations.run, "collector": allocations.run_collector,
     "recorder": cost.run_recorder, "events": cost.run_events, "long": cost.run_long,
     "burn": reliability.run_burn, "cost": cost.run, "churn": reliability.run_churn,
     "reanalyse": lambda: accuracy.run([], list(truth.SETS), stored=True)}

@@ -63,8 +63,10 @@ def run_web() -> None:
     client = threading.Thread(target=fetch_pages, args=(port, stop))
     client.start()
     try:
-        print(wine(CAUSEXT, "--out", folder / "profile", "--pid", pid, "--latency-of",
-                   "handle_request", "--percentile", 99, "--duration", SECONDS, check=True).stdout)
+        result = wine(CAUSEXT, "--out", folder / "profile", "--pid", pid, "--latency-of",
+                      "handle_request", "--percentile", 99, "--duration", SECONDS)
+        print(result.stdout, result.stderr)
+        result.check_returncode()
     finally:
         stop.set()
         client.join()

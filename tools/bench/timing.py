@@ -38,11 +38,11 @@ def build() -> None:
     wide.build()
 
 
-def bare_seconds(command: list[object], halved: str = "") -> float:
+def bare_seconds(command: list[object], halved: str = "", **variables: str) -> float:
     """One undisturbed run. A planted program finds the function to halve in its environment."""
     words = [windows_path(word) if isinstance(word, Path) else str(word) for word in command]
     result = wine(STOPWATCH, subprocess.list2cmdline(words), cwd=FOLDER,
-                  env={**os.environ, "HALVE": halved})
+                  env={**os.environ, "HALVE": halved, **variables})
     result.check_returncode()
     return float(result.stdout)
 

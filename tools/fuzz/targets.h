@@ -42,7 +42,9 @@ static void host_render(Writer *out, Profile *profile)
     json_write_report(out, profile, &tree, json_everything);
     json_write_trace(out, profile);
     table_write_waits(out, profile);
-    export_write_speedscope(out, ledger, &tree);
+    export_write_speedscope(out, ledger, &tree, 0);
+    if (profile->bytes.by_stack) table_write_allocations(out, profile);
+    if (profile->bytes.by_stack) export_write_bytes(out, profile);
     export_write_folded(out, &tree);
     if (profile->method == METHOD_SPEEDUP) export_write_coz(out, profile);
     page_write(out, profile, &tree);
@@ -102,12 +104,16 @@ static void target_image(Arena *arena, Arena *scratch, Span input)
 static void target_unwind(Arena *arena, Arena *scratch, Span input)
 {
     (void)arena;
-    (void)scratch;
     Image image = image_parse(input);
     for (i64 address = 0x1000; address < 0x3000; address += 7) {
         Unwinder state = {.stack = input, .stack_start = 0x10000};
         for (i32 i = 0; i < 16; i++) state.registers[i] = 0x10000 + 64 * (u64)i;
         if (unwind_step(&state, &image, address, (b32)(address & 1)))
+            BASE_ASSERT(state.registers[UNWIND_RSP] > 0x10100);
+    }
+    for (i64 at = 0; at < BASE_MIN(input.length, 4096); at += 61) {
+        Unwinder state = {.stack = input, .stack_start = 0x10000, .registers[UNWIND_RSP] = 0x10100};
+        if (unwind_by_rule(&state, unwind_find_rule(scratch, base_slice(input, 0, 4096), at)))
             BASE_ASSERT(state.registers[UNWIND_RSP] > 0x10100);
     }
     BASE_ASSERT(unwind_find_timeout(input, input.length) >= 0);
@@ -188,6 +194,13 @@ static void target_dotnet(Arena *arena, Arena *scratch, Span input)
     Namer namer = {.arena = arena};
     dotnet_open(&namer, input);
     host_ask_jit(&namer);
+    const Jit *jit = namer.state;
+    for (const JitEvent *event = jit->events.items; event < BASE_END(jit->events); event++) {
+        Address frame = {.offset = (i64)base_read(event->frames, 0, 6)};
+        Source source = {0};
+        BASE_ASSERT(event->toll.amount >= 0 && event->toll.count >= 0 && event->toll.error >= 0);
+        BASE_ASSERT(!dotnet_name_frame(&namer, &frame, &source) || frame.start <= frame.offset);
+    }
 }
 
 static void target_node(Arena *arena, Arena *scratch, Span input)

@@ -1,0 +1,64 @@
+// One way to burden .NET's runtime for each argument.
+using System;
+using System.Runtime.CompilerServices;
+using System.Threading;
+using System.Threading.Tasks;
+
+sealed class Link
+{
+    public Link Next;
+}
+
+static class Troubles
+{
+    static readonly object gate = new object();
+    static Link chain;
+
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static void Grow()
+    {
+        for (int i = 0; i < 6000000; i++) chain = new Link { Next = i % 2000000 == 0 ? null : chain };
+    }
+
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static void Refuse() => throw new FormatException();
+
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static void Queue()
+    {
+        for (int i = 0; i < 20; i++)
+        {
+            lock (gate) Thread.Sleep(10);
+            Thread.Sleep(1);
+        }
+    }
+
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static void Block(CountdownEvent all)
+    {
+        all.Signal();
+        while (!all.IsSet) Thread.Sleep(20);
+    }
+
+    static void Main(string[] words)
+    {
+        if (words[0] == "objects") Grow();
+        for (int i = 0; i < 3000 && words[0] == "exception"; i++)
+        {
+            try { Refuse(); } catch (FormatException) { }
+        }
+        if (words[0] == "contention")
+        {
+            var other = new Thread(Queue);
+            other.Start();
+            Queue();
+            other.Join();
+        }
+        if (words[0] == "starvation")
+        {
+            var all = new CountdownEvent(Environment.ProcessorCount + 1);
+            for (int i = 0; i < all.InitialCount; i++) Task.Run(() => Block(all));
+            all.Wait();
+        }
+    }
+}

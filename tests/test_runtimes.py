@@ -1,0 +1,51 @@
+"""What the runtimes of Go, .NET and Node cost, as rows and as offenders."""
+
+import pytest
+
+from conftest import PROGRAMS, build_dotnet, fetched, names, row_of, warnings_with
+from harness import compile_go, profile
+
+ONCE = ("--runs", 1, "--undisturbed", 0)
+COLLECTOR = "[garbage collector]"
+
+
+@pytest.fixture(scope="module")
+def troubles(tmp_path_factory):
+    return build_dotnet("Troubles.cs", tmp_path_factory.mktemp("dotnet"), "dotnet-10")
+
+
+def test_go_has_one_row_for_its_collector(out):
+    fetched("go-nocgo/bin/go")
+    compile_go(PROGRAMS / "garbage.go", "app.exe")
+    report = profile(out, *ONCE, "--allocations", "app.exe")
+    assert "GOGC" in row_of(report, COLLECTOR)["evidence"]
+    assert not [name for name in names(report) if "runtime.scanobject" in name]
+    assert COLLECTOR + " > app.exe!runtime." in (out / "rank_blocks.txt").read_text()
+    assert warnings_with(report, "Go keeps a heap of its own")
+    assert all(site["gain_percent"] is None for site in report["allocations"]["sites"])
+
+
+def test_node_has_one_row_for_its_collector(out):
+    report = profile(out, *ONCE, fetched("nodejs/node.exe"), PROGRAMS / "garbage.js")
+    assert "semi-space-size" in row_of(report, COLLECTOR)["evidence"]
+
+
+def test_dotnet_tells_of_its_collections_and_only_on_request_of_its_objects(troubles, out):
+    report = profile(out, *ONCE, *troubles, "objects")
+    assert "It stopped the program" in row_of(report, COLLECTOR)["evidence"]
+    assert report["collections"]["count"] >= 1
+    assert "toll kind=objects" not in (out / "ledger_locations.txt").read_text()
+    found = profile(out, *ONCE, "--allocations", *troubles, "objects")["allocations"]
+    assert [found[key][0]["name"] for key in ("sites", "types", "areas")] == [
+        "[generated]!Troubles.Grow", "Link", "Troubles"]
+    assert found["sites"][0]["bytes"] == pytest.approx(6e6 * 24, rel=0.1)
+    assert found["sites"][0]["count"] == pytest.approx(6e6, rel=0.1)
+    assert found["bytes"] < 1.5 * 6e6 * 24  # the pages that hold them do not count again
+
+
+@pytest.mark.parametrize("kind, method", [
+    ("exception", "Refuse"), ("contention", "Queue"), ("starvation", "Block")])
+def test_dotnet_offenders_have_their_method(kind, method, troubles, out):
+    offenders = profile(out, *ONCE, *troubles, kind)["offenders"]
+    assert (kind, f"Troubles.{method}") in [(row["kind"], row["method"]) for row in offenders]
+    assert f"`Troubles.{method}`" in (out / "report.md").read_text()

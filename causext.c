@@ -11270,7 +11270,7 @@ static Span words_offenders(const Profile *profile)
                      profile_quote(profile->ranks.scratch, worst.type, 60));
         else if (kind == TOLL_CONTENTION) TEXT_PUT(&text, "%r finds a lock taken", method);
         else TEXT_PUT(&text, "The thread pool, whose workers block in %r, is starved", method);
-        if (worst.count < 1.5) TEXT_PUT(&text, " once");
+        if (worst.count < 1.5) text_put(&text, " once");
         else TEXT_PUT(&text, " %0 times", worst.count);
         TEXT_PUT(&text, " a %r, for %0 %% of its length.",
                  options_has_windows(&profile->whole->settings) ? "window" : "run",

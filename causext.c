@@ -11079,8 +11079,9 @@ static void words_put_service(Writer *text, const Profile *profile, i32 service)
                  " It stopped the program %1 times a %r, for %2 ms on average and %2 at most.",
                  stops.count, options_has_windows(&profile->whole->settings) ? "window" : "run",
                  stops.mean_us / 1000, stops.longest_us / 1000);
-    if (service)
-        TEXT_PUT(text, " %r", service_settings[ledger_runtime(profile->whole) - MAKER_GO][service]);
+    i64 runtime = ledger_runtime(profile->whole);
+    if (service && runtime >= MAKER_GO)
+        TEXT_PUT(text, " %r", service_settings[runtime - MAKER_GO][service]);
 }
 
 // What a routine's verdict rests on.

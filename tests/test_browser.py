@@ -148,7 +148,8 @@ def test_a_slow_unit_opens_in_the_timeline_which_zooms_and_pans(browser, out):
 def test_the_critical_path_never_runs_over_a_thread_that_waits_for_another(out):
     causext("--report", stored("speedup", out, version=2)).check_returncode()
     timeline = read_report(out)["timeline"]
-    blocked = [bar for bar in timeline["stretches"] if bar[3] == "blocked" and bar[2] - bar[1] > 5000]
+    blocked = [bar for bar in timeline["stretches"]
+               if bar[3] == "blocked" and bar[2] - bar[1] > 5000]
     assert blocked and timeline["path"]
     for thread, start, end, *_ in blocked:
         assert not any(piece[0] == thread and piece[1] < end and piece[2] > start
@@ -158,7 +159,8 @@ def test_the_critical_path_never_runs_over_a_thread_that_waits_for_another(out):
 def test_64_threads_have_a_label_each_and_few_elements_at_any_width(browser, out):
     browser.set_window_size(700, 1500)
     show(browser, wide_ledger(100000, runs=1).save(out))
-    assert (out / "report.html").stat().st_size < 2000000 and len(find(browser, "#timeline *")) < 200
+    assert (out / "report.html").stat().st_size < 2000000
+    assert len(find(browser, "#timeline *")) < 200
     labels = [label.get_attribute("textContent") for label in find(browser, "#timeline .thread")]
     assert len(set(labels)) == 64 and "replayed" in text_of(browser, "#functions")
     box, tick = find(browser, "#timeline")[0], find(browser, "#timeline .tick")[-1]
@@ -186,9 +188,11 @@ def test_many_warnings_fold_and_an_unknown_answer_has_a_next_step(browser, out):
     ledger.add_run("survey", 1000000, [["r1", "r2"]] * 200)
     ledger.lines[-1:-1] = [f'note kind=outlived process="child{i}.exe"' for i in range(9)]
     show(browser, ledger.save(out))
-    assert len(find(browser, "#warnings li")) == 2 and "more warnings" in text_of(browser, "summary")
+    assert len(find(browser, "#warnings li")) == 2
+    assert "more warnings" in text_of(browser, "summary")
     assert "causext --focus" in text_of(browser, "#next")
-    assert "Called from" in text_of(browser, "#evidence") and "main" in text_of(browser, "#evidence")
+    assert "Called from" in text_of(browser, "#evidence")
+    assert "main" in text_of(browser, "#evidence")
 
 
 def test_showing_more_keeps_the_focus_and_short_names_repeat_nothing(browser, out):

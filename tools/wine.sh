@@ -82,7 +82,6 @@ tidy() {
 }
 
 lint() {
-    need clang-format clang-tidy shellcheck flake8 mypy
     local windows=(tests/programs/*.c tools/bench/*.c tools/bench/wide/{pools,unseen}.c tools/example/*.c)
     local native=(tests/core/*.c tests/simulator/*.c tools/fuzz/*.c tools/bench/wide/cores.c)
     clang-format --dry-run --Werror causext.c "${windows[@]}" "${native[@]}" tests/programs/*.cpp \
@@ -102,13 +101,18 @@ lint() {
     "$python" -m mypy --strict --cache-dir out/mypy tools
 }
 
+# The linters run while the rest is fetched, but not beside the tests.
 run_tests() {
-    need python3-pytest python3-jsonschema python3-selenium chromium chromium-driver \
-        libclang-rt-dev g++-mingw-w64-x86-64-win32 procps zip unzip rustc libstd-rust-dev-windows
-    tools/fetch.sh
     command -v npm >/dev/null || need npm
-    [ $# -gt 0 ] || lint
+    need g++-mingw-w64-x86-64-win32
+    [ $# -gt 0 ] || need clang-format clang-tidy shellcheck flake8 mypy
+    { [ $# -gt 0 ] || lint; } &
+    local linters=$!
+    need python3-pytest python3-jsonschema python3-selenium chromium chromium-driver \
+        libclang-rt-dev procps zip unzip rustc libstd-rust-dev-windows
+    tools/fetch.sh
     start_wine
+    wait "$linters"
     "$python" -m pytest -q -rs -p no:cacheprovider --basetemp=out/tests "${@:-tests}"
 }
 

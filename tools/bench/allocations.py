@@ -32,9 +32,10 @@ def sites_of(report: dict[str, Any], function: str) -> list[dict[str, Any]]:
 
 def measure_cost() -> None:
     """The program times its own loop, and each way counts with its fastest run."""
+    options: list[list[str]] = [[], ["--allocations"]]
     outputs = ["".join(wine(CPP, "rate").stdout for _ in range(5)),
                *(wine(CAUSEXT, "--out", FOLDER / "cost", "--runs", 3, "--undisturbed", 0, *option,
-                      "--show-output", CPP, "rate").stdout for option in ([], ["--allocations"]))]
+                      "--show-output", CPP, "rate").stdout for option in options)]
     bare, *rates = (max(map(int, re.findall(r"^rate (\d+)", text, re.M))) for text in outputs)
     print(f"\nAt {bare / 1e6:.1f} million allocations a second, a recorded run / bare is "
           f"{bare / rates[0]:.2f}, and with --allocations {bare / rates[1]:.2f}.")
@@ -68,7 +69,7 @@ def run() -> None:
 def run_collector() -> None:
     """Go's own trace counts the collections, to show that the larger GOGC halves them."""
     command: list[object] = [OUT / "programs/gofmt.exe", "-l", FETCHED / "go-nocgo/go/src/net"]
-    settings = {"": {}, "halved": {"GOGC": "200"}}
+    settings: dict[str, dict[str, str]] = {"": {}, "halved": {"GOGC": "200"}}
     cycles = [wine(*command, env={**os.environ, **setting, "GODEBUG": "gctrace=1"})
               .stderr.count("gc ") for setting in settings.values()]
     gain = truth.compare(lambda change: bare_seconds(command, **settings[change]), ["halved"])

@@ -22448,13 +22448,18 @@ static Span series_judge(const Series *series, const Run *run, i32 outcome, b32 
             "program that counts on what ResumeThread returns can hang under them. For a "
             "command that never ends, use --duration",
             what, options->text[OPTION_TIMEOUT]);
+    const char *suspect =
+        !preparing && series->setting.symbols->logs_methods && ledger_is_measured(run)
+            ? ". If it fails only here, set DOTNET_EnableEventPipe=0, and "
+              "causext will not ask .NET for its events"
+            : "";
     if (run->exit_code && (preparing || !options->given[OPTION_IGNORE_FAILURE]))
         return TEXT_MAKE(arena,
                          run->exit_code >> 30 == 3
-                             ? "%r crashed with code 0x%x. See its output with --show-output%r"
-                             : "%r failed with exit code %d. See its output with --show-output%r",
+                             ? "%r crashed with code 0x%x. See its output with --show-output%r%r"
+                             : "%r failed with exit code %d. See its output with --show-output%r%r",
                          what, run->exit_code,
-                         preparing ? "" : ", or accept this with --ignore-failure");
+                         preparing ? "" : ", or accept this with --ignore-failure", suspect);
     // A process that we cannot hold would run on through every pause.
     for (i32 i = 0;
          i < run->notes.count && !preparing && options->settings.method != METHOD_SAMPLING; i++)

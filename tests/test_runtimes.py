@@ -3,7 +3,7 @@
 import pytest
 
 from conftest import PROGRAMS, build_dotnet, fetched, names, row_of, warnings_with
-from harness import compile_go, profile
+from harness import CAUSEXT, compile_go, profile, wine
 
 ONCE = ("--runs", 1, "--undisturbed", 0)
 COLLECTOR = "[garbage collector]"
@@ -12,6 +12,12 @@ COLLECTOR = "[garbage collector]"
 @pytest.fixture(scope="module")
 def troubles(tmp_path_factory):
     return build_dotnet("Troubles.cs", tmp_path_factory.mktemp("dotnet"), "dotnet-10")
+
+
+@pytest.fixture(autouse=True)
+def single_mapping(monkeypatch):
+    """Under Wine 8, .NET 10 crashes on freeing code that it maps twice, if any tool traces it."""
+    monkeypatch.setenv("DOTNET_EnableWriteXorExecute", "0")
 
 
 def test_go_has_one_row_for_its_collector(out):
@@ -49,3 +55,10 @@ def test_dotnet_offenders_have_their_method(kind, method, troubles, out):
     offenders = profile(out, *ONCE, *troubles, kind)["offenders"]
     assert (kind, f"Troubles.{method}") in [(row["kind"], row["method"]) for row in offenders]
     assert f"`Troubles.{method}`" in (out / "report.md").read_text()
+
+
+def test_dotnet_that_fails_with_its_events_on_can_do_without(troubles, out, monkeypatch):
+    result = wine(CAUSEXT, "--out", out, *troubles, "shy")
+    assert result.returncode == 1 and "DOTNET_EnableEventPipe=0" in result.stderr
+    monkeypatch.setenv("DOTNET_EnableEventPipe", "0")
+    assert profile(out, *ONCE, *troubles, "shy")["functions"]

@@ -43,6 +43,8 @@ static class Troubles
     static void Main(string[] words)
     {
         if (words[0] == "objects") Grow();
+        if (words[0] == "shy" && Environment.GetEnvironmentVariable("DOTNET_EnableEventPipe") == "1")
+            Environment.Exit(5);
         for (int i = 0; i < 3000 && words[0] == "exception"; i++)
         {
             try { Refuse(); } catch (FormatException) { }

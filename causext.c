@@ -5553,12 +5553,17 @@ static u32 guess_withheld; // only the benchmark sets this, to see what a guess 
 enum { PART_NONE, PART_SPIN_END, PART_BRIEF_SPIN, PART_POLL, PART_POLL_END };
 enum { PACE_FIXED, PACE_OPEN, PACE_DEADLINE, PACE_TICK };
 
+// A thread may spend most of its life waiting for the clock. A watchdog does, and mostly finds
+// nothing to do: what it does do is prompted by what it finds, and not by the time.
+enum { KEEPS_TIME = 1, KEEPS_WATCH };
+
 // By step. Any index may be -1, for none.
 typedef struct {
     i32 gate;      // the sleeper that this wake went to
     i32 partner;   // whose arrival ended it, in the way that `part` says
     i32 displacer; // whose work had its core for `queued_ns`
     i32 beat;      // its thread's last outside wait at the same site
+    i32 prompt;    // of a watchdog's step: the last thing that another thread did before it
     f32 queued_ns;
     f32 spin_share;                // of the work before it
     f32 overrun_ns;                // for which its spin went on into the next step's work
@@ -5571,9 +5576,9 @@ typedef struct {
     const Graph *graph;
     const i32 *pools;
     Guess *of;
-    u8 *keeps_time; // by thread: it spends most of its life waiting for the clock
+    u8 *keeps_time; // by thread
     u32 made;       // the kinds of guess that there are
-    b32 has_choice; // of partners: more than two threads were found at work
+    b32 has_choice; // of partners: over two threads were at work, or a watchdog woke one
     f64 waited_ns;  // in spins, polls and unseen waits
 } Guesses;
 
@@ -5705,18 +5710,31 @@ static b32 guess_is_outside(const Step *step)
     return step->action == STEP_DELAY || step->action == STEP_TIMER;
 }
 
+// Whether the step sets a timer with next to nothing done since the wait for the last.
+static b32 guess_is_idle_round(const Graph *graph, i32 id)
+{
+    i32 wait = graph->steps[id].previous, last = wait < 0 ? -1 : graph->steps[wait].previous;
+    return last >= 0 && graph->events[id].kind == EVENT_TIMER &&
+           graph->events[last].kind == EVENT_TIMER && graph->events[wait].kind == EVENT_WAIT &&
+           (f64)(graph->steps[id].at_ns - graph->steps[wait].end_ns) <
+               GUESS_LITTLE * (f64)(graph->steps[id].at_ns - graph->steps[last].at_ns);
+}
+
 static u8 *guess_find_timekeepers(Arena *arena, const Graph *graph)
 {
     u8 *keeps_time = BASE_NEW(arena, u8, graph->run->threads.count);
     for (const Strand *strand = graph->strands; strand < graph_strands_end(graph); strand++) {
-        i64 timed_ns = 0;
+        i64 timed_ns = 0, rounds = 0, idle_rounds = 0;
         for (i32 id = strand->first; id >= 0; id = graph->steps[id].next) {
             const Step *step = &graph->steps[id];
+            rounds += ledger_is_wait(graph->events[id].kind);
+            idle_rounds += guess_is_idle_round(graph, id);
             if (guess_is_outside(step)) timed_ns += step->end_ns - step->at_ns;
             if (step->action != STEP_END)
                 keeps_time[strand - graph->strands] =
                     2 * timed_ns > step->end_ns - strand->start_ns;
         }
+        if (2 * idle_rounds > rounds) keeps_time[strand - graph->strands] = KEEPS_WATCH;
     }
     return keeps_time;
 }
@@ -5751,8 +5769,8 @@ static i32 guess_find_partner(const Guesses *guesses, i32 id, i64 time_ns, i64 r
             continue;
         i64 gap_ns =
             BASE_MAX(step->at_ns - time_ns, time_ns - (stack >= 0 ? step->end_ns : step->at_ns));
-        b32 keeps_time = guesses->keeps_time[graph->events[i].thread];
-        if (gap_ns > reach_ns || (keeps_time && !is_certain)) continue;
+        u8 keeps_time = guesses->keeps_time[graph->events[i].thread];
+        if (gap_ns > reach_ns || keeps_time == KEEPS_WATCH || (keeps_time && !is_certain)) continue;
         if (keeps_time) gap_ns += reach_ns;
         if (stack >= 0 && next >= 0 && routine_of[stack] == routine_of[next]) gap_ns += reach_ns;
         if (gap_ns >= least_ns) continue;
@@ -5860,6 +5878,21 @@ static void guess_polls(Guesses *guesses)
             if (partner >= 0)
                 guesses->waited_ns += (f64)(graph->steps[at].end_ns - graph->steps[at].at_ns);
         }
+    }
+}
+
+// Otherwise a watchdog's wakes would tie the whole run to its count of sleeps.
+static void guess_prompts(Guesses *guesses)
+{
+    const Graph *graph = guesses->graph;
+    for (i32 id = 0, latest = -1; id < graph->count; id++) {
+        u8 keeps_time = guesses->keeps_time[graph->events[id].thread];
+        i32 waker = graph->steps[id].waker;
+        if (keeps_time == KEEPS_WATCH) guesses->of[id].prompt = latest;
+        if (!keeps_time && graph->steps[id].action) latest = id;
+        if (waker < 0 || guesses->keeps_time[graph->events[waker].thread] != KEEPS_WATCH) continue;
+        guesses->made |= GUESS_PARTNER;
+        guesses->has_choice = 1;
     }
 }
 
@@ -6036,7 +6069,7 @@ static Guesses *guess_all(const Model *model)
         Map sampled = {0};
         for (i32 id = 0; id < graph->count; id++) {
             Guess *guess = &all[i].of[id];
-            guess->gate = guess->partner = guess->displacer = guess->beat = -1;
+            guess->gate = guess->partner = guess->displacer = guess->beat = guess->prompt = -1;
             if (graph_sample(graph, id) >= 0 &&
                 ledger->stacks.items[graph->events[id].stack].owner >= 0)
                 base_lookup(scratch, &sampled, (u64)graph->events[id].thread, 0);
@@ -6048,6 +6081,7 @@ static Guesses *guess_all(const Model *model)
         guess_spins(&all[i], wait_shares);
         guess_brief_spins(model, graph, &pairs, &all[i]);
         guess_polls(&all[i]);
+        guess_prompts(&all[i]);
         guess_paces(scratch, graph, paces, &all[i]);
         guess_work(scratch, &all[i], ledger->machine.cores);
     }
@@ -6707,8 +6741,8 @@ typedef struct {
 typedef struct {
     const Graph *graph;
     BASE_LIST(Order) orders;
-    BASE_LIST(Task) tasks; // team by team
-    i32 *firsts;           // by thread
+    BASE_LIST(Task) tasks;  // team by team
+    i32 *firsts, *starters; // by thread
     i64 cores;
 } Script;
 
@@ -6901,6 +6935,13 @@ static void script_add_tasks(Arena *arena, Script *script, const Teams *teams, u
     }
 }
 
+// What is waited for in place of the step, which may be -1.
+static i32 script_stand_in(const Guesses *guesses, i32 id, u32 kinds)
+{
+    return kinds & GUESS_PARTNER && id >= 0 && guesses->of[id].prompt >= 0 ? guesses->of[id].prompt
+                                                                           : id;
+}
+
 // For a machine with `cores`.
 static Script script_make(Arena *arena, const Guesses *guesses, const Teams *teams, u32 kinds,
                           i64 cores)
@@ -6911,6 +6952,7 @@ static Script script_make(Arena *arena, const Guesses *guesses, const Teams *tea
     kinds &= ~guess_withheld & (guesses->made | ~(u32)GUESS_PARTNER);
     Script script = {.graph = graph,
                      .firsts = BASE_NEW(arena, i32, graph->run->threads.count),
+                     .starters = BASE_NEW(arena, i32, graph->run->threads.count),
                      .cores = kinds & GUESS_CORES ? cores : BASE_FOREVER};
     script.orders.items = BASE_NEW(arena, Order, script.orders.capacity = graph->count + most);
     script.tasks.items = BASE_NEW(arena, Task, script.tasks.capacity = most);
@@ -6918,12 +6960,17 @@ static Script script_make(Arena *arena, const Guesses *guesses, const Teams *tea
     for (i32 id = 0; id < graph->count; id++)
         if (graph->steps[id].action)
             script.orders.items[id] = script_make_order(guesses, id, kinds);
-    for (i32 i = 0; i < graph->run->threads.count; i++) script.firsts[i] = graph->strands[i].first;
+    for (i32 i = 0; i < graph->run->threads.count; i++) {
+        script.firsts[i] = graph->strands[i].first;
+        script.starters[i] = script_stand_in(guesses, graph->strands[i].starter, kinds);
+    }
     i64 mark = scratch->used;
     f64 *keys = BASE_NEW(scratch, f64, most);
     Task *unsorted = BASE_NEW(scratch, Task, most);
     script_add_tasks(arena, &script, teams, kinds, guesses->model->ranks->ledger->machine.cores,
                      cores);
+    for (Order *order = script.orders.items; order < BASE_END(script.orders); order++)
+        order->cause = script_stand_in(guesses, order->cause, kinds);
     for (i32 i = 0; i < script.tasks.count; i++) keys[i] = -(f64)script.tasks.items[i].at_ns;
     const i32 *by_time = base_order(scratch, keys, script.tasks.count);
     for (i32 i = 0; i < script.tasks.count; i++)
@@ -7346,7 +7393,7 @@ static Replay replay_run(Arena *scratch, const Script *script, Change change)
     for (i32 i = 0; i < threads; i++) {
         if (script->firsts[i] < 0) continue;
         i32 id = replay_add_player(&replay, script->firsts[i], PHASE_WORK, -1);
-        if (graph->strands[i].starter >= 0) replay_listen(&replay, id, graph->strands[i].starter);
+        if (script->starters[i] >= 0) replay_listen(&replay, id, script->starters[i]);
         else replay_sleep(&replay, id, (f64)graph->strands[i].start_ns);
     }
     for (i32 i = 0; i < script->tasks.count; i++) {
@@ -7435,7 +7482,7 @@ static void replay_trace_path(const Replay *replay, i32 id, f64 floor_ns, f64 sc
          id >= 0 && left > 0 && visits[id].arrived_ns > floor_ns; left--) {
         const Order *order = &orders[id];
         i32 step = replay_step_of(replay->script, id),
-            starter = graph->strands[graph->events[step].thread].starter;
+            starter = replay->script->starters[graph->events[step].thread];
         if (path.marks) path.marks[step] |= visits[id].gated_by ? CRITICAL_WAIT : CRITICAL_WORK;
         if (visits[id].gated_by) {
             id = visits[id].gated_by - 1;

@@ -209,6 +209,26 @@ def test_a_brief_spin_is_not_taken_to_wait_for_a_ticking_thread(out):
     assert row["gain_percent"] == pytest.approx(45, abs=0.5)
 
 
+def test_a_watchdog_does_not_tie_the_run_to_its_sleeps(out):
+    """Two threads work by turns for 20 ms. A third looks every millisecond, as Go's monitor does,
+    and wakes one once the other has gone to sleep."""
+    events = [("wait", 0, 20 * MS + 2000, 1, 2, 0, WAIT), ("quit", 400 * MS + 9000, 0, 0)]
+    for at in range(0, 400 * MS, MS):
+        worker = at // (20 * MS) % 2
+        events += [("timer", at + 3000, 100, 2, 3, 0, SETUP),
+                   ("wait", at + 3200, MS - 3200, 2, 3, 0, WAIT),
+                   ("sample", at + MS // 2, 0, worker, "-", 0, LONG)]
+        if (at + MS) % (20 * MS) == 0:
+            events += [("set", at + MS + 1000, 100, 2, 2 - worker, 0, SIGNAL),
+                       ("wait", at + MS - 9000, 20 * MS + 11000, worker, 1 + worker, 0, WAIT,
+                        OPEN if at > 390 * MS else 0)]
+    ledger = new_ledger()
+    ledger.add_run("traced", 400010, [[f"r{LONG}", f"b{WAIT}", f"t{WAIT}"]] * 400, events=events)
+    row = row_of(report_of(ledger, out), "app.exe!long_leg")
+    assert row["gain_percent"] == pytest.approx(50, abs=1)
+    assert row["gain_low_percent"] < 1  # without a check, the watchdog may be a clock
+
+
 def record_waves(kind):
     """Of two workers, one has a task of 90 ms and then one of 13, while the other does seven of
     13. Whoever finishes last wakes the first thread. Only long tasks are sure of a sample."""

@@ -34,12 +34,12 @@ SITE nodes(int rounds, int steps)
 {
     Count count("nodes");
     static char *volatile ring[256];
-    for (int i = 0; i < rounds; i++) {
+    for (int i = 0, made = 0; i < rounds; i++) {
         think(steps);
         if (i & (count.every - 1)) continue;
-        int size = 24 + i / 2 % 7 * 8;
-        delete[] ring[i / 2 % 256];
-        ring[i / 2 % 256] = new char[size];
+        int size = 24 + made % 7 * 8, slot = made++ % 256;
+        delete[] ring[slot];
+        ring[slot] = new char[size];
         count.bytes += size;
     }
 }

@@ -5,12 +5,14 @@
 
 WORK(between);
 
+typedef LONG Wake(ULONG_PTR thread);
+
 static long each;
 
 static DWORD WINAPI wake_thread(UNUSED void *argument)
 {
-    LONG (*wake)
-    (ULONG_PTR) = (void *)GetProcAddress(GetModuleHandleA("ntdll"), "NtAlertThreadByThreadId");
+    Wake *wake =
+        (Wake *)(void *)GetProcAddress(GetModuleHandleA("ntdll"), "NtAlertThreadByThreadId");
     for (long i = 0; i < each; i++) {
         between(0.001);
         wake(GetCurrentThreadId());

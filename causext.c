@@ -3488,10 +3488,10 @@ static void service_mark_stacks(Arena *scratch, Ledger *ledger)
     u8 *own = BASE_NEW(scratch, u8, ledger->addresses.count);
     for (i32 id = 0; id < ledger->addresses.count; id++) {
         const Address *address = &ledger->addresses.items[id];
-        for (u8 service = 1; service < SERVICE_COUNT; service++)
+        for (i32 service = 1; service < SERVICE_COUNT; service++)
             if (text_starts_with_any(ledger->sources.items[address->first_source].function,
                                      service_functions[service]))
-                own[id] = service;
+                own[id] = (u8)service;
         if (address->role == ROLE_COLLECTOR || base_find(&votes, service_function_key(address)) > 0)
             own[id] = SERVICE_COLLECTOR;
         if (address->role == ROLE_COMPILER ||

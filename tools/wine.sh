@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Builds and runs causext on Debian, with clang, lld and Wine. Installs what it lacks.
 set -euo pipefail
+shopt -s extglob
 caller=$PWD
 cd "$(dirname "$0")/.."
 root=$PWD
@@ -83,15 +84,18 @@ tidy() {
 
 lint() {
     local windows=(tests/programs/*.c tools/bench/*.c tools/bench/wide/{pools,unseen}.c tools/example/*.c)
-    local native=(tests/core/*.c tests/simulator/*.c tools/fuzz/*.c tools/bench/wide/cores.c)
+    local native=(tests/core/!(windows).c tests/simulator/*.c tools/fuzz/*.c tools/bench/wide/cores.c)
     clang-format --dry-run --Werror causext.c "${windows[@]}" "${native[@]}" tests/programs/*.cpp \
-        tests/*/*.h tools/*/*.h tools/bench/wide/*.h tools/bench/*/*.cpp tools/web/*.c
+        tests/core/windows.c tests/*/*.h tools/*/*.h tools/bench/wide/*.h tools/bench/*/*.cpp tools/web/*.c
     clang --target=x86_64-pc-windows-msvc -std=c11 -fsyntax-only -pedantic-errors -Werror -Wall \
         -Wextra -Wvla -Wshadow -Wconversion -Wmissing-prototypes -Wstrict-prototypes causext.c
     tidy causext.c -- --target=x86_64-pc-windows-msvc -std=c11 &
     local product=$!
     tidy "${windows[@]}" tests/programs/*.cpp -- --target=x86_64-w64-mingw32 -fms-extensions
     tidy "${native[@]}" -- -std=gnu11 -fdeclspec
+    # The analyser cannot tell which function this test's GetProcAddress gives for a name.
+    tidy --checks=-clang-analyzer-core.CallAndMessage tests/core/windows.c -- -std=c11 -fdeclspec \
+        -fno-builtin -Wno-ignored-attributes
     wait "$product"
     "$python" tools/page.py out out/page.js
     clang-format --dry-run --Werror out/page.js

@@ -37,7 +37,7 @@ static NOINLINE void pages(void)
     }
 }
 
-static NOINLINE void descend(int depth)
+static NOINLINE void descend(int depth) // NOLINT(misc-no-recursion)
 {
     if (depth) descend(depth - 1);
     else crumbs();

@@ -1,8 +1,8 @@
 // Calls `serve` until stop.txt appears. It recurses, takes arguments on the stack and in xmm
 // registers, and leaves by a return, an exception or a longjmp. While hold.txt exists, it stays
 // inside. When ask.txt appears, answer.txt says whether every call gave what it should.
-#include <csetjmp>
-#include <cstdio>
+#include <setjmp.h>
+#include <stdio.h>
 #include <windows.h>
 
 // A definition that cannot be seen through is neither inlined nor cloned.

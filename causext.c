@@ -4174,6 +4174,7 @@ typedef struct {
     f64 dose;      // for which some thread was held
     f64 cost;      // by which they were longer than the runs without pauses
     f64 margin;    // half the 95 % interval of that
+    f64 bare_cost; // the same as `cost`, against the undisturbed runs; unknown without any
     f64 predicted; // the cost, by a replay; unknown without one
     f64 limit;     // of the difference, if the replay is right
     f64 p;
@@ -4351,10 +4352,14 @@ static Check gain_measure_check(const Gains *gains, i32 experiment)
           plain = gain_times(gains, -1, planted.count > 0);
     if (!planted.count) planted = gain_times(gains, experiment, 0);
     if (!planted.count || !plain.count) return (Check){0};
-    f64 plain_us = stats_mean(plain.us, plain.count);
+    f64 plain_us = stats_mean(plain.us, plain.count),
+        bare_us = unit_median_us(gains->ranks->scratch, gains->ranks->ledger, RUN_UNDISTURBED);
     Check check = {.runs = planted.count,
                    .dose = gain_dose(gains, experiment, 0).wall_us / plain_us,
                    .cost = stats_mean(planted.us, planted.count) / plain_us - 1,
+                   .bare_cost = base_known(bare_us)
+                                    ? stats_mean(planted.us, planted.count) / bare_us - 1
+                                    : bare_us,
                    .predicted = BASE_UNKNOWN};
     check.margin =
         gains->run_margin *
@@ -7584,6 +7589,7 @@ typedef struct {
     Indices probes;  // sampled ones, on which the checks are predicted
     i32 distrusted;  // runs
     f64 misfit;      // the sources' mean error
+    f64 looking;     // the share by which causext's holds made the probes longer, by the replay
     f64 distortion;  // the share by which being sampled changed their length, either way
     f64 unrecorded;  // ... and that came after their recordings had reached the limit
     i32 units;       // that they timed
@@ -7702,6 +7708,10 @@ static void predict_choose_runs(Prediction *prediction)
         can_pool &= !(prediction->guesses[*graph].made & GUESS_PARTNER) &&
                     !prediction->teams[*graph].has_moves;
         length_ns += prediction->variants[0].lengths_ns[*graph] / prediction->probes.count;
+        prediction->looking +=
+            (model->graphs.items[*graph].measured_ns / prediction->variants[0].lengths_ns[*graph] -
+             1) /
+            prediction->probes.count;
     }
     Indices clean = can_pool && prediction->probes.count
                         ? predict_find_fitting(prediction, RUN_UNDISTURBED, &misfit)
@@ -7780,16 +7790,33 @@ static f64 predict_error(const Gains *gains, i32 id, f64 predicted)
            predicted;
 }
 
-// A dose that is well under the limit cannot have caused what exceeds it. Code that runs alone
-// costs what is predicted, or nothing if it watches a clock: where noise leaves the two apart, the
-// nearer counts.
-static b32 predict_refutes(const Gains *gains, i32 id, f64 predicted)
+// Slow looks are pauses too, and can drown the planted ones. Those then show only against the
+// undisturbed runs. Returns the check, with the cost and the prediction that tell a clock best.
+static Check predict_sharpen(const Prediction *prediction, Check check, f64 predicted)
 {
+    b32 is_drowned = predicted <= check.margin && base_known(check.bare_cost);
+    check.predicted =
+        is_drowned ? BASE_MIN(check.dose, predicted + prediction->looking) : predicted;
+    check.cost = is_drowned ? check.bare_cost : check.cost;
+    return check;
+}
+
+// Code that runs alone costs what is predicted, or nothing if it watches a clock: where noise
+// leaves the two apart, the nearer counts.
+static b32 predict_finds_clock(const Prediction *prediction, const Trial *trial, f64 predicted)
+{
+    Check check = predict_sharpen(prediction, trial->check, predicted);
+    return trial->tally.solo > (1 - GUESS_LITTLE) * trial->tally.present &&
+           check.predicted > check.margin && check.cost < check.predicted / 2;
+}
+
+// A dose that is well under the limit cannot have caused what exceeds it.
+static b32 predict_refutes(const Prediction *prediction, i32 id, f64 predicted)
+{
+    const Gains *gains = prediction->gains;
     const Check *check = &gains->trials[id].check;
-    const Tally *tally = &gains->trials[id].tally;
     if (!check->runs || !base_known(predicted) || predict_is_split(gains, id)) return 0;
-    b32 is_alone = tally->solo > (1 - GUESS_LITTLE) * tally->present;
-    if (is_alone && predicted > check->margin && check->cost < predicted / 2) return 1;
+    if (predict_finds_clock(prediction, &gains->trials[id], predicted)) return 1;
     return base_abs(predict_error(gains, id, predicted)) > check->limit &&
            2 * BASE_MAX(check->dose, predicted) > check->limit;
 }
@@ -7820,7 +7847,7 @@ static void predict_run_checks(Prediction *prediction)
             check->limit =
                 check->margin +
                 PREDICT_TOLERANCE * BASE_MAX(check->dose, prediction->variants[0].predicted[id]);
-            variant->is_refuted |= predict_refutes(gains, id, variant->predicted[id]);
+            variant->is_refuted |= predict_refutes(prediction, id, variant->predicted[id]);
             f64 error = base_known(variant->predicted[id])
                             ? predict_error(gains, id, variant->predicted[id]) / check->limit
                             : 1;
@@ -7839,7 +7866,10 @@ static void predict_run_checks(Prediction *prediction)
     for (i32 id = 0; id < ranks->ledger->experiments.count; id++) {
         Check *check = &gains->trials[id].check;
         if (check->runs) check->predicted = prediction->variants[0].predicted[id];
-        prediction->disputes += check->disputes = predict_refutes(gains, id, check->predicted);
+        prediction->disputes += check->disputes = predict_refutes(prediction, id, check->predicted);
+        if (check->disputes &&
+            predict_finds_clock(prediction, &gains->trials[id], check->predicted))
+            *check = predict_sharpen(prediction, *check, check->predicted);
         gains->paced |= check->disputes && check->cost < check->predicted;
     }
 }
@@ -14608,7 +14638,7 @@ typedef struct {
 // Follows what an instruction does to rsp and rbp.
 static void unwind_follow(Course *course, Span code, const Instruction *one)
 {
-    u64 start = base_read(code, 0, 3), before = course->rsp;
+    u64 start = base_read(code, 0, (i32)BASE_MIN(code.length, 3)), before = course->rsp;
     if ((one->opcode & 0x3f8) == 0x50) course->rsp -= 8;
     if ((one->opcode & 0x3f8) == 0x58) course->rsp += 8;
     course->has_pushed |= (u8)start == 0x55;

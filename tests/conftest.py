@@ -14,7 +14,8 @@ FIXTURES = ROOT / "tests/fixtures"
 # The least that each method needs, for tests that are not about its estimates.
 METHODS = {
     "speedup": ["--runs", "2", "--undisturbed", "0"],
-    "pause": ["--runs", "3", "--samples", "20"],  # a stall can cost a run most of its looks
+    # With gaps from the pilot, a run that is much slower would use up its pauses before its work.
+    "pause": ["--runs", "3", "--samples", "200", "--gap-min-us", "5000", "--gap-max-us", "15000"],
     "sampling": ["--sampling", "--runs", "2"],
 }
 

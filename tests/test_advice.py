@@ -25,7 +25,7 @@ def test_failed_runs_are_counted_apart(target, out):
 
 
 def test_a_loop_that_watches_the_clock_does_not_matter(target, out):
-    report = profile(out, target, "clocked")
+    report = profile(out, "--runs", 6, target, "clocked")
     row = row_of(report, "target.exe!main_work")
     assert row["verdict"] != "matters" and row["gain_low_percent"] == 0
     assert warnings_with(report, "a clock")

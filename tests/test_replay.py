@@ -384,6 +384,20 @@ def test_noise_beside_a_small_dose_does_not_pass_for_a_clock(out):
     assert row_of(report_of(ledger, out), "app.exe!setup")["verdict"] == "matters"
 
 
+@pytest.mark.parametrize("bare_ms, is_clock", [(400, False), (800, True)])
+def test_a_clock_shows_although_looks_are_as_long_as_the_pauses(bare_ms, is_clock, out):
+    ledger = new_ledger()
+    check = ledger.add_check("long_leg")
+    for kind, hold, experiment in [("traced", "sample", "-"), ("planted", "pause", check)] * 2:
+        events = [(hold, (2 * i + 1) * MS, MS, 0, "-", 0, LONG) for i in range(400)]
+        ledger.add_run(kind, 800001, [[f"r{LONG}"]] * 400, [(LONG, 1000)] * 400 * (hold == "pause"),
+                       events + [("quit", 800 * MS + 100, 0, 0)], experiment=experiment)
+        ledger.add_run("undisturbed", 1000 * bare_ms)
+    report = report_of(ledger, out)
+    assert (row_of(report, "app.exe!long_leg")["verdict"] != "matters") == is_clock
+    assert bool(warnings_with(report, "a clock")) == is_clock
+
+
 def test_a_member_that_wakes_its_own_team_does_not_wait_for_it(out):
     """Two workers take turns to finish last, and then each wakes the other for the next round."""
     events = [("quit", 800 * MS + 100, 0, 0)]

@@ -64,7 +64,7 @@ def run_web() -> None:
     client.start()
     try:
         result = wine(CAUSEXT, "--out", folder / "profile", "--pid", pid, "--latency-of",
-                      "handle_request", "--percentile", 99, "--duration", SECONDS)
+                      "handle_request_stat_log", "--percentile", 99, "--duration", SECONDS)
         print(result.stdout, result.stderr)
         result.check_returncode()
     finally:

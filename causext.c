@@ -4964,6 +4964,7 @@ typedef struct {
     i64 at_ns, leave_ns, end_ns;
     i32 previous, next, cause, lock, timer;
     i32 waker; // the cause, if the thread had to wait for it
+    i32 since; // for a hold whose start was not recorded: the call after which it began
     u8 action;
     u8 is_timed; // only its time says that this was the cause
 } Step;
@@ -5040,8 +5041,8 @@ static void graph_link(Graph *graph, const Causes *causes, i32 id)
     const Event *event = &graph->events[id];
     Strand *strand = &graph->strands[event->thread];
     Step *step = &graph->steps[id], *last = strand->last < 0 ? 0 : &graph->steps[strand->last];
-    *step = (Step){event->at_ns, event->at_ns, event->at_ns, strand->last, -1, -1,
-                   -1,           -1,           -1,           STEP_NONE,    0};
+    *step = (Step){event->at_ns, event->at_ns, event->at_ns, strand->last, -1,        -1,
+                   -1,           -1,           -1,           -1,           STEP_NONE, 0};
     if (ledger_is_hold(event->kind)) {
         if (last && last->end_ns > event->at_ns && last->action != STEP_HELD) return;
         step->at_ns -= BASE_MIN(BASE_MAX(event->value, 0), event->at_ns);
@@ -5169,9 +5170,19 @@ static void graph_find_locks(Arena *arena, Arena *scratch, Graph *graph, const C
     }
     for (i32 i = 0; i < 2 * locks.count; i++)
         graph->handoffs_ns[i] = base_ratio(graph->handoffs_ns[i], handoffs[i]);
-    for (i32 id = 0; id < graph->count; id++) // an acquisition that did not wait depends on nothing
-        if (graph->events[id].kind == EVENT_LOCK && graph->steps[id].waker < 0)
-            graph->steps[id].cause = -1;
+    for (i32 id = 0; id < graph->count; id++) {
+        Step *step = &graph->steps[id];
+        if (graph->events[id].kind != EVENT_LOCK) continue;
+        if (step->waker < 0)
+            step->cause = -1; // an acquisition that did not wait depends on nothing
+        if (step->cause < 0 || graph->events[step->cause].kind != EVENT_UNLOCK ||
+            acquired[step->cause])
+            continue;
+        step->since = graph->steps[step->cause].previous;
+        while (step->since >= 0 && (graph->steps[step->since].end_ns > step->at_ns ||
+                                    graph->steps[step->since].action == STEP_HELD))
+            step->since = graph->steps[step->since].previous;
+    }
 }
 
 // A wait that timed out and was tried again at the same site ends when its last try's cause comes.
@@ -7273,6 +7284,21 @@ static b32 replay_hold(Replay *replay, i32 id, const Order *order)
     return replay_sleep(replay, id, replay->now_ns + hold_ns);
 }
 
+// A thread that comes before the hold which it met can have begun would meet another like it. That
+// one is not in the recording, since a lock is recorded only after it was found taken.
+static b32 replay_await_cause(Replay *replay, i32 id, const Order *order)
+{
+    const Graph *graph = replay->script->graph;
+    i32 index = replay->players.items[id].order;
+    const Step *step = index < graph->count ? &graph->steps[index] : 0;
+    if (!step || step->since < 0 || order->cause < 0 || replay->visits[step->since].left_ns > 0)
+        return replay_await(replay, id, order->cause, order->spins);
+    return replay_sleep(
+        replay, id,
+        replay->now_ns + (f64)(step->leave_ns - step->at_ns) *
+                             replay_kept_work(replay, &replay->script->orders.items[order->cause]));
+}
+
 // When an order that takes time off the core is over.
 static f64 replay_due_ns(const Replay *replay, const Order *order)
 {
@@ -7344,7 +7370,7 @@ static void replay_advance(Replay *replay, i32 id)
                     replay_await(replay, id, player->order, 0);
             break;
         case PHASE_CAUSE:
-            stops = !order->is_cut_short && replay_await(replay, id, order->cause, order->spins);
+            stops = !order->is_cut_short && replay_await_cause(replay, id, order);
             break;
         case PHASE_ACT: stops = order->action && replay_act(replay, id, order); break;
         case PHASE_RETRY: stops = replay_retry(replay, id, order); break;
@@ -8059,6 +8085,7 @@ static void predict_replay(const Prediction *prediction, const Tally *tally, con
     f64 errors[] = {between, counting, scheduling, prediction->misfit * value,
                     prediction->distortion * value};
     f64 margin = base_root(stats_dot(errors, errors, BASE_COUNT(errors)));
+    high = BASE_MAX(high, -value); // a replay in which less work takes longer errs by that much
     // What was not recorded is taken to be like the rest, but may gain all or nothing.
     f64 rest = prediction->unrecorded;
     evidence->replayed =

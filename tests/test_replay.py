@@ -412,3 +412,21 @@ def test_a_member_that_wakes_its_own_team_does_not_wait_for_it(out):
     ledger.add_run("traced", 800001, looks * 20, events=events)
     row = row_of(report_of(ledger, out), "app.exe!long_leg")
     assert row["basis"] == "replayed" and row["gain_percent"] == pytest.approx(50, abs=1)
+
+
+def test_a_lock_that_is_seldom_held_does_not_tie_a_thread_to_its_holders_sleeps(out):
+    """The holder finds the lock free each time, so only its release is recorded."""
+    events = [("quit", 1000 * MS + 100, 0, 0)]
+    for start in range(0, 1000 * MS, 100 * MS):
+        events += [("sample", start + i * MS + MS // 2, 0, i // 80, "-", 0,
+                    SETUP if i < 80 else LONG) for i in range(100)]
+        events += [("sleep", start + 50, 80 * MS - 100, 1, "-", 80 * MS, WAIT),
+                   ("lock", start + 80 * MS, 20 * MS, 0, 1, 0, SPIN),
+                   ("unlock", start + 100 * MS - 10, 0, 1, 1, 0, SIGNAL),
+                   ("unlock", start + 100 * MS + 10, 0, 0, 1, 0, SHORT)]
+    ledger = new_ledger()
+    looks = [[f"r{SETUP}", f"b{WAIT}"]] * 80 + [[f"b{WAIT}", f"r{LONG}"]] * 20
+    ledger.add_run("traced", 1000001, looks * 10, events=events)
+    report = report_of(ledger, out)
+    assert [row_of(report, "app.exe!" + name)["gain_percent"]
+            for name in ("setup", "long_leg")] == pytest.approx([40, 10], abs=1)

@@ -7290,8 +7290,8 @@ static b32 replay_await_cause(Replay *replay, i32 id, const Order *order)
 {
     const Graph *graph = replay->script->graph;
     i32 index = replay->players.items[id].order;
-    const Step *step = index < graph->count ? &graph->steps[index] : 0;
-    if (!step || step->since < 0 || order->cause < 0 || replay->visits[step->since].left_ns > 0)
+    const Step *step = order->cause >= 0 && index < graph->count ? &graph->steps[index] : 0;
+    if (!step || step->since < 0 || replay->visits[step->since].left_ns > 0)
         return replay_await(replay, id, order->cause, order->spins);
     return replay_sleep(
         replay, id,

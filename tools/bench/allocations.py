@@ -12,6 +12,8 @@ from harness import CAUSEXT, FETCHED, OUT, ROOT, compile_dotnet, profile, wine
 
 SOURCES = ROOT / "tools/bench/heaps"
 CPP, RUST = FOLDER / "heap_cpp.exe", FOLDER / "heap_rs.exe"
+GOGC = "160"  # with which gofmt collects about half as often
+ROUNDS = 20  # work that is bound by memory varies more than other work
 
 
 def build() -> dict[str, tuple[list[object], list[str]]]:
@@ -47,7 +49,7 @@ def run() -> None:
     for name, (command, halved) in build().items():
         counts = {site: int(count) for site, count in
                   map(str.split, wine(*command).stdout.splitlines())}
-        truths = truth.measure_gains(command, halved)
+        truths = truth.measure_gains(command, halved, ROUNDS)
         report = profile(FOLDER / "allocations" / name, "--seed", 1, "--allocations", *command)
         for function, count in counts.items():
             sites = sites_of(report, function)
@@ -69,12 +71,15 @@ def run() -> None:
 def run_collector() -> None:
     """Go's own trace counts the collections, to show that the larger GOGC halves them."""
     command: list[object] = [OUT / "programs/gofmt.exe", "-l", FETCHED / "go-nocgo/go/src/net"]
-    settings: dict[str, dict[str, str]] = {"": {}, "halved": {"GOGC": "200"}}
-    cycles = [wine(*command, env={**os.environ, **setting, "GODEBUG": "gctrace=1"})
-              .stderr.count("gc ") for setting in settings.values()]
-    gain = truth.compare(lambda change: bare_seconds(command, **settings[change]), ["halved"])
+    settings: dict[str, dict[str, str]] = {"": {}, "halved": {"GOGC": GOGC}}
+    cycles = [statistics.median(wine(*command, env={**os.environ, **setting, "GODEBUG": "gctrace=1"})
+                                .stderr.count("gc ") for _ in range(5))
+              for setting in settings.values()]
+    gain = truth.compare(lambda change: bare_seconds(command, **settings[change]), ["halved"],
+                         ROUNDS)
     report = profile(FOLDER / "collector", "--seed", 1, *command)
     row = next(row for row in report["functions"] if row["name"] == "[garbage collector]")
-    print(f"GOGC=200 makes {cycles[1]} collections of {cycles[0]}, and saves {gain['halved']:.1f}. "
+    print(f"GOGC={GOGC} makes {cycles[1]} collections of {cycles[0]}, and saves "
+          f"{gain['halved']:.1f}. "
           f"causext says {row['gain_percent']:.1f} ({row['gain_low_percent']:.1f} to "
           f"{row['gain_high_percent']:.1f}), of {row['running_share_percent']:.0f} % of the CPU.")

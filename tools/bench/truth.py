@@ -120,21 +120,23 @@ if IS_NATIVE:
             for title in ("Fine", "Coarse", "Scenes")}
 
 
-def compare(time: Callable[[str], float], changes: list[str]) -> dict[str, float]:
+def compare(time: Callable[[str], float], changes: list[str],
+            rounds: int = ROUNDS) -> dict[str, float]:
     """The points of time that each change saves, from interleaved runs. A machine's noise only adds
     time, so each counts with the mean of its faster half."""
     times: dict[str, list[float]] = {change: [] for change in ["", *changes]}
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for change in times:
             times[change].append(time(change))
-    best = {change: statistics.mean(sorted(values)[: ROUNDS // 2])
+    best = {change: statistics.mean(sorted(values)[: rounds // 2])
             for change, values in times.items()}
     # Less work cannot take longer: a negative gain is noise.
     return {change: max(0.0, 100 * (1 - best[change] / best[""])) for change in changes}
 
 
-def measure_gains(command: list[object], changes: list[str]) -> dict[str, float]:
-    return compare(lambda change: bare_seconds(command, change), changes)
+def measure_gains(command: list[object], changes: list[str],
+                  rounds: int = ROUNDS) -> dict[str, float]:
+    return compare(lambda change: bare_seconds(command, change), changes, rounds)
 
 
 def measure(workload: Workload) -> None:

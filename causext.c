@@ -8369,15 +8369,22 @@ static void wait_vote(i32 *leader, i32 *lead, i32 candidate, i32 weight)
     *lead = -*lead;
 }
 
-// The routine that each pool mostly is, or -1.
+// The routine that each pool mostly is, or -1. Calls into Windows count only in a lock's hold.
+// Elsewhere they are mostly the wake itself.
 static i32 *wait_find_main_routines(Arena *scratch, const Model *model)
 {
+    u8 *is_hold = BASE_NEW(scratch, u8, model->pools.count);
+    for (i32 i = 0; i < model->graphs.count; i++)
+        for (i32 id = 0; id < model->graphs.items[i].count && model->pools_of[i]; id++)
+            if (model->graphs.items[i].steps[id].action == STEP_UNLOCK)
+                is_hold[model_widen(model, model->pools_of[i][id], POOL_SITES)] = 1;
     i32 *leaders = BASE_NEW(scratch, i32, model->pools.count),
         *leads = BASE_NEW(scratch, i32, model->pools.count);
     for (i32 id = 0; id < model->pools.count; id++) leaders[id] = -1;
     for (const Hit *hit = model->hits.items; hit < BASE_END(model->hits); hit++)
         for (i32 id = hit->pool;
-             id >= 0 && model->ranks->ledger->stacks.items[hit->stack].owner == hit->stack;
+             id >= 0 && (model->ranks->ledger->stacks.items[hit->stack].owner == hit->stack ||
+                         is_hold[model_widen(model, hit->pool, POOL_SITES)]);
              id = model->pools.items[id].parent)
             wait_vote(&leaders[id], &leads[id],
                       model->ranks->levels[LEVEL_ROUTINE].of_stack[hit->stack], 1);
@@ -8388,15 +8395,20 @@ static i32 *wait_find_main_routines(Arena *scratch, const Model *model)
 }
 
 // What the waker was doing: in its hold of a lock, or else in its last stretch that was long enough
-// to tell.
-static i32 wait_find_ender(const Guesses *guesses, const i32 *routines, i32 waker)
+// to tell. A hold whose start was not recorded is known only about as far back as the wait for it.
+static i32 wait_find_ender(const Guesses *guesses, const i32 *routines, i32 id, i32 waker)
 {
     const Graph *graph = guesses->graph;
+    const Step *wait = &graph->steps[id];
     for (i32 back = 0; back < CAUSE_MOST_LOOKED && waker >= 0;
-         back++, waker = graph->steps[waker].previous)
+         back++, waker = graph->steps[waker].previous) {
+        if (graph->events[id].kind == EVENT_LOCK && graph->steps[waker].action != STEP_UNLOCK &&
+            wait->at_ns - graph_work_start_ns(graph, waker) > wait->end_ns - wait->at_ns)
+            return -1;
         if (routines[guesses->pools[waker]] >= 0 ||
             (!back && graph_is_release(graph->events[waker].kind)))
             return routines[guesses->pools[waker]];
+    }
     return -1;
 }
 
@@ -8439,7 +8451,7 @@ static void wait_add_graph(Waits *waits, const Guesses *guesses, const u8 *marks
         row->count += waited || guess->partner >= 0;
         row->wait_us += wait_us;
         row->critical_us += marks[end] & CRITICAL_WAIT ? wait_us : 0;
-        i32 ender = wait_find_ender(guesses, routines,
+        i32 ender = wait_find_ender(guesses, routines, end,
                                     guesses->of[end].partner < 0 ? wait_waker(&graph->steps[end])
                                                                  : guesses->of[end].partner);
         if (ender >= 0)
@@ -9277,8 +9289,17 @@ static Saving bytes_save(const Prediction *prediction, const u8 *covered)
     return (Saving){effect.gain, prediction->gains->fraction * tally.busy, effect.basis};
 }
 
+// The share of a sampled run that being recorded may have added to it, beyond the holds.
+static f64 bytes_find_overhead(const Prediction *prediction)
+{
+    f64 disturbance = prediction->gains->disturbance;
+    return base_known(disturbance) ? BASE_MAX(1 - (1 + prediction->looking) / (1 + disturbance), 0)
+                                   : 0;
+}
+
 // A site has the share of all the freeing that it has of all the allocating. That is taken to hold
-// the program up as much as its allocating does, and may be any part of the freeing at all.
+// the program up as much as its allocating does, and may be any part of the freeing at all. Samples
+// in the hooks count as the allocator's, so the same share of their overhead may be no gain.
 static Effect bytes_judge_site(const Prediction *prediction, Saving own, Saving freeing,
                                Interval collecting, f64 share, f64 managed)
 {
@@ -9295,6 +9316,9 @@ static Effect bytes_judge_site(const Prediction *prediction, Saving own, Saving 
                          BASE_MAX(1 - BYTES_SURVIVAL * (1 - managed), 0) * collecting.low,
                      own.gain.high + high +
                          BASE_MIN(BYTES_SURVIVAL * managed, 1) * collecting.high};
+    f64 overhead = bytes_find_overhead(prediction);
+    gain.low = BASE_MIN(gain.low, (gain.low - prediction->gains->fraction * share * overhead) /
+                                      (1 - overhead));
     return verdict_decide(&(Evidence){gain, rank_unknown.gain, rank_unknown.gain, BASE_UNKNOWN,
                                       BASE_UNKNOWN, 0, prediction->gains->most, 0, BASE_UNKNOWN,
                                       BASE_UNKNOWN, prediction->gains->ranks->typical_us,

@@ -92,6 +92,15 @@ def test_a_site_gains_its_allocating_and_freeing_only_where_they_hold_the_progra
     assert not warnings_with(read_report(out), "not seen")
 
 
+def test_what_recording_added_to_a_run_may_be_no_gain(out):
+    ledger = heap_ledger()
+    for _ in range(3):
+        ledger.add_run("undisturbed", 800000)
+    causext("--report", ledger.save(out))
+    parse = read_report(out)["allocations"]["sites"][1]
+    assert parse["gain_percent"] == pytest.approx(15, abs=0.5) and parse["gain_low_percent"] < 10
+
+
 def test_bytes_that_differ_by_less_than_their_error_name_no_function(tmp_path):
     folders = [heap_ledger(size).save(tmp_path / str(size)) for size in (900000, 901000, 450000)]
     same, less = (unwrapped(causext("--compare", folders[0], other).stdout)

@@ -430,3 +430,16 @@ def test_a_lock_that_is_seldom_held_does_not_tie_a_thread_to_its_holders_sleeps(
     report = report_of(ledger, out)
     assert [row_of(report, "app.exe!" + name)["gain_percent"]
             for name in ("setup", "long_leg")] == pytest.approx([40, 10], abs=1)
+
+
+def test_work_long_before_a_short_wait_is_not_said_to_hold_the_lock(out):
+    events = [("quit", 1000 * MS + 100, 0, 0)]
+    for end in range(10 * MS, 1001 * MS, 10 * MS):
+        events += [("sample", end - 9 * MS, 0, 0, "-", 0, SETUP),
+                   ("sample", end - 9 * MS + 1, 0, 1, "-", 0, LONG),
+                   ("lock", end - MS, MS, 0, 1, 0, WAIT), ("unlock", end - 10, 0, 1, 1, 0, SIGNAL),
+                   ("unlock", end + 10, 0, 0, 1, 0, SHORT)]
+    ledger = new_ledger()
+    ledger.add_run("traced", 1000001, [[f"r{SETUP}", f"r{LONG}"]] * 100, events=events)
+    wait = report_of(ledger, out)["waits"][0]
+    assert wait["kind"] == "lock" and not wait["ended_by"]

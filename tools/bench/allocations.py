@@ -72,9 +72,9 @@ def run_collector() -> None:
     """Go's own trace counts the collections, to show that the larger GOGC halves them."""
     command: list[object] = [OUT / "programs/gofmt.exe", "-l", FETCHED / "go-nocgo/go/src/net"]
     settings: dict[str, dict[str, str]] = {"": {}, "halved": {"GOGC": GOGC}}
-    cycles = [statistics.median(wine(*command, env={**os.environ, **setting, "GODEBUG": "gctrace=1"})
-                                .stderr.count("gc ") for _ in range(5))
-              for setting in settings.values()]
+    traces = [{**os.environ, **setting, "GODEBUG": "gctrace=1"} for setting in settings.values()]
+    cycles = [statistics.median(wine(*command, env=env).stderr.count("gc ") for _ in range(5))
+              for env in traces]
     gain = truth.compare(lambda change: bare_seconds(command, **settings[change]), ["halved"],
                          ROUNDS)
     report = profile(FOLDER / "collector", "--seed", 1, *command)

@@ -31,7 +31,7 @@ def print_columns() -> None:
 def run() -> None:
     print_columns()
     summarise("Default", judge(PROGRAMS, []))
-    summarise("`--no-trace`", judge(PROGRAMS, ["--no-trace"]))
+    summarise("`--no-trace`", judge(PROGRAMS[:300], ["--no-trace"]))
 
 
 def run_guesses() -> None:

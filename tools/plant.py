@@ -52,6 +52,14 @@ PLACES = {
                 ("src/enc/alpha_enc.c", "CompressAlphaJob", "planted_slack(80000000);")],
     "lua5.4": [("src/lstrlib.c", "str_format", "planted_critical(3000);")],
     "zlib": [("deflate.c", "fill_window", "planted_critical(120000);")],
+    "x264": [("encoder/analyse.c", "x264_macroblock_analyse", "planted_critical(30000);"),
+             ("encoder/slicetype.c", "x264_slicetype_decide", "planted_slack(3000000);")],
+    "libvpx": [
+        ("vp8/encoder/encodeframe.c", "vp8cx_encode_inter_macroblock", "planted_critical(20000);"),
+        ("vp8/encoder/bitstream.c", "vp8_pack_bitstream", "planted_slack(3000000);")],
+    "openjpeg2": [
+        ("src/lib/openjp2/t1.c", "opj_t1_cblk_encode_processor", "planted_critical(200000);"),
+        ("src/lib/openjp2/dwt.c", "opj_dwt_encode", "planted_slack(30000000);")],
     "gofmt": [("gofmt.go", "processFile", "planted_critical(1200000)"),
               ("gofmt.go", "fileWeight", "planted_slack(300000)")],
 }

@@ -64,6 +64,38 @@ if planted minigzip zlib; then
     "${compile[@]}" "${link[@]}" -w -Izlib zlib/*.c zlib/test/minigzip.c -o minigzip_planted.exe
 fi
 
+if planted x264 x264; then
+    (cd x264 && CC="${compile[*]}" ./configure --host=x86_64-w64-mingw32 --disable-asm --disable-opencl \
+        --cross-prefix=x86_64-w64-mingw32- --bit-depth=8 --disable-avs --extra-cflags=-w \
+        --extra-ldflags="${link[*]}" >/dev/null && make -s -j2 x264.exe >/dev/null)
+    cp x264/x264.pdb .
+    cp x264/x264.exe x264_planted.exe
+fi
+
+if planted vpxenc libvpx; then
+    (cd libvpx && CROSS=x86_64-w64-mingw32- CC=x86_64-w64-mingw32-gcc-posix CXX=x86_64-w64-mingw32-g++-posix \
+        LD=x86_64-w64-mingw32-g++-posix LDFLAGS=-static ./configure --target=generic-gnu --disable-vp9 \
+        --disable-unit-tests --disable-docs --disable-tools --disable-webm-io --disable-libyuv \
+        --extra-cflags="-w -g" >/dev/null && make -s -j2 HAVE_GNU_STRIP=no >/dev/null)
+    cp libvpx/vpxenc.exe vpxenc_planted.exe
+fi
+
+if planted opj_compress openjpeg2; then
+    cmake -S openjpeg2 -B openjpeg2/build -DCMAKE_SYSTEM_NAME=Windows -DBUILD_SHARED_LIBS=OFF \
+        -DCMAKE_C_COMPILER=x86_64-w64-mingw32-gcc -DCMAKE_BUILD_TYPE=RelWithDebInfo \
+        -DCMAKE_C_FLAGS=-w -DCMAKE_FIND_ROOT_PATH_MODE_LIBRARY=ONLY -DCMAKE_FIND_ROOT_PATH=/usr/x86_64-w64-mingw32 \
+        -DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY -DPKG_CONFIG_EXECUTABLE=false >/dev/null 2>&1
+    make -s -j2 -C openjpeg2/build opj_compress >/dev/null
+    cp openjpeg2/build/bin/opj_compress.exe opj_compress_planted.exe
+fi
+
+if [ ! -f ninja.exe ]; then
+    fetch ninja-build
+    mapfile -t sources < <(find ninja-build/src -name '*.cc' ! -name '*test.cc' ! -name '*bench.cc' \
+        ! -name '*.in.cc' ! -name '*-posix.cc' ! -name browse.cc)
+    x86_64-w64-mingw32-g++-posix -O2 -g -w -static -fpermissive "${sources[@]}" -o ninja.exe
+fi
+
 # gofmt imports the toolchain's internal packages, so it is planted in their place, through an overlay.
 go=$root/out/fetched/go-nocgo
 [ -f gofmt.exe ] || GOOS=windows GOCACHE=$go/cache "$go/bin/go" build -o gofmt.exe cmd/gofmt

@@ -14,8 +14,9 @@ FOLDER = OUT / "wide"
 
 
 def build() -> None:
-    for name in ("pools", "unseen"):
-        compile_program(SOURCES / f"{name}.c", FOLDER / f"{name}.exe", "-lws2_32")
+    for name in ("pools", "decisions", "media"):
+        compile_program(SOURCES / f"{name}.c", FOLDER / f"{name}.exe", "-lws2_32",
+                        "-lsynchronization")
     subprocess.run(["x86_64-w64-mingw32-g++-posix", "-O2", "-g", "-w", "-fopenmp", "-static",
                     "-D_WIN32_WINNT=0x0a00", "-idirafter", "/usr/include",
                     SOURCES / "libraries.cpp", "-o", FOLDER / "libraries.exe", "-lws2_32"],

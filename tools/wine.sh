@@ -83,7 +83,7 @@ tidy() {
 }
 
 lint() {
-    local windows=(tests/programs/*.c tools/bench/*.c tools/bench/wide/{pools,unseen}.c tools/example/*.c)
+    local windows=(tests/programs/*.c tools/bench/*.c tools/bench/wide/!(cores).c tools/example/*.c)
     local native=(tests/core/!(windows).c tests/simulator/*.c tools/fuzz/*.c tools/bench/wide/cores.c)
     clang-format --dry-run --Werror causext.c "${windows[@]}" "${native[@]}" tests/programs/*.cpp \
         tests/core/windows.c tests/*/*.h tools/*/*.h tools/bench/wide/*.h tools/bench/*/*.cpp tools/web/*.c
@@ -175,9 +175,9 @@ test)
     ;;
 bench)
     build
-    need python3 dpkg-dev make time hyperfine g++-mingw-w64-x86-64-posix libasio-dev cargo rustc \
+    need python3 dpkg-dev make cmake time hyperfine g++-mingw-w64-x86-64-posix libasio-dev cargo rustc \
         libstd-rust-dev-windows librust-rayon-dev
-    tools/fetch.sh
+    tools/fetch.sh bench
     tools/programs.sh
     start_wine
     "$python" -m bench "$@"

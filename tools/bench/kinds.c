@@ -4,6 +4,7 @@
 // clang-format off
 WORK(query); WORK(commit); WORK(think); WORK(fetch); WORK(crunch); WORK(store); WORK(relax);
 WORK(exchange); WORK(handle); WORK(dispatch); WORK(write_log); WORK(tick); WORK(lex); WORK(link_up);
+WORK(pack); WORK(solve);
 // clang-format on
 
 static SRWLOCK table;
@@ -129,11 +130,66 @@ static void run_build(void)
     link_up(300);
 }
 
+static void run_step(void)
+{
+    pack(900);
+    CloseHandle(GetStdHandle(STD_OUTPUT_HANDLE));
+    Sleep(5);
+}
+
+// As a build tool does, this learns that its step is over when the step's pipe breaks, by a port.
+static void run_piped(void)
+{
+    char name[64], text[64];
+    snprintf(name, sizeof(name), "\\\\.\\pipe\\step-%lu", GetCurrentProcessId());
+    SECURITY_ATTRIBUTES inherited = {sizeof(inherited), 0, TRUE};
+    HANDLE ours =
+               CreateNamedPipeA(name, PIPE_ACCESS_INBOUND | FILE_FLAG_OVERLAPPED, 0, 1, 0, 0, 0, 0),
+           theirs = CreateFileA(name, GENERIC_WRITE, 0, &inherited, OPEN_EXISTING, 0, 0),
+           port = CreateIoCompletionPort(ours, 0, 0, 0), child = spawn("step", theirs);
+    CloseHandle(theirs);
+    OVERLAPPED reading = {0}, *done;
+    DWORD bytes;
+    ULONG_PTR key;
+    do ReadFile(ours, text, sizeof(text), 0, &reading);
+    while (GetQueuedCompletionStatus(port, &bytes, &key, &done, INFINITE));
+    join(child);
+}
+
+static HANDLE over;
+
+static __attribute__((noinline)) int is_bored(void)
+{
+    return WaitForSingleObject(over, 800) == WAIT_TIMEOUT;
+}
+
+static DWORD WINAPI helper_thread(UNUSED void *argument)
+{
+    return is_bored() && WaitForSingleObject(over, INFINITE);
+}
+
+// A helper's first wait runs out, unless the work is faster.
+static void run_helper(void)
+{
+    over = CreateEventA(0, TRUE, 0, 0);
+    HANDLE helper = start(helper_thread);
+    solve(900);
+    SetEvent(over);
+    join(helper);
+}
+
 int main(int argc, char **argv)
 {
-    static const Workload workloads[] = {{"readers", run_readers}, {"stream", run_stream},
-                                         {"batches", run_batches}, {"logger", run_logger},
-                                         {"mutex", run_mutex},     {"unit", run_unit},
-                                         {"build", run_build},     {0, 0}};
+    static const Workload workloads[] = {{"readers", run_readers},
+                                         {"stream", run_stream},
+                                         {"batches", run_batches},
+                                         {"logger", run_logger},
+                                         {"mutex", run_mutex},
+                                         {"unit", run_unit},
+                                         {"build", run_build},
+                                         {"step", run_step},
+                                         {"piped", run_piped},
+                                         {"helper", run_helper},
+                                         {0, 0}};
     return run_named(workloads, argc, argv);
 }

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import wide
-from harness import IS_NATIVE, OUT, ROOT, compile_program, windows_path, wine
+from harness import FETCHED, IS_NATIVE, OUT, ROOT, compile_program, windows_path, wine
 
 FOLDER = OUT / "bench"
 WORKLOADS = FOLDER / "workloads.exe"
@@ -16,6 +16,9 @@ CHURN = FOLDER / "churn.exe"
 TEXT = FOLDER / "text.txt"
 PICTURE = FOLDER / "picture.pam"
 SCRIPT = FOLDER / "script.lua"
+GREY = FOLDER / "picture.pgm"
+FILM = FOLDER / "film.y4m"
+PROGRAMS = OUT / "programs"
 
 
 def build() -> None:
@@ -24,7 +27,7 @@ def build() -> None:
     compile_program(ROOT / "tests/programs/churn.c", CHURN)
     if IS_NATIVE:  # the rest needs Debian's sources, or Linux's own calls
         return
-    sources = sorted((OUT / "programs/xz-utils/src").rglob("*.[ch]"))
+    sources = sorted((PROGRAMS / "xz-utils/src").rglob("*.[ch]"))
     text = b"".join(path.read_bytes() for path in sources)
     TEXT.write_bytes((text * 16)[: 8 << 20])
     draw = random.Random(1)
@@ -35,7 +38,28 @@ def build() -> None:
     SCRIPT.write_text("local t = {}\n"
                       "for i = 1, 60000 do t[i] = string.format('%x', i * 7919 % 65521) end\n"
                       "for _ = 1, 4 do table.sort(t, function(a, b) return a > b end) end\n")
+    GREY.write_bytes(b"P5\n1600 1200\n255\n" + PICTURE.read_bytes()[-1600 * 1200:])
+    FILM.write_bytes(b"YUV4MPEG2 W352 H288 F25:1 Ip C420jpeg\n" + b"".join(
+        b"FRAME\n" + b"".join(row[at + y % 32:][:352] for y in range(432))
+        for at in range(0, 120, 3)))
+    write_builds(text)
     wide.build()
+
+
+def write_builds(text: bytes) -> None:
+    """For Ninja: one step of xz, the same with half its input, and three steps."""
+    xz = windows_path(FETCHED / "xz-tools/Library/bin/xz.exe") + " -kf -T1 -4 "
+    for name, copies in (("whole", 4), ("half", 2)):
+        (FOLDER / f"{name}.txt").write_bytes(
+            b"".join(bytes(byte ^ copy for byte in text[:1 << 20]) for copy in range(copies)))
+        (FOLDER / f"{name}.ninja").write_text(
+            f"rule run\n command = {xz}{windows_path(FOLDER / name)}.txt\nbuild packed: run\n")
+    (FOLDER / "steps.ninja").write_text(
+        "rule run\n command = $line\n"
+        f"build script: run\n line = {windows_path(PROGRAMS)}\\lua_planted.exe "
+        f"{windows_path(SCRIPT)}\n"
+        f"build beside: run\n line = {xz}-0 {windows_path(FOLDER)}\\whole.txt\n"
+        f"build after: run script beside\n line = {xz}-0 {windows_path(FOLDER)}\\half.txt\n")
 
 
 def bare_seconds(command: list[object], halved: str = "", **variables: str) -> float:

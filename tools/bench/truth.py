@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import wide
-from bench.timing import FOLDER, PICTURE, SCRIPT, TEXT, bare_seconds
-from harness import FETCHED, IS_NATIVE, OUT
+from bench.timing import FILM, FOLDER, GREY, PICTURE, PROGRAMS, SCRIPT, TEXT, bare_seconds
+from harness import FETCHED, IS_NATIVE, ROOT
 
 ROUNDS = 6
 SPINNERS = {"decoy", "spin_until", "meet"}  # they do no fixed work, so they are worth nothing
@@ -21,6 +21,8 @@ class Workload:
     command: list[object]
     functions: list[str]
     cores: int = 0  # that are pretended, for work that needs none
+    is_focused: bool = False  # its one "function" is a --focus
+    halved: list[object] | None = None  # the command with that halved, if it is another
 
     @property
     def folder(self) -> Path:
@@ -44,7 +46,7 @@ def of_program(program: str, functions: dict[str, str]) -> list[Workload]:
 
 
 def planted(name: str, *arguments: object, functions: str = PLANTED) -> Workload:
-    return Workload(name, [OUT / f"programs/{name}_planted.exe", *arguments], functions.split())
+    return Workload(name, [PROGRAMS / f"{name}_planted.exe", *arguments], functions.split())
 
 
 # A program, a workload of it, its functions, and the work and the serial part of a round, in ms.
@@ -56,7 +58,10 @@ SCHEDULERS = [
     ("libraries", "asio", "large small", 528, 8), ("libraries", "static", "large small", 256, 18),
     ("libraries", "dynamic", "large small", 332, 10), ("stealing", "rayon", "large small", 550, 10),
     ("goroutines", "tasks", "large small", 424, 10),
-    ("goroutines", "mutex", "small locked", 384, 40)]
+    ("goroutines", "mutex", "small locked", 384, 40),
+    ("decisions", "flush", "compose flush", 0, 30), ("decisions", "race", "search derive", 0, 60),
+    ("decisions", "graph", "chain side", 0, 30), ("decisions", "tail", "small finish", 0, 50),
+    ("decisions", "futex", "small locked", 410, 30)]
 
 
 def on_cores(cores: int, rows: list[tuple[str, str, str, int, int]]) -> list[Workload]:
@@ -67,13 +72,20 @@ def on_cores(cores: int, rows: list[tuple[str, str, str, int, int]]) -> list[Wor
             for program, name, functions, work_ms, serial_ms in rows]
 
 
+NINJA: list[object] = [PROGRAMS / "ninja.exe", "-j2", "-C", FOLDER, "-f"]
 THIRD_PARTY = [
     planted("xz", "-kf", "-T2", "-4", "--block-size=1MiB", TEXT),
     planted("zstd", "-qf", "-T2", "-B1M", "-15", TEXT),
     planted("cwebp", "-quiet", "-mt", "-alpha_method", 0, PICTURE, "-o", FOLDER / "picture.webp"),
     planted("gofmt", "-l", FETCHED / "go-nocgo/go/src/net/http"),
     planted("lua", SCRIPT, functions="planted_critical"),
-    planted("minigzip", "-c", "-9", TEXT, functions="planted_critical")]
+    planted("minigzip", "-c", "-9", TEXT, functions="planted_critical"),
+    Workload("ninja-xz", [*NINJA, "whole.ninja"], ["liblzma.dll"], is_focused=True,
+             halved=[*NINJA, "half.ninja"]),
+    Workload("ninja-steps", [*NINJA, "steps.ninja"], ["planted_critical"]),
+    Workload("python", [FETCHED / "python-3.14/python.exe", "-I", "-S",
+                        ROOT / "tools/bench/interpreter_lock.py"], ["python314.dll"],
+             is_focused=True)]
 
 SETS = {
     "Fine": [
@@ -88,8 +100,7 @@ SETS = {
                               "batches": "dispatch handle"}),
         *of_program("apps", {
             "waves": "plan_wave big_task small_task", "double-buffer": "fill drain",
-            "shards": "hash_key hot_shard cold_shard", "proxy": "compose route backend audit"}),
-        *THIRD_PARTY[:2]],
+            "shards": "hash_key hot_shard cold_shard", "proxy": "compose route backend audit"})],
     "Coarse": [
         *of_program("workloads", {
             "serial": "parse transform emit", "forkjoin": "setup long_leg short_leg",
@@ -103,21 +114,26 @@ SETS = {
             "pipe": "generate digest", "mixed": "lookup update prefetch",
             "spinning": "simulate draw present spin_until"}),
         *of_program("kinds", {"logger": "tick write_log", "mutex": "relax exchange",
-                              "build": "lex link_up"}),
+                              "build": "lex link_up", "piped": "pack", "helper": "solve"}),
         *of_program("apps", {"ticks": "warm_up on_tick shut_down",
                              "halves": "split deep_leaf shallow_leaf combine"})],
     "Scenes": of_program("last", {
         "scene": "cull skin gather", "journal": "execute append", "ring": "decode show",
         "oracle": "ask solve", "physics": "collide integrate stream_in"}),
     "Third-party": THIRD_PARTY,
-    **{f"{cores} cores": on_cores(cores, SCHEDULERS) for cores in (2, 4, 16)},
-    "Last": [Workload(name, [wide.FOLDER / "unseen.exe", name, 14], functions.split(), 8)
-             for name, functions in (("tiles", "fetch shade merge"), ("tree", "fetch merge"),
-                                     ("video", "fetch encode mux"))],
+    **{f"{cores} cores": on_cores(cores, SCHEDULERS) for cores in (4, 16)},
+    "8 cores": [Workload(name, [wide.FOLDER / "media.exe", name, rounds], functions.split(), 8)
+                for name, functions, rounds in (
+                    ("tiles", "fetch shade merge", 14), ("tree", "fetch merge", 14),
+                    ("video", "fetch encode mux", 14))],
+    "Held out": [
+        planted("x264", "--quiet", "--threads", 2, "--preset", "fast", "-o", "NUL", FILM),
+        planted("vpxenc", "-q", "--ivf", "--good", "--cpu-used=5", "-p", 1, "--threads=2",
+                "-o", FOLDER / "film.ivf", FILM),
+        planted("opj_compress", "-threads", 2, "-i", GREY, "-o", FOLDER / "picture.j2k")],
 }
 if IS_NATIVE:
-    SETS = {title: [workload for workload in SETS[title] if workload not in THIRD_PARTY]
-            for title in ("Fine", "Coarse", "Scenes")}
+    SETS = {title: SETS[title] for title in ("Fine", "Coarse", "Scenes")}
 
 
 def compare(time: Callable[[str], float], changes: list[str],
@@ -140,7 +156,9 @@ def measure_gains(command: list[object], changes: list[str],
 
 
 def measure(workload: Workload) -> None:
-    gains = measure_gains(workload.command, [f for f in workload.functions if f not in SPINNERS])
+    gains = compare(lambda change: bare_seconds(change and workload.halved or workload.command,
+                                                change),
+                    [function for function in workload.functions if function not in SPINNERS])
     workload.folder.mkdir(exist_ok=True)
     latest = {function: gains.get(function, 0.0) for function in workload.functions}
     (workload.folder / "truth.json").write_text(json.dumps([*workload.passes, latest]))

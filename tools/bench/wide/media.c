@@ -1,4 +1,4 @@
-// The last set: workloads that nothing was tuned on. `unseen NAME ROUNDS`.
+// Windows' own pool, a tree of threads, and a pipeline. `media NAME ROUNDS`.
 #include "idle.h"
 
 // clang-format off

@@ -1,5 +1,5 @@
 // causext: a causal profiler for Windows. It runs an unmodified command, records who waits for
-// whom, replays that with some code faster, and checks the replay by pausing threads on purpose.
+// whom, replays that with some code faster, and measures the gains that matter by slowing the rest.
 //
 //     causext [options] [--] command [args...]        (causext --help lists the options)
 //
@@ -18,16 +18,19 @@
 //     >>service  a runtime's collector, compiler and scheduler
 //     >>tally    who ran beside whom: the bounds on a gain
 //     >>rank     a ledger to rows of samples; the pause method's slopes
-//     >>verdict  a row's evidence to its interval and verdict
-//     >>gain     bounds on gains, and what planted pauses cost
+//     >>verdict  bounds, a measurement and a replay to one answer
+//     >>gain     bounds on gains, and the noise of the runs
+//     >>legacy   the experiments in ledgers of versions 1 to 3
+//     >>trial    gains from slowed runs
 //     >>cause    what ended each recorded wait
 //     >>graph    the facts of a recorded run: steps of work and waiting
 //     >>model    what that work was
+//     >>account  what a slowed thread owes
 //     >>guess    what a recording does not say: spins, polls, deadlines
 //     >>team     threads that share work, and their tasks
-//     >>script   facts and some guesses, as orders for a replay
+//     >>script   facts and guesses, as orders for a replay
 //     >>replay   a recorded run again, with some code faster
-//     >>predict  gains from replays, and their checks
+//     >>predict  gains from replays, set against bounds and trials
 //     >>wait     what threads wait for, where, and for whom
 //     >>explain  gains by caller, curves, and a plan
 //     >>scale    gains on other numbers of cores
@@ -44,6 +47,7 @@
 //     >>timeline what each thread did, and when
 //     >>json     report.json and profile.trace.json
 //     >>page     report.html
+//     >>file     the files that a profile has
 //     >>compare  before against after
 //     >>image    PE files: function ranges and symbol tables
 //     >>code     x64 instructions: decoding, moving, spin loops
@@ -68,7 +72,9 @@
 //     >>inject   putting the recorder into a process
 //     >>guard    leaving an attached process as it was
 //     >>trace    the recorder's buffers to a run's events
-//     >>run      one run of the command
+//     >>run      looking at the threads of one run
+//     >>slow     a control or a trial
+//     >>launch   one run of the command
 //     >>watch    windows of a process that goes on
 //     >>folder   the output folder
 //     >>series   all the runs of one profile
@@ -735,6 +741,7 @@ enum {
     OPTION_SAMPLING,
     OPTION_SPEEDUP,
     OPTION_FOCUS,
+    OPTION_TRIALS,
     OPTION_NO_TRACE,
     OPTION_PID,
     OPTION_PROGRESS,
@@ -790,7 +797,9 @@ static const OptionRule options_rules[OPTION_COUNT] = {
     {"--speedup", "PERCENT", FOR_SPEEDUP, 1, 95, "share of a function's time to remove (default: 50)"},
     {"--focus", "NAME", FOR_SPEEDUP, 0, 0,
      "test a function, a file:line, a module, or function+ with all it calls; repeatable"},
-    {"--no-trace", "", FOR_ALL, 0, 0, "write nothing into the command: bounds, capped by pauses"},
+    {"--trials", "N", FOR_SPEEDUP, 0, LIMIT_RUNS,
+     "most runs that measure a gain by slowing all other code (default: as needed; 0 with --pid)"},
+    {"--no-trace", "", FOR_ALL, 0, 0, "write nothing into the command: bounds and trials only"},
     {"--pid", "N", FOR_SPEEDUP | FOR_SAMPLING, 1, 0xffffffff, "attach to this process and its children, in place of a command"},
     {"--progress", "NAME", FOR_SPEEDUP, 0, 0, "each call of this function or dll!export is one unit of work"},
     {"--latency-from", "NAME", FOR_SPEEDUP, 0, 0, "the unit began at this call, and gains are for its latency"},
@@ -842,6 +851,7 @@ typedef struct {
     i64 percentile_ppm, allocations;
     Span against;      // the other command, where runs were paired with its runs
     i64 threshold_ppm; // of a percent
+    i64 trials;        // the most, or -1 for as many as are needed
 } Settings;
 
 // Whether a unit is one call of a function.
@@ -1071,8 +1081,7 @@ static Span options_settle_windows(Arena *arena, Options *options)
 
 static Span options_settle_against(Arena *arena, Options *options)
 {
-    static const i32 for_profiles[] = {OPTION_PID, OPTION_FOCUS, OPTION_SPEEDUP, OPTION_UNDISTURBED,
-                                       OPTION_PERMUTATIONS};
+    static const i32 for_profiles[] = {OPTION_PID, OPTION_FOCUS, OPTION_SPEEDUP, OPTION_UNDISTURBED, OPTION_PERMUTATIONS, OPTION_TRIALS};
     Settings *s = &options->settings;
     s->against = options_skip_blanks(options->text[OPTION_AGAINST]);
     s->threshold_ppm = options_number_or(options, OPTION_THRESHOLD, 2000000);
@@ -1107,6 +1116,7 @@ static Span options_settle(Arena *arena, Options *options, i64 fresh_seed)
     s->permutations = options_number_or(options, OPTION_PERMUTATIONS, 999);
     s->seed = options_number_or(options, OPTION_SEED, fresh_seed);
     s->speedup_percent = options_number_or(options, OPTION_SPEEDUP, 50);
+    s->trials = options_number_or(options, OPTION_TRIALS, options->given[OPTION_PID] ? 0 : -1);
     s->warmup_us = options->number[OPTION_WARMUP];
     s->duration_us = options->number[OPTION_DURATION];
     s->prepare = options->text[OPTION_PREPARE];
@@ -1244,6 +1254,7 @@ static Span options_repeat(Arena *arena, const Settings *settings, Span change)
     Writer out = {.arena = arena};
     TEXT_PUT(&out, "causext%r%r", change, settings->ignore_failure ? " --ignore-failure" : "");
     if (settings->allocations) text_put(&out, " --allocations");
+    if (settings->trials != (settings->pid ? 0 : -1)) TEXT_PUT(&out, " --trials %d", settings->trials);
     if (settings->speedup_percent != 50) TEXT_PUT(&out, " --speedup %d", settings->speedup_percent);
     for (i32 i = 0; i < BASE_COUNT(ids) - wraps; i++) {
         if (!values[i].length) continue;
@@ -1627,7 +1638,7 @@ static Interval stats_trimmed_mean(Arena *scratch, const f64 *values, i32 count,
 
 // >>ledger The record of a series of runs, to and from text. docs/formats.md describes the lines.
 
-#define LEDGER_VERSION 3
+#define LEDGER_VERSION 4
 #define LEDGER_COMPARED_RUNS 3 // the fewest undisturbed runs that --compare can use
 #define LIMIT_LEDGER_BYTES (1LL << 30)
 #define LIMIT_LEDGER_RUNS (2 * LIMIT_RUNS + 3) // with the undisturbed, cold and pilot runs
@@ -1713,11 +1724,11 @@ typedef struct {
     i32 service; // derived; until it is, its parent's
 } Stack;
 
-enum { EXPERIMENT_FUNCTION, EXPERIMENT_GROUP, EXPERIMENT_FOCUS, EXPERIMENT_CHECK };
-static const char *const ledger_experiment_kinds[] = {"function", "group", "focus", "check", 0};
+enum { EXPERIMENT_FUNCTION, EXPERIMENT_GROUP, EXPERIMENT_FOCUS, EXPERIMENT_CHECK, EXPERIMENT_TRIAL };
+static const char *const ledger_experiment_kinds[] = {"function", "group", "focus", "check", "trial", 0};
 
-// What one series of runs speeds up or plants pauses in: routines by name, or what a --focus names.
-// Only version 1 has groups.
+// The code that some runs single out: routines by name, or what a --focus names. Functions, groups
+// and checks are those of versions 1 to 3.
 typedef struct {
     i64 kind;
     Span name;
@@ -1863,11 +1874,13 @@ enum {
     RUN_PAUSED,
     RUN_SAMPLED,
     RUN_TRACED,
-    RUN_PLANTED
+    RUN_PLANTED,
+    RUN_CONTROL,
+    RUN_TRIAL
 };
 static const char *const ledger_run_kinds[] = {"cold",     "pilot",  "undisturbed", "survey",
                                                "baseline", "dosed",  "check",       "paused",
-                                               "sampled",  "traced", "planted",     0};
+                                               "sampled",  "traced", "planted", "control", "trial", 0};
 
 // In the fields marked optional, -1 is "none" or "not known".
 typedef struct {
@@ -1875,7 +1888,9 @@ typedef struct {
     i64 kind, block, experiment; // the last two are optional
     i64 recorded;                // it is to have the recorder
     i64 slice_us, full_stacks;   // without full stacks, callers are read only inside Windows' DLLs
-    i64 start_us;                // since the series began
+    i64 base_percent;            // in a slowed run: how long spared work takes
+    
+    i64 start_us; // since the series began
     i64 begun, ended;            // calls of the two points before this window
     i64 counts_all;              // ... and that is all since the process started
     i64 blocked_ns;              // a call that does not block is over sooner; derived
@@ -1887,6 +1902,9 @@ typedef struct {
     i64 earned_us, dose_us;       // thread time that the experiment was due, and that it got
     i64 bonus_slices, cut_slices; // the second: those in which the dosed thread blocked
     i64 full_holds;               // times that a hold began with every core busy
+    i64 saved_us;    // thread time by which a trial's spared code was faster than the rest
+    i64 unslowed_us; // in which a slowed run had nothing to slow: it started, ended or waited
+    i64 overran;                  // it failed, or its slowing was stopped at the limit
     i64 look_us, failed_samples, skipped_samples, stalls;
     i64 user_us, kernel_us, cycles, page_faults, peak_bytes, read_bytes, written_bytes; // optional
     BASE_LIST(Thread) threads;
@@ -1929,10 +1947,12 @@ typedef struct {
 
 static f64 ledger_counted_us(const Run *run) { return (f64)(run->wall_us - run->bonus_us); }
 
-// Whether the run's samples show the program as it is, with no part of it singled out.
+static b32 ledger_is_slowed(const Run *run) { return run->kind >= RUN_CONTROL; }
+
+// Whether the run shows the program as it is.
 static b32 ledger_is_plain(const Run *run)
 {
-    return run->kind != RUN_DOSED && run->kind != RUN_CHECK && run->kind != RUN_PLANTED;
+    return run->kind != RUN_DOSED && run->kind != RUN_CHECK && run->kind < RUN_PLANTED;
 }
 
 // Whether the run counts towards --runs.
@@ -1948,11 +1968,12 @@ static i32 ledger_count_runs(const Ledger *ledger, i64 kind)
     return count;
 }
 
-static i32 ledger_count_planted(const Ledger *ledger, i64 experiment)
+// With -1, the controls.
+static i32 ledger_count_trials(const Ledger *ledger, i64 experiment)
 {
     i32 count = 0;
-    for (i32 i = 0; i < ledger->runs.count; i++)
-        count += ledger->runs.items[i].experiment == experiment;
+    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++)
+        count += ledger_is_slowed(run) && run->experiment == experiment;
     return count;
 }
 
@@ -2199,6 +2220,7 @@ static void ledger_code_settings(Codec *codec, Settings *settings)
     ledger_number(codec, "threshold_ppm", &settings->threshold_ppm, 0, 100000000);
     ledger_number(codec, "percentile_ppm", &settings->percentile_ppm, 0, 99990000);
     ledger_number(codec, "allocations", &settings->allocations, 0, 1);
+    if (ledger_since(codec, 4)) ledger_number(codec, "trials", &settings->trials, -1, LIMIT_RUNS);
 }
 
 static void ledger_code_machine(Codec *codec, Machine *machine)
@@ -2277,7 +2299,7 @@ static void ledger_code_run(Codec *codec, const Ledger *ledger, i32 id, Run *run
     ledger_word(codec, "kind", &run->kind, ledger_run_kinds);
     b32 in_block = run->kind == RUN_BASELINE || run->kind == RUN_DOSED;
     ledger_number(codec, "block", &run->block, in_block - 1, LIMIT_RUNS - 1);
-    ledger_number(codec, "experiment", &run->experiment, -ledger_is_plain(run),
+    ledger_number(codec, "experiment", &run->experiment, -(ledger_is_plain(run) || run->kind == RUN_CONTROL),
                   ledger->experiments.count - 1);
     ledger_amount(codec, "slice_us", &run->slice_us);
     ledger_number(codec, "full_stacks", &run->full_stacks, 0, 1);
@@ -2286,6 +2308,7 @@ static void ledger_code_run(Codec *codec, const Ledger *ledger, i32 id, Run *run
     ledger_amount(codec, "begun", &run->begun);
     ledger_amount(codec, "ended", &run->ended);
     ledger_number(codec, "counts_all", &run->counts_all, 0, 1);
+    if (ledger_since(codec, 4)) ledger_number(codec, "base_percent", &run->base_percent, 100 * ledger_is_slowed(run), 1000);
 }
 
 static void ledger_code_result(Codec *codec, Run *run)
@@ -2309,6 +2332,14 @@ static void ledger_code_result(Codec *codec, Run *run)
     ledger_number(codec, "peak_bytes", &run->peak_bytes, -1, BASE_FOREVER);
     ledger_number(codec, "read_bytes", &run->read_bytes, -1, BASE_FOREVER);
     ledger_number(codec, "written_bytes", &run->written_bytes, -1, BASE_FOREVER);
+    if (ledger_since(codec, 4)) {
+        ledger_amount(codec, "saved_us", &run->saved_us);
+        ledger_amount(codec, "unslowed_us", &run->unslowed_us);
+        ledger_number(codec, "overran", &run->overran, 0, 1);
+        ledger_expect(codec, "tolls", run->tolls.count);
+        ledger_expect(codec, "collections", run->collections.count);
+        ledger_expect(codec, "notes", run->notes.count);
+    }
     // Last, so that a line cut short anywhere is not a valid one.
     if (ledger_since(codec, 2)) ledger_expect(codec, "events", run->events.count);
     ledger_expect(codec, "pauses", run->pauses.count);
@@ -2555,6 +2586,7 @@ static void ledger_read_head(Reader *reader, Span kind)
         codec->version = reader->ledger->version = version;
     } else if (reader->records == 1) {
         ledger_code_settings(codec, &reader->ledger->settings);
+ if (codec->version < 4 && !reader->ledger->settings.pid) reader->ledger->settings.trials = -1;
     } else {
         ledger_code_machine(codec, &reader->ledger->machine);
     }
@@ -3032,7 +3064,7 @@ static void unit_add_lengths(Arena *arena, Lengths *all, const Units *units, con
     }
 }
 
-// Marks the windows with the slowest units, of those that had no pauses.
+// Marks the windows with the slowest units, of those that causext did not slow.
 static void unit_mark_slowest(Arena *scratch, Ledger *ledger)
 {
     i64 mark = scratch->used;
@@ -3048,6 +3080,12 @@ static void unit_mark_slowest(Arena *scratch, Ledger *ledger)
     scratch->used = mark;
 }
 
+// A call that does not block is over sooner. Wine's calls go to a server.
+static i64 unit_blocked_ns(const Ledger *ledger)
+{
+    return base_path_find(ledger->machine.system, "Wine") < 0 ? 20000 : 200000;
+}
+
 // A view of the ledger with only the runs that exit as most measured runs do. A run that exits
 // otherwise did other work, and its time says nothing about theirs.
 static Ledger *unit_usual_runs(Arena *arena, const Ledger *ledger)
@@ -3056,7 +3094,7 @@ static Ledger *unit_usual_runs(Arena *arena, const Ledger *ledger)
     i64 usual = 0, most = 0;
     for (i32 r = 0; r < ledger->runs.count; r++) {
         const Run *run = &ledger->runs.items[r];
-        if (!ledger_is_measured(run) && !ledger->settings.against.length) continue;
+        if ((!ledger_is_measured(run) && !ledger->settings.against.length) || ledger_is_slowed(run)) continue;
         i32 count = ++*base_slot(arena, &counts, (u64)run->exit_code, 0);
         if (count < most + (run->exit_code != 0)) continue;
         most = count;
@@ -3071,8 +3109,7 @@ static Ledger *unit_usual_runs(Arena *arena, const Ledger *ledger)
             view->runs.items[view->runs.count++] = ledger->runs.items[r];
     const Settings *settings = &ledger->settings;
     for (Run *run = view->runs.items; run < BASE_END(view->runs); run++) {
-        // Wine's calls go to a server.
-        run->blocked_ns = base_path_find(ledger->machine.system, "Wine") < 0 ? 20000 : 200000;
+        run->blocked_ns = unit_blocked_ns(ledger);
         run->in_flight = settings->latency_from.length ? UNIT_BY_THREAD : UNIT_BY_GAP;
         run->percentile = (f64)settings->percentile_ppm / 1e8;
     }
@@ -3589,7 +3626,7 @@ static Offender service_find_offender(Arena *scratch, const Ledger *ledger, i64 
                       base_ratio(worst.share, wall_ns)};
 }
 
-// >>tally Who ran beside whom in the undosed runs, which bounds a gain.
+// >>tally Who ran beside whom in the plain runs, which bounds a gain.
 
 #define TALLY_NORMAL 1.96 // the 97.5th percentile of the normal distribution
 
@@ -3748,29 +3785,22 @@ static Tally *tally_columns(Arena *arena, Arena *scratch, const Ledger *ledger, 
 enum { VERDICT_UNKNOWN, VERDICT_MATTERS, VERDICT_NO_EFFECT };
 static const char *const rank_verdicts[] = {"unknown", "matters", "no-effect"};
 
-enum { BASIS_NONE, BASIS_TESTED, BASIS_BOUNDED, BASIS_INFERRED, BASIS_REPLAYED };
-static const char *const rank_bases[] = {"-", "tested", "bounded", "inferred", "replayed"};
+enum { BASIS_NONE, BASIS_TESTED, BASIS_BOUNDED, BASIS_INFERRED, BASIS_REPLAYED, BASIS_MEASURED };
+static const char *const rank_bases[] = {"-", "tested", "bounded", "inferred", "replayed", "measured"};
 
 typedef struct {
     f64 impact_us, slope, robust, slope_margin, p;
     Interval gain; // as shares of run time
     b32 stable;
     i32 verdict, basis;
-    i32 experiment; // that tested or checked it, or -1
+    i32 experiment; // that measured it, or -1
     i32 reason;     // what a gain rests on
 } Effect;
 
-static const Effect rank_unknown = {BASE_UNKNOWN,
-                                    BASE_UNKNOWN,
-                                    BASE_UNKNOWN,
-                                    BASE_UNKNOWN,
-                                    BASE_UNKNOWN,
-                                    {BASE_UNKNOWN, BASE_UNKNOWN, BASE_UNKNOWN},
-                                    0,
-                                    VERDICT_UNKNOWN,
-                                    BASIS_NONE,
-                                    -1,
-                                    0};
+static const Effect rank_unknown = {
+    .impact_us = BASE_UNKNOWN, .slope = BASE_UNKNOWN, .robust = BASE_UNKNOWN,
+    .slope_margin = BASE_UNKNOWN, .p = BASE_UNKNOWN,
+    .gain = {BASE_UNKNOWN, BASE_UNKNOWN, BASE_UNKNOWN}, .experiment = -1};
 
 typedef struct {
     i64 samples, running, active; // threads found here: all; running; running or asleep
@@ -3793,7 +3823,7 @@ typedef struct {
 typedef struct {
     Arena *arena, *scratch;
     Ledger *ledger;
-    Count total, *by_stack; // over the runs with no virtual speed-up
+    Count total, *by_stack; // over the plain runs
     Level levels[LEVEL_COUNT];
     Tally *tallies; // by routine
     f64 cut;        // share of run time in which some active thread's callers were cut
@@ -4084,111 +4114,152 @@ static void rank_fit_pauses(Ranks *ranks, Level *level)
                 rank_pause_effect(slopes[columns[row]], totals[row] / runs);
 }
 
-// >>verdict A row's evidence to its interval, verdict, basis and reason. Nothing else sets those
-// for a gain.
+// >>verdict Bounds, a measurement and a replay to one answer, in that order of trust. Nothing else
+// sets a gain's interval, verdict, basis or reason.
 
 #define VERDICT_POINT 0.01 // the least gain that is worth a verdict of `matters`
 
 enum {
     REASON_BOUNDS,
-    REASON_CAPPED,   // by what pauses in it cost
-    REASON_VIRTUAL,  // a virtual speed-up, in a ledger of version 1 or 2
-    REASON_REPLAY,   // with no check of its own
-    REASON_WEAK,     // ... or one too weak for so narrow an interval
-    REASON_TESTED,   // ... or one that bears it out
-    REASON_DISPUTED, // by its own check or another's
-    REASON_SHARE     // of its function's gain
+    REASON_CAPPED, // by a measurement that gives only a top
+    REASON_MEASURED,
+    REASON_REPLAY,
+    REASON_DOUBTED, // the replay has been found wrong about other code
+    REASON_TESTED,
+    REASON_SHARE // of its function's gain
 };
 
-// What is not known is BASE_UNKNOWN.
 typedef struct {
-    Interval bounds;   // from who ran beside whom, or for a line from its function
-    Interval replayed; // over the runs and the guesses that no check has ruled out
-    Interval sped_up;  // by a virtual speed-up
-    f64 cap;           // from what pauses in it cost
-    f64 power;         // the least error in the gain that its check would have shown
-    f64 unseen;        // what it could gain besides, in time that no sample accounts for
-    f64 most;          // that any code could gain
-    f64 removed;       // the share of the run in which some thread would do less
-    f64 robust, p, run_us;
-    b32 bounds_meet, is_disputed, is_share;
+    i32 runs; // 0 if there is none
     i32 experiment;
+    Interval gain;
+    f64 p;
+    b32 is_cap; // it is of more code than the row, or a clock may take the saving up
+} Measurement;
+
+typedef struct {
+    Interval bounds; // from who ran beside whom, or for a line from its function
+    Measurement measured;
+    Interval replayed;
+    f64 median;  // of the replays
+    f64 unseen;  // what it could gain besides, in time that no sample accounts for
+    f64 removed; // the share of the run in which some thread would do less
+    b32 bounds_meet, is_share, is_replayed;
+    b32 is_doubted;
+    b32 is_paced; // the control has shown the clock that the replay has
 } Evidence;
 
-static Effect verdict_decide(const Evidence *evidence)
+static b32 verdict_refutes(const Measurement *measured, f64 gain)
 {
+    return measured->runs &&
+           (gain > measured->gain.high || (!measured->is_cap && gain < measured->gain.low));
+}
+
+static b32 verdict_overrules(const Evidence *evidence)
+{
+    return evidence->is_replayed && (evidence->replayed.high < evidence->bounds.low ||
+                                     verdict_refutes(&evidence->measured, evidence->replayed.value));
+}
+
+// Whether the measurement could have shown half of the upper bound. A cap can only bear out that
+// there is no gain.
+static b32 verdict_is_tested(const Evidence *evidence)
+{
+    Interval gain = evidence->measured.gain;
+    return evidence->measured.runs && 2 * (gain.high - gain.value) < evidence->bounds.high &&
+           (!evidence->measured.is_cap ||
+            BASE_MAX(gain.low, evidence->replayed.low) < VERDICT_POINT);
+}
+
+static Interval verdict_take_in(Interval gain, f64 low, f64 high)
+{
+    return (Interval){gain.value, BASE_MIN(gain.low, low), BASE_MAX(gain.high, high)};
+}
+
+// For a replay that nothing overrules. By itself it cannot show that there is no gain.
+static Interval verdict_from_replay(const Evidence *evidence, i32 *reason)
+{
+    Interval gain = evidence->replayed, bounds = evidence->bounds, seen = evidence->measured.gain;
+    *reason = verdict_is_tested(evidence) ? REASON_TESTED
+              : evidence->bounds_meet     ? REASON_BOUNDS
+              : evidence->is_doubted      ? REASON_DOUBTED
+                                          : REASON_REPLAY;
+    if (evidence->is_doubted) gain = verdict_take_in(gain, bounds.low, bounds.high);
+    else if (*reason != REASON_TESTED && gain.low < VERDICT_POINT && !evidence->is_paced)
+        gain.high = bounds.high;
+    if (!evidence->measured.runs || evidence->measured.is_cap) return gain;
+    gain = verdict_take_in(gain, seen.value, seen.value);
+    gain.low = BASE_MAX(gain.low, seen.low);
+    return gain;
+}
+
+// An interval outside the bounds keeps its reach into them. One run does not rule a replay out.
+static Interval verdict_from_measurement(const Evidence *evidence)
+{
+    Interval seen = evidence->measured.gain, bounds = evidence->bounds;
+    f64 value = base_clamp(seen.value, bounds.low, BASE_MAX(evidence->removed, bounds.low));
+    Interval gain = {value, value - (seen.value - seen.low), value + (seen.high - seen.value)};
+    if (!evidence->is_replayed || evidence->measured.runs > 1) return gain;
+    return verdict_take_in(gain, evidence->replayed.value, evidence->replayed.value);
+}
+
+// `most` is what any code could gain, of `run_us`.
+static Effect verdict_decide(const Evidence *evidence, f64 most, f64 run_us)
+{
+    static const i32 bases[] = {BASIS_INFERRED, BASIS_MEASURED, BASIS_MEASURED, BASIS_REPLAYED,
+                                BASIS_REPLAYED, BASIS_TESTED,   BASIS_INFERRED};
+    const Measurement *measured = &evidence->measured;
     Effect effect = rank_unknown;
-    Interval gain = evidence->bounds, sped_up = evidence->sped_up;
-    effect.basis = evidence->bounds_meet ? BASIS_BOUNDED : BASIS_INFERRED;
+    Interval gain = evidence->bounds;
+    f64 bottom = base_clamp(gain.low, 0, most), top = gain.high;
     effect.reason = evidence->is_share ? REASON_SHARE : REASON_BOUNDS;
-    if (base_known(sped_up.value)) { // an interval outside the bounds keeps its reach into them
-        f64 value = base_clamp(sped_up.value, gain.low, BASE_MAX(evidence->removed, gain.low));
-        gain = (Interval){value, BASE_MAX(value - (sped_up.value - sped_up.low), gain.low),
-                          BASE_MIN(value + (sped_up.high - sped_up.value), gain.high)};
-        effect.basis = BASIS_TESTED;
-        effect.reason = REASON_VIRTUAL;
-    } else if (base_known(evidence->replayed.value) && evidence->is_disputed) {
-        gain = (Interval){evidence->replayed.value, BASE_MIN(gain.low, evidence->replayed.low),
-                          BASE_MAX(gain.high, evidence->replayed.high)};
-        effect.basis = BASIS_REPLAYED;
-        effect.reason = REASON_DISPUTED;
-    } else if (base_known(evidence->replayed.value)) {
-        gain = evidence->replayed;
-        effect.reason = !base_known(evidence->power)             ? REASON_REPLAY
-                        : evidence->power > gain.high - gain.low ? REASON_WEAK
-                                                                 : REASON_TESTED;
-        effect.basis = effect.reason == REASON_TESTED ? BASIS_TESTED : BASIS_REPLAYED;
+    if (evidence->is_replayed && !verdict_overrules(evidence)) {
+        gain = verdict_from_replay(evidence, &effect.reason);
+    } else if (measured->runs && !measured->is_cap) {
+        gain = verdict_from_measurement(evidence);
+        effect.reason = REASON_MEASURED;
+    } else if (measured->runs && measured->gain.high < gain.value) {
+        gain.value = measured->gain.value;
+        effect.reason = REASON_CAPPED;
     }
-    b32 is_replay = effect.reason >= REASON_REPLAY && effect.reason <= REASON_TESTED;
-    if (!is_replay && base_known(evidence->cap) && evidence->cap < gain.high) {
-        gain = (Interval){gain.value, gain.low > evidence->cap ? 0 : gain.low, evidence->cap};
-        if (effect.reason == REASON_BOUNDS) effect.reason = REASON_CAPPED;
-    }
-    gain.low = base_clamp(gain.low, 0, evidence->most);
-    gain.value = base_clamp(gain.value, gain.low, base_clamp(gain.high, gain.low, evidence->most));
-    gain.high = base_clamp(gain.high + evidence->unseen, gain.value, evidence->most);
-    effect.gain = gain;
-    effect.impact_us = gain.value * evidence->run_us;
-    if (evidence->removed > 0) {
-        effect.slope = (effect.reason == REASON_VIRTUAL ? sped_up : gain).value / evidence->removed;
-        effect.robust =
-            base_known(evidence->robust) ? evidence->robust / evidence->removed : effect.slope;
-    }
-    effect.p = evidence->p;
-    effect.experiment = evidence->experiment;
-    effect.stable = gain.low >= VERDICT_POINT;
-    effect.verdict = gain.high < VERDICT_POINT ? VERDICT_NO_EFFECT
-                     : effect.stable           ? VERDICT_MATTERS
-                                               : VERDICT_UNKNOWN;
+    if (measured->runs && effect.reason != REASON_MEASURED && measured->gain.high > bottom)
+        top = BASE_MIN(top, measured->gain.high);
+    top = base_clamp(BASE_MIN(gain.high, top), bottom, most);
+    effect.gain = (Interval){base_clamp(gain.value, bottom, top), base_clamp(gain.low, bottom, top),
+                             BASE_MIN(top + evidence->unseen, most)};
+    effect.basis = !effect.reason && evidence->bounds_meet ? BASIS_BOUNDED : bases[effect.reason];
+    effect.impact_us = effect.gain.value * run_us;
+    if (evidence->removed > 0) effect.robust = effect.slope = effect.gain.value / evidence->removed;
+    if (evidence->removed > 0 && effect.reason >= REASON_REPLAY && !evidence->is_share)
+        effect.robust = evidence->median / evidence->removed;
+    if (measured->runs) effect.p = measured->p;
+    if (measured->runs) effect.experiment = measured->experiment;
+    effect.stable = effect.gain.low >= VERDICT_POINT;
+    effect.verdict = effect.gain.high < VERDICT_POINT ? VERDICT_NO_EFFECT
+                     : effect.stable                  ? VERDICT_MATTERS
+                                                      : VERDICT_UNKNOWN;
     return effect;
 }
 
-// >>gain What can be said of gains without a replay: their bounds, and what planted pauses cost.
+// >>gain A gain's bounds, the noise of the runs, and one routine's gain shared among its lines.
 
 // Threads that hand work over leave moments in which none runs. Only more than this is a clock's.
 #define GAIN_IDLE 0.05
 
-// What the planted runs of one experiment showed. Amounts are shares of a run's length.
+// The runs in which all code was slowed. Their right length is known: that is their mark.
 typedef struct {
     i32 runs;
-    f64 dose;      // for which some thread was held
-    f64 cost;      // by which they were longer than the runs without pauses
-    f64 margin;    // half the 95 % interval of that
-    f64 bare_cost; // the same as `cost`, against the undisturbed runs; unknown without any
-    f64 predicted; // the cost, by a replay; unknown without one
-    f64 limit;     // of the difference, if the replay is right
-    f64 p;
-    b32 disputes;
-} Check;
+    f64 time_us, mark_us;
+    f64 unslowed_us;    // what they would have taken more, had their idle time been slowed too
+    f64 excess, margin; // over the mark, as a share of it; half the 95 % interval of that
+    b32 is_short;       // so the program keeps to a clock
+} Control;
 
+// An experiment's code, and what its runs showed.
 typedef struct {
     Tally tally;
     Count count;
-    Check check;
-    i32 blocks;       // of a virtual speed-up, in a ledger of version 1 or 2
-    Interval sped_up; // the gain per block
-    f64 median, p, delivered, cap;
-    Effect effect;
+    Measurement measured;
 } Trial;
 
 typedef struct {
@@ -4200,101 +4271,42 @@ typedef struct {
     f64 noise;       // standard deviation of a sampled run's time, as a share of it
     f64 run_margin;  // half the 95 % interval of one run's length, as a share of it
     f64 idle;        // the share of it in which every thread slept, spun or awaited an object
-    b32 paced;       // pauses have shown a clock, so running alone proves nothing
-    Trial *trials;
+    b32 paced;       // a clock has shown, so running alone proves nothing
+    Control control;
+    Trial *trials; // by experiment
 } Gains;
 
-// The experiment's whole blocks. One that an interrupt left incomplete does not count.
-static Block *gain_blocks(const Gains *gains, i32 experiment, i32 *count)
-{
-    const Ledger *ledger = gains->ranks->ledger;
-    Block *blocks = BASE_NEW(gains->ranks->scratch, Block, LIMIT_RUNS);
-    for (i32 r = 0; r < ledger->runs.count; r++) {
-        const Run *run = &ledger->runs.items[r];
-        if (run->kind == RUN_DOSED && run->experiment == experiment) {
-            blocks[run->block].time_us[0] = ledger_counted_us(run);
-        } else if (run->kind == RUN_BASELINE) {
-            f64 *time_us = blocks[run->block].time_us;
-            time_us[time_us[1] > 0 ? 2 : 1] = ledger_counted_us(run);
-        }
-    }
-    *count = 0;
-    for (i32 i = 0; i < LIMIT_RUNS; i++)
-        if (blocks[i].time_us[0] > 0 && blocks[i].time_us[2] > 0) blocks[(*count)++] = blocks[i];
-    return blocks;
-}
-
-// Reads the virtual speed-ups of an older causext. Looking cost a bonus slice nothing, so up to the
-// whole disturbance may pass for a gain. A check run made the code twice as slow.
-static void gain_read_blocks(const Gains *gains, i32 experiment, Trial *trial)
-{
-    const Ledger *ledger = gains->ranks->ledger;
-    Arena *scratch = gains->ranks->scratch;
-    Block *blocks = gain_blocks(gains, experiment, &trial->blocks);
-    i32 count = trial->blocks;
-    trial->sped_up = rank_unknown.gain;
-    trial->cap = trial->p = trial->median = BASE_UNKNOWN;
-    if (count < 2) return;
-    f64 *values = BASE_NEW(scratch, f64, count), earned_us = 0, dose_us = 0, slices = 0,
-        baseline_us = 0;
-    for (i32 i = 0; i < count; i++) {
-        values[i] = stats_block_gain(&blocks[i], 0);
-        baseline_us += (blocks[i].time_us[1] + blocks[i].time_us[2]) / 2 / count;
-    }
-    f64 mean = stats_mean(values, count),
-        spread = stats_student(count - 1) * base_root(stats_variance(values, count));
-    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
-        if (run->experiment != experiment) continue;
-        if (run->kind == RUN_CHECK && run->dose_us) // a sleeper got less than it was due
-            trial->cap = gains->fraction *
-                         BASE_MAX((2 * trial->count.running < trial->count.active
-                                       ? trial->tally.busy * baseline_us
-                                       : (f64)run->earned_us) /
-                                      (f64)run->dose_us,
-                                  1) *
-                         (BASE_MAX((f64)run->wall_us / baseline_us - 1, 0) + spread);
-        if (run->kind != RUN_DOSED) continue;
-        earned_us += (f64)run->earned_us;
-        dose_us += (f64)run->dose_us;
-        slices += (f64)run->bonus_slices - 2 * (f64)run->cut_slices;
-    }
-    f64 removed = gains->fraction * trial->tally.present,
-        margin = spread / base_root(count) + gains->doubt * removed;
-    trial->delivered = base_ratio(dose_us, earned_us);
-    // Slices that mostly outlasted the code that they were for show nothing of the gain's top.
-    trial->sped_up = (Interval){
-        mean, mean - margin,
-        slices < 0 ? 1 : mean + margin + removed * base_clamp(1 - trial->delivered, 0, 1)};
-    trial->median = stats_median(scratch, values, 0, count);
-    trial->p = stats_block_test(blocks, count, ledger->settings.permutations,
-                                base_stream(ledger->settings.seed, 't', (u64)experiment));
-}
-
-// The measures of the runs that planted pauses in `experiment` or, with -1, that were only sampled.
-// The recorder has a cost of its own, so runs with it and without are kept apart.
-static Times gain_times(const Gains *gains, i64 experiment, b32 recorded)
+// The measures of the runs of one kind and experiment, or none (-1). It has room for as many again.
+static Times gain_times(const Gains *gains, i64 kind, i64 experiment)
 {
     const Ledger *ledger = gains->ranks->ledger;
     Times times = {BASE_NEW(gains->ranks->scratch, f64, 2 * (i64)ledger->runs.count), 0};
     for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
-        b32 is_wanted = experiment < 0 ? run->kind == RUN_TRACED || run->kind == RUN_SURVEY
-                                       : run->kind == RUN_PLANTED && run->experiment == experiment;
-        if (!is_wanted || (run->events.count > 0) != recorded) continue;
+        if (run->kind != kind || run->experiment != experiment || run->overran) continue;
         times.us[times.count] = unit_measure_us(gains->ranks->scratch, run, unit_measure(ledger));
         times.count += times.us[times.count] > 0;
     }
     return times;
 }
 
+// One-sided p that the first are the longer.
+static f64 gain_test(const Gains *gains, Times longer, Times shorter, i32 experiment)
+{
+    const Settings *settings = &gains->ranks->ledger->settings;
+    base_copy(longer.us + longer.count, shorter.us, shorter.count * (i64)sizeof(f64));
+    return stats_split_test(gains->ranks->scratch, longer.us, longer.count,
+                            longer.count + shorter.count, settings->permutations,
+                            base_stream(settings->seed, 't', (u64)experiment));
+}
+
 // Half the 95 % interval of one run's length, as a share of it, pooled over each kind of run. With
 // nothing to tell it by, it is a tenth.
 static f64 gain_run_margin(const Gains *gains)
 {
-    const Ledger *ledger = gains->ranks->ledger;
+    static const i64 kinds[] = {RUN_UNDISTURBED, RUN_SURVEY, RUN_TRACED, RUN_CONTROL};
     f64 square = 0, freedom = 0;
-    for (i64 kind = -3; kind < 2 * ledger->experiments.count; kind++) {
-        Times times = kind == -3 ? unit_times(gains->ranks->scratch, ledger, RUN_UNDISTURBED)
-                                 : gain_times(gains, (kind + 2) / 2 - 1, (b32)(kind & 1));
+    for (i32 id = -BASE_COUNT(kinds); id < gains->ranks->ledger->experiments.count; id++) {
+        Times times = gain_times(gains, id < 0 ? kinds[-1 - id] : RUN_TRIAL, BASE_MAX(id, -1));
         if (times.count < 2) continue;
         f64 mean = stats_mean(times.us, times.count);
         square += stats_variance(times.us, times.count) * (times.count - 1) / (mean * mean);
@@ -4303,137 +4315,59 @@ static f64 gain_run_margin(const Gains *gains)
     return freedom > 0 ? stats_student(freedom) * base_root(square / freedom) : 0.1;
 }
 
-// The pauses of an experiment, for each unit of its runs' work: a whole run, or a call.
-typedef struct {
-    f64 count, thread_us, wall_us; // the last counts threads that were held together once
-} Dose;
-
-// Of the pauses in the covered stacks, or with null in any.
-static Dose gain_dose(const Gains *gains, i32 experiment, const u8 *covered)
+// The units of work in a run: itself, or its calls of the progress point.
+static f64 gain_count_units(const Ledger *ledger, const Run *run)
 {
-    const Ledger *ledger = gains->ranks->ledger;
-    Dose dose = {0};
-    f64 units = 0;
-    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
-        if (run->experiment != experiment || run->kind != RUN_PLANTED) continue;
-        i64 calls = 0, until_us = 0;
-        for (i32 i = 0; i < run->events.count; i++)
-            calls += run->events.items[i].kind == EVENT_PROGRESS;
-        if (unit_measure(ledger) && !calls) continue;
-        units += (f64)BASE_MAX(calls, 1);
-        for (const Pause *pause = run->pauses.items; pause < BASE_END(run->pauses); pause++) {
-            if (covered && !covered[pause->stack]) continue;
-            if (pause > run->pauses.items && pause[-1].thread == pause->thread) until_us = 0;
-            dose.count++;
-            dose.thread_us += (f64)pause->measured_us;
-            dose.wall_us += (f64)BASE_MAX(
-                pause->at_us + pause->measured_us - BASE_MAX(pause->at_us, until_us), 0);
-            until_us = BASE_MAX(until_us, pause->at_us + pause->measured_us);
-        }
-    }
-    return (Dose){base_ratio(dose.count, units), base_ratio(dose.thread_us, units),
-                  base_ratio(dose.wall_us, units)};
+    f64 calls = !unit_measure(ledger);
+    for (i32 i = 0; i < run->events.count; i++) calls += run->events.items[i].kind == EVENT_PROGRESS;
+    return calls;
 }
 
-// The time that a unit of work takes in the runs that were only sampled.
+// The time for each of those, in the plain runs.
 static f64 gain_unit_us(const Gains *gains)
 {
-    const Ledger *ledger = gains->ranks->ledger;
-    Times times = unit_measures(gains->ranks->scratch, ledger, RUN_TRACED,
-                                unit_measure(ledger) ? MEASURE_PER_CALL : MEASURE_RUN);
-    if (!times.count) times = unit_times(gains->ranks->scratch, ledger, RUN_SURVEY);
+    const Ranks *ranks = gains->ranks;
+    if (unit_measure(ranks->ledger) != MEASURE_LATENCY) return ranks->typical_us;
+    Times times = unit_measures(ranks->scratch, ranks->ledger, RUN_TRACED, MEASURE_PER_CALL);
     return stats_mean(times.us, times.count);
 }
 
-static Check gain_measure_check(const Gains *gains, i32 experiment)
+// Whether code that runs alone is sure to gain. A clock needs idle time, and if it had that, the
+// control would be short by half as much. Without a control, nothing says that a window's rate is
+// free.
+static b32 gain_is_free(const Gains *gains, const Tally *tally)
 {
-    const Settings *settings = &gains->ranks->ledger->settings;
-    Times planted = gain_times(gains, experiment, 1),
-          plain = gain_times(gains, -1, planted.count > 0);
-    if (!planted.count) planted = gain_times(gains, experiment, 0);
-    if (!planted.count || !plain.count) return (Check){0};
-    f64 plain_us = stats_mean(plain.us, plain.count),
-        bare_us = unit_median_us(gains->ranks->scratch, gains->ranks->ledger, RUN_UNDISTURBED);
-    Check check = {.runs = planted.count,
-                   .dose = gain_dose(gains, experiment, 0).wall_us / plain_us,
-                   .cost = stats_mean(planted.us, planted.count) / plain_us - 1,
-                   .bare_cost = base_known(bare_us)
-                                    ? stats_mean(planted.us, planted.count) / bare_us - 1
-                                    : bare_us,
-                   .predicted = BASE_UNKNOWN};
-    check.margin =
-        gains->run_margin *
-        base_root((1 + check.cost) * (1 + check.cost) / planted.count + 1.0 / plain.count);
-    base_copy(planted.us + planted.count, plain.us, plain.count * (i64)sizeof(f64));
-    check.p = stats_split_test(gains->ranks->scratch, planted.us, planted.count,
-                               planted.count + plain.count, settings->permutations,
-                               base_stream(settings->seed, 't', (u64)experiment));
-    return check;
-}
-
-// The last experiment that has run with `name` in it, and so the narrowest, or -1.
-static i32 gain_find_trial(const Gains *gains, Span name)
-{
-    const Ledger *ledger = gains->ranks->ledger;
-    for (i32 id = ledger->experiments.count - 1; id >= 0; id--) {
-        const Experiment *experiment = &ledger->experiments.items[id];
-        if (gains->trials[id].blocks >= 2 && base_equal(experiment->name, name)) return id;
-        for (i32 i = 0; i < experiment->members.count && gains->trials[id].check.runs; i++)
-            if (base_equal(experiment->members.items[i], name)) return id;
-    }
-    return -1;
+    const Control *control = &gains->control;
+    i32 measure = unit_measure(gains->ranks->ledger);
+    if (gains->paced || measure == MEASURE_LATENCY || (measure && !control->runs)) return 0;
+    return gains->idle < GAIN_IDLE || 2 * tally->waiting > tally->present || // it is the wait itself
+           (control->runs && control->margin - control->excess < gains->idle / 2);
 }
 
 // Removing a fraction x of some code's time gains at most x times the time that it is present, and
-// at least x times that for which it is alone, unless a clock takes the saving up. Run time is
-// convex in the code's length, so the gain is also at most x times what slowing it costs, slope for
-// slope. `covered` is needed only for code that `experiment` has paused.
-static Evidence gain_evidence(const Gains *gains, const Tally *tally, i32 experiment,
-                              const u8 *covered)
+// at least x times that for which it is alone, unless a clock takes the saving up.
+static Evidence gain_bound(const Gains *gains, const Tally *tally, b32 has_clock)
 {
-    const Trial *trial = experiment < 0 ? 0 : &gains->trials[experiment];
     f64 x = gains->fraction, percentile = unit_percentile(gains->ranks->ledger);
-    Evidence evidence = {.replayed = rank_unknown.gain,
-                         .sped_up = trial ? trial->sped_up : rank_unknown.gain,
-                         .cap = trial ? trial->cap : BASE_UNKNOWN,
-                         .power = BASE_UNKNOWN,
-                         .most = gains->most,
-                         .removed = x * tally->present,
-                         .robust = trial ? trial->median : BASE_UNKNOWN,
-                         .p = trial ? trial->p : BASE_UNKNOWN,
-                         .run_us = gains->ranks->typical_us,
-                         .experiment = experiment};
-    b32 is_free =
-        gains->idle < GAIN_IDLE || 2 * tally->waiting > tally->present; // or is the wait itself
-    f64 slowing = trial && trial->check.runs
-                      ? base_ratio(gain_dose(gains, experiment, covered).thread_us,
-                                   tally->busy * gain_unit_us(gains))
-                      : 0;
-    if (slowing > 0) {
-        const Check *check = &trial->check;
-        // A thread that is held on crowded cores only lends its own to another.
-        if (percentile == 0) // which is not convex
-            evidence.cap =
-                x * ((BASE_MAX(check->cost, 0) + check->margin) / slowing + tally->crowded);
-        evidence.p = check->p;
-        if (base_known(check->predicted)) evidence.power = x * check->limit / slowing;
-        is_free |=
-            check->cost - check->margin > check->dose - BASE_MIN(check->dose, gains->idle) / 2;
-    }
-    f64 alone = is_free && !gains->paced ? tally->alone : 0, gap = tally->present - alone;
-    f64 misplaced = gains->doubt * (tally->present - tally->solo);
-    evidence.bounds = (Interval){
+    f64 alone = !has_clock && gain_is_free(gains, tally) ? tally->alone : 0;
+    f64 gap = tally->present - alone, misplaced = gains->doubt * (tally->present - tally->solo);
+    Interval bounds = {
         x * base_clamp(tally->shared, alone, tally->present),
         x * (alone - misplaced - tally->margin * base_root(base_ratio(alone, tally->present))),
         x * (tally->present + misplaced + tally->margin)};
-    if (tally->present > 0 &&
-        tally->shared == 0) // it only spins, which at most keeps a core from others
-        evidence.bounds.high = x * tally->crowded;
+    // Code that only spins at most keeps a core from others.
+    if (tally->present > 0 && tally->shared == 0) bounds.high = x * tally->crowded;
     if (gains->most > x) // all its time may fall within units, and within the slow ones
-        evidence.bounds.high *= BASE_MAX(
+        bounds.high *= BASE_MAX(
             1, base_ratio(gain_unit_us(gains), gains->ranks->typical_us * (1 - percentile)));
-    evidence.bounds_meet = percentile == 0 && (x * gap <= VERDICT_POINT || gap <= tally->margin);
-    return evidence;
+    return (Evidence){.bounds = bounds,
+                      .removed = x * tally->present,
+                      .bounds_meet = percentile == 0 && (x * gap <= VERDICT_POINT || gap <= tally->margin)};
+}
+
+static Effect gain_decide(const Gains *gains, const Evidence *evidence)
+{
+    return verdict_decide(evidence, gains->most, gains->ranks->typical_us);
 }
 
 // The active samples of each row that an experiment covers.
@@ -4469,40 +4403,29 @@ static void gain_share_out(const Gains *gains, Level *level, const f64 *weights)
                         : base_ratio((f64)row->count.samples, (f64)routine->count.samples);
         f64 margin = tally_counting_margin(share, (f64)routine->count.samples);
         Interval gain = routine->effect.gain;
-        row->effect =
-            verdict_decide(&(Evidence){{gain.value * share, gain.low * (share - margin),
-                                        gain.high * BASE_MIN(share + margin, 1)},
-                                       rank_unknown.gain,
-                                       rank_unknown.gain,
-                                       BASE_UNKNOWN,
-                                       BASE_UNKNOWN,
-                                       0,
-                                       gains->most,
-                                       gains->fraction * ranks->tallies[owner].present * share,
-                                       BASE_UNKNOWN,
-                                       BASE_UNKNOWN,
-                                       ranks->typical_us,
-                                       .is_share = 1,
-                                       .experiment = routine->effect.experiment});
-    }
+        row->effect = gain_decide(gains, &(Evidence){
+            .bounds = {gain.value * share, gain.low * (share - margin), gain.high * BASE_MIN(share + margin, 1)},
+            .removed = gains->fraction * ranks->tallies[owner].present * share, .is_share = 1});
+        row->effect.experiment = routine->effect.experiment;
+}
 }
 
 // Gives an experiment's result to the row that it equals, but for a sample in fifty: a function's
 // calls into Windows have rows of their own.
-static b32 gain_assign(Level *level, const i64 *overlap, const Trial *trial)
+static b32 gain_assign(Level *level, const i64 *overlap, const Trial *trial, Effect effect)
 {
     for (i32 i = 0; i < level->rows.count; i++) {
         Row *row = &level->rows.items[i];
         if (!overlap[i] || 50 * overlap[i] < 49 * BASE_MAX(row->count.active, trial->count.active))
             continue;
-        row->effect = trial->effect;
-        return 1;
+        row->effect = effect;
+ return 1;
     }
     return 0;
 }
 
 // Gives each --focus its row: the function that it equals, or else a new one under its own name.
-static void gain_place_focuses(Gains *gains, i32 id)
+static void gain_place_focuses(const Gains *gains, i32 id, const Effect *effects)
 {
     Ranks *ranks = gains->ranks;
     Level *level = &ranks->levels[id];
@@ -4512,26 +4435,27 @@ static void gain_place_focuses(Gains *gains, i32 id)
         if (experiment->kind != EXPERIMENT_FOCUS) continue;
         i64 mark = ranks->scratch->used;
         b32 placed = !column_is_call_tree(experiment->name) &&
-                     gain_assign(level, gain_overlap(ranks, level, experiment), trial);
+                     gain_assign(level, gain_overlap(ranks, level, experiment), trial, effects[e]);
         ranks->scratch->used = mark;
         if (placed || id < LEVEL_FUNCTION) continue;
         if (id == LEVEL_ROUTINE) ranks->tallies[level->rows.count] = trial->tally;
         level->rows.items[level->rows.count++] =
-            (Row){experiment->name, -1, trial->count, trial->effect};
+            (Row){experiment->name, -1, trial->count, effects[e]};
     }
 }
 
-// Carries the routines' gains to the other levels. Null `weights` share them out by samples.
-static void gain_spread(Gains *gains, const f64 *weights)
+// Carries the routines' gains, and the experiments' `effects`, to the other levels. Null `weights`
+// share them out by samples.
+static void gain_spread(const Gains *gains, const Effect *effects, const f64 *weights)
 {
     Ranks *ranks = gains->ranks;
     f64 *active = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count);
     for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
         active[i] = (f64)ranks->by_stack[i].active;
-    gain_place_focuses(gains, LEVEL_ROUTINE);
+    gain_place_focuses(gains, LEVEL_ROUTINE, effects);
     for (i32 id = LEVEL_LOCATION; id <= LEVEL_FUNCTION; id++) {
         gain_share_out(gains, &ranks->levels[id], weights ? weights : active);
-        gain_place_focuses(gains, id);
+        gain_place_focuses(gains, id, effects);
     }
 }
 
@@ -4563,32 +4487,225 @@ static f64 gain_find_idle(const Ranks *ranks)
     return rank_tally(ranks, waits).present - rank_tally(ranks, works).present;
 }
 
-static void gain_run_trials(Gains *gains)
+// >>legacy The experiments in ledgers of versions 1 to 3, as measurements and caps.
+
+typedef struct {
+    Measurement measured;
+    i32 blocks, planted;    // of a virtual speed-up; runs with pauses in the code
+    f64 delivered, cap;     // of the speed-up that was due; from a run with the code twice as slow
+    f64 dose, cost, margin; // of the pauses, as shares of a run's length
+} Legacy;
+
+// The experiment's whole blocks. One that an interrupt left incomplete does not count.
+static Block *legacy_blocks(const Gains *gains, i32 experiment, i32 *count)
+{
+    const Ledger *ledger = gains->ranks->ledger;
+    Block *blocks = BASE_NEW(gains->ranks->scratch, Block, LIMIT_RUNS);
+    for (i32 r = 0; r < ledger->runs.count; r++) {
+        const Run *run = &ledger->runs.items[r];
+        if (run->kind == RUN_DOSED && run->experiment == experiment) {
+            blocks[run->block].time_us[0] = ledger_counted_us(run);
+        } else if (run->kind == RUN_BASELINE) {
+            f64 *time_us = blocks[run->block].time_us;
+            time_us[time_us[1] > 0 ? 2 : 1] = ledger_counted_us(run);
+        }
+    }
+    *count = 0;
+    for (i32 i = 0; i < LIMIT_RUNS; i++)
+        if (blocks[i].time_us[0] > 0 && blocks[i].time_us[2] > 0) blocks[(*count)++] = blocks[i];
+    return blocks;
+}
+
+// Looking cost a virtual speed-up nothing, so up to the whole disturbance may pass for a gain.
+static void legacy_read_blocks(const Gains *gains, i32 id, Legacy *legacy)
+{
+    const Ledger *ledger = gains->ranks->ledger;
+    const Trial *trial = &gains->trials[id];
+    const Block *blocks = legacy_blocks(gains, id, &legacy->blocks);
+    i32 count = legacy->blocks;
+    if (count < 2) return;
+    f64 *values = BASE_NEW(gains->ranks->scratch, f64, count), earned_us = 0, dose_us = 0, slices = 0,
+        baseline_us = 0;
+    for (i32 i = 0; i < count; i++) {
+        values[i] = stats_block_gain(&blocks[i], 0);
+        baseline_us += (blocks[i].time_us[1] + blocks[i].time_us[2]) / 2 / count;
+    }
+    f64 mean = stats_mean(values, count),
+        spread = stats_student(count - 1) * base_root(stats_variance(values, count));
+    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+        f64 due_us = 2 * trial->count.running < trial->count.active // a sleeper got less than that
+                         ? trial->tally.busy * baseline_us : (f64)run->earned_us;
+        if (run->experiment == id && run->kind == RUN_CHECK && run->dose_us)
+            legacy->cap = gains->fraction * BASE_MAX(due_us / (f64)run->dose_us, 1) *
+                          (BASE_MAX((f64)run->wall_us / baseline_us - 1, 0) + spread);
+        if (run->experiment != id || run->kind != RUN_DOSED) continue;
+        earned_us += (f64)run->earned_us;
+        dose_us += (f64)run->dose_us;
+        slices += (f64)run->bonus_slices - 2 * (f64)run->cut_slices;
+    }
+    f64 removed = gains->fraction * trial->tally.present,
+        margin = spread / base_root(count) + gains->doubt * removed;
+    legacy->delivered = base_ratio(dose_us, earned_us);
+    // Slices that mostly outlasted the code that they were for show nothing of the gain's top.
+    f64 high = slices < 0 ? 1 : mean + margin + removed * base_clamp(1 - legacy->delivered, 0, 1);
+    if (base_known(legacy->cap)) high = BASE_MIN(high, legacy->cap);
+    legacy->measured = (Measurement){
+        count, id, {BASE_MIN(mean, high), mean - margin > high ? 0 : mean - margin, high},
+        stats_block_test(blocks, count, ledger->settings.permutations,
+                         base_stream(ledger->settings.seed, 't', (u64)id)), mean - margin > high};
+}
+
+// Run time is convex in the code's length, so a gain is at most what slowing it costs, slope for
+// slope. A percentile is not, and a thread that is held on crowded cores lends its own to another.
+static void legacy_read_pauses(const Gains *gains, i32 id, Legacy *legacy)
+{
+    const Ledger *ledger = gains->ranks->ledger;
+    const Tally *tally = &gains->trials[id].tally;
+    Times planted = gain_times(gains, RUN_PLANTED, id), plain = gain_times(gains, RUN_TRACED, -1);
+    if (!plain.count) plain = gain_times(gains, RUN_SURVEY, -1);
+    f64 held_us = 0, units = 0;
+    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+        if (run->experiment != id || run->kind != RUN_PLANTED) continue;
+        units += gain_count_units(ledger, run);
+        for (i32 i = 0; i < run->pauses.count; i++) held_us += (f64)run->pauses.items[i].measured_us;
+    }
+    f64 slowing = base_ratio(held_us, units * tally->busy * gain_unit_us(gains));
+    if (!planted.count || !plain.count || slowing == 0) return;
+    f64 ratio = stats_mean(planted.us, planted.count) / stats_mean(plain.us, plain.count);
+    legacy->planted = planted.count;
+    legacy->dose = slowing * tally->present;
+    legacy->cost = ratio - 1;
+    legacy->margin = gains->run_margin * base_root(ratio * ratio / planted.count + 1.0 / plain.count);
+    f64 value = gains->fraction * BASE_MAX(legacy->cost, 0) / slowing,
+        margin = gains->fraction * (legacy->margin / slowing + tally->crowded);
+    if (unit_percentile(ledger) == 0)
+        legacy->measured = (Measurement){planted.count, id, {value, value - margin, value + margin},
+                                         gain_test(gains, planted, plain, id), 1};
+}
+
+static Legacy legacy_read(const Gains *gains, i32 id)
+{
+    Legacy legacy = {.delivered = BASE_UNKNOWN, .cap = BASE_UNKNOWN};
+    legacy_read_blocks(gains, id, &legacy);
+    legacy_read_pauses(gains, id, &legacy);
+    return legacy;
+}
+
+// >>trial Gains from slowed runs. Code twice as fast is the same, but for the unit of time, as all
+// other code twice as slow. A control slows all code, and a trial spares some.
+
+// How many times as long slowed work takes.
+static f64 trial_factor(const Ledger *ledger, const Run *run)
+{
+    return (f64)run->base_percent / (f64)(100 - ledger->settings.speedup_percent);
+}
+
+static Control trial_read_control(const Gains *gains)
+{
+    const Ledger *ledger = gains->ranks->ledger;
+    Times times = gain_times(gains, RUN_CONTROL, -1);
+    f64 bare_us = gains->ranks->typical_us;
+    if (!times.count || !base_known(bare_us)) return (Control){0};
+    Control control = {.runs = times.count, .time_us = stats_mean(times.us, times.count)};
+    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+        if (run->kind != RUN_CONTROL || run->overran) continue;
+        control.mark_us = trial_factor(ledger, run) * bare_us;
+        if (unit_measure(ledger) != MEASURE_LATENCY) // time between units is no part of that
+            control.unslowed_us += (trial_factor(ledger, run) - 1) * control.time_us *
+                                   (f64)run->unslowed_us / (f64)run->wall_us / times.count;
+    }
+    i32 bare_runs = ledger_count_runs(ledger, RUN_UNDISTURBED);
+    control.excess = (control.time_us + control.unslowed_us) / control.mark_us - 1;
+    control.margin = gains->run_margin * base_root(1.0 / times.count + 1.0 / BASE_MAX(bare_runs, 1)) +
+                     (bare_runs ? 0 : gains->doubt);
+    control.is_short = -control.excess > BASE_MAX(control.margin, 2 * GAIN_IDLE);
+    return control;
+}
+
+// The share of the saving that was due to the experiment's code which its trials gave it.
+static f64 trial_delivered(const Gains *gains, i32 id)
+{
+    const Ledger *ledger = gains->ranks->ledger;
+    f64 saved_us = 0, due_us = 0;
+    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+        if (run->kind != RUN_TRIAL || run->experiment != id || run->overran) continue;
+        saved_us += (f64)run->saved_us;
+        due_us += gains->fraction * trial_factor(ledger, run) * gains->trials[id].tally.busy *
+                  gain_count_units(ledger, run) * gain_unit_us(gains);
+    }
+    return base_ratio(saved_us, due_us);
+}
+
+// Whatever put the control off its mark may all lie in the spared code. A gain is concave in the
+// saving, so one that was not delivered in full is at most that many times as large.
+static Measurement trial_measure(const Gains *gains, i32 id)
+{
+    const Control *control = &gains->control;
+    Times times = gain_times(gains, RUN_TRIAL, id);
+    f64 delivered = trial_delivered(gains, id);
+    if (!times.count || !control->runs || delivered == 0) return (Measurement){0};
+    f64 whole_us = control->mark_us * (1 + BASE_MAX(control->excess, 0));
+    f64 slowed = control->time_us / whole_us, spared = stats_mean(times.us, times.count) / whole_us;
+    f64 errors[] = {gains->run_margin * slowed / base_root(control->runs),
+                    gains->run_margin * spared / base_root(times.count),
+                    gains->fraction * gains->trials[id].tally.present * control->excess,
+                    BASE_MIN(slowed - spared, 0)}; // less work cannot take longer
+    f64 value = BASE_MAX(slowed - spared, 0),
+        margin = base_root(stats_dot(errors, errors, BASE_COUNT(errors)));
+    return (Measurement){times.count, id,
+        {value, (value - margin) / BASE_MAX(delivered, 1), (value + margin) / BASE_MIN(delivered, 1)},
+        gain_test(gains, gain_times(gains, RUN_CONTROL, -1), times, id), control->is_short};
+}
+
+// The narrowest measurement of the code that has this name. No code gains more than a group that
+// it is in, nor, slope for slope, than slowing all code cost the control.
+static Measurement trial_find(const Gains *gains, Span name)
+{
+    const Ledger *ledger = gains->ranks->ledger;
+    const Control *control = &gains->control;
+    Measurement found = {0};
+    if (control->is_short) {
+        f64 bare_us = gains->ranks->typical_us, ratio = control->time_us / bare_us,
+            scale = base_ratio(gains->fraction, control->mark_us / bare_us - 1);
+        f64 value = scale * BASE_MAX(ratio - 1, 0), margin = scale * ratio * control->margin;
+        found = (Measurement){control->runs, -1, {value, value - margin, value + margin}, BASE_UNKNOWN, 1};
+    }
+    for (i32 id = 0; id < ledger->experiments.count; id++) {
+        const Experiment *experiment = &ledger->experiments.items[id];
+        Measurement measured = gains->trials[id].measured;
+        b32 is_in = base_equal(experiment->name, name);
+        if (is_in && measured.runs && !measured.is_cap) return measured;
+        for (i32 i = 0; i < experiment->members.count; i++)
+            is_in |= base_equal(experiment->members.items[i], name);
+        measured.is_cap = 1;
+        if (is_in && measured.runs && (!found.runs || measured.gain.high < found.gain.high))
+            found = measured;
+    }
+    return found;
+}
+
+// Without a control, a measurement under a lower bound is the only sign of a clock.
+static void trial_read_all(Gains *gains)
 {
     Ranks *ranks = gains->ranks;
-    const Ledger *ledger = ranks->ledger;
     gains->run_margin = gain_run_margin(gains);
     gains->idle = gain_find_idle(ranks);
-    gains->paced = unit_measure(ledger) != MEASURE_RUN; // nothing says that a window's rate is free
-    for (i32 id = 0; id < ledger->experiments.count; id++) {
-        i64 mark = ranks->scratch->used;
+    gains->control = trial_read_control(gains);
+    gains->paced = gains->control.is_short;
+    i64 mark = ranks->scratch->used;
+    for (i32 id = 0; id < ranks->ledger->experiments.count; id++, ranks->scratch->used = mark) {
         Trial *trial = &gains->trials[id];
-        const u8 *covered = rank_cover(ranks, &ledger->experiments.items[id]);
-        trial->count = rank_count_covered(ranks, covered);
-        trial->tally = rank_tally(ranks, covered);
-        trial->check = gain_measure_check(gains, id);
-        gain_read_blocks(gains, id, trial);
-        Evidence evidence = gain_evidence(gains, &trial->tally, id, covered);
-        f64 top = base_known(evidence.cap) ? evidence.cap : 1;
-        if (trial->blocks >= 2) top = BASE_MIN(top, trial->sped_up.high);
-        gains->paced |= top < BASE_MAX(evidence.bounds.low, trial->sped_up.low) - VERDICT_POINT;
-        ranks->scratch->used = mark;
+        const u8 *covered = rank_cover(ranks, &ranks->ledger->experiments.items[id]);
+        *trial = (Trial){.tally = rank_tally(ranks, covered), .count = rank_count_covered(ranks, covered)};
+        trial->measured = gains->control.runs ? trial_measure(gains, id) : legacy_read(gains, id).measured;
+        gains->paced |= trial->measured.runs && !gains->control.runs &&
+                        trial->measured.gain.high + VERDICT_POINT < gain_bound(gains, &trial->tally, 0).bounds.low;
     }
 }
 
 // Measures noise and disturbance for any method. For the speed-up method, it also reads the
 // experiments.
-static Gains gain_estimate(Ranks *ranks)
+static Gains trial_estimate(Ranks *ranks)
 {
     static const i64 sampled_kinds[] = {RUN_BASELINE, RUN_TRACED, RUN_SURVEY, RUN_SAMPLED};
     const Ledger *ledger = ranks->ledger;
@@ -4611,7 +4728,7 @@ static Gains gain_estimate(Ranks *ranks)
     if (times.count >= 2)
         gains.noise =
             base_root(stats_variance(times.us, times.count)) / stats_mean(times.us, times.count);
-    if (unit_has_gains(ledger)) gain_run_trials(&gains);
+    if (unit_has_gains(ledger)) trial_read_all(&gains);
     return gains;
 }
 
@@ -4623,8 +4740,9 @@ static Gains gain_estimate(Ranks *ranks)
 // The signals on one object or, for a pipe or socket, its writes or its reads.
 typedef struct {
     i32 first, count;      // in `signals`
-    b32 awaited;           // some thread waits for it under the same handle
-    i32 peer, lead, votes; // the channel that seems to feed it, by Boyer and Moore's majority vote
+    
+    b32 awaited; // some thread waits for it under the same handle
+ i32 peer, lead, votes; // the channel that seems to feed it, by Boyer and Moore's majority vote
     i32 cursor;            // signals that have been used up
     i64 left;              // tokens or bytes that remain of those
     i64 initial;           // the tokens that it must have started with
@@ -4682,6 +4800,7 @@ static void cause_index(Arena *scratch, Causes *work)
         if (id < 0) continue;
         work->channels.items[id].count += cause_is_signal(event->kind);
         work->channels.items[id].awaited |= !cause_is_signal(event->kind);
+        
     }
     for (i32 id = 0; id < work->channels.count; id++) {
         Channel *channel = &work->channels.items[id];
@@ -4700,10 +4819,8 @@ static void cause_index(Arena *scratch, Causes *work)
         work->signals[at] = i;
         work->tokens[at] = (at > channel->first ? work->tokens[at - 1] : 0) +
                            (kind == EVENT_POST ? BASE_MAX(work->events[i].value, 1) : 0);
-        if (cause_is_read(kind) || cause_is_write(kind) ||
-            (!channel->awaited &&
-             (kind == EVENT_SET || kind == EVENT_POST || kind == EVENT_RELEASE)))
-            work->orphans[work->orphan_count++] = i;
+        if (cause_is_read(kind) || cause_is_write(kind) || (!channel->awaited &&
+ (kind == EVENT_SET || kind == EVENT_POST || kind == EVENT_RELEASE))) work->orphans[work->orphan_count++] = i;
     }
 }
 
@@ -4966,7 +5083,7 @@ typedef struct {
     i32 waker; // the cause, if the thread had to wait for it
     i32 since; // for a hold whose start was not recorded: the call after which it began
     u8 action;
-    u8 is_timed; // only its time says that this was the cause
+    
 } Step;
 
 typedef struct {
@@ -4980,8 +5097,7 @@ typedef struct {
     Step *steps;
     Strand *strands; // by thread
     i32 count, lock_count;
-    f64 *handoffs_ns; // two a lock: from a release to the next hold while threads queue; by one of
-                      // them
+    f64 *handoffs_ns; // by lock: from a release to the next hold, while threads queue
     i32 final;        // the step at which the run ends, or -1
     b32 is_extra;     // it is there only to explain a slow unit, and would bias a gain
     i32 measure;
@@ -5026,7 +5142,7 @@ static void graph_time_step(Graph *graph, const Causes *causes, i32 id)
     if (step->action == STEP_TIMER) step->timer = cause;
     if (step->action == STEP_WAIT) {
         step->cause = cause;
-        step->is_timed = causes->guessed[id];
+        
         step->leave_ns = BASE_MIN(BASE_MAX(graph->events[cause].at_ns, step->at_ns), step->end_ns);
         if (step->leave_ns > step->at_ns) step->waker = cause;
         // A port that lets only so many workers run keeps a packet from the others.
@@ -5042,7 +5158,7 @@ static void graph_link(Graph *graph, const Causes *causes, i32 id)
     Strand *strand = &graph->strands[event->thread];
     Step *step = &graph->steps[id], *last = strand->last < 0 ? 0 : &graph->steps[strand->last];
     *step = (Step){event->at_ns, event->at_ns, event->at_ns, strand->last, -1,        -1,
-                   -1,           -1,           -1,           -1,           STEP_NONE, 0};
+                   -1,           -1,           -1,           -1, STEP_NONE};
     if (ledger_is_hold(event->kind)) {
         if (last && last->end_ns > event->at_ns && last->action != STEP_HELD) return;
         step->at_ns -= BASE_MIN(BASE_MAX(event->value, 0), event->at_ns);
@@ -5151,8 +5267,8 @@ static void graph_find_locks(Arena *arena, Arena *scratch, Graph *graph, const C
     Map locks = {0};
     const i32 *acquired = graph_pair_holds(scratch, graph, causes, &locks);
     graph->lock_count = locks.count;
-    graph->handoffs_ns = BASE_NEW(arena, f64, 2 * (i64)locks.count);
-    f64 *handoffs = BASE_NEW(scratch, f64, 2 * (i64)locks.count);
+    graph->handoffs_ns = BASE_NEW(arena, f64, locks.count);
+    f64 *handoffs = BASE_NEW(scratch, f64, locks.count);
     i64 *queued_ns = BASE_NEW(scratch, i64, locks.count); // since when some later holder has waited
     for (i32 id = graph->count - 1; id >= 0; id--) {
         if (!acquired[id]) continue;
@@ -5162,14 +5278,9 @@ static void graph_find_locks(Arena *arena, Arena *scratch, Graph *graph, const C
         i64 *since_ns = &queued_ns[step->lock];
         *since_ns = *since_ns ? BASE_MIN(*since_ns, step->at_ns) : step->at_ns;
         if (before < 0 || graph->events[before].at_ns <= *since_ns) continue;
-        for (i32 i = 2 * step->lock;
-             i <= 2 * step->lock + (step->at_ns < graph->events[before].at_ns); i++) {
-            graph->handoffs_ns[i] += (f64)(step->end_ns - graph->events[before].at_ns);
-            handoffs[i]++;
-        }
+        f64 *mean_ns = &graph->handoffs_ns[step->lock];
+        *mean_ns += ((f64)(step->end_ns - graph->events[before].at_ns) - *mean_ns) / ++handoffs[step->lock];
     }
-    for (i32 i = 0; i < 2 * locks.count; i++)
-        graph->handoffs_ns[i] = base_ratio(graph->handoffs_ns[i], handoffs[i]);
     for (i32 id = 0; id < graph->count; id++) {
         Step *step = &graph->steps[id];
         if (graph->events[id].kind != EVENT_LOCK) continue;
@@ -5259,6 +5370,8 @@ typedef struct {
     i32 parent, level;
     f64 samples;
     f64 prior; // how many samples the parent is worth
+    f64 worth; // ... and how many this one is, to a stretch of its own
+    u64 key;   // of its sites and length
 } Pool;
 
 typedef struct {
@@ -5271,10 +5384,10 @@ enum { DOING_WORK, DOING_TRANSFER, DOING_SPIN, DOING_UNSEEN_WAIT };
 typedef struct {
     const Ranks *ranks;
     BASE_LIST(Graph) graphs;
-    i32 **pools_of; // by graph and step; null for a planted run
+    i32 **pools_of; // by graph and step
     BASE_LIST(Pool) pools;
     BASE_LIST(Hit) hits; // thread by thread, in order
-    i32 sample_count;    // later hits repeat some of these in other pools
+    f64 brief_ns; // a sample makes a stretch longer, which blurs lengths under this
     u8 *doing;           // by stack
     f64 variance;        // of a stretch's routines about its pool's, as far as its samples can tell
 } Model;
@@ -5286,14 +5399,13 @@ static b32 model_waits_at(const Model *model, i32 stack)
 
 // A thread that is found in a call which the recorder does not see, or which only tries, is not at
 // work. `is_blocked` is what most of the samples there say.
-static u8 model_classify(const Ledger *ledger, i32 stack, b32 is_blocked)
+static u8 model_classify(const Ledger *ledger, const Address *address, b32 is_blocked)
 {
     static const char *const tries[] = {"NtYieldExecution", "NtDelayExecution", "NtWaitFor",
                                         "NtRemoveIoCompletion"};
     static const char *const waits[] = {"NtUserGetMessage", "NtUserMsgWait", "NtUserWaitMessage",
                                         "NtUserMessageCall", "NtAlpcSendWaitReceive"};
-    const Address *address = ledger_address(ledger, stack);
-    Span call = ledger_module(ledger, stack)->system ? ledger_innermost(ledger, address)->function
+    Span call = ledger->modules.items[address->module].system ? ledger_innermost(ledger, address)->function
                                                      : (Span){0};
     for (i32 i = 0; i < BASE_COUNT(tries); i++)
         if (base_starts(call, tries[i])) return DOING_SPIN;
@@ -5310,7 +5422,7 @@ static i32 model_pool(Model *model, Map *known, u64 key, i32 parent)
         *BASE_PUSH(model->ranks->arena, model->pools) =
             (Pool){.parent = parent,
                    .level = parent < 0 ? POOL_SITES : model->pools.items[parent].level + 1,
-                   .prior = parent < 0 ? 0 : MODEL_ENOUGH_SAMPLES};
+                   .prior = parent < 0 ? 0 : MODEL_ENOUGH_SAMPLES, .key = key};
     return id;
 }
 
@@ -5327,6 +5439,12 @@ static i32 model_octave(i64 length_ns)
     return octave;
 }
 
+// Of the stretches between two stacks that are about this long or, with -1, of all.
+static u64 model_key(i32 from, i32 to, i64 length_ns)
+{
+    return base_mix(base_pair(from, to)) + (length_ns < 0 ? 0 : 1 + (u64)model_octave(length_ns));
+}
+
 // The pool's ancestor at `level`, or the pool itself if that is no narrower.
 static i32 model_widen(const Model *model, i32 pool, i32 level)
 {
@@ -5341,9 +5459,8 @@ typedef struct {
 } Likeness;
 
 typedef struct {
-    Map sites, lengths, threads, routines, in_stretch;
+    Map sites, threads, routines, in_stretch;
     BASE_LIST(Likeness) likenesses; // by pool
-    f64 brief_ns;  // a sample makes a stretch longer, which blurs lengths under this
     f64 *holds_ns; // by lock of the graph at hand: the mean work before a release
 } Pooling;
 
@@ -5360,14 +5477,13 @@ static void model_pool_stretch(Model *model, Pooling *pooling, i32 index, i32 fr
         count += graph_sample(graph, id) >= 0;
         length_ns += graph->steps[id].at_ns - graph_work_start_ns(graph, id);
     }
-    if ((f64)length_ns < pooling->brief_ns)
+    if ((f64)length_ns < model->brief_ns)
         length_ns = graph->steps[last].action == STEP_UNLOCK
                         ? (i64)pooling->holds_ns[graph->steps[last].lock] / 16
                         : 0;
-    i32 sites = model_pool(model, &pooling->sites,
-                           base_pair(from, ledger_is_hold(end->kind) ? -2 : end->stack), -1);
-    i32 alike =
-        model_pool(model, &pooling->lengths, base_pair(sites, model_octave(length_ns)), sites);
+    i32 to = ledger_is_hold(end->kind) ? -2 : end->stack;
+    i32 sites = model_pool(model, &pooling->sites, model_key(from, to, -1), -1);
+    i32 alike = model_pool(model, &pooling->sites, model_key(from, to, length_ns), sites);
     i32 shared = model_pool(model, &pooling->threads, base_pair(alike, end->thread), alike);
     b32 is_long = count >= MODEL_ENOUGH_SAMPLES;
     if (count && !is_long) shared = model_pool(model, 0, 0, shared);
@@ -5407,14 +5523,12 @@ static void model_weigh_pools(Model *model, const Pooling *pooling)
         f64 chance = base_ratio(like->square, like->samples * like->samples);
         f64 excess = BASE_MAX(like->agree[lag] - chance * like->pairs[lag], 0);
         if (id == alike) all_excess += excess;
-        if (pools[id].level >= POOL_STRETCH && pools[id].prior > 0)
-            pools[id].prior =
-                1 / base_clamp(base_ratio(excess, (1 - chance) * (like->pairs[lag] + 1)), 1e-6,
-                               1 - 1e-6) -
-                1;
+        f64 r = base_clamp(base_ratio(excess, (1 - chance) * (like->pairs[lag] + 1)), 1e-6, 1 - 1e-6);
+        if (id == alike) pools[id].worth = (1 - r) / r;
+        if (pools[id].level >= POOL_STRETCH && pools[id].prior > 0) pools[id].prior = (1 - r) / r;
     }
     model->variance = base_ratio(all_excess, model->hits.count);
-    model->sample_count = model->hits.count;
+    
 }
 
 // For each pool, the mean of `weights`, which are by stack, over its time.
@@ -5451,7 +5565,7 @@ static f64 model_counting_error(const Model *model, const u8 *covered)
 {
     i32 *counts = BASE_NEW(model->ranks->scratch, i32, model->pools.count);
     f64 count = 0, changes = 0, variance = 0;
-    for (const Hit *hit = model->hits.items; hit < model->hits.items + model->sample_count; hit++) {
+    for (const Hit *hit = model->hits.items; hit < BASE_END(model->hits); hit++) {
         count += covered[hit->stack];
         changes += hit > model->hits.items && covered[hit->stack] != covered[hit[-1].stack];
         counts[model_widen(model, hit->pool, POOL_LENGTH)] += covered[hit->stack];
@@ -5497,15 +5611,14 @@ static Model model_build(const Ranks *ranks)
     const Ledger *ledger = ranks->ledger;
     Arena *arena = ranks->arena, *scratch = ranks->scratch;
     i64 mark = scratch->used;
-    Model model = {.ranks = ranks,
+    Model model = {.ranks = ranks, .brief_ns = model_find_brief_ns(ledger),
                    .pools_of = BASE_NEW(arena, i32 *, ledger->runs.count),
                    .doing = BASE_NEW(arena, u8, ledger->stacks.count)};
-    i64 events[RUN_PLANTED + 1] = {0};
-    Pooling pooling = {.brief_ns = model_find_brief_ns(ledger)};
+    i64 events[RUN_TRIAL + 1] = {0};
+    Pooling pooling = {0};
     i32 *blocked = BASE_NEW(scratch, i32, ledger->stacks.count);
     for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
-        b32 fits =
-            run->events.count &&
+        b32 fits = run->events.count && ledger_is_plain(run) &&
             (!events[run->kind] || events[run->kind] + run->events.count <= MODEL_MOST_EVENTS);
         Graph graph = fits || run->has_slowest ? graph_build(arena, scratch, ledger, run)
                                                : (Graph){.final = -1};
@@ -5514,7 +5627,6 @@ static Model model_build(const Ranks *ranks)
         graph.is_extra = !fits;
         *BASE_PUSH(arena, model.graphs) = graph;
         events[run->kind] += fits ? graph.count : 0;
-        if (!ledger_is_plain(run)) continue;
         model.pools_of[index] = BASE_NEW(arena, i32, graph.count);
         pooling.holds_ns = model_measure_holds(scratch, &graph);
         for (const Strand *strand = graph.strands; strand < graph_strands_end(&graph); strand++) {
@@ -5531,43 +5643,138 @@ static Model model_build(const Ranks *ranks)
     }
     model_weigh_pools(&model, &pooling);
     for (i32 i = 0; i < ledger->stacks.count; i++)
-        model.doing[i] = model_classify(ledger, i, blocked[i] > 0);
+        model.doing[i] = model_classify(ledger, ledger_address(ledger, i), blocked[i] > 0);
     scratch->used = mark;
     return model;
 }
 
-// >>guess What a recording does not say. Guesses lie beside the graph, and a replay can leave any
-// kind out. The benchmark's part `guesses` measures what each earns.
+// >>account A slowed thread's account. Work runs up a debt of time, which is paid before a call that
+// another thread can notice, or at a look. The recorder runs this too, so it keeps to whole numbers.
 
-enum {
-    GUESS_TIMED = 1, // a wait was ended by the wake that came just before
-    GUESS_GATE = 2,  // a waker would have waited for a busy sleeper that it has waited for before
-    GUESS_ALL_GATES = 4,      // ... or for any
-    GUESS_PARTNER = 8,        // a spin, a poll or an unseen wait was for the thread nearest in time
-    GUESS_DEADLINE = 16,      // outside waits whose ends are regular shrink by whatever came before
-    GUESS_ALL_DEADLINES = 32, // ... and so do all that could
-    GUESS_QUEUED = 64,        // a slow wake was queued for a core behind other work
-    GUESS_CORES = 128,        // runnable threads share the cores equally
-    GUESS_LATCH = 256,        // the last busy member's wake means that all a team's tasks are done
-    GUESS_MOVES = 512,        // a team's work goes to whichever member is free, if pauses say so
-    GUESS_OTHERWISE = 1024,   // ... and where they leave it open, the less likely way holds
-    GUESS_TAILS = 2048,       // what members do last is like what others do last
-    GUESS_BARGING = 4096,     // a lock in user mode goes to whoever finds it free
-    GUESS_EXCLUSIVE =
-        8192, // code that many threads are mostly in, but never two at once, is a lock's
-    GUESS_END = 16384
-};
-#define GUESS_DEFAULT (GUESS_END - 1 - GUESS_ALL_GATES - GUESS_ALL_DEADLINES - GUESS_OTHERWISE)
+static i64 knobs[16];
 
-static u32 guess_withheld; // only the benchmark sets this, to see what a guess earns
+#define ACCOUNT_WHOLE 255
+
+// What some time is made of, in parts of ACCOUNT_WHOLE. The rest is spinning or waiting, for which
+// nothing is owed.
+typedef struct {
+    u8 slowed, spared;
+    u8 worth; // for a kind of stretch: as much as this many looks at one of them
+} Mix;
+
+typedef struct {
+    i64 slowed_percent, spared_percent; // how long work is to take
+    i64 gap_ns;                         // between two looks at a thread
+} Terms;
+
+// A stretch is a thread's time between two calls.
+typedef struct {
+    i64 mark_ns; // from which its time is not yet billed
+    i64 debt_ns;
+    i64 billed_ns, slowed_ns, spared_ns; // of this stretch
+    i64 saved_ns;                        // by all that was spared
+} Account;
+
+static Mix account_work(b32 is_spared)
+{
+    return (Mix){is_spared ? 0 : ACCOUNT_WHOLE, is_spared ? ACCOUNT_WHOLE : 0, 0};
+}
+
+static Terms account_terms(const Ledger *ledger, const Run *run)
+{
+    return (Terms){(i64)(100 * trial_factor(ledger, run) + 0.5), run->base_percent, 1000 * run->slice_us};
+}
+
+// A negative length takes back what was billed.
+static void account_charge(Account *account, Terms terms, i64 slowed_ns, i64 spared_ns)
+{
+    account->debt_ns +=
+        (slowed_ns * (terms.slowed_percent - 100) + spared_ns * (terms.spared_percent - 100)) / 100;
+    account->saved_ns += spared_ns * (terms.slowed_percent - terms.spared_percent) / 100;
+    account->slowed_ns += slowed_ns;
+    account->spared_ns += spared_ns;
+}
+
+static void account_bill(Account *account, Terms terms, Mix mix, i64 length_ns)
+{
+    account->billed_ns += length_ns;
+    account_charge(account, terms, length_ns * mix.slowed / ACCOUNT_WHOLE,
+                   length_ns * mix.spared / ACCOUNT_WHOLE);
+}
+
+// Bills the rest of a stretch. The looks at it, and the samples of its `kind`, say what it was.
+static void account_bill_rest(Account *account, Terms terms, Mix kind, i64 now_ns)
+{
+    enum { FINE = 1024 };
+    i64 length_ns = account->billed_ns + BASE_MAX(now_ns - account->mark_ns, 0);
+    i64 lent_ns = kind.worth * terms.gap_ns / ACCOUNT_WHOLE + 1,
+        known_ns = account->billed_ns + lent_ns * ACCOUNT_WHOLE;
+    i64 slowed = FINE * (account->slowed_ns + lent_ns * kind.slowed) / known_ns,
+        spared = FINE * (account->spared_ns + lent_ns * kind.spared) / known_ns;
+    account_charge(account, terms, length_ns * slowed / FINE - account->slowed_ns,
+                   length_ns * spared / FINE - account->spared_ns);
+}
+
+// Ends a stretch, and returns what is to be paid. Credit must not outlive it, or looks at spared
+// code would pay for the next lock's hold.
+static i64 account_close(Account *account)
+{
+    i64 debt_ns = account->debt_ns;
+    if (debt_ns < 0 && account->spared_ns > account->slowed_ns) account->saved_ns += debt_ns;
+    account->debt_ns = account->billed_ns = account->slowed_ns = account->spared_ns = 0;
+    return BASE_MAX(debt_ns, 0);
+}
+
+// A hold is payment, a look's own cost included. What it paid too much counts for one gap at most,
+// and not at all in spared code, which it has slowed.
+static void account_release(Account *account, Terms terms, b32 is_spared, i64 now_ns)
+{
+    account->debt_ns -= now_ns - account->mark_ns;
+    if (is_spared && account->debt_ns < 0) account->saved_ns += account->debt_ns;
+    account->debt_ns = BASE_MAX(account->debt_ns, is_spared ? 0 : -terms.gap_ns);
+    account->mark_ns = now_ns;
+}
+
+// What each kind of stretch is made of, by the plain runs' samples.
+typedef struct {
+    Map mixes; // by `model_key`, a byte for each part
+    f64 brief_ns;
+} Sparing;
+
+static Mix account_find_mix(const Sparing *sparing, i32 from, i32 to, i64 length_ns)
+{
+    i32 found = base_find(&sparing->mixes,
+                          model_key(from, to, (f64)length_ns < sparing->brief_ns ? 0 : length_ns));
+    if (found < 0) found = base_find(&sparing->mixes, model_key(from, to, -1));
+    return found < 0 ? account_work(0) : (Mix){(u8)found, (u8)(found >> 8), (u8)(found >> 16)};
+}
+
+// With null `covered`, nothing is spared. A kind's own samples are all that speak for it.
+static Sparing account_prepare(Arena *arena, const Model *model, const u8 *covered)
+{
+    Sparing sparing = {.brief_ns = model->brief_ns};
+    f64 *parts = BASE_NEW(model->ranks->scratch, f64, 2 * (i64)model->pools.count);
+    for (const Hit *hit = model->hits.items; hit < BASE_END(model->hits); hit++)
+        for (i32 id = hit->pool; id >= 0 && !model_waits_at(model, hit->stack); id = model->pools.items[id].parent)
+            parts[2 * id + (covered && covered[hit->stack])] += ACCOUNT_WHOLE / model->pools.items[id].samples;
+    for (i32 id = 0; id < model->pools.count; id++) {
+        const Pool *pool = &model->pools.items[id];
+        if (pool->level <= POOL_LENGTH && pool->samples > 0)
+            base_lookup(arena, &sparing.mixes, pool->key,
+                        (i32)(parts[2 * id] + 0.5) | (i32)(parts[2 * id + 1] + 0.5) << 8 |
+                            (i32)BASE_MIN(pool->worth, MODEL_ENOUGH_SAMPLES) << 16);
+    }
+    return sparing;
+}
+
+// >>guess What a recording does not say: whom a spin or a poll waits for, which waits keep to a
+// deadline, and how long work had a core. Guesses lie beside the graph.
 
 #define GUESS_TICK_NS 15625000 // of Windows' clock, unless some program asks for less
-// A polling loop works for less than this share of its sleeps, and a clock that paces a thread
-// takes more than this share of its time.
-#define GUESS_LITTLE 0.1
+#define GUESS_LITTLE 0.1 // of a loop's time: one that works for less is only looking for work
 
 enum { PART_NONE, PART_SPIN_END, PART_BRIEF_SPIN, PART_POLL, PART_POLL_END };
-enum { PACE_FIXED, PACE_OPEN, PACE_DEADLINE, PACE_TICK };
+enum { PACE_FIXED, PACE_DEADLINE, PACE_TICK };
 
 // A thread may spend most of its life waiting for the clock. A watchdog does, and mostly finds
 // nothing to do: what it does do is prompted by what it finds, and not by the time.
@@ -5575,16 +5782,13 @@ enum { KEEPS_TIME = 1, KEEPS_WATCH };
 
 // By step. Any index may be -1, for none.
 typedef struct {
-    i32 gate;      // the sleeper that this wake went to
     i32 partner;   // whose arrival ended it, in the way that `part` says
-    i32 displacer; // whose work had its core for `queued_ns`
     i32 beat;      // its thread's last outside wait at the same site
     i32 prompt;    // of a watchdog's step: the last thing that another thread did before it
-    f32 queued_ns;
     f32 spin_share;                // of the work before it
     f32 overrun_ns;                // for which its spin went on into the next step's work
     f32 work_ns, tail_ns, call_ns; // on a core: before it; after it; the call's own part of that
-    u8 part, pace, is_mutual, is_away; // the last: its work needs no core
+    u8 part, pace, is_away; // the last: its work needs no core
 } Guess;
 
 typedef struct {
@@ -5593,133 +5797,9 @@ typedef struct {
     const i32 *pools;
     Guess *of;
     u8 *keeps_time; // by thread
-    u32 made;       // the kinds of guess that there are
-    b32 has_choice; // of partners: over two threads were at work, or a watchdog woke one
-    f64 waited_ns;  // in spins, polls and unseen waits
+    f64 waited_ns;    // in spins, polls and unseen waits
+    b32 has_partners; // that is a point of the run or more, or a watchdog woke a thread
 } Guesses;
-
-// A wake that went to a sleeper in user mode would not have been made had the sleeper been busy:
-// the waker might then have had to wait for it, unseen.
-static void guess_gates(Arena *scratch, Guesses *guesses)
-{
-    const Graph *graph = guesses->graph;
-    Map waits_for = {0};
-    for (i32 pass = 0; pass < 2; pass++) {
-        for (i32 id = 0; id < graph->count; id++) {
-            i32 waker = graph->steps[id].waker, kind = graph->events[id].kind;
-            if (waker < 0 || kind == EVENT_LOCK) continue;
-            i32 sleeper = graph->events[id].thread, other = graph->events[waker].thread;
-            if (!pass) base_lookup(scratch, &waits_for, base_pair(sleeper, other), 1);
-            if (!pass || (kind != EVENT_ALERTED && !cause_is_write(kind))) continue;
-            guesses->of[waker].gate = id;
-            guesses->of[waker].is_mutual =
-                cause_is_write(kind) || base_find(&waits_for, base_pair(other, sleeper)) > 0;
-            guesses->made |= guesses->of[waker].is_mutual ? GUESS_GATE : GUESS_ALL_GATES;
-        }
-    }
-}
-
-// The step of another thread whose work overlaps most with the step `id`'s call, or -1.
-static i32 guess_find_displacer(const Graph *graph, i32 id)
-{
-    const Step *call = &graph->steps[id];
-    i64 most_ns = 0;
-    i32 best = -1;
-    for (i32 i = id + 1; i < BASE_MIN(id + CAUSE_MOST_LOOKED, graph->count); i++) {
-        const Step *step = &graph->steps[i];
-        if (!step->action || step->previous < 0 ||
-            graph->events[i].thread == graph->events[id].thread)
-            continue;
-        i64 overlap_ns = BASE_MIN(step->at_ns, call->end_ns) -
-                         BASE_MAX(graph->steps[step->previous].end_ns, call->at_ns);
-        if (overlap_ns <= most_ns) continue;
-        most_ns = overlap_ns;
-        best = i;
-    }
-    return best;
-}
-
-// How long a call took once it was free to return, or -1 if that is not the same each time.
-static i64 guess_latency_ns(const Graph *graph, i32 id)
-{
-    const Step *step = &graph->steps[id];
-    if (step->action == STEP_WAIT && step->waker >= 0) return step->end_ns - step->leave_ns;
-    return graph_is_wake(graph->events[id].kind)
-               ? graph->events[id].end_ns - graph->events[id].at_ns
-               : -1;
-}
-
-// By kind of event, twice the lower quartile of its latencies.
-static f64 *guess_find_usual_latencies(Arena *scratch, const Graph *graph)
-{
-    enum { MOST = 256 };
-    f64 *lengths = BASE_NEW(scratch, f64, EVENT_KINDS * MOST),
-        *usual_ns = BASE_NEW(scratch, f64, EVENT_KINDS);
-    i32 counts[EVENT_KINDS] = {0};
-    for (i32 id = 0; id < graph->count; id++) {
-        i32 kind = graph->events[id].kind;
-        if (guess_latency_ns(graph, id) >= 0 && guess_latency_ns(graph, id) < CAUSE_QUANTUM_NS)
-            lengths[kind * MOST + counts[kind]++ % MOST] = (f64)guess_latency_ns(graph, id);
-    }
-    for (i32 kind = 0; kind < EVENT_KINDS; kind++) {
-        i32 count = BASE_MIN(counts[kind], MOST);
-        const f64 *own = lengths + kind * MOST;
-        usual_ns[kind] = count ? 2 * own[base_order(scratch, own, count)[count * 3 / 4]]
-                               : (f64)graph->run->blocked_ns;
-        if (graph_is_wake(kind))
-            usual_ns[kind] =
-                BASE_MIN(usual_ns[kind], (f64)graph->run->blocked_ns); // even if most queue
-    }
-    return usual_ns;
-}
-
-// The wait that the step's waker made next, if the step returned just after that, or -1.
-static i32 guess_find_yielder(const Graph *graph, i32 id, f64 usual_ns)
-{
-    const Step *step = &graph->steps[id];
-    i32 next = graph->steps[step->waker].next;
-    while (next >= 0 && ledger_is_hold(graph->events[next].kind) &&
-           graph->steps[next].at_ns < step->end_ns)
-        next = graph->steps[next].next;
-    f64 after_ns = next < 0 ? -1 : (f64)(step->end_ns - graph->steps[next].at_ns);
-    return after_ns >= 0 && after_ns <= usual_ns && ledger_is_wait(graph->events[next].kind) ? next
-                                                                                             : -1;
-}
-
-// A wake, and waking up, cost the same each time, so what they take beyond the usual was spent
-// queueing for a core, for as long as the work that had it. After a lock's wake that is left out:
-// the lock's order is not kept, and with it goes who displaced whom.
-static void guess_queueing(Arena *scratch, Guesses *guesses)
-{
-    const Graph *graph = guesses->graph;
-    const f64 *usual_ns = guess_find_usual_latencies(scratch, graph);
-    i64 cores = guesses->model->ranks->ledger->machine.cores;
-    u8 *is_cause = BASE_NEW(scratch, u8, graph->count);
-    for (i32 id = 0; id < graph->count; id++)
-        if (graph->steps[id].cause >= 0) is_cause[graph->steps[id].cause] = 1;
-    for (i32 id = 0; id < graph->count; id++) {
-        const Step *step = &graph->steps[id];
-        Guess *guess = &guesses->of[id];
-        i32 kind = graph->events[id].kind;
-        f64 tail_ns = (f64)(step->end_ns - step->leave_ns), queued_ns = tail_ns - usual_ns[kind];
-        if (!ledger_is_hold(kind) && !ledger_is_wait(kind))
-            guess->call_ns =
-                (f32)(graph_is_wake(kind) ? BASE_MIN(tail_ns, usual_ns[kind]) : tail_ns);
-        if (guess_latency_ns(graph, id) < 0 || queued_ns <= 0) continue;
-        b32 is_crowd = queued_ns > CAUSE_QUANTUM_NS &&
-                       graph->run->threads.count > 4 * cores; // which a replay forms again
-        if ((kind == EVENT_ALERT && !is_cause[id]) || is_crowd) guess->queued_ns = (f32)queued_ns;
-        if (guess->queued_ns > 0) continue;
-        i32 displacer = graph_is_wake(kind) ? guess_find_displacer(graph, id)
-                                            : guess_find_yielder(graph, id, usual_ns[kind]);
-        if (displacer >= 0 && !graph_is_wake(kind))
-            queued_ns = BASE_MIN(
-                tail_ns, (f64)(graph->steps[displacer].at_ns - graph->steps[step->waker].end_ns));
-        if (displacer < 0 || queued_ns < (f64)graph->run->blocked_ns / 2.0) continue;
-        guess->displacer = displacer;
-        guess->queued_ns = (f32)queued_ns;
-    }
-}
 
 static b32 guess_is_outside(const Step *step)
 {
@@ -5906,10 +5986,8 @@ static void guess_prompts(Guesses *guesses)
         i32 waker = graph->steps[id].waker;
         if (keeps_time == KEEPS_WATCH) guesses->of[id].prompt = latest;
         if (!keeps_time && graph->steps[id].action) latest = id;
-        if (waker < 0 || guesses->keeps_time[graph->events[waker].thread] != KEEPS_WATCH) continue;
-        guesses->made |= GUESS_PARTNER;
-        guesses->has_choice = 1;
-    }
+        guesses->has_partners |= waker >= 0 && guesses->keeps_time[graph->events[waker].thread] == KEEPS_WATCH;
+}
 }
 
 // What the outside waits at one site look like, from one to the next.
@@ -5917,10 +5995,10 @@ typedef struct {
     i32 regular;            // those whose ends are more regular than their lengths, less the others
     i32 ticking;            // those that overran their timeout to end on a tick, less the others
     b32 varies;             // they do not all ask for the same time
-    f64 waiting_ns, all_ns; // from one's end to the next's
+    
 } Pace;
 
-// Learns the sites' paces or, given `guesses`, applies them. Planted pauses make them plain.
+// Learns the sites' paces or, given `guesses`, applies them. 
 static void guess_paces(Arena *scratch, const Graph *graph, Pace *paces, Guesses *guesses)
 {
     Map latest = {0};
@@ -5936,14 +6014,9 @@ static void guess_paces(Arena *scratch, const Graph *graph, Pace *paces, Guesses
         *slot = id;
         if (beat < 0) continue;
         if (guesses) {
-            u8 kind = !pace->varies && pace->ticking > 1                         ? PACE_TICK
-                      : pace->varies && (pace->regular > 0 || pace->ticking > 1) ? PACE_DEADLINE
-                      : pace->varies && pace->waiting_ns > GUESS_LITTLE * pace->all_ns ? PACE_OPEN
-                                                                                       : PACE_FIXED;
             guesses->of[id].beat = beat;
-            guesses->of[id].pace = kind;
-            if (kind && step->action == STEP_DELAY && !guesses->of[id].part)
-                guesses->made |= kind == PACE_OPEN ? GUESS_ALL_DEADLINES : GUESS_DEADLINE;
+            guesses->of[id].pace = pace->varies ? pace->regular > 0 || pace->ticking > 1 ? PACE_DEADLINE : PACE_FIXED
+                                   : pace->ticking > 1 ? PACE_TICK : PACE_FIXED;
             continue;
         }
         const Step *before = &graph->steps[beat];
@@ -5956,8 +6029,7 @@ static void guess_paces(Arena *scratch, const Graph *graph, Pace *paces, Guesses
                              ? 1
                              : -1;
         pace->varies |= !timed || event->value != graph->events[beat].value;
-        pace->waiting_ns += (f64)length_ns;
-        pace->all_ns += (f64)period_ns;
+        
         if (beats[beat] < 0) continue;
         f64 length_change = base_abs((f64)(length_ns - (before->end_ns - before->at_ns)));
         f64 period_change =
@@ -5984,13 +6056,12 @@ static Crowdings guess_find_crowding(Arena *scratch, const Guesses *guesses, i64
         for (i32 id = strand->first; id >= 0; id = graph->steps[id].next) {
             const Step *step = &graph->steps[id];
             const Guess *guess = &guesses->of[id];
-            if (step->next >= 0 && step->leave_ns == step->at_ns && guess->queued_ns == 0 &&
-                !guess->is_away)
+            if (step->next >= 0 && step->leave_ns == step->at_ns && !guess->is_away)
                 continue;
             *BASE_PUSH(scratch, times) = -since_ns;
             *BASE_PUSH(scratch, times) =
                 -(f64)(guess->is_away ? graph_work_start_ns(graph, id) : step->at_ns);
-            since_ns = (f64)step->leave_ns + guess->queued_ns;
+            since_ns = (f64)step->leave_ns;
         }
     }
     const i32 *order = base_order(scratch, times.items, times.count);
@@ -6021,36 +6092,29 @@ static f64 guess_core_ns(const Crowdings *list, i64 time_ns)
 }
 
 // Queueing for a core is not work: runnable threads share the cores equally, here and in a replay.
+// A wake that is slow has lost its core to the thread that it woke.
 static void guess_work(Arena *scratch, Guesses *guesses, i64 cores)
 {
     const Graph *graph = guesses->graph;
     Crowdings crowding = guess_find_crowding(scratch, guesses, cores);
-    f64 queued_ns = 0, handed_ns = 0, point_ns = VERDICT_POINT * 1000 * (f64)graph->run->wall_us;
     for (i32 id = 0; id < graph->count; id++) {
         const Step *step = &graph->steps[id];
         Guess *guess = &guesses->of[id];
         if (!step->action) continue;
-        i64 start_ns = graph_work_start_ns(graph, id),
-            free_ns = step->leave_ns + (i64)guess->queued_ns;
+        i32 kind = graph->events[id].kind;
+        i64 start_ns = graph_work_start_ns(graph, id);
         f64 work_ns = guess->is_away ? (f64)(step->at_ns - start_ns)
                                      : guess_core_ns(&crowding, step->at_ns) -
                                            guess_core_ns(&crowding, start_ns);
         guess->work_ns = (f32)BASE_MAX(work_ns, 0);
-        if (step->end_ns > free_ns)
-            guess->tail_ns =
-                (f32)(guess_core_ns(&crowding, step->end_ns) - guess_core_ns(&crowding, free_ns));
-        guess->call_ns = BASE_MIN(guess->call_ns, guess->tail_ns);
-        if (guess->displacer >= 0) queued_ns += guess->queued_ns;
-        if (step->action == STEP_LOCK && step->waker >= 0)
-            handed_ns += graph->handoffs_ns[2 * step->lock + 1];
+        if (step->end_ns > step->leave_ns)
+            guess->tail_ns = (f32)(guess_core_ns(&crowding, step->end_ns) - guess_core_ns(&crowding, step->leave_ns));
+        if (!ledger_is_hold(kind) && !ledger_is_wait(kind)) guess->call_ns = guess->tail_ns;
+        if (graph_is_wake(kind)) guess->call_ns = BASE_MIN(guess->call_ns, (f32)graph->run->blocked_ns);
     }
-    if (queued_ns + crowding.items[crowding.count - 1].lost_ns > point_ns)
-        guesses->made |= GUESS_CORES;
-    if (handed_ns > point_ns) guesses->made |= GUESS_BARGING;
-    if (guesses->waited_ns > point_ns) guesses->made |= GUESS_PARTNER;
 }
 
-// The guesses for each of the model's graphs; none for a planted run.
+// The guesses for each of the model's graphs.
 static Guesses *guess_all(const Model *model)
 {
     const Ledger *ledger = model->ranks->ledger;
@@ -6073,33 +6137,18 @@ static Guesses *guess_all(const Model *model)
     }
     for (i64 i = 0, mark = scratch->used; i < model->graphs.count; i++, scratch->used = mark) {
         const Graph *graph = &model->graphs.items[i];
-        if (!model->pools_of[i]) continue;
-        all[i] = (Guesses){model,
-                           graph,
-                           model->pools_of[i],
-                           BASE_NEW(arena, Guess, graph->count),
-                           guess_find_timekeepers(arena, graph),
-                           0,
-                           0,
-                           0};
-        Map sampled = {0};
-        for (i32 id = 0; id < graph->count; id++) {
-            Guess *guess = &all[i].of[id];
-            guess->gate = guess->partner = guess->displacer = guess->beat = guess->prompt = -1;
-            if (graph_sample(graph, id) >= 0 &&
-                ledger->stacks.items[graph->events[id].stack].owner >= 0)
-                base_lookup(scratch, &sampled, (u64)graph->events[id].thread, 0);
-            all[i].has_choice = sampled.count > 2;
-            guess->is_away = graph->steps[id].action && 2 * away_shares[all[i].pools[id]] > 1;
-        }
-        guess_gates(scratch, &all[i]);
-        guess_queueing(scratch, &all[i]);
+        all[i] = (Guesses){.model = model, .graph = graph, .pools = model->pools_of[i],
+                           .of = BASE_NEW(arena, Guess, graph->count),
+                           .keeps_time = guess_find_timekeepers(arena, graph)};
+        for (i32 id = 0; id < graph->count; id++)
+            all[i].of[id] = (Guess){-1, -1, -1, .is_away = graph->steps[id].action && 2 * away_shares[all[i].pools[id]] > 1};
         guess_spins(&all[i], wait_shares);
         guess_brief_spins(model, graph, &pairs, &all[i]);
         guess_polls(&all[i]);
         guess_prompts(&all[i]);
         guess_paces(scratch, graph, paces, &all[i]);
         guess_work(scratch, &all[i], ledger->machine.cores);
+        all[i].has_partners |= all[i].waited_ns > VERDICT_POINT * 1000 * (f64)graph->run->wall_us;
     }
     scratch->used = start;
     return all;
@@ -6108,9 +6157,6 @@ static Guesses *guess_all(const Model *model)
 // >>team Threads that share work: when each was busy, whether its work could have gone to another,
 // and where it may be cut into tasks.
 
-// A member that is paused finishes late by all of the pause if its work stays, and by half or less
-// if it has two tasks or more that could move. This is midway.
-#define TEAM_STAYS_SLOPE 0.75
 #define TEAM_HALVINGS 6 // of the time until the work ran out: the last tasks are a 64th of it
 
 // A member's time from taking up work to running out of it, or to coming for its next task.
@@ -6132,14 +6178,14 @@ typedef struct {
 } Rush;
 
 // At a cut a task begins. A latch's task waits for all before it, and a sure latch holds even if
-// work stays. A tail is only what a member still does once another has run out of work.
-enum { CUT_TASK, CUT_LATCH, CUT_SURE_LATCH, CUT_TAIL };
+// work stays.
+enum { CUT_TASK, CUT_LATCH, CUT_SURE_LATCH };
 
 // A place in a step's work.
 typedef struct {
     i64 at_ns;
     i32 step, stint, kind;
-    i32 rush; // of a task; for a tail, its pool
+    i32 rush; // of a task
     f32 part; // of the step's work that lies before it
 } Cut;
 
@@ -6149,7 +6195,7 @@ typedef struct {
     i32 sharers; // threads that share a queue
     i32 backlog; // takes that found a task waiting, less those that did not
     i32 threads, first_rush, rush_count;
-    b32 moves, is_open; // what pauses say of its work; that they may be wrong
+    
 } Team;
 
 typedef struct {
@@ -6160,9 +6206,7 @@ typedef struct {
     BASE_LIST(Stint) stints; // thread by thread, in order
     BASE_LIST(Rush) rushes;  // team by team, in order
     BASE_LIST(Cut) cuts;     // stint by stint, in order
-    u32 made;                // the kinds of guess that there are
-    b32 has_moves;
-} Teams;
+    } Teams;
 
 // Whether the recorder saw each task being taken.
 static b32 team_shows_tasks(const Team *team)
@@ -6335,12 +6379,6 @@ static i32 team_next_step(const Graph *graph, const Stint *stint, i32 id)
     return id == stint->closes ? -1 : graph->steps[id].next;
 }
 
-// The same, but only up to the next call.
-static i32 team_next_in_stretch(const Graph *graph, const Stint *stint, i32 id)
-{
-    return ledger_is_hold(graph->events[id].kind) ? team_next_step(graph, stint, id) : -1;
-}
-
 // The stack at which the step found its thread at work, or -1.
 static i32 team_sample(const Model *model, const Graph *graph, i32 id)
 {
@@ -6396,98 +6434,6 @@ static i32 *team_find_long_tasks(const Model *model, const Teams *all)
                 long_of[stack] = 1 + of_source[i];
     }
     return long_of;
-}
-
-// Sums for the slope of how late members finish on how much more they were paused than was their
-// due.
-typedef struct {
-    f64 paused_squared, product, late_squared, freedom;
-} Lateness;
-
-static void team_add_lateness(Lateness *sum, Lateness part)
-{
-    *sum = (Lateness){sum->paused_squared + part.paused_squared, sum->product + part.product,
-                      sum->late_squared + part.late_squared, sum->freedom + part.freedom};
-}
-
-// Which threads get a pause is drawn by lot, so each is an experiment that a run's noise does not
-// touch. Adds one planted run's to the routine in which each stint was last paused or sampled.
-static void team_measure_lateness(const Model *model, const Teams *teams, const i32 *long_of,
-                                  Lateness *by_routine)
-{
-    Arena *scratch = model->ranks->scratch;
-    const Graph *graph = teams->graph;
-    const Level *routines = &model->ranks->levels[LEVEL_ROUTINE];
-    f64 *holds = BASE_NEW(scratch, f64, 2 * (i64)routines->rows.count),
-        *sums = BASE_NEW(scratch, f64, 3 * (i64)teams->rushes.count);
-    f64 *paused_ns = BASE_NEW(scratch, f64, teams->stints.count);
-    f64 *ends_ns =
-        BASE_NEW(scratch, f64, teams->stints.count); // a queue for a lock would hide a pause
-    i32 *lasts = BASE_NEW(scratch, i32, teams->stints.count);
-    for (i32 pass = 0; pass < 3; pass++) {
-        for (i32 i = 0; i < teams->stints.count; i++) {
-            const Stint *stint = &teams->stints.items[i];
-            if (stint->rush < 0) continue;
-            f64 *sum = &sums[3 * stint->rush];
-            if (!pass) ends_ns[i] = (f64)stint->end_ns;
-            for (i32 id = team_first_step(graph, stint); id >= 0 && pass < 2;
-                 id = team_next_step(graph, stint, id)) {
-                const Step *step = &graph->steps[id];
-                i32 stack = team_sample(model, graph, id),
-                    routine = stack < 0 ? -1 : routines->of_stack[stack];
-                if (pass && graph->events[id].kind == EVENT_LOCK)
-                    ends_ns[i] -= (f64)(step->end_ns - step->at_ns);
-                if (routine < 0 || long_of[stack] ||
-                    step->at_ns > teams->rushes.items[stint->rush].end_ns)
-                    continue;
-                f64 *hold = &holds[2 * routine], held_ns = (f64)(step->end_ns - step->at_ns);
-                if (pass) paused_ns[i] += held_ns - hold[1] / hold[0];
-                if (!pass) hold[0]++;
-                if (!pass) hold[1] += held_ns;
-                lasts[i] = 1 + routine;
-            }
-            if (pass == 1 && lasts[i]) sum[0]++;
-            if (pass == 1 && lasts[i]) sum[1] += paused_ns[i];
-            if (pass == 1 && lasts[i]) sum[2] += ends_ns[i];
-            if (pass < 2 || !lasts[i]) continue;
-            f64 paused = paused_ns[i] - sum[1] / sum[0], late = ends_ns[i] - sum[2] / sum[0];
-            team_add_lateness(&by_routine[lasts[i] - 1], (Lateness){paused * paused, paused * late,
-                                                                    late * late, 1 - 1 / sum[0]});
-        }
-    }
-}
-
-// Decides each team's case by the pauses in the routines that it runs or, in a run without samples,
-// by all.
-static void team_decide(const Model *model, Teams *teams, const Lateness *by_routine)
-{
-    Arena *scratch = model->ranks->scratch;
-    const Graph *graph = teams->graph;
-    Lateness *sums = BASE_NEW(scratch, Lateness, graph->run->threads.count);
-    const Level *routines = &model->ranks->levels[LEVEL_ROUTINE];
-    Map counted = {0};
-    for (i32 id = 0; id < graph->count && graph->run->looks.count; id++) {
-        i32 stack = graph_sample(graph, id), team = teams->of_thread[graph->events[id].thread];
-        i32 routine = stack < 0 ? -1 : routines->of_stack[stack];
-        if (routine >= 0 && base_lookup(scratch, &counted, base_pair(team, routine), id) == id)
-            team_add_lateness(&sums[team], by_routine[routine]);
-    }
-    for (i32 i = 0; i < routines->rows.count && !graph->run->looks.count; i++)
-        team_add_lateness(sums, by_routine[i]);
-    for (i32 i = 0; i < graph->run->threads.count; i++) {
-        Team *team = &teams->teams[i];
-        const Lateness *sum = &sums[graph->run->looks.count ? i : 0];
-        if (!team->rush_count) continue;
-        f64 slope = base_ratio(sum->product, sum->paused_squared), freedom = sum->freedom - 1;
-        f64 margin =
-            stats_student(freedom) * base_root(base_ratio(sum->late_squared - slope * sum->product,
-                                                          freedom * sum->paused_squared));
-        team->moves = sum->paused_squared > 0 && slope < TEAM_STAYS_SLOPE;
-        team->is_open = freedom < 0.5 || sum->paused_squared == 0 ||
-                        base_abs(slope - TEAM_STAYS_SLOPE) < margin;
-        teams->made |= team->is_open ? GUESS_OTHERWISE : 0;
-        teams->has_moves |= team->moves && !team->is_open;
-    }
 }
 
 static Cut team_make_cut(const Graph *graph, i64 at_ns, i32 step, i32 stint, i32 kind, i32 rush)
@@ -6617,35 +6563,6 @@ static Cut *team_find_latches(const Model *model, const Teams *teams)
     return latches;
 }
 
-// Tails decide when a round ends, and are not like the rest of a stint: the longer one is, the
-// likelier it is a long task. So one with too few samples of its own leans on those of other tails
-// as long. Returns the stint's tail, whose step is -1 if it needs no pool.
-static Cut team_pool_tail(Model *model, Map *known, const Teams *teams, const i32 *pools, i32 index)
-{
-    const Graph *graph = teams->graph;
-    const Stint *stint = &teams->stints.items[index];
-    i64 from_ns = stint->rush < 0 ? BASE_FOREVER : teams->rushes.items[stint->rush].end_ns;
-    i32 first = team_first_step(graph, stint), count = 0;
-    if (from_ns >= stint->end_ns) return (Cut){.step = -1};
-    while (graph->steps[first].at_ns <= from_ns) first = graph->steps[first].next;
-    i32 last = first;
-    while (team_next_in_stretch(graph, stint, last) >= 0) last = graph->steps[last].next;
-    i32 sites =
-        model_pool(model, known, base_pair(-1, model_widen(model, pools[first], POOL_SITES)), -1);
-    i32 pool = model_pool(
-        model, known,
-        base_pair(sites, model_octave(BASE_MIN(graph->steps[last].at_ns, stint->end_ns) - from_ns)),
-        sites);
-    for (i32 id = first; id >= 0; id = team_next_in_stretch(graph, stint, id)) {
-        if (team_sample(model, graph, id) < 0) continue;
-        if (!count++) pool = model_pool(model, 0, 0, pool);
-        model->pools.items[pool].prior = 0;
-        model_add_hit(model, pool, graph->events[id].stack);
-    }
-    return count > 1 ? (Cut){.step = -1}
-                     : team_make_cut(graph, from_ns, first, index, CUT_TAIL, pool);
-}
-
 // Keeps a stint's cuts in order.
 static void team_insert_cut(Arena *arena, Teams *teams, Cut cut)
 {
@@ -6660,24 +6577,17 @@ static void team_insert_cut(Arena *arena, Teams *teams, Cut cut)
     cuts[at] = cut;
 }
 
-static void team_cut(const Model *model, Teams *teams, const i32 *long_of, const Cut *tails)
+static void team_cut(const Model *model, Teams *teams, const i32 *long_of)
 {
     const Cut *latches = team_find_latches(model, teams);
     for (i32 i = 0; i < teams->stints.count; i++) {
-        const Team *team = &teams->teams[teams->stints.items[i].team];
-        if ((team->moves || team->is_open) && teams->stints.items[i].rush >= 0)
-            team_cut_stint(model, teams, long_of, i);
-        if (tails[i].step >= 0 &&
-            model->pools.items[model_widen(model, tails[i].rush, POOL_SITES)].samples > 0)
-            team_insert_cut(model->ranks->arena, teams, tails[i]);
+        if (teams->stints.items[i].rush >= 0) team_cut_stint(model, teams, long_of, i);
         team_insert_cut(model->ranks->arena, teams, latches[i]);
-        if (latches[i].step >= 0 && (latches[i].kind == CUT_SURE_LATCH || team->moves))
-            teams->made |= GUESS_LATCH;
     }
 }
 
 // The teams of each of the model's graphs.
-static Teams *team_find_all(Model *model)
+static Teams *team_find_all(const Model *model)
 {
     Arena *arena = model->ranks->arena, *scratch = model->ranks->scratch;
     i64 start = scratch->used;
@@ -6695,35 +6605,20 @@ static Teams *team_find_all(Model *model)
         team_find_rushes(model, &all[i]);
     }
     const i32 *long_of = team_find_long_tasks(model, all);
-    Lateness *by_routine =
-        BASE_NEW(scratch, Lateness, model->ranks->levels[LEVEL_ROUTINE].rows.count);
-    Cut **tails = BASE_NEW(scratch, Cut *, model->graphs.count);
-    Map known = {0};
-    for (i32 i = 0; i < model->graphs.count; i++) {
-        tails[i] = BASE_NEW(scratch, Cut, all[i].stints.count);
-        for (i32 k = 0; k < all[i].stints.count && model->pools_of[i]; k++)
-            tails[i][k] = team_pool_tail(model, &known, &all[i], model->pools_of[i], k);
-    }
-    i64 mark = scratch->used;
-    for (i32 i = 0; i < model->graphs.count; i++, scratch->used = mark)
-        if (!model->pools_of[i]) team_measure_lateness(model, &all[i], long_of, by_routine);
-    for (i32 i = 0; i < model->graphs.count; i++, scratch->used = mark) {
-        if (!model->pools_of[i]) continue;
-        team_decide(model, &all[i], by_routine);
-        team_cut(model, &all[i], long_of, tails[i]);
-    }
+    for (i64 i = 0, mark = scratch->used; i < model->graphs.count; i++, scratch->used = mark)
+        team_cut(model, &all[i], long_of);
     scratch->used = start;
     return all;
 }
 
-// >>script A graph and some of its guesses, as orders that a replay can follow without knowing
-// which were guessed.
+// >>script A graph and its guesses, as orders that a replay can follow without knowing which were
+// guessed. A team's work either stays with its members, or moves to whichever is free.
 
 enum {
     ORDER_GO,
     ORDER_DELAY,    // for `delay_ns`
     ORDER_SLEEP,    // the same, which the program could make shorter
-    ORDER_QUEUED,   // ... which is part of the work before the order `other`
+    ORDER_OVERLAP, // ... which is part of the work before the order `other`
     ORDER_DEADLINE, // until `delay_ns` after the order `other` was left
     ORDER_TICK,     // for `delay_ns`, and on to a whole number of ticks after that
     ORDER_LOCK,     // the lock `other`
@@ -6743,7 +6638,7 @@ typedef struct {
     u8 action;
     u8 is_away;      // the work needs no core
     u8 spins;        // it keeps its core while it waits
-    u8 barges;       // it takes a lock that is free, whoever is queueing
+    
     u8 is_cut_short; // it does not wait for `cause`, which only ends the action early
 } Order;
 
@@ -6763,13 +6658,12 @@ typedef struct {
 } Script;
 
 // The one place where guesses change what a step does.
-static void script_choose_action(Order *order, const Guesses *guesses, i32 id, u32 kinds)
+static void script_choose_action(Order *order, const Guesses *guesses, i32 id)
 {
-    const Graph *graph = guesses->graph;
-    const Step *step = &graph->steps[id];
-    const Guess *guess = &guesses->of[id];
-    i32 part = kinds & GUESS_PARTNER && guess->partner >= 0 ? guess->part : PART_NONE;
-    u32 pace = guess->pace == PACE_OPEN ? GUESS_ALL_DEADLINES : guess->pace ? GUESS_DEADLINE : 0;
+ const Graph *graph = guesses->graph;
+ const Step *step = &graph->steps[id];
+ const Guess *guess = &guesses->of[id];
+    i32 part = guesses->has_partners && guess->partner >= 0 ? guess->part : PART_NONE;
     if (part == PART_SPIN_END && step->action != STEP_HELD)
         order->gate = guess->partner; // before the call
     else if (part) order->cause = guess->partner;
@@ -6780,17 +6674,12 @@ static void script_choose_action(Order *order, const Guesses *guesses, i32 id, u
                         : is_shared                 ? ORDER_SHARE
                                                     : ORDER_LOCK;
         order->other = step->lock;
-        order->barges = graph->events[id].kind == EVENT_LOCK && !is_shared && kinds & GUESS_BARGING;
-    } else if (step->is_timed && !(kinds & GUESS_TIMED)) {
-        order->cause = -1;
-        order->action = ORDER_DELAY;
-        order->delay_ns = (f32)(step->leave_ns - step->at_ns) + guess->queued_ns;
-    } else if (part == PART_POLL_END) {
+        } else if (part == PART_POLL_END) {
         order->action = ORDER_DELAY;
         order->delay_ns = (f32)BASE_MAX(
             step->end_ns - BASE_MAX(graph->steps[guess->partner].at_ns, step->at_ns), 0);
     } else if (guess_is_outside(step)) {
-        b32 is_paced = guess->beat >= 0 && (step->action == STEP_TIMER || kinds & pace);
+        b32 is_paced = guess->beat >= 0 && (step->action == STEP_TIMER || guess->pace);
         b32 ticks = is_paced && step->action == STEP_DELAY && guess->pace == PACE_TICK;
         order->action = ticks              ? ORDER_TICK
                         : is_paced         ? ORDER_DEADLINE
@@ -6807,17 +6696,13 @@ static void script_choose_action(Order *order, const Guesses *guesses, i32 id, u
                 (f32)base_clamp((f64)graph->events[step->timer].value, 0, order->delay_ns);
     } else if (part == PART_SPIN_END &&
                step->action == STEP_HELD) { // it was still waiting for that work
-        order->action = ORDER_QUEUED;
+        order->action = ORDER_OVERLAP;
         order->other = guess->partner;
         order->delay_ns = (f32)BASE_MAX(step->end_ns - graph->steps[guess->partner].end_ns, 0);
-    } else if (guess->displacer >= 0 && kinds & GUESS_CORES) {
-        order->action = kinds & GUESS_QUEUED ? ORDER_QUEUED : ORDER_DELAY;
-        order->other = guess->displacer;
-        order->delay_ns = guess->queued_ns;
     }
 }
 
-static Order script_make_order(const Guesses *guesses, i32 id, u32 kinds)
+static Order script_make_order(const Guesses *guesses, i32 id)
 {
     const Graph *graph = guesses->graph;
     const Step *step = &graph->steps[id];
@@ -6832,7 +6717,7 @@ static Order script_make_order(const Guesses *guesses, i32 id, u32 kinds)
                    .other = -1,
                    .task = -1,
                    .gate =
-                       kinds & (guess->is_mutual ? GUESS_GATE : GUESS_ALL_GATES) ? guess->gate : -1,
+                       -1,
                    .stack = graph->events[id].stack,
                    .call_stack = -1,
                    .is_away = guess->is_away};
@@ -6844,13 +6729,13 @@ static Order script_make_order(const Guesses *guesses, i32 id, u32 kinds)
         if (graph_sample(graph, step->previous) >= 0 && guess->spin_share == 0 &&
             before->spin_share == 0)
             order.pool_before = guesses->pools[step->previous];
-        if (kinds & GUESS_PARTNER && before->overrun_ns > 0)
+        if (guesses->has_partners && before->overrun_ns > 0)
             order.work_ns *=
                 (f32)(1 - base_ratio(before->overrun_ns,
                                      (f64)(step->at_ns - graph->steps[step->previous].end_ns)));
     }
-    if (kinds & GUESS_PARTNER) order.spin_ns = guess->spin_share * order.work_ns;
-    script_choose_action(&order, guesses, id, kinds);
+    if (guesses->has_partners) order.spin_ns = guess->spin_share * order.work_ns;
+    script_choose_action(&order, guesses, id);
     return order;
 }
 
@@ -6861,27 +6746,10 @@ static i32 script_split(Arena *arena, Script *script, i32 id, f32 from, f32 to)
     i32 fresh = script->orders.count;
     Order *piece = BASE_PUSH(arena, script->orders), *rest = &script->orders.items[id];
     f32 share = (f32)base_clamp(base_ratio(to - from, 1 - from), 0, 1);
-    *piece = (Order){rest->work_ns * share,
-                     rest->spin_ns * share,
-                     rest->tail_ns,
-                     rest->call_ns,
-                     0,
-                     0,
-                     to < 0.501f ? rest->pool_before : rest->pool,
-                     rest->pool_before,
-                     rest->previous,
-                     id,
-                     -1,
-                     -1,
-                     -1,
-                     -1,
-                     rest->call_stack,
-                     -1,
-                     ORDER_GO,
-                     rest->is_away,
-                     0,
-                     0,
-                     0};
+    *piece = (Order){rest->work_ns * share, rest->spin_ns * share, rest->tail_ns, rest->call_ns,
+                     .pool = to < 0.501f ? rest->pool_before : rest->pool, .pool_before = rest->pool_before,
+                     .previous = rest->previous, .next = id, .gate = -1, .cause = -1, .other = -1, .stack = -1,
+                     .call_stack = rest->call_stack, .task = -1, .is_away = rest->is_away};
     *(rest->previous < 0 ? &script->firsts[script->graph->events[id].thread]
                          : &script->orders.items[rest->previous].next) = fresh;
     rest->previous = fresh;
@@ -6892,11 +6760,6 @@ static i32 script_split(Arena *arena, Script *script, i32 id, f32 from, f32 to)
     return fresh;
 }
 
-static b32 script_moves(const Team *team, u32 kinds)
-{
-    return kinds & GUESS_MOVES && team->moves != (team->is_open && kinds & GUESS_OTHERWISE);
-}
-
 // How many of a team's tasks can be under way. One that is as wide as the machine grows with it.
 static i32 script_capacity(const Team *team, i64 recorded_cores, i64 cores)
 {
@@ -6905,42 +6768,31 @@ static i32 script_capacity(const Team *team, i64 recorded_cores, i64 cores)
 }
 
 // Makes a task of each stint and cut.
-static void script_add_tasks(Arena *arena, Script *script, const Teams *teams, u32 kinds,
-                             i64 recorded_cores, i64 cores)
+static void script_add_tasks(Arena *arena, Script *script, const Teams *teams, b32 moves, i64 recorded_cores)
 {
     const Graph *graph = script->graph;
     const Cut *cut = teams->cuts.items;
     for (i32 i = 0; i < teams->stints.count; i++) {
         const Stint *stint = &teams->stints.items[i];
         const Team *team = &teams->teams[stint->team];
-        b32 moves = script_moves(team, kinds);
-        i32 opens = stint->opens, room = script_capacity(team, recorded_cores, cores) - 1,
+        b32 is_moved = moves && team->rush_count;
+
+        i32 opens = stint->opens, room = script_capacity(team, recorded_cores, script->cores) - 1,
             step = -1;
         b32 is_free = opens >= 0 && script->orders.items[opens].cause >= 0 &&
-                      (moves || (teams->shares[stint->thread] && team_is_take(graph, opens)));
+                      (is_moved || (teams->shares[stint->thread] && team_is_take(graph, opens)));
         if (opens < 0)
             opens = script_split(arena, script, graph->strands[stint->thread].first, 0, 0);
-        if (is_free && graph->steps[opens].waker >= 0 &&
-            script->orders.items[graph->steps[opens].waker].gate == opens)
-            script->orders.items[graph->steps[opens].waker].gate = -1; // any member would have done
         *BASE_PUSH(arena, script->tasks) =
             (Task){opens, stint->team, is_free ? BASE_MAX(room, stint->others) : 1 << 30, !is_free,
                    stint->start_ns};
         for (f32 from = 0; cut < BASE_END(teams->cuts) && cut->stint == i; cut++) {
-            b32 is_latch = cut->kind == CUT_LATCH || cut->kind == CUT_SURE_LATCH;
-            if ((cut->kind <= CUT_LATCH && !moves) || (is_latch && !(kinds & GUESS_LATCH)) ||
-                (cut->kind == CUT_TAIL && !(kinds & GUESS_TAILS)))
-                continue;
+            b32 is_latch = cut->kind != CUT_TASK;
+            if (cut->kind != CUT_SURE_LATCH && !is_moved) continue;
             i32 piece =
                 script_split(arena, script, cut->step, cut->step == step ? from : 0, cut->part);
             step = cut->step;
             from = cut->part;
-            for (i32 id = step; id >= 0 && cut->kind == CUT_TAIL;
-                 id = team_next_in_stretch(graph, stint, id))
-                if (script->orders.items[id].spin_ns == 0)
-                    script->orders.items[id].pool = script->orders.items[id].pool_before =
-                        cut->rush;
-            if (cut->kind == CUT_TAIL) continue;
             if (!is_latch)
                 script->orders.items[piece].cause = teams->rushes.items[cut->rush].opener;
             *BASE_PUSH(arena, script->tasks) =
@@ -6952,41 +6804,38 @@ static void script_add_tasks(Arena *arena, Script *script, const Teams *teams, u
 }
 
 // What is waited for in place of the step, which may be -1.
-static i32 script_stand_in(const Guesses *guesses, i32 id, u32 kinds)
+static i32 script_stand_in(const Guesses *guesses, i32 id)
 {
-    return kinds & GUESS_PARTNER && id >= 0 && guesses->of[id].prompt >= 0 ? guesses->of[id].prompt
-                                                                           : id;
+    return guesses->has_partners && id >= 0 && guesses->of[id].prompt >= 0 ? guesses->of[id].prompt : id;
 }
 
 // For a machine with `cores`.
-static Script script_make(Arena *arena, const Guesses *guesses, const Teams *teams, u32 kinds,
-                          i64 cores)
+static Script script_make(Arena *arena, const Guesses *guesses, const Teams *teams, b32 moves, i64 cores)
 {
     const Graph *graph = guesses->graph;
     Arena *scratch = guesses->model->ranks->scratch;
     i32 most = teams->stints.count + teams->cuts.count;
-    kinds &= ~guess_withheld & (guesses->made | ~(u32)GUESS_PARTNER);
+    
     Script script = {.graph = graph,
                      .firsts = BASE_NEW(arena, i32, graph->run->threads.count),
                      .starters = BASE_NEW(arena, i32, graph->run->threads.count),
-                     .cores = kinds & GUESS_CORES ? cores : BASE_FOREVER};
+                     .cores = cores};
     script.orders.items = BASE_NEW(arena, Order, script.orders.capacity = graph->count + most);
     script.tasks.items = BASE_NEW(arena, Task, script.tasks.capacity = most);
     script.orders.count = graph->count;
     for (i32 id = 0; id < graph->count; id++)
         if (graph->steps[id].action)
-            script.orders.items[id] = script_make_order(guesses, id, kinds);
+            script.orders.items[id] = script_make_order(guesses, id);
     for (i32 i = 0; i < graph->run->threads.count; i++) {
         script.firsts[i] = graph->strands[i].first;
-        script.starters[i] = script_stand_in(guesses, graph->strands[i].starter, kinds);
+        script.starters[i] = script_stand_in(guesses, graph->strands[i].starter);
     }
     i64 mark = scratch->used;
     f64 *keys = BASE_NEW(scratch, f64, most);
     Task *unsorted = BASE_NEW(scratch, Task, most);
-    script_add_tasks(arena, &script, teams, kinds, guesses->model->ranks->ledger->machine.cores,
-                     cores);
+    script_add_tasks(arena, &script, teams, moves, guesses->model->ranks->ledger->machine.cores);
     for (Order *order = script.orders.items; order < BASE_END(script.orders); order++)
-        order->cause = script_stand_in(guesses, order->cause, kinds);
+        order->cause = script_stand_in(guesses, order->cause);
     for (i32 i = 0; i < script.tasks.count; i++) keys[i] = -(f64)script.tasks.items[i].at_ns;
     const i32 *by_time = base_order(scratch, keys, script.tasks.count);
     for (i32 i = 0; i < script.tasks.count; i++)
@@ -7008,9 +6857,7 @@ typedef struct {
     const f64 *weights; // by stack: the share of its time that is removed; null for none
     const f64 *shares;  // the same by pool
     b32 keeps_holds;    // causext's own samples take their time
-    const u8 *planted;  // ... and by stack, those in which `pause_chance` of them become pauses
-    f64 pause_chance, pause_ns;
-} Change;
+    } Change;
 
 enum {
     PHASE_WORK,
@@ -7020,8 +6867,7 @@ enum {
     PHASE_BOUND,
     PHASE_CAUSE,
     PHASE_ACT,
-    PHASE_LEAVE,
-    PHASE_RETRY
+    PHASE_LEAVE
 };
 
 // A thread, or a task of a team.
@@ -7047,7 +6893,7 @@ typedef struct {
     i32 holders;    // -1 for an exclusive one
     i32 head, tail; // of the queue: 1 + a player, or 0
     i32 released;   // 1 + the order that last let go of it
-    b32 is_waking;  // its first in the queue is on the way to try again
+    
 } Lock;
 
 // When an order was arrived at and left, plus 1; or 0.
@@ -7063,7 +6909,7 @@ typedef struct {
     Arena *scratch;
     i64 runnable;
     f64 now_ns, core_ns; // the clock, and the time that a runnable thread has had on a core
-    f64 pauses_due;
+    
     BASE_LIST(Player) players;
     i32 spare; // 1 + a player that is not in use
     Lock *locks;
@@ -7120,20 +6966,15 @@ static b32 replay_try_lock(Replay *replay, Player *player)
     return 1;
 }
 
-// Hands a fair lock to the first in its queue. One that is not is free for all while that one
-// wakes.
+// Hands a lock to the first in its queue.
 static void replay_pass_lock(Replay *replay, i32 id)
 {
     Lock *lock = &replay->locks[id];
-    while (lock->head && !lock->is_waking) {
-        Player *next = &replay->players.items[lock->head - 1];
-        lock->is_waking = replay->script->orders.items[next->order].barges && !lock->holders;
-        if (!lock->is_waking && !replay_try_lock(replay, next)) return;
+    while (lock->head && replay_try_lock(replay, &replay->players.items[lock->head - 1])) {
+        const Player *next = &replay->players.items[lock->head - 1];
         replay->visits[next->order].freed_by = lock->released;
-        replay_sleep(replay, lock->head - 1,
-                     replay->now_ns + replay->script->graph->handoffs_ns[2 * id + lock->is_waking]);
+        replay_sleep(replay, lock->head - 1, replay->now_ns + replay->script->graph->handoffs_ns[id]);
         lock->head = next->next_in_queue;
-        if (lock->is_waking) next->phase = PHASE_RETRY;
     }
 }
 
@@ -7145,22 +6986,6 @@ static void replay_unlock(Replay *replay, Player *player, i32 place)
     replay->locks[id].holders = BASE_MAX(replay->locks[id].holders - 1, 0);
     replay->locks[id].released = player->order + 1;
     replay_pass_lock(replay, id);
-}
-
-// Returns whether a player that was woken for a lock finds it taken, and goes back to the queue's
-// head.
-static b32 replay_retry(Replay *replay, i32 id, const Order *order)
-{
-    Player *player = &replay->players.items[id];
-    Lock *lock = &replay->locks[order->other];
-    lock->is_waking = 0;
-    player->phase = PHASE_LEAVE;
-    replay->visits[player->order].freed_by = lock->released;
-    if (replay_try_lock(replay, player)) return 0;
-    if (!lock->head) lock->tail = id + 1;
-    player->next_in_queue = lock->head;
-    lock->head = id + 1;
-    return 1;
 }
 
 static void replay_listen(Replay *replay, i32 player, i32 order)
@@ -7271,19 +7096,6 @@ static b32 replay_work(Replay *replay, i32 id, const Order *order)
     return 1;
 }
 
-// Pauses fall on samples by steps of the golden ratio, which spreads them evenly and to no pattern.
-static b32 replay_hold(Replay *replay, i32 id, const Order *order)
-{
-    const Change *change = &replay->change;
-    f64 hold_ns = order->hold_ns;
-    if (change->planted && order->stack >= 0 && change->planted[order->stack]) {
-        replay->pauses_due += 0.6180339887 - (replay->pauses_due >= 1 - 0.6180339887);
-        if (replay->pauses_due < change->pause_chance)
-            hold_ns = BASE_MAX(change->pause_ns, hold_ns);
-    }
-    return replay_sleep(replay, id, replay->now_ns + hold_ns);
-}
-
 // A thread that comes before the hold which it met can have begun would meet another like it. That
 // one is not in the recording, since a lock is recorded only after it was found taken.
 static b32 replay_await_cause(Replay *replay, i32 id, const Order *order)
@@ -7306,7 +7118,7 @@ static f64 replay_due_ns(const Replay *replay, const Order *order)
     f64 due_ns = replay->now_ns + order->delay_ns;
     switch (order->action) {
     case ORDER_SLEEP: return replay->now_ns + order->delay_ns * replay_kept(replay, order->stack);
-    case ORDER_QUEUED:
+    case ORDER_OVERLAP:
         return replay->now_ns +
                order->delay_ns *
                    replay_kept_work(replay, &replay->script->orders.items[order->other]);
@@ -7335,7 +7147,7 @@ static b32 replay_act(Replay *replay, i32 id, const Order *order)
     }
     Lock *lock = &replay->locks[order->other];
     if (order->action == ORDER_UNLOCK || player->held_count == REPLAY_MOST_HELD ||
-        ((!lock->head || order->barges) && replay_try_lock(replay, player)))
+        (!lock->head && replay_try_lock(replay, player)))
         return 0;
     *(lock->head ? &replay->players.items[lock->tail - 1].next_in_queue : &lock->head) = id + 1;
     lock->tail = id + 1;
@@ -7357,7 +7169,7 @@ static void replay_advance(Replay *replay, i32 id)
         case PHASE_WORK: stops = replay_work(replay, id, order); break;
         case PHASE_HOLD:
             stops =
-                replay->change.keeps_holds && order->hold_ns > 0 && replay_hold(replay, id, order);
+                replay->change.keeps_holds && order->hold_ns > 0 && replay_sleep(replay, id, replay->now_ns + order->hold_ns);
             break;
         case PHASE_GATE: stops = replay_await(replay, id, order->gate, order->spins); break;
         case PHASE_ARRIVE:
@@ -7373,7 +7185,7 @@ static void replay_advance(Replay *replay, i32 id)
             stops = !order->is_cut_short && replay_await_cause(replay, id, order);
             break;
         case PHASE_ACT: stops = order->action && replay_act(replay, id, order); break;
-        case PHASE_RETRY: stops = replay_retry(replay, id, order); break;
+        
         default:
             replay->visits[player->order].left_ns = 1 + replay->now_ns;
             stops = order->next < 0 && replay_retire(replay, id);
@@ -7489,10 +7301,11 @@ enum {
     CRITICAL_WAIT = 2
 }; // the critical path runs through a step's work; its wait
 
-// Sums along critical paths. `marks` is by step, and may be null.
+// Sums along critical paths. The last two may be null.
 typedef struct {
     f64 *by_pool, *by_stack; // work; calls and delays
-    u8 *marks;
+    u8 *marks;               // by step
+    f64 *paced;              // from one deadline to the next
 } Path;
 
 // The step whose work the order is part of.
@@ -7535,9 +7348,10 @@ static void replay_trace_path(const Replay *replay, i32 id, f64 floor_ns, f64 sc
         while ((orders[id].action == ORDER_DEADLINE || orders[id].action == ORDER_TICK) &&
                !visits[id].freed_by && visits[id].left_ns > visits[id].arrived_ns)
             id = orders[id].other;
+        if (path.paced) *path.paced += scale * (since_ns - BASE_MAX(visits[id].left_ns, floor_ns));
         const Order *before = &orders[id];
         if (path.marks && id < graph->count) path.marks[id] |= CRITICAL_WAIT;
-        if (before->action == ORDER_QUEUED)
+        if (before->action == ORDER_OVERLAP)
             path.by_pool[orders[before->other].pool] += scale * before->delay_ns;
         if (before->action == ORDER_SLEEP && before->stack >= 0)
             path.by_stack[before->stack] += scale * before->delay_ns;
@@ -7576,53 +7390,46 @@ static void replay_trace_paths(const Replay *replay, f64 scale, Path path)
                           base_ratio(scale, all_ns), path);
 }
 
-// >>predict Gains from replays, with the guesses that the planted pauses allow.
+// >>predict Gains from replays, set against the bounds and the trials.
 
 #define PREDICT_MISFIT 0.1 // a run whose unchanged replay is further off than this is not trusted
-// A pause also costs its thread its core and its caches, by up to this share of its length.
-#define PREDICT_TOLERANCE 0.25
-// A replay keeps the recorded order of tasks and shares cores equally, and a real scheduler does
-// neither. Like a count's, that error is the root of what rests on it (the gain above its lower
-// bound, or the time on crowded cores) times the room above that bound. The factor is fitted to the
-// simulator's programs.
-#define PREDICT_SCHEDULING 0.14
 #define PREDICT_MOST_REPLAYED 32 // routines; the rest keep their bounds
-#define PREDICT_MOST_VARIANTS 15 // one for each kind of guess, and the likeliest
-
-// One choice of guesses.
-typedef struct {
-    u32 kinds;
-    Script *scripts; // by graph, for those in use
-    f64 *lengths_ns; // ... with causext's holds left out; unknown if that replay gets stuck
-    f64 **units_ns;  // ... and each of their units, for a percentile
-    f64 *predicted;  // by experiment: what its pauses would cost
-    f64 strain;      // the sum of its errors there, as shares of their limits, squared
-    b32 is_refuted;
-} Variant;
 
 typedef struct {
     i32 *items, count;
 } Indices;
 
+// The replays in which a team's work stays, or those in which it moves.
 typedef struct {
-    Gains *gains;
+    b32 moves;
+    Script *scripts; // by graph, for those in use
+    f64 *lengths_ns; // ... with causext's holds left out; unknown if that replay gets stuck
+    f64 **units_ns;  // ... and each of their units, for a percentile
+    Indices sources; // the graphs that gains come from; none if no replay can be trusted
+    i32 distrusted;  // runs
+    f64 misfit;      // the sources' mean error
+    f64 looking;     // the share by which causext's holds made the sampled runs longer
+    f64 distortion;  // the share by which being sampled changed the sources' length, either way
+    f64 strain;      // its errors in the trials, as shares of their margins, squared and summed
+} Way;
+
+typedef struct {
+    const Gains *gains;
     Model model;
     Guesses *guesses; // by graph
     Teams *teams;
-    Variant variants[PREDICT_MOST_VARIANTS]; // the first gives the estimates
-    i32 variant_count;
-    Indices sources; // the graphs that gains come from; none if no replay can be trusted
-    Indices probes;  // sampled ones, on which the checks are predicted
-    i32 distrusted;  // runs
-    f64 misfit;      // the sources' mean error
-    f64 looking;     // the share by which causext's holds made the probes longer, by the replay
-    f64 distortion;  // the share by which being sampled changed their length, either way
-    f64 unrecorded;  // ... and that came after their recordings had reached the limit
+    Way ways[2]; // the first gives the estimates
+    i32 way_count;
+    Indices sources; // the first way's
+    f64 unrecorded;  // the share of them that came after their recordings had reached the limit
     i32 units;       // that they timed
     f64 unseen;      // the share of the critical path that could be any code, for want of samples
+    f64 paced;       // ... and that keeps to deadlines
     f64 *critical;   // by stack: its share of the critical path
-    i32 exclusive; // the routine that seems to run under a lock that the recorder cannot see, or -1
-    i32 checked, disputes;
+    Effect *effects; // by experiment
+    f64 *replayed;   // ... and what the replay alone says, or unknown
+    Span overruled;  // the code about which the replay is most wrong, if it is
+    f64 claimed, found; // the replay's gain for that; the trials' or the bounds'
     b32 is_large; // so replays are rationed
     b32 is_paced; // a cap, or the clients, set a window's rate
 } Prediction;
@@ -7650,31 +7457,17 @@ static f64 *predict_latencies(Arena *arena, const Prediction *prediction, const 
     return is_whole ? lengths_ns : 0;
 }
 
-static Variant *predict_add_variant(Prediction *prediction, u32 kinds)
+// Makes the way's script for a graph, if it has none yet.
+static const Script *predict_script(const Prediction *prediction, const Way *way, i32 graph)
 {
     const Ranks *ranks = prediction->gains->ranks;
-    Variant *variant = &prediction->variants[prediction->variant_count++];
-    *variant = (Variant){kinds,
-                         BASE_NEW(ranks->arena, Script, prediction->model.graphs.count),
-                         BASE_NEW(ranks->arena, f64, prediction->model.graphs.count),
-                         BASE_NEW(ranks->arena, f64 *, prediction->model.graphs.count),
-                         BASE_NEW(ranks->arena, f64, ranks->ledger->experiments.count),
-                         0,
-                         0};
-    return variant;
-}
-
-// Makes the variant's script for a graph, if it has none yet.
-static const Script *predict_script(const Prediction *prediction, const Variant *variant, i32 graph)
-{
-    const Ranks *ranks = prediction->gains->ranks;
-    Script *script = &variant->scripts[graph];
+    Script *script = &way->scripts[graph];
     if (script->graph) return script;
     *script = script_make(ranks->arena, &prediction->guesses[graph], &prediction->teams[graph],
-                          variant->kinds, ranks->ledger->machine.cores);
-    variant->lengths_ns[graph] = predict_length_ns(prediction, script, (Change){0});
+                          way->moves, ranks->ledger->machine.cores);
+    way->lengths_ns[graph] = predict_length_ns(prediction, script, (Change){0});
     if (unit_percentile(ranks->ledger) > 0)
-        variant->units_ns[graph] = predict_latencies(ranks->arena, prediction, script, (Change){0});
+        way->units_ns[graph] = predict_latencies(ranks->arena, prediction, script, (Change){0});
     return script;
 }
 
@@ -7693,27 +7486,27 @@ static b32 predict_is_covered(const Guesses *guesses)
 }
 
 // The runs of one kind whose unchanged replay gives their length back.
-static Indices predict_find_fitting(Prediction *prediction, i64 kind, f64 *mean_misfit)
+static Indices predict_find_fitting(Prediction *prediction, Way *way, i64 kind)
 {
     const Model *model = &prediction->model;
     Indices found = {BASE_NEW(model->ranks->arena, i32, model->graphs.count), 0};
     i64 orders = 0;
-    *mean_misfit = 0;
+    
     for (i32 i = 0; i < model->graphs.count; i++) {
         const Graph *graph = &model->graphs.items[i];
         if (graph->run->kind != kind || graph->is_extra ||
             (kind == RUN_UNDISTURBED && !predict_is_covered(&prediction->guesses[i])))
             continue;
-        const Script *script = predict_script(prediction, prediction->variants, i);
+        const Script *script = predict_script(prediction, way, i);
         f64 misfit = base_abs(predict_length_ns(prediction, script, (Change){.keeps_holds = 1}) /
                                   graph->measured_ns -
                               1);
-        b32 fits = misfit <= PREDICT_MISFIT && prediction->variants[0].lengths_ns[i] > 0;
-        prediction->distrusted += !fits && kind == RUN_TRACED;
+        b32 fits = misfit <= PREDICT_MISFIT && way->lengths_ns[i] > 0;
+ way->distrusted += !fits && kind == RUN_TRACED;
         if (!fits) continue;
         found.items[found.count++] = i;
         orders += script->orders.count;
-        *mean_misfit += (misfit - *mean_misfit) / found.count;
+        way->misfit += (misfit - way->misfit) / found.count;
     }
     prediction->is_large |= orders > MODEL_MOST_EVENTS / 2;
     return found;
@@ -7722,45 +7515,29 @@ static Indices predict_find_fitting(Prediction *prediction, i64 kind, f64 *mean_
 // Sampling changes how threads are scheduled, so gains come from the undisturbed runs where those
 // were recorded. Spinning and work that moves need a run's own samples, and so do stretches that
 // differ from their pool by more than their own samples would err.
-static void predict_choose_runs(Prediction *prediction)
+static Way predict_make_way(Prediction *prediction, b32 moves)
 {
     const Model *model = &prediction->model;
-    b32 can_pool = model->variance * MODEL_ENOUGH_SAMPLES * MODEL_ENOUGH_SAMPLES < 1;
-    f64 misfit = 0, length_ns = 0;
-    prediction->sources = prediction->probes =
-        predict_find_fitting(prediction, RUN_TRACED, &prediction->misfit);
-    for (const i32 *graph = prediction->probes.items; graph < BASE_END(prediction->probes);
-         graph++) {
-        can_pool &= !(prediction->guesses[*graph].made & GUESS_PARTNER) &&
-                    !prediction->teams[*graph].has_moves;
-        length_ns += prediction->variants[0].lengths_ns[*graph] / prediction->probes.count;
-        prediction->looking +=
-            (model->graphs.items[*graph].measured_ns / prediction->variants[0].lengths_ns[*graph] -
-             1) /
-            prediction->probes.count;
+    Arena *arena = model->ranks->arena;
+    Way way = {moves, .scripts = BASE_NEW(arena, Script, model->graphs.count),
+               .lengths_ns = BASE_NEW(arena, f64, model->graphs.count),
+               .units_ns = BASE_NEW(arena, f64 *, model->graphs.count)};
+    b32 can_pool = !moves && model->variance * MODEL_ENOUGH_SAMPLES * MODEL_ENOUGH_SAMPLES < 1;
+    Indices sampled = predict_find_fitting(prediction, &way, RUN_TRACED), clean = {0};
+    f64 length_ns = 0;
+    for (const i32 *id = sampled.items; id < BASE_END(sampled); id++) {
+        can_pool &= !prediction->guesses[*id].has_partners;
+        length_ns += way.lengths_ns[*id] / sampled.count;
+        way.looking += (model->graphs.items[*id].measured_ns / way.lengths_ns[*id] - 1) / sampled.count;
     }
-    Indices clean = can_pool && prediction->probes.count
-                        ? predict_find_fitting(prediction, RUN_UNDISTURBED, &misfit)
-                        : (Indices){0};
-    if (clean.count) prediction->misfit = misfit;
-    else if (length_ns > 0)
-        prediction->distortion =
-            BASE_MIN(base_abs(1 - 1000 * model->ranks->typical_us / length_ns), 1);
+    if (can_pool && sampled.count) clean = predict_find_fitting(prediction, &way, RUN_UNDISTURBED);
+    if (!clean.count && length_ns > 0)
+        way.distortion = BASE_MIN(base_abs(1 - 1000 * model->ranks->typical_us / length_ns), 1);
     // A percentile needs every unit that it can get.
-    for (i32 i = 0;
-         i < prediction->probes.count && unit_percentile(model->ranks->ledger) > 0 && clean.count;
-         i++)
-        clean.items[clean.count++] = prediction->probes.items[i];
-    if (clean.count) prediction->sources = clean;
-    for (const i32 *id = prediction->sources.items; id < BASE_END(prediction->sources); id++) {
-        const Graph *graph = &model->graphs.items[*id];
-        prediction->units += graph->units.timed;
-        if (graph->measure == MEASURE_RUN && graph->events[graph->final].kind != EVENT_QUIT)
-            prediction->unrecorded +=
-                base_clamp(1 - (f64)graph->steps[graph->final].at_ns / graph->measured_ns, 0,
-                           0.999) /
-                prediction->sources.count;
-    }
+    for (i32 i = 0; i < sampled.count && unit_percentile(model->ranks->ledger) > 0 && clean.count; i++)
+        clean.items[clean.count++] = sampled.items[i];
+    way.sources = clean.count ? clean : sampled;
+    return way;
 }
 
 // How many times as many units a percentile needs, or 0 if it has enough.
@@ -7771,141 +7548,12 @@ static f64 predict_lack_of_units(const Prediction *prediction)
     return beyond < UNIT_LEAST_TAIL ? base_ratio(UNIT_LEAST_TAIL, beyond) : 0;
 }
 
-// What an experiment's pauses would cost, from the runs that had none: as many of their samples in
-// that code become pauses as long.
-static f64 predict_cost(const Prediction *prediction, const Variant *variant, const u8 *covered,
-                        Dose dose)
-{
-    f64 planted_ns = 0, plain_ns = 0;
-    for (const i32 *id = prediction->probes.items; id < BASE_END(prediction->probes); id++) {
-        const Graph *graph = &prediction->model.graphs.items[*id];
-        const Script *script = predict_script(prediction, variant, *id);
-        f64 samples = 0, calls = 0;
-        for (i32 i = 0; i < graph->count; i++) {
-            samples += graph->steps[i].action && graph_sample(graph, i) >= 0 &&
-                       covered[graph->events[i].stack];
-            calls += graph->events[i].kind == EVENT_PROGRESS;
-        }
-        f64 chance = base_ratio(dose.count * BASE_MAX(calls, 1), samples);
-        Change change = {
-            0,       0,      1,
-            covered, chance, 1000 * base_ratio(dose.thread_us, dose.count) * BASE_MAX(chance, 1)};
-        planted_ns += predict_length_ns(prediction, script, change);
-        plain_ns += predict_length_ns(prediction, script, (Change){.keeps_holds = 1});
-    }
-    return planted_ns > 0 && plain_ns > 0 ? planted_ns / plain_ns - 1 : BASE_UNKNOWN;
-}
-
-// Whether each of a group's members has since had a check to itself. With the whole dose, one that
-// the replay has wrong shows more plainly there, so those checks stand in the group's place.
-static b32 predict_is_split(const Gains *gains, i32 id)
-{
-    const Experiment *group = &gains->ranks->ledger->experiments.items[id];
-    for (i32 i = 0; i < group->members.count; i++)
-        if (gain_find_trial(gains, group->members.items[i]) == id) return 0;
-    return 1;
-}
-
-// A pause delays a run by no more than its length, so what it costs beyond that is our own
-// disturbance. Only a latency can grow by more.
-static f64 predict_error(const Gains *gains, i32 id, f64 predicted)
-{
-    const Check *check = &gains->trials[id].check;
-    return (gains->most < 1 ? BASE_MIN(check->cost, BASE_MAX(check->dose, predicted))
-                            : check->cost) -
-           predicted;
-}
-
-// Slow looks are pauses too, and can drown the planted ones. Those then show only against the
-// undisturbed runs. Returns the check, with the cost and the prediction that tell a clock best.
-static Check predict_sharpen(const Prediction *prediction, Check check, f64 predicted)
-{
-    b32 is_drowned = predicted <= check.margin && base_known(check.bare_cost);
-    check.predicted =
-        is_drowned ? BASE_MIN(check.dose, predicted + prediction->looking) : predicted;
-    check.cost = is_drowned ? check.bare_cost : check.cost;
-    return check;
-}
-
-// Code that runs alone costs what is predicted, or nothing if it watches a clock: where noise
-// leaves the two apart, the nearer counts.
-static b32 predict_finds_clock(const Prediction *prediction, const Trial *trial, f64 predicted)
-{
-    Check check = predict_sharpen(prediction, trial->check, predicted);
-    return trial->tally.solo > (1 - GUESS_LITTLE) * trial->tally.present &&
-           check.predicted > check.margin && check.cost < check.predicted / 2;
-}
-
-// A dose that is well under the limit cannot have caused what exceeds it.
-static b32 predict_refutes(const Prediction *prediction, i32 id, f64 predicted)
-{
-    const Gains *gains = prediction->gains;
-    const Check *check = &gains->trials[id].check;
-    if (!check->runs || !base_known(predicted) || predict_is_split(gains, id)) return 0;
-    if (predict_finds_clock(prediction, &gains->trials[id], predicted)) return 1;
-    return base_abs(predict_error(gains, id, predicted)) > check->limit &&
-           2 * BASE_MAX(check->dose, predicted) > check->limit;
-}
-
-// Adds a variant for each kind of guess that bears on the runs, and lets the checks rule variants
-// out. One takes the first's place if that is ruled out, or fits them worse by half a limit
-// squared.
-static void predict_run_checks(Prediction *prediction)
-{
-    Gains *gains = prediction->gains;
-    const Ranks *ranks = gains->ranks;
-    u32 made = 0;
-    for (const i32 *graph = prediction->sources.items; graph < BASE_END(prediction->sources);
-         graph++)
-        made |= (prediction->guesses[*graph].made | prediction->teams[*graph].made) &
-                ~guess_withheld &
-                (prediction->guesses[*graph].has_choice ? ~0U : ~(u32)GUESS_PARTNER);
-    for (u32 kind = GUESS_END / 2; kind; kind /= 2)
-        if (made & kind) predict_add_variant(prediction, GUESS_DEFAULT ^ kind);
-    for (i32 id = 0; id < ranks->ledger->experiments.count; id++) {
-        Check *check = &gains->trials[id].check;
-        if (!check->runs) continue;
-        const u8 *covered = rank_cover(ranks, &ranks->ledger->experiments.items[id]);
-        Dose dose = gain_dose(gains, id, 0);
-        for (Variant *variant = prediction->variants;
-             variant < prediction->variants + prediction->variant_count; variant++) {
-            variant->predicted[id] = predict_cost(prediction, variant, covered, dose);
-            check->limit =
-                check->margin +
-                PREDICT_TOLERANCE * BASE_MAX(check->dose, prediction->variants[0].predicted[id]);
-            variant->is_refuted |= predict_refutes(prediction, id, variant->predicted[id]);
-            f64 error = base_known(variant->predicted[id])
-                            ? predict_error(gains, id, variant->predicted[id]) / check->limit
-                            : 1;
-            variant->strain += error * error;
-        }
-        prediction->checked += base_known(prediction->variants[0].predicted[id]) ? check->runs : 0;
-    }
-    for (i32 i = 1; i < prediction->variant_count; i++) {
-        Variant other = prediction->variants[i];
-        if (other.is_refuted || (!prediction->variants[0].is_refuted &&
-                                 other.strain + 0.5 > prediction->variants[0].strain))
-            continue;
-        prediction->variants[i] = prediction->variants[0];
-        prediction->variants[0] = other;
-    }
-    for (i32 id = 0; id < ranks->ledger->experiments.count; id++) {
-        Check *check = &gains->trials[id].check;
-        if (check->runs) check->predicted = prediction->variants[0].predicted[id];
-        prediction->disputes += check->disputes = predict_refutes(prediction, id, check->predicted);
-        if (check->disputes &&
-            predict_finds_clock(prediction, &gains->trials[id], check->predicted))
-            *check = predict_sharpen(prediction, *check, check->predicted);
-        gains->paced |= check->disputes && check->cost < check->predicted;
-    }
-}
-
 // Adds a graph's critical path, after `change`, to `path`.
 static void predict_trace(const Prediction *prediction, i32 graph, Change change, f64 scale,
                           Path path)
 {
     const Ranks *ranks = prediction->gains->ranks;
-    const Script *script = predict_script(prediction, prediction->variants, graph);
+    const Script *script = predict_script(prediction, prediction->ways, graph);
     i64 mark = ranks->scratch->used;
     if (!path.by_pool) path.by_pool = BASE_NEW(ranks->scratch, f64, prediction->model.pools.count);
     if (!path.by_stack) path.by_stack = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count);
@@ -7950,18 +7598,17 @@ static f64 predict_find_unseen(const Prediction *prediction, const f64 *critical
     return unseen;
 }
 
-// Each stack's share of the critical path, after `change`. Sets `unseen`, unless that is null.
-static f64 *predict_trace_paths(const Prediction *prediction, Change change, f64 *unseen)
+// Each stack's share of the critical path, after `change`. Fills in the rest of a `summed` path.
+static f64 *predict_trace_paths(const Prediction *prediction, Change change, Prediction *summed)
 {
     const Ranks *ranks = prediction->gains->ranks;
     const Model *model = &prediction->model;
     Path path = {BASE_NEW(ranks->scratch, f64, model->pools.count),
-                 BASE_NEW(ranks->arena, f64, ranks->ledger->stacks.count), 0};
+                 BASE_NEW(ranks->arena, f64, ranks->ledger->stacks.count), 0, summed ? &summed->paced : 0};
     f64 *worked = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count);
-    for (const i32 *graph = prediction->sources.items; graph < BASE_END(prediction->sources);
-         graph++)
+    for (const i32 *graph = prediction->sources.items; graph < BASE_END(prediction->sources); graph++)
         predict_trace(prediction, *graph, change, 1.0 / prediction->sources.count, path);
-    if (unseen) *unseen = predict_find_unseen(prediction, path.by_pool);
+    if (summed) summed->unseen = predict_find_unseen(prediction, path.by_pool);
     model_share_out(model, path.by_pool, worked);
     for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
         path.by_stack[i] += model_waits_at(model, i) ? 0 : worked[i];
@@ -7995,18 +7642,18 @@ static f64 predict_percentile_ns(Arena *scratch, const Lengths *all, const i32 *
 
 // One window has too few slow units, so a percentile's gain is that of all together. Each window
 // gets a jackknife's value, so that the mean is that gain and the spread its error.
-static i32 predict_tail_gains(const Prediction *prediction, const Variant *variant, Change change,
+static i32 predict_tail_gains(const Prediction *prediction, const Way *way, Change change,
                               f64 *gains)
 {
     Arena *scratch = prediction->gains->ranks->scratch;
     f64 percentile = unit_percentile(prediction->gains->ranks->ledger), pooled = 0;
     Lengths before = {0}, after = {0};
     i32 count = 0;
-    for (const i32 *id = prediction->sources.items; id < BASE_END(prediction->sources); id++) {
-        const Script *script = predict_script(prediction, variant, *id);
+    for (const i32 *id = way->sources.items; id < BASE_END(way->sources); id++) {
+        const Script *script = predict_script(prediction, way, *id);
         const f64 *lengths_ns = predict_latencies(scratch, prediction, script, change);
-        if (!lengths_ns || !variant->units_ns[*id]) continue;
-        unit_add_lengths(scratch, &before, &script->graph->units, variant->units_ns[*id], count);
+        if (!lengths_ns || !way->units_ns[*id]) continue;
+        unit_add_lengths(scratch, &before, &script->graph->units, way->units_ns[*id], count);
         unit_add_lengths(scratch, &after, &script->graph->units, lengths_ns, count++);
     }
     const i32 *old_order = base_order(scratch, before.ns.items, before.ns.count),
@@ -8023,213 +7670,203 @@ static i32 predict_tail_gains(const Prediction *prediction, const Variant *varia
 
 // Fills `gains` with those of the sources, and returns how many. A replay that gets stuck, as one
 // with locks in a new order can, gives none.
-static i32 predict_gains_by_run(const Prediction *prediction, const Variant *variant, Change change,
+static i32 predict_gains_by_run(const Prediction *prediction, const Way *way, Change change,
                                 f64 *gains)
 {
     if (unit_percentile(prediction->gains->ranks->ledger) > 0)
-        return predict_tail_gains(prediction, variant, change, gains);
+        return predict_tail_gains(prediction, way, change, gains);
     i32 count = 0;
-    for (const i32 *id = prediction->sources.items; id < BASE_END(prediction->sources); id++) {
+    for (const i32 *id = way->sources.items; id < BASE_END(way->sources); id++) {
         f64 length_ns =
-            predict_length_ns(prediction, predict_script(prediction, variant, *id), change);
-        if (base_known(length_ns) && variant->lengths_ns[*id] > 0)
-            gains[count++] = 1 - length_ns / variant->lengths_ns[*id];
+            predict_length_ns(prediction, predict_script(prediction, way, *id), change);
+        if (base_known(length_ns) && way->lengths_ns[*id] > 0)
+            gains[count++] = 1 - length_ns / way->lengths_ns[*id];
     }
     return count;
 }
 
-// The mean over the sources, or unknown.
-static f64 predict_gain(const Prediction *prediction, const u8 *covered, f64 fraction)
+// The mean over the way's sources, or unknown.
+static f64 predict_gain(const Prediction *prediction, const Way *way, const u8 *covered, f64 fraction)
 {
     Arena *scratch = prediction->gains->ranks->scratch;
     i64 mark = scratch->used;
-    f64 *gains = BASE_NEW(scratch, f64, prediction->sources.count);
-    i32 count = predict_gains_by_run(prediction, prediction->variants,
-                                     predict_change(prediction, covered, fraction), gains);
-    f64 gain = stats_mean(gains, count);
+    f64 *gains = BASE_NEW(scratch, f64, way->sources.count);
+    f64 gain = stats_mean(gains, predict_gains_by_run(prediction, way, predict_change(prediction, covered, fraction), gains));
     scratch->used = mark;
     return gain;
 }
 
-// The mean gain over the runs. Its interval takes in every variant that stands, and is widened by
-// the runs' spread, the error of counting samples, and what the replay or the sampling did to the
-// runs.
+// Work moves only where a whole team was busy. The way that fits the trials better comes first, and
+// the other goes if it is worse by a whole margin.
+static void predict_choose_ways(Prediction *prediction)
+{
+    const Gains *gains = prediction->gains;
+    const Ledger *ledger = gains->ranks->ledger;
+    Way *ways = prediction->ways;
+    b32 may_move = 0;
+    for (i32 i = 0; i < prediction->model.graphs.count; i++) may_move |= prediction->teams[i].rushes.count > 0;
+    for (i32 moves = 0; moves <= may_move; moves++) ways[moves] = predict_make_way(prediction, moves);
+    for (i32 id = 0; id < ledger->experiments.count && may_move; id++) {
+        const Measurement *measured = &gains->trials[id].measured;
+        if (!measured->runs || measured->is_cap) continue;
+        const u8 *covered = rank_cover(gains->ranks, &ledger->experiments.items[id]);
+        for (Way *way = ways; way < ways + 2; way++) {
+            f64 gain = predict_gain(prediction, way, covered, gains->fraction);
+            f64 error = base_ratio((base_known(gain) ? gain : 1) - measured->gain.value,
+                                   (measured->gain.high - measured->gain.low) / 2);
+            way->strain += error * error;
+        }
+    }
+    Way stays = ways[0];
+    if (ways[1].sources.count && (!stays.sources.count || ways[1].strain < stays.strain)) {
+        ways[0] = ways[1];
+        ways[1] = stays;
+    }
+    prediction->way_count = 1 + (ways[1].sources.count && ways[1].strain < ways[0].strain + 1);
+    prediction->sources = ways[0].sources;
+    for (const i32 *id = prediction->sources.items; id < BASE_END(prediction->sources); id++) {
+        const Graph *graph = &prediction->model.graphs.items[*id];
+        prediction->units += graph->units.timed;
+        if (graph->measure == MEASURE_RUN && graph->events[graph->final].kind != EVENT_QUIT)
+            prediction->unrecorded +=
+                base_clamp(1 - (f64)graph->steps[graph->final].at_ns / graph->measured_ns, 0, 0.999) /
+                prediction->sources.count;
+    }
+}
+
+// The mean gain over the runs. Its interval takes in the other way, and is widened by the runs'
+// spread, the error of counting samples, and what the replay or the sampling did to the runs. Who
+// gets a crowded core is not known, so for that part of its time it reaches to the bounds.
 static void predict_replay(const Prediction *prediction, const Tally *tally, const u8 *covered,
                            Evidence *evidence)
 {
-    const Ranks *ranks = prediction->gains->ranks;
-    i32 runs = prediction->sources.count;
-    Change change = predict_change(prediction, covered, prediction->gains->fraction);
-    f64 *values = BASE_NEW(ranks->scratch, f64, runs),
-        *others = BASE_NEW(ranks->scratch, f64, runs);
-    i32 count = predict_gains_by_run(prediction, prediction->variants, change, values);
+    const Gains *gains = prediction->gains;
+    const Way *way = prediction->ways;
+    Interval bounds = evidence->bounds;
+    f64 *values = BASE_NEW(gains->ranks->scratch, f64, way->sources.count), looks = 0;
+    i32 count = predict_gains_by_run(prediction, way, predict_change(prediction, covered, gains->fraction), values);
     if (!count) return;
-    f64 value = stats_mean(values, count), low = value, high = value;
-    for (const Variant *variant = prediction->variants + 1;
-         variant < prediction->variants + prediction->variant_count; variant++) {
-        i32 found = variant->is_refuted && !prediction->disputes
-                        ? 0
-                        : predict_gains_by_run(prediction, variant, change, others);
-        if (found) low = BASE_MIN(low, stats_mean(others, found));
-        if (found) high = BASE_MAX(high, stats_mean(others, found));
-    }
-    f64 between = count > 1
-                      ? stats_student(count - 1) * base_root(stats_variance(values, count) / count)
-                      : prediction->gains->run_margin * value;
-    f64 counting = TALLY_NORMAL * model_counting_error(&prediction->model, covered) * value;
-    f64 floor = value < evidence->bounds.low ? 0 : BASE_MAX(evidence->bounds.low, 0);
-    f64 scheduling =
-        PREDICT_SCHEDULING *
-        base_root(BASE_MAX(value - floor, prediction->gains->fraction * tally->crowded) *
-                  BASE_MAX(evidence->removed - floor, value - floor));
-    f64 errors[] = {between, counting, scheduling, prediction->misfit * value,
-                    prediction->distortion * value};
+    f64 value = stats_mean(values, count),
+        other = prediction->way_count > 1 ? predict_gain(prediction, way + 1, covered, gains->fraction) : value;
+    for (const Graph *graph = prediction->model.graphs.items; graph < BASE_END(prediction->model.graphs); graph++)
+        looks += graph->run->looks.count;
+    f64 errors[] = {count > 1 ? stats_student(count - 1) * base_root(stats_variance(values, count) / count)
+                              : gains->run_margin * value,
+                    TALLY_NORMAL * model_counting_error(&prediction->model, covered) * value,
+                    way->misfit * value, way->distortion * value,
+                    gains->fraction * base_ratio(3, looks)}; // by the rule of three
     f64 margin = base_root(stats_dot(errors, errors, BASE_COUNT(errors)));
-    high = BASE_MAX(high, -value); // a replay in which less work takes longer errs by that much
+    f64 crowded = base_ratio(tally->crowded, tally->present), rest = prediction->unrecorded;
+    if (!base_known(other)) other = value;
+    // A replay in which less work takes longer errs by that much.
+    Interval gain = {value / (1 - rest), BASE_MIN(value, other) - margin,
+                     BASE_MAX(base_abs(value), other) + margin};
+    gain = verdict_take_in(gain, value + crowded * (bounds.low - value), value + crowded * (bounds.high - value));
     // What was not recorded is taken to be like the rest, but may gain all or nothing.
-    f64 rest = prediction->unrecorded;
-    evidence->replayed =
-        (Interval){value / (1 - rest), low - margin,
-                   high + margin + prediction->gains->fraction * BASE_MIN(rest, tally->present)};
-    if (predict_lack_of_units(prediction) > 0)
-        evidence->replayed = (Interval){value, 0, BASE_MAX(high + margin, evidence->bounds.high)};
-    evidence->robust = stats_median(ranks->scratch, values, 0, count);
-    evidence->is_disputed = prediction->disputes > 0;
+    gain.high += gains->fraction * BASE_MIN(rest, tally->present);
+    evidence->replayed = predict_lack_of_units(prediction) > 0 ? verdict_take_in(gain, 0, bounds.high) : gain;
+    evidence->median = stats_median(gains->ranks->scratch, values, 0, count);
+    evidence->is_replayed = 1;
+    // The bounds count a blocked thread's time only while no other runs.
+    Count found = rank_count_covered(gains->ranks, covered);
+    if (2 * found.active <= found.samples) evidence->bounds.high = BASE_MAX(bounds.high, gain.high);
 }
 
-// A runtime's own lock shows as no call. This finds a routine that is present for half of the run,
-// and holds a second thread for under half the time that chance would give; whose threads are
-// mostly idle; and that the replay has on the critical path only in part, or not at all although
-// pauses in it cost most of their length.
-static i32 predict_find_exclusive(const Prediction *prediction)
-{
-    const Ranks *ranks = prediction->gains->ranks;
-    const Level *level = &ranks->levels[LEVEL_ROUTINE];
-    const Graph *graph = &prediction->model.graphs.items[prediction->probes.items[0]];
-    f64 busy = 0;
-    for (i32 row = 0; row < level->rows.count; row++) busy += ranks->tallies[row].busy;
-    for (i32 row = 0; row < level->rows.count && !(guess_withheld & GUESS_EXCLUSIVE); row++) {
-        const Tally *tally = &ranks->tallies[row];
-        if (tally->present < 0.5 || tally->shared == 0 ||
-            tally->busy > tally->present * (1 + tally->present / 4))
-            continue;
-        Map threads = {0};
-        for (i32 id = 0; id < graph->count; id++)
-            if (graph_sample(graph, id) >= 0 && level->of_stack[graph->events[id].stack] == row)
-                base_lookup(ranks->scratch, &threads, (u64)graph->events[id].thread, 0);
-        if (threads.count < BASE_MAX(2 * busy, 3)) continue;
-        const Gains *gains = prediction->gains;
-        i32 trial = gain_find_trial(gains, level->rows.items[row].name);
-        f64 slope = predict_gain(prediction, rank_cover_row(ranks, row), gains->fraction) /
-                    (gains->fraction * tally->present);
-        b32 is_felt =
-            trial >= 0 && 2 * gains->trials[trial].check.cost > gains->trials[trial].check.dose;
-        if ((slope > 0.25 || is_felt) && slope < 0.9) return row;
-    }
-    return -1;
-}
+static b32 predict_has_clock(const Prediction *prediction) { return prediction->paced > GAIN_IDLE; }
 
-// The verdict on the covered code, which `name` stands for in a check. `covered` may be null for
-// code that has no check and is not to be replayed.
-static Effect predict_effect(const Prediction *prediction, Span name, const Tally *tally,
-                             const u8 *covered, b32 is_replayed)
+// All that is known of the code that has this name, which is replayed if it is `covered`.
+static Evidence predict_gather(const Prediction *prediction, Span name, const Tally *tally, const u8 *covered)
 {
     const Gains *gains = prediction->gains;
-    const Ranks *ranks = gains->ranks;
-    i64 mark = ranks->scratch->used, looks = 0;
-    Evidence evidence = gain_evidence(gains, tally, gain_find_trial(gains, name), covered);
-    if (is_replayed && prediction->sources.count)
-        predict_replay(prediction, tally, covered, &evidence);
-    for (i32 r = 0; r < ranks->ledger->runs.count && base_known(evidence.replayed.value); r++)
-        looks += ledger_is_plain(&ranks->ledger->runs.items[r])
-                     ? ranks->ledger->runs.items[r].looks.count
-                     : 0;
-    if (prediction->exclusive >= 0 &&
-        base_known(evidence.replayed.value)) { // then it may be all that counts
-        if (tally != &ranks->tallies[prediction->exclusive]) evidence.replayed.low = 0;
-        else evidence.replayed = (Interval){evidence.removed, evidence.replayed.low, gains->most};
-    }
-    // By the rule of three, samples cannot resolve less than three looks' worth of a path.
-    f64 resolution = gains->fraction * base_ratio(3, (f64)looks);
-    evidence.replayed.low -= resolution;
-    evidence.unseen = resolution + gains->fraction * (prediction->unseen +
-                                                      column_is_call_tree(name) * ranks->cut);
-    ranks->scratch->used = mark;
-    return verdict_decide(&evidence);
+    i64 mark = gains->ranks->scratch->used;
+    Evidence evidence = gain_bound(gains, tally, predict_has_clock(prediction));
+    evidence.measured = trial_find(gains, name);
+    evidence.measured.is_cap |= predict_has_clock(prediction);
+    evidence.is_paced = gains->paced && predict_has_clock(prediction);
+    evidence.unseen = gains->fraction * (prediction->unseen + column_is_call_tree(name) * gains->ranks->cut);
+    if (covered && prediction->sources.count) predict_replay(prediction, tally, covered, &evidence);
+    gains->ranks->scratch->used = mark;
+    return evidence;
+}
+
+// Whether the replay has been found wrong: about some code, or in having no clock.
+static b32 predict_is_doubted(const Prediction *prediction)
+{
+    return prediction->overruled.length || (prediction->gains->paced && !predict_has_clock(prediction));
+}
+
+static Effect predict_decide(const Prediction *prediction, Evidence evidence)
+{
+    evidence.is_doubted = predict_is_doubted(prediction);
+    return gain_decide(prediction->gains, &evidence);
+}
+
+static Effect predict_effect(const Prediction *prediction, Span name, const Tally *tally, const u8 *covered)
+{
+    return predict_decide(prediction, predict_gather(prediction, name, tally, covered));
+}
+
+static void predict_note_error(Prediction *prediction, Span name, const Evidence *evidence)
+{
+    f64 found = gain_decide(prediction->gains, evidence).gain.value;
+    if (!verdict_overrules(evidence) ||
+        base_abs(found - evidence->replayed.value) <= base_abs(prediction->found - prediction->claimed))
+        return;
+    prediction->overruled = name;
+    prediction->claimed = evidence->replayed.value;
+    prediction->found = found;
 }
 
 // Work that moves can gain off the critical path, so the routines that are replayed are those that
-// are most often present or on that path.
-static void predict_judge(const Prediction *prediction)
+// are most often present or on that path. All are weighed before any is decided.
+static void predict_judge(Prediction *prediction)
 {
     const Gains *gains = prediction->gains;
     const Ranks *ranks = gains->ranks;
     const Level *level = &ranks->levels[LEVEL_ROUTINE];
-    f64 *most = BASE_NEW(ranks->scratch, f64, level->rows.count);
+    i32 rows = level->rows.count, experiments = ranks->ledger->experiments.count;
+    Evidence *all = BASE_NEW(ranks->scratch, Evidence, rows + experiments);
+    f64 *most = BASE_NEW(ranks->scratch, f64, rows);
     for (i32 i = 0; i < ranks->ledger->stacks.count && prediction->critical; i++)
         if (level->of_stack[i] >= 0) most[level->of_stack[i]] += prediction->critical[i];
-    for (i32 i = 0; i < level->rows.count; i++) most[i] += ranks->tallies[i].present;
-    const i32 *order = base_order(ranks->scratch, most, level->rows.count);
+    for (i32 i = 0; i < rows; i++) most[i] += ranks->tallies[i].present;
+    const i32 *order = base_order(ranks->scratch, most, rows);
     i64 mark = ranks->scratch->used;
-    for (i32 place = 0; place < level->rows.count; place++, ranks->scratch->used = mark) {
-        Row *row = &level->rows.items[order[place]];
-        b32 is_replayed = prediction->sources.count && most[order[place]] > VERDICT_POINT / 2 &&
-                          place < PREDICT_MOST_REPLAYED / (prediction->is_large ? 5 : 1);
-        const u8 *covered = is_replayed || gain_find_trial(gains, row->name) >= 0
-                                ? rank_cover_row(ranks, order[place])
-                                : 0;
-        row->effect = predict_effect(prediction, row->name, &ranks->tallies[order[place]], covered,
-                                     is_replayed);
+    for (i32 place = 0; place < rows; place++, ranks->scratch->used = mark) {
+        i32 id = order[place];
+        b32 is_replayed = most[id] > VERDICT_POINT / 2 && place < PREDICT_MOST_REPLAYED / (prediction->is_large ? 5 : 1);
+        all[id] = predict_gather(prediction, level->rows.items[id].name, &ranks->tallies[id],
+                                 is_replayed ? rank_cover_row(ranks, id) : 0);
+        predict_note_error(prediction, level->rows.items[id].name, &all[id]);
     }
-    for (i32 id = 0; id < ranks->ledger->experiments.count; id++, ranks->scratch->used = mark) {
+    for (i32 id = 0; id < experiments; id++, ranks->scratch->used = mark) {
         const Experiment *experiment = &ranks->ledger->experiments.items[id];
-        gains->trials[id].effect =
-            predict_effect(prediction, experiment->name, &gains->trials[id].tally,
-                           rank_cover(ranks, experiment), experiment->kind == EXPERIMENT_FOCUS);
+        Evidence *evidence = &all[rows + id];
+        *evidence = predict_gather(prediction, experiment->name, &gains->trials[id].tally, rank_cover(ranks, experiment));
+        prediction->replayed[id] = evidence->is_replayed ? evidence->replayed.value : BASE_UNKNOWN;
+        if (!experiment->members.count) predict_note_error(prediction, experiment->name, evidence);
     }
+    for (i32 i = 0; i < rows + experiments; i++)
+        *(i < rows ? &level->rows.items[i].effect : &prediction->effects[i - rows]) = predict_decide(prediction, all[i]);
 }
 
-// Whether a window's rate stays as it is with all code faster, because waits that were seen to
-// shrink would grow instead.
-static b32 predict_is_paced(const Prediction *prediction)
-{
-    const Ranks *ranks = prediction->gains->ranks;
-    const Script *script =
-        predict_script(prediction, prediction->variants, prediction->sources.items[0]);
-    b32 has_deadlines = 0;
-    for (i32 i = 0; i < script->orders.count; i++)
-        has_deadlines |= script->orders.items[i].action == ORDER_DEADLINE ||
-                         script->orders.items[i].action == ORDER_TICK;
-    if (!has_deadlines || unit_measure(ranks->ledger) != MEASURE_PER_CALL || prediction->disputes)
-        return 0;
-    u8 *running = BASE_NEW(ranks->scratch, u8, ranks->ledger->stacks.count);
-    for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
-        running[i] = ranks->by_stack[i].running > 0;
-    f64 gain = predict_gain(prediction, running, prediction->gains->fraction);
-    return base_known(gain) &&
-           gain < GUESS_LITTLE * prediction->gains->fraction * rank_tally(ranks, running).present;
-}
-
-// Gives every routine and experiment its effect: from replays, if any run can be trusted. The
-// prediction points into itself, so it is made in place.
-static void predict_gains(Prediction *prediction, Gains *gains)
+// Gives every routine and experiment its effect. The prediction points into itself, so it is made
+// in place.
+static void predict_gains(Prediction *prediction, const Gains *gains)
 {
     const Ranks *ranks = gains->ranks;
-    *prediction = (Prediction){.gains = gains, .model.ranks = ranks, .exclusive = -1};
+    *prediction = (Prediction){.gains = gains, .model.ranks = ranks,
+                               .effects = BASE_NEW(ranks->arena, Effect, ranks->ledger->experiments.count),
+                               .replayed = BASE_NEW(ranks->arena, f64, ranks->ledger->experiments.count)};
     if (ranks->ledger->settings.method != METHOD_SPEEDUP) return;
     prediction->model = model_build(ranks);
     prediction->guesses = guess_all(&prediction->model);
     prediction->teams = team_find_all(&prediction->model);
-    predict_add_variant(prediction, GUESS_DEFAULT);
-    if (!unit_has_gains(ranks->ledger)) return;
-    predict_choose_runs(prediction);
-    if (prediction->sources.count) {
-        predict_run_checks(prediction);
-        prediction->critical = predict_trace_paths(prediction, (Change){0}, &prediction->unseen);
-        prediction->is_paced = predict_is_paced(prediction);
-        prediction->exclusive = predict_find_exclusive(prediction);
-    }
-    predict_judge(prediction);
+    predict_choose_ways(prediction);
+    if (!unit_has_gains(ranks->ledger)) prediction->sources.count = prediction->ways->distrusted = 0;
+    if (prediction->sources.count) prediction->critical = predict_trace_paths(prediction, (Change){0}, prediction);
+    prediction->is_paced = unit_measure(ranks->ledger) == MEASURE_PER_CALL && 2 * prediction->paced > 1;
+    if (unit_has_gains(ranks->ledger)) predict_judge(prediction);
 }
 
 // >>wait What threads wait for, where, and for whom.
@@ -8375,8 +8012,8 @@ static i32 *wait_find_main_routines(Arena *scratch, const Model *model)
 {
     u8 *is_hold = BASE_NEW(scratch, u8, model->pools.count);
     for (i32 i = 0; i < model->graphs.count; i++)
-        for (i32 id = 0; id < model->graphs.items[i].count && model->pools_of[i]; id++)
-            if (model->graphs.items[i].steps[id].action == STEP_UNLOCK)
+        for (i32 id = 0; id < model->graphs.items[i].count ; id++)
+ if (model->graphs.items[i].steps[id].action == STEP_UNLOCK)
                 is_hold[model_widen(model, model->pools_of[i][id], POOL_SITES)] = 1;
     i32 *leaders = BASE_NEW(scratch, i32, model->pools.count),
         *leads = BASE_NEW(scratch, i32, model->pools.count);
@@ -8585,7 +8222,7 @@ static u8 *explain_cover(const Ranks *ranks, const i32 *rows, i32 count)
 static f64 explain_gain(const Explanation *work, const i32 *rows, i32 count, f64 fraction)
 {
     i64 mark = work->ranks->scratch->used;
-    f64 gain = predict_gain(work->prediction, explain_cover(work->ranks, rows, count), fraction);
+    f64 gain = predict_gain(work->prediction, work->prediction->ways, explain_cover(work->ranks, rows, count), fraction);
     work->ranks->scratch->used = mark;
     return gain;
 }
@@ -8672,7 +8309,7 @@ static Part explain_part(const Explanation *work, i32 row, Span name, const u8 *
     Tally tally = rank_tally(work->ranks, covered);
     return (Part){
         row, base_clone(work->ranks->arena, name), rank_count_covered(work->ranks, covered),
-        predict_effect(work->prediction, base_span(row < 0 ? "+" : ""), &tally, covered, 1)};
+        predict_effect(work->prediction, base_span(row < 0 ? "+" : ""), &tally, covered)};
 }
 
 // Splits a routine's gain by its callers, if two or more have a twentieth of its samples each.
@@ -8756,7 +8393,7 @@ static void explain_add_trees(Explanation *work, const Names *names, const i32 *
             Tally tally = {.shared = critical[id] / prediction->gains->fraction};
             tally.present = base_clamp(per_sample * (f64)counts[id].active, tally.shared, 1);
             tally.margin = tally_counting_margin(tally.present, base_ratio(1, per_sample));
-            part.effect = predict_effect(prediction, base_span("+"), &tally, 0, 0);
+            part.effect = predict_effect(prediction, base_span("+"), &tally, 0);
         }
         *BASE_PUSH(ranks->arena, work->trees) = part;
     }
@@ -8814,13 +8451,13 @@ static b32 explain_pays_later(const Explanation *work, i32 row)
     return pays;
 }
 
-// The routines must have been sorted. A model that is disputed, or paced, explains nothing.
+// The routines must have been sorted. A replay that is doubted, or paced, explains nothing.
 static Explanation explain_gains(const Prediction *prediction)
 {
     Ranks *ranks = prediction->gains->ranks;
     const Level *level = &ranks->levels[LEVEL_ROUTINE];
     Explanation work = {.prediction = prediction, .ranks = ranks};
-    if (!prediction->sources.count || prediction->disputes || prediction->is_paced) return work;
+    if (!prediction->sources.count || predict_is_doubted(prediction) || prediction->is_paced) return work;
     Names names = {0};
     const i32 *ids = explain_name_sources(ranks, &names);
     i32 leaders = prediction->is_large ? 2 : EXPLAIN_LEADERS, rows[2 * EXPLAIN_LEADERS], count = 0;
@@ -8890,24 +8527,22 @@ static void scale_measure_use(const Ranks *ranks, Scaling *scaling)
 
 // The mean gain over the runs, with the error of the mean; or unknown. Adds the critical path to
 // `path`.
-static Interval scale_replay(const Prediction *prediction, const Variant *variant, i64 cores,
+static Interval scale_replay(const Prediction *prediction, const Way *way, i64 cores,
                              Path path)
 {
     Arena *scratch = prediction->gains->ranks->scratch, *arena = prediction->gains->ranks->arena;
     f64 gains[3];
     i32 count = 0;
     for (i32 i = 0;
-         i < BASE_MIN(prediction->sources.count, prediction->is_large ? 1 : BASE_COUNT(gains));
-         i++) {
-        i32 graph = prediction->sources.items[i];
-        predict_script(prediction, variant, graph);
+         i < BASE_MIN(way->sources.count, prediction->is_large ? 1 : BASE_COUNT(gains)); i++) {
+ i32 graph = way->sources.items[i];
         i64 marks[] = {arena->used, scratch->used};
         Script script = script_make(arena, &prediction->guesses[graph], &prediction->teams[graph],
-                                    variant->kinds | GUESS_CORES, cores);
+                                    way->moves, cores);
         Replay replay = replay_run(scratch, &script, (Change){0});
         f64 length_ns = replay_length_ns(&replay);
-        if (base_known(length_ns) && variant->lengths_ns[graph] > 0)
-            gains[count++] = 1 - length_ns / variant->lengths_ns[graph];
+        if (base_known(length_ns) && way->lengths_ns[graph] > 0)
+            gains[count++] = 1 - length_ns / way->lengths_ns[graph];
         if (path.by_pool) replay_trace_paths(&replay, 1, path);
         arena->used = marks[0];
         scratch->used = marks[1];
@@ -8919,26 +8554,18 @@ static Interval scale_replay(const Prediction *prediction, const Variant *varian
     return count ? (Interval){mean, mean - margin, mean + margin} : rank_unknown.gain;
 }
 
-// The interval takes in the other way for a team's work to go, where pauses have left that open.
+// The interval takes in the other way for a team's work to go, where the trials have left that open.
 static Interval scale_row(const Prediction *prediction, i64 cores)
 {
-    if (cores == prediction->gains->ranks->ledger->machine.cores) return (Interval){0};
-    Interval gain = scale_replay(prediction, prediction->variants, cores, (Path){0});
+    const Way *way = prediction->ways;
+    i64 own = prediction->gains->ranks->ledger->machine.cores;
+    if (cores == own) return (Interval){0};
+    Interval gain = scale_replay(prediction, way, cores, (Path){0}), other = gain;
     if (!base_known(gain.value)) return gain;
-    for (const Variant *variant = prediction->variants + 1;
-         variant < prediction->variants + prediction->variant_count; variant++) {
-        if (variant->is_refuted ||
-            (prediction->is_large && cores < prediction->gains->ranks->ledger->machine.cores) ||
-            !((variant->kinds ^ prediction->variants->kinds) & (GUESS_OTHERWISE | GUESS_BARGING)))
-            continue;
-        Interval other = scale_replay(prediction, variant, cores, (Path){0});
-        if (base_known(other.value))
-            gain = (Interval){gain.value, BASE_MIN(gain.low, other.value),
-                              BASE_MAX(gain.high, other.value)};
-    }
-    f64 margin = (PREDICT_SCHEDULING + prediction->misfit + prediction->distortion) *
-                     base_root(base_abs(gain.value) * (1 - gain.value)) +
-                 VERDICT_POINT;
+    if (prediction->way_count > 1 && (cores > own || !prediction->is_large))
+        other = scale_replay(prediction, way + 1, cores, (Path){0});
+    if (base_known(other.value)) gain = verdict_take_in(gain, other.value, other.value);
+    f64 margin = (way->misfit + way->distortion) * base_abs(gain.value) + VERDICT_POINT;
     return (Interval){gain.value, gain.low - margin, BASE_MIN(gain.high + margin, 1)};
 }
 
@@ -8947,9 +8574,9 @@ static i32 scale_find_limit(const Prediction *prediction, i64 cores)
     const Ranks *ranks = prediction->gains->ranks;
     const Level *level = &ranks->levels[LEVEL_ROUTINE];
     Path path = {BASE_NEW(ranks->scratch, f64, prediction->model.pools.count),
-                 BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count), 0};
+                 BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count), 0, 0};
     f64 *shares = BASE_NEW(ranks->scratch, f64, level->rows.count + 1);
-    scale_replay(prediction, prediction->variants, cores, path);
+    scale_replay(prediction, prediction->ways, cores, path);
     model_share_out(&prediction->model, path.by_pool, path.by_stack);
     for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
         if (level->of_stack[i] >= 0 && ranks->ledger->stacks.items[i].owner >= 0 &&
@@ -8966,14 +8593,14 @@ static Scaling scale_predict(const Prediction *prediction)
     const Ranks *ranks = prediction->gains->ranks;
     Scaling scaling = {.told = -1, .limit = -1};
     if (ranks->ledger->settings.method != METHOD_PAUSE) scale_measure_use(ranks, &scaling);
-    if (!prediction->sources.count || prediction->disputes) return scaling;
+    if (!prediction->sources.count || predict_is_doubted(prediction)) return scaling;
     const Teams *teams = &prediction->teams[prediction->sources.items[0]];
     for (const Team *team = teams->teams; team < teams->teams + teams->graph->run->threads.count;
          team++) {
         // Runtimes often start one worker fewer than there are cores, as the caller joins in.
         if (team->width < BASE_MAX(ranks->ledger->machine.cores - 1, 2)) continue;
         if (team->width == ranks->ledger->machine.cores &&
-            (team_shows_tasks(team) || script_moves(team, prediction->variants->kinds)))
+            (team_shows_tasks(team) || (prediction->ways->moves && team->rush_count)))
             scaling.team = BASE_MAX(scaling.team, team->members);
         scaling.is_open = !scaling.team;
     }
@@ -9062,7 +8689,7 @@ static Unit tail_average(const Prediction *prediction, const Unit *units, const 
     f64 *spent_us = BASE_NEW(ranks->arena, f64, level->rows.count);
     i64 mark = ranks->scratch->used;
     Path path = {BASE_NEW(ranks->scratch, f64, prediction->model.pools.count),
-                 BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count), 0};
+                 BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count), 0, 0};
     Unit mean = units[order[0]];
     i32 followed = BASE_MIN(count, REPLAY_MOST_PATHS);
     mean.length_us = 0;
@@ -9081,7 +8708,7 @@ static Unit tail_average(const Prediction *prediction, const Unit *units, const 
     return mean;
 }
 
-// Windows with planted pauses are left out, since causext made their units slow.
+
 static Tail tail_explain(const Prediction *prediction)
 {
     const Ranks *ranks = prediction->gains->ranks;
@@ -9091,8 +8718,7 @@ static Tail tail_explain(const Prediction *prediction)
     BASE_LIST(f64) keys = {0}, fair_keys = {0}; // the second: without windows chosen for being slow
     for (i32 i = 0; i < model->graphs.count && !ranks->ledger->no_latency.length; i++) {
         const Graph *graph = &model->graphs.items[i];
-        Units own = model->pools_of[i] ? unit_list(ranks->scratch, graph->run, MEASURE_LATENCY)
-                                       : (Units){0};
+        Units own = unit_list(ranks->scratch, graph->run, MEASURE_LATENCY);
         for (i32 k = 0; k < own.count; k++) {
             if (own.begins[k] < 0) continue;
             *BASE_PUSH(ranks->scratch, units) =
@@ -9228,13 +8854,10 @@ static void bytes_add_toll(const Ranks *ranks, Bytes *bytes, const Toll *toll, f
 // How many of what the amounts are for the run holds; 0 if its allocations do not count.
 static f64 bytes_units(const Ledger *ledger, const Run *run)
 {
-    b32 has_windows = options_has_windows(&ledger->settings);
-    f64 calls = 0;
-    if (!run->tolls.count && !run->events.count) return 0;
-    if (!has_windows || !ledger_is_plain(run)) return !has_windows && ledger_is_measured(run);
-    for (i32 i = 0; i < run->events.count; i++)
-        calls += run->events.items[i].kind == EVENT_PROGRESS;
-    return unit_has_gains(ledger) ? calls : (f64)run->wall_us / 1e6;
+    if ((!run->tolls.count && !run->events.count) || ledger_is_slowed(run)) return 0;
+    if (!options_has_windows(&ledger->settings)) return ledger_is_measured(run);
+    if (!ledger_is_plain(run)) return 0;
+    return unit_has_gains(ledger) ? gain_count_units(ledger, run) : (f64)run->wall_us / 1e6;
 }
 
 enum { BYTES_ELSEWHERE, BYTES_ALLOCATING, BYTES_FREEING };
@@ -9285,7 +8908,7 @@ typedef struct {
 static Saving bytes_save(const Prediction *prediction, const u8 *covered)
 {
     Tally tally = rank_tally(prediction->gains->ranks, covered);
-    Effect effect = predict_effect(prediction, (Span){0}, &tally, covered, 1);
+    Effect effect = predict_effect(prediction, (Span){0}, &tally, covered);
     return (Saving){effect.gain, prediction->gains->fraction * tally.busy, effect.basis};
 }
 
@@ -9293,7 +8916,7 @@ static Saving bytes_save(const Prediction *prediction, const u8 *covered)
 static f64 bytes_find_overhead(const Prediction *prediction)
 {
     f64 disturbance = prediction->gains->disturbance;
-    return base_known(disturbance) ? BASE_MAX(1 - (1 + prediction->looking) / (1 + disturbance), 0)
+    return base_known(disturbance) ? BASE_MAX(1 - (1 + prediction->ways->looking) / (1 + disturbance), 0)
                                    : 0;
 }
 
@@ -9319,10 +8942,7 @@ static Effect bytes_judge_site(const Prediction *prediction, Saving own, Saving 
     f64 overhead = bytes_find_overhead(prediction);
     gain.low = BASE_MIN(gain.low, (gain.low - prediction->gains->fraction * share * overhead) /
                                       (1 - overhead));
-    return verdict_decide(&(Evidence){gain, rank_unknown.gain, rank_unknown.gain, BASE_UNKNOWN,
-                                      BASE_UNKNOWN, 0, prediction->gains->most, 0, BASE_UNKNOWN,
-                                      BASE_UNKNOWN, prediction->gains->ranks->typical_us,
-                                      .is_share = 1, .experiment = -1});
+    return gain_decide(prediction->gains, &(Evidence){.bounds = gain, .is_share = 1});
 }
 
 // The leaders are those with most of the bytes or of the count.
@@ -9869,7 +9489,7 @@ static void profile_warn_of_quality(Profile *profile)
             100 * gains->doubt);
     if (gains->noise > (profile->prediction.sources.count ? 0.15 : 0.05))
         PROFILE_WARN(profile,
-                     "Run times are noisy (%0 %% from run to run), so the checks are weak, and "
+                     "Run times are noisy (%0 %% from run to run), so trials are coarse, and "
                      "gains are those of a busy machine. Close other programs or raise --runs.",
                      100 * gains->noise);
     if (base_known(profile->drift) && base_abs(profile->drift) > 0.05)
@@ -9893,9 +9513,6 @@ static void profile_warn_of_experiments(Profile *profile)
             !profile->gains.trials[id].count.samples)
             PROFILE_WARN(profile, "No thread was found in '%r'.",
                          text_clip(profile->ranks.arena, ledger->experiments.items[id].name, 200));
-    if (profile->gains.paced && !profile->prediction.sources.count && !unit_measure(ledger))
-        *BASE_PUSH(profile->ranks.arena, profile->warnings) = base_span(
-            "A timer or deadline seems to set the pace, so faster code may only wait longer.");
     i32 paused = ledger_count_runs(ledger, RUN_PAUSED);
     if (profile->method != METHOD_PAUSE) return;
     if (paused < RANK_LEAST_PAUSED_RUNS)
@@ -9959,45 +9576,45 @@ static Span profile_quote(Arena *arena, Span name, i64 width)
     return text_written(&text);
 }
 
-// Why a check disputes the replay.
-static Span profile_describe_dispute(const Profile *profile, i32 id)
-{
-    Arena *arena = profile->ranks.arena;
-    const Check *check = &profile->gains.trials[id].check;
-    const Experiment *experiment = &profile->ranks.ledger->experiments.items[id];
-    Writer names = {.arena = arena};
-    for (i32 i = 0; i < experiment->members.count; i++)
-        TEXT_PUT(&names, i ? ", %r" : "%r", profile_quote(arena, experiment->members.items[i], 60));
-    return TEXT_MAKE(arena, "Pauses in %r cost %0 %% of a run, but the replay says %0 %%: %r.",
-                     text_written(&names), 100 * check->cost, 100 * check->predicted,
-                     check->cost < check->predicted
-                         ? "a clock, or something that the recorder cannot see, sets the pace"
-                         : "some thread waits for that code in a way that the recorder cannot see");
-}
-
 static void profile_warn_of_replay(Profile *profile)
 {
     const Prediction *prediction = &profile->prediction;
-    if (prediction->distrusted)
+    if (prediction->ways->distrusted)
         PROFILE_WARN(profile, "The replay could not give back the length of %d recorded run%+, %r.",
-                     prediction->distrusted,
-                     prediction->sources.count ? "and left that out"
-                                               : "so these results are bounds");
-    if (prediction->distortion > 2 * PREDICT_MISFIT)
+                     prediction->ways->distrusted,
+                     prediction->sources.count ? "and left that out" : "so it gives no gains");
+    if (prediction->sources.count && prediction->ways->distortion > 2 * PREDICT_MISFIT)
         PROFILE_WARN(
             profile,
             "Sampling changed how the threads ran: a recorded run differs by %0 %% from an "
             "undisturbed one, which widens the intervals. It helps to leave one core free.",
-            100 * prediction->distortion);
-    if (prediction->sources.count && !prediction->checked)
+            100 * prediction->ways->distortion);
+    if (prediction->overruled.length)
         PROFILE_WARN(profile,
-                     "Unchecked: %r. A clock or an unseen wait could make these gains wrong.",
-                     ledger_measured_runs(profile->whole) < 2
-                         ? "one run leaves none for planted pauses to test the replay"
-                         : "no planted pause tested the replay");
-    for (i32 id = profile->ranks.ledger->experiments.count - 1; id >= 0; id--)
-        if (profile->gains.trials[id].check.disputes)
-            PROFILE_WARN(profile, "%r", profile_describe_dispute(profile, id));
+                     "The replay is wrong about %r: it says %0 %% for %0 %%. So rows without a trial span their "
+                     "bounds, and curves, callers, the plan and more cores are left out.",
+                     profile_quote(profile->ranks.arena, prediction->overruled, 60),
+                     100 * BASE_MAX(prediction->claimed, 0), 100 * prediction->found);
+}
+
+static void profile_warn_of_control(Profile *profile)
+{
+    const Ledger *ledger = profile->ranks.ledger;
+    const Control *control = &profile->gains.control;
+    i32 overran = 0, tested = control->runs;
+    for (i32 r = 0; r < ledger->runs.count; r++) overran += ledger->runs.items[r].overran != 0;
+    for (i32 id = 0; id < ledger->experiments.count; id++) tested += profile->gains.trials[id].measured.runs;
+    if (overran)
+        PROFILE_WARN(profile, "Left out: %d slowed run%+ that failed or took far too long. The program may not bear being slowed.", overran);
+    if (profile->prediction.sources.count && !tested)
+        PROFILE_WARN(profile, "Unchecked: no trial tested the replay. A clock or an unseen wait could make these gains wrong.%r",
+                     ledger->settings.trials ? "" : " --trials 4 would, by slowing the program.");
+    if (profile->gains.paced && !predict_has_clock(&profile->prediction) && !unit_measure(ledger))
+        PROFILE_WARN(profile, "A timer or deadline seems to set the pace: slower code cost %r, so faster code may only wait longer.",
+                     control->runs ? TEXT_MAKE(profile->ranks.arena, "%0 %% less than it should", -100 * control->excess) : base_span("little"));
+    if (control->excess > BASE_MAX(control->margin, 2 * GAIN_IDLE))
+        PROFILE_WARN(profile, "With all code slowed, it took %0 %% longer than it should, which widens the trials' intervals. It helps to leave one core free.",
+                     100 * control->excess);
 }
 
 // A row's result as a sentence, without the full stop.
@@ -10067,9 +9684,6 @@ static Span profile_describe_doubt(const Profile *profile)
     Writer text = {.arena = arena};
     if (profile->method == METHOD_SAMPLING)
         return base_span("No thread was found running: the command only waited.");
-    if (profile->prediction.disputes)
-        return base_span(
-            "Unknown: planted pauses dispute the replay, so its gains cannot be relied on.");
     if (profile->prediction.is_paced)
         return TEXT_MAKE(
             arena,
@@ -10091,10 +9705,9 @@ static Span profile_describe_doubt(const Profile *profile)
         return text_written(&text);
     TEXT_PUT(&text, " The likeliest is %r.", profile_describe(profile, top));
     for (i32 id = 0; id < ledger->experiments.count; id++) {
-        const Effect *effect = &profile->gains.trials[id].effect;
+        const Effect *effect = &profile->prediction.effects[id];
         i32 members = ledger->experiments.items[id].members.count;
-        if (ledger->experiments.items[id].kind == EXPERIMENT_GROUP &&
-            effect->verdict == VERDICT_MATTERS)
+        if (members > 1 && effect->verdict == VERDICT_MATTERS)
             TEXT_PUT(&text, " A group of %d functions together gains %0 %% (%0 to %0).", members,
                      100 * effect->gain.value, 100 * effect->gain.low, 100 * effect->gain.high);
     }
@@ -10161,12 +9774,10 @@ static void profile_conclude(Profile *profile)
     Writer change = {.arena = arena};
     if (profile->method == METHOD_SPEEDUP && !settings->trace && profile->whole->version > 1)
         text_put(&change, " --no-trace");
-    b32 is_open = open && open->effect.gain.high > to_beat,
-        is_replay = profile->prediction.sources.count > 0;
-    if (profile->method == METHOD_SPEEDUP && (!is_replay || profile->prediction.checked)) {
-        if (is_replay ? best || !(is_open || profile->prediction.disputes) : best && !is_open)
-            return;
-        if (is_open && open->stack >= 0 && open->effect.experiment < 0) {
+    b32 is_open = open && open->effect.gain.high > to_beat;
+    if (profile->method == METHOD_SPEEDUP && (profile->gains.control.runs || !profile->prediction.sources.count)) {
+        if (!is_open) return;
+        if (open->stack >= 0 && open->effect.experiment < 0) {
             text_put(&change, " --focus");
             options_write_word(&change, open->name);
         } else {
@@ -10186,10 +9797,10 @@ static Profile *profile_analyse(Arena *arena, Arena *scratch, Ledger *ledger)
                           : ledger->settings.method;
     profile->whole = ledger;
     profile->ranks = rank_count(arena, scratch, unit_usual_runs(arena, ledger));
-    profile->gains = gain_estimate(&profile->ranks);
+    profile->gains = trial_estimate(&profile->ranks);
     predict_gains(&profile->prediction, &profile->gains);
     if (profile->method == METHOD_SPEEDUP)
-        gain_spread(&profile->gains, profile->prediction.critical);
+        gain_spread(&profile->gains, profile->prediction.effects, predict_is_doubted(&profile->prediction) ? 0 : profile->prediction.critical);
     for (i32 id = 0; id < LEVEL_COUNT; id++) {
         scratch->used = mark;
         if (profile->method == METHOD_PAUSE && id != LEVEL_MODULE)
@@ -10206,6 +9817,7 @@ static Profile *profile_analyse(Arena *arena, Arena *scratch, Ledger *ledger)
     profile_choose_shown(profile);
     profile_total_runs(profile);
     profile_warn_of_replay(profile);
+    profile_warn_of_control(profile);
     profile_warn_of_quality(profile);
     profile_warn_of_processes(profile);
     profile_warn_of_symbols(profile);
@@ -10240,29 +9852,23 @@ static Span profile_lack(const Profile *profile)
 
 // >>plan The next run, chosen from the runs so far.
 
-// What a whole profile may cost, in bare runs, unless --runs says otherwise. A serial command,
-// which needs no more than a plain and a planted run, stops there.
-#define PLAN_BUDGET 15
+// What a whole profile may cost, in bare runs, unless --runs says otherwise. One more is left for
+// the report.
+#define PLAN_BUDGET 16.5
 #define PLAN_MEDIUM_US 4000000  // from this length, a command gets five measured runs at most
-#define PLAN_LONG_US 15000000   // ... and from this two, and no cold run
-#define PLAN_MOST_MEMBERS 6     // of a check
-#define PLAN_LEAST_PRESENT 0.05 // pauses in code that is there less often are lost in the noise
-#define PLAN_DOSE 0.4 // the share of a run's length that is planted: eight times a noise of 5 %
+#define PLAN_LONG_US 15000000   // ... and from this three
 #define PLAN_NARROW (4 * VERDICT_POINT) // an interval that more runs need not narrow
+#define PLAN_ASTRAY 0.1 // a control this far off its mark is repeated, and a first run is cold
 #define PLAN_WINDOW_US 1000000
-#define PLAN_LONGEST_PAUSE_US 3000 // in a window, which may be somebody's live server
 #define PLAN_TRACE_GAP_US 4000
 #define PLAN_EVENT_US 0.3 // what recording an event costs, at the most
 #define PLAN_CHEAP 0.01   // a run that is slowed by less than this counts as undisturbed
 #define PLAN_MOST_SAMPLED_RUNS 60
 #define PLAN_SAMPLING_GAP_US 10000
+#define PLAN_LOOK_SHARE 0.1 // of a thread's time in a slowed run, that looks at it may take
 
-// An experiment's pauses.
-typedef struct {
-    i32 wanted;  // runs
-    f64 slowing; // the share by which they make its code slower
-    b32 by_lot;  // several threads are in it at once, so that some can be spared for comparison
-} Quota;
+// What is wanted next. From 0 up, it is a trial of that experiment.
+enum { PLAN_NOTHING = -3, PLAN_PLAIN, PLAN_CONTROL };
 
 typedef struct {
     Ledger *ledger;
@@ -10272,11 +9878,11 @@ typedef struct {
     b32 recording_is_cheap; // so the undisturbed runs have the recorder too
     b32 is_serial;
     b32 skips_locks;  // a run has had too many events with them
-    b32 grouped;      // the replay has its checks
     i32 reviewed;     // measured runs at the last review
-    i32 plain_wanted; // runs
+    i32 wish;         // of that review, until it is granted
     i32 pair;         // that --against is timing, or -1 while it samples
-    Quota quotas[LIMIT_EXPERIMENTS];
+    Run slowed;       // the terms of every slowed run
+    Sparing sparings[1 + LIMIT_EXPERIMENTS]; // the control's first
     Span error;
 } Plan;
 
@@ -10290,7 +9896,7 @@ static Plan plan_start(Ledger *ledger, Arena *arena, Arena *scratch, const Optio
                   scratch,
                   ledger->settings.trace != 0,
                   !options->given[OPTION_UNDISTURBED] && !ledger->settings.against.length,
-                  .plain_wanted = 1};
+                  .wish = PLAN_NOTHING};
 }
 
 // The first of the program's modules in which threads were found, but no source line.
@@ -10336,138 +9942,177 @@ static void plan_verify_focus(Plan *plan, const Ranks *ranks)
     }
 }
 
-// A row that a check could be about.
-typedef struct {
-    Span name;
-    const Effect *effect;
-    const Tally *tally;
-} Candidate;
-
-// What --focus names or, failing that, the program's routines that run: first those most often
-// present, or that slow units spend most in.
-static i32 plan_list_candidates(const Plan *plan, const Prediction *prediction, Candidate *found)
+// The trial of these routines, which is added if it is new; or PLAN_NOTHING if there is no room.
+static i32 plan_find_trial(Ledger *ledger, Span name, const Span *members, i32 count)
 {
-    const Ledger *ledger = plan->ledger;
-    const Ranks *ranks = prediction->gains->ranks;
-    const Level *level = &ranks->levels[LEVEL_ROUTINE];
-    i32 count = 0;
-    for (i32 id = 0; id < ledger->experiments.count && count < 2 * PLAN_MOST_MEMBERS; id++) {
-        const Trial *trial = &prediction->gains->trials[id];
-        if (ledger->experiments.items[id].kind == EXPERIMENT_FOCUS && trial->count.running)
-            found[count++] =
-                (Candidate){ledger->experiments.items[id].name, &trial->effect, &trial->tally};
-    }
-    if (count) return count;
-    f64 *keys = BASE_NEW(plan->arena, f64, level->rows.count + 1);
-    for (i32 i = 0; i < level->rows.count; i++) {
-        const Row *row = &level->rows.items[i];
-        if (2 * row->count.running > row->count.samples &&
-            ledger->stacks.items[row->stack].owner >= 0 &&
-            !model_waits_at(&prediction->model, row->stack))
-            keys[i] = BASE_MAX(ranks->tallies[i].present,
-                               row->effect.gain.value / prediction->gains->fraction);
-    }
-    const i32 *order = base_order(plan->arena, keys, level->rows.count + 1);
-    for (;
-         count < 2 * PLAN_MOST_MEMBERS && keys[order[count]] > PLAN_LEAST_PRESENT * keys[order[0]];
-         count++) {
-        const Row *row = &level->rows.items[order[count]];
-        found[count] = (Candidate){row->name, &row->effect, &ranks->tallies[order[count]]};
-    }
-    return count;
-}
-
-// Adds a check of the named rows, with one run wanted, unless there is one like it or no room.
-static void plan_add_check(Plan *plan, const Ranks *ranks, Span name, const Span *members,
-                           i32 count)
-{
-    Ledger *ledger = plan->ledger;
-    for (const Experiment *other = ledger->experiments.items; other < BASE_END(ledger->experiments);
-         other++)
-        if (other->kind == EXPERIMENT_CHECK && base_equal(other->name, name)) return;
-    if (!count || ledger->experiments.count == LIMIT_EXPERIMENTS) return;
-    Experiment check = {.kind = EXPERIMENT_CHECK, .name = base_clone(ledger->arena, name)};
+    for (i32 id = 0; id < ledger->experiments.count; id++)
+        if (base_equal(ledger->experiments.items[id].name, name)) return id;
+    if (ledger->experiments.count == LIMIT_EXPERIMENTS) return PLAN_NOTHING;
+    Experiment trial = {.kind = EXPERIMENT_TRIAL, .name = base_clone(ledger->arena, name)};
     for (i32 i = 0; i < count; i++) {
         Span own = base_clone(ledger->arena, members[i]);
-        *BASE_PUSH(ledger->arena, check.members) = own;
+        *BASE_PUSH(ledger->arena, trial.members) = own;
     }
-    Tally tally = rank_tally(ranks, rank_cover(ranks, &check));
-    plan->quotas[ledger->experiments.count] = (Quota){
-        1, PLAN_DOSE / base_clamp(tally.present, PLAN_DOSE, 1), tally.busy > 1.1 * tally.present};
-    *BASE_PUSH(ledger->arena, ledger->experiments) = check;
+    *BASE_PUSH(ledger->arena, ledger->experiments) = trial;
+    return ledger->experiments.count - 1;
 }
 
-// Pauses in code that matters and in code that does not would hide each other's errors. The second
-// kind is where the replay is furthest from sharing each moment among those who run.
-static void plan_form_groups(Plan *plan, const Gains *gains, const Candidate *candidates, i32 count)
+// What a first trial of the routine could settle: the room between its bounds, under any cap. It
+// must be the program's own code, and one that a look can know while the program runs.
+static f64 plan_find_room(const Plan *plan, const Prediction *prediction, i32 id)
 {
-    plan->grouped = 1;
-    for (i32 side = 0; side < 2; side++) {
-        Span members[PLAN_MOST_MEMBERS];
-        i32 found = 0;
-        for (const Candidate *at = candidates; at < candidates + count && found < PLAN_MOST_MEMBERS;
-             at++)
-            if ((2 * at->effect->gain.value < gains->fraction * at->tally->shared) == side &&
-                (at - candidates < PLAN_MOST_MEMBERS / 2 ||
-                 at->tally->present >= PLAN_LEAST_PRESENT))
-                members[found++] = at->name;
-        plan_add_check(
-            plan, gains->ranks,
-            base_span(side ? "code that seems not to matter" : "code that seems to matter"),
-            members, found);
-    }
+    const Ranks *ranks = prediction->gains->ranks;
+    const Row *row = &ranks->levels[LEVEL_ROUTINE].rows.items[id];
+    const Tally *tally = &ranks->tallies[id];
+    if (ranks->ledger->stacks.items[row->stack].owner < 0 ||
+        ledger_module(ranks->ledger, ledger_owner(ranks->ledger, row->stack))->symbols == SYMBOLS_JIT ||
+        2 * (plan->tracing ? row->count.active : row->count.running) <= row->count.samples)
+        return 0;
+    Evidence evidence = predict_gather(prediction, row->name, tally, 0);
+    Interval gain = gain_decide(prediction->gains, &evidence).gain;
+    b32 is_tried = evidence.measured.runs && evidence.measured.experiment >= 0 &&
+                   (!ranks->ledger->experiments.items[evidence.measured.experiment].members.count ||
+                    row->effect.reason == REASON_TESTED);
+    if (is_tried || evidence.bounds_meet) return 0;
+    return (gain.high - gain.low) / (2 * row->count.running > row->count.samples || row->effect.stable ? 1 : 4);
 }
 
-// Analyses the runs so far, and says what more is wanted. One noisy run must not decide, so a
-// disputed check is first repeated, and then its members are checked one by one. Without a replay,
-// each row whose bounds lie apart gets a check to itself, and so does the first, which may only be
-// watching a clock.
-static void plan_review(Plan *plan, i32 plain)
+// The routine with most room, if that is over `least`. Three or more that look hot and replay to
+// nothing first share a trial: if together they gain nothing, none does.
+static i32 plan_choose_routine(Plan *plan, const Prediction *prediction, f64 least)
 {
-    Ranks ranks =
-        rank_count(plan->arena, plan->scratch, unit_usual_runs(plan->arena, plan->ledger));
-    Gains gains = gain_estimate(&ranks);
+    const Level *level = &prediction->gains->ranks->levels[LEVEL_ROUTINE];
+    Span *idle = BASE_NEW(plan->arena, Span, level->rows.count);
+    i32 best = -1, idle_count = 0, count = plan->ledger->experiments.count;
+    b32 best_is_idle = 0;
+    for (i32 id = 0; id < level->rows.count; id++) {
+        const Row *row = &level->rows.items[id];
+        f64 room = plan_find_room(plan, prediction, id);
+        b32 is_idle = prediction->sources.count && row->effect.gain.value < VERDICT_POINT;
+        if (is_idle && room > PLAN_NARROW) idle[idle_count++] = row->name;
+        if (room <= least) continue;
+        best = id;
+        best_is_idle = is_idle;
+        least = room;
+    }
+    if (best < 0) return PLAN_NOTHING;
+    i32 group = best_is_idle && idle_count > 2
+                    ? plan_find_trial(plan->ledger, base_span("code that seems not to matter"), idle, idle_count)
+                    : PLAN_NOTHING;
+    i32 id = group == count ? group : plan_find_trial(plan->ledger, level->rows.items[best].name, 0, 0);
+    return id >= 0 && ledger_count_trials(plan->ledger, id) ? PLAN_NOTHING : id;
+}
+
+// The trial with most at stake. A first one can settle about half of its room. A second can settle
+// a quarrel with the replay, or else a quarter of the first's interval. --focus replaces our choice.
+static i32 plan_choose_trial(Plan *plan, const Prediction *prediction)
+{
+    const Ledger *ledger = prediction->gains->ranks->ledger;
+    f64 most = PLAN_NARROW / 2;
+    i32 best = PLAN_NOTHING;
+    b32 has_focus = 0;
+    for (i32 id = 0; id < ledger->experiments.count; id++) {
+        const Effect *effect = &prediction->effects[id];
+        const Trial *trial = &prediction->gains->trials[id];
+        i32 runs = ledger_count_trials(plan->ledger, id);
+        b32 is_measured = effect->reason == REASON_MEASURED && !ledger->experiments.items[id].members.count;
+        f64 stake = !runs ? (trial->count.active > 0) * (1 + trial->tally.present)
+                    : runs > 1 || !is_measured ? 0
+                    : base_known(prediction->replayed[id]) ? base_abs(effect->gain.value - prediction->replayed[id])
+                                                           : (effect->gain.high - effect->gain.low) / 4;
+        has_focus |= ledger->experiments.items[id].kind == EXPERIMENT_FOCUS;
+        if (stake > most) best = id;
+        most = BASE_MAX(most, stake);
+    }
+    i32 fresh = has_focus ? PLAN_NOTHING : plan_choose_routine(plan, prediction, 2 * most);
+    return fresh < 0 ? best : fresh;
+}
+
+// Whether more runs may be slowed. One window has too few slow units for a percentile.
+static b32 plan_may_slow(const Ledger *ledger)
+{
+    i32 trials = 0;
+    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+        if (run->overran) return 0;
+        trials += run->kind == RUN_TRIAL;
+    }
+    return trials != ledger->settings.trials && !ledger->settings.percentile_ppm;
+}
+
+// Trials tell nothing beside a control that is far too long, or that keeps to a known clock.
+static b32 plan_is_futile(const Prediction *prediction)
+{
+    const Control *control = &prediction->gains->control;
+    return !control->runs || control->excess > 5 * PLAN_ASTRAY ||
+           (control->is_short && predict_has_clock(prediction));
+}
+
+// The control comes first, since all else rests on it. With `goes_on`, what has run least runs again.
+static i32 plan_wish(Plan *plan, const Prediction *prediction, b32 goes_on)
+{
+    const Ledger *ledger = plan->ledger;
+    const Control *control = &prediction->gains->control;
+    i32 controls = ledger_count_trials(ledger, PLAN_CONTROL), wish = PLAN_CONTROL;
+    if (!plan_may_slow(ledger)) return PLAN_NOTHING;
+    if (!controls) return PLAN_CONTROL;
+    if (plan_is_futile(prediction)) return controls == 1 && control->excess > 0 ? PLAN_CONTROL : PLAN_NOTHING;
+    if (controls == 1 && base_abs(control->excess) > PLAN_ASTRAY && (control->is_short || !plan->is_serial))
+        return PLAN_CONTROL;
+    i32 trial = plan_choose_trial(plan, prediction);
+    if (trial >= 0) return trial;
+    for (i32 id = 0; id < ledger->experiments.count; id++)
+        if (prediction->gains->trials[id].measured.runs && ledger_count_trials(ledger, id) < ledger_count_trials(ledger, wish))
+            wish = id;
+    return goes_on ? wish : controls == 1 && prediction->overruled.length && !plan->is_serial ? PLAN_CONTROL : PLAN_NOTHING;
+}
+
+// Looks come as often as they can without taking more than their share of a thread, or half of
+// causext's own. Spared code is slowed by that share too, so that looking is free in both.
+static Run plan_set_terms(const Ranks *ranks)
+{
+    const Ledger *ledger = ranks->ledger;
+    f64 look_us = 0, looks = 0;
+    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+        look_us += (f64)run->look_us;
+        looks += run->looks.count;
+    }
+    f64 each_us = base_ratio(look_us, BASE_MAX((f64)ranks->total.running, looks));
+    f64 gap_us = BASE_MAX(each_us / PLAN_LOOK_SHARE, base_ratio(look_us, looks));
+    if (knobs[1]) gap_us = (f64)knobs[1];
+    return (Run){.block = -1, .full_stacks = 1, 
+                 .slice_us = (i64)base_clamp(gap_us, PLAN_TRACE_GAP_US / 4.0, 2 * PLAN_SAMPLING_GAP_US),
+                 .base_percent = knobs[2] ? knobs[2] : (i64)(100.5 + 100 * PLAN_LOOK_SHARE)};
+}
+
+// Analyses the runs so far, says what is wanted next, and readies that.
+static void plan_review(Plan *plan, b32 goes_on)
+{
+    Ledger *ledger = plan->ledger;
+    Ranks ranks = rank_count(plan->arena, plan->scratch, unit_usual_runs(plan->arena, ledger));
+    Gains gains = trial_estimate(&ranks);
     Prediction *prediction = BASE_NEW(plan->arena, Prediction, 1);
     predict_gains(prediction, &gains);
-    Candidate candidates[2 * PLAN_MOST_MEMBERS];
-    i32 count = plan_list_candidates(plan, prediction, candidates),
-        known = plan->ledger->experiments.count;
-    b32 is_wide = 0, is_replay = prediction->sources.count > 0;
     if (!plan->reviewed) plan_verify_focus(plan, &ranks);
-    if (is_replay && !plan->grouped) plan_form_groups(plan, &gains, candidates, count);
-    for (const Candidate *at = candidates; at < candidates + count; at++) {
-        b32 is_open = at->effect->gain.high - at->effect->gain.low > PLAN_NARROW;
-        is_wide |= is_open;
-        b32 is_due = (is_open && at->effect->basis != BASIS_BOUNDED) || at == candidates ||
-                     column_is_focus(plan->ledger, at->name);
-        if (!is_replay && (plain > 1 || !plan->tracing) && is_due &&
-            at - candidates < PLAN_MOST_MEMBERS)
-            plan_add_check(plan, &ranks, at->name, &at->name, 1);
-    }
-    for (i32 id = 0; id < known; id++) {
-        const Check *check = &gains.trials[id].check;
-        Experiment group = plan->ledger->experiments.items[id];
-        if (check->runs && (check->disputes || (is_wide && !plan->is_serial &&
-                                                (!is_replay || plan->quotas[id].by_lot))))
-            plan->quotas[id].wanted = 2;
-        for (i32 i = 0; i < group.members.count && group.members.count > 1 && check->disputes &&
-                        check->runs > 1;
-             i++)
-            plan_add_check(plan, &ranks, group.members.items[i], &group.members.items[i], 1);
-    }
-    plan->plain_wanted = plan->is_serial && (is_replay || !plan->tracing) ? 1 : is_wide ? 3 : 2;
+    plan->reviewed = ledger_measured_runs(ledger);
+    plan->wish = plan_wish(plan, prediction, goes_on);
+    if (!plan->slowed.base_percent) plan->slowed = plan_set_terms(&ranks);
+    if (plan->wish >= PLAN_CONTROL)
+        plan->sparings[1 + plan->wish] =
+            account_prepare(ledger->arena, &prediction->model,
+                            plan->wish < 0 ? 0 : rank_cover(&ranks, &ledger->experiments.items[plan->wish]));
 }
+
+static b32 plan_is_long(const Run *first) { return first->wall_us >= PLAN_LONG_US; }
 
 // The measured runs that are wanted in all, as far as that is known yet.
 static i32 plan_expected_runs(const Plan *plan)
 {
     const Ledger *ledger = plan->ledger;
-    i32 done = ledger_measured_runs(ledger), looks = 0, wanted = plan->plain_wanted;
+    i32 done = ledger_measured_runs(ledger), looks = 0;
     if (ledger->settings.runs) return (i32)ledger->settings.runs;
     if (ledger->settings.method == METHOD_PAUSE) return 20;
-    for (i32 id = 0; id < ledger->experiments.count; id++) wanted += plan->quotas[id].wanted;
     if (ledger->settings.method == METHOD_SPEEDUP)
-        return BASE_MAX(plan->reviewed ? wanted : 5, done + 1);
+        return BASE_MAX(plan->is_serial || !ledger->settings.trials ? 2 : 6, done + 1);
     // Sampling goes on until it has some 300 rounds.
     for (i32 r = 0; r < ledger->runs.count; r++) looks += ledger->runs.items[r].looks.count;
     if (!done || ledger->settings.duration_us) return 1;
@@ -10475,77 +10120,46 @@ static i32 plan_expected_runs(const Plan *plan)
         done, BASE_MIN((300 * done + looks - 1) / BASE_MAX(looks, 1), PLAN_MOST_SAMPLED_RUNS));
 }
 
-// Plain and planted runs alternate while both are wanted. With `goes_on`, they do so whatever is
-// wanted. Returns 0 if the answer is settled. An analysis takes time, so a long series has ever
-// fewer.
-static b32 plan_choose(Plan *plan, Run *run, b32 goes_on)
+// Plain runs come first. With `goes_on` they are a third of all runs or half of all windows, and
+// fill the time in which nothing is wanted. An analysis takes time, so a long series has ever fewer.
+static i32 plan_choose(Plan *plan, b32 goes_on)
 {
     const Ledger *ledger = plan->ledger;
-    i32 done = ledger_measured_runs(ledger), plain = 0,
-        planted = ledger_count_runs(ledger, RUN_PLANTED);
-    for (const Run *other = ledger->runs.items; other < BASE_END(ledger->runs); other++)
-        plain += ledger_is_measured(other) && ledger_is_plain(other) &&
-                 (other->events.count > 0) == plan->tracing;
-    i32 best = -1;
-    f64 most = 0;
-    for (i32 pass = 0; pass < 2; pass++) {
-        b32 is_idle = (most <= 0 && plain >= plan->plain_wanted) || !plan->reviewed;
-        if (pass &&
-            (!plain || !is_idle || done == plan->reviewed || (done > 8 && done & (done - 1))))
-            break;
-        if (pass) plan_review(plan, plain);
-        if (pass) plan->reviewed = done;
-        most = -1e9;
-        for (i32 id = 0; id < ledger->experiments.count; id++) {
-            i32 runs = ledger_count_planted(ledger, id);
-            f64 need = (plan->quotas[id].wanted > runs) + 1.0 / (runs + 2) - 1;
-            if (plan->quotas[id].wanted && need > most) best = id;
-            if (plan->quotas[id].wanted) most = BASE_MAX(most, need);
-        }
+    i32 done = ledger_measured_runs(ledger), plain = 0, slowed = 0;
+    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+        plain += ledger_is_measured(run) && ledger_is_plain(run) && (run->events.count > 0) == plan->tracing;
+        slowed += ledger_is_slowed(run);
     }
-    b32 plants =
-        plain && best >= 0 &&
-        (most > 0 ? planted < plain || plain >= plan->plain_wanted : goes_on && planted < plain);
-    run->kind = plants ? RUN_PLANTED : plan->tracing ? RUN_TRACED : RUN_SURVEY;
-    run->experiment = plants ? best : -1;
-    run->recorded = plan->tracing;
-    return plants || goes_on || plain < plan->plain_wanted;
+    b32 is_brief = plain && (plan->is_serial || goes_on || plan_is_long(ledger->runs.items));
+    if (plain < 2 - is_brief || (goes_on && plain * (options_has_windows(&ledger->settings) ? 1 : 2) <= slowed))
+        return PLAN_PLAIN;
+    if (plan->wish == PLAN_NOTHING && done > plan->reviewed + done / 16 * (done / 4) &&
+        (!plan->reviewed || plan_may_slow(ledger)))
+        plan_review(plan, goes_on);
+    return plan->wish == PLAN_NOTHING && goes_on ? PLAN_PLAIN : plan->wish;
 }
 
-static b32 plan_is_long(const Run *first) { return first->wall_us >= PLAN_LONG_US; }
+// Makes the run what is wished. `slice_us` is a plain one's.
+static void plan_grant(Plan *plan, Run *run, i32 wish, i64 slice_us)
+{
+    *run = wish < PLAN_CONTROL ? (Run){.block = -1, .slice_us = slice_us, .full_stacks = 1} : plan->slowed;
+    run->kind = wish >= 0 ? RUN_TRIAL : wish == PLAN_CONTROL ? RUN_CONTROL : plan->tracing ? RUN_TRACED : RUN_SURVEY;
+    run->experiment = BASE_MAX(wish, -1);
+    run->recorded = plan->tracing;
+    if (wish == plan->wish) plan->wish = PLAN_NOTHING;
+}
 
-// Whether there is time for another measured run.
+// Whether there is time for another measured run, which may be a slowed one.
 static b32 plan_can_afford(const Plan *plan, i32 done)
 {
     const Ledger *ledger = plan->ledger;
     if (ledger->settings.runs) return done < ledger->settings.runs;
-    if (done < 2) return 1;
+    if (done < 3) return 1;
     const Run *first = &ledger->runs.items[0], *last = &ledger->runs.items[ledger->runs.count - 1];
-    f64 bare_us = unit_typical_us(plan->arena, ledger),
-        spent = (f64)(last->start_us + last->wall_us) / bare_us;
-    f64 timed = (f64)(ledger_count_runs(ledger, RUN_UNDISTURBED)),
-        left = BASE_MIN((f64)ledger->settings.undisturbed, 4) - timed;
-    return done < (plan_is_long(first)                ? 2
-                   : first->wall_us >= PLAN_MEDIUM_US ? 5
-                                                      : LIMIT_RUNS) &&
-           (done < 4 || spent + left + 1 + PLAN_DOSE <= PLAN_BUDGET);
-}
-
-// The pauses of a planted run. Each look that finds a thread in the code brings one, by this
-// chance.
-typedef struct {
-    f64 chance;
-    i64 mean_us;
-} Planting;
-
-static Planting plan_planting(const Plan *plan, const Run *run)
-{
-    const Quota *quota = &plan->quotas[run->experiment];
-    f64 chance = quota->by_lot && run->recorded ? 0.5 : 1,
-        mean_us = (f64)run->slice_us * quota->slowing / chance;
-    return (Planting){chance, (i64)BASE_MIN(mean_us, options_has_windows(&plan->ledger->settings)
-                                                         ? PLAN_LONGEST_PAUSE_US
-                                                         : 1e9)};
+    f64 spent = (f64)(last->start_us + last->wall_us) / unit_typical_us(plan->arena, ledger);
+    f64 left = BASE_MIN((f64)ledger->settings.undisturbed, 4) - ledger_count_runs(ledger, RUN_UNDISTURBED);
+    return !plan_is_long(first) && (done < 5 || first->wall_us < PLAN_MEDIUM_US) &&
+           (done < 4 || spent + left + trial_factor(ledger, &plan->slowed) <= PLAN_BUDGET);
 }
 
 // The cold run, or the pilot where the length of a run is needed to spread pauses or rounds over.
@@ -10556,40 +10170,38 @@ static i32 plan_leading_runs(const Settings *settings)
     return settings->method == METHOD_SPEEDUP || !settings->gap_max_us || !settings->pause_max_us;
 }
 
-// Fills in what kind of run comes next. Returns 0 when the series is over, or on plan->error.
+// Fills in what kind of run comes next. Returns 0 when the series is over, or on plan->error. The
+// undisturbed runs lie between the others, and early where they give a control its mark.
 static b32 plan_next(Plan *plan, Run *run)
 {
     const Ledger *ledger = plan->ledger;
     const Settings *settings = &ledger->settings;
-    i32 done = ledger_measured_runs(ledger);
+    i32 done = ledger_measured_runs(ledger), timed = ledger_count_runs(ledger, RUN_UNDISTURBED);
     i64 arena_mark = plan->arena->used, scratch_mark = plan->scratch->used;
-    b32 more = done < plan_expected_runs(plan);
+    b32 is_speedup = settings->method == METHOD_SPEEDUP;
+    b32 more = is_speedup ? plan_can_afford(plan, done) : done < plan_expected_runs(plan);
+    b32 is_timed = timed < settings->undisturbed && ledger->runs.count &&
+                   timed * (is_speedup ? BASE_MIN(plan_expected_runs(plan), settings->undisturbed - 1) : plan_expected_runs(plan)) <= done * (settings->undisturbed - 1);
     *run = (Run){.kind = settings->method == METHOD_PAUSE ? RUN_PAUSED : RUN_SAMPLED,
                  .block = -1,
                  .experiment = -1,
                  .full_stacks = 1};
-    if (settings->method == METHOD_SPEEDUP) {
-        more = plan_can_afford(plan, done) && plan_choose(plan, run, settings->runs > 0);
-        if (!more && !plan->reviewed) { // a single run still has its --focus verified
-            plan_review(plan, 0);
-            plan->reviewed = done;
-        }
+    if (is_speedup && !is_timed) {
+        i32 wish = more ? plan_choose(plan, settings->runs > 0) : PLAN_NOTHING;
+        if (!more && !plan->reviewed) plan_review(plan, 0); // a single run has its --focus verified
         // A short command needs more looks and a long one fewer. A lone thread is quickly read.
         f64 gap_us = unit_typical_us(plan->arena, ledger) / (plan->is_serial ? 500 : 250);
-        run->slice_us = ledger->runs.count
-                            ? (i64)base_clamp(gap_us, PLAN_TRACE_GAP_US / 2.0, PLAN_SAMPLING_GAP_US)
-                            : PLAN_TRACE_GAP_US;
+        plan_grant(plan, run, wish,
+                   ledger->runs.count ? (i64)base_clamp(gap_us, PLAN_TRACE_GAP_US / 2.0, PLAN_SAMPLING_GAP_US)
+                                      : PLAN_TRACE_GAP_US);
+        more = wish != PLAN_NOTHING;
     } else if (ledger->runs.count < plan_leading_runs(settings)) {
         *run = (Run){.kind = RUN_PILOT, .block = -1, .experiment = -1};
     }
     plan->arena->used = arena_mark;
     plan->scratch->used = scratch_mark;
     if (plan->error.length) return 0;
-    i64 timed =
-        ledger_count_runs(ledger, RUN_UNDISTURBED); // these are spread from the start to the end
-    if (timed >= settings->undisturbed || !ledger->runs.count ||
-        (more && timed * plan_expected_runs(plan) > done * (settings->undisturbed - 1)))
-        return more;
+    if (!is_timed && (more || timed >= settings->undisturbed)) return more;
     *run = (Run){.kind = RUN_UNDISTURBED,
                  .block = -1,
                  .experiment = -1,
@@ -10608,36 +10220,52 @@ static b32 plan_looks_serial(Arena *scratch, const Run *run)
             most = BASE_MAX(most, counts[sample->thread]);
         }
     }
-    return (f64)(all - most) <= PLAN_LEAST_PRESENT * (f64)all;
+    return (f64)(all - most) <= GAIN_IDLE * (f64)all;
 }
 
-// The first run only warms the caches, unless the command is too long to spare it. Such a command,
-// or a serial one, gets no more undisturbed runs than --compare needs. Nor does a run count that
-// `lacks_names` which the later ones will have. A recording that is lost twice will always be.
+static void plan_make_cold(Run *run)
+{
+    run->kind = RUN_COLD;
+    run->block = run->experiment = -1;
+    run->slice_us = run->full_stacks = run->look_us = run->failed_samples = run->skipped_samples =
+        run->stalls = run->base_percent = 0;
+    run->threads.count = run->looks.count = run->changes.count = run->events.count =
+        run->globals.count = run->pauses.count = run->tolls.count = run->collections.count = 0;
+}
+
+// Whether the only run so far may yet prove to be cold.
+static b32 plan_is_on_probation(const Ledger *ledger)
+{
+    return ledger->runs.count == 1 && ledger->settings.method == METHOD_SPEEDUP &&
+           ledger_is_measured(ledger->runs.items) && !plan_is_long(ledger->runs.items);
+}
+
+// The first run only warms the caches, unless the command is too long to spare it, or the next run
+// shows that they were warm. Nor does a run count that `lacks_names` which the later ones will have.
+// A recording that is lost twice will always be.
 static void plan_accept(Plan *plan, Run *run, b32 lacks_names)
 {
-    Settings *settings = &plan->ledger->settings;
-    b32 is_first = !plan->ledger->runs.count && settings->method == METHOD_SPEEDUP;
+    Ledger *ledger = plan->ledger;
+    Settings *settings = &ledger->settings;
+    b32 is_first = !ledger->runs.count && settings->method == METHOD_SPEEDUP;
     for (const Note *note = run->notes.items; note < BASE_END(run->notes); note++)
         plan->tracing &= note->kind != NOTE_UNTRACED &&
-                         !(note->kind == NOTE_LOST && ledger_find_note(plan->ledger, NOTE_LOST));
+                         !(note->kind == NOTE_LOST && ledger_find_note(ledger, NOTE_LOST));
+    run->overran |= ledger_is_slowed(run) && run->recorded != plan->tracing;
     // Eight recorded runs must fit into the ledger.
-    plan->skips_locks |=
-        run->events.count > LIMIT_EVENTS / 8 || (run->recorded && !run->events.count);
+    plan->skips_locks |= run->events.count > LIMIT_EVENTS / 8 ||
+                         (run->recorded && !run->events.count && !ledger_is_slowed(run));
     if (is_first) {
         plan->recording_is_cheap = run->events.count && (f64)run->events.count * PLAN_EVENT_US <
                                                             PLAN_CHEAP * (f64)run->wall_us;
         plan->is_serial = plan_looks_serial(plan->scratch, run);
-        if ((plan->is_serial || plan_is_long(run)) && plan->may_time_less)
-            settings->undisturbed = LEDGER_COMPARED_RUNS;
+        if (plan->may_time_less) settings->undisturbed = LEDGER_COMPARED_RUNS;
     }
-    if (!lacks_names && (!is_first || plan_is_long(run))) return;
-    run->kind = RUN_COLD;
-    run->block = run->experiment = -1;
-    run->slice_us = run->full_stacks = run->look_us = run->failed_samples = run->skipped_samples =
-        run->stalls = 0;
-    run->threads.count = run->looks.count = run->changes.count = run->events.count =
-        run->globals.count = run->pauses.count = run->tolls.count = run->collections.count = 0;
+    if (plan_is_on_probation(ledger) &&
+        (f64)(ledger->runs.items->wall_us - ledger->runs.items->look_us) > (1 + PLAN_ASTRAY) * (f64)run->wall_us)
+        plan_make_cold(ledger->runs.items);
+    if (lacks_names || (is_first && !plan_is_long(run) && (settings->runs || !settings->undisturbed || settings->against.length)))
+        plan_make_cold(run);
 }
 
 // The length of a window, short enough for twenty of them.
@@ -10649,7 +10277,7 @@ static i64 plan_window_us(const Settings *settings)
                : PLAN_WINDOW_US;
 }
 
-// Plain and paused windows alternate for as long as the profile lasts, and every third is only
+// Plain and slowed windows alternate for as long as the profile lasts, and every third is only
 // timed. `usable` windows have had calls of the progress point.
 static void plan_next_window(Plan *plan, Run *run, i32 usable)
 {
@@ -10667,7 +10295,7 @@ static void plan_next_window(Plan *plan, Run *run, i32 usable)
                      .block = is_paired ? plan->pair : -1,
                      .experiment = -1,
                      .recorded = 1};
-    else plan_choose(plan, run, 1);
+    else plan_grant(plan, run, plan_choose(plan, 1), run->slice_us);
     plan->arena->used = arena_mark;
     plan->scratch->used = scratch_mark;
 }
@@ -10727,12 +10355,15 @@ static i32 plan_pick_thread(Arena *scratch, Random *random, u64 run_key, const u
 // A live thread, as the decisions here see it.
 typedef struct {
     Sample sample;         // its latest; STATE_GONE until it has been read
-    Sample recorded;       // the latest in the run's looks
+    Sample recorded; // the latest in the run's looks
+ Sample working; // the latest that was running, and in no recorded call
+ b32 is_due; // to be read in this look
     i64 read_us, since_us; // when it was last read; when its sample last changed
     b32 wakes;             // it has been seen to leave a wait
     i64 timeout_us;        // of its sleep or wait, or 0
-    Pause pause;           // that is planted in it; `drawn_us` is 0 if there is none
-    u64 pause_ticks[2];    // when that began, and when the thread had surely stopped
+    Account account;       // in a slowed run, unless the recorder keeps it
+    i64 due_ns;            // ... when it is next to be looked at or, while it `is_held`, let go
+    b32 is_held;
 } Actor;
 
 // Blocked threads are read in turn, a few a look, so that hundreds of parked ones cost little.
@@ -10832,15 +10463,15 @@ static const char table_pause_specification[] =
 static const char table_speedup_specification[] =
 "# gain: share of run time saved by removing x = %d %% of the row's time; 95 %% interval.\n"
 "#   With a progress point, it is the share of the time per unit, or of the mean latency.\n"
-"# replayed: the mean over the recorded runs of 1 - replayed time with x removed / without.\n"
-"#   The interval spans the guesses that no check has ruled out, widened by the runs' spread,\n"
-"#   the sampling error and the misfit. tested: planted pauses would have shown an error as\n"
-"#   large as the interval. Where they dispute the replay, the interval takes in the bounds.\n"
 "# bounds: x * alone <= gain <= x * present, widened by their sampling error and the\n"
-"#   disturbance, and capped at x * the cost of planted pauses / the share by which they slowed\n"
-"#   the row. bounded: they meet. inferred: shared time is split equally.\n"
-"# slope: the mean, and slope_robust the median, over the runs, each divided by x * present.\n"
-"# p: one-sided, that planted runs are no longer than plain ones: every way to split them, or\n"
+"#   disturbance. bounded: they meet. inferred: shared time is split equally.\n"
+"# measured: 1 - trial / control, where the control has all code slowed and the trial all but\n"
+"#   the row. The interval is from the runs' noise, the control's miss and the saving delivered.\n"
+"# replayed: the mean over the recorded runs of 1 - replayed time with x removed / without.\n"
+"#   The interval spans work staying and moving, widened by the runs' spread, the sampling\n"
+"#   error and the misfit. tested: a trial agrees. Where one does not, it takes in the bounds.\n"
+"# slope: the gain, and slope_robust the replays' median, each divided by x * present.\n"
+"# p: one-sided, that trials are no shorter than controls: every way to split them, or\n"
 "#   %d at random if that is fewer; seed %d.\n"
 "# Lines and addresses share out their function's gain.\n"
 "# stable: the whole interval is at 1 point or more.\n"
@@ -11075,8 +10706,8 @@ static Span words_thread(const Profile *profile)
 {
     const Graph *graph = profile->shown_graph;
     Arena *scratch = profile->ranks.scratch;
-    if (!graph || !profile->prediction.sources.count || profile->prediction.disputes)
-        return (Span){0};
+    if (!graph || !profile->prediction.sources.count || predict_is_doubted(&profile->prediction))
+ return (Span){0};
     const Span *threads = profile_name_threads(scratch, profile->ranks.ledger, graph->run);
     f64 *times_ns = BASE_NEW(scratch, f64, graph->run->threads.count), all_ns = 0, work_ns = 0;
     for (i32 id = 0; id < graph->count; id++) {
@@ -11102,7 +10733,7 @@ static Span words_callers(const Profile *profile)
     Writer text = {.arena = profile->ranks.arena};
     for (i32 i = 0; i < BASE_MIN(explanation->callers.count, 3); i++) {
         const Part *part = &explanation->callers.items[i];
-        if (part->row != explanation->curves.items[0].row) break;
+        if (part->row != explanation->callers.items[0].row || (explanation->curves.count && part->row != explanation->curves.items[0].row)) break;
         if (!i) TEXT_PUT(&text, "By caller, %r gains", words_routine(profile, part->row));
         TEXT_PUT(&text, "%r %0 %% under %r", i ? "," : "", 100 * part->effect.gain.value,
                  profile_quote(text.arena, part->name, 60));
@@ -11147,32 +10778,10 @@ static Span words_plan(const Profile *profile)
     return text_written(&text);
 }
 
-static void words_put_check(Writer *text, const Profile *profile, const Effect *effect)
-{
-    const Check *check = &profile->gains.trials[effect->experiment].check;
-    TEXT_PUT(text, " Pauses planted in it%r, for %0 %% of a run, cost %0 %%",
-             profile->whole->experiments.items[effect->experiment].members.count > 1
-                 ? " and in other code"
-                 : "",
-             100 * check->dose, 100 * check->cost);
-    if (effect->reason == REASON_CAPPED) text_put(text, ", which caps the gain.");
-    else if (effect->reason < REASON_REPLAY || effect->reason == REASON_DISPUTED)
-        text_byte(text, '.');
-    else
-        TEXT_PUT(
-            text, " where the replay says %0 %%. %r", 100 * check->predicted,
-            effect->reason == REASON_TESTED
-                ? "That bears it out."
-                : "That does not dispute it, but is too coarse to confirm so narrow an interval.");
-    if (effect->verdict == VERDICT_NO_EFFECT && check->cost > VERDICT_POINT)
-        text_put(text, " Code can cost time when it is slower, and save none when it is faster.");
-}
-
 static void words_put_reason(Writer *text, const Profile *profile, const Effect *effect,
                              const Tally *tally)
 {
-    const Trial *trial = effect->experiment < 0 ? 0 : &profile->gains.trials[effect->experiment];
-    if (effect->reason >= REASON_REPLAY && effect->reason <= REASON_DISPUTED)
+    if (effect->reason >= REASON_REPLAY && effect->reason <= REASON_TESTED)
         TEXT_PUT(text, "The gain is from %d recorded run%+, replayed with this code faster.",
                  profile->prediction.sources.count);
     else
@@ -11180,15 +10789,20 @@ static void words_put_reason(Writer *text, const Profile *profile, const Effect 
                  "Some thread was in it for %1 %% of the run, and nothing else ran for %1 %%, "
                  "which bounds its gain.",
                  100 * tally->present, 100 * tally->alone);
-    if (effect->reason == REASON_DISPUTED)
-        text_put(text, " A check disputes that replay, so the interval takes in the bounds.");
-    if (trial && effect->reason == REASON_VIRTUAL)
-        TEXT_PUT(text, " A virtual speed-up saved %1 %% over %d blocks (p = %3).",
-                 100 * trial->sped_up.value, trial->blocks, trial->p);
-    else if (trial && trial->check.runs && effect->reason != REASON_REPLAY)
-        words_put_check(text, profile, effect);
-    else if (effect->reason == REASON_REPLAY)
-        text_put(text, " No pause was planted in it to test that.");
+    if (effect->reason == REASON_DOUBTED)
+        text_put(text, " That replay is wrong elsewhere, so the interval takes in the bounds.");
+    if (effect->experiment < 0) {
+        if (effect->reason == REASON_REPLAY) text_put(text, " No trial tested that.");
+        if (effect->reason == REASON_CAPPED) text_put(text, " Slowing all code cost little, which caps it.");
+        return;
+    }
+    const Measurement *measured = &profile->gains.trials[effect->experiment].measured;
+    b32 is_group = profile->whole->experiments.items[effect->experiment].members.count > 1;
+    TEXT_PUT(text, " In %d run%+ of the real program, %r measured %r%0 %% (%0 to %0).", measured->runs,
+             is_group ? "this and other code together" : "it", measured->is_cap ? "at most " : "",
+             100 * measured->gain.value, 100 * BASE_MAX(measured->gain.low, 0),
+             100 * BASE_MIN(measured->gain.high, profile->gains.most));
+    if (effect->reason == REASON_TESTED) text_put(text, " That bears the replay out.");
 }
 
 // The service that a routine is, if any.
@@ -11341,7 +10955,7 @@ static Span words_scaling_basis(const Profile *profile)
 {
     const Scaling *scaling = &profile->scaling;
     Writer text = {.arena = profile->ranks.arena};
-    if (!scaling->count) return (Span){0};
+    if (!scaling->count) return profile->prediction.sources.count ? base_span("The gain of more cores is unknown: it rests on the replay, which a measurement contradicts.") : (Span){0};
     TEXT_PUT(&text, "The run kept %1 of %d cores busy, and was serial for %0 %% of its time. ",
              scaling->busy, profile->whole->machine.cores, 100 * scaling->serial);
     if (scaling->team)
@@ -11657,9 +11271,8 @@ static void summary_write_terminal(Writer *out, const Profile *profile, Span fol
     Span notes[WORDS_NOTES];
     words_notes(profile, notes);
     for (i32 i = 0, found = 0; i < profile->ranks.levels[LEVEL_ROUTINE].rows.count && found < 3 &&
-                               !profile->prediction.sources.count;
-         i++) {
-        const Row *row = profile_row(profile, LEVEL_ROUTINE, i);
+                               !profile->explanation.curves.count; i++) {
+ const Row *row = profile_row(profile, LEVEL_ROUTINE, i);
         if (profile->method == METHOD_SPEEDUP && profile_is_advice(profile, row) && found++)
             text_wrap(out, "", TEXT_MAKE(scratch, "%r.", profile_describe(profile, row)));
     }
@@ -11949,7 +11562,7 @@ static void export_write_coz(Writer *out, const Profile *profile)
                              profile->ranks.typical_us * (1 - curve->gains[i]));
     for (i32 id = 0; id < ledger->experiments.count; id++) {
         i32 count = 0;
-        const Block *blocks = gain_blocks(&profile->gains, id, &count);
+        const Block *blocks = legacy_blocks(&profile->gains, id, &count);
         for (i32 i = 0; i < 3 * count; i++)
             export_coz_point(out, ledger->experiments.items[id].name,
                              i % 3 ? 0.0 : profile->gains.fraction, blocks[i / 3].time_us[i % 3]);
@@ -12401,36 +12014,44 @@ static void json_scaling(const Json *json)
     text_byte(json->out, ']');
 }
 
+static void json_experiment(const Json *json, i32 id)
+{
+    const Gains *gains = &json->profile->gains;
+    const Experiment *experiment = &json->profile->whole->experiments.items[id];
+    const Trial *trial = &gains->trials[id];
+    Interval gain = trial->measured.runs ? trial->measured.gain : rank_unknown.gain;
+    Legacy legacy = legacy_read(gains, id);
+    json_count(json, experiment->name, trial->count);
+    json_effect(json, &json->profile->prediction.effects[id]);
+    json_tally(json, &trial->tally);
+    TEXT_PUT(json->out, ",\"kind\":%j,\"blocks\":%d,\"dose_delivered_percent\":%1,\"check_ceiling_percent\":%2",
+             ledger_experiment_kinds[experiment->kind], legacy.blocks,
+             profile_percent(gains->control.runs && trial->measured.runs ? trial_delivered(gains, id) : legacy.delivered),
+             profile_percent(legacy.cap));
+    if (legacy.planted)
+        TEXT_PUT(json->out, ",\"planted_runs\":%d,\"dose_percent\":%2,\"cost_percent\":%2,"
+                 "\"residual_percent\":null,\"limit_percent\":%2,\"disputes\":%r",
+                 legacy.planted, 100 * legacy.dose, 100 * legacy.cost, 100 * legacy.margin,
+                 base_known(json->profile->prediction.replayed[id]) &&
+                 verdict_refutes(&trial->measured, json->profile->prediction.replayed[id]) ? "true" : "false");
+    TEXT_PUT(json->out, ",\"measured_runs\":%d,\"measured_percent\":%2,\"measured_low_percent\":%2,"
+             "\"measured_high_percent\":%2,\"replayed_percent\":%2}",
+             trial->measured.runs, profile_percent(gain.value), profile_percent(gain.low), profile_percent(gain.high),
+             profile_percent(json->profile->prediction.replayed[id]));
+}
+
 static void json_runs(const Json *json)
 {
     Ledger *ledger = json->profile->whole;
     Writer *out = json->out;
     Codec codec = {.out = out};
+    const Control *control = &json->profile->gains.control;
+    text_put(out, control->runs ? ",\n\"control\":" : ",\n\"control\":null");
+    if (control->runs)
+        TEXT_PUT(out, "{\"runs\":%d,\"mark_us\":%0,\"excess_percent\":%2,\"margin_percent\":%2,\"short\":%r}", control->runs, control->mark_us, 100 * control->excess, 100 * control->margin, control->is_short ? "true" : "false");
     text_put(out, ",\n\"experiments\":[");
-    for (i32 id = 0; id < ledger->experiments.count && json->profile->method == METHOD_SPEEDUP;
-         id++) {
-        const Trial *trial = &json->profile->gains.trials[id];
-        json_count(json, ledger->experiments.items[id].name, trial->count);
-        json_effect(json, &trial->effect);
-        json_tally(json, &trial->tally);
-        TEXT_PUT(out,
-                 ",\"kind\":%j,\"blocks\":%d,\"dose_delivered_percent\":%1,"
-                 "\"check_ceiling_percent\":%2",
-                 ledger_experiment_kinds[ledger->experiments.items[id].kind], trial->blocks,
-                 trial->blocks ? 100 * trial->delivered : BASE_UNKNOWN,
-                 profile_percent(trial->cap));
-        const Check *check = &trial->check;
-        if (check->runs)
-            TEXT_PUT(out,
-                     ",\"planted_runs\":%d,\"dose_percent\":%2,\"cost_percent\":%2,\"residual_"
-                     "percent\":%2,\"limit_percent\":%2,\"disputes\":%r",
-                     check->runs, 100 * check->dose, 100 * check->cost,
-                     base_known(check->predicted) ? 100 * (check->cost - check->predicted)
-                                                  : BASE_UNKNOWN,
-                     100 * BASE_MAX(check->limit, check->margin),
-                     check->disputes ? "true" : "false");
-        text_byte(out, '}');
-    }
+    for (i32 id = 0; id < ledger->experiments.count && json->profile->method == METHOD_SPEEDUP; id++)
+        json_experiment(json, id);
     text_put(out, "],\n\"runs\":[");
     for (i32 r = 0; r < ledger->runs.count; r++) {
         text_put(out, r ? ",\n{" : "\n{");
@@ -12790,10 +12411,10 @@ static const char *const page_body[] = {
 "    <i>unknown</i>: the evidence does not settle it.</dd>",
 "  <dt>hot, but little gain</dt><dd>An ordinary profiler would point here, but the time that it saved",
 "    would mostly go to waiting for other code.</dd>",
-"  <dt>Basis</dt><dd><i>replayed</i>: from replaying the recorded waits. <i>tested</i>: pauses planted in",
-"    it would have shown an error as large as its interval. <i>bounded</i>: it follows from who ran beside whom.",
-"    <i>inferred</i>: a guess within those bounds.</dd>",
-"  <dt>p</dt><dd>How often chance alone would change the run time as much as the pauses did.</dd>",
+"  <dt>Basis</dt><dd><i>bounded</i>: it follows from who ran beside whom. <i>measured</i>: the real program",
+"    was run with all other code slowed. <i>tested</i>: from replaying the recorded waits, and such a run agrees.",
+"    <i>replayed</i>: from the replay alone. <i>inferred</i>: a guess within the bounds.</dd>",
+"  <dt>p</dt><dd>How often chance alone would change the run time as much as the experiment did.</dd>",
 "  <dt>A &gt; B, or A (waiting)</dt><dd>Time inside Windows, in B, that your function A asked for.</dd>",
 "  <dt>Critical path</dt><dd>The chain of work and wakes that decides when the program is done.</dd>",
 "</dl></details>",
@@ -13556,6 +13177,62 @@ static void page_write(Writer *out, const Profile *profile, const CallTree *tree
     json_write_report(out, profile, tree, extent);
     text_put(out, "</script>\n");
     page_write_lines(out, page_body);
+}
+
+// >>file The files that a profile has, and their contents.
+
+#define FILE_LEDGER "ledger_locations.txt"
+
+enum {
+    FILE_RANK_LOCATIONS,
+    FILE_RANK_BLOCKS,
+    FILE_RANK_FUNCTIONS,
+    FILE_LEDGER_BLOCKS,
+    FILE_LEDGER_FUNCTIONS,
+    FILE_HTML,
+    FILE_MARKDOWN,
+    FILE_JSON,
+    FILE_SPEEDSCOPE,
+    FILE_FOLDED,
+    FILE_WAITS,
+    FILE_TRACE,
+    FILE_COZ,
+    FILE_ALLOCATIONS,
+    FILE_ALLOCATION_STACKS,
+    FILE_COUNT
+};
+
+static const char *const file_names[FILE_COUNT + 1] = {
+    "rank_locations.txt", "rank_blocks.txt",      "rank_functions.txt",
+    "ledger_blocks.txt",  "ledger_functions.txt", "report.html",
+    "report.md",          "report.json",          "profile.speedscope.json",
+    "profile.folded",     "rank_waits.txt",       "profile.trace.json",
+    "profile.coz",        "rank_allocations.txt", "allocations.speedscope.json",
+    FILE_LEDGER};
+
+static void file_render(Writer *out, const Profile *profile, const CallTree *tree, i32 file)
+{
+    if (file <= FILE_RANK_FUNCTIONS) table_write_rank(out, profile, LEVEL_LOCATION + file);
+    else if (file <= FILE_LEDGER_FUNCTIONS)
+        table_write_ledger(out, profile, LEVEL_BLOCK + file - FILE_LEDGER_BLOCKS);
+    else if (file == FILE_HTML) page_write(out, profile, tree);
+    else if (file == FILE_MARKDOWN) summary_write_markdown(out, profile);
+    else if (file == FILE_JSON) json_write_report(out, profile, tree, json_everything);
+    else if (file == FILE_SPEEDSCOPE) export_write_speedscope(out, profile->ranks.ledger, tree, 0);
+    else if (file == FILE_FOLDED) export_write_folded(out, tree);
+    else if (file == FILE_WAITS) table_write_waits(out, profile);
+    else if (file == FILE_TRACE) json_write_trace(out, profile);
+    else if (file == FILE_COZ) export_write_coz(out, profile);
+    else if (file == FILE_ALLOCATIONS) table_write_allocations(out, profile);
+    else export_write_bytes(out, profile);
+}
+
+// With no `profile` there are no reports.
+static b32 file_is_made(const Profile *profile, i32 file)
+{
+    if (!profile || file == FILE_COUNT) return file == FILE_COUNT;
+    return file < FILE_COZ ||
+           (file == FILE_COZ ? profile->method == METHOD_SPEEDUP : profile->bytes.by_stack != 0);
 }
 
 // >>compare Before against after, from the undisturbed runs alone: in pairs, or as two series.
@@ -16765,6 +16442,8 @@ IMPORT b32 SetThreadpoolThreadMinimum(void *pool, u32 threads);
 IMPORT void *SetUnhandledExceptionFilter(i32 (*filter)(u32 **record));
 IMPORT b32 SetWaitableTimer(void *timer, const i64 *due, i32 period, void *routine, void *argument, b32 resume);
 IMPORT void Sleep(u32 milliseconds);
+IMPORT b32 SleepConditionVariableSRW(void **condition, void **lock, u32 milliseconds, u32 flags);
+IMPORT void WakeAllConditionVariable(void **condition);
 IMPORT u32 SuspendThread(void *thread);
 IMPORT b32 TerminateJobObject(void *job, u32 code);
 IMPORT b32 TerminateProcess(void *process, u32 code);
@@ -16822,8 +16501,9 @@ int __isa_available = 0;
 u64 __rdtsc(void);
 u64 __readgsqword(unsigned long offset);
 i64 _InterlockedCompareExchange64(volatile i64 *place, i64 value, i64 expected);
+i64 _InterlockedExchangeAdd64(volatile i64 *place, i64 value);
 // NOLINTEND(bugprone-reserved-identifier)
-#pragma intrinsic(__rdtsc, __readgsqword, _InterlockedCompareExchange64)
+#pragma intrinsic(__rdtsc, __readgsqword, _InterlockedCompareExchange64, _InterlockedExchangeAdd64)
 
 void *memset(void *to, int byte, u64 size);
 void *memcpy(void *to, const void *from, u64 size);
@@ -16890,6 +16570,8 @@ enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_SLOWER, EXIT_INTERRUPTED = 130 }
 static struct {
     Arena text; // for conversions and messages; never holds anything for long
     i64 ticks_per_second;
+    i64 start_us;
+    u64 start_ticks; // the same moment, by the processor's counter
     void *timer, *interrupt;
     NtDelayExecutionProc *delay; // only under Wine
     u32 console_mode;
@@ -17034,6 +16716,12 @@ static i64 os_now_us(void)
            ticks % os.ticks_per_second * 1000000 / os.ticks_per_second;
 }
 
+// The length of a tick of the processor's counter.
+static f64 os_tick_ns(void)
+{
+    return base_ratio(1000 * (f64)(os_now_us() - os.start_us), (f64)(i64)(__rdtsc() - os.start_ticks));
+}
+
 // Returns the index of the handle that is signalled (the second may be null), or -1 after an
 // interrupt or once the clock says `until_us`. A timer's wake proves nothing: it may be left from
 // an earlier wait. Timers run late by a millisecond or more, so callers measure what they got.
@@ -17091,6 +16779,8 @@ static void os_start(void)
     base_on_failure = os_on_failure;
     SetUnhandledExceptionFilter(os_on_crash);
     QueryPerformanceFrequency(&os.ticks_per_second);
+    os.start_us = os_now_us();
+    os.start_ticks = __rdtsc();
 }
 
 // Keeps a process from being slowed down while our window is hidden.
@@ -17404,6 +17094,7 @@ typedef struct {
     Map numbers; // by thread id: its number in the run, or -1
     i64 start_us;
     u64 start_ticks; // the same moment, by the processor's counter
+    u64 stop_ticks;  // that the last thread to be read took to stop
     Run *run;
     Arena *run_arena; // holds what is added to `run`
     Process *processes[TARGET_MOST_PROCESSES];
@@ -17895,7 +17586,9 @@ static void target_set_watch(Target *target)
 static b32 target_read_context(Target *target, TargetThread *thread, CONTEXT *context)
 {
     target_set_watch(target);
+    u64 asked_ticks = __rdtsc();
     b32 read = GetThreadContext(thread->handle, context);
+    target->stop_ticks = __rdtsc() - asked_ticks;
     target_set_watch(0);
     if (target_calls.has_cycles) QueryThreadCycleTime(thread->handle, &thread->cycles);
     return read;
@@ -19342,7 +19035,8 @@ enum {
     RECORD_APC,
     RECORD_DROPPED,
     RECORD_HEAP,
-    RECORD_PAGES
+    RECORD_PAGES,
+    RECORD_KIND
 };
 
 typedef struct {
@@ -19373,6 +19067,48 @@ typedef struct {
     u64 stride, ticks, bytes, apart[3];
 } Budget;
 
+#define RECORDER_DEBTORS (2 * LIMIT_LIVE_THREADS)
+#define RECORDER_PROBES 8 // places in a table at which an entry may be
+#define RECORDER_LEAST_OCTAVE 14
+#define RECORDER_OCTAVES 16 // of a stretch's length in nanoseconds, from that one
+
+// A thread that pays has work, and one that sleeps has had its time to wait stretched.
+enum { DEBTOR_WAITS, DEBTOR_SLEEPS, DEBTOR_PAYS };
+
+// Invariant: the thread writes this only while `frame` is set, and causext only while it holds the
+// thread and `frame` is not.
+typedef struct {
+    i64 thread; // 0 in a free place
+    u64 frame;  // of the hook that it is in
+    Account account;
+    u32 site;  // of its last call
+    i32 doing; // in that hook
+    u64 apart[7];
+} Debtor;
+
+// The stretches between two sites. Until causext has answered its RECORD_KIND, all is slowed.
+typedef struct {
+    i64 sites;
+    i64 credit_ns; // that one paid too much, for losing its core meanwhile
+    Mix mixes[RECORDER_OCTAVES];
+ u8 spares_call; // at the second site
+ u8 is_known;
+} StretchKind;
+
+// Its times are nanoseconds since `origin_ticks`.
+typedef struct {
+    i64 lease_ns, limit_ns; // slowing stops by itself at the first, which causext keeps putting off
+    u64 origin_ticks, tick_scale; // the second: nanoseconds in 65,536 ticks
+    Terms terms;
+    i64 call_ns; // a call that takes longer has blocked, or lost its core
+    b32 is_crowded; // more threads have work than there are cores
+    i64 knob[4];
+    i64 apart[8], woke_ns; // when some thread last woke another
+    i64 saved_ns;          // as in an Account, for all threads
+    Debtor debtors[RECORDER_DEBTORS];
+    StretchKind kinds[RECORDER_TABLE];
+} Slowing;
+
 typedef struct {
     i64 enabled, locks_off, lost, registered, doorbell_closed, snapshots_taken;
     u64 mark;
@@ -19385,6 +19121,7 @@ typedef struct {
                                 // causext
     u32 sites[RECORDER_TABLE];  // that have had a snapshot
     u64 units[RECORDER_TABLE];  // by thread: the wrapper's frame of its outermost call
+    Slowing slowing;
     i64 snapshot_states[RECORDER_SNAPSHOTS];
     Snapshot snapshots[RECORDER_SNAPSHOTS];
     Record rings[RECORDER_LANES][RECORDER_RING];
@@ -19604,6 +19341,18 @@ static u8 recorder_socket_kind(u32 code)
     return code == 0x1201f || code == 0x12023 || code == 0x120338 ? EVENT_SEND : EVENT_KINDS;
 }
 
+static i64 recorder_time_ns(const volatile Slowing *slowing, u64 ticks)
+{
+    return (i64)(ticks - slowing->origin_ticks) * (i64)slowing->tick_scale >> 16;
+}
+
+static b32 recorder_slows(const volatile Slowing *slowing)
+{
+    return slowing->lease_ns && recorder_time_ns(slowing, __rdtsc()) < slowing->lease_ns;
+}
+
+// In a slowed run, a lock that has been found taken stays hooked. A debt that was run up before a
+// hold would otherwise be paid inside it.
 static b32 recorder_wants_lock(const Hook *hook, u64 lock)
 {
     volatile Buffer *buffer = hook->recorder->buffer;
@@ -19618,7 +19367,7 @@ static b32 recorder_wants_lock(const Hook *hook, u64 lock)
     if (acquires && (is_section ? section[2] != -1 : *(const volatile u64 *)lock != 0))
         *credit = RECORDER_CREDIT;
     u8 left = *credit;
-    if (left && !acquires) *credit = left - 1;
+    if (left && !acquires && !recorder_slows(&buffer->slowing)) *credit = left - 1;
     return left != 0;
 }
 
@@ -19746,6 +19495,144 @@ static b32 recorder_begin_call(const Hook *hook, const Entry *entry, Record *rec
     return !*(const u64 *)timeout;
 }
 
+// The place of `key` in a table whose entries start with theirs, or -1. With `may_add` it takes a
+// free place, and then sets `may_add` to whether it did.
+static i64 recorder_find_entry(volatile i64 *table, u64 count, u64 entry_bytes, i64 key, b32 *may_add)
+{
+    for (u64 i = 0, start = base_mix((u64)key); i < (may_add ? 2 : 1) * RECORDER_PROBES; i++) {
+        u64 place = (start + i % RECORDER_PROBES) % count;
+        volatile i64 *entry = table + place * (entry_bytes / 8);
+        if (i >= RECORDER_PROBES) *may_add = !_InterlockedCompareExchange64(entry, key, 0);
+        if (*entry == key) return (i64)place;
+    }
+    return -1;
+}
+
+// Null if the thread has no account. With `opens` it gets one, which starts now at `site`.
+static volatile Debtor *recorder_debtor(volatile Slowing *slowing, u32 thread, b32 opens, u32 site)
+{
+    b32 is_new = 0;
+    i64 place = recorder_find_entry(&slowing->debtors[0].thread, RECORDER_DEBTORS, sizeof(Debtor),
+                                    thread, opens ? &is_new : 0);
+    if (place < 0) return 0;
+    volatile Debtor *debtor = &slowing->debtors[place];
+    if (is_new) debtor->account.mark_ns = recorder_time_ns(slowing, __rdtsc());
+    if (is_new) debtor->site = site;
+    return debtor;
+}
+
+static volatile StretchKind *recorder_stretch_kind(const Hook *hook, u32 from, u32 to)
+{
+    volatile StretchKind *kinds = hook->recorder->buffer->slowing.kinds;
+    b32 is_new = 0;
+    i64 place = recorder_find_entry(&kinds->sites, RECORDER_TABLE, sizeof(StretchKind),
+                                    (i64)base_pair(from, to), &is_new);
+    if (is_new)
+        recorder_put(hook, &(Record){.ticks = __rdtsc(), .object = from, .value = place, .site = to,
+                                     .phase = RECORD_KIND});
+    return place >= 0 ? &kinds[place] : 0;
+}
+
+// A call in a slowed run. `debtor` is null in any other, and inside another call.
+typedef struct {
+    volatile Debtor *debtor;
+ b32 is_spared; // the call itself
+} Payment;
+
+static void recorder_bank_saving(volatile Slowing *slowing, Account *account)
+{
+    if (account->saved_ns) _InterlockedExchangeAdd64(&slowing->saved_ns, account->saved_ns);
+    account->saved_ns = 0;
+}
+
+// Ends the thread's stretch, and spins for what it owes. So it keeps a crowded core, as slower code
+// would.
+static Payment recorder_pay(const Hook *hook, const Entry *entry, const Record *record)
+{
+    volatile Slowing *slowing = &hook->recorder->buffer->slowing;
+    volatile Debtor *debtor = recorder_slows(slowing) ? recorder_debtor(slowing, record->thread, 1, 0) : 0;
+    if (!debtor || debtor->frame > (u64)entry) return (Payment){0};
+    b32 was_waiting = debtor->frame != 0; // and an exception has left that call
+    debtor->doing = DEBTOR_PAYS;
+    debtor->frame = (u64)entry;
+    volatile StretchKind *kind = recorder_stretch_kind(hook, debtor->site, record->site);
+    Account *account = (Account *)&debtor->account;
+    i64 now_ns = recorder_time_ns(slowing, record->ticks);
+    if (was_waiting) account->mark_ns = now_ns;
+    i32 octave = model_octave((account->billed_ns + now_ns - account->mark_ns) >> RECORDER_LEAST_OCTAVE);
+    b32 is_known = kind && kind->is_known;
+    debtor->site = record->site;
+    account_bill_rest(account, slowing->terms,
+                          is_known ? kind->mixes[BASE_MIN(octave, RECORDER_OCTAVES - 1)] : account_work(0), now_ns);
+    i64 owed_ns = account_close(account), credit_ns = kind ? BASE_MIN(kind->credit_ns, owed_ns) : 0;
+    if (credit_ns > 0) kind->credit_ns -= credit_ns;
+    i64 until_ns = now_ns + owed_ns - BASE_MAX(credit_ns, 0);
+    while ((now_ns = recorder_time_ns(slowing, __rdtsc())) < BASE_MIN(until_ns, slowing->lease_ns))
+        if (!slowing->is_crowded && until_ns - now_ns > slowing->call_ns / 8 && !slowing->knob[0])
+            hook->recorder->yield(0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
+    if (kind && owed_ns > credit_ns && now_ns - until_ns > slowing->call_ns / 8 && !slowing->knob[1])
+        kind->credit_ns += now_ns - until_ns;
+    account->mark_ns = now_ns;
+    debtor->doing = ledger_is_wait(record->kind) || record->kind == EVENT_QUIT ? DEBTOR_WAITS : DEBTOR_PAYS;
+    return (Payment){debtor, is_known && kind->spares_call};
+}
+
+// Starts the next stretch. A wait is never billed, but waking from it is.
+static void recorder_resume(const Hook *hook, const Entry *entry, Payment payment, u8 kind)
+{
+    volatile Slowing *slowing = &hook->recorder->buffer->slowing;
+    if (!payment.debtor || payment.debtor->frame != (u64)entry) return;
+    Account *account = (Account *)&payment.debtor->account;
+    i64 now_ns = recorder_time_ns(slowing, __rdtsc()), length_ns = now_ns - account->mark_ns;
+    if (payment.debtor->doing == DEBTOR_SLEEPS && payment.is_spared)
+        account->saved_ns += length_ns * (slowing->terms.slowed_percent - slowing->terms.spared_percent) /
+                             BASE_MAX(slowing->terms.spared_percent, 100);
+    if (ledger_is_wait(kind) && length_ns > slowing->call_ns / 8)
+        length_ns = slowing->woke_ns > account->mark_ns && !slowing->knob[2] ? now_ns - slowing->woke_ns : 0;
+    if (kind != EVENT_CREATE) length_ns = BASE_MIN(length_ns, slowing->call_ns);
+    account_bill(account, slowing->terms, account_work(payment.is_spared), length_ns);
+    account->billed_ns = account->slowed_ns = account->spared_ns = 0;
+    account->mark_ns = now_ns;
+    recorder_bank_saving(slowing, account);
+    if (kind == EVENT_EXIT) account->debt_ns = 0;
+    if (kind != EVENT_QUIT) payment.debtor->frame = 0;
+    if (kind == EVENT_EXIT) payment.debtor->thread = 0;
+}
+
+// A thread's first stretch starts at the call that lets it run.
+static void recorder_open_account(const Hook *hook, u64 handle, u32 site)
+{
+    THREAD_BASIC_INFORMATION basics;
+    if (!hook->recorder->query_thread((void *)handle, ThreadBasicInformation, &basics, sizeof(basics), 0) &&
+        basics.ClientId[0] == __readgsqword(0x40))
+        recorder_debtor(&hook->recorder->buffer->slowing, (u32)basics.ClientId[1], 1, site);
+}
+
+// Makes the call. In a slowed run, a relative time to wait for is stretched like work, but no
+// further than to the run's limit.
+static u64 recorder_call(const Hook *hook, const Entry *entry, Payment payment)
+{
+    enum { TIMER_WORDS = 6 }; // of TIMER_SET_COALESCABLE_TIMER_INFO, whose fifth has the period
+    const volatile Slowing *slowing = &hook->recorder->buffer->slowing;
+    volatile u64 arguments[11], copy[TIMER_WORDS];
+    for (i32 i = 0; i < BASE_COUNT(arguments); i++) arguments[i] = recorder_argument(entry, i + 1);
+    u8 call = hook->shape.call;
+    i32 place = call == CALL_TIMER_EX ? 3 : call == CALL_TIMER && !(u32)arguments[5] ? 2 : hook->shape.timeout;
+    u64 words = call == CALL_TIMER_EX ? TIMER_WORDS : 1, time = recorder_argument(entry, place);
+    if (payment.debtor && recorder_stack_above(time) >= 8 * words) {
+        for (u64 i = 0; i < words; i++) copy[i] = ((const u64 *)time)[i];
+        i64 left = (slowing->limit_ns - recorder_time_ns(slowing, __rdtsc())) / 100, length = (i64)(0 - copy[0]);
+        i64 percent = payment.is_spared ? slowing->terms.spared_percent : slowing->terms.slowed_percent;
+        if (length > 0 && length < left && (call != CALL_TIMER_EX || !(u32)copy[4])) {
+            copy[0] = (u64)-BASE_MIN(length * percent / 100, left);
+            arguments[place - 1] = (u64)copy;
+ if (hook->shape.timeout) payment.debtor->doing = DEBTOR_SLEEPS;
+        }
+    }
+    return hook->original(arguments[0], arguments[1], arguments[2], arguments[3], arguments[4], arguments[5],
+                          arguments[6], arguments[7], arguments[8], arguments[9], arguments[10]);
+}
+
 // Readies the wrapper's `frame` for a call, unless the thread is in one already, or on a stack
 // whose end is not known. A frame that a jump has left without unwinding lies no higher, or is
 // overwritten.
@@ -19783,6 +19670,9 @@ static b32 recorder_mark_unit(const Hook *hook, Entry *entry)
                      .frame = (u64)entry,
                      .site = recorder_site(hook, frame + SAMPLE_WRAPPER_BYTES / 8, entry->rbp,
                                            RECORDER_SITE_FRAMES)};
+    record.kind = hook->shape.kind;
+ recorder_resume(hook, entry, recorder_pay(hook, entry, &record), record.kind);
+    record.ticks = __rdtsc();
     recorder_put_whole(hook, record, hook->shape.kind, (u64)frame, 0);
     return 1;
 }
@@ -19831,7 +19721,55 @@ static void recorder_sample_bytes(const Hook *hook, const Entry *entry)
     recorder_put(hook, &record);
 }
 
-// Every hook comes here. Returns 1 if it has made the call, and 0 if the hook is to go on into it.
+// Ends the wait that an APC interrupts. Nothing called this, so it has no site.
+static void recorder_run_apc(const Hook *hook, Record *record)
+{
+    volatile Slowing *slowing = &hook->recorder->buffer->slowing;
+    volatile Debtor *debtor = recorder_slows(slowing) ? recorder_debtor(slowing, record->thread, 0, 0) : 0;
+    if (debtor) debtor->account.mark_ns = recorder_time_ns(slowing, __rdtsc());
+    if (debtor) debtor->frame = 0;
+    record->phase = RECORD_APC;
+    recorder_put(hook, record);
+}
+
+// Finds the call's site, pays in a slowed run, and records that the call begins. Locks are far too
+// many to record where they all stay hooked.
+static Payment recorder_announce(const Hook *hook, const Entry *entry, Record *record)
+{
+    volatile Slowing *slowing = &hook->recorder->buffer->slowing;
+    record->site = recorder_site(hook, &entry->return_address, entry->rbp, RECORDER_SITE_FRAMES);
+    Payment payment = recorder_pay(hook, entry, record);
+    if (payment.debtor) {
+        record->ticks = __rdtsc();
+        if (record->kind == EVENT_RESUME) recorder_open_account(hook, record->object, record->site);
+        if (record->kind > EVENT_UNLOCK && record->kind <= EVENT_SEND) slowing->woke_ns = recorder_time_ns(slowing, __rdtsc());
+        if (record->kind == EVENT_LOCK || record->kind == EVENT_UNLOCK) record->thread = 0;
+    }
+    if (hook->shape.call == CALL_SIGNAL_AND_WAIT)
+        recorder_put_whole(hook, *record, EVENT_SET, entry->arguments[0], 0);
+    if (record->kind == EVENT_UNLOCK || record->kind >= EVENT_EXIT) record->phase = RECORD_WHOLE;
+    if (record->kind == EVENT_QUIT) recorder_hand_over(hook, record);
+    else if (record->thread) recorder_put(hook, record);
+    return payment;
+}
+
+// Records how the call ended.
+static void recorder_conclude(const Hook *hook, const Entry *entry, Record *record, i32 status)
+{
+    b32 expired = status == STATUS_TIMEOUT || status == STATUS_USER_APC;
+    record->ticks = __rdtsc();
+    record->phase = RECORD_END;
+    if (hook->shape.call == CALL_FILE || hook->shape.call == CALL_SOCKET)
+        recorder_end_transfer(entry, record, status);
+    else if (status < 0) record->phase = RECORD_DROPPED;
+    else if (expired) record->result = record->kind == EVENT_SLEEP ? RESULT_DONE : RESULT_TIMEOUT;
+    else recorder_end_call(hook, entry, record, status);
+    if (record->kind == EVENT_TAKE && !expired) record->value = (i64)entry->arguments[0];
+    if (record->thread) recorder_put(hook, record);
+}
+
+// Every hook comes here. Returns 1 if it has made the call, and 0 if the hook is to go on into it. A
+// wait that only tries is an event only if it succeeds.
 static b32 recorder_dispatch(const Hook *hook, Entry *entry)
 {
     if (hook->shape.call >= CALL_ENTER) return recorder_mark_unit(hook, entry);
@@ -19840,43 +19778,27 @@ static b32 recorder_dispatch(const Hook *hook, Entry *entry)
     Record record = {
         .kind = recorder_kind(hook, entry), .thread = recorder_thread(), .frame = (u64)entry};
     if (record.kind == EVENT_KINDS) return 0;
-    if (hook->shape.call == CALL_RUN_APC) { // nothing called this, so it has no site
-        record.phase = RECORD_APC;
-        record.ticks = __rdtsc();
-        recorder_put(hook, &record);
+    record.ticks = __rdtsc();
+    if (hook->shape.call == CALL_RUN_APC) {
+        recorder_run_apc(hook, &record);
         return 0;
     }
     b32 only_tries = recorder_begin_call(hook, entry, &record);
     if (only_tries && record.kind == EVENT_SLEEP) return 0;
-    record.ticks = __rdtsc();
-    if (!only_tries)
-        record.site = recorder_site(hook, &entry->return_address, entry->rbp, RECORDER_SITE_FRAMES);
-    if (hook->shape.call == CALL_SIGNAL_AND_WAIT)
-        recorder_put_whole(hook, record, EVENT_SET, entry->arguments[0], 0);
-    if (record.kind == EVENT_QUIT) recorder_hand_over(hook, &record);
-    else if (record.kind == EVENT_UNLOCK || record.kind >= EVENT_EXIT) record.phase = RECORD_WHOLE;
-    if (!only_tries && record.kind != EVENT_QUIT) recorder_put(hook, &record);
-    if (record.phase == RECORD_WHOLE) return 0;
-    const u64 *first = entry->arguments, *more = entry->more;
-    entry->result = hook->original(first[0], first[1], first[2], first[3], more[0], more[1],
-                                   more[2], more[3], more[4], more[5], more[6]);
-    i32 status = record.kind == EVENT_LOCK ? 0 : (i32)entry->result;
-    b32 expired = status == STATUS_TIMEOUT || status == STATUS_USER_APC;
-    if (only_tries && (status < 0 || expired)) return 1;
-    if (only_tries) {
-        record.site = recorder_site(hook, &entry->return_address, entry->rbp, RECORDER_SITE_FRAMES);
-        recorder_put(hook, &record);
+    Payment payment = only_tries ? (Payment){0} : recorder_announce(hook, entry, &record);
+    b32 makes_call = record.phase != RECORD_WHOLE;
+    if (makes_call) {
+        entry->result = recorder_call(hook, entry, payment);
+        i32 status = record.kind == EVENT_LOCK ? 0 : (i32)entry->result;
+        if (only_tries && (status < 0 || status == STATUS_TIMEOUT || status == STATUS_USER_APC))
+            return 1;
+        if (only_tries) payment = recorder_announce(hook, entry, &record);
+        recorder_conclude(hook, entry, &record, status);
+        if (payment.debtor && hook->shape.call == CALL_THREAD && status >= 0 && !record.result)
+            recorder_open_account(hook, record.object, record.site);
     }
-    record.ticks = __rdtsc();
-    record.phase = RECORD_END;
-    if (hook->shape.call == CALL_FILE || hook->shape.call == CALL_SOCKET)
-        recorder_end_transfer(entry, &record, status);
-    else if (status < 0) record.phase = RECORD_DROPPED;
-    else if (expired) record.result = record.kind == EVENT_SLEEP ? RESULT_DONE : RESULT_TIMEOUT;
-    else recorder_end_call(hook, entry, &record, status);
-    if (record.kind == EVENT_TAKE && !expired) record.value = (i64)entry->arguments[0];
-    recorder_put(hook, &record);
-    return 1;
+    recorder_resume(hook, entry, payment, record.kind);
+    return makes_call;
 }
 
 // >>inject Putting the recorder into a process whose threads stand still, from outside.
@@ -20788,6 +20710,12 @@ typedef struct {
     i64 tails[RECORDER_LANES]; // the first record of each ring that has not been read
 } Tap;
 
+// A recorder wants to know what the stretches between two sites are made of.
+typedef struct {
+    const Tap *tap;
+    i32 place, from, to;
+} Question;
+
 // What a thread was last recorded doing.
 typedef struct {
     Record call; // its BEGIN, while `in_call`
@@ -20816,6 +20744,8 @@ typedef struct {
     Map tolls;
     b32 has_new_thread, has_windows, wraps, allocations;
     b32 skips_locks; // there would be too many events with them
+    b32 keeps_events; // a slowed run needs none, unless it is a window
+    BASE_LIST(Question) questions;
     i64 calls[2];    // of the progress and the latency point, in all
     b32 counts_all;  // ... since the process started, with none missed
     Span loss;       // why this run's recording is of no use
@@ -20871,17 +20801,17 @@ static i64 trace_since(const Trace *trace, u64 ticks)
 
 static void trace_add(Trace *trace, Event event)
 {
-    if (!trace->loss.length && trace->events.count < trace->most_events)
+    if (!trace->loss.length && trace->events.count < trace->most_events && trace->keeps_events)
         *BASE_PUSH(trace->arena, trace->events) = event;
 }
 
 // A hold of ours, which ends now. `ticks` are when it began, and when the thread had surely
 // stopped.
-static void trace_add_hold(Trace *trace, u8 kind, Sample sample, const u64 *ticks)
+static void trace_add_hold(Trace *trace, Sample sample, const u64 *ticks)
 {
     trace_add(trace, (Event){trace_since(trace, ticks[1]), trace_since(trace, __rdtsc()),
                              (i64)(ticks[1] - ticks[0]), sample.thread, -1,
-                             trace_site(trace, 0, (u64)sample.stack), kind,
+                             trace_site(trace, 0, (u64)sample.stack), EVENT_SAMPLE,
                              sample.state > STATE_RUNNING ? RESULT_OPEN : RESULT_DONE});
 }
 
@@ -21099,7 +21029,7 @@ static void trace_serve(Trace *trace, Tap *tap, i32 thread, const Record *record
         trace_fail(trace, tap->injection.process->name,
                    "started a child while causext was stalled");
     u64 ticks[] = {record->ticks, record->ticks};
-    trace_add_hold(trace, EVENT_SAMPLE, (Sample){thread, -1, STATE_RUNNING}, ticks);
+    trace_add_hold(trace, (Sample){thread, -1, STATE_RUNNING}, ticks);
 }
 
 static void trace_take(Trace *trace, Tap *tap, Record record)
@@ -21182,12 +21112,13 @@ static void trace_read_rings(Trace *trace, Tap *tap, const i64 *heads)
         volatile Record *slot = &all[slots.items[order[i]]];
         Record record = *(const Record *)slot;
         b32 is_bytes = record.phase == RECORD_HEAP || record.phase == RECORD_PAGES;
-        b32 valid = (is_bytes || (record.kind > EVENT_PAUSE && record.kind < EVENT_KINDS &&
+        b32 valid = (is_bytes || record.phase == RECORD_KIND || (record.kind > EVENT_PAUSE && record.kind < EVENT_KINDS &&
                                   record.phase <= RECORD_DROPPED)) &&
                     record.result <= RESULT_OPEN &&
                     (i64)(__rdtsc() - record.ticks) > -RECORDER_PATIENCE_TICKS;
         if (!valid) trace_fail(trace, tap->injection.process->name, "overwrote its buffer");
         else if (is_bytes) trace_take_bytes(trace, tap, &record);
+        else if (record.phase == RECORD_KIND) *BASE_PUSH(trace->target->arena, trace->questions) = (Question){tap, (i32)((u64)record.value % RECORDER_TABLE), trace_site(trace, tap, (u32)record.object), trace_site(trace, tap, record.site)};
         else trace_take(trace, tap, record);
         slot->sequence = (i64)(0 - (u64)record.sequence);
     }
@@ -21309,7 +21240,7 @@ static void trace_close(Trace *trace)
     for (i32 i = 0; i < trace->taps.count; i++) inject_close(&trace->taps.items[i]->injection);
 }
 
-// >>run One run of the command, under a plan.
+// >>run Looking at the threads of one run or window, in the way of each method.
 
 #define RUN_STALL_US 100000
 #define RUN_MOST_BLOCKED 8
@@ -21346,9 +21277,7 @@ typedef struct {
     i64 discovered_us, discovery_us; // when threads were last listed, and for how long
     b32 stirred; // during this look, a thread was found to have stopped or exited
     i32 outcome;
-    Map dosed_stacks; // 1 for a stack inside the experiment, 0 for one outside
-    Writer name;
-} Runner;
+    } Runner;
 
 // Returns whether the run goes on.
 static b32 run_wait_until(Runner *runner, i64 time_us)
@@ -21410,68 +21339,6 @@ static void run_read_thread(Runner *runner, i32 index)
     runner->sampler.scratch->used = mark;
 }
 
-// Whether the stack is inside the run's experiment: 1, 0, or -1 while it lacks names.
-static i32 run_is_dosed(Runner *runner, i32 stack)
-{
-    const Ledger *ledger = runner->plan->ledger;
-    Map *known = &runner->dosed_stacks;
-    if (runner->run->experiment < 0) return 0;
-    if (base_find(known, (u64)stack) >= 0) return base_find(known, (u64)stack);
-    for (i32 frame = stack; frame >= 0; frame = ledger->stacks.items[frame].parent)
-        if (!ledger_address(ledger, frame)->source_count) return -1;
-    Span routine = column_name(&runner->name, ledger, stack, LEVEL_ROUTINE);
-    return base_lookup(runner->target->arena, known, (u64)stack,
-                       column_in_experiment(ledger,
-                                            &ledger->experiments.items[runner->run->experiment],
-                                            stack, routine));
-}
-
-// Reads a thread that has just been suspended. If it is due a planted pause it stays so, and this
-// returns 1. `ticks` get when the reading began and ended.
-static b32 run_read_and_plant(Runner *runner, i32 index, u64 *ticks)
-{
-    Actor *actor = &runner->target->actors[index];
-    ticks[0] = __rdtsc();
-    i64 at_us = target_now_us(runner->target);
-    run_read_thread(runner, index);
-    ticks[1] = __rdtsc();
-    if (!runner->target->threads[index].suspended || actor->sample.state != STATE_RUNNING ||
-        run_is_dosed(runner, actor->sample.stack) <= 0)
-        return 0;
-    Planting planting = plan_planting(runner->plan, runner->run);
-    if (base_uniform(&runner->random) >= planting.chance) return 0;
-    actor->pause = (Pause){
-        actor->sample.thread, actor->sample.stack, at_us,
-        base_between(&runner->random, planting.mean_us / 2, planting.mean_us * 3 / 2) + 1, 0};
-    base_copy(actor->pause_ticks, ticks, sizeof(actor->pause_ticks));
-    return 1;
-}
-
-// Lets go of the threads whose pauses are over by `now_us`. Returns when the next one is.
-static i64 run_end_pauses(Runner *runner, i64 now_us)
-{
-    Target *target = runner->target;
-    i64 next_us = BASE_FOREVER;
-    for (i32 i = 0; i < target->thread_count; i++) {
-        Actor *actor = &target->actors[i];
-        i64 end_us =
-            actor->pause.drawn_us ? actor->pause.at_us + actor->pause.drawn_us : BASE_FOREVER;
-        if (end_us > now_us) next_us = BASE_MIN(next_us, end_us);
-        if (end_us > now_us || !actor->pause.drawn_us) continue;
-        target_resume(&target->threads[i]);
-        if (runner->run->recorded)
-            trace_add_hold(&runner->trace, EVENT_PAUSE, actor->sample, actor->pause_ticks);
-        actor->pause.measured_us = target_now_us(target) - actor->pause.at_us;
-        i32 at = runner->run->pauses.count; // they are kept in order of their start
-        BASE_PUSH(target->run_arena, runner->run->pauses);
-        Pause *pauses = runner->run->pauses.items;
-        for (; at && pauses[at - 1].at_us > actor->pause.at_us; at--) pauses[at] = pauses[at - 1];
-        pauses[at] = actor->pause;
-        actor->pause.drawn_us = 0;
-    }
-    return next_us;
-}
-
 // Reads every thread that may be active, and some of the blocked ones.
 static void run_look(Runner *runner, i32 most_blocked)
 {
@@ -21486,14 +21353,8 @@ static void run_look(Runner *runner, i32 most_blocked)
         b32 due = actor->sample.state == STATE_GONE ? fresh++ < RUN_MOST_NEW
                                                     : ledger_is_active(actor->sample.state) ||
                                                           target_has_run(&target->threads[i]);
-        u64 ticks[2];
         if (i >= before) actor->read_us = runner->last_look_us;
-        if (due && !actor->pause.drawn_us) {
-            if (runner->run->kind == RUN_PLANTED && actor->sample.state == STATE_RUNNING &&
-                target_ask_kernel(&target->threads[i]) != KERNEL_READY)
-                target_suspend(&target->threads[i]);
-            if (!run_read_and_plant(runner, i, ticks)) target_resume(&target->threads[i]);
-        }
+        if (due) run_read_thread(runner, i);
         any_running |= actor->sample.state == STATE_RUNNING;
     }
     b32 stirred = runner->stirred || !any_running;
@@ -21628,24 +21489,24 @@ static void run_pause(Runner *runner, f64 pilot_us)
     }
 }
 
-// Samples a thread that is not known to be in a call, or plants a pause in it.
+// Samples a thread that is not known to be in a call.
 static void run_sample_traced(Runner *runner, i32 index)
 {
     TargetThread *thread = &runner->target->threads[index];
     Actor *actor = &runner->target->actors[index];
-    u64 ticks[2];
     if (look_needs_reading(actor->sample.state, target_ask_kernel(thread), 1))
         target_suspend(thread);
-    b32 plants = run_read_and_plant(runner, index, ticks);
+    u64 ticks[2] = {__rdtsc()};
+    run_read_thread(runner, index);
+    ticks[1] = __rdtsc();
     if (actor->sample.state == STATE_GONE) return;
-    if (plants || trace_track(&runner->trace, actor->sample.thread)->in_call)
-        trace_drain(&runner->trace);
+    if (actor->sample.state != STATE_RUNNING) target_resume(thread);
+    if (!thread->suspended || trace_track(&runner->trace, actor->sample.thread)->in_call) trace_drain(&runner->trace);
     Track *track = trace_track(&runner->trace, actor->sample.thread);
     if (track->in_call && track->call.alertable &&
         actor->sample.state == STATE_RUNNING) // it runs an APC
         trace_cut_call(&runner->trace, actor->sample.thread, ticks[0], RESULT_TIMEOUT);
-    if (plants && !track->in_call) return;
-    actor->pause.drawn_us = 0;
+    
     target_resume(thread);
     // One that has been in a wait since before the window, unknown to the recorder, has done
     // nothing yet.
@@ -21653,7 +21514,7 @@ static void run_sample_traced(Runner *runner, i32 index)
                        actor->sample.state != STATE_RUNNING && runner->trace.has_windows;
     track->is_sampled |= !track->is_parked;
     if (!track->in_call && !track->is_parked)
-        trace_add_hold(&runner->trace, EVENT_SAMPLE, actor->sample, ticks);
+        trace_add_hold(&runner->trace, actor->sample, ticks);
 }
 
 // A thread that the recorder has in a call need not be read. Returns whether this one is.
@@ -21684,69 +21545,368 @@ static b32 run_recall(Runner *runner, i32 index)
     return 1;
 }
 
-// One look of a recorded run, from a thread drawn at random.
+// Listing many threads is slow, and may take only a tenth of the time.
+static void run_discover(Runner *runner, i64 now_us)
+{
+    Target *target = runner->target;
+    i64 gap_us = runner->trace.has_new_thread ? 0 : target->recorded ? RUN_DISCOVER_US : runner->run->slice_us;
+    if (target->thread_count && now_us - runner->discovered_us < BASE_MAX(gap_us, 10 * runner->discovery_us)) return;
+    runner->trace.has_new_thread = 0;
+    target_discover(target);
+    runner->discovered_us = target_now_us(target);
+    runner->discovery_us = target->thread_count > RUN_MOST_NEW ? runner->discovered_us - now_us : 0;
+    trace_drain(&runner->trace);
+}
+
+// One look of a recorded run, from a thread drawn at random. It stands for the moment at which it
+// began, so a thread that has gone into a call since counts as where it last worked.
 static void run_look_traced(Runner *runner)
 {
     Target *target = runner->target;
     i64 now_us = runner->sampler.now_us = target_now_us(target);
     trace_drain(&runner->trace);
-    // Listing many threads is slow, and may take only a tenth of the time.
-    if (!target->thread_count || now_us - runner->discovered_us >=
-                                     BASE_MAX(runner->trace.has_new_thread ? 0 : RUN_DISCOVER_US,
-                                              10 * runner->discovery_us)) {
-        runner->trace.has_new_thread = 0;
-        target_discover(target);
-        runner->discovered_us = target_now_us(target);
-        runner->discovery_us =
-            target->thread_count > RUN_MOST_NEW ? runner->discovered_us - now_us : 0;
-        trace_drain(&runner->trace);
-    }
+    run_discover(runner, now_us);
+    u64 ticks = __rdtsc();
+    for (i32 i = 0; i < target->thread_count; i++) target->actors[i].is_due = !run_recall(runner, i);
     i64 first = base_between(&runner->random, 0, target->thread_count - 1);
     for (i32 k = 0; k < target->thread_count; k++) {
         i32 i = (i32)((first + k) % target->thread_count);
-        Actor *actor = &target->actors[i];
-        if (target->threads[i].suspended || run_recall(runner, i)) continue;
-        Sample recalled = actor->sample;
-        i64 since_us = actor->since_us;
+        Actor *actor = &target->actors[i], recalled = *actor;
+        if (!actor->is_due) continue;
         run_sample_traced(runner, i);
-        run_end_pauses(runner, target_now_us(target));
-        if (!trace_track(&runner->trace, recalled.thread)->in_call ||
-            recalled.state < STATE_ASLEEP || target->threads[i].gone)
-            continue;
-        actor->sample = recalled; // still in the same alertable wait
-        actor->since_us = since_us;
+        const Track *track = trace_track(&runner->trace, actor->sample.thread);
+        if (!track->in_call && actor->sample.state == STATE_RUNNING) actor->working = actor->sample;
+        if (!track->in_call || target->threads[i].gone) continue;
+        if (track->call.ticks > ticks && actor->working.state) actor->sample = actor->working;
+        if (track->call.ticks > ticks || recalled.sample.state < STATE_ASLEEP) continue;
+        actor->sample = recalled.sample; // still in the same alertable wait
+        actor->since_us = recalled.since_us;
     }
     runner->run->look_us += target_now_us(target) - now_us;
 }
 
-// Looks at the threads until the run ends. Looks go on while some threads are paused, so that each
-// is slowed in proportion to its own time in the code.
+// Looks at the threads until the run ends. A look takes longer the more threads run, so the next
+// must not be timed from its end: what follows a busy moment would count for too much.
 static void run_survey(Runner *runner)
 {
     Target *target = runner->target;
     Run *run = runner->run;
     runner->last_look_us = runner->warmup_us;
-    while (!runner->outcome) {
-        i64 due_us = BASE_MAX(runner->warmup_us, target_now_us(target)) +
-                     base_between(&runner->random, run->slice_us / 2, run->slice_us * 3 / 2);
-        i64 next_us = 0; // when a pause next ends
-        for (; next_us < due_us && !runner->outcome;
-             run_wait_until(runner, BASE_MIN(next_us, due_us)))
-            next_us = run_end_pauses(runner, BASE_MAX(target_now_us(target), next_us));
-        if (runner->outcome) break;
+    for (;;) {
+        i64 usual_us = run->look_us * 3 / 2 / (run->looks.count + 1);
+        i64 due_us = BASE_MAX(runner->last_look_us + usual_us + base_between(&runner->random, run->slice_us / 2, run->slice_us * 3 / 2),
+                              target_now_us(target) + run->slice_us / 8);
+        if (!run_wait_until(runner, due_us)) return;
         run_note_lateness(runner, due_us, run->slice_us);
-        if (run->kind == RUN_PLANTED && next_us == BASE_FOREVER)
-            symbol_name_new(runner->sampler.symbols, runner->sampler.scratch, 0);
         if (run->recorded) run_look_traced(runner);
         else run_look(runner, RUN_MOST_BLOCKED / 2);
         run_record(runner);
         target_drop_gone(target);
     }
-    run_end_pauses(runner, BASE_FOREVER);
 }
 
+// >>slow A control or a trial: the looks that bill and hold threads, and the terms that the
+// recorders keep to. Slowing lasts only while causext renews its lease, and never past a limit.
+
+#define SLOW_LEASE_NS 1000000000
+#define SLOW_EARLY_NS 50000 // what is due within this is not worth another wait
+#define SLOW_MOST_GAPS 4    // between looks at a long stretch, or at a thread that never wakes
+
+typedef struct {
+    Runner *runner;
+    Terms terms;
+    u64 tick_scale; // nanoseconds in 65,536 ticks
+    i64 limit_ns;
+    i64 stop_ns;  // that a thread takes to stop, on average. It loses as much unseen in going on
+    i64 saved_ns; // by the spared code
+    i64 idle_since_ns, unslowed_ns;
+    Map stand_ins, spared; // by address; by stack
+    Writer name;
+} Slower;
+
+// Threads of ours that keep the cores of held threads busy.
+static struct {
+    void *lock, *changed;
+    volatile i32 wanted;
+    i32 count;
+} slow_fillers;
+
+static u32 slow_fill(void *argument)
+{
+    for (i32 index = (i32)(u64)argument; index <= slow_fillers.count;) {
+        AcquireSRWLockExclusive(&slow_fillers.lock);
+        while (slow_fillers.wanted <= index)
+            SleepConditionVariableSRW(&slow_fillers.changed, &slow_fillers.lock, INFINITE, 0);
+        ReleaseSRWLockExclusive(&slow_fillers.lock);
+        while (slow_fillers.wanted > index) continue;
+    }
+    return 0;
+}
+
+static void slow_want_fillers(i32 wanted)
+{
+    b32 grows = wanted > slow_fillers.wanted;
+    for (; slow_fillers.count < wanted; slow_fillers.count++)
+        CloseHandle(CreateThread(0, 0, slow_fill, (void *)(u64)slow_fillers.count, 0, 0));
+    slow_fillers.wanted = wanted;
+    if (grows) WakeAllConditionVariable(&slow_fillers.changed);
+}
+
+static i64 slow_now_ns(const Slower *slower)
+{
+    return (i64)(__rdtsc() - slower->runner->target->start_ticks) * (i64)slower->tick_scale >> 16;
+}
+
+// Nothing can be named while threads are held. So a new address goes by the named one that is
+// nearest in its function, or -1.
+static i32 slow_find_stand_in(Slower *slower, i32 id)
+{
+    const Ledger *ledger = slower->runner->plan->ledger;
+    const Address *all = ledger->addresses.items, *own = &all[id];
+    if (own->source_count) return id;
+    i32 *best = base_slot(slower->name.arena, &slower->stand_ins, (u64)id, -2);
+    if (*best > -2) return *best;
+    *best = -1;
+    for (i32 i = 0; i < ledger->addresses.count; i++)
+        if (all[i].source_count && all[i].module == own->module && all[i].start <= own->offset && own->offset < all[i].end &&
+            (*best < 0 || base_abs((f64)(all[i].offset - own->offset)) < base_abs((f64)(all[*best].offset - own->offset))))
+            *best = i;
+    return *best;
+}
+
+static b32 slow_is_spared(Slower *slower, i32 stack)
+{
+    const Runner *runner = slower->runner;
+    const Ledger *ledger = runner->plan->ledger;
+    i32 addresses[LIMIT_FRAMES + 1], depth = 0, named = -1, known = base_find(&slower->spared, (u64)stack);
+    if (runner->run->experiment < 0 || known >= 0) return known > 0;
+    const Experiment *experiment = &ledger->experiments.items[runner->run->experiment];
+    for (i32 at = stack; at >= 0 && depth <= LIMIT_FRAMES; at = ledger->stacks.items[at].parent) {
+        addresses[depth] = slow_find_stand_in(slower, ledger->stacks.items[at].address);
+        if (at == stack && addresses[0] < 0) // a function that no sample has found
+            return base_path_equal(ledger_module(ledger, stack)->name, experiment->name);
+        depth += addresses[depth] >= 0;
+    }
+    while (depth) named = symbol_stack(runner->sampler.symbols, named, addresses[--depth]);
+    return base_lookup(slower->name.arena, &slower->spared, (u64)stack,
+                       column_in_experiment(ledger, experiment, named,
+                                            column_name(&slower->name, ledger, named, LEVEL_ROUTINE)));
+}
+
+static void slow_answer_questions(Slower *slower)
+{
+    Trace *trace = &slower->runner->trace;
+    const Sparing *sparing = &slower->runner->plan->sparings[1 + slower->runner->run->experiment];
+    for (const Question *at = trace->questions.items; at < BASE_END(trace->questions); at++) {
+        i32 from = trace->stacks.items[at->from], to = trace->stacks.items[at->to];
+        if (to < 0 || !at->tap->injection.process->handle) continue;
+        volatile StretchKind *kind = &at->tap->injection.buffer->slowing.kinds[at->place];
+        for (i32 i = 0; i < RECORDER_OCTAVES; i++)
+            kind->mixes[i] = account_find_mix(sparing, from, to, 1LL << (RECORDER_LEAST_OCTAVE + i));
+        kind->spares_call = (u8)slow_is_spared(slower, to);
+        kind->is_known = 1;
+    }
+    trace->questions.count = 0;
+}
+
+// Null without the recorder.
+static volatile Debtor *slow_find_debtor(Slower *slower, i32 index)
+{
+    Runner *runner = slower->runner;
+    const TargetThread *thread = &runner->target->threads[index];
+    b32 has_exited = trace_track(&runner->trace, runner->target->actors[index].sample.thread)->exited;
+    for (i32 i = 0; i < runner->trace.taps.count; i++) {
+        const Injection *injection = &runner->trace.taps.items[i]->injection;
+        if (injection->process == thread->process && injection->buffer->slowing.lease_ns)
+            return recorder_debtor(&injection->buffer->slowing, thread->id, !has_exited, 0);
+    }
+    return 0;
+}
+
+static Account *slow_find_account(Slower *slower, i32 index, volatile Debtor *debtor)
+{
+    return debtor ? (Account *)&debtor->account
+                                                   : &slower->runner->target->actors[index].account;
+}
+
+// With jitter, lest looks lock on to a period of the program's.
+static void slow_look_later(Slower *slower, Actor *actor, i64 from_ns, i64 gap_ns)
+{
+    gap_ns = BASE_MIN(BASE_MAX(gap_ns, slower->terms.gap_ns), (knobs[4] ? knobs[4] : SLOW_MOST_GAPS) * slower->terms.gap_ns);
+    actor->due_ns = from_ns + base_between(&slower->runner->random, gap_ns * 3 / 4, gap_ns * 5 / 4);
+}
+
+// The gap grows with a stretch whose rest is paid for at its call.
+static void slow_release(Slower *slower, i32 index, Account *account, b32 is_spared)
+{
+    Actor *actor = &slower->runner->target->actors[index];
+    account_release(account, slower->terms, is_spared, slow_now_ns(slower) + slower->stop_ns * (100 + knobs[5]) / 100);
+    slower->saved_ns += account->saved_ns;
+    account->saved_ns = 0;
+    slow_look_later(slower, actor, account->mark_ns,
+                    account != &actor->account ? account->billed_ns / 8
+                    : actor->wakes || actor->sample.state == STATE_RUNNING ? 0 : account->billed_ns);
+    actor->is_held = 0;
+    target_resume(&slower->runner->target->threads[index]);
+}
+
+// Whether the thread is in a recorded call, or its stretch is too short for a look.
+static b32 slow_can_skip(Slower *slower, i32 index, volatile Debtor *debtor, Account *account)
+{
+    Runner *runner = slower->runner;
+    Actor *actor = &runner->target->actors[index];
+    const TargetThread *thread = &runner->target->threads[index];
+    const Track *track = trace_track(&runner->trace, actor->sample.thread);
+    i64 now_ns = slow_now_ns(slower);
+    b32 is_parked = debtor ? track->in_call && track->call.ticks < runner->target->start_ticks
+                           : actor->sample.state >= STATE_ASLEEP && target_calls.has_cycles && !target_has_run(thread);
+    if (!account->mark_ns || is_parked) account->mark_ns = now_ns;
+    b32 is_short = debtor && now_ns - account->mark_ns < slower->terms.gap_ns * 3 / 4;
+    slow_look_later(slower, actor, is_short ? account->mark_ns : now_ns, 0);
+    // Reading a thread that is queued for a core waits until it gets one.
+    return is_parked || is_short || (debtor && debtor->frame) || target_ask_kernel(thread) == KERNEL_READY;
+}
+
+// Bills a thread's time since its last look as what it is doing now, and holds it for what it owes.
+// A wait for a device is billed, and paid for when it is over.
+static void slow_look(Slower *slower, i32 index)
+{
+    Runner *runner = slower->runner;
+    const Ledger *ledger = runner->plan->ledger;
+    TargetThread *thread = &runner->target->threads[index];
+    Actor *actor = &runner->target->actors[index];
+    volatile Debtor *debtor = slow_find_debtor(slower, index);
+    Account *account = slow_find_account(slower, index, debtor);
+    if (slow_can_skip(slower, index, debtor, account)) return;
+    if (!target_suspend(thread)) thread->gone = target_has_ended(thread->handle);
+    i64 now_ns = slow_now_ns(slower);
+    runner->sampler.now_us = target_now_us(runner->target);
+    if (thread->suspended) run_read_thread(runner, index);
+    if (!thread->suspended || (debtor && debtor->frame)) {
+        if (!debtor || !(debtor->frame || runner->sampler.in_recorder)) account->mark_ns = now_ns;
+        target_resume(thread);
+        return;
+    }
+    i64 stop_ns = (i64)(runner->target->stop_ticks * slower->tick_scale >> 16);
+    slower->stop_ns += (BASE_MIN(stop_ns, slower->terms.gap_ns / 4) - slower->stop_ns) / 8;
+    i32 leaf = slow_find_stand_in(slower, ledger->stacks.items[actor->sample.stack].address);
+    u8 doing = leaf < 0 ? DOING_WORK : model_classify(ledger, &ledger->addresses.items[leaf], actor->sample.state != STATE_RUNNING);
+    b32 runs = actor->sample.state == STATE_RUNNING && doing == DOING_WORK;
+    b32 works = runs || (doing == DOING_TRANSFER && debtor), is_spared = works && slow_is_spared(slower, actor->sample.stack);
+    account_bill(account, slower->terms, works ? account_work(is_spared) : (Mix){0}, BASE_MAX(now_ns - account->mark_ns, 0));
+    account->mark_ns = now_ns;
+    actor->is_held = 1;
+    actor->due_ns = now_ns + account->debt_ns - slower->stop_ns * (100 + knobs[5]) / 100;
+    runner->run->look_us++;
+    if (!runs || is_spared || actor->due_ns <= slow_now_ns(slower)) slow_release(slower, index, account, is_spared || !works);
+}
+
+// Renews each recorder's lease, and takes its savings. Returns when a thread last woke another.
+static i64 slow_renew(Slower *slower, i64 lease_ns, b32 is_crowded)
+{
+    const Runner *runner = slower->runner;
+    i64 woke_ns = 0;
+    for (i32 i = 0; i < runner->trace.taps.count; i++) {
+        volatile Slowing *slowing = &runner->trace.taps.items[i]->injection.buffer->slowing;
+        if (!slowing->lease_ns && lease_ns) {
+            if (runner->trace.has_windows) memset((Slowing *)slowing, 0, sizeof(Slowing));
+            slowing->origin_ticks = runner->target->start_ticks;
+            slowing->tick_scale = slower->tick_scale;
+            slowing->terms = slower->terms;
+            slowing->limit_ns = slower->limit_ns;
+            slowing->call_ns = knobs[10] ? 1000 * knobs[10] : unit_blocked_ns(runner->plan->ledger);
+            
+            for (i32 k = 0; k < 3; k++) slowing->knob[k] = knobs[7 + k];
+        }
+        i64 saved_ns = slowing->saved_ns;
+        if (saved_ns) _InterlockedExchangeAdd64(&slowing->saved_ns, -saved_ns);
+        slower->saved_ns += saved_ns;
+        woke_ns = BASE_MAX(woke_ns, slowing->woke_ns);
+        slowing->is_crowded = is_crowded;
+        slowing->lease_ns = lease_ns;
+    }
+    return woke_ns;
+}
+
+// For a thread outside the hooks: unless its last look found it blocked, and it has made no call since.
+static b32 slow_seems_busy(Slower *slower, const Actor *actor, const volatile Debtor *debtor)
+{
+    if (!debtor) return actor->sample.state == STATE_RUNNING;
+    const Track *track = trace_track(&slower->runner->trace, actor->sample.thread);
+    return !(track->in_call && track->call.ticks < slower->runner->target->start_ticks) && (actor->sample.state <= STATE_RUNNING || debtor->account.debt_ns > 0 || !debtor->account.billed_ns);
+}
+
+// Lets go of the threads that have paid, and returns when the next thing is due. A held thread
+// keeps its core only while more threads have work than there are cores.
+static i64 slow_turn(Slower *slower)
+{
+    Target *target = slower->runner->target;
+    i64 cores = slower->runner->plan->ledger->machine.cores, now_ns = slow_now_ns(slower),
+        next_ns = now_ns + slower->terms.gap_ns;
+    i32 held = 0, working = 0, sleeping = 0;
+    for (i32 i = 0; i < target->thread_count; i++) {
+        Actor *actor = &target->actors[i];
+        if (target->threads[i].gone) continue;
+        volatile Debtor *debtor = slow_find_debtor(slower, i);
+        if (actor->is_held && !target->threads[i].suspended) actor->is_held = 0; // by the watchdog
+        if (actor->is_held && actor->due_ns <= slow_now_ns(slower) + SLOW_EARLY_NS)
+            slow_release(slower, i, slow_find_account(slower, i, debtor), 0);
+        b32 is_hooked = debtor && debtor->frame;
+        held += actor->is_held;
+        sleeping += is_hooked && debtor->doing == DEBTOR_SLEEPS;
+        working += is_hooked ? debtor->doing == DEBTOR_PAYS : slow_seems_busy(slower, actor, debtor);
+        next_ns = BASE_MIN(next_ns, actor->due_ns);
+    }
+    slow_want_fillers(working > cores && !knobs[6] ? (i32)BASE_MIN(held, 4 * cores) : 0);
+    i64 woke_ns = slow_renew(slower, BASE_MIN(now_ns + SLOW_LEASE_NS, slower->limit_ns), working > cores);
+    b32 is_idle = !working && !sleeping;
+    if (is_idle && slower->idle_since_ns >= woke_ns) slower->unslowed_ns += now_ns - slower->idle_since_ns;
+    slower->idle_since_ns = is_idle ? now_ns : -1;
+    return next_ns;
+}
+
+// Slows the run until it ends or, by taking twice as long as it should and a second more, overruns.
+static void slow_run(Runner *runner, f64 length_us)
+{
+    Target *target = runner->target;
+    Run *run = runner->run;
+    const Ledger *ledger = runner->plan->ledger;
+    Slower slower = {runner, account_terms(ledger, run), (u64)(65536 * os_tick_ns()),
+                     (i64)(runner->sampling_for_a_time ? 1e3 * length_us : 2e3 * trial_factor(ledger, run) * length_us + 1e9),
+                     .name.arena = target->arena};
+    slower.unslowed_ns = slower.idle_since_ns = slow_now_ns(&slower);
+    runner->trace.questions.count = 0;
+    for (i64 next_ns = slow_turn(&slower);
+         slow_now_ns(&slower) < slower.limit_ns &&
+         run_wait_until(runner, target_now_us(target) + (next_ns - slow_now_ns(&slower)) / 1000);) {
+        slow_answer_questions(&slower);
+        slow_turn(&slower);
+        run_discover(runner, target_now_us(target));
+        next_ns = slow_turn(&slower);
+        for (i32 i = 0; i < target->thread_count; i++) {
+            const Actor *actor = &target->actors[i];
+            target->threads[i].gone |= trace_track(&runner->trace, actor->sample.thread)->exited;
+            if (target->threads[i].gone || actor->is_held || actor->due_ns > slow_now_ns(&slower) + SLOW_EARLY_NS) continue;
+            slow_look(&slower, i);
+            next_ns = target->threads[i].suspended || actor->read_us == runner->sampler.now_us ? slow_turn(&slower) : next_ns;
+        }
+        target_drop_gone(target);
+        next_ns = slow_turn(&slower);
+    }
+    if (slower.idle_since_ns >= 0) slower.unslowed_ns += slow_now_ns(&slower) - slower.idle_since_ns;
+    slow_renew(&slower, 0, 0);
+    target_thaw(target);
+    slow_want_fillers(0);
+    run->overran = !runner->outcome && !runner->sampling_for_a_time;
+    run->saved_us = slower.saved_ns / 1000;
+    run->unslowed_us = slower.unslowed_ns / 1000;
+    run->full_holds = slower.stop_ns / 1000;
+}
+
+// >>launch One run of the command, under a plan.
+
 // Lets a command start that was created suspended. The time since then is not the command's.
-static void run_release(Runner *runner)
+static void launch_release(Runner *runner)
 {
     Target *target = runner->target;
     if (!target->first_thread) return;
@@ -21766,7 +21926,7 @@ typedef struct {
 } RunSetting;
 
 // A runner with no process yet. Its memory is in the setting's arena.
-static Runner *run_new(const RunSetting *setting, Run *run)
+static Runner *launch_new_runner(const RunSetting *setting, Run *run)
 {
     Ledger *ledger = setting->plan->ledger;
     Runner *runner = BASE_NEW(setting->arena, Runner, 1);
@@ -21774,7 +21934,7 @@ static Runner *run_new(const RunSetting *setting, Run *run)
     runner->plan = setting->plan;
     runner->logs = setting->logs;
     runner->settings = &ledger->settings;
-    runner->name.arena = setting->arena;
+    
     runner->sampler.target = runner->target;
     runner->sampler.symbols = setting->symbols;
     runner->sampler.scratch = setting->plan->scratch;
@@ -21785,7 +21945,7 @@ static Runner *run_new(const RunSetting *setting, Run *run)
 }
 
 // Readies the runner for what is measured next: a process's whole life, or a window of it.
-static void run_prepare(Runner *runner, Run *run)
+static void launch_prepare(Runner *runner, Run *run)
 {
     const Ledger *ledger = runner->plan->ledger;
     Trace *trace = &runner->trace;
@@ -21794,13 +21954,12 @@ static void run_prepare(Runner *runner, Run *run)
     runner->random = base_stream(ledger->settings.seed, 'r', (u64)ledger->runs.count);
     runner->outcome = OUTCOME_RUNNING;
     runner->discovered_us = runner->discovery_us = 0;
-    runner->dosed_stacks = (Map){0};
+    trace->keeps_events = !ledger_is_slowed(run) || options_has_windows(&ledger->settings);
     runner->sampler.full_stacks = run->full_stacks || run->recorded;
     trace->arena->used = trace->events.count = trace->events.capacity = 0;
     trace->objects = trace->tolls = (Map){0};
     trace->sampled.tolls.count = 0;
-    trace->allocations = ledger->settings.allocations &&
-                         (options_has_windows(&ledger->settings) || ledger_is_measured(run));
+    trace->allocations = ledger->settings.allocations && (options_has_windows(&ledger->settings) || (ledger_is_measured(run) && ledger_is_plain(run)));
     trace->loss = (Span){0};
     trace->skips_locks |= runner->plan->skips_locks;
     trace->most_events = LIMIT_EVENTS;
@@ -21811,20 +21970,20 @@ static void run_prepare(Runner *runner, Run *run)
 }
 
 // Measures until the process ends or the runner's limit is reached.
-static void run_measure(Runner *runner, f64 length_us)
+static void launch_measure(Runner *runner, f64 length_us)
 {
     const Run *run = runner->run;
     if (run->kind == RUN_SAMPLED) run_sample(runner, length_us);
     else if (run->kind == RUN_PAUSED) run_pause(runner, length_us);
+    else if (ledger_is_slowed(run)) slow_run(runner, length_us);
     else if (ledger_is_measured(run)) run_survey(runner);
     while (run_wait_until(runner, BASE_FOREVER - 1)) continue;
     if (run->recorded) trace_collect(&runner->trace);
 }
 
-static b32 run_launch(Runner *runner, Launch launch, Span input, b32 show_output)
+static b32 launch_start(Runner *runner, Launch launch, Span input, b32 show_output)
 {
-    b32 asks = runner->sampler.symbols->logs_methods &&
-               (ledger_is_measured(runner->run) || runner->trace.has_windows);
+    b32 asks = runner->sampler.symbols->logs_methods && ((ledger_is_measured(runner->run) && ledger_is_plain(runner->run)) || runner->trace.has_windows);
     if (asks) log_ask_dotnet(runner->logs, runner->sampler.scratch, 1);
     b32 started = target_start(runner->target, launch, input, show_output);
     if (asks) log_ask_dotnet(runner->logs, runner->sampler.scratch, 0);
@@ -21838,25 +21997,27 @@ static b32 run_launch(Runner *runner, Launch launch, Span input, b32 show_output
 
 // Runs `launch` as `run` says and fills in the rest of `run`. Returns the outcome; with
 // OUTCOME_ERROR, `error` says why.
-static i32 run_command(const RunSetting *setting, Launch launch, Span input, Run *run, Span *error)
+static i32 launch_command(const RunSetting *setting, Launch launch, Span input, Run *run, Span *error)
 {
     Arena *arena = setting->arena, *scratch = setting->plan->scratch;
     i64 mark = arena->used, scratch_mark = scratch->used;
     const Options *options = setting->options;
-    Runner *runner = run_new(setting, run);
+    Runner *runner = launch_new_runner(setting, run);
     const Settings *settings = runner->settings;
     f64 length_us = settings->duration_us ? (f64)settings->duration_us
                                           : unit_typical_us(scratch, setting->plan->ledger);
-    run_prepare(runner, run);
+    launch_prepare(runner, run);
     runner->warmup_us = settings->warmup_us;
     runner->sampling_for_a_time = settings->duration_us && run->kind == RUN_SAMPLED;
     runner->limit_us = runner->sampling_for_a_time
                            ? settings->duration_us
                            : options_number_or(options, OPTION_TIMEOUT, BASE_FOREVER);
+    if (ledger_is_slowed(run)) // one that hangs is given up, whatever the --timeout
+        runner->limit_us = (i64)(trial_factor(setting->plan->ledger, run) * BASE_MIN((f64)runner->limit_us, 5 * length_us + 5e6));
     if (base_known(length_us)) runner->sampler.longest_timeout_us = (i64)(1.5 * length_us);
-    if (run_launch(runner, launch, input, options->given[OPTION_SHOW_OUTPUT])) {
-        run_release(runner);
-        run_measure(runner, length_us);
+    if (launch_start(runner, launch, input, options->given[OPTION_SHOW_OUTPUT])) {
+        launch_release(runner);
+        launch_measure(runner, length_us);
     } else {
         runner->outcome = OUTCOME_ERROR;
     }
@@ -22117,7 +22278,7 @@ static void watch_forget_libraries(Runner *runner)
 static void watch_catch_up(Watch *watch, Run *between)
 {
     Runner *runner = watch->runner;
-    run_prepare(runner, between);
+    launch_prepare(runner, between);
     watch_forget_libraries(runner);
     if (runner->target->attached) watch_claim_processes(runner->target);
     if (!runner->target->error.length) target_discover(runner->target);
@@ -22138,7 +22299,7 @@ static void watch_open_window(Watch *watch, Run *run)
     between.recorded = run->recorded;
     if (runner->plan->ledger->runs.count) between.notes = run->notes;
     watch_catch_up(watch, &between);
-    run_prepare(runner, run);
+    launch_prepare(runner, run);
     Track *tracks = BASE_NEW(runner->sampler.scratch, Track, target->thread_count);
     for (i32 i = 0; i < target->thread_count; i++)
         tracks[i] = *trace_track(trace, target->actors[i].sample.thread);
@@ -22244,7 +22405,7 @@ static i32 watch_window(Watch *watch, Run *run)
         BASE_MAX(BASE_MIN(watch->window_us, BASE_MAX(watch->end_us - os_now_us(),
                                                      watch->window_us * (watch->owed_us > 0))),
                  1);
-    run_measure(runner, (f64)runner->limit_us);
+    launch_measure(runner, (f64)runner->limit_us);
     watch->owed_us -= run->wall_us;
     for (i32 i = 0; i < runner->trace.taps.count && runner->outcome == OUTCOME_DURATION &&
                     !runner->trace.failure.length;
@@ -22257,6 +22418,16 @@ static i32 watch_window(Watch *watch, Run *run)
     if (lost >= 0) target_note(runner->target, NOTE_RELOADED, watch->names[lost]);
     if (lost >= 0) run->events.count = 0;
     return runner->outcome;
+}
+
+// Lets a window's length pass, for the program to work off what a slowed one has left queued.
+static void watch_rest(Watch *watch)
+{
+    Runner *runner = watch->runner;
+    runner->outcome = OUTCOME_RUNNING;
+    runner->limit_us = target_now_us(runner->target) + watch->window_us;
+    runner->trace.keeps_events = 0;
+    run_wait_until(runner, runner->limit_us);
 }
 
 // A launched command is ended, and an attached process is left as it was found.
@@ -22275,35 +22446,7 @@ static void watch_close(Watch *watch, Arena *scratch)
 
 // >>folder The output folder: its lock, the growing ledger, and replacing its results all at once.
 
-#define FOLDER_LEDGER "ledger_locations.txt"
 #define FOLDER_PARTIAL "ledger_locations.partial.txt"
-
-enum {
-    FILE_RANK_LOCATIONS,
-    FILE_RANK_BLOCKS,
-    FILE_RANK_FUNCTIONS,
-    FILE_LEDGER_BLOCKS,
-    FILE_LEDGER_FUNCTIONS,
-    FILE_HTML,
-    FILE_MARKDOWN,
-    FILE_JSON,
-    FILE_SPEEDSCOPE,
-    FILE_FOLDED,
-    FILE_WAITS,
-    FILE_TRACE,
-    FILE_COZ,
-    FILE_ALLOCATIONS,
-    FILE_ALLOCATION_STACKS,
-    FILE_COUNT
-};
-
-static const char *const folder_files[FILE_COUNT + 1] = {
-    "rank_locations.txt", "rank_blocks.txt",      "rank_functions.txt",
-    "ledger_blocks.txt",  "ledger_functions.txt", "report.html",
-    "report.md",          "report.json",          "profile.speedscope.json",
-    "profile.folded",     "rank_waits.txt",       "profile.trace.json",
-    "profile.coz",        "rank_allocations.txt", "allocations.speedscope.json",
-    FOLDER_LEDGER};
 
 typedef struct {
     Arena *arena;
@@ -22389,40 +22532,15 @@ static Span folder_read_ledger(const Folder *folder, const char *name, Ledger *l
 // The finished ledger, or failing that the one that a crash left.
 static const char *folder_stored_ledger(const Folder *folder)
 {
-    b32 partial = !os_is_file(folder_path(folder, FOLDER_LEDGER)) &&
+    b32 partial = !os_is_file(folder_path(folder, FILE_LEDGER)) &&
                   os_is_file(folder_path(folder, FOLDER_PARTIAL));
-    return partial ? FOLDER_PARTIAL : FOLDER_LEDGER;
-}
-
-static void folder_render(Writer *out, const Profile *profile, const CallTree *tree, i32 file)
-{
-    if (file <= FILE_RANK_FUNCTIONS) table_write_rank(out, profile, LEVEL_LOCATION + file);
-    else if (file <= FILE_LEDGER_FUNCTIONS)
-        table_write_ledger(out, profile, LEVEL_BLOCK + file - FILE_LEDGER_BLOCKS);
-    else if (file == FILE_HTML) page_write(out, profile, tree);
-    else if (file == FILE_MARKDOWN) summary_write_markdown(out, profile);
-    else if (file == FILE_JSON) json_write_report(out, profile, tree, json_everything);
-    else if (file == FILE_SPEEDSCOPE) export_write_speedscope(out, profile->ranks.ledger, tree, 0);
-    else if (file == FILE_FOLDED) export_write_folded(out, tree);
-    else if (file == FILE_WAITS) table_write_waits(out, profile);
-    else if (file == FILE_TRACE) json_write_trace(out, profile);
-    else if (file == FILE_COZ) export_write_coz(out, profile);
-    else if (file == FILE_ALLOCATIONS) table_write_allocations(out, profile);
-    else export_write_bytes(out, profile);
-}
-
-// With no `profile` there are no reports.
-static b32 folder_has_file(const Profile *profile, i32 file)
-{
-    if (!profile || file == FILE_COUNT) return file == FILE_COUNT;
-    return file < FILE_COZ ||
-           (file == FILE_COZ ? profile->method == METHOD_SPEEDUP : profile->bytes.by_stack != 0);
+    return partial ? FOLDER_PARTIAL : FILE_LEDGER;
 }
 
 static Span folder_draft(const Folder *folder, i32 file)
 {
     if (file == FILE_COUNT) return folder_path(folder, FOLDER_PARTIAL);
-    return TEXT_MAKE(folder->arena, "%r.new", folder_path(folder, folder_files[file]));
+    return TEXT_MAKE(folder->arena, "%r.new", folder_path(folder, file_names[file]));
 }
 
 static Span folder_write(const Folder *folder, Span path, Span text)
@@ -22440,10 +22558,10 @@ static Span folder_write_drafts(const Folder *folder, const Profile *profile)
     Writer out = {.arena = &output};
     Span error = {0};
     for (i32 id = 0; id < FILE_COUNT && !error.length; id++) {
-        if (!folder_has_file(profile, id)) continue;
+        if (!file_is_made(profile, id)) continue;
         i64 mark = scratch->used;
         out.length = 0;
-        folder_render(&out, profile, &tree, id);
+        file_render(&out, profile, &tree, id);
         scratch->used = mark;
         error = folder_write(folder, folder_draft(folder, id), text_written(&out));
     }
@@ -22474,10 +22592,10 @@ static Span folder_publish(const Folder *folder, const Profile *profile, b32 pro
     i32 last = FILE_COUNT - !promote;
     Span error = profile ? folder_write_drafts(folder, profile) : (Span){0};
     for (i32 id = last; id >= 0 && !error.length; id--)
-        error = folder_replace(folder, (Span){0}, folder_path(folder, folder_files[id]));
+        error = folder_replace(folder, (Span){0}, folder_path(folder, file_names[id]));
     for (i32 id = last; id >= 0 && !error.length; id--) {
-        Span path = folder_path(folder, folder_files[id]);
-        if (!folder_has_file(profile, id)) DeleteFileW(os_path(folder->arena, path));
+        Span path = folder_path(folder, file_names[id]);
+        if (!file_is_made(profile, id)) DeleteFileW(os_path(folder->arena, path));
         else error = folder_replace(folder, folder_draft(folder, id), path);
     }
     for (i32 id = 0; id < FILE_COUNT && error.length; id++)
@@ -22527,7 +22645,7 @@ static void series_announce(const Series *series)
     b32 leading = plan_leading_runs(settings) && !options_has_windows(settings);
     if (leading || settings->undisturbed) text_put(&out, "Besides the measured runs:");
     if (leading)
-        TEXT_PUT(&out, " 1 %r run%r", settings->method ? "pilot" : "cold",
+        TEXT_PUT(&out, " %r run%r", settings->method ? "1 pilot" : settings->runs ? "1 cold" : "up to 1 cold",
                  settings->undisturbed ? " and" : ".\n");
     if (settings->undisturbed) TEXT_PUT(&out, " %d undisturbed.\n", settings->undisturbed);
     os_print(STD_OUTPUT_HANDLE, text_written(&out));
@@ -22635,7 +22753,7 @@ static Span series_save(Series *series, b32 closing)
     if (ledger->settings.against.length ? !ledger->runs.count : !ledger_measured_runs(ledger))
         return (Span){0};
     if (!series->saved_runs) ledger_write_head(&out, ledger, "causext-ledger");
-    if (!closing) ledger_write_definitions(&out, ledger, &series->written);
+    if (!closing || !series->saved_runs) ledger_write_definitions(&out, ledger, &series->written);
     while (series->saved_runs < ledger->runs.count)
         ledger_write_run(&out, ledger, series->saved_runs++);
     if (closing) series_quote_sources(ledger, out.arena);
@@ -22649,13 +22767,15 @@ static Span series_run(Series *series, Launch launch, Run *run, b32 preparing)
     Span error = {0};
     run->start_us = os_now_us() - series->start_us;
     i32 outcome =
-        run_command(&series->setting, launch,
+        launch_command(&series->setting, launch,
                     preparing ? (Span){0} : series->plan.ledger->settings.input, run, &error);
     // Ctrl+C reaches the command too, which may die of it before our own handler has run.
     if (run->exit_code) WaitForSingleObject(os.interrupt, run->exit_code == 0xc000013a ? 1000 : 20);
     if (os.interrupted) return (Span){0};
     if (outcome == OUTCOME_ABANDONED) return base_span(TARGET_SILENCE);
-    return error.length ? error : series_judge(series, run, outcome, preparing);
+    // A command that cannot bear being slowed still gets its profile.
+    run->overran |= ledger_is_slowed(run) && (outcome == OUTCOME_TIMEOUT || run->exit_code != series->plan.ledger->runs.items[0].exit_code);
+    return error.length || run->overran ? error : series_judge(series, run, outcome, preparing);
 }
 
 static Span series_prepare(Series *series)
@@ -22697,7 +22817,7 @@ static Span series_step(Series *series, Run *run)
          note < BASE_END(run->notes) && was_tracing && !series->plan.tracing; note++)
         if (note->kind == NOTE_UNTRACED || note->kind == NOTE_LOST)
             series_mention_fallback(series, note->process);
-    return series_save(series, 0);
+ return plan_is_on_probation(ledger) ? (Span){0} : series_save(series, 0);
 }
 
 static void series_show_window(const Series *series, const Watch *watch)
@@ -22719,15 +22839,15 @@ static Span series_open_watch(Series *series, Watch *watch, Run *start)
     Settings *settings = &ledger->settings;
     Target *target = watch->runner->target;
     Span error = settings->prepare.length ? series_prepare(series) : (Span){0};
-    run_prepare(watch->runner, start);
+    launch_prepare(watch->runner, start);
     watch->runner->trace.has_windows = 1;
     watch->runner->trace.wraps = options_wraps(settings);
     if (error.length) return error;
     if (!settings->pid) {
-        if (run_launch(watch->runner, series->launch, settings->input,
+        if (launch_start(watch->runner, series->launch, settings->input,
                        series->setting.options->given[OPTION_SHOW_OUTPUT]))
             watch_seek_at_start(watch);
-        run_release(watch->runner);
+        launch_release(watch->runner);
         return target->error;
     }
     error = target_attach(target, (u32)settings->pid);
@@ -22816,7 +22936,7 @@ static Span series_watch(Series *series)
         .window_us = plan_window_us(settings),
         .owed_us = (settings->duration_us - settings->warmup_us) / 2};
     Turn turn = {series, &watch, .last.recorded = settings->trace};
-    watch.runner = run_new(&series->setting, &turn.last);
+    watch.runner = launch_new_runner(&series->setting, &turn.last);
     turn.error = series_open_watch(series, &watch, &turn.last);
     i64 mark = scratch->used;
     watch.start_us = os_now_us();
@@ -22837,6 +22957,8 @@ static Span series_watch(Series *series)
         turn.is_last = outcome != OUTCOME_DURATION ||
                        (watch.end_us - os_now_us() < watch.window_us / 2 && watch.owed_us <= 0);
         if (outcome == OUTCOME_DURATION) os_run_gently(series_turn, &turn);
+        if (ledger_is_slowed(&turn.last) && settings->latency_from.length && !turn.is_last)
+            watch_rest(&watch);
     }
     Span end = series_describe_end(&watch);
     if (!turn.error.length && !watch.usable && ledger->runs.count) watch_judge_points(&watch, 1);
@@ -23316,7 +23438,7 @@ static Profile *check_profile(const char *arguments, const Folder *folder)
     Ledger *ledger = BASE_NEW(check.arena, Ledger, 1);
     ledger->arena = check.arena;
     CHECK(check_causext(arguments, folder->path) == EXIT_DONE);
-    CHECK(!folder_read_ledger(folder, FOLDER_LEDGER, ledger).length &&
+    CHECK(!folder_read_ledger(folder, FILE_LEDGER, ledger).length &&
           ledger->ending == ENDING_COMPLETE);
     return profile_analyse(check.arena, check.scratch, ledger);
 }
@@ -23348,19 +23470,17 @@ static void check_child(void)
     CHECK(profile->method == METHOD_PAUSE && profile->pauses >= 5);
 
     profile =
-        check_profile("--no-trace --runs 2 --undisturbed 1 --focus burn_critical --out", &folder);
-    CHECK(ledger_measured_runs(profile->ranks.ledger) == 2);
-    CHECK(check_find(profile, "!burn_critical")->effect.experiment >= 0 && profile->pauses);
+        check_profile("--no-trace --runs 4 --undisturbed 1 --focus burn_critical --out", &folder);
+    CHECK(ledger_measured_runs(profile->whole) == 4 && ledger_count_trials(profile->whole, -1));
 
     profile = check_profile("--runs 2 --undisturbed 1 --out", &folder);
-    CHECK(!ledger_find_note(profile->whole, NOTE_UNTRACED) && profile->prediction.checked);
+    CHECK(!ledger_find_note(profile->whole, NOTE_UNTRACED) && ledger_count_trials(profile->whole, -1));
     const Graph *graph = profile->shown_graph;
     CHECK(graph && graph->events[graph->final].kind == EVENT_QUIT); // the recorder saw it exit,
     CHECK(graph->events[graph->final].stack >= 0 &&
           column_in_focus(profile->whole, graph->events[graph->final].stack,
                           base_span("main_start+")));
-    CHECK(graph->strands[graph->run->threads.count - 1].first >= 0 &&
-          profile->pauses); // ... and its threads
+    CHECK(graph->strands[graph->run->threads.count - 1].first >= 0); // ... and its threads
 
     CHECK(check_causext("--no-such-option", folder.path) == EXIT_USAGE);
 }
@@ -23557,7 +23677,7 @@ static i32 main_report(const Options *options, Arena *arena, Arena *scratch)
     const char *name = folder_stored_ledger(&folder);
     if (!os_is_file(folder_path(&folder, name)))
         return main_fail(
-            TEXT_MAKE(arena, "%s is not a folder with a " FOLDER_LEDGER " in it", folder.path));
+            TEXT_MAKE(arena, "%s is not a folder with a " FILE_LEDGER " in it", folder.path));
     Span error = folder_lock(&folder);
     if (!error.length) error = main_publish(&folder, name, arena, scratch);
     if (error.length) return main_fail(error);
@@ -23668,6 +23788,9 @@ void main_start(void)
 {
     os_start();
     Arena arena = os_reserve(OS_SMALL_ARENA_BYTES);
+    
+ Span knob_text = os_environment(&arena, "KNOBS");
+    for (i32 i = 0; knob_text.length; i++) text_parse(base_cut(&knob_text, ','), 10, &knobs[i]);
     os_exit(guard_serve(&arena) ? EXIT_DONE : (u32)main_dispatch(&arena));
 }
 

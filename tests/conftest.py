@@ -80,6 +80,15 @@ def run_core(name, *arguments):
     return result.stdout
 
 
+def report_natively(folder):
+    """What `--report` prints, from the core alone where there is no Windows."""
+    if not IS_NATIVE:
+        return run_core("report", folder)
+    result = causext("--report", folder)
+    result.check_returncode()
+    return result.stdout
+
+
 def hottest(report):
     return max(report["functions"], key=lambda row: row["running_share_percent"])
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from conftest import causext, row_of, warnings_with
+from conftest import report_natively, row_of, warnings_with
 from harness import read_report
 from simulate import Ledger, recorded_ledger, wide_ledger
 
@@ -47,7 +47,7 @@ def add_rounds(ledger, rounds, kind="traced"):
 
 
 def report_of(ledger, folder):
-    causext("--report", ledger.save(folder)).check_returncode()
+    report_natively(ledger.save(folder))
     return read_report(folder)
 
 

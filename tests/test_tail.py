@@ -4,15 +4,14 @@ import json
 
 import pytest
 
-from conftest import causext, row_of, unwrapped, warnings_with
+from conftest import report_natively, row_of, unwrapped, warnings_with
 from harness import read_report
 from simulate import tail_ledger
 
 
 def report_on(folder, **details):
-    result = causext("--report", tail_ledger(**details).save(folder))
-    result.check_returncode()
-    return read_report(folder), unwrapped(result.stdout)
+    text = report_natively(tail_ledger(**details).save(folder))
+    return read_report(folder), unwrapped(text)
 
 
 @pytest.mark.parametrize("way", ["call", "frame"])

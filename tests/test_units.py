@@ -2,7 +2,7 @@
 
 import pytest
 
-from conftest import causext, row_of, warnings_with
+from conftest import report_natively, row_of, warnings_with
 from harness import read_report
 from simulate import Ledger
 
@@ -15,7 +15,7 @@ def report_on(folder, events, latency=True, counts=lambda window: None, looks=([
                     latency_from="begin" if latency else "")
     for window in range(4):
         ledger.add_run("traced", 1000000, looks, events=events(window), counts=counts(window))
-    causext("--report", ledger.save(folder)).check_returncode()
+    report_natively(ledger.save(folder))
     return read_report(folder)
 
 

@@ -67,7 +67,8 @@ def compile_dotnet(source: Path, target: Path, package: str = "dotnet-runtime") 
 
 def command_line(*words: object) -> list[str]:
     """A command with paths as Windows spells them. Under Wine, causext gets a high priority."""
-    priority = os.environ.get("CAUSEXT_PRIORITY", "").split() if words[0] == CAUSEXT else []
+    is_causext = isinstance(words[0], Path) and words[0].name == CAUSEXT.name
+    priority = os.environ.get("CAUSEXT_PRIORITY", "").split() if is_causext else []
     return [*([] if IS_NATIVE else [*priority, "wine"]),
             *(windows_path(w) if isinstance(w, Path) else str(w) for w in words)]
 
@@ -78,9 +79,10 @@ def wine(*words: object, **options: Any) -> Result:
                           encoding="utf-8", errors="replace", **options)
 
 
-def profile(folder: Path, *words: object, **options: Any) -> dict[str, Any]:
+def profile(folder: Path, *words: object, causext: Path = CAUSEXT,
+            **options: Any) -> dict[str, Any]:
     """Runs causext, which must succeed, and returns its report.json."""
-    result = wine(CAUSEXT, "--quiet", "--out", folder, *words, **options)
+    result = wine(causext, "--quiet", "--out", folder, *words, **options)
     if result.returncode:
         raise RuntimeError(f"causext exited with {result.returncode}: {result.stderr}")
     return read_report(folder)

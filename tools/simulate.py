@@ -32,7 +32,7 @@ class Ledger:
                 f"progress={quote(progress)} latency_from={quote(latency_from)}")
             + self.since_3(f" against={quote(against)} threshold_ppm=2000000 "
                            f"percentile_ppm={round(1e6 * percentile)} "
-                           f"allocations={int(allocations)}"),
+                           f"allocations={int(allocations)}") + self.since_4(" trials=-"),
             f'machine name={quote(machine)} processor="x64" system="Windows" cores={cores}'
             + self.since_3(f" lesser_cores={lesser_cores}"),
             f'module id=0 name="app.exe" system=0 symbols=pdb{self.since_2(" maker=other")} '
@@ -59,10 +59,27 @@ class Ledger:
     def since_3(self, fields: str) -> str:
         return fields if self.version >= 3 else ""
 
+    def since_4(self, fields: str) -> str:
+        return fields if self.version >= 4 else ""
+
+    def add_trial(self, name: str, *members: str) -> int:
+        """A function, or a group of them, for trials to spare. Returns its experiment."""
+        return self.add_experiment("trial", name if members else "app.exe!" + name, members)
+
+    def add_slowed(self, wall_ms: float, experiment: int | str = "-", saved_ms: float = 0,
+                   unslowed_ms: float = 0, overran: bool = False) -> None:
+        """A control or a trial, in which slowed work takes twice as long."""
+        self.add_run("control" if experiment == "-" else "trial", round(1000 * wall_ms),
+                     experiment=experiment,
+                     slowing=(round(1000 * saved_ms), round(1000 * unslowed_ms), int(overran)))
+
     def add_check(self, *members: str) -> int:
         """A group of functions for planted runs to pause. Returns its experiment."""
+        return self.add_experiment("check", "check of " + members[0], members)
+
+    def add_experiment(self, kind: str, name: str, members: Sequence[str]) -> int:
         number = sum(line.startswith("experiment ") for line in self.lines)
-        self.lines.append(f'experiment id={number} kind=check name="check {number}"')
+        self.lines.append(f"experiment id={number} kind={kind} name={quote(name)}")
         self.lines += [f"member name={quote('app.exe!' + name)}" for name in members]
         return number
 
@@ -70,7 +87,7 @@ class Ledger:
                 pauses: Sequence[tuple[int, int]] = (), events: Sequence[tuple[Any, ...]] = (),
                 exit_code: int = 0, experiment: int | str = "-",
                 counts: tuple[int, int] | None = None, pair: int | str = "-",
-                records: Sequence[str] = ()) -> None:
+                records: Sequence[str] = (), slowing: tuple[int, int, int] = (0, 0, 0)) -> None:
         """Each look gives every thread's sample, such as `r5`. A pause is (stack, length). An event
         is (kind, at_ns), and as far as needed its length, thread, object, value, stack, result.
         `counts` are all the units that had begun and ended before a window. `records` are
@@ -79,7 +96,8 @@ class Ledger:
         self.lines.append(f"run id={self.runs} kind={kind} block={pair} experiment={experiment} "
                           "slice_us=5000 full_stacks=1" + self.since_3(
                               f" start_us={1000000 * self.runs} begun={begun} ended={ended} "
-                              f"counts_all={int(bool(counts))}"))
+                              f"counts_all={int(bool(counts))}")
+                          + self.since_4(" base_percent=100 at_calls=1"))
         threads = len(looks[0]) if looks else max(
             (1 + (event[3] if len(event) > 3 else 0) for event in events), default=0)
         self.lines += [f'thread id={i} process="app.exe" name=""' for i in range(threads)]
@@ -103,6 +121,8 @@ class Ledger:
             "look_us=0 failed_samples=0 skipped_samples=0 stalls=0 "
             f"exit_code={exit_code} user_us=- "
             "kernel_us=- cycles=- page_faults=- peak_bytes=- read_bytes=- written_bytes=- "
+            + self.since_4("saved_us={} unslowed_us={} overran={} tolls=0 collections=0 notes=0 "
+                           .format(*slowing))
             + self.since_2(f"events={len(events)} ") + f"pauses={len(pauses)} looks={len(looks)}"
         )
         self.runs += 1

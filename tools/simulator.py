@@ -44,11 +44,10 @@ def build() -> Path:
     return program
 
 
-def judge(seeds: range, options: list[str], withheld: int = 0,
-          checks_laws: bool = False) -> list[Row]:
+def judge(seeds: range, options: list[str], checks_laws: bool = False) -> list[Row]:
     def run(seed: int) -> str:
         return subprocess.check_output(
-            [program, str(seed), "1", str(withheld), str(int(checks_laws)), *options], text=True)
+            [program, str(seed), "1", str(int(checks_laws)), *options], text=True)
 
     program = str(build())
     with ThreadPoolExecutor(2) as pool:

@@ -35,7 +35,8 @@ typedef struct {
 
 static struct {
     f64 now_ns, tick_ns;
-    i32 cores, busy, count;
+    f64 idle_ns; // in which no thread ran, and none was in a stretched sleep
+    i32 cores, busy, count, stretched;
     Fibre threads[MOST_THREADS], *self;
     i32 ready[MOST_THREADS], ready_count;
     Alarm alarms[1 << 16];
@@ -207,6 +208,7 @@ static b32 run_until(f64 until_ns)
         Alarm alarm = take_alarm();
         Fibre *thread = &kernel.threads[alarm.thread];
         if (alarm.ticket != thread->ticket) continue;
+        if (!kernel.busy && !kernel.stretched) kernel.idle_ns += alarm.at_ns - kernel.now_ns;
         kernel.now_ns = alarm.at_ns;
         if (thread->state == THREAD_WAITING) {
             wake(thread);
@@ -227,6 +229,7 @@ static b32 run_until(f64 until_ns)
 static void boot(i32 cores, f64 tick_ns, Random luck)
 {
     kernel.now_ns = kernel.busy = kernel.count = kernel.ready_count = kernel.alarm_count = 0;
+    kernel.idle_ns = kernel.stretched = 0;
     kernel.cores = cores;
     kernel.tick_ns = tick_ns;
     kernel.luck = luck;

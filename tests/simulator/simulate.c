@@ -1,7 +1,7 @@
 // Profiles made-up programs with the real planner and analysis, and finds their true gains by
 // running them again with one function faster. Prints a line for each function.
 //
-//     simulate FIRST_SEED COUNT GUESSES_TO_WITHHOLD CHECK_LAWS [OPTION...]
+//     simulate FIRST_SEED COUNT CHECK_LAWS [OPTION...]
 #define CHECK_ARENA_BYTES (1 << 30)
 #include "../core/check.h"
 
@@ -35,32 +35,21 @@ static f64 true_length_ns(const char *faster)
     return sum_ns / TRUTH_RUNS;
 }
 
-// Holds a running thread for as long as it takes to read it, or for a planted pause.
-static void hold(const Plan *plan, Run *run, Fibre *thread, Random *random)
+// Holds a running thread for as long as it takes to read it.
+static void hold(Fibre *thread, Random *random)
 {
-    Writer name = {.arena = &scratch};
-    const Ledger *ledger = plan->ledger;
-    b32 plants =
-        run->kind == RUN_PLANTED && base_uniform(random) < plan_planting(plan, run).chance &&
-        column_in_experiment(ledger, &ledger->experiments.items[run->experiment], thread->stack,
-                             column_name(&name, ledger, thread->stack, LEVEL_ROUTINE));
-    f64 length_ns = plants ? (f64)plan_planting(plan, run).mean_us * draw(random, 0.5, 1.5) * US
-                           : draw(random, 15, 60) * US;
+    f64 length_ns = draw(random, 15, 60) * US;
     i64 at_ns = (i64)kernel.now_ns;
     suspend(thread, length_ns);
     if (thread->port_count) { // the port takes that for a wait
         --*thread->port_count;
         release_taker(&shared.queue);
     }
-    record((Event){at_ns, at_ns + (i64)length_ns, 0, number_of(thread), -1, thread->stack,
-                   plants ? EVENT_PAUSE : EVENT_SAMPLE});
-    if (plants)
-        *BASE_PUSH(&arena, run->pauses) = (Pause){number_of(thread), thread->stack, at_ns / 1000,
-                                                  (i64)length_ns / 1000, (i64)length_ns / 1000};
+    record((Event){at_ns, at_ns + (i64)length_ns, 0, number_of(thread), -1, thread->stack, EVENT_SAMPLE});
 }
 
 // A thread that is queued for a core cannot be read, and is taken to be where it last was.
-static void look(const Plan *plan, Run *run, Random *random)
+static void look(Run *run, Random *random)
 {
     i64 at_us = (i64)(kernel.now_ns / US),
         before_us = run->looks.count ? run->looks.items[run->looks.count - 1].at_us : 0;
@@ -71,7 +60,7 @@ static void look(const Plan *plan, Run *run, Random *random)
         else if (thread->state == THREAD_WAITING)
             sample.state = thread->call.kind == EVENT_SLEEP ? STATE_ASLEEP : STATE_BLOCKED;
         else if (thread->state == THREAD_RUNNING && !thread->in_call)
-            hold(plan, run, thread, random);
+            hold(thread, random);
         else if (thread->seen.state == STATE_RUNNING && !thread->in_call) sample = thread->seen;
         if (thread->state == THREAD_READY && !thread->in_call)
             record((Event){at_us * 1000, at_us * 1000, 0, sample.thread, -1, sample.stack,
@@ -96,6 +85,7 @@ static void end_run(Run *run)
         if (thread->in_call && !ledger_is_wait(thread->call.kind)) record(thread->call);
     }
     run->wall_us = (i64)(kernel.now_ns / US) + 1;
+    run->unslowed_us = ledger_is_slowed(run) ? (i64)(kernel.idle_ns / US) : 0;
     f64 *keys = BASE_NEW(&scratch, f64, run->events.count);
     Event *unsorted = BASE_NEW(&scratch, Event, run->events.count);
     for (i32 i = 0; i < run->events.count; i++)
@@ -117,10 +107,10 @@ static f64 record_series(Ledger *ledger, const Options *options)
         run.id = ledger->runs.count;
         run.start_us = spent_us;
         start_run(&run, (u64)run.id, 0);
-        while (run_until(ledger_is_measured(&run)
+        while (run_until(ledger_is_measured(&run) && ledger_is_plain(&run)
                              ? kernel.now_ns + (f64)run.slice_us * US * draw(&random, 0.5, 1.5)
                              : 1e18))
-            if (base_uniform(&random) > LOST_LOOKS) look(&plan, &run, &random);
+            if (base_uniform(&random) > LOST_LOOKS) look(&run, &random);
         end_run(&run);
         spent_us += run.wall_us;
         plan_accept(&plan, &run, 0);
@@ -130,14 +120,19 @@ static f64 record_series(Ledger *ledger, const Options *options)
     return (f64)spent_us * US;
 }
 
-// A caller with its callees gains what any of them does, and a curve never falls.
+// A caller with its callees gains what any of them does. A curve passes through its row's interval,
+// and gains no more than is removed.
 static void check_laws(const Profile *profile)
 {
     const Explanation *explanation = &profile->explanation;
     const Row *rows = profile->ranks.levels[LEVEL_ROUTINE].rows.items;
     for (const Curve *curve = explanation->curves.items; curve < BASE_END(explanation->curves);
          curve++) {
-        for (i32 i = 1; i < EXPLAIN_POINTS; i++) CHECK(curve->gains[i] >= curve->gains[i - 1]);
+        Interval gain = rows[curve->row].effect.gain;
+        for (i32 i = 1; i < EXPLAIN_POINTS; i++) {
+            CHECK(curve->gains[i] <= explain_percents[i] / 100.0 + VERDICT_POINT);
+            CHECK(explain_percents[i] != 50 || (curve->gains[i] >= gain.low && curve->gains[i] <= gain.high));
+        }
         CHECK(curve->gains[EXPLAIN_POINTS - 1] > 0 &&
               (!base_known(curve->knee) || curve->knee > 0));
         const char *caller = base_path_ends(rows[curve->row].name, "!serial") ? "!main" : "!worker";
@@ -164,7 +159,7 @@ static void judge(const Options *options, b32 checks_laws)
     f64 bare_ns = true_length_ns(0), spent_ns = record_series(&ledger, options);
     if (checks_laws) check_laws(profile_analyse(&arena, &scratch, &ledger));
     Ranks ranks = rank_count(&arena, &scratch, unit_usual_runs(&arena, &ledger));
-    Gains gains = gain_estimate(&ranks);
+    Gains gains = trial_estimate(&ranks);
     Prediction prediction;
     predict_gains(&prediction, &gains);
     for (i32 i = 0; i < BASE_COUNT(functions) - !program.has_decoy; i++) {
@@ -173,32 +168,32 @@ static void judge(const Options *options, b32 checks_laws)
         while (row < end && !base_is(column_short_name(row->name), functions[i])) row++;
         if (row == end) continue; // no thread was ever found there, so nothing is claimed
         const Effect *effect = &row->effect;
-        printf("%lld %s %d %d %s %.2f %.2f %.2f %.2f %.2f %s %s %.1f %d\n", program.seed,
+        printf("%lld %s %d %d %s %.2f %.2f %.2f %.2f %.2f %s %s %.1f\n", program.seed,
                shape_names[program.shape], program.cores, program.workers, functions[i],
                BASE_MAX(100 * (1 - true_length_ns(functions[i]) / bare_ns), 0),
                100 * effect->gain.value, 100 * effect->gain.low, 100 * effect->gain.high,
                rank_running_percent(&ranks, row->count) / 2, rank_verdicts[effect->verdict],
-               rank_bases[effect->basis], spent_ns / bare_ns, prediction.disputes);
+               rank_bases[effect->basis], spent_ns / bare_ns);
     }
 }
 
 int main(int count, char **words)
 {
-    CHECK(count >= 5);
+    CHECK(count >= 4);
     check_start();
     Writer line = {.arena = &arena};
     text_put(&line, "causext --seed 1");
-    for (i32 i = 5; i < count; i++) TEXT_PUT(&line, " %r", words[i]);
+    for (i32 i = 4; i < count; i++) TEXT_PUT(&line, " %r", words[i]);
     text_put(&line, " app.exe");
     Options options = options_parse(&arena, text_written(&line), 1);
     CHECK(!options.error.length);
-    i64 numbers[4], mark = arena.used;
-    for (i32 i = 0; i < 4; i++) CHECK(text_parse(base_span(words[1 + i]), 10, &numbers[i]));
-    guess_withheld = (u32)numbers[2];
+    i64 numbers[3], mark = arena.used;
+    for (i32 i = 0; i < 3; i++) CHECK(text_parse(base_span(words[1 + i]), 10, &numbers[i]));
+    
     for (i64 seed = numbers[0]; seed < numbers[0] + numbers[1];
          seed++, arena.used = mark, scratch.used = 0) {
         program = make_program(seed);
-        judge(&options, numbers[3] != 0);
+        judge(&options, numbers[2] != 0);
     }
     return 0;
 }

@@ -9,7 +9,7 @@ from bench.timing import build
 
 PARTS: dict[str, Callable[[], None]] = {
     "truth": lambda: truth.run(list(truth.SETS)),
-    "simulated": simulated.run, "guesses": simulated.run_guesses,
+    "simulated": simulated.run,
     "accuracy": lambda: accuracy.run([], list(truth.SETS)),
     "untraced": lambda: accuracy.run(["--no-trace"], ["Fine"]),
     "scaling": scaling.run, "against": against.run,

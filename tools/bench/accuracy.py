@@ -1,5 +1,7 @@
-"""Predicted gains against true ones, with the recorder and without it."""
+"""Predicted gains against true ones, beside those of an earlier build."""
 
+import itertools
+import os
 import statistics
 import time
 from dataclasses import dataclass
@@ -7,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import wide
-from bench.timing import print_head, print_row
+from bench.timing import FOLDER, print_head, print_row
 from bench.truth import SETS, Workload
 from harness import CAUSEXT, profile, read_report, wine
 
@@ -46,7 +48,8 @@ class Outcome:
 def find_row(report: Report, function: str) -> dict[str, Any]:
     """The function's largest row, which for a sleep is that of the call that it makes."""
     rows = [row for row in report["functions"]
-            if row["name"].split(" > ")[0].endswith(tuple(mark + function for mark in "!.:"))]
+            if row["name"] == function
+            or row["name"].split(" > ")[0].endswith(tuple(mark + function for mark in "!.:"))]
     return dict(max(rows, key=lambda row: int(row["samples"]), default=UNSEEN))
 
 
@@ -80,30 +83,55 @@ def summarise(title: str, outcomes: list[Outcome]) -> None:
     print_row(f"Median interval width, for gains over {LARGE_GAIN}",
               f"{statistics.median(widths or [0]):.1f}")
     print_row("Wrong verdicts", sum(o.is_wrong for o in outcomes))
+    large = [o.row["verdict"] for o in outcomes if o.truth > LARGE_GAIN]
+    print_row(f"Gains over {LARGE_GAIN} that are unknown", f"{large.count('unknown')} of {len(large)}")
 
 
-def measure(folder: Path, workload: Workload, options: list[str]) -> float:
+def measure(folder: Path, workload: Workload, options: list[str], causext: Path) -> float:
     """Profiles the workload, and returns how many bare runs that took as long as."""
+    focus = ["--focus", *workload.functions] if workload.is_focused else []
     start = time.monotonic()
-    report = profile(folder, "--seed", 1, *options, *workload.command)
+    report = profile(folder, "--seed", 1, *focus, *options, *workload.command, causext=causext,
+                     cwd=FOLDER)
     return float(1e6 * (time.monotonic() - start) / report["quality"]["run_time_us"])
 
 
+def summarise_runs(reports: list[Report], costs: list[float]) -> None:
+    """A control that keeps to a clock is meant to miss its mark."""
+    controls = [report["control"] for report in reports if report.get("control")]
+    misses = [abs(control["excess_percent"]) for control in controls if not control["short"]]
+    if misses:
+        print_row("The control's miss, %: median; most; within 10; short",
+                  f"{statistics.median(misses):.1f}; {max(misses):.1f}; "
+                  f"{sum(miss <= 10 for miss in misses)} of {len(misses)}; "
+                  f"{len(controls) - len(misses)}")
+    if costs:
+        serial = [cost for cost, report in zip(costs, reports) if report["serial_percent"] > 99
+                  and len(report["threads"]) == 1]
+        print_row("Whole profile / one bare run: median; most; most with one thread",
+                  f"{statistics.median(costs):.1f}; {max(costs):.1f}; {max(serial, default=0):.1f}")
+
+
 def run(options: list[str], sets: list[str], stored: bool = False) -> None:
-    """With `stored`, the last run's ledgers are analysed again."""
+    """With `stored`, the last run's ledgers are analysed again. The environment variable EARLIER
+    may name another causext.exe, which then takes turns with this one on real work."""
     for title in sets:
-        print_columns()
-        outcomes, costs = [], []
+        builds = {"untraced" if "--no-trace" in options else "traced": CAUSEXT}
+        if "EARLIER" in os.environ and not (stored or options or SETS[title][0].cores):
+            builds["earlier"] = Path(os.environ["EARLIER"]).resolve()
+        costs: dict[str, list[float]] = {name: [] for name in builds}
         with wide.machine(SETS[title][0].cores):
-            for workload in SETS[title]:
-                folder = workload.folder / ("untraced" if "--no-trace" in options else "traced")
+            for workload, name in itertools.product(SETS[title], builds):
                 if stored:
-                    wine(CAUSEXT, "--report", folder).check_returncode()
+                    wine(CAUSEXT, "--report", workload.folder / name).check_returncode()
                 else:
-                    costs.append(measure(folder, workload, options))
-                outcomes += judge(workload.name, workload.truths, read_report(folder))
-        summarise(title, outcomes)
-        if costs:
-            print_row("Whole profile / one bare run: median; most",
-                      f"{statistics.median(costs):.1f}; {max(costs):.1f}")
-        print()
+                    costs[name].append(
+                        measure(workload.folder / name, workload, options, builds[name]))
+        for name in builds:
+            print_columns()
+            reports = [read_report(workload.folder / name) for workload in SETS[title]]
+            summarise(f"{title}, {name}",
+                      [outcome for workload, report in zip(SETS[title], reports)
+                       for outcome in judge(workload.name, workload.truths, report)])
+            summarise_runs(reports, costs[name])
+            print()

@@ -1,15 +1,11 @@
-"""Made-up programs with exact truths: whether 95 % means 95 %, and what each guess earns."""
+"""Made-up programs with exact truths: whether 95 % means 95 %."""
 
 import statistics
 
 from bench.timing import print_head, print_row
 from simulator import Row, judge
 
-PROGRAMS = range(10000, 11000)  # seeds under 1,000 were used for tuning
-FEWER = PROGRAMS[:55]
-GUESSES = {"timed": 1, "gate": 2, "partner": 8, "deadline": 16, "queued": 64, "cores": 128,
-           "latch": 256, "moves": 512, "tails": 2048, "barging": 4096,
-           "exclusive": 8192}
+PROGRAMS = range(10000, 10220)  # seeds under 1,000 are for tests
 
 
 def summarise(title: str, rows: list[Row]) -> None:
@@ -31,10 +27,5 @@ def print_columns() -> None:
 def run() -> None:
     print_columns()
     summarise("Default", judge(PROGRAMS, []))
-    summarise("`--no-trace`", judge(PROGRAMS[:300], ["--no-trace"]))
-
-
-def run_guesses() -> None:
-    print_columns()
-    for name, bit in {"nothing": 0, **GUESSES}.items():
-        summarise(f"Without {name}", judge(FEWER, [], bit))
+    summarise("`--trials 0`", judge(PROGRAMS, ["--trials", "0"]))
+    summarise("`--no-trace`", judge(PROGRAMS, ["--no-trace"]))

@@ -11,6 +11,7 @@ from bench.timing import FILM, FOLDER, GREY, PICTURE, PROGRAMS, SCRIPT, TEXT, ba
 from harness import FETCHED, IS_NATIVE, ROOT
 
 ROUNDS = 6
+STEADY_ROUNDS = 4  # for work that only waits out a clock
 SPINNERS = {"decoy", "spin_until", "meet"}  # they do no fixed work, so they are worth nothing
 PLANTED = "planted_critical planted_slack"
 
@@ -95,12 +96,7 @@ SETS = {
             "game": "render simulate present audio_mix", "jobs": "animate collide submit",
             "small-queue": "produce consume", "request": "prepare answer",
             "polling": "compute prepare report"}),
-        *of_program("workloads", {"handoff": "ping pong", "fine-forkjoin": "long_leg short_leg"}),
-        *of_program("kinds", {"readers": "think query commit", "stream": "fetch crunch store",
-                              "batches": "dispatch handle"}),
-        *of_program("apps", {
-            "waves": "plan_wave big_task small_task", "double-buffer": "fill drain",
-            "shards": "hash_key hot_shard cold_shard", "proxy": "compose route backend audit"})],
+        *of_program("workloads", {"handoff": "ping pong", "fine-forkjoin": "long_leg short_leg"})],
     "Coarse": [
         *of_program("workloads", {
             "serial": "parse transform emit", "forkjoin": "setup long_leg short_leg",
@@ -108,13 +104,20 @@ SETS = {
             "lock": "locked unlocked", "sleep": "poll_device respond decoy", "timer": "decoy",
             "crowd": "heavy light merge", "children": "long_leg short_leg merge",
             "many": "a0 a1 a10 b0 b3"}),
+        *of_program("kinds", {"piped": "pack", "helper": "solve"})],
+    "Assorted": [
+        *of_program("kinds", {"readers": "think query commit", "stream": "fetch crunch store",
+                              "batches": "dispatch handle"}),
+        *of_program("apps", {
+            "waves": "plan_wave big_task small_task", "double-buffer": "fill drain",
+            "shards": "hash_key hot_shard cold_shard", "proxy": "compose route backend audit"}),
         *of_program("others", {
             "pipeline": "decode filter encode", "pool": "scan compile optimise assemble",
             "seesaw": "even_half odd_half reduce", "background": "serve flush",
             "pipe": "generate digest", "mixed": "lookup update prefetch",
             "spinning": "simulate draw present spin_until"}),
         *of_program("kinds", {"logger": "tick write_log", "mutex": "relax exchange",
-                              "build": "lex link_up", "piped": "pack", "helper": "solve"}),
+                              "build": "lex link_up"}),
         *of_program("apps", {"ticks": "warm_up on_tick shut_down",
                              "halves": "split deep_leaf shallow_leaf combine"})],
     "Scenes": of_program("last", {
@@ -133,7 +136,7 @@ SETS = {
         planted("opj_compress", "-threads", 2, "-i", GREY, "-o", FOLDER / "picture.j2k")],
 }
 if IS_NATIVE:
-    SETS = {title: SETS[title] for title in ("Fine", "Coarse", "Scenes")}
+    SETS = {title: SETS[title] for title in ("Fine", "Coarse", "Assorted", "Scenes")}
 
 
 def compare(time: Callable[[str], float], changes: list[str],
@@ -158,7 +161,8 @@ def measure_gains(command: list[object], changes: list[str],
 def measure(workload: Workload) -> None:
     gains = compare(lambda change: bare_seconds(change and workload.halved or workload.command,
                                                 change),
-                    [function for function in workload.functions if function not in SPINNERS])
+                    [function for function in workload.functions if function not in SPINNERS],
+                    STEADY_ROUNDS if workload.cores else ROUNDS)
     workload.folder.mkdir(exist_ok=True)
     latest = {function: gains.get(function, 0.0) for function in workload.functions}
     (workload.folder / "truth.json").write_text(json.dumps([*workload.passes, latest]))

@@ -32,22 +32,10 @@ static Arena host_arena(i64 capacity)
 // Every output of a profile, one after the other.
 static void host_render(Writer *out, Profile *profile)
 {
-    Ledger *ledger = profile->ranks.ledger;
-    CallTree tree = export_call_tree(profile->ranks.scratch, ledger);
-    for (i32 level = LEVEL_LOCATION; level <= LEVEL_FUNCTION; level++)
-        table_write_rank(out, profile, level);
-    table_write_ledger(out, profile, LEVEL_BLOCK);
+    CallTree tree = export_call_tree(profile->ranks.scratch, profile->ranks.ledger);
+    for (i32 file = 0; file < FILE_COUNT; file++)
+        if (file_is_made(profile, file)) file_render(out, profile, &tree, file);
     summary_write_terminal(out, profile, base_span("out"), 1);
-    summary_write_markdown(out, profile);
-    json_write_report(out, profile, &tree, json_everything);
-    json_write_trace(out, profile);
-    table_write_waits(out, profile);
-    export_write_speedscope(out, ledger, &tree, 0);
-    if (profile->bytes.by_stack) table_write_allocations(out, profile);
-    if (profile->bytes.by_stack) export_write_bytes(out, profile);
-    export_write_folded(out, &tree);
-    if (profile->method == METHOD_SPEEDUP) export_write_coz(out, profile);
-    page_write(out, profile, &tree);
     Comparison comparison = compare_analyse(profile, profile, -1);
     compare_write_terminal(out, &comparison);
     compare_write_markdown(out, &comparison);

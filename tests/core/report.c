@@ -1,0 +1,39 @@
+// `report FOLDER` does what `causext --report FOLDER` does, with no Windows.
+#define CHECK_ARENA_BYTES (1LL << 31)
+#include "check.h"
+
+static const char *path_in(const char *folder, const char *name)
+{
+    Writer path = {.arena = &arena};
+    TEXT_PUT(&path, "%r/%r", folder, name);
+    text_byte(&path, 0);
+    return (const char *)path.bytes;
+}
+
+static void write_all(FILE *file, Span text)
+{
+    CHECK(file && fwrite(text.bytes, 1, (size_t)text.length, file) == (size_t)text.length);
+    CHECK(!fclose(file));
+}
+
+int main(int count, char **words)
+{
+    CHECK(count == 2);
+    check_start();
+    Ledger ledger = {.arena = &arena};
+    CHECK(!ledger_parse(&ledger, check_read(path_in(words[1], FILE_LEDGER))).length);
+    const Profile *profile = profile_analyse(&arena, &scratch, &ledger);
+    CHECK(!profile_lack(profile).length);
+    CallTree tree = export_call_tree(&scratch, profile->ranks.ledger);
+    static Arena output;
+    output = host_arena(CHECK_ARENA_BYTES);
+    Writer out = {.arena = &output};
+    for (i32 file = 0; file < FILE_COUNT; file++, out.length = 0) {
+        if (!file_is_made(profile, file)) continue;
+        file_render(&out, profile, &tree, file);
+        write_all(fopen(path_in(words[1], file_names[file]), "wb"), text_written(&out));
+    }
+    summary_write_terminal(&out, profile, base_span(words[1]), 0);
+    write_all(stdout, text_written(&out));
+    return 0;
+}

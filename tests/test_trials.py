@@ -1,0 +1,154 @@
+"""Bounds, trials and the replay to one answer, on ledgers whose true gains are exact."""
+
+import pytest
+
+from conftest import report_natively, row_of, warnings_with
+from harness import read_report
+from simulate import Ledger
+
+MS = 1000000
+MAIN, SIDE, OTHER, THIRD, WAIT = range(1, 6)
+NAMES = ["main_leg", "side_leg", "other_leg", "third_leg", "wait"]
+
+
+def record(threads=(MAIN, SIDE), traced=True, noise_ms=5):
+    """Each thread runs its function for a second, and none is seen to wait for another. So the
+    replay has 50 points for the first, whose end is the run's, and nothing for the rest."""
+    ledger = Ledger("speedup", NAMES, version=4)
+    events = [("sample", i * MS + MS // 2 + thread, 0, thread, "-", 0, stack)
+              for thread, stack in enumerate(threads) for i in range(1000)]
+    events += [("create", 0, 0, 0, thread, thread) for thread in range(1, len(threads))]
+    ledger.add_run("traced" if traced else "survey", 1000000,
+                   [[f"r{stack}" for stack in threads]] * 1000,
+                   events=events + [("quit", 1000 * MS, 0, 0)] if traced else ())
+    for ms in (-noise_ms, 0, noise_ms):
+        ledger.add_run("undisturbed", 1000 * (1000 + ms))
+    return ledger
+
+
+def try_out(ledger, name, *gains, control_ms=2000, saved_ms=1000):
+    experiment = ledger.add_trial(name)
+    for gain in gains:
+        ledger.add_slowed(control_ms - 20 * gain, experiment, saved_ms)
+
+
+def judge(ledger, folder):
+    report_natively(ledger.save(folder))
+    report = read_report(folder)
+    return report, row_of(report, "app.exe!main_leg"), row_of(report, "app.exe!side_leg")
+
+
+def span(row):
+    return row["gain_low_percent"], row["gain_high_percent"]
+
+
+def test_a_replay_alone_clears_no_code(out):
+    report, main, side = judge(record(), out)
+    assert (main["basis"], main["verdict"]) == ("replayed", "matters")
+    assert (side["gain_percent"], side["verdict"], span(side)) == (0, "unknown", (0, 50))
+    assert warnings_with(report, "Unchecked") and report["control"] is None
+
+
+def test_a_replay_that_trials_agree_with_stands(out):
+    ledger = record()
+    ledger.add_slowed(2000)
+    try_out(ledger, "main_leg", 49)
+    try_out(ledger, "side_leg", 0.5)
+    report, main, side = judge(ledger, out)
+    assert (main["basis"], main["verdict"]) == ("tested", "matters") and main["curve"]
+    assert main["gain_percent"] == pytest.approx(50, abs=0.1)
+    assert (side["basis"], side["verdict"], side["gain_percent"]) == ("tested", "no-effect", 0)
+    assert not report["warnings"] and report["control"]["excess_percent"] == 0
+
+
+def test_a_trial_too_noisy_to_show_half_the_bound_clears_nothing(out):
+    ledger = record(noise_ms=60)
+    ledger.add_slowed(2000)
+    try_out(ledger, "side_leg", 0)
+    side = judge(ledger, out)[2]
+    assert (side["basis"], side["verdict"]) == ("replayed", "unknown")
+
+
+@pytest.mark.parametrize("gains, verdict", [((20,), "unknown"), ((19.8, 20.2), "matters")])
+def test_a_repeated_trial_overrules_the_replay_and_all_that_rests_on_it(gains, verdict, out):
+    ledger = record()
+    ledger.add_slowed(2000)
+    try_out(ledger, "side_leg", *gains)
+    report, main, side = judge(ledger, out)
+    assert (side["basis"], side["verdict"], side["gain_percent"]) == ("measured", verdict, 20)
+    assert (main["verdict"], span(main)) == ("unknown", (0, 50)) and "curve" not in main
+    assert not (report["plan"] or report["scaling"] or report["with_callees"])
+    assert warnings_with(report, "wrong about `side_leg`: it says 0 % for 20 %")
+    assert side["lines"][0]["gain_percent"] == 20 and "contradicts" in report["scaling_basis"]
+
+
+def test_a_replay_under_the_lower_bound_is_wrong(out):
+    """The first thread waits for the second in a way that leaves no cause."""
+    ledger = Ledger("speedup", NAMES, version=4)
+    ledger.add_run("traced", 1000000, [[f"b{WAIT}", f"r{SIDE}"]] * 1000, events=[
+        ("create", 0, 0, 0, 1, 1), ("wait", 10, 1000 * MS - 20, 0, 7, 0, WAIT),
+        ("quit", 1000 * MS, 0, 0),
+        *(("sample", i * MS + MS // 2, 0, 1, "-", 0, SIDE) for i in range(1000))])
+    ledger.add_slowed(2000)
+    report_natively(ledger.save(out))
+    row = row_of(read_report(out), "app.exe!side_leg")
+    assert (row["basis"], row["verdict"], row["gain_percent"]) == ("bounded", "matters", 50)
+    assert warnings_with(read_report(out), "it says 0 % for 50 %")
+
+
+@pytest.mark.parametrize("traced", [True, False])
+def test_a_short_control_shows_a_clock_and_makes_trials_caps(traced, out):
+    ledger = record(traced=traced)
+    ledger.add_slowed(1400)
+    try_out(ledger, "main_leg", 20, 20, control_ms=1400)
+    report, main, _ = judge(ledger, out)
+    assert main["verdict"] == "unknown" and main["gain_low_percent"] == 0
+    assert 20 <= main["gain_high_percent"] < 25 and warnings_with(report, "sets the pace")
+
+
+def test_time_with_nothing_to_slow_is_no_clock(out):
+    ledger = record()
+    ledger.add_slowed(1600, unslowed_ms=400)
+    assert judge(ledger, out)[0]["control"]["excess_percent"] == 0
+
+
+def test_a_long_control_widens_the_trials(out):
+    ledger = record(traced=False)
+    ledger.add_slowed(2400)
+    try_out(ledger, "main_leg", 30, control_ms=2400)
+    report, main, _ = judge(ledger, out)
+    assert main["gain_percent"] == 25 and span(main) == pytest.approx((15, 35), abs=0.5)
+    assert warnings_with(report, "20 % longer than it should")
+
+
+def test_code_that_was_only_half_spared_may_gain_twice_as_much(out):
+    ledger = record(traced=False)
+    ledger.add_slowed(2000)
+    try_out(ledger, "main_leg", 10, saved_ms=500)
+    main = judge(ledger, out)[1]
+    assert main["basis"] == "measured" and main["gain_high_percent"] > 20
+
+
+@pytest.mark.parametrize("gain, verdict", [(0, "no-effect"), (20, "unknown")])
+def test_a_group_clears_its_members_only_by_gaining_nothing(gain, verdict, out):
+    ledger = record((MAIN, SIDE, OTHER, THIRD))
+    ledger.add_slowed(2000)
+    ledger.add_slowed(2000 - 20 * gain, ledger.add_trial("group", *NAMES[1:4]), 3000)
+    report = judge(ledger, out)[0]
+    for name in NAMES[1:4]:
+        row = row_of(report, "app.exe!" + name)
+        assert row["verdict"] == verdict and row["gain_high_percent"] < gain + 4
+
+
+def test_a_run_that_overran_is_left_out_and_told(out):
+    ledger = record()
+    ledger.add_slowed(9000, overran=True)
+    report = judge(ledger, out)[0]
+    assert report["control"] is None and warnings_with(report, "Left out: 1 slowed run")
+
+
+def test_an_old_check_without_pauses_is_no_check(out):
+    ledger = record()
+    ledger.add_run("planted", 1000000, [["r1", "r2"]], experiment=ledger.add_check("main_leg"))
+    report, main, _ = judge(ledger, out)
+    assert main["verdict"] == "matters" and warnings_with(report, "Unchecked")

@@ -1081,7 +1081,8 @@ static Span options_settle_windows(Arena *arena, Options *options)
 
 static Span options_settle_against(Arena *arena, Options *options)
 {
-    static const i32 for_profiles[] = {OPTION_PID, OPTION_FOCUS, OPTION_SPEEDUP, OPTION_UNDISTURBED, OPTION_PERMUTATIONS, OPTION_TRIALS};
+    static const i32 for_profiles[] = {OPTION_PID,         OPTION_FOCUS,        OPTION_SPEEDUP,
+                                       OPTION_UNDISTURBED, OPTION_PERMUTATIONS, OPTION_TRIALS};
     Settings *s = &options->settings;
     s->against = options_skip_blanks(options->text[OPTION_AGAINST]);
     s->threshold_ppm = options_number_or(options, OPTION_THRESHOLD, 2000000);
@@ -1254,7 +1255,8 @@ static Span options_repeat(Arena *arena, const Settings *settings, Span change)
     Writer out = {.arena = arena};
     TEXT_PUT(&out, "causext%r%r", change, settings->ignore_failure ? " --ignore-failure" : "");
     if (settings->allocations) text_put(&out, " --allocations");
-    if (settings->trials != (settings->pid ? 0 : -1)) TEXT_PUT(&out, " --trials %d", settings->trials);
+    if (settings->trials != (settings->pid ? 0 : -1))
+        TEXT_PUT(&out, " --trials %d", settings->trials);
     if (settings->speedup_percent != 50) TEXT_PUT(&out, " --speedup %d", settings->speedup_percent);
     for (i32 i = 0; i < BASE_COUNT(ids) - wraps; i++) {
         if (!values[i].length) continue;
@@ -1724,8 +1726,15 @@ typedef struct {
     i32 service; // derived; until it is, its parent's
 } Stack;
 
-enum { EXPERIMENT_FUNCTION, EXPERIMENT_GROUP, EXPERIMENT_FOCUS, EXPERIMENT_CHECK, EXPERIMENT_TRIAL };
-static const char *const ledger_experiment_kinds[] = {"function", "group", "focus", "check", "trial", 0};
+enum {
+    EXPERIMENT_FUNCTION,
+    EXPERIMENT_GROUP,
+    EXPERIMENT_FOCUS,
+    EXPERIMENT_CHECK,
+    EXPERIMENT_TRIAL
+};
+static const char *const ledger_experiment_kinds[] = {"function", "group", "focus",
+                                                      "check",    "trial", 0};
 
 // The code that some runs single out: routines by name, or what a --focus names. Functions, groups
 // and checks are those of versions 1 to 3.
@@ -1878,9 +1887,9 @@ enum {
     RUN_CONTROL,
     RUN_TRIAL
 };
-static const char *const ledger_run_kinds[] = {"cold",     "pilot",  "undisturbed", "survey",
-                                               "baseline", "dosed",  "check",       "paused",
-                                               "sampled",  "traced", "planted", "control", "trial", 0};
+static const char *const ledger_run_kinds[] = {
+    "cold",   "pilot",   "undisturbed", "survey",  "baseline", "dosed", "check",
+    "paused", "sampled", "traced",      "planted", "control",  "trial", 0};
 
 // In the fields marked optional, -1 is "none" or "not known".
 typedef struct {
@@ -1889,8 +1898,7 @@ typedef struct {
     i64 recorded;                // it is to have the recorder
     i64 slice_us, full_stacks;   // without full stacks, callers are read only inside Windows' DLLs
     i64 base_percent;            // in a slowed run: how long spared work takes
-    
-    i64 start_us; // since the series began
+    i64 start_us;                // since the series began
     i64 begun, ended;            // calls of the two points before this window
     i64 counts_all;              // ... and that is all since the process started
     i64 blocked_ns;              // a call that does not block is over sooner; derived
@@ -1904,7 +1912,7 @@ typedef struct {
     i64 full_holds;               // times that a hold began with every core busy
     i64 saved_us;    // thread time by which a trial's spared code was faster than the rest
     i64 unslowed_us; // in which a slowed run had nothing to slow: it started, ended or waited
-    i64 overran;                  // it failed, or its slowing was stopped at the limit
+    i64 overran;     // it failed, or its slowing was stopped at the limit
     i64 look_us, failed_samples, skipped_samples, stalls;
     i64 user_us, kernel_us, cycles, page_faults, peak_bytes, read_bytes, written_bytes; // optional
     BASE_LIST(Thread) threads;
@@ -2299,7 +2307,8 @@ static void ledger_code_run(Codec *codec, const Ledger *ledger, i32 id, Run *run
     ledger_word(codec, "kind", &run->kind, ledger_run_kinds);
     b32 in_block = run->kind == RUN_BASELINE || run->kind == RUN_DOSED;
     ledger_number(codec, "block", &run->block, in_block - 1, LIMIT_RUNS - 1);
-    ledger_number(codec, "experiment", &run->experiment, -(ledger_is_plain(run) || run->kind == RUN_CONTROL),
+    ledger_number(codec, "experiment", &run->experiment,
+                  -(ledger_is_plain(run) || run->kind == RUN_CONTROL),
                   ledger->experiments.count - 1);
     ledger_amount(codec, "slice_us", &run->slice_us);
     ledger_number(codec, "full_stacks", &run->full_stacks, 0, 1);
@@ -2308,7 +2317,8 @@ static void ledger_code_run(Codec *codec, const Ledger *ledger, i32 id, Run *run
     ledger_amount(codec, "begun", &run->begun);
     ledger_amount(codec, "ended", &run->ended);
     ledger_number(codec, "counts_all", &run->counts_all, 0, 1);
-    if (ledger_since(codec, 4)) ledger_number(codec, "base_percent", &run->base_percent, 100 * ledger_is_slowed(run), 1000);
+    if (ledger_since(codec, 4))
+        ledger_number(codec, "base_percent", &run->base_percent, 100 * ledger_is_slowed(run), 1000);
 }
 
 static void ledger_code_result(Codec *codec, Run *run)
@@ -2586,7 +2596,8 @@ static void ledger_read_head(Reader *reader, Span kind)
         codec->version = reader->ledger->version = version;
     } else if (reader->records == 1) {
         ledger_code_settings(codec, &reader->ledger->settings);
- if (codec->version < 4 && !reader->ledger->settings.pid) reader->ledger->settings.trials = -1;
+        if (codec->version < 4 && !reader->ledger->settings.pid)
+            reader->ledger->settings.trials = -1;
     } else {
         ledger_code_machine(codec, &reader->ledger->machine);
     }
@@ -3094,7 +3105,8 @@ static Ledger *unit_usual_runs(Arena *arena, const Ledger *ledger)
     i64 usual = 0, most = 0;
     for (i32 r = 0; r < ledger->runs.count; r++) {
         const Run *run = &ledger->runs.items[r];
-        if ((!ledger_is_measured(run) && !ledger->settings.against.length) || ledger_is_slowed(run)) continue;
+        if ((!ledger_is_measured(run) && !ledger->settings.against.length) || ledger_is_slowed(run))
+            continue;
         i32 count = ++*base_slot(arena, &counts, (u64)run->exit_code, 0);
         if (count < most + (run->exit_code != 0)) continue;
         most = count;
@@ -3786,7 +3798,8 @@ enum { VERDICT_UNKNOWN, VERDICT_MATTERS, VERDICT_NO_EFFECT };
 static const char *const rank_verdicts[] = {"unknown", "matters", "no-effect"};
 
 enum { BASIS_NONE, BASIS_TESTED, BASIS_BOUNDED, BASIS_INFERRED, BASIS_REPLAYED, BASIS_MEASURED };
-static const char *const rank_bases[] = {"-", "tested", "bounded", "inferred", "replayed", "measured"};
+static const char *const rank_bases[] = {"-",        "tested",   "bounded",
+                                         "inferred", "replayed", "measured"};
 
 typedef struct {
     f64 impact_us, slope, robust, slope_margin, p;
@@ -3797,10 +3810,13 @@ typedef struct {
     i32 reason;     // what a gain rests on
 } Effect;
 
-static const Effect rank_unknown = {
-    .impact_us = BASE_UNKNOWN, .slope = BASE_UNKNOWN, .robust = BASE_UNKNOWN,
-    .slope_margin = BASE_UNKNOWN, .p = BASE_UNKNOWN,
-    .gain = {BASE_UNKNOWN, BASE_UNKNOWN, BASE_UNKNOWN}, .experiment = -1};
+static const Effect rank_unknown = {.impact_us = BASE_UNKNOWN,
+                                    .slope = BASE_UNKNOWN,
+                                    .robust = BASE_UNKNOWN,
+                                    .slope_margin = BASE_UNKNOWN,
+                                    .p = BASE_UNKNOWN,
+                                    .gain = {BASE_UNKNOWN, BASE_UNKNOWN, BASE_UNKNOWN},
+                                    .experiment = -1};
 
 typedef struct {
     i64 samples, running, active; // threads found here: all; running; running or asleep
@@ -4157,8 +4173,9 @@ static b32 verdict_refutes(const Measurement *measured, f64 gain)
 
 static b32 verdict_overrules(const Evidence *evidence)
 {
-    return evidence->is_replayed && (evidence->replayed.high < evidence->bounds.low ||
-                                     verdict_refutes(&evidence->measured, evidence->replayed.value));
+    return evidence->is_replayed &&
+           (evidence->replayed.high < evidence->bounds.low ||
+            verdict_refutes(&evidence->measured, evidence->replayed.value));
 }
 
 // Whether the measurement could have shown half of the upper bound. A cap can only bear out that
@@ -4319,7 +4336,8 @@ static f64 gain_run_margin(const Gains *gains)
 static f64 gain_count_units(const Ledger *ledger, const Run *run)
 {
     f64 calls = !unit_measure(ledger);
-    for (i32 i = 0; i < run->events.count; i++) calls += run->events.items[i].kind == EVENT_PROGRESS;
+    for (i32 i = 0; i < run->events.count; i++)
+        calls += run->events.items[i].kind == EVENT_PROGRESS;
     return calls;
 }
 
@@ -4340,7 +4358,8 @@ static b32 gain_is_free(const Gains *gains, const Tally *tally)
     const Control *control = &gains->control;
     i32 measure = unit_measure(gains->ranks->ledger);
     if (gains->paced || measure == MEASURE_LATENCY || (measure && !control->runs)) return 0;
-    return gains->idle < GAIN_IDLE || 2 * tally->waiting > tally->present || // it is the wait itself
+    return gains->idle < GAIN_IDLE ||
+           2 * tally->waiting > tally->present || // it is the wait itself
            (control->runs && control->margin - control->excess < gains->idle / 2);
 }
 
@@ -4362,7 +4381,8 @@ static Evidence gain_bound(const Gains *gains, const Tally *tally, b32 has_clock
             1, base_ratio(gain_unit_us(gains), gains->ranks->typical_us * (1 - percentile)));
     return (Evidence){.bounds = bounds,
                       .removed = x * tally->present,
-                      .bounds_meet = percentile == 0 && (x * gap <= VERDICT_POINT || gap <= tally->margin)};
+                      .bounds_meet =
+                          percentile == 0 && (x * gap <= VERDICT_POINT || gap <= tally->margin)};
 }
 
 static Effect gain_decide(const Gains *gains, const Evidence *evidence)
@@ -4403,11 +4423,13 @@ static void gain_share_out(const Gains *gains, Level *level, const f64 *weights)
                         : base_ratio((f64)row->count.samples, (f64)routine->count.samples);
         f64 margin = tally_counting_margin(share, (f64)routine->count.samples);
         Interval gain = routine->effect.gain;
-        row->effect = gain_decide(gains, &(Evidence){
-            .bounds = {gain.value * share, gain.low * (share - margin), gain.high * BASE_MIN(share + margin, 1)},
-            .removed = gains->fraction * ranks->tallies[owner].present * share, .is_share = 1});
+        row->effect = gain_decide(
+            gains, &(Evidence){.bounds = {gain.value * share, gain.low * (share - margin),
+                                          gain.high * BASE_MIN(share + margin, 1)},
+                               .removed = gains->fraction * ranks->tallies[owner].present * share,
+                               .is_share = 1});
         row->effect.experiment = routine->effect.experiment;
-}
+    }
 }
 
 // Gives an experiment's result to the row that it equals, but for a sample in fifty: a function's
@@ -4419,7 +4441,7 @@ static b32 gain_assign(Level *level, const i64 *overlap, const Trial *trial, Eff
         if (!overlap[i] || 50 * overlap[i] < 49 * BASE_MAX(row->count.active, trial->count.active))
             continue;
         row->effect = effect;
- return 1;
+        return 1;
     }
     return 0;
 }
@@ -4524,8 +4546,8 @@ static void legacy_read_blocks(const Gains *gains, i32 id, Legacy *legacy)
     const Block *blocks = legacy_blocks(gains, id, &legacy->blocks);
     i32 count = legacy->blocks;
     if (count < 2) return;
-    f64 *values = BASE_NEW(gains->ranks->scratch, f64, count), earned_us = 0, dose_us = 0, slices = 0,
-        baseline_us = 0;
+    f64 *values = BASE_NEW(gains->ranks->scratch, f64, count), earned_us = 0, dose_us = 0,
+        slices = 0, baseline_us = 0;
     for (i32 i = 0; i < count; i++) {
         values[i] = stats_block_gain(&blocks[i], 0);
         baseline_us += (blocks[i].time_us[1] + blocks[i].time_us[2]) / 2 / count;
@@ -4534,7 +4556,8 @@ static void legacy_read_blocks(const Gains *gains, i32 id, Legacy *legacy)
         spread = stats_student(count - 1) * base_root(stats_variance(values, count));
     for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
         f64 due_us = 2 * trial->count.running < trial->count.active // a sleeper got less than that
-                         ? trial->tally.busy * baseline_us : (f64)run->earned_us;
+                         ? trial->tally.busy * baseline_us
+                         : (f64)run->earned_us;
         if (run->experiment == id && run->kind == RUN_CHECK && run->dose_us)
             legacy->cap = gains->fraction * BASE_MAX(due_us / (f64)run->dose_us, 1) *
                           (BASE_MAX((f64)run->wall_us / baseline_us - 1, 0) + spread);
@@ -4549,10 +4572,13 @@ static void legacy_read_blocks(const Gains *gains, i32 id, Legacy *legacy)
     // Slices that mostly outlasted the code that they were for show nothing of the gain's top.
     f64 high = slices < 0 ? 1 : mean + margin + removed * base_clamp(1 - legacy->delivered, 0, 1);
     if (base_known(legacy->cap)) high = BASE_MIN(high, legacy->cap);
-    legacy->measured = (Measurement){
-        count, id, {BASE_MIN(mean, high), mean - margin > high ? 0 : mean - margin, high},
-        stats_block_test(blocks, count, ledger->settings.permutations,
-                         base_stream(ledger->settings.seed, 't', (u64)id)), mean - margin > high};
+    legacy->measured =
+        (Measurement){count,
+                      id,
+                      {BASE_MIN(mean, high), mean - margin > high ? 0 : mean - margin, high},
+                      stats_block_test(blocks, count, ledger->settings.permutations,
+                                       base_stream(ledger->settings.seed, 't', (u64)id)),
+                      mean - margin > high};
 }
 
 // Run time is convex in the code's length, so a gain is at most what slowing it costs, slope for
@@ -4567,7 +4593,8 @@ static void legacy_read_pauses(const Gains *gains, i32 id, Legacy *legacy)
     for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
         if (run->experiment != id || run->kind != RUN_PLANTED) continue;
         units += gain_count_units(ledger, run);
-        for (i32 i = 0; i < run->pauses.count; i++) held_us += (f64)run->pauses.items[i].measured_us;
+        for (i32 i = 0; i < run->pauses.count; i++)
+            held_us += (f64)run->pauses.items[i].measured_us;
     }
     f64 slowing = base_ratio(held_us, units * tally->busy * gain_unit_us(gains));
     if (!planted.count || !plain.count || slowing == 0) return;
@@ -4575,12 +4602,16 @@ static void legacy_read_pauses(const Gains *gains, i32 id, Legacy *legacy)
     legacy->planted = planted.count;
     legacy->dose = slowing * tally->present;
     legacy->cost = ratio - 1;
-    legacy->margin = gains->run_margin * base_root(ratio * ratio / planted.count + 1.0 / plain.count);
+    legacy->margin =
+        gains->run_margin * base_root(ratio * ratio / planted.count + 1.0 / plain.count);
     f64 value = gains->fraction * BASE_MAX(legacy->cost, 0) / slowing,
         margin = gains->fraction * (legacy->margin / slowing + tally->crowded);
     if (unit_percentile(ledger) == 0)
-        legacy->measured = (Measurement){planted.count, id, {value, value - margin, value + margin},
-                                         gain_test(gains, planted, plain, id), 1};
+        legacy->measured = (Measurement){planted.count,
+                                         id,
+                                         {value, value - margin, value + margin},
+                                         gain_test(gains, planted, plain, id),
+                                         1};
 }
 
 static Legacy legacy_read(const Gains *gains, i32 id)
@@ -4616,8 +4647,9 @@ static Control trial_read_control(const Gains *gains)
     }
     i32 bare_runs = ledger_count_runs(ledger, RUN_UNDISTURBED);
     control.excess = (control.time_us + control.unslowed_us) / control.mark_us - 1;
-    control.margin = gains->run_margin * base_root(1.0 / times.count + 1.0 / BASE_MAX(bare_runs, 1)) +
-                     (bare_runs ? 0 : gains->doubt);
+    control.margin =
+        gains->run_margin * base_root(1.0 / times.count + 1.0 / BASE_MAX(bare_runs, 1)) +
+        (bare_runs ? 0 : gains->doubt);
     control.is_short = -control.excess > BASE_MAX(control.margin, 2 * GAIN_IDLE);
     return control;
 }
@@ -4652,9 +4684,12 @@ static Measurement trial_measure(const Gains *gains, i32 id)
                     BASE_MIN(slowed - spared, 0)}; // less work cannot take longer
     f64 value = BASE_MAX(slowed - spared, 0),
         margin = base_root(stats_dot(errors, errors, BASE_COUNT(errors)));
-    return (Measurement){times.count, id,
-        {value, (value - margin) / BASE_MAX(delivered, 1), (value + margin) / BASE_MIN(delivered, 1)},
-        gain_test(gains, gain_times(gains, RUN_CONTROL, -1), times, id), control->is_short};
+    return (Measurement){times.count,
+                         id,
+                         {value, (value - margin) / BASE_MAX(delivered, 1),
+                          (value + margin) / BASE_MIN(delivered, 1)},
+                         gain_test(gains, gain_times(gains, RUN_CONTROL, -1), times, id),
+                         control->is_short};
 }
 
 // The narrowest measurement of the code that has this name. No code gains more than a group that
@@ -4668,7 +4703,8 @@ static Measurement trial_find(const Gains *gains, Span name)
         f64 bare_us = gains->ranks->typical_us, ratio = control->time_us / bare_us,
             scale = base_ratio(gains->fraction, control->mark_us / bare_us - 1);
         f64 value = scale * BASE_MAX(ratio - 1, 0), margin = scale * ratio * control->margin;
-        found = (Measurement){control->runs, -1, {value, value - margin, value + margin}, BASE_UNKNOWN, 1};
+        found = (Measurement){
+            control->runs, -1, {value, value - margin, value + margin}, BASE_UNKNOWN, 1};
     }
     for (i32 id = 0; id < ledger->experiments.count; id++) {
         const Experiment *experiment = &ledger->experiments.items[id];
@@ -4696,10 +4732,13 @@ static void trial_read_all(Gains *gains)
     for (i32 id = 0; id < ranks->ledger->experiments.count; id++, ranks->scratch->used = mark) {
         Trial *trial = &gains->trials[id];
         const u8 *covered = rank_cover(ranks, &ranks->ledger->experiments.items[id]);
-        *trial = (Trial){.tally = rank_tally(ranks, covered), .count = rank_count_covered(ranks, covered)};
-        trial->measured = gains->control.runs ? trial_measure(gains, id) : legacy_read(gains, id).measured;
+        *trial = (Trial){.tally = rank_tally(ranks, covered),
+                         .count = rank_count_covered(ranks, covered)};
+        trial->measured =
+            gains->control.runs ? trial_measure(gains, id) : legacy_read(gains, id).measured;
         gains->paced |= trial->measured.runs && !gains->control.runs &&
-                        trial->measured.gain.high + VERDICT_POINT < gain_bound(gains, &trial->tally, 0).bounds.low;
+                        trial->measured.gain.high + VERDICT_POINT <
+                            gain_bound(gains, &trial->tally, 0).bounds.low;
     }
 }
 
@@ -4740,9 +4779,8 @@ static Gains trial_estimate(Ranks *ranks)
 // The signals on one object or, for a pipe or socket, its writes or its reads.
 typedef struct {
     i32 first, count;      // in `signals`
-    
-    b32 awaited; // some thread waits for it under the same handle
- i32 peer, lead, votes; // the channel that seems to feed it, by Boyer and Moore's majority vote
+    b32 awaited;           // some thread waits for it under the same handle
+    i32 peer, lead, votes; // the channel that seems to feed it, by Boyer and Moore's majority vote
     i32 cursor;            // signals that have been used up
     i64 left;              // tokens or bytes that remain of those
     i64 initial;           // the tokens that it must have started with
@@ -4800,7 +4838,6 @@ static void cause_index(Arena *scratch, Causes *work)
         if (id < 0) continue;
         work->channels.items[id].count += cause_is_signal(event->kind);
         work->channels.items[id].awaited |= !cause_is_signal(event->kind);
-        
     }
     for (i32 id = 0; id < work->channels.count; id++) {
         Channel *channel = &work->channels.items[id];
@@ -4819,8 +4856,10 @@ static void cause_index(Arena *scratch, Causes *work)
         work->signals[at] = i;
         work->tokens[at] = (at > channel->first ? work->tokens[at - 1] : 0) +
                            (kind == EVENT_POST ? BASE_MAX(work->events[i].value, 1) : 0);
-        if (cause_is_read(kind) || cause_is_write(kind) || (!channel->awaited &&
- (kind == EVENT_SET || kind == EVENT_POST || kind == EVENT_RELEASE))) work->orphans[work->orphan_count++] = i;
+        if (cause_is_read(kind) || cause_is_write(kind) ||
+            (!channel->awaited &&
+             (kind == EVENT_SET || kind == EVENT_POST || kind == EVENT_RELEASE)))
+            work->orphans[work->orphan_count++] = i;
     }
 }
 
@@ -4926,7 +4965,9 @@ static i32 cause_of_read(const Causes *work, Channel *reads, const Event *read)
         reads->left = 0;
     }
     for (; reads->left < BASE_MAX(read->value, 1) && reads->cursor < by_end; reads->cursor++)
-        reads->left += BASE_MAX(work->events[signals[reads->cursor]].value, 1);
+        reads->left += work->events[signals[reads->cursor]].value < 0
+                           ? 1
+                           : work->events[signals[reads->cursor]].value;
     reads->left = read->value < 0 ? 0 : BASE_MAX(reads->left - read->value, 0);
     return reads->cursor && reads->cursor <= by_end ? signals[reads->cursor - 1] : -1;
 }
@@ -5083,7 +5124,6 @@ typedef struct {
     i32 waker; // the cause, if the thread had to wait for it
     i32 since; // for a hold whose start was not recorded: the call after which it began
     u8 action;
-    
 } Step;
 
 typedef struct {
@@ -5142,7 +5182,6 @@ static void graph_time_step(Graph *graph, const Causes *causes, i32 id)
     if (step->action == STEP_TIMER) step->timer = cause;
     if (step->action == STEP_WAIT) {
         step->cause = cause;
-        
         step->leave_ns = BASE_MIN(BASE_MAX(graph->events[cause].at_ns, step->at_ns), step->end_ns);
         if (step->leave_ns > step->at_ns) step->waker = cause;
         // A port that lets only so many workers run keeps a packet from the others.
@@ -5157,8 +5196,8 @@ static void graph_link(Graph *graph, const Causes *causes, i32 id)
     const Event *event = &graph->events[id];
     Strand *strand = &graph->strands[event->thread];
     Step *step = &graph->steps[id], *last = strand->last < 0 ? 0 : &graph->steps[strand->last];
-    *step = (Step){event->at_ns, event->at_ns, event->at_ns, strand->last, -1,        -1,
-                   -1,           -1,           -1,           -1, STEP_NONE};
+    *step = (Step){event->at_ns, event->at_ns, event->at_ns, strand->last, -1,       -1,
+                   -1,           -1,           -1,           -1,           STEP_NONE};
     if (ledger_is_hold(event->kind)) {
         if (last && last->end_ns > event->at_ns && last->action != STEP_HELD) return;
         step->at_ns -= BASE_MIN(BASE_MAX(event->value, 0), event->at_ns);
@@ -5279,7 +5318,8 @@ static void graph_find_locks(Arena *arena, Arena *scratch, Graph *graph, const C
         *since_ns = *since_ns ? BASE_MIN(*since_ns, step->at_ns) : step->at_ns;
         if (before < 0 || graph->events[before].at_ns <= *since_ns) continue;
         f64 *mean_ns = &graph->handoffs_ns[step->lock];
-        *mean_ns += ((f64)(step->end_ns - graph->events[before].at_ns) - *mean_ns) / ++handoffs[step->lock];
+        *mean_ns +=
+            ((f64)(step->end_ns - graph->events[before].at_ns) - *mean_ns) / ++handoffs[step->lock];
     }
     for (i32 id = 0; id < graph->count; id++) {
         Step *step = &graph->steps[id];
@@ -5387,7 +5427,7 @@ typedef struct {
     i32 **pools_of; // by graph and step
     BASE_LIST(Pool) pools;
     BASE_LIST(Hit) hits; // thread by thread, in order
-    f64 brief_ns; // a sample makes a stretch longer, which blurs lengths under this
+    f64 brief_ns;        // a sample makes a stretch longer, which blurs lengths under this
     u8 *doing;           // by stack
     f64 variance;        // of a stretch's routines about its pool's, as far as its samples can tell
 } Model;
@@ -5405,8 +5445,9 @@ static u8 model_classify(const Ledger *ledger, const Address *address, b32 is_bl
                                         "NtRemoveIoCompletion"};
     static const char *const waits[] = {"NtUserGetMessage", "NtUserMsgWait", "NtUserWaitMessage",
                                         "NtUserMessageCall", "NtAlpcSendWaitReceive"};
-    Span call = ledger->modules.items[address->module].system ? ledger_innermost(ledger, address)->function
-                                                     : (Span){0};
+    Span call = ledger->modules.items[address->module].system
+                    ? ledger_innermost(ledger, address)->function
+                    : (Span){0};
     for (i32 i = 0; i < BASE_COUNT(tries); i++)
         if (base_starts(call, tries[i])) return DOING_SPIN;
     for (i32 i = 0; i < BASE_COUNT(waits); i++)
@@ -5422,7 +5463,8 @@ static i32 model_pool(Model *model, Map *known, u64 key, i32 parent)
         *BASE_PUSH(model->ranks->arena, model->pools) =
             (Pool){.parent = parent,
                    .level = parent < 0 ? POOL_SITES : model->pools.items[parent].level + 1,
-                   .prior = parent < 0 ? 0 : MODEL_ENOUGH_SAMPLES, .key = key};
+                   .prior = parent < 0 ? 0 : MODEL_ENOUGH_SAMPLES,
+                   .key = key};
     return id;
 }
 
@@ -5461,7 +5503,7 @@ typedef struct {
 typedef struct {
     Map sites, threads, routines, in_stretch;
     BASE_LIST(Likeness) likenesses; // by pool
-    f64 *holds_ns; // by lock of the graph at hand: the mean work before a release
+    f64 *holds_ns;                  // by lock of the graph at hand: the mean work before a release
 } Pooling;
 
 // Pools the stretch whose steps run from `first` to `last`, after an event at the stack `from`.
@@ -5523,12 +5565,12 @@ static void model_weigh_pools(Model *model, const Pooling *pooling)
         f64 chance = base_ratio(like->square, like->samples * like->samples);
         f64 excess = BASE_MAX(like->agree[lag] - chance * like->pairs[lag], 0);
         if (id == alike) all_excess += excess;
-        f64 r = base_clamp(base_ratio(excess, (1 - chance) * (like->pairs[lag] + 1)), 1e-6, 1 - 1e-6);
+        f64 r =
+            base_clamp(base_ratio(excess, (1 - chance) * (like->pairs[lag] + 1)), 1e-6, 1 - 1e-6);
         if (id == alike) pools[id].worth = (1 - r) / r;
         if (pools[id].level >= POOL_STRETCH && pools[id].prior > 0) pools[id].prior = (1 - r) / r;
     }
     model->variance = base_ratio(all_excess, model->hits.count);
-    
 }
 
 // For each pool, the mean of `weights`, which are by stack, over its time.
@@ -5611,14 +5653,16 @@ static Model model_build(const Ranks *ranks)
     const Ledger *ledger = ranks->ledger;
     Arena *arena = ranks->arena, *scratch = ranks->scratch;
     i64 mark = scratch->used;
-    Model model = {.ranks = ranks, .brief_ns = model_find_brief_ns(ledger),
+    Model model = {.ranks = ranks,
+                   .brief_ns = model_find_brief_ns(ledger),
                    .pools_of = BASE_NEW(arena, i32 *, ledger->runs.count),
                    .doing = BASE_NEW(arena, u8, ledger->stacks.count)};
     i64 events[RUN_TRIAL + 1] = {0};
     Pooling pooling = {0};
     i32 *blocked = BASE_NEW(scratch, i32, ledger->stacks.count);
     for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
-        b32 fits = run->events.count && ledger_is_plain(run) &&
+        b32 fits =
+            run->events.count && ledger_is_plain(run) &&
             (!events[run->kind] || events[run->kind] + run->events.count <= MODEL_MOST_EVENTS);
         Graph graph = fits || run->has_slowest ? graph_build(arena, scratch, ledger, run)
                                                : (Graph){.final = -1};
@@ -5648,10 +5692,9 @@ static Model model_build(const Ranks *ranks)
     return model;
 }
 
-// >>account A slowed thread's account. Work runs up a debt of time, which is paid before a call that
-// another thread can notice, or at a look. The recorder runs this too, so it keeps to whole numbers.
-
-static i64 knobs[16];
+// >>account A slowed thread's account. Work runs up a debt of time, which is paid before a call
+// that another thread can notice, or at a look. The recorder runs this too, so it keeps to whole
+// numbers.
 
 #define ACCOUNT_WHOLE 255
 
@@ -5682,7 +5725,8 @@ static Mix account_work(b32 is_spared)
 
 static Terms account_terms(const Ledger *ledger, const Run *run)
 {
-    return (Terms){(i64)(100 * trial_factor(ledger, run) + 0.5), run->base_percent, 1000 * run->slice_us};
+    return (Terms){(i64)(100 * trial_factor(ledger, run) + 0.5), run->base_percent,
+                   1000 * run->slice_us};
 }
 
 // A negative length takes back what was billed.
@@ -5755,8 +5799,10 @@ static Sparing account_prepare(Arena *arena, const Model *model, const u8 *cover
     Sparing sparing = {.brief_ns = model->brief_ns};
     f64 *parts = BASE_NEW(model->ranks->scratch, f64, 2 * (i64)model->pools.count);
     for (const Hit *hit = model->hits.items; hit < BASE_END(model->hits); hit++)
-        for (i32 id = hit->pool; id >= 0 && !model_waits_at(model, hit->stack); id = model->pools.items[id].parent)
-            parts[2 * id + (covered && covered[hit->stack])] += ACCOUNT_WHOLE / model->pools.items[id].samples;
+        for (i32 id = hit->pool; id >= 0 && !model_waits_at(model, hit->stack);
+             id = model->pools.items[id].parent)
+            parts[2 * id + (covered && covered[hit->stack])] +=
+                ACCOUNT_WHOLE / model->pools.items[id].samples;
     for (i32 id = 0; id < model->pools.count; id++) {
         const Pool *pool = &model->pools.items[id];
         if (pool->level <= POOL_LENGTH && pool->samples > 0)
@@ -5771,7 +5817,7 @@ static Sparing account_prepare(Arena *arena, const Model *model, const u8 *cover
 // deadline, and how long work had a core. Guesses lie beside the graph.
 
 #define GUESS_TICK_NS 15625000 // of Windows' clock, unless some program asks for less
-#define GUESS_LITTLE 0.1 // of a loop's time: one that works for less is only looking for work
+#define GUESS_LITTLE 0.1       // of a loop's time: one that works for less is only looking for work
 
 enum { PART_NONE, PART_SPIN_END, PART_BRIEF_SPIN, PART_POLL, PART_POLL_END };
 enum { PACE_FIXED, PACE_DEADLINE, PACE_TICK };
@@ -5782,13 +5828,13 @@ enum { KEEPS_TIME = 1, KEEPS_WATCH };
 
 // By step. Any index may be -1, for none.
 typedef struct {
-    i32 partner;   // whose arrival ended it, in the way that `part` says
-    i32 beat;      // its thread's last outside wait at the same site
-    i32 prompt;    // of a watchdog's step: the last thing that another thread did before it
-    f32 spin_share;                // of the work before it
-    f32 overrun_ns;                // for which its spin went on into the next step's work
+    i32 partner;    // whose arrival ended it, in the way that `part` says
+    i32 beat;       // its thread's last outside wait at the same site
+    i32 prompt;     // of a watchdog's step: the last thing that another thread did before it
+    f32 spin_share; // of the work before it
+    f32 overrun_ns; // for which its spin went on into the next step's work
     f32 work_ns, tail_ns, call_ns; // on a core: before it; after it; the call's own part of that
-    u8 part, pace, is_away; // the last: its work needs no core
+    u8 part, pace, is_away;        // the last: its work needs no core
 } Guess;
 
 typedef struct {
@@ -5796,7 +5842,7 @@ typedef struct {
     const Graph *graph;
     const i32 *pools;
     Guess *of;
-    u8 *keeps_time; // by thread
+    u8 *keeps_time;   // by thread
     f64 waited_ns;    // in spins, polls and unseen waits
     b32 has_partners; // that is a point of the run or more, or a watchdog woke a thread
 } Guesses;
@@ -5986,19 +6032,19 @@ static void guess_prompts(Guesses *guesses)
         i32 waker = graph->steps[id].waker;
         if (keeps_time == KEEPS_WATCH) guesses->of[id].prompt = latest;
         if (!keeps_time && graph->steps[id].action) latest = id;
-        guesses->has_partners |= waker >= 0 && guesses->keeps_time[graph->events[waker].thread] == KEEPS_WATCH;
-}
+        guesses->has_partners |=
+            waker >= 0 && guesses->keeps_time[graph->events[waker].thread] == KEEPS_WATCH;
+    }
 }
 
 // What the outside waits at one site look like, from one to the next.
 typedef struct {
-    i32 regular;            // those whose ends are more regular than their lengths, less the others
-    i32 ticking;            // those that overran their timeout to end on a tick, less the others
-    b32 varies;             // they do not all ask for the same time
-    
+    i32 regular; // those whose ends are more regular than their lengths, less the others
+    i32 ticking; // those that overran their timeout to end on a tick, less the others
+    b32 varies;  // they do not all ask for the same time
 } Pace;
 
-// Learns the sites' paces or, given `guesses`, applies them. 
+// Learns the sites' paces or, given `guesses`, applies them.
 static void guess_paces(Arena *scratch, const Graph *graph, Pace *paces, Guesses *guesses)
 {
     Map latest = {0};
@@ -6015,8 +6061,10 @@ static void guess_paces(Arena *scratch, const Graph *graph, Pace *paces, Guesses
         if (beat < 0) continue;
         if (guesses) {
             guesses->of[id].beat = beat;
-            guesses->of[id].pace = pace->varies ? pace->regular > 0 || pace->ticking > 1 ? PACE_DEADLINE : PACE_FIXED
-                                   : pace->ticking > 1 ? PACE_TICK : PACE_FIXED;
+            guesses->of[id].pace =
+                pace->varies ? pace->regular > 0 || pace->ticking > 1 ? PACE_DEADLINE : PACE_FIXED
+                : pace->ticking > 1 ? PACE_TICK
+                                    : PACE_FIXED;
             continue;
         }
         const Step *before = &graph->steps[beat];
@@ -6029,7 +6077,6 @@ static void guess_paces(Arena *scratch, const Graph *graph, Pace *paces, Guesses
                              ? 1
                              : -1;
         pace->varies |= !timed || event->value != graph->events[beat].value;
-        
         if (beats[beat] < 0) continue;
         f64 length_change = base_abs((f64)(length_ns - (before->end_ns - before->at_ns)));
         f64 period_change =
@@ -6056,8 +6103,7 @@ static Crowdings guess_find_crowding(Arena *scratch, const Guesses *guesses, i64
         for (i32 id = strand->first; id >= 0; id = graph->steps[id].next) {
             const Step *step = &graph->steps[id];
             const Guess *guess = &guesses->of[id];
-            if (step->next >= 0 && step->leave_ns == step->at_ns && !guess->is_away)
-                continue;
+            if (step->next >= 0 && step->leave_ns == step->at_ns && !guess->is_away) continue;
             *BASE_PUSH(scratch, times) = -since_ns;
             *BASE_PUSH(scratch, times) =
                 -(f64)(guess->is_away ? graph_work_start_ns(graph, id) : step->at_ns);
@@ -6108,9 +6154,11 @@ static void guess_work(Arena *scratch, Guesses *guesses, i64 cores)
                                            guess_core_ns(&crowding, start_ns);
         guess->work_ns = (f32)BASE_MAX(work_ns, 0);
         if (step->end_ns > step->leave_ns)
-            guess->tail_ns = (f32)(guess_core_ns(&crowding, step->end_ns) - guess_core_ns(&crowding, step->leave_ns));
+            guess->tail_ns = (f32)(guess_core_ns(&crowding, step->end_ns) -
+                                   guess_core_ns(&crowding, step->leave_ns));
         if (!ledger_is_hold(kind) && !ledger_is_wait(kind)) guess->call_ns = guess->tail_ns;
-        if (graph_is_wake(kind)) guess->call_ns = BASE_MIN(guess->call_ns, (f32)graph->run->blocked_ns);
+        if (graph_is_wake(kind))
+            guess->call_ns = BASE_MIN(guess->call_ns, (f32)graph->run->blocked_ns);
     }
 }
 
@@ -6137,11 +6185,15 @@ static Guesses *guess_all(const Model *model)
     }
     for (i64 i = 0, mark = scratch->used; i < model->graphs.count; i++, scratch->used = mark) {
         const Graph *graph = &model->graphs.items[i];
-        all[i] = (Guesses){.model = model, .graph = graph, .pools = model->pools_of[i],
+        all[i] = (Guesses){.model = model,
+                           .graph = graph,
+                           .pools = model->pools_of[i],
                            .of = BASE_NEW(arena, Guess, graph->count),
                            .keeps_time = guess_find_timekeepers(arena, graph)};
         for (i32 id = 0; id < graph->count; id++)
-            all[i].of[id] = (Guess){-1, -1, -1, .is_away = graph->steps[id].action && 2 * away_shares[all[i].pools[id]] > 1};
+            all[i].of[id] = (Guess){-1, -1, -1,
+                                    .is_away = graph->steps[id].action &&
+                                               2 * away_shares[all[i].pools[id]] > 1};
         guess_spins(&all[i], wait_shares);
         guess_brief_spins(model, graph, &pairs, &all[i]);
         guess_polls(&all[i]);
@@ -6195,7 +6247,6 @@ typedef struct {
     i32 sharers; // threads that share a queue
     i32 backlog; // takes that found a task waiting, less those that did not
     i32 threads, first_rush, rush_count;
-    
 } Team;
 
 typedef struct {
@@ -6206,7 +6257,7 @@ typedef struct {
     BASE_LIST(Stint) stints; // thread by thread, in order
     BASE_LIST(Rush) rushes;  // team by team, in order
     BASE_LIST(Cut) cuts;     // stint by stint, in order
-    } Teams;
+} Teams;
 
 // Whether the recorder saw each task being taken.
 static b32 team_shows_tasks(const Team *team)
@@ -6618,7 +6669,7 @@ enum {
     ORDER_GO,
     ORDER_DELAY,    // for `delay_ns`
     ORDER_SLEEP,    // the same, which the program could make shorter
-    ORDER_OVERLAP, // ... which is part of the work before the order `other`
+    ORDER_OVERLAP,  // ... which is part of the work before the order `other`
     ORDER_DEADLINE, // until `delay_ns` after the order `other` was left
     ORDER_TICK,     // for `delay_ns`, and on to a whole number of ticks after that
     ORDER_LOCK,     // the lock `other`
@@ -6638,7 +6689,6 @@ typedef struct {
     u8 action;
     u8 is_away;      // the work needs no core
     u8 spins;        // it keeps its core while it waits
-    
     u8 is_cut_short; // it does not wait for `cause`, which only ends the action early
 } Order;
 
@@ -6660,9 +6710,9 @@ typedef struct {
 // The one place where guesses change what a step does.
 static void script_choose_action(Order *order, const Guesses *guesses, i32 id)
 {
- const Graph *graph = guesses->graph;
- const Step *step = &graph->steps[id];
- const Guess *guess = &guesses->of[id];
+    const Graph *graph = guesses->graph;
+    const Step *step = &graph->steps[id];
+    const Guess *guess = &guesses->of[id];
     i32 part = guesses->has_partners && guess->partner >= 0 ? guess->part : PART_NONE;
     if (part == PART_SPIN_END && step->action != STEP_HELD)
         order->gate = guess->partner; // before the call
@@ -6674,7 +6724,7 @@ static void script_choose_action(Order *order, const Guesses *guesses, i32 id)
                         : is_shared                 ? ORDER_SHARE
                                                     : ORDER_LOCK;
         order->other = step->lock;
-        } else if (part == PART_POLL_END) {
+    } else if (part == PART_POLL_END) {
         order->action = ORDER_DELAY;
         order->delay_ns = (f32)BASE_MAX(
             step->end_ns - BASE_MAX(graph->steps[guess->partner].at_ns, step->at_ns), 0);
@@ -6716,8 +6766,7 @@ static Order script_make_order(const Guesses *guesses, i32 id)
                    .cause = step->cause,
                    .other = -1,
                    .task = -1,
-                   .gate =
-                       -1,
+                   .gate = -1,
                    .stack = graph->events[id].stack,
                    .call_stack = -1,
                    .is_away = guess->is_away};
@@ -6746,10 +6795,21 @@ static i32 script_split(Arena *arena, Script *script, i32 id, f32 from, f32 to)
     i32 fresh = script->orders.count;
     Order *piece = BASE_PUSH(arena, script->orders), *rest = &script->orders.items[id];
     f32 share = (f32)base_clamp(base_ratio(to - from, 1 - from), 0, 1);
-    *piece = (Order){rest->work_ns * share, rest->spin_ns * share, rest->tail_ns, rest->call_ns,
-                     .pool = to < 0.501f ? rest->pool_before : rest->pool, .pool_before = rest->pool_before,
-                     .previous = rest->previous, .next = id, .gate = -1, .cause = -1, .other = -1, .stack = -1,
-                     .call_stack = rest->call_stack, .task = -1, .is_away = rest->is_away};
+    *piece = (Order){rest->work_ns * share,
+                     rest->spin_ns * share,
+                     rest->tail_ns,
+                     rest->call_ns,
+                     .pool = to < 0.501f ? rest->pool_before : rest->pool,
+                     .pool_before = rest->pool_before,
+                     .previous = rest->previous,
+                     .next = id,
+                     .gate = -1,
+                     .cause = -1,
+                     .other = -1,
+                     .stack = -1,
+                     .call_stack = rest->call_stack,
+                     .task = -1,
+                     .is_away = rest->is_away};
     *(rest->previous < 0 ? &script->firsts[script->graph->events[id].thread]
                          : &script->orders.items[rest->previous].next) = fresh;
     rest->previous = fresh;
@@ -6768,7 +6828,8 @@ static i32 script_capacity(const Team *team, i64 recorded_cores, i64 cores)
 }
 
 // Makes a task of each stint and cut.
-static void script_add_tasks(Arena *arena, Script *script, const Teams *teams, b32 moves, i64 recorded_cores)
+static void script_add_tasks(Arena *arena, Script *script, const Teams *teams, b32 moves,
+                             i64 recorded_cores)
 {
     const Graph *graph = script->graph;
     const Cut *cut = teams->cuts.items;
@@ -6806,16 +6867,17 @@ static void script_add_tasks(Arena *arena, Script *script, const Teams *teams, b
 // What is waited for in place of the step, which may be -1.
 static i32 script_stand_in(const Guesses *guesses, i32 id)
 {
-    return guesses->has_partners && id >= 0 && guesses->of[id].prompt >= 0 ? guesses->of[id].prompt : id;
+    return guesses->has_partners && id >= 0 && guesses->of[id].prompt >= 0 ? guesses->of[id].prompt
+                                                                           : id;
 }
 
 // For a machine with `cores`.
-static Script script_make(Arena *arena, const Guesses *guesses, const Teams *teams, b32 moves, i64 cores)
+static Script script_make(Arena *arena, const Guesses *guesses, const Teams *teams, b32 moves,
+                          i64 cores)
 {
     const Graph *graph = guesses->graph;
     Arena *scratch = guesses->model->ranks->scratch;
     i32 most = teams->stints.count + teams->cuts.count;
-    
     Script script = {.graph = graph,
                      .firsts = BASE_NEW(arena, i32, graph->run->threads.count),
                      .starters = BASE_NEW(arena, i32, graph->run->threads.count),
@@ -6824,8 +6886,7 @@ static Script script_make(Arena *arena, const Guesses *guesses, const Teams *tea
     script.tasks.items = BASE_NEW(arena, Task, script.tasks.capacity = most);
     script.orders.count = graph->count;
     for (i32 id = 0; id < graph->count; id++)
-        if (graph->steps[id].action)
-            script.orders.items[id] = script_make_order(guesses, id);
+        if (graph->steps[id].action) script.orders.items[id] = script_make_order(guesses, id);
     for (i32 i = 0; i < graph->run->threads.count; i++) {
         script.firsts[i] = graph->strands[i].first;
         script.starters[i] = script_stand_in(guesses, graph->strands[i].starter);
@@ -6857,7 +6918,7 @@ typedef struct {
     const f64 *weights; // by stack: the share of its time that is removed; null for none
     const f64 *shares;  // the same by pool
     b32 keeps_holds;    // causext's own samples take their time
-    } Change;
+} Change;
 
 enum {
     PHASE_WORK,
@@ -6893,7 +6954,6 @@ typedef struct {
     i32 holders;    // -1 for an exclusive one
     i32 head, tail; // of the queue: 1 + a player, or 0
     i32 released;   // 1 + the order that last let go of it
-    
 } Lock;
 
 // When an order was arrived at and left, plus 1; or 0.
@@ -6909,7 +6969,6 @@ typedef struct {
     Arena *scratch;
     i64 runnable;
     f64 now_ns, core_ns; // the clock, and the time that a runnable thread has had on a core
-    
     BASE_LIST(Player) players;
     i32 spare; // 1 + a player that is not in use
     Lock *locks;
@@ -6973,7 +7032,8 @@ static void replay_pass_lock(Replay *replay, i32 id)
     while (lock->head && replay_try_lock(replay, &replay->players.items[lock->head - 1])) {
         const Player *next = &replay->players.items[lock->head - 1];
         replay->visits[next->order].freed_by = lock->released;
-        replay_sleep(replay, lock->head - 1, replay->now_ns + replay->script->graph->handoffs_ns[id]);
+        replay_sleep(replay, lock->head - 1,
+                     replay->now_ns + replay->script->graph->handoffs_ns[id]);
         lock->head = next->next_in_queue;
     }
 }
@@ -7168,8 +7228,8 @@ static void replay_advance(Replay *replay, i32 id)
         switch (player->phase++) {
         case PHASE_WORK: stops = replay_work(replay, id, order); break;
         case PHASE_HOLD:
-            stops =
-                replay->change.keeps_holds && order->hold_ns > 0 && replay_sleep(replay, id, replay->now_ns + order->hold_ns);
+            stops = replay->change.keeps_holds && order->hold_ns > 0 &&
+                    replay_sleep(replay, id, replay->now_ns + order->hold_ns);
             break;
         case PHASE_GATE: stops = replay_await(replay, id, order->gate, order->spins); break;
         case PHASE_ARRIVE:
@@ -7185,7 +7245,6 @@ static void replay_advance(Replay *replay, i32 id)
             stops = !order->is_cut_short && replay_await_cause(replay, id, order);
             break;
         case PHASE_ACT: stops = order->action && replay_act(replay, id, order); break;
-        
         default:
             replay->visits[player->order].left_ns = 1 + replay->now_ns;
             stops = order->next < 0 && replay_retire(replay, id);
@@ -7430,8 +7489,8 @@ typedef struct {
     f64 *replayed;   // ... and what the replay alone says, or unknown
     Span overruled;  // the code about which the replay is most wrong, if it is
     f64 claimed, found; // the replay's gain for that; the trials' or the bounds'
-    b32 is_large; // so replays are rationed
-    b32 is_paced; // a cap, or the clients, set a window's rate
+    b32 is_large;       // so replays are rationed
+    b32 is_paced;       // a cap, or the clients, set a window's rate
 } Prediction;
 
 static f64 predict_length_ns(const Prediction *prediction, const Script *script, Change change)
@@ -7491,7 +7550,6 @@ static Indices predict_find_fitting(Prediction *prediction, Way *way, i64 kind)
     const Model *model = &prediction->model;
     Indices found = {BASE_NEW(model->ranks->arena, i32, model->graphs.count), 0};
     i64 orders = 0;
-    
     for (i32 i = 0; i < model->graphs.count; i++) {
         const Graph *graph = &model->graphs.items[i];
         if (graph->run->kind != kind || graph->is_extra ||
@@ -7502,7 +7560,7 @@ static Indices predict_find_fitting(Prediction *prediction, Way *way, i64 kind)
                                   graph->measured_ns -
                               1);
         b32 fits = misfit <= PREDICT_MISFIT && way->lengths_ns[i] > 0;
- way->distrusted += !fits && kind == RUN_TRACED;
+        way->distrusted += !fits && kind == RUN_TRACED;
         if (!fits) continue;
         found.items[found.count++] = i;
         orders += script->orders.count;
@@ -7528,13 +7586,15 @@ static Way predict_make_way(Prediction *prediction, b32 moves)
     for (const i32 *id = sampled.items; id < BASE_END(sampled); id++) {
         can_pool &= !prediction->guesses[*id].has_partners;
         length_ns += way.lengths_ns[*id] / sampled.count;
-        way.looking += (model->graphs.items[*id].measured_ns / way.lengths_ns[*id] - 1) / sampled.count;
+        way.looking +=
+            (model->graphs.items[*id].measured_ns / way.lengths_ns[*id] - 1) / sampled.count;
     }
     if (can_pool && sampled.count) clean = predict_find_fitting(prediction, &way, RUN_UNDISTURBED);
     if (!clean.count && length_ns > 0)
         way.distortion = BASE_MIN(base_abs(1 - 1000 * model->ranks->typical_us / length_ns), 1);
     // A percentile needs every unit that it can get.
-    for (i32 i = 0; i < sampled.count && unit_percentile(model->ranks->ledger) > 0 && clean.count; i++)
+    for (i32 i = 0; i < sampled.count && unit_percentile(model->ranks->ledger) > 0 && clean.count;
+         i++)
         clean.items[clean.count++] = sampled.items[i];
     way.sources = clean.count ? clean : sampled;
     return way;
@@ -7604,9 +7664,11 @@ static f64 *predict_trace_paths(const Prediction *prediction, Change change, Pre
     const Ranks *ranks = prediction->gains->ranks;
     const Model *model = &prediction->model;
     Path path = {BASE_NEW(ranks->scratch, f64, model->pools.count),
-                 BASE_NEW(ranks->arena, f64, ranks->ledger->stacks.count), 0, summed ? &summed->paced : 0};
+                 BASE_NEW(ranks->arena, f64, ranks->ledger->stacks.count), 0,
+                 summed ? &summed->paced : 0};
     f64 *worked = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count);
-    for (const i32 *graph = prediction->sources.items; graph < BASE_END(prediction->sources); graph++)
+    for (const i32 *graph = prediction->sources.items; graph < BASE_END(prediction->sources);
+         graph++)
         predict_trace(prediction, *graph, change, 1.0 / prediction->sources.count, path);
     if (summed) summed->unseen = predict_find_unseen(prediction, path.by_pool);
     model_share_out(model, path.by_pool, worked);
@@ -7677,8 +7739,7 @@ static i32 predict_gains_by_run(const Prediction *prediction, const Way *way, Ch
         return predict_tail_gains(prediction, way, change, gains);
     i32 count = 0;
     for (const i32 *id = way->sources.items; id < BASE_END(way->sources); id++) {
-        f64 length_ns =
-            predict_length_ns(prediction, predict_script(prediction, way, *id), change);
+        f64 length_ns = predict_length_ns(prediction, predict_script(prediction, way, *id), change);
         if (base_known(length_ns) && way->lengths_ns[*id] > 0)
             gains[count++] = 1 - length_ns / way->lengths_ns[*id];
     }
@@ -7686,12 +7747,15 @@ static i32 predict_gains_by_run(const Prediction *prediction, const Way *way, Ch
 }
 
 // The mean over the way's sources, or unknown.
-static f64 predict_gain(const Prediction *prediction, const Way *way, const u8 *covered, f64 fraction)
+static f64 predict_gain(const Prediction *prediction, const Way *way, const u8 *covered,
+                        f64 fraction)
 {
     Arena *scratch = prediction->gains->ranks->scratch;
     i64 mark = scratch->used;
     f64 *gains = BASE_NEW(scratch, f64, way->sources.count);
-    f64 gain = stats_mean(gains, predict_gains_by_run(prediction, way, predict_change(prediction, covered, fraction), gains));
+    f64 gain = stats_mean(gains, predict_gains_by_run(prediction, way,
+                                                      predict_change(prediction, covered, fraction),
+                                                      gains));
     scratch->used = mark;
     return gain;
 }
@@ -7704,8 +7768,10 @@ static void predict_choose_ways(Prediction *prediction)
     const Ledger *ledger = gains->ranks->ledger;
     Way *ways = prediction->ways;
     b32 may_move = 0;
-    for (i32 i = 0; i < prediction->model.graphs.count; i++) may_move |= prediction->teams[i].rushes.count > 0;
-    for (i32 moves = 0; moves <= may_move; moves++) ways[moves] = predict_make_way(prediction, moves);
+    for (i32 i = 0; i < prediction->model.graphs.count; i++)
+        may_move |= prediction->teams[i].rushes.count > 0;
+    for (i32 moves = 0; moves <= may_move; moves++)
+        ways[moves] = predict_make_way(prediction, moves);
     for (i32 id = 0; id < ledger->experiments.count && may_move; id++) {
         const Measurement *measured = &gains->trials[id].measured;
         if (!measured->runs || measured->is_cap) continue;
@@ -7729,7 +7795,8 @@ static void predict_choose_ways(Prediction *prediction)
         prediction->units += graph->units.timed;
         if (graph->measure == MEASURE_RUN && graph->events[graph->final].kind != EVENT_QUIT)
             prediction->unrecorded +=
-                base_clamp(1 - (f64)graph->steps[graph->final].at_ns / graph->measured_ns, 0, 0.999) /
+                base_clamp(1 - (f64)graph->steps[graph->final].at_ns / graph->measured_ns, 0,
+                           0.999) /
                 prediction->sources.count;
     }
 }
@@ -7744,13 +7811,18 @@ static void predict_replay(const Prediction *prediction, const Tally *tally, con
     const Way *way = prediction->ways;
     Interval bounds = evidence->bounds;
     f64 *values = BASE_NEW(gains->ranks->scratch, f64, way->sources.count), looks = 0;
-    i32 count = predict_gains_by_run(prediction, way, predict_change(prediction, covered, gains->fraction), values);
+    i32 count = predict_gains_by_run(prediction, way,
+                                     predict_change(prediction, covered, gains->fraction), values);
     if (!count) return;
     f64 value = stats_mean(values, count),
-        other = prediction->way_count > 1 ? predict_gain(prediction, way + 1, covered, gains->fraction) : value;
-    for (const Graph *graph = prediction->model.graphs.items; graph < BASE_END(prediction->model.graphs); graph++)
+        other = prediction->way_count > 1
+                    ? predict_gain(prediction, way + 1, covered, gains->fraction)
+                    : value;
+    for (const Graph *graph = prediction->model.graphs.items;
+         graph < BASE_END(prediction->model.graphs); graph++)
         looks += graph->run->looks.count;
-    f64 errors[] = {count > 1 ? stats_student(count - 1) * base_root(stats_variance(values, count) / count)
+    f64 errors[] = {count > 1 ? stats_student(count - 1) *
+                                    base_root(stats_variance(values, count) / count)
                               : gains->run_margin * value,
                     TALLY_NORMAL * model_counting_error(&prediction->model, covered) * value,
                     way->misfit * value, way->distortion * value,
@@ -7761,10 +7833,12 @@ static void predict_replay(const Prediction *prediction, const Tally *tally, con
     // A replay in which less work takes longer errs by that much.
     Interval gain = {value / (1 - rest), BASE_MIN(value, other) - margin,
                      BASE_MAX(base_abs(value), other) + margin};
-    gain = verdict_take_in(gain, value + crowded * (bounds.low - value), value + crowded * (bounds.high - value));
+    gain = verdict_take_in(gain, value + crowded * (bounds.low - value),
+                           value + crowded * (bounds.high - value));
     // What was not recorded is taken to be like the rest, but may gain all or nothing.
     gain.high += gains->fraction * BASE_MIN(rest, tally->present);
-    evidence->replayed = predict_lack_of_units(prediction) > 0 ? verdict_take_in(gain, 0, bounds.high) : gain;
+    evidence->replayed =
+        predict_lack_of_units(prediction) > 0 ? verdict_take_in(gain, 0, bounds.high) : gain;
     evidence->median = stats_median(gains->ranks->scratch, values, 0, count);
     evidence->is_replayed = 1;
     // The bounds count a blocked thread's time only while no other runs.
@@ -7775,7 +7849,8 @@ static void predict_replay(const Prediction *prediction, const Tally *tally, con
 static b32 predict_has_clock(const Prediction *prediction) { return prediction->paced > GAIN_IDLE; }
 
 // All that is known of the code that has this name, which is replayed if it is `covered`.
-static Evidence predict_gather(const Prediction *prediction, Span name, const Tally *tally, const u8 *covered)
+static Evidence predict_gather(const Prediction *prediction, Span name, const Tally *tally,
+                               const u8 *covered)
 {
     const Gains *gains = prediction->gains;
     i64 mark = gains->ranks->scratch->used;
@@ -7783,7 +7858,8 @@ static Evidence predict_gather(const Prediction *prediction, Span name, const Ta
     evidence.measured = trial_find(gains, name);
     evidence.measured.is_cap |= predict_has_clock(prediction);
     evidence.is_paced = gains->paced && predict_has_clock(prediction);
-    evidence.unseen = gains->fraction * (prediction->unseen + column_is_call_tree(name) * gains->ranks->cut);
+    evidence.unseen =
+        gains->fraction * (prediction->unseen + column_is_call_tree(name) * gains->ranks->cut);
     if (covered && prediction->sources.count) predict_replay(prediction, tally, covered, &evidence);
     gains->ranks->scratch->used = mark;
     return evidence;
@@ -7792,7 +7868,8 @@ static Evidence predict_gather(const Prediction *prediction, Span name, const Ta
 // Whether the replay has been found wrong: about some code, or in having no clock.
 static b32 predict_is_doubted(const Prediction *prediction)
 {
-    return prediction->overruled.length || (prediction->gains->paced && !predict_has_clock(prediction));
+    return prediction->overruled.length ||
+           (prediction->gains->paced && !predict_has_clock(prediction));
 }
 
 static Effect predict_decide(const Prediction *prediction, Evidence evidence)
@@ -7801,7 +7878,8 @@ static Effect predict_decide(const Prediction *prediction, Evidence evidence)
     return gain_decide(prediction->gains, &evidence);
 }
 
-static Effect predict_effect(const Prediction *prediction, Span name, const Tally *tally, const u8 *covered)
+static Effect predict_effect(const Prediction *prediction, Span name, const Tally *tally,
+                             const u8 *covered)
 {
     return predict_decide(prediction, predict_gather(prediction, name, tally, covered));
 }
@@ -7809,8 +7887,8 @@ static Effect predict_effect(const Prediction *prediction, Span name, const Tall
 static void predict_note_error(Prediction *prediction, Span name, const Evidence *evidence)
 {
     f64 found = gain_decide(prediction->gains, evidence).gain.value;
-    if (!verdict_overrules(evidence) ||
-        base_abs(found - evidence->replayed.value) <= base_abs(prediction->found - prediction->claimed))
+    if (!verdict_overrules(evidence) || base_abs(found - evidence->replayed.value) <=
+                                            base_abs(prediction->found - prediction->claimed))
         return;
     prediction->overruled = name;
     prediction->claimed = evidence->replayed.value;
@@ -7834,7 +7912,8 @@ static void predict_judge(Prediction *prediction)
     i64 mark = ranks->scratch->used;
     for (i32 place = 0; place < rows; place++, ranks->scratch->used = mark) {
         i32 id = order[place];
-        b32 is_replayed = most[id] > VERDICT_POINT / 2 && place < PREDICT_MOST_REPLAYED / (prediction->is_large ? 5 : 1);
+        b32 is_replayed = most[id] > VERDICT_POINT / 2 &&
+                          place < PREDICT_MOST_REPLAYED / (prediction->is_large ? 5 : 1);
         all[id] = predict_gather(prediction, level->rows.items[id].name, &ranks->tallies[id],
                                  is_replayed ? rank_cover_row(ranks, id) : 0);
         predict_note_error(prediction, level->rows.items[id].name, &all[id]);
@@ -7842,12 +7921,14 @@ static void predict_judge(Prediction *prediction)
     for (i32 id = 0; id < experiments; id++, ranks->scratch->used = mark) {
         const Experiment *experiment = &ranks->ledger->experiments.items[id];
         Evidence *evidence = &all[rows + id];
-        *evidence = predict_gather(prediction, experiment->name, &gains->trials[id].tally, rank_cover(ranks, experiment));
+        *evidence = predict_gather(prediction, experiment->name, &gains->trials[id].tally,
+                                   rank_cover(ranks, experiment));
         prediction->replayed[id] = evidence->is_replayed ? evidence->replayed.value : BASE_UNKNOWN;
         if (!experiment->members.count) predict_note_error(prediction, experiment->name, evidence);
     }
     for (i32 i = 0; i < rows + experiments; i++)
-        *(i < rows ? &level->rows.items[i].effect : &prediction->effects[i - rows]) = predict_decide(prediction, all[i]);
+        *(i < rows ? &level->rows.items[i].effect : &prediction->effects[i - rows]) =
+            predict_decide(prediction, all[i]);
 }
 
 // Gives every routine and experiment its effect. The prediction points into itself, so it is made
@@ -7855,17 +7936,22 @@ static void predict_judge(Prediction *prediction)
 static void predict_gains(Prediction *prediction, const Gains *gains)
 {
     const Ranks *ranks = gains->ranks;
-    *prediction = (Prediction){.gains = gains, .model.ranks = ranks,
-                               .effects = BASE_NEW(ranks->arena, Effect, ranks->ledger->experiments.count),
-                               .replayed = BASE_NEW(ranks->arena, f64, ranks->ledger->experiments.count)};
+    *prediction =
+        (Prediction){.gains = gains,
+                     .model.ranks = ranks,
+                     .effects = BASE_NEW(ranks->arena, Effect, ranks->ledger->experiments.count),
+                     .replayed = BASE_NEW(ranks->arena, f64, ranks->ledger->experiments.count)};
     if (ranks->ledger->settings.method != METHOD_SPEEDUP) return;
     prediction->model = model_build(ranks);
     prediction->guesses = guess_all(&prediction->model);
     prediction->teams = team_find_all(&prediction->model);
     predict_choose_ways(prediction);
-    if (!unit_has_gains(ranks->ledger)) prediction->sources.count = prediction->ways->distrusted = 0;
-    if (prediction->sources.count) prediction->critical = predict_trace_paths(prediction, (Change){0}, prediction);
-    prediction->is_paced = unit_measure(ranks->ledger) == MEASURE_PER_CALL && 2 * prediction->paced > 1;
+    if (!unit_has_gains(ranks->ledger))
+        prediction->sources.count = prediction->ways->distrusted = 0;
+    if (prediction->sources.count)
+        prediction->critical = predict_trace_paths(prediction, (Change){0}, prediction);
+    prediction->is_paced =
+        unit_measure(ranks->ledger) == MEASURE_PER_CALL && 2 * prediction->paced > 1;
     if (unit_has_gains(ranks->ledger)) predict_judge(prediction);
 }
 
@@ -8012,8 +8098,8 @@ static i32 *wait_find_main_routines(Arena *scratch, const Model *model)
 {
     u8 *is_hold = BASE_NEW(scratch, u8, model->pools.count);
     for (i32 i = 0; i < model->graphs.count; i++)
-        for (i32 id = 0; id < model->graphs.items[i].count ; id++)
- if (model->graphs.items[i].steps[id].action == STEP_UNLOCK)
+        for (i32 id = 0; id < model->graphs.items[i].count; id++)
+            if (model->graphs.items[i].steps[id].action == STEP_UNLOCK)
                 is_hold[model_widen(model, model->pools_of[i][id], POOL_SITES)] = 1;
     i32 *leaders = BASE_NEW(scratch, i32, model->pools.count),
         *leads = BASE_NEW(scratch, i32, model->pools.count);
@@ -8222,7 +8308,8 @@ static u8 *explain_cover(const Ranks *ranks, const i32 *rows, i32 count)
 static f64 explain_gain(const Explanation *work, const i32 *rows, i32 count, f64 fraction)
 {
     i64 mark = work->ranks->scratch->used;
-    f64 gain = predict_gain(work->prediction, work->prediction->ways, explain_cover(work->ranks, rows, count), fraction);
+    f64 gain = predict_gain(work->prediction, work->prediction->ways,
+                            explain_cover(work->ranks, rows, count), fraction);
     work->ranks->scratch->used = mark;
     return gain;
 }
@@ -8307,9 +8394,9 @@ static i32 explain_find_caller(const Ledger *ledger, const i32 *ids, i32 stack)
 static Part explain_part(const Explanation *work, i32 row, Span name, const u8 *covered)
 {
     Tally tally = rank_tally(work->ranks, covered);
-    return (Part){
-        row, base_clone(work->ranks->arena, name), rank_count_covered(work->ranks, covered),
-        predict_effect(work->prediction, base_span(row < 0 ? "+" : ""), &tally, covered)};
+    return (Part){row, base_clone(work->ranks->arena, name),
+                  rank_count_covered(work->ranks, covered),
+                  predict_effect(work->prediction, base_span(row < 0 ? "+" : ""), &tally, covered)};
 }
 
 // Splits a routine's gain by its callers, if two or more have a twentieth of its samples each.
@@ -8457,7 +8544,8 @@ static Explanation explain_gains(const Prediction *prediction)
     Ranks *ranks = prediction->gains->ranks;
     const Level *level = &ranks->levels[LEVEL_ROUTINE];
     Explanation work = {.prediction = prediction, .ranks = ranks};
-    if (!prediction->sources.count || predict_is_doubted(prediction) || prediction->is_paced) return work;
+    if (!prediction->sources.count || predict_is_doubted(prediction) || prediction->is_paced)
+        return work;
     Names names = {0};
     const i32 *ids = explain_name_sources(ranks, &names);
     i32 leaders = prediction->is_large ? 2 : EXPLAIN_LEADERS, rows[2 * EXPLAIN_LEADERS], count = 0;
@@ -8527,15 +8615,14 @@ static void scale_measure_use(const Ranks *ranks, Scaling *scaling)
 
 // The mean gain over the runs, with the error of the mean; or unknown. Adds the critical path to
 // `path`.
-static Interval scale_replay(const Prediction *prediction, const Way *way, i64 cores,
-                             Path path)
+static Interval scale_replay(const Prediction *prediction, const Way *way, i64 cores, Path path)
 {
     Arena *scratch = prediction->gains->ranks->scratch, *arena = prediction->gains->ranks->arena;
     f64 gains[3];
     i32 count = 0;
-    for (i32 i = 0;
-         i < BASE_MIN(way->sources.count, prediction->is_large ? 1 : BASE_COUNT(gains)); i++) {
- i32 graph = way->sources.items[i];
+    for (i32 i = 0; i < BASE_MIN(way->sources.count, prediction->is_large ? 1 : BASE_COUNT(gains));
+         i++) {
+        i32 graph = way->sources.items[i];
         i64 marks[] = {arena->used, scratch->used};
         Script script = script_make(arena, &prediction->guesses[graph], &prediction->teams[graph],
                                     way->moves, cores);
@@ -8554,7 +8641,8 @@ static Interval scale_replay(const Prediction *prediction, const Way *way, i64 c
     return count ? (Interval){mean, mean - margin, mean + margin} : rank_unknown.gain;
 }
 
-// The interval takes in the other way for a team's work to go, where the trials have left that open.
+// The interval takes in the other way for a team's work to go, where the trials have left that
+// open.
 static Interval scale_row(const Prediction *prediction, i64 cores)
 {
     const Way *way = prediction->ways;
@@ -8707,7 +8795,6 @@ static Unit tail_average(const Prediction *prediction, const Unit *units, const 
     mean.spent_us = spent_us;
     return mean;
 }
-
 
 static Tail tail_explain(const Prediction *prediction)
 {
@@ -8916,8 +9003,9 @@ static Saving bytes_save(const Prediction *prediction, const u8 *covered)
 static f64 bytes_find_overhead(const Prediction *prediction)
 {
     f64 disturbance = prediction->gains->disturbance;
-    return base_known(disturbance) ? BASE_MAX(1 - (1 + prediction->ways->looking) / (1 + disturbance), 0)
-                                   : 0;
+    return base_known(disturbance)
+               ? BASE_MAX(1 - (1 + prediction->ways->looking) / (1 + disturbance), 0)
+               : 0;
 }
 
 // A site has the share of all the freeing that it has of all the allocating. That is taken to hold
@@ -9591,7 +9679,8 @@ static void profile_warn_of_replay(Profile *profile)
             100 * prediction->ways->distortion);
     if (prediction->overruled.length)
         PROFILE_WARN(profile,
-                     "The replay is wrong about %r: it says %0 %% for %0 %%. So rows without a trial span their "
+                     "The replay is wrong about %r: it says %0 %% for %0 %%. So rows without a "
+                     "trial span their "
                      "bounds, and curves, callers, the plan and more cores are left out.",
                      profile_quote(profile->ranks.arena, prediction->overruled, 60),
                      100 * BASE_MAX(prediction->claimed, 0), 100 * prediction->found);
@@ -9603,17 +9692,29 @@ static void profile_warn_of_control(Profile *profile)
     const Control *control = &profile->gains.control;
     i32 overran = 0, tested = control->runs;
     for (i32 r = 0; r < ledger->runs.count; r++) overran += ledger->runs.items[r].overran != 0;
-    for (i32 id = 0; id < ledger->experiments.count; id++) tested += profile->gains.trials[id].measured.runs;
+    for (i32 id = 0; id < ledger->experiments.count; id++)
+        tested += profile->gains.trials[id].measured.runs;
     if (overran)
-        PROFILE_WARN(profile, "Left out: %d slowed run%+ that failed or took far too long. The program may not bear being slowed.", overran);
+        PROFILE_WARN(profile,
+                     "Left out: %d slowed run%+ that failed or took far too long. The program may "
+                     "not bear being slowed.",
+                     overran);
     if (profile->prediction.sources.count && !tested)
-        PROFILE_WARN(profile, "Unchecked: no trial tested the replay. A clock or an unseen wait could make these gains wrong.%r",
+        PROFILE_WARN(profile,
+                     "Unchecked: no trial tested the replay. A clock or an unseen wait could make "
+                     "these gains wrong.%r",
                      ledger->settings.trials ? "" : " --trials 4 would, by slowing the program.");
     if (profile->gains.paced && !predict_has_clock(&profile->prediction) && !unit_measure(ledger))
-        PROFILE_WARN(profile, "A timer or deadline seems to set the pace: slower code cost %r, so faster code may only wait longer.",
-                     control->runs ? TEXT_MAKE(profile->ranks.arena, "%0 %% less than it should", -100 * control->excess) : base_span("little"));
+        PROFILE_WARN(profile,
+                     "A timer or deadline seems to set the pace: slower code cost %r, so faster "
+                     "code may only wait longer.",
+                     control->runs ? TEXT_MAKE(profile->ranks.arena, "%0 %% less than it should",
+                                               -100 * control->excess)
+                                   : base_span("little"));
     if (control->excess > BASE_MAX(control->margin, 2 * GAIN_IDLE))
-        PROFILE_WARN(profile, "With all code slowed, it took %0 %% longer than it should, which widens the trials' intervals. It helps to leave one core free.",
+        PROFILE_WARN(profile,
+                     "With all code slowed, it took %0 %% longer than it should, which widens the "
+                     "trials' intervals. It helps to leave one core free.",
                      100 * control->excess);
 }
 
@@ -9775,7 +9876,8 @@ static void profile_conclude(Profile *profile)
     if (profile->method == METHOD_SPEEDUP && !settings->trace && profile->whole->version > 1)
         text_put(&change, " --no-trace");
     b32 is_open = open && open->effect.gain.high > to_beat;
-    if (profile->method == METHOD_SPEEDUP && (profile->gains.control.runs || !profile->prediction.sources.count)) {
+    if (profile->method == METHOD_SPEEDUP &&
+        (profile->gains.control.runs || !profile->prediction.sources.count)) {
         if (!is_open) return;
         if (open->stack >= 0 && open->effect.experiment < 0) {
             text_put(&change, " --focus");
@@ -9800,7 +9902,8 @@ static Profile *profile_analyse(Arena *arena, Arena *scratch, Ledger *ledger)
     profile->gains = trial_estimate(&profile->ranks);
     predict_gains(&profile->prediction, &profile->gains);
     if (profile->method == METHOD_SPEEDUP)
-        gain_spread(&profile->gains, profile->prediction.effects, predict_is_doubted(&profile->prediction) ? 0 : profile->prediction.critical);
+        gain_spread(&profile->gains, profile->prediction.effects,
+                    predict_is_doubted(&profile->prediction) ? 0 : profile->prediction.critical);
     for (i32 id = 0; id < LEVEL_COUNT; id++) {
         scratch->used = mark;
         if (profile->method == METHOD_PAUSE && id != LEVEL_MODULE)
@@ -9855,8 +9958,8 @@ static Span profile_lack(const Profile *profile)
 // What a whole profile may cost, in bare runs, unless --runs says otherwise. One more is left for
 // the report.
 #define PLAN_BUDGET 16.5
-#define PLAN_MEDIUM_US 4000000  // from this length, a command gets five measured runs at most
-#define PLAN_LONG_US 15000000   // ... and from this three
+#define PLAN_MEDIUM_US 4000000 // from this length, a command gets five measured runs at most
+#define PLAN_LONG_US 15000000  // ... and from this three
 #define PLAN_NARROW (4 * VERDICT_POINT) // an interval that more runs need not narrow
 #define PLAN_ASTRAY 0.1 // a control this far off its mark is repeated, and a first run is cold
 #define PLAN_WINDOW_US 1000000
@@ -9877,11 +9980,11 @@ typedef struct {
     b32 may_time_less;
     b32 recording_is_cheap; // so the undisturbed runs have the recorder too
     b32 is_serial;
-    b32 skips_locks;  // a run has had too many events with them
-    i32 reviewed;     // measured runs at the last review
-    i32 wish;         // of that review, until it is granted
-    i32 pair;         // that --against is timing, or -1 while it samples
-    Run slowed;       // the terms of every slowed run
+    b32 skips_locks;                         // a run has had too many events with them
+    i32 reviewed;                            // measured runs at the last review
+    i32 wish;                                // of that review, until it is granted
+    i32 pair;                                // that --against is timing, or -1 while it samples
+    Run slowed;                              // the terms of every slowed run
     Sparing sparings[1 + LIMIT_EXPERIMENTS]; // the control's first
     Span error;
 } Plan;
@@ -9965,7 +10068,8 @@ static f64 plan_find_room(const Plan *plan, const Prediction *prediction, i32 id
     const Row *row = &ranks->levels[LEVEL_ROUTINE].rows.items[id];
     const Tally *tally = &ranks->tallies[id];
     if (ranks->ledger->stacks.items[row->stack].owner < 0 ||
-        ledger_module(ranks->ledger, ledger_owner(ranks->ledger, row->stack))->symbols == SYMBOLS_JIT ||
+        ledger_module(ranks->ledger, ledger_owner(ranks->ledger, row->stack))->symbols ==
+            SYMBOLS_JIT ||
         2 * (plan->tracing ? row->count.active : row->count.running) <= row->count.samples)
         return 0;
     Evidence evidence = predict_gather(prediction, row->name, tally, 0);
@@ -9974,7 +10078,8 @@ static f64 plan_find_room(const Plan *plan, const Prediction *prediction, i32 id
                    (!ranks->ledger->experiments.items[evidence.measured.experiment].members.count ||
                     row->effect.reason == REASON_TESTED);
     if (is_tried || evidence.bounds_meet) return 0;
-    return (gain.high - gain.low) / (2 * row->count.running > row->count.samples || row->effect.stable ? 1 : 4);
+    return (gain.high - gain.low) /
+           (2 * row->count.running > row->count.samples || row->effect.stable ? 1 : 4);
 }
 
 // The routine with most room, if that is over `least`. Three or more that look hot and replay to
@@ -9997,14 +10102,17 @@ static i32 plan_choose_routine(Plan *plan, const Prediction *prediction, f64 lea
     }
     if (best < 0) return PLAN_NOTHING;
     i32 group = best_is_idle && idle_count > 2
-                    ? plan_find_trial(plan->ledger, base_span("code that seems not to matter"), idle, idle_count)
+                    ? plan_find_trial(plan->ledger, base_span("code that seems not to matter"),
+                                      idle, idle_count)
                     : PLAN_NOTHING;
-    i32 id = group == count ? group : plan_find_trial(plan->ledger, level->rows.items[best].name, 0, 0);
+    i32 id =
+        group == count ? group : plan_find_trial(plan->ledger, level->rows.items[best].name, 0, 0);
     return id >= 0 && ledger_count_trials(plan->ledger, id) ? PLAN_NOTHING : id;
 }
 
 // The trial with most at stake. A first one can settle about half of its room. A second can settle
-// a quarrel with the replay, or else a quarter of the first's interval. --focus replaces our choice.
+// a quarrel with the replay, or else a quarter of the first's interval. --focus replaces our
+// choice.
 static i32 plan_choose_trial(Plan *plan, const Prediction *prediction)
 {
     const Ledger *ledger = prediction->gains->ranks->ledger;
@@ -10015,11 +10123,13 @@ static i32 plan_choose_trial(Plan *plan, const Prediction *prediction)
         const Effect *effect = &prediction->effects[id];
         const Trial *trial = &prediction->gains->trials[id];
         i32 runs = ledger_count_trials(plan->ledger, id);
-        b32 is_measured = effect->reason == REASON_MEASURED && !ledger->experiments.items[id].members.count;
+        b32 is_measured =
+            effect->reason == REASON_MEASURED && !ledger->experiments.items[id].members.count;
         f64 stake = !runs ? (trial->count.active > 0) * (1 + trial->tally.present)
                     : runs > 1 || !is_measured ? 0
-                    : base_known(prediction->replayed[id]) ? base_abs(effect->gain.value - prediction->replayed[id])
-                                                           : (effect->gain.high - effect->gain.low) / 4;
+                    : base_known(prediction->replayed[id])
+                        ? base_abs(effect->gain.value - prediction->replayed[id])
+                        : (effect->gain.high - effect->gain.low) / 4;
         has_focus |= ledger->experiments.items[id].kind == EXPERIMENT_FOCUS;
         if (stake > most) best = id;
         most = BASE_MAX(most, stake);
@@ -10047,7 +10157,8 @@ static b32 plan_is_futile(const Prediction *prediction)
            (control->is_short && predict_has_clock(prediction));
 }
 
-// The control comes first, since all else rests on it. With `goes_on`, what has run least runs again.
+// The control comes first, since all else rests on it. With `goes_on`, what has run least runs
+// again.
 static i32 plan_wish(Plan *plan, const Prediction *prediction, b32 goes_on)
 {
     const Ledger *ledger = plan->ledger;
@@ -10055,15 +10166,20 @@ static i32 plan_wish(Plan *plan, const Prediction *prediction, b32 goes_on)
     i32 controls = ledger_count_trials(ledger, PLAN_CONTROL), wish = PLAN_CONTROL;
     if (!plan_may_slow(ledger)) return PLAN_NOTHING;
     if (!controls) return PLAN_CONTROL;
-    if (plan_is_futile(prediction)) return controls == 1 && control->excess > 0 ? PLAN_CONTROL : PLAN_NOTHING;
-    if (controls == 1 && base_abs(control->excess) > PLAN_ASTRAY && (control->is_short || !plan->is_serial))
+    if (plan_is_futile(prediction))
+        return controls == 1 && control->excess > 0 ? PLAN_CONTROL : PLAN_NOTHING;
+    if (controls == 1 && base_abs(control->excess) > PLAN_ASTRAY &&
+        (control->is_short || !plan->is_serial))
         return PLAN_CONTROL;
     i32 trial = plan_choose_trial(plan, prediction);
     if (trial >= 0) return trial;
     for (i32 id = 0; id < ledger->experiments.count; id++)
-        if (prediction->gains->trials[id].measured.runs && ledger_count_trials(ledger, id) < ledger_count_trials(ledger, wish))
+        if (prediction->gains->trials[id].measured.runs &&
+            ledger_count_trials(ledger, id) < ledger_count_trials(ledger, wish))
             wish = id;
-    return goes_on ? wish : controls == 1 && prediction->overruled.length && !plan->is_serial ? PLAN_CONTROL : PLAN_NOTHING;
+    return goes_on                                                             ? wish
+           : controls == 1 && prediction->overruled.length && !plan->is_serial ? PLAN_CONTROL
+                                                                               : PLAN_NOTHING;
 }
 
 // Looks come as often as they can without taking more than their share of a thread, or half of
@@ -10078,10 +10194,11 @@ static Run plan_set_terms(const Ranks *ranks)
     }
     f64 each_us = base_ratio(look_us, BASE_MAX((f64)ranks->total.running, looks));
     f64 gap_us = BASE_MAX(each_us / PLAN_LOOK_SHARE, base_ratio(look_us, looks));
-    if (knobs[1]) gap_us = (f64)knobs[1];
-    return (Run){.block = -1, .full_stacks = 1, 
-                 .slice_us = (i64)base_clamp(gap_us, PLAN_TRACE_GAP_US / 4.0, 2 * PLAN_SAMPLING_GAP_US),
-                 .base_percent = knobs[2] ? knobs[2] : (i64)(100.5 + 100 * PLAN_LOOK_SHARE)};
+    return (Run){.block = -1,
+                 .full_stacks = 1,
+                 .slice_us =
+                     (i64)base_clamp(gap_us, PLAN_TRACE_GAP_US / 4.0, 2 * PLAN_SAMPLING_GAP_US),
+                 .base_percent = (i64)(100.5 + 100 * PLAN_LOOK_SHARE)};
 }
 
 // Analyses the runs so far, says what is wanted next, and readies that.
@@ -10097,9 +10214,9 @@ static void plan_review(Plan *plan, b32 goes_on)
     plan->wish = plan_wish(plan, prediction, goes_on);
     if (!plan->slowed.base_percent) plan->slowed = plan_set_terms(&ranks);
     if (plan->wish >= PLAN_CONTROL)
-        plan->sparings[1 + plan->wish] =
-            account_prepare(ledger->arena, &prediction->model,
-                            plan->wish < 0 ? 0 : rank_cover(&ranks, &ledger->experiments.items[plan->wish]));
+        plan->sparings[1 + plan->wish] = account_prepare(
+            ledger->arena, &prediction->model,
+            plan->wish < 0 ? 0 : rank_cover(&ranks, &ledger->experiments.items[plan->wish]));
 }
 
 static b32 plan_is_long(const Run *first) { return first->wall_us >= PLAN_LONG_US; }
@@ -10121,17 +10238,20 @@ static i32 plan_expected_runs(const Plan *plan)
 }
 
 // Plain runs come first. With `goes_on` they are a third of all runs or half of all windows, and
-// fill the time in which nothing is wanted. An analysis takes time, so a long series has ever fewer.
+// fill the time in which nothing is wanted. An analysis takes time, so a long series has ever
+// fewer.
 static i32 plan_choose(Plan *plan, b32 goes_on)
 {
     const Ledger *ledger = plan->ledger;
     i32 done = ledger_measured_runs(ledger), plain = 0, slowed = 0;
     for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
-        plain += ledger_is_measured(run) && ledger_is_plain(run) && (run->events.count > 0) == plan->tracing;
+        plain += ledger_is_measured(run) && ledger_is_plain(run) &&
+                 (run->events.count > 0) == plan->tracing;
         slowed += ledger_is_slowed(run);
     }
     b32 is_brief = plain && (plan->is_serial || goes_on || plan_is_long(ledger->runs.items));
-    if (plain < 2 - is_brief || (goes_on && plain * (options_has_windows(&ledger->settings) ? 1 : 2) <= slowed))
+    if (plain < 2 - is_brief ||
+        (goes_on && plain * (options_has_windows(&ledger->settings) ? 1 : 2) <= slowed))
         return PLAN_PLAIN;
     if (plan->wish == PLAN_NOTHING && done > plan->reviewed + done / 16 * (done / 4) &&
         (!plan->reviewed || plan_may_slow(ledger)))
@@ -10142,8 +10262,12 @@ static i32 plan_choose(Plan *plan, b32 goes_on)
 // Makes the run what is wished. `slice_us` is a plain one's.
 static void plan_grant(Plan *plan, Run *run, i32 wish, i64 slice_us)
 {
-    *run = wish < PLAN_CONTROL ? (Run){.block = -1, .slice_us = slice_us, .full_stacks = 1} : plan->slowed;
-    run->kind = wish >= 0 ? RUN_TRIAL : wish == PLAN_CONTROL ? RUN_CONTROL : plan->tracing ? RUN_TRACED : RUN_SURVEY;
+    *run = wish < PLAN_CONTROL ? (Run){.block = -1, .slice_us = slice_us, .full_stacks = 1}
+                               : plan->slowed;
+    run->kind = wish >= 0              ? RUN_TRIAL
+                : wish == PLAN_CONTROL ? RUN_CONTROL
+                : plan->tracing        ? RUN_TRACED
+                                       : RUN_SURVEY;
     run->experiment = BASE_MAX(wish, -1);
     run->recorded = plan->tracing;
     if (wish == plan->wish) plan->wish = PLAN_NOTHING;
@@ -10157,7 +10281,8 @@ static b32 plan_can_afford(const Plan *plan, i32 done)
     if (done < 3) return 1;
     const Run *first = &ledger->runs.items[0], *last = &ledger->runs.items[ledger->runs.count - 1];
     f64 spent = (f64)(last->start_us + last->wall_us) / unit_typical_us(plan->arena, ledger);
-    f64 left = BASE_MIN((f64)ledger->settings.undisturbed, 4) - ledger_count_runs(ledger, RUN_UNDISTURBED);
+    f64 left =
+        BASE_MIN((f64)ledger->settings.undisturbed, 4) - ledger_count_runs(ledger, RUN_UNDISTURBED);
     return !plan_is_long(first) && (done < 5 || first->wall_us < PLAN_MEDIUM_US) &&
            (done < 4 || spent + left + trial_factor(ledger, &plan->slowed) <= PLAN_BUDGET);
 }
@@ -10180,8 +10305,11 @@ static b32 plan_next(Plan *plan, Run *run)
     i64 arena_mark = plan->arena->used, scratch_mark = plan->scratch->used;
     b32 is_speedup = settings->method == METHOD_SPEEDUP;
     b32 more = is_speedup ? plan_can_afford(plan, done) : done < plan_expected_runs(plan);
-    b32 is_timed = timed < settings->undisturbed && ledger->runs.count &&
-                   timed * (is_speedup ? BASE_MIN(plan_expected_runs(plan), settings->undisturbed - 1) : plan_expected_runs(plan)) <= done * (settings->undisturbed - 1);
+    b32 is_timed =
+        timed < settings->undisturbed && ledger->runs.count &&
+        timed * (is_speedup ? BASE_MIN(plan_expected_runs(plan), settings->undisturbed - 1)
+                            : plan_expected_runs(plan)) <=
+            done * (settings->undisturbed - 1);
     *run = (Run){.kind = settings->method == METHOD_PAUSE ? RUN_PAUSED : RUN_SAMPLED,
                  .block = -1,
                  .experiment = -1,
@@ -10192,8 +10320,9 @@ static b32 plan_next(Plan *plan, Run *run)
         // A short command needs more looks and a long one fewer. A lone thread is quickly read.
         f64 gap_us = unit_typical_us(plan->arena, ledger) / (plan->is_serial ? 500 : 250);
         plan_grant(plan, run, wish,
-                   ledger->runs.count ? (i64)base_clamp(gap_us, PLAN_TRACE_GAP_US / 2.0, PLAN_SAMPLING_GAP_US)
-                                      : PLAN_TRACE_GAP_US);
+                   ledger->runs.count
+                       ? (i64)base_clamp(gap_us, PLAN_TRACE_GAP_US / 2.0, PLAN_SAMPLING_GAP_US)
+                       : PLAN_TRACE_GAP_US);
         more = wish != PLAN_NOTHING;
     } else if (ledger->runs.count < plan_leading_runs(settings)) {
         *run = (Run){.kind = RUN_PILOT, .block = -1, .experiment = -1};
@@ -10241,8 +10370,8 @@ static b32 plan_is_on_probation(const Ledger *ledger)
 }
 
 // The first run only warms the caches, unless the command is too long to spare it, or the next run
-// shows that they were warm. Nor does a run count that `lacks_names` which the later ones will have.
-// A recording that is lost twice will always be.
+// shows that they were warm. Nor does a run count that `lacks_names` which the later ones will
+// have. A recording that is lost twice will always be.
 static void plan_accept(Plan *plan, Run *run, b32 lacks_names)
 {
     Ledger *ledger = plan->ledger;
@@ -10262,9 +10391,11 @@ static void plan_accept(Plan *plan, Run *run, b32 lacks_names)
         if (plan->may_time_less) settings->undisturbed = LEDGER_COMPARED_RUNS;
     }
     if (plan_is_on_probation(ledger) &&
-        (f64)(ledger->runs.items->wall_us - ledger->runs.items->look_us) > (1 + PLAN_ASTRAY) * (f64)run->wall_us)
+        (f64)(ledger->runs.items->wall_us - ledger->runs.items->look_us) >
+            (1 + PLAN_ASTRAY) * (f64)run->wall_us)
         plan_make_cold(ledger->runs.items);
-    if (lacks_names || (is_first && !plan_is_long(run) && (settings->runs || !settings->undisturbed || settings->against.length)))
+    if (lacks_names || (is_first && !plan_is_long(run) &&
+                        (settings->runs || !settings->undisturbed || settings->against.length)))
         plan_make_cold(run);
 }
 
@@ -10355,9 +10486,9 @@ static i32 plan_pick_thread(Arena *scratch, Random *random, u64 run_key, const u
 // A live thread, as the decisions here see it.
 typedef struct {
     Sample sample;         // its latest; STATE_GONE until it has been read
-    Sample recorded; // the latest in the run's looks
- Sample working; // the latest that was running, and in no recorded call
- b32 is_due; // to be read in this look
+    Sample recorded;       // the latest in the run's looks
+    Sample working;        // the latest that was running, and in no recorded call
+    b32 is_due;            // to be read in this look
     i64 read_us, since_us; // when it was last read; when its sample last changed
     b32 wakes;             // it has been seen to leave a wait
     i64 timeout_us;        // of its sleep or wait, or 0
@@ -10707,7 +10838,7 @@ static Span words_thread(const Profile *profile)
     const Graph *graph = profile->shown_graph;
     Arena *scratch = profile->ranks.scratch;
     if (!graph || !profile->prediction.sources.count || predict_is_doubted(&profile->prediction))
- return (Span){0};
+        return (Span){0};
     const Span *threads = profile_name_threads(scratch, profile->ranks.ledger, graph->run);
     f64 *times_ns = BASE_NEW(scratch, f64, graph->run->threads.count), all_ns = 0, work_ns = 0;
     for (i32 id = 0; id < graph->count; id++) {
@@ -10733,7 +10864,9 @@ static Span words_callers(const Profile *profile)
     Writer text = {.arena = profile->ranks.arena};
     for (i32 i = 0; i < BASE_MIN(explanation->callers.count, 3); i++) {
         const Part *part = &explanation->callers.items[i];
-        if (part->row != explanation->callers.items[0].row || (explanation->curves.count && part->row != explanation->curves.items[0].row)) break;
+        if (part->row != explanation->callers.items[0].row ||
+            (explanation->curves.count && part->row != explanation->curves.items[0].row))
+            break;
         if (!i) TEXT_PUT(&text, "By caller, %r gains", words_routine(profile, part->row));
         TEXT_PUT(&text, "%r %0 %% under %r", i ? "," : "", 100 * part->effect.gain.value,
                  profile_quote(text.arena, part->name, 60));
@@ -10793,14 +10926,16 @@ static void words_put_reason(Writer *text, const Profile *profile, const Effect 
         text_put(text, " That replay is wrong elsewhere, so the interval takes in the bounds.");
     if (effect->experiment < 0) {
         if (effect->reason == REASON_REPLAY) text_put(text, " No trial tested that.");
-        if (effect->reason == REASON_CAPPED) text_put(text, " Slowing all code cost little, which caps it.");
+        if (effect->reason == REASON_CAPPED)
+            text_put(text, " Slowing all code cost little, which caps it.");
         return;
     }
     const Measurement *measured = &profile->gains.trials[effect->experiment].measured;
     b32 is_group = profile->whole->experiments.items[effect->experiment].members.count > 1;
-    TEXT_PUT(text, " In %d run%+ of the real program, %r measured %r%0 %% (%0 to %0).", measured->runs,
-             is_group ? "this and other code together" : "it", measured->is_cap ? "at most " : "",
-             100 * measured->gain.value, 100 * BASE_MAX(measured->gain.low, 0),
+    TEXT_PUT(text, " In %d run%+ of the real program, %r measured %r%0 %% (%0 to %0).",
+             measured->runs, is_group ? "this and other code together" : "it",
+             measured->is_cap ? "at most " : "", 100 * measured->gain.value,
+             100 * BASE_MAX(measured->gain.low, 0),
              100 * BASE_MIN(measured->gain.high, profile->gains.most));
     if (effect->reason == REASON_TESTED) text_put(text, " That bears the replay out.");
 }
@@ -10955,7 +11090,11 @@ static Span words_scaling_basis(const Profile *profile)
 {
     const Scaling *scaling = &profile->scaling;
     Writer text = {.arena = profile->ranks.arena};
-    if (!scaling->count) return profile->prediction.sources.count ? base_span("The gain of more cores is unknown: it rests on the replay, which a measurement contradicts.") : (Span){0};
+    if (!scaling->count)
+        return profile->prediction.sources.count
+                   ? base_span("The gain of more cores is unknown: it rests on the replay, which a "
+                               "measurement contradicts.")
+                   : (Span){0};
     TEXT_PUT(&text, "The run kept %1 of %d cores busy, and was serial for %0 %% of its time. ",
              scaling->busy, profile->whole->machine.cores, 100 * scaling->serial);
     if (scaling->team)
@@ -11271,8 +11410,9 @@ static void summary_write_terminal(Writer *out, const Profile *profile, Span fol
     Span notes[WORDS_NOTES];
     words_notes(profile, notes);
     for (i32 i = 0, found = 0; i < profile->ranks.levels[LEVEL_ROUTINE].rows.count && found < 3 &&
-                               !profile->explanation.curves.count; i++) {
- const Row *row = profile_row(profile, LEVEL_ROUTINE, i);
+                               !profile->explanation.curves.count;
+         i++) {
+        const Row *row = profile_row(profile, LEVEL_ROUTINE, i);
         if (profile->method == METHOD_SPEEDUP && profile_is_advice(profile, row) && found++)
             text_wrap(out, "", TEXT_MAKE(scratch, "%r.", profile_describe(profile, row)));
     }
@@ -12024,20 +12164,27 @@ static void json_experiment(const Json *json, i32 id)
     json_count(json, experiment->name, trial->count);
     json_effect(json, &json->profile->prediction.effects[id]);
     json_tally(json, &trial->tally);
-    TEXT_PUT(json->out, ",\"kind\":%j,\"blocks\":%d,\"dose_delivered_percent\":%1,\"check_ceiling_percent\":%2",
-             ledger_experiment_kinds[experiment->kind], legacy.blocks,
-             profile_percent(gains->control.runs && trial->measured.runs ? trial_delivered(gains, id) : legacy.delivered),
-             profile_percent(legacy.cap));
+    TEXT_PUT(
+        json->out,
+        ",\"kind\":%j,\"blocks\":%d,\"dose_delivered_percent\":%1,\"check_ceiling_percent\":%2",
+        ledger_experiment_kinds[experiment->kind], legacy.blocks,
+        profile_percent(gains->control.runs && trial->measured.runs ? trial_delivered(gains, id)
+                                                                    : legacy.delivered),
+        profile_percent(legacy.cap));
     if (legacy.planted)
-        TEXT_PUT(json->out, ",\"planted_runs\":%d,\"dose_percent\":%2,\"cost_percent\":%2,"
+        TEXT_PUT(json->out,
+                 ",\"planted_runs\":%d,\"dose_percent\":%2,\"cost_percent\":%2,"
                  "\"residual_percent\":null,\"limit_percent\":%2,\"disputes\":%r",
                  legacy.planted, 100 * legacy.dose, 100 * legacy.cost, 100 * legacy.margin,
                  base_known(json->profile->prediction.replayed[id]) &&
-                 verdict_refutes(&trial->measured, json->profile->prediction.replayed[id]) ? "true" : "false");
-    TEXT_PUT(json->out, ",\"measured_runs\":%d,\"measured_percent\":%2,\"measured_low_percent\":%2,"
+                         verdict_refutes(&trial->measured, json->profile->prediction.replayed[id])
+                     ? "true"
+                     : "false");
+    TEXT_PUT(json->out,
+             ",\"measured_runs\":%d,\"measured_percent\":%2,\"measured_low_percent\":%2,"
              "\"measured_high_percent\":%2,\"replayed_percent\":%2}",
-             trial->measured.runs, profile_percent(gain.value), profile_percent(gain.low), profile_percent(gain.high),
-             profile_percent(json->profile->prediction.replayed[id]));
+             trial->measured.runs, profile_percent(gain.value), profile_percent(gain.low),
+             profile_percent(gain.high), profile_percent(json->profile->prediction.replayed[id]));
 }
 
 static void json_runs(const Json *json)
@@ -12048,9 +12195,14 @@ static void json_runs(const Json *json)
     const Control *control = &json->profile->gains.control;
     text_put(out, control->runs ? ",\n\"control\":" : ",\n\"control\":null");
     if (control->runs)
-        TEXT_PUT(out, "{\"runs\":%d,\"mark_us\":%0,\"excess_percent\":%2,\"margin_percent\":%2,\"short\":%r}", control->runs, control->mark_us, 100 * control->excess, 100 * control->margin, control->is_short ? "true" : "false");
+        TEXT_PUT(
+            out,
+            "{\"runs\":%d,\"mark_us\":%0,\"excess_percent\":%2,\"margin_percent\":%2,\"short\":%r}",
+            control->runs, control->mark_us, 100 * control->excess, 100 * control->margin,
+            control->is_short ? "true" : "false");
     text_put(out, ",\n\"experiments\":[");
-    for (i32 id = 0; id < ledger->experiments.count && json->profile->method == METHOD_SPEEDUP; id++)
+    for (i32 id = 0; id < ledger->experiments.count && json->profile->method == METHOD_SPEEDUP;
+         id++)
         json_experiment(json, id);
     text_put(out, "],\n\"runs\":[");
     for (i32 r = 0; r < ledger->runs.count; r++) {
@@ -16719,7 +16871,8 @@ static i64 os_now_us(void)
 // The length of a tick of the processor's counter.
 static f64 os_tick_ns(void)
 {
-    return base_ratio(1000 * (f64)(os_now_us() - os.start_us), (f64)(i64)(__rdtsc() - os.start_ticks));
+    return base_ratio(1000 * (f64)(os_now_us() - os.start_us),
+                      (f64)(i64)(__rdtsc() - os.start_ticks));
 }
 
 // Returns the index of the handle that is signalled (the second may be null), or -1 after an
@@ -19091,8 +19244,8 @@ typedef struct {
     i64 sites;
     i64 credit_ns; // that one paid too much, for losing its core meanwhile
     Mix mixes[RECORDER_OCTAVES];
- u8 spares_call; // at the second site
- u8 is_known;
+    u8 spares_call; // at the second site
+    u8 is_known;
 } StretchKind;
 
 // Its times are nanoseconds since `origin_ticks`.
@@ -19100,9 +19253,8 @@ typedef struct {
     i64 lease_ns, limit_ns; // slowing stops by itself at the first, which causext keeps putting off
     u64 origin_ticks, tick_scale; // the second: nanoseconds in 65,536 ticks
     Terms terms;
-    i64 call_ns; // a call that takes longer has blocked, or lost its core
-    b32 is_crowded; // more threads have work than there are cores
-    i64 knob[4];
+    i64 call_ns;           // a call that takes longer has blocked, or lost its core
+    b32 is_crowded;        // more threads have work than there are cores
     i64 apart[8], woke_ns; // when some thread last woke another
     i64 saved_ns;          // as in an Account, for all threads
     Debtor debtors[RECORDER_DEBTORS];
@@ -19371,16 +19523,28 @@ static b32 recorder_wants_lock(const Hook *hook, u64 lock)
     return left != 0;
 }
 
+// Closing a pipe ends its reader's wait, as a write does. Most handles are no files at all, so of
+// those that have not been used, only the process's output and error streams are asked about.
+static b32 recorder_closes_pipe(const Recorder *recorder, u64 handle)
+{
+    volatile u8 *known = &recorder->buffer->handles[handle / 4 % RECORDER_TABLE];
+    const u64 *parameters = ((const u64 *const *)__readgsqword(0x60))[4]; // of the PEB
+    b32 is_pipe = recorder->buffer->enabled &&
+                  (*known || handle == parameters[5] || handle == parameters[6]) &&
+                  recorder_is_pipe(recorder, handle);
+    *known = HANDLE_UNSEEN;
+    if (handle == recorder->doorbell) recorder->buffer->doorbell_closed = 1;
+    return is_pipe;
+}
+
 // The kind of event that this call is, or EVENT_KINDS if it is none.
 static u8 recorder_kind(const Hook *hook, const Entry *entry)
 {
     u8 call = hook->shape.call;
     u64 first = entry->arguments[0];
-    if (call == CALL_CLOSE) {
-        hook->recorder->buffer->handles[first / 4 % RECORDER_TABLE] = HANDLE_UNSEEN;
-        if (first == hook->recorder->doorbell) hook->recorder->buffer->doorbell_closed = 1;
-    }
-    if (!hook->recorder->buffer->enabled || call == CALL_CLOSE) return EVENT_KINDS;
+    if (call == CALL_CLOSE)
+        return recorder_closes_pipe(hook->recorder, first) ? EVENT_WRITE : EVENT_KINDS;
+    if (!hook->recorder->buffer->enabled) return EVENT_KINDS;
     volatile u8 *handles = hook->recorder->buffer->handles;
     if (call == CALL_TIMER || call == CALL_TIMER_EX)
         handles[first / 4 % RECORDER_TABLE] = HANDLE_TIMER;
@@ -19497,7 +19661,8 @@ static b32 recorder_begin_call(const Hook *hook, const Entry *entry, Record *rec
 
 // The place of `key` in a table whose entries start with theirs, or -1. With `may_add` it takes a
 // free place, and then sets `may_add` to whether it did.
-static i64 recorder_find_entry(volatile i64 *table, u64 count, u64 entry_bytes, i64 key, b32 *may_add)
+static i64 recorder_find_entry(volatile i64 *table, u64 count, u64 entry_bytes, i64 key,
+                               b32 *may_add)
 {
     for (u64 i = 0, start = base_mix((u64)key); i < (may_add ? 2 : 1) * RECORDER_PROBES; i++) {
         u64 place = (start + i % RECORDER_PROBES) % count;
@@ -19528,7 +19693,10 @@ static volatile StretchKind *recorder_stretch_kind(const Hook *hook, u32 from, u
     i64 place = recorder_find_entry(&kinds->sites, RECORDER_TABLE, sizeof(StretchKind),
                                     (i64)base_pair(from, to), &is_new);
     if (is_new)
-        recorder_put(hook, &(Record){.ticks = __rdtsc(), .object = from, .value = place, .site = to,
+        recorder_put(hook, &(Record){.ticks = __rdtsc(),
+                                     .object = from,
+                                     .value = place,
+                                     .site = to,
                                      .phase = RECORD_KIND});
     return place >= 0 ? &kinds[place] : 0;
 }
@@ -19536,7 +19704,7 @@ static volatile StretchKind *recorder_stretch_kind(const Hook *hook, u32 from, u
 // A call in a slowed run. `debtor` is null in any other, and inside another call.
 typedef struct {
     volatile Debtor *debtor;
- b32 is_spared; // the call itself
+    b32 is_spared; // the call itself
 } Payment;
 
 static void recorder_bank_saving(volatile Slowing *slowing, Account *account)
@@ -19550,7 +19718,8 @@ static void recorder_bank_saving(volatile Slowing *slowing, Account *account)
 static Payment recorder_pay(const Hook *hook, const Entry *entry, const Record *record)
 {
     volatile Slowing *slowing = &hook->recorder->buffer->slowing;
-    volatile Debtor *debtor = recorder_slows(slowing) ? recorder_debtor(slowing, record->thread, 1, 0) : 0;
+    volatile Debtor *debtor =
+        recorder_slows(slowing) ? recorder_debtor(slowing, record->thread, 1, 0) : 0;
     if (!debtor || debtor->frame > (u64)entry) return (Payment){0};
     b32 was_waiting = debtor->frame != 0; // and an exception has left that call
     debtor->doing = DEBTOR_PAYS;
@@ -19559,21 +19728,24 @@ static Payment recorder_pay(const Hook *hook, const Entry *entry, const Record *
     Account *account = (Account *)&debtor->account;
     i64 now_ns = recorder_time_ns(slowing, record->ticks);
     if (was_waiting) account->mark_ns = now_ns;
-    i32 octave = model_octave((account->billed_ns + now_ns - account->mark_ns) >> RECORDER_LEAST_OCTAVE);
+    i32 octave =
+        model_octave((account->billed_ns + now_ns - account->mark_ns) >> RECORDER_LEAST_OCTAVE);
     b32 is_known = kind && kind->is_known;
     debtor->site = record->site;
-    account_bill_rest(account, slowing->terms,
-                          is_known ? kind->mixes[BASE_MIN(octave, RECORDER_OCTAVES - 1)] : account_work(0), now_ns);
+    account_bill_rest(
+        account, slowing->terms,
+        is_known ? kind->mixes[BASE_MIN(octave, RECORDER_OCTAVES - 1)] : account_work(0), now_ns);
     i64 owed_ns = account_close(account), credit_ns = kind ? BASE_MIN(kind->credit_ns, owed_ns) : 0;
     if (credit_ns > 0) kind->credit_ns -= credit_ns;
     i64 until_ns = now_ns + owed_ns - BASE_MAX(credit_ns, 0);
     while ((now_ns = recorder_time_ns(slowing, __rdtsc())) < BASE_MIN(until_ns, slowing->lease_ns))
-        if (!slowing->is_crowded && until_ns - now_ns > slowing->call_ns / 8 && !slowing->knob[0])
+        if (!slowing->is_crowded && until_ns - now_ns > slowing->call_ns / 8)
             hook->recorder->yield(0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
-    if (kind && owed_ns > credit_ns && now_ns - until_ns > slowing->call_ns / 8 && !slowing->knob[1])
+    if (kind && owed_ns > credit_ns && now_ns - until_ns > slowing->call_ns / 8)
         kind->credit_ns += now_ns - until_ns;
     account->mark_ns = now_ns;
-    debtor->doing = ledger_is_wait(record->kind) || record->kind == EVENT_QUIT ? DEBTOR_WAITS : DEBTOR_PAYS;
+    debtor->doing =
+        ledger_is_wait(record->kind) || record->kind == EVENT_QUIT ? DEBTOR_WAITS : DEBTOR_PAYS;
     return (Payment){debtor, is_known && kind->spares_call};
 }
 
@@ -19585,10 +19757,11 @@ static void recorder_resume(const Hook *hook, const Entry *entry, Payment paymen
     Account *account = (Account *)&payment.debtor->account;
     i64 now_ns = recorder_time_ns(slowing, __rdtsc()), length_ns = now_ns - account->mark_ns;
     if (payment.debtor->doing == DEBTOR_SLEEPS && payment.is_spared)
-        account->saved_ns += length_ns * (slowing->terms.slowed_percent - slowing->terms.spared_percent) /
+        account->saved_ns += length_ns *
+                             (slowing->terms.slowed_percent - slowing->terms.spared_percent) /
                              BASE_MAX(slowing->terms.spared_percent, 100);
     if (ledger_is_wait(kind) && length_ns > slowing->call_ns / 8)
-        length_ns = slowing->woke_ns > account->mark_ns && !slowing->knob[2] ? now_ns - slowing->woke_ns : 0;
+        length_ns = slowing->woke_ns > account->mark_ns ? now_ns - slowing->woke_ns : 0;
     if (kind != EVENT_CREATE) length_ns = BASE_MIN(length_ns, slowing->call_ns);
     account_bill(account, slowing->terms, account_work(payment.is_spared), length_ns);
     account->billed_ns = account->slowed_ns = account->spared_ns = 0;
@@ -19603,7 +19776,8 @@ static void recorder_resume(const Hook *hook, const Entry *entry, Payment paymen
 static void recorder_open_account(const Hook *hook, u64 handle, u32 site)
 {
     THREAD_BASIC_INFORMATION basics;
-    if (!hook->recorder->query_thread((void *)handle, ThreadBasicInformation, &basics, sizeof(basics), 0) &&
+    if (!hook->recorder->query_thread((void *)handle, ThreadBasicInformation, &basics,
+                                      sizeof(basics), 0) &&
         basics.ClientId[0] == __readgsqword(0x40))
         recorder_debtor(&hook->recorder->buffer->slowing, (u32)basics.ClientId[1], 1, site);
 }
@@ -19617,20 +19791,25 @@ static u64 recorder_call(const Hook *hook, const Entry *entry, Payment payment)
     volatile u64 arguments[11], copy[TIMER_WORDS];
     for (i32 i = 0; i < BASE_COUNT(arguments); i++) arguments[i] = recorder_argument(entry, i + 1);
     u8 call = hook->shape.call;
-    i32 place = call == CALL_TIMER_EX ? 3 : call == CALL_TIMER && !(u32)arguments[5] ? 2 : hook->shape.timeout;
+    i32 place = call == CALL_TIMER_EX                      ? 3
+                : call == CALL_TIMER && !(u32)arguments[5] ? 2
+                                                           : hook->shape.timeout;
     u64 words = call == CALL_TIMER_EX ? TIMER_WORDS : 1, time = recorder_argument(entry, place);
     if (payment.debtor && recorder_stack_above(time) >= 8 * words) {
         for (u64 i = 0; i < words; i++) copy[i] = ((const u64 *)time)[i];
-        i64 left = (slowing->limit_ns - recorder_time_ns(slowing, __rdtsc())) / 100, length = (i64)(0 - copy[0]);
-        i64 percent = payment.is_spared ? slowing->terms.spared_percent : slowing->terms.slowed_percent;
+        i64 left = (slowing->limit_ns - recorder_time_ns(slowing, __rdtsc())) / 100,
+            length = (i64)(0 - copy[0]);
+        i64 percent =
+            payment.is_spared ? slowing->terms.spared_percent : slowing->terms.slowed_percent;
         if (length > 0 && length < left && (call != CALL_TIMER_EX || !(u32)copy[4])) {
             copy[0] = (u64)-BASE_MIN(length * percent / 100, left);
             arguments[place - 1] = (u64)copy;
- if (hook->shape.timeout) payment.debtor->doing = DEBTOR_SLEEPS;
+            if (hook->shape.timeout) payment.debtor->doing = DEBTOR_SLEEPS;
         }
     }
-    return hook->original(arguments[0], arguments[1], arguments[2], arguments[3], arguments[4], arguments[5],
-                          arguments[6], arguments[7], arguments[8], arguments[9], arguments[10]);
+    return hook->original(arguments[0], arguments[1], arguments[2], arguments[3], arguments[4],
+                          arguments[5], arguments[6], arguments[7], arguments[8], arguments[9],
+                          arguments[10]);
 }
 
 // Readies the wrapper's `frame` for a call, unless the thread is in one already, or on a stack
@@ -19671,7 +19850,7 @@ static b32 recorder_mark_unit(const Hook *hook, Entry *entry)
                      .site = recorder_site(hook, frame + SAMPLE_WRAPPER_BYTES / 8, entry->rbp,
                                            RECORDER_SITE_FRAMES)};
     record.kind = hook->shape.kind;
- recorder_resume(hook, entry, recorder_pay(hook, entry, &record), record.kind);
+    recorder_resume(hook, entry, recorder_pay(hook, entry, &record), record.kind);
     record.ticks = __rdtsc();
     recorder_put_whole(hook, record, hook->shape.kind, (u64)frame, 0);
     return 1;
@@ -19725,7 +19904,8 @@ static void recorder_sample_bytes(const Hook *hook, const Entry *entry)
 static void recorder_run_apc(const Hook *hook, Record *record)
 {
     volatile Slowing *slowing = &hook->recorder->buffer->slowing;
-    volatile Debtor *debtor = recorder_slows(slowing) ? recorder_debtor(slowing, record->thread, 0, 0) : 0;
+    volatile Debtor *debtor =
+        recorder_slows(slowing) ? recorder_debtor(slowing, record->thread, 0, 0) : 0;
     if (debtor) debtor->account.mark_ns = recorder_time_ns(slowing, __rdtsc());
     if (debtor) debtor->frame = 0;
     record->phase = RECORD_APC;
@@ -19742,12 +19922,15 @@ static Payment recorder_announce(const Hook *hook, const Entry *entry, Record *r
     if (payment.debtor) {
         record->ticks = __rdtsc();
         if (record->kind == EVENT_RESUME) recorder_open_account(hook, record->object, record->site);
-        if (record->kind > EVENT_UNLOCK && record->kind <= EVENT_SEND) slowing->woke_ns = recorder_time_ns(slowing, __rdtsc());
+        if (record->kind > EVENT_UNLOCK && record->kind <= EVENT_SEND)
+            slowing->woke_ns = recorder_time_ns(slowing, __rdtsc());
         if (record->kind == EVENT_LOCK || record->kind == EVENT_UNLOCK) record->thread = 0;
     }
     if (hook->shape.call == CALL_SIGNAL_AND_WAIT)
         recorder_put_whole(hook, *record, EVENT_SET, entry->arguments[0], 0);
-    if (record->kind == EVENT_UNLOCK || record->kind >= EVENT_EXIT) record->phase = RECORD_WHOLE;
+    if (record->kind == EVENT_UNLOCK || record->kind >= EVENT_EXIT ||
+        hook->shape.call == CALL_CLOSE)
+        record->phase = RECORD_WHOLE;
     if (record->kind == EVENT_QUIT) recorder_hand_over(hook, record);
     else if (record->thread) recorder_put(hook, record);
     return payment;
@@ -19768,8 +19951,8 @@ static void recorder_conclude(const Hook *hook, const Entry *entry, Record *reco
     if (record->thread) recorder_put(hook, record);
 }
 
-// Every hook comes here. Returns 1 if it has made the call, and 0 if the hook is to go on into it. A
-// wait that only tries is an event only if it succeeds.
+// Every hook comes here. Returns 1 if it has made the call, and 0 if the hook is to go on into it.
+// A wait that only tries is an event only if it succeeds.
 static b32 recorder_dispatch(const Hook *hook, Entry *entry)
 {
     if (hook->shape.call >= CALL_ENTER) return recorder_mark_unit(hook, entry);
@@ -20743,13 +20926,13 @@ typedef struct {
     Run sampled; // only its tolls, whose stacks are sites
     Map tolls;
     b32 has_new_thread, has_windows, wraps, allocations;
-    b32 skips_locks; // there would be too many events with them
+    b32 skips_locks;  // there would be too many events with them
     b32 keeps_events; // a slowed run needs none, unless it is a window
     BASE_LIST(Question) questions;
-    i64 calls[2];    // of the progress and the latency point, in all
-    b32 counts_all;  // ... since the process started, with none missed
-    Span loss;       // why this run's recording is of no use
-    Span failure;    // why no later one will be either
+    i64 calls[2];   // of the progress and the latency point, in all
+    b32 counts_all; // ... since the process started, with none missed
+    Span loss;      // why this run's recording is of no use
+    Span failure;   // why no later one will be either
 } Trace;
 
 static void trace_fail(Trace *trace, Span process, const char *why)
@@ -21112,13 +21295,17 @@ static void trace_read_rings(Trace *trace, Tap *tap, const i64 *heads)
         volatile Record *slot = &all[slots.items[order[i]]];
         Record record = *(const Record *)slot;
         b32 is_bytes = record.phase == RECORD_HEAP || record.phase == RECORD_PAGES;
-        b32 valid = (is_bytes || record.phase == RECORD_KIND || (record.kind > EVENT_PAUSE && record.kind < EVENT_KINDS &&
-                                  record.phase <= RECORD_DROPPED)) &&
+        b32 valid = (is_bytes || record.phase == RECORD_KIND ||
+                     (record.kind > EVENT_PAUSE && record.kind < EVENT_KINDS &&
+                      record.phase <= RECORD_DROPPED)) &&
                     record.result <= RESULT_OPEN &&
                     (i64)(__rdtsc() - record.ticks) > -RECORDER_PATIENCE_TICKS;
         if (!valid) trace_fail(trace, tap->injection.process->name, "overwrote its buffer");
         else if (is_bytes) trace_take_bytes(trace, tap, &record);
-        else if (record.phase == RECORD_KIND) *BASE_PUSH(trace->target->arena, trace->questions) = (Question){tap, (i32)((u64)record.value % RECORDER_TABLE), trace_site(trace, tap, (u32)record.object), trace_site(trace, tap, record.site)};
+        else if (record.phase == RECORD_KIND)
+            *BASE_PUSH(trace->target->arena, trace->questions) = (Question){
+                tap, (i32)((u64)record.value % RECORDER_TABLE),
+                trace_site(trace, tap, (u32)record.object), trace_site(trace, tap, record.site)};
         else trace_take(trace, tap, record);
         slot->sequence = (i64)(0 - (u64)record.sequence);
     }
@@ -21277,7 +21464,7 @@ typedef struct {
     i64 discovered_us, discovery_us; // when threads were last listed, and for how long
     b32 stirred; // during this look, a thread was found to have stopped or exited
     i32 outcome;
-    } Runner;
+} Runner;
 
 // Returns whether the run goes on.
 static b32 run_wait_until(Runner *runner, i64 time_us)
@@ -21501,20 +21688,19 @@ static void run_sample_traced(Runner *runner, i32 index)
     ticks[1] = __rdtsc();
     if (actor->sample.state == STATE_GONE) return;
     if (actor->sample.state != STATE_RUNNING) target_resume(thread);
-    if (!thread->suspended || trace_track(&runner->trace, actor->sample.thread)->in_call) trace_drain(&runner->trace);
+    if (!thread->suspended || trace_track(&runner->trace, actor->sample.thread)->in_call)
+        trace_drain(&runner->trace);
     Track *track = trace_track(&runner->trace, actor->sample.thread);
     if (track->in_call && track->call.alertable &&
         actor->sample.state == STATE_RUNNING) // it runs an APC
         trace_cut_call(&runner->trace, actor->sample.thread, ticks[0], RESULT_TIMEOUT);
-    
     target_resume(thread);
     // One that has been in a wait since before the window, unknown to the recorder, has done
     // nothing yet.
     track->is_parked = !track->events && !track->is_sampled &&
                        actor->sample.state != STATE_RUNNING && runner->trace.has_windows;
     track->is_sampled |= !track->is_parked;
-    if (!track->in_call && !track->is_parked)
-        trace_add_hold(&runner->trace, actor->sample, ticks);
+    if (!track->in_call && !track->is_parked) trace_add_hold(&runner->trace, actor->sample, ticks);
 }
 
 // A thread that the recorder has in a call need not be read. Returns whether this one is.
@@ -21549,8 +21735,12 @@ static b32 run_recall(Runner *runner, i32 index)
 static void run_discover(Runner *runner, i64 now_us)
 {
     Target *target = runner->target;
-    i64 gap_us = runner->trace.has_new_thread ? 0 : target->recorded ? RUN_DISCOVER_US : runner->run->slice_us;
-    if (target->thread_count && now_us - runner->discovered_us < BASE_MAX(gap_us, 10 * runner->discovery_us)) return;
+    i64 gap_us = runner->trace.has_new_thread ? 0
+                 : target->recorded           ? RUN_DISCOVER_US
+                                              : runner->run->slice_us;
+    if (target->thread_count &&
+        now_us - runner->discovered_us < BASE_MAX(gap_us, 10 * runner->discovery_us))
+        return;
     runner->trace.has_new_thread = 0;
     target_discover(target);
     runner->discovered_us = target_now_us(target);
@@ -21567,7 +21757,8 @@ static void run_look_traced(Runner *runner)
     trace_drain(&runner->trace);
     run_discover(runner, now_us);
     u64 ticks = __rdtsc();
-    for (i32 i = 0; i < target->thread_count; i++) target->actors[i].is_due = !run_recall(runner, i);
+    for (i32 i = 0; i < target->thread_count; i++)
+        target->actors[i].is_due = !run_recall(runner, i);
     i64 first = base_between(&runner->random, 0, target->thread_count - 1);
     for (i32 k = 0; k < target->thread_count; k++) {
         i32 i = (i32)((first + k) % target->thread_count);
@@ -21594,8 +21785,10 @@ static void run_survey(Runner *runner)
     runner->last_look_us = runner->warmup_us;
     for (;;) {
         i64 usual_us = run->look_us * 3 / 2 / (run->looks.count + 1);
-        i64 due_us = BASE_MAX(runner->last_look_us + usual_us + base_between(&runner->random, run->slice_us / 2, run->slice_us * 3 / 2),
-                              target_now_us(target) + run->slice_us / 8);
+        i64 due_us =
+            BASE_MAX(runner->last_look_us + usual_us +
+                         base_between(&runner->random, run->slice_us / 2, run->slice_us * 3 / 2),
+                     target_now_us(target) + run->slice_us / 8);
         if (!run_wait_until(runner, due_us)) return;
         run_note_lateness(runner, due_us, run->slice_us);
         if (run->recorded) run_look_traced(runner);
@@ -21668,8 +21861,10 @@ static i32 slow_find_stand_in(Slower *slower, i32 id)
     if (*best > -2) return *best;
     *best = -1;
     for (i32 i = 0; i < ledger->addresses.count; i++)
-        if (all[i].source_count && all[i].module == own->module && all[i].start <= own->offset && own->offset < all[i].end &&
-            (*best < 0 || base_abs((f64)(all[i].offset - own->offset)) < base_abs((f64)(all[*best].offset - own->offset))))
+        if (all[i].source_count && all[i].module == own->module && all[i].start <= own->offset &&
+            own->offset < all[i].end &&
+            (*best < 0 || base_abs((f64)(all[i].offset - own->offset)) <
+                              base_abs((f64)(all[*best].offset - own->offset))))
             *best = i;
     return *best;
 }
@@ -21678,7 +21873,8 @@ static b32 slow_is_spared(Slower *slower, i32 stack)
 {
     const Runner *runner = slower->runner;
     const Ledger *ledger = runner->plan->ledger;
-    i32 addresses[LIMIT_FRAMES + 1], depth = 0, named = -1, known = base_find(&slower->spared, (u64)stack);
+    i32 addresses[LIMIT_FRAMES + 1], depth = 0, named = -1,
+                                     known = base_find(&slower->spared, (u64)stack);
     if (runner->run->experiment < 0 || known >= 0) return known > 0;
     const Experiment *experiment = &ledger->experiments.items[runner->run->experiment];
     for (i32 at = stack; at >= 0 && depth <= LIMIT_FRAMES; at = ledger->stacks.items[at].parent) {
@@ -21688,9 +21884,10 @@ static b32 slow_is_spared(Slower *slower, i32 stack)
         depth += addresses[depth] >= 0;
     }
     while (depth) named = symbol_stack(runner->sampler.symbols, named, addresses[--depth]);
-    return base_lookup(slower->name.arena, &slower->spared, (u64)stack,
-                       column_in_experiment(ledger, experiment, named,
-                                            column_name(&slower->name, ledger, named, LEVEL_ROUTINE)));
+    return base_lookup(
+        slower->name.arena, &slower->spared, (u64)stack,
+        column_in_experiment(ledger, experiment, named,
+                             column_name(&slower->name, ledger, named, LEVEL_ROUTINE)));
 }
 
 static void slow_answer_questions(Slower *slower)
@@ -21702,7 +21899,8 @@ static void slow_answer_questions(Slower *slower)
         if (to < 0 || !at->tap->injection.process->handle) continue;
         volatile StretchKind *kind = &at->tap->injection.buffer->slowing.kinds[at->place];
         for (i32 i = 0; i < RECORDER_OCTAVES; i++)
-            kind->mixes[i] = account_find_mix(sparing, from, to, 1LL << (RECORDER_LEAST_OCTAVE + i));
+            kind->mixes[i] =
+                account_find_mix(sparing, from, to, 1LL << (RECORDER_LEAST_OCTAVE + i));
         kind->spares_call = (u8)slow_is_spared(slower, to);
         kind->is_known = 1;
     }
@@ -21714,7 +21912,8 @@ static volatile Debtor *slow_find_debtor(Slower *slower, i32 index)
 {
     Runner *runner = slower->runner;
     const TargetThread *thread = &runner->target->threads[index];
-    b32 has_exited = trace_track(&runner->trace, runner->target->actors[index].sample.thread)->exited;
+    b32 has_exited =
+        trace_track(&runner->trace, runner->target->actors[index].sample.thread)->exited;
     for (i32 i = 0; i < runner->trace.taps.count; i++) {
         const Injection *injection = &runner->trace.taps.items[i]->injection;
         if (injection->process == thread->process && injection->buffer->slowing.lease_ns)
@@ -21725,14 +21924,14 @@ static volatile Debtor *slow_find_debtor(Slower *slower, i32 index)
 
 static Account *slow_find_account(Slower *slower, i32 index, volatile Debtor *debtor)
 {
-    return debtor ? (Account *)&debtor->account
-                                                   : &slower->runner->target->actors[index].account;
+    return debtor ? (Account *)&debtor->account : &slower->runner->target->actors[index].account;
 }
 
 // With jitter, lest looks lock on to a period of the program's.
 static void slow_look_later(Slower *slower, Actor *actor, i64 from_ns, i64 gap_ns)
 {
-    gap_ns = BASE_MIN(BASE_MAX(gap_ns, slower->terms.gap_ns), (knobs[4] ? knobs[4] : SLOW_MOST_GAPS) * slower->terms.gap_ns);
+    gap_ns =
+        BASE_MIN(BASE_MAX(gap_ns, slower->terms.gap_ns), SLOW_MOST_GAPS * slower->terms.gap_ns);
     actor->due_ns = from_ns + base_between(&slower->runner->random, gap_ns * 3 / 4, gap_ns * 5 / 4);
 }
 
@@ -21740,12 +21939,13 @@ static void slow_look_later(Slower *slower, Actor *actor, i64 from_ns, i64 gap_n
 static void slow_release(Slower *slower, i32 index, Account *account, b32 is_spared)
 {
     Actor *actor = &slower->runner->target->actors[index];
-    account_release(account, slower->terms, is_spared, slow_now_ns(slower) + slower->stop_ns * (100 + knobs[5]) / 100);
+    account_release(account, slower->terms, is_spared, slow_now_ns(slower) + slower->stop_ns);
     slower->saved_ns += account->saved_ns;
     account->saved_ns = 0;
     slow_look_later(slower, actor, account->mark_ns,
-                    account != &actor->account ? account->billed_ns / 8
-                    : actor->wakes || actor->sample.state == STATE_RUNNING ? 0 : account->billed_ns);
+                    account != &actor->account                             ? account->billed_ns / 8
+                    : actor->wakes || actor->sample.state == STATE_RUNNING ? 0
+                                                                           : account->billed_ns);
     actor->is_held = 0;
     target_resume(&slower->runner->target->threads[index]);
 }
@@ -21759,12 +21959,14 @@ static b32 slow_can_skip(Slower *slower, i32 index, volatile Debtor *debtor, Acc
     const Track *track = trace_track(&runner->trace, actor->sample.thread);
     i64 now_ns = slow_now_ns(slower);
     b32 is_parked = debtor ? track->in_call && track->call.ticks < runner->target->start_ticks
-                           : actor->sample.state >= STATE_ASLEEP && target_calls.has_cycles && !target_has_run(thread);
+                           : actor->sample.state >= STATE_ASLEEP && target_calls.has_cycles &&
+                                 !target_has_run(thread);
     if (!account->mark_ns || is_parked) account->mark_ns = now_ns;
     b32 is_short = debtor && now_ns - account->mark_ns < slower->terms.gap_ns * 3 / 4;
     slow_look_later(slower, actor, is_short ? account->mark_ns : now_ns, 0);
     // Reading a thread that is queued for a core waits until it gets one.
-    return is_parked || is_short || (debtor && debtor->frame) || target_ask_kernel(thread) == KERNEL_READY;
+    return is_parked || is_short || (debtor && debtor->frame) ||
+           target_ask_kernel(thread) == KERNEL_READY;
 }
 
 // Bills a thread's time since its last look as what it is doing now, and holds it for what it owes.
@@ -21790,15 +21992,19 @@ static void slow_look(Slower *slower, i32 index)
     i64 stop_ns = (i64)(runner->target->stop_ticks * slower->tick_scale >> 16);
     slower->stop_ns += (BASE_MIN(stop_ns, slower->terms.gap_ns / 4) - slower->stop_ns) / 8;
     i32 leaf = slow_find_stand_in(slower, ledger->stacks.items[actor->sample.stack].address);
-    u8 doing = leaf < 0 ? DOING_WORK : model_classify(ledger, &ledger->addresses.items[leaf], actor->sample.state != STATE_RUNNING);
+    u8 doing = leaf < 0 ? DOING_WORK
+                        : model_classify(ledger, &ledger->addresses.items[leaf],
+                                         actor->sample.state != STATE_RUNNING);
     b32 runs = actor->sample.state == STATE_RUNNING && doing == DOING_WORK;
-    b32 works = runs || (doing == DOING_TRANSFER && debtor), is_spared = works && slow_is_spared(slower, actor->sample.stack);
-    account_bill(account, slower->terms, works ? account_work(is_spared) : (Mix){0}, BASE_MAX(now_ns - account->mark_ns, 0));
+    b32 works = runs || (doing == DOING_TRANSFER && debtor),
+        is_spared = works && slow_is_spared(slower, actor->sample.stack);
+    account_bill(account, slower->terms, works ? account_work(is_spared) : (Mix){0},
+                 BASE_MAX(now_ns - account->mark_ns, 0));
     account->mark_ns = now_ns;
     actor->is_held = 1;
-    actor->due_ns = now_ns + account->debt_ns - slower->stop_ns * (100 + knobs[5]) / 100;
-    runner->run->look_us++;
-    if (!runs || is_spared || actor->due_ns <= slow_now_ns(slower)) slow_release(slower, index, account, is_spared || !works);
+    actor->due_ns = now_ns + account->debt_ns - slower->stop_ns;
+    if (!runs || is_spared || actor->due_ns <= slow_now_ns(slower))
+        slow_release(slower, index, account, is_spared || !works);
 }
 
 // Renews each recorder's lease, and takes its savings. Returns when a thread last woke another.
@@ -21814,9 +22020,7 @@ static i64 slow_renew(Slower *slower, i64 lease_ns, b32 is_crowded)
             slowing->tick_scale = slower->tick_scale;
             slowing->terms = slower->terms;
             slowing->limit_ns = slower->limit_ns;
-            slowing->call_ns = knobs[10] ? 1000 * knobs[10] : unit_blocked_ns(runner->plan->ledger);
-            
-            for (i32 k = 0; k < 3; k++) slowing->knob[k] = knobs[7 + k];
+            slowing->call_ns = unit_blocked_ns(runner->plan->ledger);
         }
         i64 saved_ns = slowing->saved_ns;
         if (saved_ns) _InterlockedExchangeAdd64(&slowing->saved_ns, -saved_ns);
@@ -21828,12 +22032,15 @@ static i64 slow_renew(Slower *slower, i64 lease_ns, b32 is_crowded)
     return woke_ns;
 }
 
-// For a thread outside the hooks: unless its last look found it blocked, and it has made no call since.
+// For a thread outside the hooks: unless its last look found it blocked, and it has made no call
+// since.
 static b32 slow_seems_busy(Slower *slower, const Actor *actor, const volatile Debtor *debtor)
 {
     if (!debtor) return actor->sample.state == STATE_RUNNING;
     const Track *track = trace_track(&slower->runner->trace, actor->sample.thread);
-    return !(track->in_call && track->call.ticks < slower->runner->target->start_ticks) && (actor->sample.state <= STATE_RUNNING || debtor->account.debt_ns > 0 || !debtor->account.billed_ns);
+    return !(track->in_call && track->call.ticks < slower->runner->target->start_ticks) &&
+           (actor->sample.state <= STATE_RUNNING || debtor->account.debt_ns > 0 ||
+            !debtor->account.billed_ns);
 }
 
 // Lets go of the threads that have paid, and returns when the next thing is due. A held thread
@@ -21854,13 +22061,16 @@ static i64 slow_turn(Slower *slower)
         b32 is_hooked = debtor && debtor->frame;
         held += actor->is_held;
         sleeping += is_hooked && debtor->doing == DEBTOR_SLEEPS;
-        working += is_hooked ? debtor->doing == DEBTOR_PAYS : slow_seems_busy(slower, actor, debtor);
+        working +=
+            is_hooked ? debtor->doing == DEBTOR_PAYS : slow_seems_busy(slower, actor, debtor);
         next_ns = BASE_MIN(next_ns, actor->due_ns);
     }
-    slow_want_fillers(working > cores && !knobs[6] ? (i32)BASE_MIN(held, 4 * cores) : 0);
-    i64 woke_ns = slow_renew(slower, BASE_MIN(now_ns + SLOW_LEASE_NS, slower->limit_ns), working > cores);
+    slow_want_fillers(working > cores ? (i32)BASE_MIN(held, 4 * cores) : 0);
+    i64 woke_ns =
+        slow_renew(slower, BASE_MIN(now_ns + SLOW_LEASE_NS, slower->limit_ns), working > cores);
     b32 is_idle = !working && !sleeping;
-    if (is_idle && slower->idle_since_ns >= woke_ns) slower->unslowed_ns += now_ns - slower->idle_since_ns;
+    if (is_idle && slower->idle_since_ns >= woke_ns)
+        slower->unslowed_ns += now_ns - slower->idle_since_ns;
     slower->idle_since_ns = is_idle ? now_ns : -1;
     return next_ns;
 }
@@ -21872,7 +22082,9 @@ static void slow_run(Runner *runner, f64 length_us)
     Run *run = runner->run;
     const Ledger *ledger = runner->plan->ledger;
     Slower slower = {runner, account_terms(ledger, run), (u64)(65536 * os_tick_ns()),
-                     (i64)(runner->sampling_for_a_time ? 1e3 * length_us : 2e3 * trial_factor(ledger, run) * length_us + 1e9),
+                     (i64)(runner->sampling_for_a_time
+                               ? 1e3 * length_us
+                               : 2e3 * trial_factor(ledger, run) * length_us + 1e9),
                      .name.arena = target->arena};
     slower.unslowed_ns = slower.idle_since_ns = slow_now_ns(&slower);
     runner->trace.questions.count = 0;
@@ -21886,21 +22098,25 @@ static void slow_run(Runner *runner, f64 length_us)
         for (i32 i = 0; i < target->thread_count; i++) {
             const Actor *actor = &target->actors[i];
             target->threads[i].gone |= trace_track(&runner->trace, actor->sample.thread)->exited;
-            if (target->threads[i].gone || actor->is_held || actor->due_ns > slow_now_ns(&slower) + SLOW_EARLY_NS) continue;
+            if (target->threads[i].gone || actor->is_held ||
+                actor->due_ns > slow_now_ns(&slower) + SLOW_EARLY_NS)
+                continue;
             slow_look(&slower, i);
-            next_ns = target->threads[i].suspended || actor->read_us == runner->sampler.now_us ? slow_turn(&slower) : next_ns;
+            next_ns = target->threads[i].suspended || actor->read_us == runner->sampler.now_us
+                          ? slow_turn(&slower)
+                          : next_ns;
         }
         target_drop_gone(target);
         next_ns = slow_turn(&slower);
     }
-    if (slower.idle_since_ns >= 0) slower.unslowed_ns += slow_now_ns(&slower) - slower.idle_since_ns;
+    if (slower.idle_since_ns >= 0)
+        slower.unslowed_ns += slow_now_ns(&slower) - slower.idle_since_ns;
     slow_renew(&slower, 0, 0);
     target_thaw(target);
     slow_want_fillers(0);
     run->overran = !runner->outcome && !runner->sampling_for_a_time;
     run->saved_us = slower.saved_ns / 1000;
     run->unslowed_us = slower.unslowed_ns / 1000;
-    run->full_holds = slower.stop_ns / 1000;
 }
 
 // >>launch One run of the command, under a plan.
@@ -21934,7 +22150,6 @@ static Runner *launch_new_runner(const RunSetting *setting, Run *run)
     runner->plan = setting->plan;
     runner->logs = setting->logs;
     runner->settings = &ledger->settings;
-    
     runner->sampler.target = runner->target;
     runner->sampler.symbols = setting->symbols;
     runner->sampler.scratch = setting->plan->scratch;
@@ -21959,7 +22174,9 @@ static void launch_prepare(Runner *runner, Run *run)
     trace->arena->used = trace->events.count = trace->events.capacity = 0;
     trace->objects = trace->tolls = (Map){0};
     trace->sampled.tolls.count = 0;
-    trace->allocations = ledger->settings.allocations && (options_has_windows(&ledger->settings) || (ledger_is_measured(run) && ledger_is_plain(run)));
+    trace->allocations =
+        ledger->settings.allocations && (options_has_windows(&ledger->settings) ||
+                                         (ledger_is_measured(run) && ledger_is_plain(run)));
     trace->loss = (Span){0};
     trace->skips_locks |= runner->plan->skips_locks;
     trace->most_events = LIMIT_EVENTS;
@@ -21983,7 +22200,9 @@ static void launch_measure(Runner *runner, f64 length_us)
 
 static b32 launch_start(Runner *runner, Launch launch, Span input, b32 show_output)
 {
-    b32 asks = runner->sampler.symbols->logs_methods && ((ledger_is_measured(runner->run) && ledger_is_plain(runner->run)) || runner->trace.has_windows);
+    b32 asks = runner->sampler.symbols->logs_methods &&
+               ((ledger_is_measured(runner->run) && ledger_is_plain(runner->run)) ||
+                runner->trace.has_windows);
     if (asks) log_ask_dotnet(runner->logs, runner->sampler.scratch, 1);
     b32 started = target_start(runner->target, launch, input, show_output);
     if (asks) log_ask_dotnet(runner->logs, runner->sampler.scratch, 0);
@@ -21997,7 +22216,8 @@ static b32 launch_start(Runner *runner, Launch launch, Span input, b32 show_outp
 
 // Runs `launch` as `run` says and fills in the rest of `run`. Returns the outcome; with
 // OUTCOME_ERROR, `error` says why.
-static i32 launch_command(const RunSetting *setting, Launch launch, Span input, Run *run, Span *error)
+static i32 launch_command(const RunSetting *setting, Launch launch, Span input, Run *run,
+                          Span *error)
 {
     Arena *arena = setting->arena, *scratch = setting->plan->scratch;
     i64 mark = arena->used, scratch_mark = scratch->used;
@@ -22013,7 +22233,8 @@ static i32 launch_command(const RunSetting *setting, Launch launch, Span input, 
                            ? settings->duration_us
                            : options_number_or(options, OPTION_TIMEOUT, BASE_FOREVER);
     if (ledger_is_slowed(run)) // one that hangs is given up, whatever the --timeout
-        runner->limit_us = (i64)(trial_factor(setting->plan->ledger, run) * BASE_MIN((f64)runner->limit_us, 5 * length_us + 5e6));
+        runner->limit_us = (i64)(trial_factor(setting->plan->ledger, run) *
+                                 BASE_MIN((f64)runner->limit_us, 5 * length_us + 5e6));
     if (base_known(length_us)) runner->sampler.longest_timeout_us = (i64)(1.5 * length_us);
     if (launch_start(runner, launch, input, options->given[OPTION_SHOW_OUTPUT])) {
         launch_release(runner);
@@ -22645,7 +22866,10 @@ static void series_announce(const Series *series)
     b32 leading = plan_leading_runs(settings) && !options_has_windows(settings);
     if (leading || settings->undisturbed) text_put(&out, "Besides the measured runs:");
     if (leading)
-        TEXT_PUT(&out, " %r run%r", settings->method ? "1 pilot" : settings->runs ? "1 cold" : "up to 1 cold",
+        TEXT_PUT(&out, " %r run%r",
+                 settings->method ? "1 pilot"
+                 : settings->runs ? "1 cold"
+                                  : "up to 1 cold",
                  settings->undisturbed ? " and" : ".\n");
     if (settings->undisturbed) TEXT_PUT(&out, " %d undisturbed.\n", settings->undisturbed);
     os_print(STD_OUTPUT_HANDLE, text_written(&out));
@@ -22768,13 +22992,15 @@ static Span series_run(Series *series, Launch launch, Run *run, b32 preparing)
     run->start_us = os_now_us() - series->start_us;
     i32 outcome =
         launch_command(&series->setting, launch,
-                    preparing ? (Span){0} : series->plan.ledger->settings.input, run, &error);
+                       preparing ? (Span){0} : series->plan.ledger->settings.input, run, &error);
     // Ctrl+C reaches the command too, which may die of it before our own handler has run.
     if (run->exit_code) WaitForSingleObject(os.interrupt, run->exit_code == 0xc000013a ? 1000 : 20);
     if (os.interrupted) return (Span){0};
     if (outcome == OUTCOME_ABANDONED) return base_span(TARGET_SILENCE);
     // A command that cannot bear being slowed still gets its profile.
-    run->overran |= ledger_is_slowed(run) && (outcome == OUTCOME_TIMEOUT || run->exit_code != series->plan.ledger->runs.items[0].exit_code);
+    run->overran |=
+        ledger_is_slowed(run) && (outcome == OUTCOME_TIMEOUT ||
+                                  run->exit_code != series->plan.ledger->runs.items[0].exit_code);
     return error.length || run->overran ? error : series_judge(series, run, outcome, preparing);
 }
 
@@ -22817,7 +23043,7 @@ static Span series_step(Series *series, Run *run)
          note < BASE_END(run->notes) && was_tracing && !series->plan.tracing; note++)
         if (note->kind == NOTE_UNTRACED || note->kind == NOTE_LOST)
             series_mention_fallback(series, note->process);
- return plan_is_on_probation(ledger) ? (Span){0} : series_save(series, 0);
+    return plan_is_on_probation(ledger) ? (Span){0} : series_save(series, 0);
 }
 
 static void series_show_window(const Series *series, const Watch *watch)
@@ -22845,7 +23071,7 @@ static Span series_open_watch(Series *series, Watch *watch, Run *start)
     if (error.length) return error;
     if (!settings->pid) {
         if (launch_start(watch->runner, series->launch, settings->input,
-                       series->setting.options->given[OPTION_SHOW_OUTPUT]))
+                         series->setting.options->given[OPTION_SHOW_OUTPUT]))
             watch_seek_at_start(watch);
         launch_release(watch->runner);
         return target->error;
@@ -23474,7 +23700,8 @@ static void check_child(void)
     CHECK(ledger_measured_runs(profile->whole) == 4 && ledger_count_trials(profile->whole, -1));
 
     profile = check_profile("--runs 2 --undisturbed 1 --out", &folder);
-    CHECK(!ledger_find_note(profile->whole, NOTE_UNTRACED) && ledger_count_trials(profile->whole, -1));
+    CHECK(!ledger_find_note(profile->whole, NOTE_UNTRACED) &&
+          ledger_count_trials(profile->whole, -1));
     const Graph *graph = profile->shown_graph;
     CHECK(graph && graph->events[graph->final].kind == EVENT_QUIT); // the recorder saw it exit,
     CHECK(graph->events[graph->final].stack >= 0 &&
@@ -23788,9 +24015,7 @@ void main_start(void)
 {
     os_start();
     Arena arena = os_reserve(OS_SMALL_ARENA_BYTES);
-    
- Span knob_text = os_environment(&arena, "KNOBS");
-    for (i32 i = 0; knob_text.length; i++) text_parse(base_cut(&knob_text, ','), 10, &knobs[i]);
+
     os_exit(guard_serve(&arena) ? EXIT_DONE : (u32)main_dispatch(&arena));
 }
 

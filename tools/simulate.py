@@ -97,7 +97,7 @@ class Ledger:
                           "slice_us=5000 full_stacks=1" + self.since_3(
                               f" start_us={1000000 * self.runs} begun={begun} ended={ended} "
                               f"counts_all={int(bool(counts))}")
-                          + self.since_4(" base_percent=100 at_calls=1"))
+                          + self.since_4(" base_percent=100"))
         threads = len(looks[0]) if looks else max(
             (1 + (event[3] if len(event) > 3 else 0) for event in events), default=0)
         self.lines += [f'thread id={i} process="app.exe" name=""' for i in range(threads)]

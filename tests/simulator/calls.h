@@ -59,7 +59,8 @@ static i32 frame_under(i32 parent, const char *name)
 
 static void record(Event event)
 {
-    if (world.run && world.run->recorded && !ledger_is_slowed(world.run)) *BASE_PUSH(&arena, world.run->events) = event;
+    if (world.run && world.run->recorded && !ledger_is_slowed(world.run))
+        *BASE_PUSH(&arena, world.run->events) = event;
 }
 
 static void begin_call(u8 kind, const char *site, const char *call, i32 object, i64 value)
@@ -87,10 +88,12 @@ static f64 slow_down(f64 length_ns)
     Writer name = {.arena = &scratch};
     Account account = {0};
     i32 stack = kernel.self->stack;
-    b32 is_spared = run->experiment >= 0 &&
+    b32 is_spared =
+        run->experiment >= 0 &&
         column_in_experiment(world.ledger, &world.ledger->experiments.items[run->experiment], stack,
                              column_name(&name, world.ledger, stack, LEVEL_ROUTINE));
-    account_bill(&account, account_terms(world.ledger, run), account_work(is_spared), (i64)length_ns);
+    account_bill(&account, account_terms(world.ledger, run), account_work(is_spared),
+                 (i64)length_ns);
     run->saved_us += account.saved_ns / 1000;
     return length_ns + (f64)account_close(&account);
 }
@@ -99,7 +102,8 @@ static void work(const char *function, f64 length_ns)
 {
     kernel.self->stack = frame_under(kernel.self->frame, function);
     f64 jitter = BASE_MAX(1 + 0.03 * base_normal(&kernel.luck), 0.5);
-    compute(slow_down(length_ns * world.speed * jitter / (world.faster && !strcmp(world.faster, function) ? 2 : 1)));
+    compute(slow_down(length_ns * world.speed * jitter /
+                      (world.faster && !strcmp(world.faster, function) ? 2 : 1)));
 }
 
 static void enlist(Waiters *list, b32 goes_first)

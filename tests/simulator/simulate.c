@@ -45,7 +45,8 @@ static void hold(Fibre *thread, Random *random)
         --*thread->port_count;
         release_taker(&shared.queue);
     }
-    record((Event){at_ns, at_ns + (i64)length_ns, 0, number_of(thread), -1, thread->stack, EVENT_SAMPLE});
+    record((Event){at_ns, at_ns + (i64)length_ns, 0, number_of(thread), -1, thread->stack,
+                   EVENT_SAMPLE});
 }
 
 // A thread that is queued for a core cannot be read, and is taken to be where it last was.
@@ -59,8 +60,7 @@ static void look(Run *run, Random *random)
         if (thread->state == THREAD_ENDED) sample.state = STATE_GONE;
         else if (thread->state == THREAD_WAITING)
             sample.state = thread->call.kind == EVENT_SLEEP ? STATE_ASLEEP : STATE_BLOCKED;
-        else if (thread->state == THREAD_RUNNING && !thread->in_call)
-            hold(thread, random);
+        else if (thread->state == THREAD_RUNNING && !thread->in_call) hold(thread, random);
         else if (thread->seen.state == STATE_RUNNING && !thread->in_call) sample = thread->seen;
         if (thread->state == THREAD_READY && !thread->in_call)
             record((Event){at_us * 1000, at_us * 1000, 0, sample.thread, -1, sample.stack,
@@ -131,7 +131,8 @@ static void check_laws(const Profile *profile)
         Interval gain = rows[curve->row].effect.gain;
         for (i32 i = 1; i < EXPLAIN_POINTS; i++) {
             CHECK(curve->gains[i] <= explain_percents[i] / 100.0 + VERDICT_POINT);
-            CHECK(explain_percents[i] != 50 || (curve->gains[i] >= gain.low && curve->gains[i] <= gain.high));
+            CHECK(explain_percents[i] != 50 ||
+                  (curve->gains[i] >= gain.low && curve->gains[i] <= gain.high));
         }
         CHECK(curve->gains[EXPLAIN_POINTS - 1] > 0 &&
               (!base_known(curve->knee) || curve->knee > 0));
@@ -189,7 +190,7 @@ int main(int count, char **words)
     CHECK(!options.error.length);
     i64 numbers[3], mark = arena.used;
     for (i32 i = 0; i < 3; i++) CHECK(text_parse(base_span(words[1 + i]), 10, &numbers[i]));
-    
+
     for (i64 seed = numbers[0]; seed < numbers[0] + numbers[1];
          seed++, arena.used = mark, scratch.used = 0) {
         program = make_program(seed);

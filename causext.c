@@ -4598,7 +4598,9 @@ static void legacy_read_pauses(const Gains *gains, i32 id, Legacy *legacy)
     }
     f64 slowing = base_ratio(held_us, units * tally->busy * gain_unit_us(gains));
     if (!planted.count || !plain.count || slowing == 0) return;
-    f64 ratio = stats_mean(planted.us, planted.count) / stats_mean(plain.us, plain.count);
+    // A pause took the place of a look, whose cost the plain runs have too.
+    f64 ratio = stats_mean(planted.us, planted.count) /
+                BASE_MIN(stats_mean(plain.us, plain.count), gains->ranks->typical_us);
     legacy->planted = planted.count;
     legacy->dose = slowing * tally->present;
     legacy->cost = ratio - 1;
@@ -7489,6 +7491,7 @@ typedef struct {
     f64 *replayed;   // ... and what the replay alone says, or unknown
     Span overruled;  // the code about which the replay is most wrong, if it is
     f64 claimed, found; // the replay's gain for that; the trials' or the bounds'
+    b32 has_timers;     // for a relative time, which no look can tell from other objects
     b32 is_large;       // so replays are rationed
     b32 is_paced;       // a cap, or the clients, set a window's rate
 } Prediction;
@@ -7793,6 +7796,8 @@ static void predict_choose_ways(Prediction *prediction)
     for (const i32 *id = prediction->sources.items; id < BASE_END(prediction->sources); id++) {
         const Graph *graph = &prediction->model.graphs.items[*id];
         prediction->units += graph->units.timed;
+        for (const Event *event = graph->events; event < graph->events + graph->count; event++)
+            prediction->has_timers |= event->kind == EVENT_TIMER && !event->value;
         if (graph->measure == MEASURE_RUN && graph->events[graph->final].kind != EVENT_QUIT)
             prediction->unrecorded +=
                 base_clamp(1 - (f64)graph->steps[graph->final].at_ns / graph->measured_ns, 0,
@@ -7861,6 +7866,13 @@ static Evidence predict_gather(const Prediction *prediction, Span name, const Ta
     evidence.unseen =
         gains->fraction * (prediction->unseen + column_is_call_tree(name) * gains->ranks->cut);
     if (covered && prediction->sources.count) predict_replay(prediction, tally, covered, &evidence);
+    // Either the replay is wrong, or a clock ends the run while this code goes on. A control tells
+    // which, unless it has stretched that clock.
+    if (evidence.is_replayed && evidence.replayed.high < evidence.bounds.low &&
+        (!gains->control.runs || prediction->has_timers)) {
+        evidence.bounds.low = 0;
+        evidence.bounds_meet = 0;
+    }
     gains->ranks->scratch->used = mark;
     return evidence;
 }
@@ -10077,8 +10089,8 @@ static f64 plan_find_room(const Plan *plan, const Prediction *prediction, i32 id
     b32 is_tried = evidence.measured.runs && evidence.measured.experiment >= 0 &&
                    (!ranks->ledger->experiments.items[evidence.measured.experiment].members.count ||
                     row->effect.reason == REASON_TESTED);
-    if (is_tried || evidence.bounds_meet) return 0;
-    return (gain.high - gain.low) /
+    if (is_tried || (evidence.bounds_meet && row->effect.gain.low >= gain.low)) return 0;
+    return (gain.high - BASE_MIN(gain.low, row->effect.gain.low)) /
            (2 * row->count.running > row->count.samples || row->effect.stable ? 1 : 4);
 }
 

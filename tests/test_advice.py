@@ -28,7 +28,19 @@ def test_a_loop_that_watches_the_clock_does_not_matter(target, out):
     report = profile(out, "--runs", 6, target, "clocked")
     row = row_of(report, "target.exe!main_work")
     assert row["verdict"] != "matters" and row["gain_low_percent"] == 0
-    assert warnings_with(report, "a clock")
+    assert warnings_with(report, "set the pace")
+
+
+def test_work_that_nobody_awaits_does_not_matter_beside_a_timer(target, out):
+    report = profile(out, "--runs", 4, "--undisturbed", 1, target, "alarm")
+    row = row_of(report, "target.exe!side_work")
+    assert row["verdict"] != "matters" and row["gain_low_percent"] == 0
+
+
+def test_a_program_that_fails_when_slowed_is_profiled_without_trials(target, out):
+    report = profile(out, "--runs", 4, "--undisturbed", 0, target, "count", 3)
+    assert [run["kind"] for run in report["runs"] if run["overran"]] == ["control"]
+    assert warnings_with(report, "Left out: 1 slowed run") and report["control"] is None
 
 
 def test_without_undisturbed_runs_the_cost_of_looking_is_called_unknown(target, out):

@@ -37,10 +37,10 @@ def test_attach_measures_and_leaves_the_process_as_it_was(service, out):
 
 def test_windows_of_every_kind_take_turns(service, out):
     """How many fit into a --duration depends on the machine, so this waits for them."""
-    process = service.attach(*POINTS)
+    process = service.attach(*POINTS, "--trials", 9)
     partial = out / "ledger_locations.partial.txt"
     wait_for(lambda: partial.exists() and all(
-        f"kind={kind}" in partial.read_text() for kind in ("traced", "planted", "undisturbed")))
+        f"kind={kind}" in partial.read_text() for kind in ("traced", "control", "undisturbed")))
     interrupt(process)
     assert process.wait(60) == 0 and service.ask() == "alive unchanged"
 

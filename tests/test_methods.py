@@ -41,9 +41,9 @@ def test_pauses_are_recorded_and_summed_at_every_level(target, out):
     assert 30 * 3000 <= totals[0][0] <= 30 * 6000 and totals[0][1] > 30 * 2000
 
 
-def test_the_default_series_records_plants_and_times(target, out):
+def test_the_default_series_records_slows_and_times(target, out):
     report = profile(out, target, "sleep")
-    assert kinds(report) >= Counter(cold=1, undisturbed=3, traced=1, planted=1)
+    assert kinds(report) >= Counter(undisturbed=3, traced=1, control=1)
     assert row_of(report, "target.exe!poll_device > ntdll.dll!NtDelayExecution")["curve"]
     trace = json.loads((out / "profile.trace.json").read_text())["traceEvents"]
     assert any("poll_device" in event["name"] and event["dur"] > 150000 for event in trace
@@ -52,7 +52,8 @@ def test_the_default_series_records_plants_and_times(target, out):
 
 def test_untraced_a_single_thread_is_done_in_a_few_runs(target, out):
     report = profile(out, "--no-trace", target, "sleep")
-    assert kinds(report) >= Counter(cold=1, undisturbed=3, survey=1) and len(report["runs"]) <= 7
+    assert kinds(report) >= Counter(undisturbed=3, survey=1, control=1)
+    assert not kinds(report)["trial"]
     sleep = row_of(report, "target.exe!poll_device > ntdll.dll!NtDelayExecution")
     assert (sleep["basis"], sleep["verdict"]) == ("bounded", "matters")
     assert sleep["waiting_percent"] == sleep["present_percent"] > 0
@@ -61,17 +62,23 @@ def test_untraced_a_single_thread_is_done_in_a_few_runs(target, out):
         out / "profile.folded").read_text()
 
 
-def test_untraced_parallel_legs_get_pauses_each(target, out):
+def test_untraced_parallel_legs_get_trials_each(target, out):
     report = profile(out, "--no-trace", "--runs", 8, target, "legs")
     assert report["quality"]["measured_runs"] == 8
     assert report["quality"]["disturbance_percent"] is not None
     for name in ("target.exe!main_work", "target.exe!side_work"):
-        experiment = report["experiments"][row_of(report, name)["experiment"]]
-        assert experiment["name"] == name and experiment["dose_percent"] > 0
-    for run in report["runs"]:
-        assert (run["pauses"] > 0) == (run["kind"] == "planted") and not run["events"]
+        (number,) = [i for i, trial in enumerate(report["experiments"]) if trial["name"] == name]
+        assert any(run["saved_us"] > 0 for run in report["runs"] if run["experiment"] == number)
+    assert not any(run["events"] for run in report["runs"])
     assert "target.exe helper \u00e9" in [thread["name"] for thread in report["threads"]]
     assert read_rank(out / "rank_locations.txt")[0]["basis"] == "inferred"
+
+
+@pytest.mark.parametrize("trials, slowed", [(0, set()), (1, {"control", "trial"})])
+def test_trials_can_be_limited(trials, slowed, target, out):
+    report = profile(out, "--trials", trials, "--runs", 6, "--undisturbed", 0, target, "legs")
+    assert kinds(report).keys() & {"control", "trial"} == slowed
+    assert kinds(report)["trial"] == trials
 
 
 def test_too_few_runs_still_give_bounds(target, out):
@@ -84,10 +91,10 @@ def test_too_few_runs_still_give_bounds(target, out):
 def test_focus_takes_a_function_a_line_a_module_and_a_call_tree(target, out):
     line = (PROGRAMS / "target.c").read_text().splitlines().index("WORK(side_work)") + 1
     focuses = ["main_work", f"programs/target.c:{line}", "TARGET.EXE", "mode_legs+"]
-    report = profile(out, "--runs", 3, "--undisturbed", 0,
+    report = profile(out, "--runs", 4, "--undisturbed", 0,
                      *(f"--focus={name}" for name in focuses), target, "legs")
     assert [e["name"] for e in report["experiments"] if e["kind"] == "focus"] == focuses
-    assert all(e["samples"] for e in report["experiments"]) and kinds(report)["planted"]
+    assert all(e["samples"] for e in report["experiments"]) and kinds(report)["trial"]
     assert {"target.exe!main_work", "target.exe!side_work", "TARGET.EXE", "mode_legs+"} <= set(
         names(report))
 

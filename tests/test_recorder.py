@@ -21,11 +21,11 @@ def waits(tmp_path_factory):
     ("address", "condition"), ("event", "event"), ("duplicate", "event"), ("any", "event"),
     ("timed", "event"), ("semaphore", "semaphore"), ("port", "port"), ("pool", "condition"),
     ("join", "join"), ("pipe", "pipe"), ("socket", "socket"), ("poll", "sleep"), ("spin", "spin"),
-    ("apc", "event")])
+    ("apc", "event"), ("hang-up", "pipe")])
 def test_every_way_to_wait_leads_to_the_work_that_is_awaited(mode, kind, waits, out):
     report = profile(out, *ONCE, waits, mode)
     row = row_of(report, "waits.exe!awaited_work")
-    assert (row["verdict"], row["basis"]) == ("matters", "replayed")
+    assert row["verdict"] == "matters" and row["curve"]
     assert warnings_with(report, "Unchecked")
     assert (kind, "waits.exe!awaited_work") in [
         (wait["kind"], wait["ended_by"]) for wait in read_rank(out / "rank_waits.txt")]
@@ -38,8 +38,9 @@ def test_every_way_to_wait_leads_to_the_work_that_is_awaited(mode, kind, waits, 
 def test_the_target_does_what_it_does_bare(mode, waits, out):
     bare = wine(waits, mode)
     assert bare.returncode == 0 and bare.stdout
-    result = causext(*ONCE, "--quiet", "--show-output", waits, mode)
-    assert result.returncode == 0 and result.stdout.count(bare.stdout) == 2
+    result = causext("--runs", 2, "--undisturbed", 0, "--quiet", "--show-output", waits, mode)
+    assert result.returncode == 0 and result.stdout.count(bare.stdout) == 3
+    assert [run["kind"] for run in read_report(out)["runs"]] == ["cold", "traced", "control"]
     assert not warnings_with(read_report(out), "recorder was given up")
 
 
@@ -59,7 +60,7 @@ def test_it_falls_back_with_one_line(mode, cause, waits, out):
 
 def test_a_later_hook_of_another_product_costs_only_that_call(waits, out):
     report = profile(out, *ONCE, waits, "hooking")
-    assert row_of(report, "waits.exe!awaited_work")["basis"] == "replayed"
+    assert row_of(report, "waits.exe!awaited_work")["curve"]
     assert warnings_with(report, "NtWriteFile in waits.exe had another product's hook")
 
 
@@ -74,7 +75,7 @@ def test_an_earlier_hook_of_another_product_is_left_to_it(waits, out, tmp_path):
 
 
 @pytest.mark.parametrize("options, seen", [
-    (ONCE, "hooked 0"), ((*ONCE, "--no-trace"), "untouched 0"),
+    (ONCE, "hooked 0"), (("--runs", 2, "--undisturbed", 0, "--no-trace"), "untouched 0"),
     (("--sampling", "--runs", 1), "untouched 0"), (("--samples", 3, "--runs", 1), "untouched 0")])
 def test_only_the_recorder_writes_and_no_page_is_writable_code(options, seen, waits):
     lines = causext(*options, "--show-output", waits, "looking").stdout.splitlines()

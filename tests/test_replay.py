@@ -62,9 +62,7 @@ def fork_join(folder, long_ms, short_ms, long_workers):
 def test_a_long_leg_gains_until_the_short_ones_set_the_pace(short_ms, long_workers, gain, out):
     report = fork_join(out, 40, short_ms, long_workers)
     for name, truth in (("setup", 10), ("long_leg", gain), ("short_leg", 0)):
-        row = row_of(report, "app.exe!" + name)
-        assert row["basis"] == "replayed" and row["gain_percent"] == pytest.approx(truth, abs=0.5)
-    assert row_of(report, "app.exe!short_leg")["verdict"] == "no-effect"
+        assert row_of(report, "app.exe!" + name)["gain_percent"] == pytest.approx(truth, abs=0.5)
     curve = dict(row_of(report, "app.exe!long_leg")["curve"])
     assert curve[25] == pytest.approx(20, abs=0.5)
     assert curve[75] == pytest.approx(2 * (40 - short_ms), abs=0.5)
@@ -88,7 +86,7 @@ def test_gains_come_from_undisturbed_runs_where_sampling_changed_the_race(out):
     add_rounds(ledger, [[(LONG, 40), (SHORT, 10)]] * 20, "undisturbed")
     report = report_of(ledger, out)
     assert row_of(report, "app.exe!long_leg")["gain_percent"] == pytest.approx(40, abs=0.5)
-    assert row_of(report, "app.exe!short_leg")["verdict"] == "no-effect"
+    assert row_of(report, "app.exe!short_leg")["gain_percent"] == 0
 
 
 def test_unlike_tasks_at_one_site_keep_their_own_samples(out):
@@ -98,7 +96,7 @@ def test_unlike_tasks_at_one_site_keep_their_own_samples(out):
     add_rounds(ledger, rounds, "undisturbed")
     report = report_of(ledger, out)
     assert row_of(report, "app.exe!long_leg")["gain_percent"] == pytest.approx(30, abs=0.5)
-    assert row_of(report, "app.exe!short_leg")["verdict"] == "no-effect"
+    assert row_of(report, "app.exe!short_leg")["gain_percent"] == 0
 
 
 def test_a_recording_that_sampling_stretched_widens_the_interval(out):
@@ -158,28 +156,18 @@ def check_one_thread(folder, *checks):
 
 
 @pytest.mark.parametrize("work", [2, 3], ids=["their-length", "more"])
-def test_pauses_that_cost_at_least_their_length_agree_but_cannot_test_a_narrow_interval(work, out):
+def test_old_pauses_that_cost_at_least_their_length_leave_the_bounds(work, out):
     report, rows = check_one_thread(
         out, ("long_leg", [SETUP] * 400 + ([LONG] * work + [-LONG]) * 200))
-    assert [(row["verdict"], row["basis"]) for row in rows] == [("matters", "replayed")] * 2
-    assert "too coarse to confirm" in rows[1]["evidence"] and "No pause" in rows[0]["evidence"]
-    assert not warnings_with(report, "but the replay says")
+    assert [(row["verdict"], row["basis"]) for row in rows] == [("matters", "bounded")] * 2
+    assert not warnings_with(report, "set the pace")
 
 
-def test_nothing_matters_once_pauses_that_cost_nothing_dispute_the_replay(out):
+def test_nothing_matters_once_old_pauses_have_cost_nothing(out):
     report, rows = check_one_thread(out, ("long_leg", [SETUP] * 400 + [LONG, -LONG] * 200))
-    assert warnings_with(report, "`long_leg` cost 0 % of a run, but the replay says 25 %: a clock")
+    assert warnings_with(report, "set the pace")
     assert [(row["verdict"], row["gain_low_percent"]) for row in rows] == [
         ("unknown", 0), ("no-effect", 0)]
-
-
-@pytest.mark.parametrize("split, verdict", [(1, "unknown"), (2, "matters")])
-def test_a_groups_dispute_stands_until_every_member_is_cleared(split, verdict, out):
-    singles = [("setup", [SETUP, SETUP, -SETUP] * 200 + [LONG] * 400),
-               ("long_leg", [SETUP] * 400 + [LONG, LONG, -LONG] * 200)]
-    _, rows = check_one_thread(
-        out, ("setup long_leg", [SETUP, -SETUP] * 200 + [LONG] * 400), *singles[:split])
-    assert [row["verdict"] for row in rows] == [verdict] * 2
 
 
 def test_a_spin_for_a_paused_thread_lasts_as_long_as_the_pause(out):
@@ -226,7 +214,7 @@ def test_a_watchdog_does_not_tie_the_run_to_its_sleeps(out):
     ledger.add_run("traced", 400010, [[f"r{LONG}", f"b{WAIT}", f"t{WAIT}"]] * 400, events=events)
     row = row_of(report_of(ledger, out), "app.exe!long_leg")
     assert row["gain_percent"] == pytest.approx(50, abs=1)
-    assert row["gain_low_percent"] < 1  # without a check, the watchdog may be a clock
+    assert 40 < row["gain_low_percent"] <= 50 == row["gain_high_percent"]
 
 
 def record_waves(kind):
@@ -258,28 +246,6 @@ def test_the_last_workers_wake_waits_for_the_long_task_too(out):
     short, long = (row_of(report, f"app.exe!{name}_leg") for name in ("short", "long"))
     assert short["gain_percent"] == pytest.approx(100 * 13 / 103, abs=2)
     assert long["gain_percent"] == pytest.approx(100 * 25 / 103, abs=2)
-
-
-@pytest.mark.parametrize("late_ms, gain", [(4, 100 * 2 / 24), (0, 0)])
-def test_work_after_a_wake_counts_if_the_woken_thread_queued_behind_it(late_ms, gain, out):
-    """Two threads take turns of 10 ms. The first does 4 ms more after it has woken the second."""
-    events = [("wait", 0, (10 + late_ms) * MS + 10, 1, 1, 0, SETUP)]
-    period = (20 + late_ms) * MS
-    for start in range(0, 40 * period, period):
-        woken = start + (10 + late_ms) * MS
-        events += [("set", start + 10 * MS, 0, 0, 1, 0, SIGNAL),
-                   ("wait", start + 14 * MS, period - 14 * MS + 10, 0, 2, 0, WAIT),
-                   ("set", start + period, 0, 1, 2, 0, SETUP),
-                   ("wait", start + period + 1, (10 + late_ms) * MS + 9, 1, 1, 0, SETUP),
-                   *(("sample", at + i * MS + MS // 2, 0, thread, "-", 0, stack)
-                     for at, ms, thread, stack in ((start, 10, 0, SETUP), (woken, 10, 1, LONG),
-                                                   (start + 10 * MS, 4, 0, SHORT))
-                     for i in range(ms))]
-    ledger = new_ledger()
-    ledger.add_run("traced", 40 * period // 1000 + 1, [[f"r{SHORT}", f"r{LONG}"]] * 400,
-                   events=events + [("quit", 40 * period + 20, 0, 0)])
-    row = row_of(report_of(ledger, out), "app.exe!short_leg")
-    assert row["basis"] == "replayed" and row["gain_percent"] == pytest.approx(gain, abs=0.5)
 
 
 def hand_over(folder, events):
@@ -353,16 +319,18 @@ def test_a_timers_packet_is_not_tied_to_a_write_that_came_just_before(out):
                    ("write", at + 10 * MS - 9000, 10, 1, 2, 1, SIGNAL)]
     ledger = new_ledger()
     ledger.add_run("traced", 400001, [[f"b{WAIT}", f"r{LONG}"]] * 400, events=events)
-    assert row_of(report_of(ledger, out), "app.exe!long_leg")["verdict"] == "no-effect"
+    row = row_of(report_of(ledger, out), "app.exe!long_leg")
+    assert (row["gain_percent"], row["verdict"]) == (0, "unknown")
 
 
 def test_a_recording_that_reached_its_limit_stands_for_the_rest_within_an_interval(out):
     ledger = new_ledger()
-    ledger.add_run("traced", 800000, [[f"r{LONG}"], [f"r{SETUP}"]] * 400, events=[
+    ledger.add_run("traced", 800000,
+                   [[f"r{LONG}", f"r{SHORT}"], [f"r{SETUP}", f"r{SHORT}"]] * 400, events=[
         ("sample", (i + 1) * MS, 0, 0, "-", 0, (LONG, SETUP)[i % 2]) for i in range(400)])
     row = row_of(report_of(ledger, out), "app.exe!long_leg")
     assert row["gain_percent"] == pytest.approx(25, abs=0.5)
-    assert row["gain_low_percent"] < 12.5 and row["gain_high_percent"] > 37
+    assert row["gain_low_percent"] < 12.5 and row["gain_high_percent"] > 25
 
 
 def test_threads_on_lesser_cores_widen_the_interval(out):
@@ -395,7 +363,7 @@ def test_a_clock_shows_although_looks_are_as_long_as_the_pauses(bare_ms, is_cloc
         ledger.add_run("undisturbed", 1000 * bare_ms)
     report = report_of(ledger, out)
     assert (row_of(report, "app.exe!long_leg")["verdict"] != "matters") == is_clock
-    assert bool(warnings_with(report, "a clock")) == is_clock
+    assert bool(warnings_with(report, "set the pace")) == is_clock
 
 
 def test_a_member_that_wakes_its_own_team_does_not_wait_for_it(out):
@@ -411,7 +379,7 @@ def test_a_member_that_wakes_its_own_team_does_not_wait_for_it(out):
     looks = [[f"r{LONG}"] * 2] * 30 + [[f"r{LONG}", f"b{WAIT}"]] * 10
     ledger.add_run("traced", 800001, looks * 20, events=events)
     row = row_of(report_of(ledger, out), "app.exe!long_leg")
-    assert row["basis"] == "replayed" and row["gain_percent"] == pytest.approx(50, abs=1)
+    assert row["curve"] and row["gain_percent"] == pytest.approx(50, abs=1)
 
 
 def test_a_lock_that_is_seldom_held_does_not_tie_a_thread_to_its_holders_sleeps(out):

@@ -41,13 +41,14 @@ def test_version_1_ledgers_open_whole(name, out):
         assert row_of(report, "causext.exe!burn_slack")["misleading"]
 
 
-@pytest.mark.parametrize("name", ["v2_speedup", "v2_windows", "v3_speedup", "v3_windows"])
+@pytest.mark.parametrize("name", [f"v{version}_{kind}" for version in (2, 3, 4)
+                                  for kind in ("speedup", "windows")])
 def test_recorded_ledgers_open_whole(name, out):
     text = (FIXTURES / f"{name}.txt").read_bytes()
     assert report_on(out, text).returncode == 0
     report = read_report(out)
     assert report["quality"]["complete"] and len(report["runs"]) == text.count(b"\nend ")
-    assert report["functions"][0]["basis"] in ("replayed", "tested") and report["waits"]
+    assert report["functions"][0]["verdict"] == "matters" and report["waits"]
 
 
 def test_version_1_may_have_earned_less_than_nothing(out):
@@ -80,7 +81,7 @@ def test_a_ledger_cut_off_mid_run_gives_its_finished_runs(ending, out):
 
 
 @pytest.mark.parametrize("old, new, cause", [
-    (b"version=1", b"version=4", "version 4 is newer"),
+    (b"version=1", b"version=5", "version 5 is newer"),
     (b"causext-ledger", b"something", "not a causext ledger"),
     (b"wall_us=", b"wall_us=x", "not a valid value for 'wall_us'"),
     (b"stack id=3 ", b"stack id=4 ", "id=4, but the lines above make it 3"),

@@ -82,18 +82,22 @@ def test_a_repeated_trial_overrules_the_replay_and_all_that_rests_on_it(gains, v
     assert side["lines"][0]["gain_percent"] == 20 and "contradicts" in report["scaling_basis"]
 
 
-def test_a_replay_under_the_lower_bound_is_wrong(out):
-    """The first thread waits for the second in a way that leaves no cause."""
+@pytest.mark.parametrize("is_controlled, has_timer, verdict", [
+    (True, False, "matters"), (False, False, "unknown"), (True, True, "unknown")])
+def test_a_lower_bound_overrules_the_replay_unless_a_clock_may_end_the_run(
+        is_controlled, has_timer, verdict, out):
+    """The first thread's wait has no cause in the second, which works all the while."""
     ledger = Ledger("speedup", NAMES, version=4)
     ledger.add_run("traced", 1000000, [[f"b{WAIT}", f"r{SIDE}"]] * 1000, events=[
         ("create", 0, 0, 0, 1, 1), ("wait", 10, 1000 * MS - 20, 0, 7, 0, WAIT),
-        ("quit", 1000 * MS, 0, 0),
+        ("quit", 1000 * MS, 0, 0), *[("timer", 5, 0, 0, 7, 0, WAIT)] * has_timer,
         *(("sample", i * MS + MS // 2, 0, 1, "-", 0, SIDE) for i in range(1000))])
-    ledger.add_slowed(2000)
+    if is_controlled:
+        ledger.add_slowed(2000)
     report_natively(ledger.save(out))
     row = row_of(read_report(out), "app.exe!side_leg")
-    assert (row["basis"], row["verdict"], row["gain_percent"]) == ("bounded", "matters", 50)
-    assert warnings_with(read_report(out), "it says 0 % for 50 %")
+    assert (row["verdict"], row["gain_high_percent"]) == (verdict, 50)
+    assert bool(warnings_with(read_report(out), "it says 0 % for 50 %")) == (verdict == "matters")
 
 
 @pytest.mark.parametrize("traced", [True, False])
@@ -103,7 +107,7 @@ def test_a_short_control_shows_a_clock_and_makes_trials_caps(traced, out):
     try_out(ledger, "main_leg", 20, 20, control_ms=1400)
     report, main, _ = judge(ledger, out)
     assert main["verdict"] == "unknown" and main["gain_low_percent"] == 0
-    assert 20 <= main["gain_high_percent"] < 25 and warnings_with(report, "sets the pace")
+    assert 20 <= main["gain_high_percent"] < 25 and warnings_with(report, "set the pace")
 
 
 def test_time_with_nothing_to_slow_is_no_clock(out):

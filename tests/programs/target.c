@@ -143,6 +143,15 @@ static NOINLINE void mode_legs(void)
     sink = WaitForSingleObject(thread, INFINITE);
 }
 
+// A timer ends the run, while a thread that nobody waits for goes on working.
+static void mode_alarm(void)
+{
+    HANDLE timer = CreateWaitableTimerA(0, 0, 0);
+    CreateThread(0, 0, side_thread, (void *)1000000, 0, 0);
+    SetWaitableTimer(timer, &(LARGE_INTEGER){.QuadPart = -3000000}, 0, 0, 0, 0);
+    sink = WaitForSingleObject(timer, INFINITE);
+}
+
 static NOINLINE DWORD WINAPI slack_caller(void *ms)
 {
     main_work((long long)ms);
@@ -305,7 +314,7 @@ int main(int argc, char **argv)
         {"plugins", mode_plugins}, {"hidden", mode_hidden}, {"periodic", mode_periodic},
         {"parked", mode_parked},   {"throng", mode_throng}, {"hold", mode_hold},
         {"callers", mode_callers}, {"deep", mode_deep},     {"named-late", mode_named_late},
-        {"clocked", mode_clocked}, {"gaps", mode_gaps}};
+        {"clocked", mode_clocked}, {"gaps", mode_gaps},     {"alarm", mode_alarm}};
     if (argc > 2) argument = argv[2];
     for (size_t i = 0; argc > 1 && i < sizeof(modes) / sizeof(*modes); i++) {
         if (strcmp(argv[1], modes[i].name) != 0) continue;

@@ -48,6 +48,7 @@ static DWORD WINAPI waker(void *unused)
     if (is("semaphore")) ReleaseSemaphore(thing, 1, 0);
     if (is("port")) PostQueuedCompletionStatus(thing, 0, 7, 0);
     if (is("pipe")) WriteFile(other, "x", 1, &size, 0);
+    if (is("hang-up")) CloseHandle(other);
     if (is("apc")) QueueUserAPC(set_done, other, 0);
     if (is("socket")) send(sender, "x", 1, 0);
     if (!is("join") && !is("poll")) Sleep(INFINITE);
@@ -86,10 +87,11 @@ static NOINLINE void await(void)
             : is("semaphore") ? CreateSemaphoreA(0, 0, 1, 0)
             : is("port")      ? CreateIoCompletionPort(INVALID_HANDLE_VALUE, 0, 0, 0)
                               : CreateEventA(0, 0, 0, 0);
-    if (is("pipe")) CreatePipe(&thing, &other, 0, 0);
+    if (is("pipe") || is("hang-up")) CreatePipe(&thing, &other, 0, 0);
     else
         DuplicateHandle(GetCurrentProcess(), is("apc") ? GetCurrentThread() : thing,
                         GetCurrentProcess(), &other, 0, 0, DUPLICATE_SAME_ACCESS);
+    if (is("hang-up")) SetStdHandle(STD_ERROR_HANDLE, other);
     HANDLE thread = CreateThread(0, 0, waker, 0, 0, 0),
            either[] = {CreateEventA(0, 0, 0, 0), thing};
     while (!holding) SwitchToThread();
@@ -103,7 +105,7 @@ static NOINLINE void await(void)
     if (is("any")) WaitForMultipleObjects(2, either, FALSE, INFINITE);
     while (is("timed") && WaitForSingleObject(thing, 10) == WAIT_TIMEOUT) continue;
     if (is("port")) GetQueuedCompletionStatus(thing, &size, &key, &overlapped, INFINITE);
-    if (is("pipe")) ReadFile(thing, &byte, 1, &size, 0);
+    if (is("pipe") || is("hang-up")) ReadFile(thing, &byte, 1, &size, 0);
     if (is("socket")) recv(receiver, &byte, 1, 0);
     if (is("apc")) SleepEx(INFINITE, TRUE);
     if (is("join")) WaitForSingleObject(thread, INFINITE);

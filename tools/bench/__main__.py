@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from bench import (accuracy, against, allocations, cost, curves, endless, names, reliability,
                    scaling, simulated, tails, truth)
-from bench.timing import build
+from bench.timing import build, cores_awake
 
 PARTS: dict[str, Callable[[], None]] = {
     "truth": lambda: truth.run(list(truth.SETS)),
@@ -27,9 +27,10 @@ def main() -> None:
     if unknown:
         sys.exit(f"unknown part {unknown[0]}; the parts are {', '.join(PARTS)}")
     build()
-    for name in chosen:
-        print(f"\n## {name}\n", flush=True)
-        PARTS[name]()
+    with cores_awake():
+        for name in chosen:
+            print(f"\n## {name}\n", flush=True)
+            PARTS[name]()
 
 
 main()

@@ -3,6 +3,8 @@
 import os
 import random
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import wide
@@ -60,6 +62,21 @@ def write_builds(text: bytes) -> None:
         f"{windows_path(SCRIPT)}\n"
         f"build beside: run\n line = {xz}-0 {windows_path(FOLDER)}\\whole.txt\n"
         f"build after: run script beside\n line = {xz}-0 {windows_path(FOLDER)}\\half.txt\n")
+
+
+@contextmanager
+def cores_awake() -> Iterator[None]:
+    """A virtual machine's host takes an idle core away, and is slow to give it back. So each core
+    gets a loop that yields to everything else."""
+    loops = [] if IS_NATIVE else [
+        subprocess.Popen(["taskset", "-c", str(core), "chrt", "-i", "0", "sh", "-c",
+                          "while :; do :; done"]) for core in os.sched_getaffinity(0)]
+    try:
+        yield
+    finally:
+        for loop in loops:
+            loop.kill()
+            loop.wait()
 
 
 def bare_seconds(command: list[object], halved: str = "", **variables: str) -> float:

@@ -819,7 +819,7 @@ static const OptionRule options_rules[OPTION_COUNT] = {
     {"--gap-max-us", "N", FOR_PAUSE | FOR_SAMPLING, 1, LIMIT_TIME_US, "longest gap (default: spread over the run)"},
     {"--warmup-us", "N", FOR_ALL, 0, LIMIT_TIME_US, "leave the start of each run alone"},
     {"--undisturbed", "N", FOR_ALL, 0, LIMIT_RUNS,
-     "extra runs that are not sampled, which --compare uses (default: 4 with speedup, else 0)"},
+     "extra runs that are not sampled, which --compare uses (default: 3 with speedup, else 0)"},
     {"--permutations", "N", FOR_SPEEDUP | FOR_PAUSE, 19, 100000, "for the tests (default: 999)"},
     {"--seed", "N", FOR_ALL, 0, 0x7fffffffffffffff, "fixes every random draw; always recorded"},
     {"--prepare", "CMD", FOR_ALL, 0, 0, "run CMD with cmd.exe before each run, untimed"},
@@ -3652,6 +3652,7 @@ typedef struct {
     f64 waiting; // it was present while no thread ran
     f64 busy;    // it was present, summed over threads
     f64 margin;  // half the width of the 95 % interval of `present`
+    f64 grain;   // ... from counting samples alone
     f64 square, in_run; // running sums for `margin`
     i32 last_run;
     i64 last_look;
@@ -3763,8 +3764,8 @@ static void tally_finish(Tally *tally, f64 runs, f64 looks)
     for (i32 i = 0; i < BASE_COUNT(shares); i++) *shares[i] = base_ratio(*shares[i], runs);
     f64 mean = tally->present, square = tally->square + tally->in_run * tally->in_run;
     f64 between = base_ratio(square - runs * mean * mean, runs * (runs - 1));
-    tally->margin =
-        BASE_MAX(tally_counting_margin(mean, looks), stats_student(runs - 1) * base_root(between));
+    tally->grain = tally_counting_margin(mean, looks);
+    tally->margin = BASE_MAX(tally->grain, stats_student(runs - 1) * base_root(between));
 }
 
 static Tally *tally_columns(Arena *arena, Arena *scratch, const Ledger *ledger, const i32 *of_stack,
@@ -4382,7 +4383,7 @@ static Evidence gain_bound(const Gains *gains, const Tally *tally, b32 has_clock
     return (Evidence){.bounds = bounds,
                       .removed = x * tally->present,
                       .bounds_meet =
-                          percentile == 0 && (x * gap <= VERDICT_POINT || gap <= tally->margin)};
+                          percentile == 0 && (x * gap <= VERDICT_POINT || gap <= tally->grain)};
 }
 
 static Effect gain_decide(const Gains *gains, const Evidence *evidence)

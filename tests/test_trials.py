@@ -49,6 +49,14 @@ def test_a_replay_alone_clears_no_code(out):
     assert warnings_with(report, "Unchecked") and report["control"] is None
 
 
+def test_runs_that_differ_do_not_make_the_bounds_meet(out):
+    ledger = Ledger("speedup", NAMES, version=4)
+    for beside in (200, 400):
+        ledger.add_run("survey", 1000000, [[f"r{MAIN}", f"r{SIDE}"]] * beside
+                       + [[f"r{MAIN}", f"b{WAIT}"]] * (1000 - beside))
+    assert judge(ledger, out)[2]["basis"] == "inferred"
+
+
 def test_a_replay_that_trials_agree_with_stands(out):
     ledger = record()
     ledger.add_slowed(2000)

@@ -3117,7 +3117,7 @@ static Ledger *unit_usual_runs(Arena *arena, const Ledger *ledger)
     view->runs.items = BASE_NEW(arena, Run, ledger->runs.count);
     view->runs.count = 0;
     for (i32 r = 0; r < ledger->runs.count; r++)
-        if (ledger->runs.items[r].exit_code == usual)
+        if (ledger->runs.items[r].exit_code == usual || ledger->runs.items[r].overran)
             view->runs.items[view->runs.count++] = ledger->runs.items[r];
     const Settings *settings = &ledger->settings;
     for (Run *run = view->runs.items; run < BASE_END(view->runs); run++) {
@@ -4517,6 +4517,7 @@ typedef struct {
     i32 blocks, planted;    // of a virtual speed-up; runs with pauses in the code
     f64 delivered, cap;     // of the speed-up that was due; from a run with the code twice as slow
     f64 dose, cost, margin; // of the pauses, as shares of a run's length
+    b32 shows_clock;        // slowing cost less than a speed-up gained, or than the lower bound
 } Legacy;
 
 // The experiment's whole blocks. One that an interrupt left incomplete does not count.
@@ -4621,7 +4622,10 @@ static Legacy legacy_read(const Gains *gains, i32 id)
 {
     Legacy legacy = {.delivered = BASE_UNKNOWN, .cap = BASE_UNKNOWN};
     legacy_read_blocks(gains, id, &legacy);
+    legacy.shows_clock = legacy.measured.is_cap;
     legacy_read_pauses(gains, id, &legacy);
+    legacy.shows_clock |= legacy.measured.runs && legacy.measured.gain.high + VERDICT_POINT <
+        gain_bound(gains, &gains->trials[id].tally, 0).bounds.low;
     return legacy;
 }
 
@@ -4723,7 +4727,6 @@ static Measurement trial_find(const Gains *gains, Span name)
     return found;
 }
 
-// Without a control, a measurement under a lower bound is the only sign of a clock.
 static void trial_read_all(Gains *gains)
 {
     Ranks *ranks = gains->ranks;
@@ -4737,11 +4740,9 @@ static void trial_read_all(Gains *gains)
         const u8 *covered = rank_cover(ranks, &ranks->ledger->experiments.items[id]);
         *trial = (Trial){.tally = rank_tally(ranks, covered),
                          .count = rank_count_covered(ranks, covered)};
-        trial->measured =
-            gains->control.runs ? trial_measure(gains, id) : legacy_read(gains, id).measured;
-        gains->paced |= trial->measured.runs && !gains->control.runs &&
-                        trial->measured.gain.high + VERDICT_POINT <
-                            gain_bound(gains, &trial->tally, 0).bounds.low;
+        Legacy legacy = legacy_read(gains, id);
+        trial->measured = gains->control.runs ? trial_measure(gains, id) : legacy.measured;
+        gains->paced |= legacy.shows_clock;
     }
 }
 
@@ -9389,7 +9390,7 @@ static void profile_total_runs(Profile *profile)
         profile->failed_samples += run->failed_samples;
         profile->skipped_samples += run->skipped_samples;
         profile->stalled_runs += run->stalls > 0;
-        profile->failed_runs += run->exit_code != 0;
+        profile->failed_runs += run->exit_code && !run->overran;
         profile->pauses += run->pauses.count;
         if (ledger_is_plain(run)) profile_total_threads(profile, run, &names);
     }

@@ -91,7 +91,7 @@ def test_too_few_runs_still_give_bounds(target, out):
 def test_focus_takes_a_function_a_line_a_module_and_a_call_tree(target, out):
     line = (PROGRAMS / "target.c").read_text().splitlines().index("WORK(side_work)") + 1
     focuses = ["main_work", f"programs/target.c:{line}", "TARGET.EXE", "mode_legs+"]
-    report = profile(out, "--runs", 4, "--undisturbed", 0,
+    report = profile(out, "--runs", 5, "--undisturbed", 0,
                      *(f"--focus={name}" for name in focuses), target, "legs")
     assert [e["name"] for e in report["experiments"] if e["kind"] == "focus"] == focuses
     assert all(e["samples"] for e in report["experiments"]) and kinds(report)["trial"]

@@ -166,8 +166,8 @@ def test_old_pauses_that_cost_at_least_their_length_leave_the_bounds(work, out):
 def test_nothing_matters_once_old_pauses_have_cost_nothing(out):
     report, rows = check_one_thread(out, ("long_leg", [SETUP] * 400 + [LONG, -LONG] * 200))
     assert warnings_with(report, "set the pace")
-    assert [(row["verdict"], row["gain_low_percent"]) for row in rows] == [
-        ("unknown", 0), ("no-effect", 0)]
+    assert [(row["verdict"], row["gain_low_percent"]) for row in rows] == [("unknown", 0)] * 2
+    assert rows[1]["gain_high_percent"] < 5
 
 
 def test_a_spin_for_a_paused_thread_lasts_as_long_as_the_pause(out):

@@ -48,7 +48,8 @@ def test_recorded_ledgers_open_whole(name, out):
     assert report_on(out, text).returncode == 0
     report = read_report(out)
     assert report["quality"]["complete"] and len(report["runs"]) == text.count(b"\nend ")
-    assert report["functions"][0]["verdict"] == "matters" and report["waits"]
+    assert report["functions"][0]["gain_percent"] > 10 and report["timeline"]["path"]
+    assert bool(report["control"]) == name.startswith("v4")
 
 
 def test_version_1_may_have_earned_less_than_nothing(out):

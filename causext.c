@@ -839,6 +839,8 @@ static const OptionRule options_rules[OPTION_COUNT] = {
 };
 // clang-format on
 
+#define OPTIONS_COMPARED_RUNS 3 // the fewest undisturbed runs that a comparison can use
+
 // What a ledger records of the options. A zero count, length or gap_max_us means "not given".
 typedef struct {
     i64 method, runs, samples, undisturbed, permutations, seed, speedup_percent;
@@ -1097,7 +1099,7 @@ static Span options_settle_against(Arena *arena, Options *options)
                              options_rules[for_profiles[i]].name);
     if (s->duration_us && !s->progress.length)
         return base_span("--against needs --progress to compare commands that never end");
-    s->runs = options_number_or(options, OPTION_RUNS, 40);
+    s->runs = BASE_MAX(options_number_or(options, OPTION_RUNS, 40), OPTIONS_COMPARED_RUNS);
     s->undisturbed = 0;
     s->trace &= s->progress.length || s->allocations;
     if (s->progress.length && !s->duration_us) s->duration_us = s->warmup_us + 2000000;
@@ -1619,15 +1621,15 @@ static Interval stats_change(const f64 *before, i32 before_count, const f64 *aft
     return (Interval){now / old - 1, now / old / factor - 1, now / old * factor - 1};
 }
 
-// The mean of all but the outer fifths, with Yuen's 95 % interval. It holds over all of `looks` at
-// a growing sample: `z` is a fit, from just above, to the normal quantile that Bonferroni's rule
-// asks for, and Fisher's series takes that to Student's. Pocock's tighter bound leaves no room for
-// Yuen's interval being too narrow on few values.
-static Interval stats_trimmed_mean(Arena *scratch, const f64 *values, i32 count, i32 looks)
+// The mean of all but the `cut` highest and lowest, with Yuen's 95 % interval. It holds over all of
+// `looks` at a growing sample: `z` is a fit, from just above, to the normal quantile that
+// Bonferroni's rule asks for, and Fisher's series takes that to Student's. Pocock's tighter bound
+// leaves no room for Yuen's interval being too narrow on few values.
+static Interval stats_trimmed_mean(Arena *scratch, const f64 *values, i32 count, i32 cut, i32 looks)
 {
     const i32 *order = base_order(scratch, values, count);
     f64 *clipped = BASE_NEW(scratch, f64, count);
-    i32 cut = count / 5, kept = count - 2 * cut;
+    i32 kept = count - 2 * cut;
     for (i32 i = 0; i < count; i++)
         clipped[i] = values[order[BASE_MIN(BASE_MAX(i, cut), count - 1 - cut)]];
     f64 z = 1.96 + 0.31 * base_root(looks - 1), s = z * z, v = kept - 1;
@@ -1641,7 +1643,6 @@ static Interval stats_trimmed_mean(Arena *scratch, const f64 *values, i32 count,
 // >>ledger The record of a series of runs, to and from text. docs/formats.md describes the lines.
 
 #define LEDGER_VERSION 4
-#define LEDGER_COMPARED_RUNS 3 // the fewest undisturbed runs that --compare can use
 #define LIMIT_LEDGER_BYTES (1LL << 30)
 #define LIMIT_LEDGER_RUNS (2 * LIMIT_RUNS + 3) // with the undisturbed, cold and pilot runs
 #define LIMIT_ADDRESSES 2000000
@@ -4624,8 +4625,9 @@ static Legacy legacy_read(const Gains *gains, i32 id)
     legacy_read_blocks(gains, id, &legacy);
     legacy.shows_clock = legacy.measured.is_cap;
     legacy_read_pauses(gains, id, &legacy);
-    legacy.shows_clock |= legacy.measured.runs && legacy.measured.gain.high + VERDICT_POINT <
-        gain_bound(gains, &gains->trials[id].tally, 0).bounds.low;
+    legacy.shows_clock |=
+        legacy.measured.runs && legacy.measured.gain.high + VERDICT_POINT <
+                                    gain_bound(gains, &gains->trials[id].tally, 0).bounds.low;
     return legacy;
 }
 
@@ -8879,6 +8881,7 @@ typedef struct {
     Allocator total;
     f64 pages;       // the bytes that came straight from VirtualAlloc
     f64 *by_stack;   // bytes; null unless allocations were recorded
+    b32 is_seen;     // ... and some recording was kept
     const char *per; // what the amounts are for
     Map calls;       // the instructions that call an allocator
 } Bytes;
@@ -9098,6 +9101,7 @@ static Bytes bytes_analyse(const Prediction *prediction)
     f64 units = 0;
     for (i32 r = 0; r < ledger->runs.count; r++)
         units += bytes_units(ledger, &ledger->runs.items[r]);
+    bytes.is_seen = units > 0;
     for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++)
         for (i32 i = bytes_units(ledger, run) > 0 ? 0 : run->tolls.count; i < run->tolls.count; i++)
             if (run->tolls.items[i].kind <= TOLL_OBJECTS)
@@ -9316,6 +9320,7 @@ typedef struct {
     f64 drift; // of run time, from the first half of the series to the second
     BASE_LIST(ThreadTotal) threads;
     BASE_LIST(Span) warnings;
+    i32 omissions; // the first of those, which tell of evidence that was left out
     Span finding, next_step;
 } Profile;
 
@@ -9539,11 +9544,10 @@ static void profile_warn_of_processes(Profile *profile)
     }
 }
 
-static void profile_warn_of_quality(Profile *profile)
+static void profile_warn_of_omissions(Profile *profile)
 {
     const Ledger *ledger = profile->ranks.ledger;
-    const Gains *gains = &profile->gains;
-    i64 samples = profile->ranks.total.samples, runs = ledger_measured_runs(ledger);
+    i64 runs = ledger_measured_runs(ledger);
     if (ledger->ending != ENDING_COMPLETE)
         PROFILE_WARN(profile, "The %r. These results are from the %d measured run%+ that finished.",
                      ledger->ending == ENDING_CUT_OFF ? "ledger is cut off"
@@ -9562,6 +9566,14 @@ static void profile_warn_of_quality(Profile *profile)
     else if (profile->failed_runs)
         PROFILE_WARN(profile, "Every run ended with exit code %d.",
                      ledger->runs.items[0].exit_code);
+    profile_warn_of_processes(profile);
+    profile->omissions = profile->warnings.count;
+}
+
+static void profile_warn_of_quality(Profile *profile)
+{
+    const Gains *gains = &profile->gains;
+    i64 samples = profile->ranks.total.samples;
     if (profile->ranks.cut >= VERDICT_POINT)
         PROFILE_WARN(profile,
                      "Up to %0 %% of the stacks were too deep to read whole. Their outer callers "
@@ -9933,10 +9945,10 @@ static Profile *profile_analyse(Arena *arena, Arena *scratch, Ledger *ledger)
     profile->bytes = bytes_analyse(&profile->prediction);
     profile_choose_shown(profile);
     profile_total_runs(profile);
+    profile_warn_of_omissions(profile);
     profile_warn_of_replay(profile);
     profile_warn_of_control(profile);
     profile_warn_of_quality(profile);
-    profile_warn_of_processes(profile);
     profile_warn_of_symbols(profile);
     profile_warn_of_experiments(profile);
     profile_warn_of_allocations(profile);
@@ -10402,7 +10414,7 @@ static void plan_accept(Plan *plan, Run *run, b32 lacks_names)
         plan->recording_is_cheap = run->events.count && (f64)run->events.count * PLAN_EVENT_US <
                                                             PLAN_CHEAP * (f64)run->wall_us;
         plan->is_serial = plan_looks_serial(plan->scratch, run);
-        if (plan->may_time_less) settings->undisturbed = LEDGER_COMPARED_RUNS;
+        if (plan->may_time_less) settings->undisturbed = OPTIONS_COMPARED_RUNS;
     }
     if (plan_is_on_probation(ledger) &&
         (f64)(ledger->runs.items->wall_us - ledger->runs.items->look_us) >
@@ -12256,8 +12268,8 @@ static void json_allocations(const Json *json)
     static const char *const keys[] = {"sites", "types", "areas"};
     const Bytes *bytes = &json->profile->bytes;
     Writer *out = json->out;
-    text_put(out, bytes->by_stack ? ",\n\"allocations\":" : ",\n\"allocations\":null");
-    if (!bytes->by_stack) return;
+    text_put(out, bytes->is_seen ? ",\n\"allocations\":" : ",\n\"allocations\":null");
+    if (!bytes->is_seen) return;
     TEXT_PUT(out, "{\"per\":%j,\"bytes\":%0,\"bytes_error\":%0,\"count\":%1", bytes->per,
              bytes->total.bytes, bytes_margin(&bytes->total), bytes->total.count);
     for (i32 by = 0; by < BYTES_GROUPINGS; by++) {
@@ -13418,7 +13430,7 @@ static i32 compare_judge(Interval change, f64 threshold)
 
 static Interval compare_series(Times before, Times after)
 {
-    return BASE_MIN(before.count, after.count) < LEDGER_COMPARED_RUNS
+    return BASE_MIN(before.count, after.count) < OPTIONS_COMPARED_RUNS
                ? rank_unknown.gain
                : stats_change(before.us, before.count, after.us, after.count);
 }
@@ -13432,27 +13444,57 @@ static i32 compare_next_look(i32 pairs, i64 most)
     return (i32)BASE_MIN(look, most);
 }
 
-// The change over pairs of measures, of which there could have been `most`. Each pair counts with
-// its difference over its mean, which unlike a ratio does not favour either side.
-static Interval compare_pairs(Arena *scratch, const f64 *before, const f64 *after, i32 count,
-                              i64 most)
+// From differences over their mean, which unlike ratios favour neither side.
+static Interval compare_find_change(Arena *scratch, const f64 *differences, i32 count, i32 cut,
+                                    i32 looks)
 {
-    if (count < LEDGER_COMPARED_RUNS) return rank_unknown.gain;
-    f64 *differences = BASE_NEW(scratch, f64, count);
-    i32 looks = 1;
-    for (i32 i = 0; i < count; i++)
-        differences[i] = 2 * (after[i] - before[i]) / (after[i] + before[i]);
-    for (i32 pairs = 0; (pairs = compare_next_look(pairs, most)) < most;) looks++;
-    Interval change = stats_trimmed_mean(scratch, differences, count, looks);
+    Interval change = stats_trimmed_mean(scratch, differences, count, cut, looks);
     f64 *ends[] = {&change.value, &change.low, &change.high};
     for (i32 i = 0; i < BASE_COUNT(ends); i++)
         *ends[i] = 4 / (2 - base_clamp(*ends[i], -2, 1.999)) - 2;
     return change;
 }
 
-// The same for two ledgers of --against, in which a run's block is its pair. Sets how many there
-// are.
-static Interval compare_ledgers(Arena *scratch, const Ledger *const *ledgers, i32 *pairs)
+typedef struct {
+    Interval change;
+    i32 count;
+    b32 has_outliers; // so the change is that of the means
+} Pairs;
+
+// The change over pairs of measures, of which there could have been `most`. The outer fifths are
+// left out as the machine's noise, unless the means then lie outside the interval: the command may
+// itself stall now and then.
+static Pairs compare_pairs(Arena *scratch, const f64 *before, const f64 *after, i32 count, i64 most)
+{
+    if (count < OPTIONS_COMPARED_RUNS) return (Pairs){rank_unknown.gain, count, 0};
+    f64 *differences = BASE_NEW(scratch, f64, count),
+        sum = stats_mean(after, count) + stats_mean(before, count);
+    i32 looks = 1;
+    for (i32 pairs = 0; (pairs = compare_next_look(pairs, most)) < most;) looks++;
+    for (i32 i = 0; i < count; i++)
+        differences[i] = 2 * (after[i] - before[i]) / (after[i] + before[i]);
+    Interval usual = compare_find_change(scratch, differences, count, count / 5, looks);
+    for (i32 i = 0; i < count; i++) differences[i] = 2 * (after[i] - before[i]) / sum;
+    Interval whole = compare_find_change(scratch, differences, count, 0, looks);
+    b32 has_outliers = (whole.value < usual.low || whole.value > usual.high) &&
+                       base_abs(whole.value - usual.value) > VERDICT_POINT;
+    return (Pairs){has_outliers ? whole : usual, count, has_outliers};
+}
+
+// That of a ledger's usual runs.
+static i64 compare_exit_code(const Ledger *ledger)
+{
+    return ledger->runs.count ? ledger->runs.items[0].exit_code : 0;
+}
+
+// Commands that end differently did different work.
+static b32 compare_end_alike(const Ledger *const *ledgers)
+{
+    return compare_exit_code(ledgers[0]) == compare_exit_code(ledgers[1]);
+}
+
+// For two ledgers of --against, in which a run's block is its pair.
+static Pairs compare_ledgers(Arena *scratch, const Ledger *const *ledgers)
 {
     f64 *means[2], *counts[2];
     for (i32 side = 0; side < 2; side++) {
@@ -13468,13 +13510,13 @@ static Interval compare_ledgers(Arena *scratch, const Ledger *const *ledgers, i3
                     (time_us - means[side][run->block]) / ++counts[side][run->block];
         }
     }
-    *pairs = 0;
+    i32 pairs = 0;
     for (i32 i = 0; i < LIMIT_RUNS; i++) {
         if (counts[0][i] == 0 || counts[1][i] == 0) continue;
-        means[0][*pairs] = means[0][i];
-        means[1][(*pairs)++] = means[1][i];
+        means[0][pairs] = means[0][i];
+        means[1][pairs++] = means[1][i];
     }
-    return compare_pairs(scratch, means[0], means[1], *pairs, ledgers[0]->settings.runs);
+    return compare_pairs(scratch, means[0], means[1], pairs, ledgers[0]->settings.runs);
 }
 
 // Why the two cannot be compared, or nothing.
@@ -13513,6 +13555,8 @@ typedef struct {
     i32 outcome, measure;
     Span measure_name;
     i32 pairs; // or -1 for two separate series
+    b32 has_outliers, ends_alike;
+    BASE_LIST(Span) warnings; // each side's, of what it left out
     f64 threshold;
     Interval change;
     Times times[2];
@@ -13547,6 +13591,9 @@ static Move *compare_match(const Profile *const *profiles, Names *names)
                                         in_exe ? base_span("the program") : module)
                         : in_exe ? column_short_name(row->name)
                                  : row->name;
+            i64 call = base_path_find(row->name, " > ");
+            if (call >= 0 && base_path_find(name, " > ") < 0)
+                name = TEXT_MAKE(arena, "%r%r", name, base_skip(row->name, call));
             i64 place = base_path_find(name, COLUMN_TWIN); // which an edit above it moves
             if (place >= 0) name.length = place;
             Move *move = &moves[base_intern(arena, names, name)];
@@ -13655,7 +13702,10 @@ static void compare_bytes(Comparison *comparison)
     Writer text = {.arena = comparison->profiles[0]->ranks.arena};
     f64 before = sides[0]->total.bytes, after = sides[1]->total.bytes;
     comparison->bytes = rank_unknown.gain;
-    if (before <= 0 || !sides[1]->by_stack || sides[0]->per[0] != sides[1]->per[0]) return;
+    if (sides[0]->by_stack && sides[1]->by_stack && !(sides[0]->is_seen && sides[1]->is_seen))
+        comparison->bytes_note =
+            base_span("The change in allocated bytes is unknown, for want of a recording.");
+    if (before <= 0 || !sides[1]->is_seen || sides[0]->per[0] != sides[1]->per[0]) return;
     f64 ratio = after / before,
         margin = TALLY_NORMAL *
                  base_root(sides[1]->total.variance + ratio * ratio * sides[0]->total.variance) /
@@ -13696,13 +13746,24 @@ static Span compare_describe(const Comparison *comparison)
                  "without --progress, a profile with --duration or --pid has no time to compare.");
         return text_written(&text);
     }
+    if (!comparison->ends_alike) {
+        TEXT_PUT(&text,
+                 "the two did not do the same work: the exit code was %d before, and is %d after.",
+                 compare_exit_code(comparison->profiles[0]->ranks.ledger),
+                 compare_exit_code(comparison->profiles[1]->ranks.ledger));
+        return text_written(&text);
+    }
     if (base_known(change->value))
         TEXT_PUT(&text, "%r changed by %1 %% (95 %% interval: %1 to %1).", comparison->measure_name,
                  100 * change->value, 100 * change->low, 100 * change->high);
     else
         TEXT_PUT(&text, "too few undisturbed %r; each side needs %d.",
-                 comparison->measure ? "windows" : "runs", LEDGER_COMPARED_RUNS);
+                 comparison->measure ? "windows" : "runs", OPTIONS_COMPARED_RUNS);
     if (comparison->pairs >= 0) TEXT_PUT(&text, " That is from %d pair%+.", comparison->pairs);
+    if (comparison->has_outliers)
+        text_put(&text, " A few runs differed greatly from the rest, and they count in full.");
+    if (comparison->warnings.count)
+        text_put(&text, " It is not the whole story: see the warnings.");
     if (comparison->outcome == COMPARE_INCONCLUSIVE)
         text_put(&text, comparison->pairs >= 0
                             ? " Raise --runs or --threshold, or use a quieter machine."
@@ -13723,13 +13784,21 @@ static Comparison compare_analyse(const Profile *before, const Profile *after, i
     Comparison comparison = {{before, after},
                              .measure = unit_measure(ledgers[0]),
                              .measure_name = unit_name_measure(before->ranks.arena, ledgers[0]),
-                             .pairs = -1,
                              .threshold = (f64)threshold_ppm / 1e8};
-    for (i32 side = 0; side < 2; side++)
+    for (i32 side = 0; side < 2; side++) {
         comparison.times[side] = unit_times(before->ranks.arena, ledgers[side], RUN_UNDISTURBED);
-    comparison.change = is_paired
-                            ? compare_ledgers(before->ranks.scratch, ledgers, &comparison.pairs)
-                            : compare_series(comparison.times[0], comparison.times[1]);
+        for (i32 i = 0; i < comparison.profiles[side]->omissions; i++)
+            *BASE_PUSH(before->ranks.arena, comparison.warnings) =
+                TEXT_MAKE(before->ranks.arena, "%r: %r", side ? "After" : "Before",
+                          comparison.profiles[side]->warnings.items[i]);
+    }
+    Pairs pairs = is_paired
+                      ? compare_ledgers(before->ranks.scratch, ledgers)
+                      : (Pairs){compare_series(comparison.times[0], comparison.times[1]), -1, 0};
+    comparison.ends_alike = compare_end_alike(ledgers);
+    comparison.change = comparison.ends_alike ? pairs.change : rank_unknown.gain;
+    comparison.pairs = pairs.count;
+    comparison.has_outliers = pairs.has_outliers;
     comparison.outcome = compare_judge(comparison.change, comparison.threshold);
     comparison.finding = compare_describe(&comparison);
     comparison.has_samples =
@@ -13764,6 +13833,8 @@ static void compare_write_terminal(Writer *out, const Comparison *comparison)
     text_wrap(out, "", comparison->finding);
     for (i32 side = 0; side < 2; side++)
         text_wrap(out, side ? "after:  " : "before: ", compare_describe_side(comparison, side));
+    for (i32 i = 0; i < comparison->warnings.count; i++)
+        text_wrap(out, "warning: ", comparison->warnings.items[i]);
     summary_paragraph(out, 0, "", comparison->bytes_note);
     if (comparison->has_samples)
         text_put(out, comparison->moves.count ? COMPARE_MOVES
@@ -13788,6 +13859,8 @@ static void compare_write_markdown(Writer *out, const Comparison *comparison)
     for (i32 side = 0; side < 2; side++)
         TEXT_PUT(out, "- %r: %m\n", side ? "After" : "Before",
                  compare_describe_side(comparison, side));
+    for (i32 i = 0; i < comparison->warnings.count; i++)
+        TEXT_PUT(out, "- Warning: %m\n", comparison->warnings.items[i]);
     TEXT_PUT(out, "- A change counts from %2 %%.\n", 100 * comparison->threshold);
     if (comparison->bytes_note.length)
         summary_write_marked(
@@ -13827,14 +13900,19 @@ static void compare_write_json(Writer *out, const Comparison *comparison)
              profile_percent(comparison->bytes.value), profile_percent(comparison->bytes.low),
              profile_percent(comparison->bytes.high));
     for (i32 side = 0; side < 2; side++)
-        TEXT_PUT(out, ",\n%j:{\"command\":%j,\"runs\":%d,\"mean_us\":%1,\"bytes\":%0}",
+        TEXT_PUT(out,
+                 ",\n%j:{\"command\":%j,\"runs\":%d,\"mean_us\":%1,\"bytes\":%0,\"exit_code\":%d}",
                  side ? "after" : "before", comparison->profiles[side]->whole->settings.command,
                  comparison->times[side].count,
                  stats_mean(comparison->times[side].us, comparison->times[side].count),
-                 comparison->profiles[side]->bytes.by_stack
+                 comparison->profiles[side]->bytes.is_seen
                      ? comparison->profiles[side]->bytes.total.bytes
-                     : BASE_UNKNOWN);
-    text_put(out, ",\n\"functions\":[");
+                     : BASE_UNKNOWN,
+                 compare_exit_code(comparison->profiles[side]->ranks.ledger));
+    text_put(out, ",\n\"warnings\":[");
+    for (i32 i = 0; i < comparison->warnings.count; i++)
+        TEXT_PUT(out, i ? ",%j" : "%j", comparison->warnings.items[i]);
+    text_put(out, "],\n\"functions\":[");
     for (const Move *move = comparison->moves.items; move < BASE_END(comparison->moves); move++)
         TEXT_PUT(out, "%r\n{\"name\":%j,\"before_us\":%1,\"after_us\":%1}",
                  move > comparison->moves.items ? "," : "", move->name, move->time_us[0],
@@ -22926,12 +23004,14 @@ static Span series_judge(const Series *series, const Run *run, i32 outcome, b32 
     Arena *arena = series->folder->arena;
     const char *what = preparing ? "the --prepare command" : "the command";
     if (outcome == OUTCOME_TIMEOUT)
-        return TEXT_MAKE(
-            arena,
-            "%r did not end within --timeout %s s and was stopped. Pauses lengthen a run, and a "
-            "program that counts on what ResumeThread returns can hang under them. For a "
-            "command that never ends, use --duration",
-            what, options->text[OPTION_TIMEOUT]);
+        return TEXT_MAKE(arena,
+                         "%r did not end within --timeout %s s and was stopped. %rFor a command "
+                         "that never ends, use --duration",
+                         what, options->text[OPTION_TIMEOUT],
+                         ledger_is_measured(run)
+                             ? "Pauses lengthen a run, and a program that counts on what "
+                               "ResumeThread returns can hang under them. "
+                             : "");
     const char *suspect =
         !preparing && series->setting.symbols->logs_methods && ledger_is_measured(run)
             ? ". If it fails only here, set DOTNET_EnableEventPipe=0, and "
@@ -23337,19 +23417,25 @@ static Span against_run(Series *sides, i32 side, i32 pair)
     series->plan.scratch->used = mark;
     series->run_arena.used = 0;
     if (!error.length) error = ledger->stopped;
-    return error.length && !side ? TEXT_MAKE(ledger->arena, "--against: %r", error) : error;
+    return error.length ? TEXT_MAKE(ledger->arena, "%r: %r. That was: %s",
+                                    side ? "the newer command" : "--against", error,
+                                    ledger->settings.command)
+                        : error;
 }
 
-static i32 against_judge(const Series *sides)
+// Whether the pairs so far leave the outcome open.
+static b32 against_is_open(const Series *sides, b32 *is_unchanged)
 {
     Arena *scratch = sides->plan.scratch;
     i64 mark = scratch->used;
-    i32 pairs = 0;
     const Ledger *ledgers[] = {unit_usual_runs(scratch, sides[0].plan.ledger),
                                unit_usual_runs(scratch, sides[1].plan.ledger)};
-    Interval change = compare_ledgers(scratch, ledgers, &pairs);
+    i32 outcome = compare_judge(compare_ledgers(scratch, ledgers).change,
+                                (f64)sides->plan.ledger->settings.threshold_ppm / 1e8);
+    b32 is_open = outcome == COMPARE_INCONCLUSIVE && compare_end_alike(ledgers);
+    *is_unchanged = outcome == COMPARE_UNCHANGED;
     scratch->used = mark;
-    return compare_judge(change, (f64)sides->plan.ledger->settings.threshold_ppm / 1e8);
+    return is_open;
 }
 
 // In every two pairs each command goes first once, in an order drawn by lot, so that a steady drift
@@ -23357,22 +23443,22 @@ static i32 against_judge(const Series *sides)
 static Span against_record(Series *sides)
 {
     const Settings *settings = &sides->plan.ledger->settings;
-    b32 has_windows = settings->progress.length > 0;
-    i32 outcome = COMPARE_INCONCLUSIVE, look = compare_next_look(0, settings->runs);
+    b32 has_windows = settings->progress.length > 0, is_open = 1, is_unchanged = 0;
+    i32 look = compare_next_look(0, settings->runs);
     Span error = {0};
     for (i32 side = 0; side < 2 && !error.length && !has_windows; side++)
         error = against_run(sides, side, -2);
-    for (i32 pair = 0; pair < settings->runs && !outcome && !error.length && !os.interrupted;
+    for (i32 pair = 0; pair < settings->runs && is_open && !error.length && !os.interrupted;
          pair++) {
         Random random = base_stream(settings->seed, 'a', (u64)pair / 2);
         i32 first = (i32)base_between(&random, 0, 1) ^ pair % 2;
         for (i32 i = 0; i < 2 && !error.length; i++) error = against_run(sides, first ^ i, pair);
         if (pair + 1 < look || error.length) continue;
-        outcome = against_judge(sides);
+        is_open = against_is_open(sides, &is_unchanged);
         look = compare_next_look(look, settings->runs);
     }
     for (i32 i = 0; i < 2 * (has_windows ? 1 : AGAINST_SAMPLED_RUNS) &&
-                    (outcome != COMPARE_UNCHANGED || settings->allocations) && !error.length;
+                    (!is_unchanged || settings->allocations) && !error.length;
          i++)
         error = against_run(sides, (i ^ i / 2) % 2, -1);
     return error;
@@ -23966,6 +24052,9 @@ static i32 main_against(const Options *options, Arena *arena, Arena *scratch)
     Folder out = {.arena = arena, .path = options->text[OPTION_OUT]}, folders[2];
     Launch launches[2] = {0};
     Profile *profiles[2] = {0};
+    if (options_number_or(options, OPTION_RUNS, LIMIT_RUNS) < options->settings.runs)
+        os_complain(TEXT_MAKE(arena, "note: a verdict needs %d pairs, so --runs is raised to that",
+                              options->settings.runs));
     own[0] = own[1] = *options;
     own[0].arguments = own[0].settings.command = options->settings.against;
     own[0].settings.against = options->settings.command;

@@ -92,6 +92,54 @@ def test_pairs_see_through_a_drift(tmp_path):
     assert result.returncode == 3 and "changed by 5.0 %" in result.stdout
 
 
+def compare_pairs(tmp_path, times_ms, exit_codes=(0,) * 14, records=(), **details):
+    """Fourteen pairs, against a command that takes 200 ms."""
+    for name, other in (("old", "new"), ("new", "old")):
+        ledger = Ledger("speedup", ["parse"], version=3, command=name, against=other, **details)
+        for pair, (ms, code) in enumerate(zip(times_ms, exit_codes)):
+            if name == "old":
+                ledger.add_run("undisturbed", 200000 + 100 * (pair % 3), pair=pair)
+            else:
+                ledger.add_run("undisturbed", 1000 * ms, pair=pair, exit_code=code, records=records)
+        if details and name == "old":
+            ledger.add_run("traced", 200000, [["r1"]], events=[("quit", 200000000)], records=[
+                'toll kind=heap stack=1 type="" count=10 amount=5000 error=10'])
+        ledger.save(tmp_path / name)
+    result = causext("--compare", "old", "new", "--out", "out")
+    found = read_comparison(tmp_path / "out")
+    for warning in found["warnings"]:
+        assert warning in unwrapped(result.stdout)
+        assert warning in (tmp_path / "out/compare.md").read_text().replace("\\", "")
+    return found
+
+
+def test_a_command_that_stalls_now_and_then_is_not_unchanged(tmp_path):
+    found = compare_pairs(tmp_path, ([200] * 6 + [1200]) * 2)
+    assert found["outcome"] == "inconclusive" and "count in full" in found["finding"]
+    assert found["change_percent"] == pytest.approx(
+        100 * (found["after"]["mean_us"] / found["before"]["mean_us"] - 1), abs=0.01)
+
+
+def test_commands_that_end_differently_get_no_verdict(tmp_path):
+    found = compare_pairs(tmp_path, [20] * 14, [2] * 14)
+    assert (found["outcome"], found["change_percent"]) == ("inconclusive", None)
+    assert (found["before"]["exit_code"], found["after"]["exit_code"]) == (0, 2)
+
+
+@pytest.mark.parametrize("details, warning", [
+    ({"exit_codes": [0] * 13 + [1]}, "After: Left out: 1 run"),
+    ({"records": ['note kind=outlived process="child.exe"']}, "After: child.exe was still")])
+def test_a_comparison_tells_what_it_left_out(details, warning, tmp_path):
+    found = compare_pairs(tmp_path, [20] * 14, **details)
+    assert found["warnings"][0].startswith(warning) and "see the warnings" in found["finding"]
+
+
+def test_bytes_without_a_recording_are_unknown(tmp_path):
+    found = compare_pairs(tmp_path, [200] * 14, allocations=True)
+    assert (found["before"]["bytes"], found["after"]["bytes"]) == (5000, None)
+    assert found["bytes_change_percent"] is None
+
+
 def test_against_names_what_moved_and_can_be_made_again(target, out, tmp_path):
     result = causext("--against", f"{windows_path(target)} work 20", "--runs", 16, "--prepare",
                      "echo x>> prepared.txt", target, "work", 400)
@@ -115,6 +163,9 @@ def test_an_unchanged_command_is_never_sampled(target, out):
 def test_against_says_which_command_failed(target):
     result = causext("--against", f"{windows_path(target)} none", target, "work", 50)
     assert result.returncode == 1 and "--against: the command failed" in result.stderr
+    result = causext("--against", f"{windows_path(target)} work 50", "--runs", 1, target, "none")
+    assert "the newer command: the command failed" in result.stderr and "3 pairs" in result.stderr
+    assert result.stderr.rstrip().endswith("target.exe none")
 
 
 def test_against_compares_commands_that_never_end(out, tmp_path):

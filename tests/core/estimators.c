@@ -254,7 +254,7 @@ static i32 pairs_world(Random *random, f64 noise, f64 ratio, b32 has_load)
         if (pair + 1 < look) continue;
         scratch.used = 0;
         i32 outcome =
-            compare_judge(compare_pairs(&scratch, times[0], times[1], pair + 1, 40), 0.02);
+            compare_judge(compare_pairs(&scratch, times[0], times[1], pair + 1, 40).change, 0.02);
         if (outcome) return outcome;
         look = compare_next_look(look, 40);
     }

@@ -10554,11 +10554,11 @@ static i32 look_choose_blocked(const Actor *actors, i32 count, i64 now_us, b32 s
 enum { KERNEL_SILENT, KERNEL_RUNNING, KERNEL_READY, KERNEL_WAITING }; // what it says of a thread
 
 // Whether to read a thread again, or to keep its last sample. Reading one that is queued for a core
-// waits until it gets one, and reading one that is still asleep can wake it before the clock's
-// tick.
+// waits until it gets one, but causext may itself have displaced it after a long run. Reading one
+// that is still asleep can wake it before the clock's tick.
 static b32 look_needs_reading(i32 last_state, i32 kernel, b32 has_run)
 {
-    if (kernel == KERNEL_READY) return last_state != STATE_RUNNING;
+    if (kernel == KERNEL_READY) return has_run || last_state != STATE_RUNNING;
     return kernel != KERNEL_WAITING || has_run || last_state != STATE_ASLEEP;
 }
 
@@ -14370,7 +14370,9 @@ static void code_put_distance(Writer *out, u64 origin, u64 target)
 // Copies the instructions that a jump at the start of `function` would cover, so that they work
 // from `origin` and go on in the function, which is at `address`. Returns how many bytes it moved,
 // or 0 with `why`. A call is not moved, since nothing could unwind from its return address.
-static i32 code_move_start(Writer *out, u64 origin, Span function, u64 address, const char **why)
+// With `may_restart`, a jump back to the very start may count as another call.
+static i32 code_move_start(Writer *out, u64 origin, Span function, u64 address, b32 may_restart,
+                           const char **why)
 {
     i32 moved = 0;
     for (b32 ended = 0; moved < CODE_JUMP_BYTES;) {
@@ -14402,7 +14404,8 @@ static i32 code_move_start(Writer *out, u64 origin, Span function, u64 address, 
         Instruction instruction = code_decode(base_skip(function, at));
         at += instruction.length ? instruction.length : function.length;
         i64 target = at + instruction.distance;
-        if (instruction.distance && instruction.flow != CODE_CALL && target >= 0 && target < moved)
+        if (instruction.distance && instruction.flow != CODE_CALL && target >= may_restart &&
+            target < moved)
             *why = "jumps back into its first instructions";
     }
     return *why ? 0 : moved;
@@ -14567,11 +14570,25 @@ static const char *unwind_refuse_wrapping(const Image *image, CodeRange range)
     u64 frame = base_read(info, 3, 1), base = frame & 15 ? frame & 15 : UNWIND_RSP;
     Unwinder state = {.is_dry = 1};
     unwind_prolog(&state, info, 255);
-    for (i64 at = range.start + (i64)base_read(info, 1, 1); at < range.end;) {
+    enum { LAST_HOME = 32 }; // above the return address: where r9, the fourth argument, is spilt
+    b32 spills = 0;
+    i64 pointed = 0; // the highest argument whose address it takes
+    for (i64 at = range.start; at < range.end;) {
+        b32 is_prolog = at < range.start + (i64)base_read(info, 1, 1);
         Instruction one = code_decode(image_at(image, at));
         i64 above = one.offset - (i64)state.registers[UNWIND_RSP];
         at += one.length ? one.length : range.end;
-        if (one.addressing != 1U << base || one.opcode == 0x8d) continue; // lea reads nothing
+        b32 is_own = one.addressing == 1U << base && !is_prolog;
+        // MSVC's prologs reach the arguments through a copy of rsp.
+        i64 place = is_own                                                            ? above
+                    : one.addressing & (1U | 1U << 11 | (u32)is_prolog << UNWIND_RSP) ? one.offset
+                                                                                      : 0;
+        spills |= place == LAST_HOME && one.opcode == 0x89 && one.operand == 9;
+        if (one.opcode == 0x8d && place > 8 && (is_own || place <= LAST_HOME))
+            pointed = BASE_MAX(pointed, place);
+        if (pointed > (spills ? 0 : LAST_HOME))
+            return "takes the address of its arguments, as if it took any number of them";
+        if (!is_own || one.opcode == 0x8d) continue;
         if (!above && one.opcode == 0x8b) return "reads its own return address";
         if (above > 8 * UNWIND_COPIED_WORDS) return "takes more than 64 arguments";
     }
@@ -18656,7 +18673,7 @@ static void symbol_name_address(Symbols *symbols, i32 id)
     const char *why = 0;
     code_move_start(
         &(Writer){.arena = &os.text}, 0,
-        symbol_entry(symbols, address->module, &(CodeRange){address->start, address->end, 0}), 0,
+        symbol_entry(symbols, address->module, &(CodeRange){address->start, address->end, 0}), 0, 0,
         &why);
     address->fixed = why != 0;
     os.text.used = mark;
@@ -20080,6 +20097,7 @@ static b32 recorder_dispatch(const Hook *hook, Entry *entry)
 
 #define INJECT_PAGE_BYTES (1 << 16)
 #define INJECT_MOST_HOOKS 48
+#define INJECT_FOREIGN "had another product's hook"
 #define INJECT_MOST_TRIES 100 // at finding no thread inside the bytes that a jump will cover
 #define INJECT_ACCESS \
     (PROCESS_VM_OPERATION | PROCESS_VM_READ | PROCESS_VM_WRITE | PROCESS_DUP_HANDLE | \
@@ -20171,7 +20189,7 @@ typedef struct {
     u64 page_address;
     HookPage page;
     b32 allocations;
-    u64 foreign; // a bit for each rule whose function another product has hooked
+    const char *unhooked[BASE_COUNT(inject_rules)]; // why a rule's function has no hook, or null
 } Injection;
 
 static struct {
@@ -20357,9 +20375,11 @@ static const char *inject_put_start(Writer *out, HookPage *page, u64 origin, Spa
 {
     const char *why = 0;
     Patch *patch = &page->patches[page->count];
-    *patch = (Patch){.address = address,
-                     .moved = code_move_start(out, origin, function, address, &why),
-                     .jump = {0xe9}};
+    *patch =
+        (Patch){.address = address,
+                .moved = code_move_start(out, origin, function, address,
+                                         page->hooks[page->count].shape.call == CALL_RUN_APC, &why),
+                .jump = {0xe9}};
     if (why) return why;
     page->hooks[page->count++].code = base_hash(base_slice(function, 0, patch->moved));
     base_copy(patch->original, function.bytes, CODE_JUMP_BYTES);
@@ -20369,8 +20389,9 @@ static const char *inject_put_start(Writer *out, HookPage *page, u64 origin, Spa
 }
 
 // Adds the hook for the `function` at `address` to the page at `origin`, whose bytes are in `out`.
-static void inject_put_hook(Writer *out, HookPage *page, u64 origin, Span function, u64 address,
-                            CallShape shape)
+// Returns why it cannot, or null.
+static const char *inject_put_hook(Writer *out, HookPage *page, u64 origin, Span function,
+                                   u64 address, CallShape shape)
 {
     i64 start = out->length, shortcut = shape.kind == EVENT_LOCK || shape.kind == EVENT_UNLOCK
                                             ? inject_put_shortcut(out, origin, shape)
@@ -20380,7 +20401,7 @@ static void inject_put_hook(Writer *out, HookPage *page, u64 origin, Span functi
     inject_put_entry(out, page, origin, page->count, address, shape);
     for (i32 i = 0; i < 4 && shortcut; i++)
         out->bytes[shortcut - 4 + i] = (u8)((out->length - shortcut) >> 8 * i);
-    inject_put_start(out, page, origin, function, address, start);
+    return inject_put_start(out, page, origin, function, address, start);
 }
 
 // Fills an empty page with a function that really calls the wrapped one, so no return address is
@@ -20511,12 +20532,10 @@ static const char *inject_put_hooks(Writer *out, Injection *injection, const Ima
                          !inject_is(injection->handle, address, function.bytes);
         if (is_foreign && inject_is_core(rule->shape))
             return "has its waits hooked already, perhaps by security software";
-        i32 count = page->count;
-        if (!is_foreign)
-            inject_put_hook(out, page, injection->page_address, function, address, rule->shape);
-        if (rule->shape.call < CALL_HEAP ? is_foreign
-                                         : injection->allocations && page->count == count)
-            injection->foreign |= 1ULL << id;
+        const char *why = is_foreign ? INJECT_FOREIGN
+                                     : inject_put_hook(out, page, injection->page_address, function,
+                                                       address, rule->shape);
+        if (rule->shape.call < CALL_HEAP || injection->allocations) injection->unhooked[id] = why;
         if (rule->shape.kind == EVENT_UNLOCK && page->count < before + 2) page->count = before;
         if (rule->shape.call == CALL_CLOSE && is_foreign)
             injection->buffer->doorbell_closed = 1; // for all we know
@@ -20534,9 +20553,8 @@ static b32 inject_review(Arena *scratch, Injection *injection)
         if (inject_is_core(page->hooks[i].shape)) return 0;
         if (page->hooks[i].shape.call == CALL_CLOSE) injection->buffer->doorbell_closed = 1;
         for (i32 id = 0; id < BASE_COUNT(inject_rules); id++)
-            injection->foreign |= (u64)((u64)os_procedure("ntdll.dll", inject_rules[id].name) ==
-                                        page->patches[i].address)
-                                  << id;
+            if ((u64)os_procedure("ntdll.dll", inject_rules[id].name) == page->patches[i].address)
+                injection->unhooked[id] = INJECT_FOREIGN;
     }
     return 1;
 }
@@ -20658,7 +20676,7 @@ static const char *inject_load_point(const Injection *injection, Arena *scratch,
 {
     Writer out = {.arena = scratch};
     const char *why = 0;
-    i32 moved = code_move_start(&out, hook.address, function, hook.address, &why);
+    i32 moved = code_move_start(&out, hook.address, function, hook.address, 0, &why);
     if (!moved) return why;
     hook.code = base_hash(base_slice(function, 0, moved)); // a rebuilt module may differ in any
     hook.recorder = (const Recorder *)injection->page_address;
@@ -21172,18 +21190,16 @@ static const Image *trace_ntdll(Trace *trace)
                         symbol_module(trace->sampler->symbols, scratch, name));
 }
 
-static void trace_note_foreign(Trace *trace, const Tap *tap)
+static void trace_note_unhooked(Trace *trace, const Tap *tap)
 {
-    Writer names = {.arena = trace->target->run_arena};
     for (i32 id = 0; id < BASE_COUNT(inject_rules); id++)
-        if (tap->injection.foreign >> id & 1)
-            TEXT_PUT(&names, names.length ? ", %r" : "%r", inject_rules[id].name);
-    if (!names.length) return;
-    TEXT_PUT(&names,
-             " in %r had another product's hook, so those calls are not seen, and waits that they "
-             "end may lack their cause",
-             tap->injection.process->name);
-    target_note(trace->target, NOTE_THINNED, text_written(&names));
+        if (tap->injection.unhooked[id])
+            target_note(trace->target, NOTE_THINNED,
+                        TEXT_MAKE(trace->target->run_arena,
+                                  "%r in %r %r, so its calls are not seen, and waits that they end "
+                                  "may lack their cause",
+                                  inject_rules[id].name, tap->injection.process->name,
+                                  tap->injection.unhooked[id]));
 }
 
 // Loads the recorder into a process, but does not start it. Returns null on failure.
@@ -21206,8 +21222,7 @@ static Tap *trace_load(Trace *trace, Process *process)
     }
     for (i32 i = 0; i < RECORDER_LANES; i++) tap->tails[i] = tap->injection.buffer->lanes[i].tail;
     tap->injection.buffer->locks_off = trace->skips_locks;
-    if (!trace->has_windows && tap->injection.foreign)
-        trace_note_foreign(trace, tap); // its exit may go unseen
+    if (!trace->has_windows) trace_note_unhooked(trace, tap); // its exit may go unseen
     guard_note_page(process, tap->injection.page_address);
     // NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers
     *BASE_PUSH(trace->target->arena, trace->taps) = tap;
@@ -21282,7 +21297,7 @@ static void trace_verify(Trace *trace, Tap *tap)
 {
     i64 mark = trace->sampler->scratch->used;
     trace_name_sites(trace, tap);
-    if (inject_review(trace->sampler->scratch, &tap->injection)) trace_note_foreign(trace, tap);
+    if (inject_review(trace->sampler->scratch, &tap->injection)) trace_note_unhooked(trace, tap);
     else
         trace_fail(trace, tap->injection.process->name,
                    "had its hooks overwritten, perhaps by security software");
@@ -21773,7 +21788,9 @@ static void run_sample_traced(Runner *runner, i32 index)
 {
     TargetThread *thread = &runner->target->threads[index];
     Actor *actor = &runner->target->actors[index];
-    if (look_needs_reading(actor->sample.state, target_ask_kernel(thread), 1))
+    i32 kernel = target_ask_kernel(thread);
+    if (look_needs_reading(actor->sample.state, kernel,
+                           kernel != KERNEL_READY || target_has_run(thread)))
         target_suspend(thread);
     u64 ticks[2] = {__rdtsc()};
     run_read_thread(runner, index);
@@ -22056,9 +22073,8 @@ static b32 slow_can_skip(Slower *slower, i32 index, volatile Debtor *debtor, Acc
     if (!account->mark_ns || is_parked) account->mark_ns = now_ns;
     b32 is_short = debtor && now_ns - account->mark_ns < slower->terms.gap_ns * 3 / 4;
     slow_look_later(slower, actor, is_short ? account->mark_ns : now_ns, 0);
-    // Reading a thread that is queued for a core waits until it gets one.
     return is_parked || is_short || (debtor && debtor->frame) ||
-           target_ask_kernel(thread) == KERNEL_READY;
+           !look_needs_reading(STATE_RUNNING, target_ask_kernel(thread), target_has_run(thread));
 }
 
 // Bills a thread's time since its last look as what it is doing now, and holds it for what it owes.
@@ -23880,7 +23896,11 @@ static i32 check_run(Arena *arena, Arena *scratch)
     CreateDirectoryW(os_path(arena, base_span("out")), 0);
     check.log =
         os_open(base_span("out\\self_test.txt"), GENERIC_WRITE, FILE_SHARE_READ, CREATE_ALWAYS, 0);
-    CHECK(check.log);
+    Span error = check.log ? os_refuse_host()
+                           : base_span("--self-test cannot write out\\self_test.txt. Run it in a "
+                                       "folder that you may write to");
+    if (error.length) os_complain(error);
+    if (error.length) return EXIT_FAILED;
     check_text_and_options();
     check_statistics();
     check_threads();

@@ -50,7 +50,7 @@ def test_a_call_may_outlast_the_attach_and_then_throw(service, out, tmp_path):
 
 @pytest.mark.parametrize("name, cause", [
     ("asks_who_called", "reads its own return address"), ("main", "never returned"),
-    ("ntdll.dll!RtlAllocateHeap", "is in ntdll.dll")])
+    ("sum", "any number of them"), ("ntdll.dll!RtlAllocateHeap", "is in ntdll.dll")])
 def test_what_cannot_be_wrapped_is_refused_by_name(name, cause, program):
     result = causext("--latency-of", name, "--duration", 1, program)
     assert result.returncode == 1 and f"--latency-of '{name}' " in result.stderr

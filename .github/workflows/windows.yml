@@ -30,11 +30,14 @@ jobs:
       - name: Self-test
         run: out\causext.exe --self-test
       - name: Demo
+        if: ${{ !cancelled() }}
         run: out\causext.exe --out out\demo -- out\causext.exe --burn 1000
       - uses: actions/setup-python@v5
+        if: ${{ !cancelled() }}
         with:
           python-version: '3.11'
       - name: End-to-end tests
+        if: ${{ !cancelled() }}
         run: pip install pytest && python -m pytest -q -rs -p no:cacheprovider --basetemp=out\tests tests
       - name: Accuracy
         if: ${{ !cancelled() }}

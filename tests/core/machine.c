@@ -5,7 +5,8 @@
 
 static void test_kernel_states(void)
 {
-    CHECK(!look_needs_reading(STATE_RUNNING, KERNEL_READY, 1));
+    CHECK(!look_needs_reading(STATE_RUNNING, KERNEL_READY, 0));
+    CHECK(look_needs_reading(STATE_RUNNING, KERNEL_READY, 1));
     CHECK(look_needs_reading(STATE_BLOCKED, KERNEL_READY, 0));
     CHECK(!look_needs_reading(STATE_ASLEEP, KERNEL_WAITING, 0));
     CHECK(look_needs_reading(STATE_ASLEEP, KERNEL_WAITING, 1));
@@ -37,7 +38,7 @@ static Span move(Span function)
 {
     Writer out = {.arena = &arena};
     const char *why;
-    code_move_start(&out, 0x2000, function, 0x1000, &why);
+    code_move_start(&out, 0x2000, function, 0x1000, 0, &why);
     return (Span){out.bytes, why ? 0 : out.length};
 }
 
@@ -72,12 +73,24 @@ static void test_windows_prologues(void)
     }
 }
 
+// Windows' APC dispatcher loads its arguments, and in the end loops back to its first byte.
+static void test_restarts(void)
+{
+    Writer out = {.arena = &arena};
+    const char *why;
+    CHECK(code_move_start(&out, 0x2000, BYTES("\x48\x8b\x4c\x24\x18\x85\xc0\x74\xf7\xc3"), 0x1000,
+                          1, &why) == 5);
+    CHECK(!code_move_start(&out, 0x2000, BYTES("\x90\x90\x90\x90\x90\x85\xc0\x74\xf8\xc3"), 0x1000,
+                           1, &why));
+}
+
 int main(void)
 {
     check_start();
     test_kernel_states();
     test_spins();
     test_moves();
+    test_restarts();
     test_windows_prologues();
     return 0;
 }

@@ -2,6 +2,7 @@
 // registers, and leaves by a return, an exception or a longjmp. While hold.txt exists, it stays
 // inside. When ask.txt appears, answer.txt says whether every call gave what it should.
 #include <setjmp.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <windows.h>
 
@@ -35,6 +36,16 @@ OPAQUE_CALL double serve(int depth, double real, int way, long a, long b, long c
 
 OPAQUE_CALL void asks_who_called() { caller = __builtin_return_address(0); }
 
+OPAQUE_CALL int sum(int count, ...)
+{
+    va_list terms;
+    int total = 0;
+    va_start(terms, count);
+    while (count--) total += va_arg(terms, int);
+    va_end(terms);
+    return total;
+}
+
 static bool goes_right(int way)
 {
     int jumped = setjmp(escape);
@@ -51,7 +62,7 @@ int main()
     bool is_right = true;
     for (int round = 0; !exists("stop.txt") && round < 100000; round++, Sleep(1)) {
         bool is_asked = DeleteFileA("ask.txt");
-        is_right &= goes_right(round % 3);
+        is_right &= goes_right(round % 3) && sum(2, 3, 4) == 7;
         asks_who_called();
         if (is_asked) say("answer.txt", is_right ? "right" : "wrong");
     }

@@ -81,7 +81,7 @@ static void target_image(Arena *arena, Arena *scratch, Span input)
         Writer moved = {.arena = scratch};
         const char *why = 0;
         code_is_spin(&image, address);
-        BASE_ASSERT((code_move_start(&moved, 0, base_slice(image_at(&image, address), 0, 64), 0,
+        BASE_ASSERT((code_move_start(&moved, 0, base_slice(image_at(&image, address), 0, 64), 0, 0,
                                      &why) >= CODE_JUMP_BYTES) == !why);
         BASE_ASSERT(!symbol || symbol->address <=
                                    BASE_MAX(address, image_find_function(&image, address).start));

@@ -853,7 +853,8 @@ typedef struct {
     i64 percentile_ppm, allocations;
     Span against;      // the other command, where runs were paired with its runs
     i64 threshold_ppm; // of a percent
-    i64 trials;        // the most, or -1 for as many as are needed
+    i64 timeout_us;
+    i64 trials; // the most, or -1 for as many as are needed
 } Settings;
 
 // Whether a unit is one call of a function.
@@ -1121,6 +1122,7 @@ static Span options_settle(Arena *arena, Options *options, i64 fresh_seed)
     s->speedup_percent = options_number_or(options, OPTION_SPEEDUP, 50);
     s->trials = options_number_or(options, OPTION_TRIALS, options->given[OPTION_PID] ? 0 : -1);
     s->warmup_us = options->number[OPTION_WARMUP];
+    s->timeout_us = options->number[OPTION_TIMEOUT];
     s->duration_us = options->number[OPTION_DURATION];
     s->prepare = options->text[OPTION_PREPARE];
     s->input = options->text[OPTION_INPUT];
@@ -1259,6 +1261,9 @@ static Span options_repeat(Arena *arena, const Settings *settings, Span change)
     if (settings->allocations) text_put(&out, " --allocations");
     if (settings->trials != (settings->pid ? 0 : -1))
         TEXT_PUT(&out, " --trials %d", settings->trials);
+    if (settings->warmup_us) TEXT_PUT(&out, " --warmup-us %d", settings->warmup_us);
+    if (settings->timeout_us && !settings->duration_us)
+        TEXT_PUT(&out, " --timeout %r", text_millionths(arena, settings->timeout_us));
     if (settings->speedup_percent != 50) TEXT_PUT(&out, " --speedup %d", settings->speedup_percent);
     for (i32 i = 0; i < BASE_COUNT(ids) - wraps; i++) {
         if (!values[i].length) continue;
@@ -1914,8 +1919,10 @@ typedef struct {
     i64 saved_us;    // thread time by which a trial's spared code was faster than the rest
     i64 unslowed_us; // in which a slowed run had nothing to slow: it started, ended or waited
     i64 overran;     // it failed, or its slowing was stopped at the limit
+    i64 open_us;     // the age of the oldest unit that was open as a window ended
     i64 look_us, failed_samples, skipped_samples, stalls;
     i64 user_us, kernel_us, cycles, page_faults, peak_bytes, read_bytes, written_bytes; // optional
+    b32 follows_units; // those that began before it say for how long they lasted; not stored
     BASE_LIST(Thread) threads;
     BASE_LIST(Look) looks;
     BASE_LIST(Sample) changes;
@@ -1952,6 +1959,7 @@ typedef struct {
     i64 ending;
     Span stopped;    // why the profile ended early, if it did
     Span no_latency; // why its units' ends cannot be paired; derived
+    i64 longest_us;  // of the units that no window held whole; nor is this stored
 } Ledger;
 
 static f64 ledger_counted_us(const Run *run) { return (f64)(run->wall_us - run->bonus_us); }
@@ -2229,7 +2237,9 @@ static void ledger_code_settings(Codec *codec, Settings *settings)
     ledger_number(codec, "threshold_ppm", &settings->threshold_ppm, 0, 100000000);
     ledger_number(codec, "percentile_ppm", &settings->percentile_ppm, 0, 99990000);
     ledger_number(codec, "allocations", &settings->allocations, 0, 1);
-    if (ledger_since(codec, 4)) ledger_number(codec, "trials", &settings->trials, -1, LIMIT_RUNS);
+    if (!ledger_since(codec, 4)) return;
+    ledger_number(codec, "trials", &settings->trials, -1, LIMIT_RUNS);
+    ledger_amount(codec, "timeout_us", &settings->timeout_us);
 }
 
 static void ledger_code_machine(Codec *codec, Machine *machine)
@@ -2347,6 +2357,7 @@ static void ledger_code_result(Codec *codec, Run *run)
         ledger_amount(codec, "saved_us", &run->saved_us);
         ledger_amount(codec, "unslowed_us", &run->unslowed_us);
         ledger_number(codec, "overran", &run->overran, 0, 1);
+        ledger_amount(codec, "open_us", &run->open_us);
         ledger_expect(codec, "tolls", run->tolls.count);
         ledger_expect(codec, "collections", run->collections.count);
         ledger_expect(codec, "notes", run->notes.count);
@@ -3034,6 +3045,27 @@ static Units unit_list(Arena *arena, const Run *run, i32 measure)
     return units;
 }
 
+// Every unit that ended in the window, however long before it began. None then stands for others.
+static Units unit_list_ended(Arena *arena, const Run *run, i32 measure)
+{
+    Units units = unit_list(arena, run, measure);
+    for (i32 i = 0; i < units.count && run->follows_units && measure == MEASURE_LATENCY; i++) {
+        if (units.begins[i] < 0)
+            units.lengths_ns[i] = 1000 * (f64)run->events.items[units.ends[i]].value;
+        units.weights[i] = units.lengths_ns[i] > 0;
+    }
+    return units;
+}
+
+// The longest of those that began before the window.
+static i64 unit_longest_us(const Run *run)
+{
+    i64 longest_us = 0;
+    for (const Event *event = run->events.items; event < BASE_END(run->events); event++)
+        if (event->kind == EVENT_PROGRESS) longest_us = BASE_MAX(longest_us, event->value);
+    return longest_us;
+}
+
 // The mean or the percentile of a window's units, were they this long.
 static f64 unit_summarise_ns(Arena *scratch, const Run *run, const Units *units,
                              const f64 *lengths_ns)
@@ -3047,16 +3079,21 @@ static f64 unit_summarise_ns(Arena *scratch, const Run *run, const Units *units,
 }
 
 // 0 if the window had too few units to tell.
+static f64 unit_summarise_us(Arena *scratch, const Run *run, i32 measure, Units units)
+{
+    return (measure == MEASURE_LATENCY
+                ? unit_summarise_ns(scratch, run, &units, units.lengths_ns)
+                : base_ratio(units.span_ns, units.count < 2 ? 0 : units.calls)) /
+           1000;
+}
+
 static f64 unit_measure_us(Arena *scratch, const Run *run, i32 measure)
 {
     if (measure == MEASURE_RUN) return ledger_counted_us(run);
     i64 mark = scratch->used;
-    Units units = unit_list(scratch, run, measure);
-    f64 time_ns = measure == MEASURE_LATENCY
-                      ? unit_summarise_ns(scratch, run, &units, units.lengths_ns)
-                      : base_ratio(units.span_ns, units.count < 2 ? 0 : units.calls);
+    f64 time_us = unit_summarise_us(scratch, run, measure, unit_list_ended(scratch, run, measure));
     scratch->used = mark;
-    return time_ns / 1000;
+    return time_us;
 }
 
 // The timed units of many windows.
@@ -3069,7 +3106,7 @@ static void unit_add_lengths(Arena *arena, Lengths *all, const Units *units, con
                              i32 window)
 {
     for (i32 i = 0; i < units->count; i++) {
-        if (units->begins[i] < 0) continue;
+        if (units->weights[i] == 0) continue;
         *BASE_PUSH(arena, all->ns) = lengths_ns[i];
         *BASE_PUSH(arena, all->weights) = units->weights[i];
         *BASE_PUSH(arena, all->windows) = window;
@@ -3127,6 +3164,11 @@ static Ledger *unit_usual_runs(Arena *arena, const Ledger *ledger)
         run->percentile = (f64)settings->percentile_ppm / 1e8;
     }
     if (settings->latency_from.length && !options_wraps(settings)) unit_pair(arena, view);
+    for (Run *run = view->runs.items; run < BASE_END(view->runs); run++) {
+        run->follows_units = ledger->version >= 4 && run->in_flight < 0 && ledger_is_plain(run);
+        if (run->follows_units && unit_measure(view) == MEASURE_LATENCY)
+            view->longest_us = BASE_MAX(view->longest_us, unit_longest_us(run));
+    }
     if (settings->progress.length && !view->no_latency.length) unit_mark_slowest(arena, view);
     return view;
 }
@@ -5391,8 +5433,10 @@ static Graph graph_build(Arena *arena, Arena *scratch, const Ledger *ledger, con
     if (!is_window) graph.strands[0].start_ns = 0;
     if (!is_window && causes.quits[0]) graph.final = causes.quits[0] - 1;
     graph.measure = unit_measure(ledger);
-    graph.measured_ns = 1000 * unit_measure_us(scratch, run, graph.measure);
     if (graph.measure != MEASURE_RUN) graph.units = unit_list(arena, run, graph.measure);
+    graph.measured_ns = 1000 * (graph.measure == MEASURE_RUN
+                                    ? ledger_counted_us(run)
+                                    : unit_summarise_us(scratch, run, graph.measure, graph.units));
     if (graph.measured_ns <= 0) graph.final = -1;
     graph_verify(&graph);
     scratch->used = mark;
@@ -7551,6 +7595,16 @@ static b32 predict_is_covered(const Guesses *guesses)
     return blind_ns <= PREDICT_MISFIT * all_ns;
 }
 
+// Whether the window is too short for the longest units, and another of its kind is longer.
+static b32 predict_is_brief(const Model *model, const Run *run)
+{
+    b32 has_longer = 0;
+    for (const Graph *graph = model->graphs.items; graph < BASE_END(model->graphs); graph++)
+        has_longer |= graph->run->kind == run->kind && !graph->is_extra &&
+                      graph->run->wall_us > 2 * run->wall_us;
+    return has_longer && run->wall_us < model->ranks->ledger->longest_us;
+}
+
 // The runs of one kind whose unchanged replay gives their length back.
 static Indices predict_find_fitting(Prediction *prediction, Way *way, i64 kind)
 {
@@ -7559,7 +7613,7 @@ static Indices predict_find_fitting(Prediction *prediction, Way *way, i64 kind)
     i64 orders = 0;
     for (i32 i = 0; i < model->graphs.count; i++) {
         const Graph *graph = &model->graphs.items[i];
-        if (graph->run->kind != kind || graph->is_extra ||
+        if (graph->run->kind != kind || graph->is_extra || predict_is_brief(model, graph->run) ||
             (kind == RUN_UNDISTURBED && !predict_is_covered(&prediction->guesses[i])))
             continue;
         const Script *script = predict_script(prediction, way, i);
@@ -7665,6 +7719,19 @@ static f64 predict_find_unseen(const Prediction *prediction, const f64 *critical
     return unseen;
 }
 
+// The share of the latency that lies in units too long for the windows that are replayed.
+static f64 predict_find_unheld(const Prediction *prediction)
+{
+    const Ranks *ranks = prediction->gains->ranks;
+    f64 share = 0;
+    for (const i32 *id = prediction->sources.items; id < BASE_END(prediction->sources); id++) {
+        const Graph *graph = &prediction->model.graphs.items[*id];
+        if (graph->run->wall_us < ranks->ledger->longest_us)
+            share += BASE_MAX(1 - graph->measured_ns / 1000 / ranks->typical_us, 0);
+    }
+    return base_ratio(share, prediction->sources.count);
+}
+
 // Each stack's share of the critical path, after `change`. Fills in the rest of a `summed` path.
 static f64 *predict_trace_paths(const Prediction *prediction, Change change, Prediction *summed)
 {
@@ -7677,7 +7744,9 @@ static f64 *predict_trace_paths(const Prediction *prediction, Change change, Pre
     for (const i32 *graph = prediction->sources.items; graph < BASE_END(prediction->sources);
          graph++)
         predict_trace(prediction, *graph, change, 1.0 / prediction->sources.count, path);
-    if (summed) summed->unseen = predict_find_unseen(prediction, path.by_pool);
+    if (summed)
+        summed->unseen =
+            predict_find_unseen(prediction, path.by_pool) + predict_find_unheld(prediction);
     model_share_out(model, path.by_pool, worked);
     for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
         path.by_stack[i] += model_waits_at(model, i) ? 0 : worked[i];
@@ -8139,6 +8208,7 @@ static i32 wait_find_ender(const Guesses *guesses, const i32 *routines, i32 id, 
 {
     const Graph *graph = guesses->graph;
     const Step *wait = &graph->steps[id];
+    if (waker >= 0 && graph->events[waker].kind == EVENT_QUIT) return -1; // it was all of a process
     for (i32 back = 0; back < CAUSE_MOST_LOOKED && waker >= 0;
          back++, waker = graph->steps[waker].previous) {
         if (graph->events[id].kind == EVENT_LOCK && graph->steps[waker].action != STEP_UNLOCK &&
@@ -9178,7 +9248,7 @@ static Throughput point_measure(Arena *scratch, const Ledger *ledger)
     for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
         if (run->kind != kind || unit_measure(ledger) != MEASURE_LATENCY) continue;
         result.pairing = run->in_flight;
-        Units units = unit_list(scratch, run, MEASURE_LATENCY);
+        Units units = unit_list_ended(scratch, run, MEASURE_LATENCY);
         result.unfinished += units.unfinished;
         unit_add_lengths(scratch, &all, &units, units.lengths_ns, run->id);
     }
@@ -9566,6 +9636,13 @@ static void profile_warn_of_omissions(Profile *profile)
     else if (profile->failed_runs)
         PROFILE_WARN(profile, "Every run ended with exit code %d.",
                      ledger->runs.items[0].exit_code);
+    const Run *last = ledger->runs.count ? &ledger->runs.items[ledger->runs.count - 1] : 0;
+    if (last && last->follows_units && unit_measure(ledger) == MEASURE_LATENCY &&
+        last->open_us > BASE_MAX(ledger->longest_us, last->wall_us))
+        PROFILE_WARN(profile,
+                     "Left out: a unit was still open at the end, after %0 ms, which is longer "
+                     "than any that ended. Raise --duration.",
+                     (f64)last->open_us / 1000);
     profile_warn_of_processes(profile);
     profile->omissions = profile->warnings.count;
 }
@@ -10851,7 +10928,7 @@ static Span words_wait(const Profile *profile)
     else text_put(&text, wait_kinds[wait->kind][1]);
     TEXT_PUT(&text, line.length ? " at %r" : " in %r",
              profile_quote(arena, line.length ? line : wait->place, 60));
-    if (wait->ender >= 0)
+    if (wait->ender >= 0 && wait->kind != WAIT_SLEEP) // that a sleep polls is only a guess
         TEXT_PUT(&text, wait->kind == WAIT_LOCK ? ", which %r holds" : ", until %r is done",
                  words_routine(profile, wait->ender));
     text_byte(&text, '.');
@@ -21039,10 +21116,13 @@ typedef struct {
     b32 skips_locks;  // there would be too many events with them
     b32 keeps_events; // a slowed run needs none, unless it is a window
     BASE_LIST(Question) questions;
-    i64 calls[2];   // of the progress and the latency point, in all
-    b32 counts_all; // ... since the process started, with none missed
-    Span loss;      // why this run's recording is of no use
-    Span failure;   // why no later one will be either
+    Map places; // at which units are under way: a wrapper's frame, a thread, or the one progress
+                // point
+    BASE_LIST(u64) begun_ticks; // by place, or 0
+    i64 calls[2];               // of the progress and the latency point, in all
+    b32 counts_all;             // ... since the process started, with none missed
+    Span loss;                  // why this run's recording is of no use
+    Span failure;               // why no later one will be either
 } Trace;
 
 static void trace_fail(Trace *trace, Span process, const char *why)
@@ -21128,6 +21208,21 @@ static b32 trace_same_caller(const Trace *trace, i32 first, i32 second)
     return a >= 0 && b >= 0 && ledger->stacks.items[a].owner == ledger->stacks.items[b].owner;
 }
 
+// Follows units from window to window. Returns the microseconds of one that ends now and began
+// before this window, or 0.
+static i64 trace_follow_unit(Trace *trace, const Tap *tap, const Record *record)
+{
+    b32 is_gap = !trace->sampler->symbols->ledger->settings.latency_from.length;
+    u64 key =
+        is_gap ? 0 : base_mix(trace->wraps ? record->object : record->thread) + (u64)tap->serial;
+    i32 place = base_lookup(trace->target->arena, &trace->places, key, trace->begun_ticks.count);
+    if (place == trace->begun_ticks.count) *BASE_PUSH(trace->target->arena, trace->begun_ticks) = 0;
+    u64 begun = trace->begun_ticks.items[place];
+    trace->begun_ticks.items[place] = is_gap || record->kind == EVENT_BEGIN ? record->ticks : 0;
+    if (record->kind == EVENT_BEGIN || !begun || begun >= trace->target->start_ticks) return 0;
+    return (i64)base_clamp((f64)(i64)(record->ticks - begun) * os_tick_ns() / 1000, 0, 1e11);
+}
+
 // Adds the event that began at `begin_ticks` and that `record` ends.
 static void trace_add_call(Trace *trace, const Tap *tap, i32 thread, Record record, u64 begin_ticks,
                            i32 site)
@@ -21154,6 +21249,7 @@ static void trace_add_call(Trace *trace, const Tap *tap, i32 thread, Record reco
         record.value = trace_other_thread(trace, tap->injection.process, &record, begin_ticks);
     else if (record.kind == EVENT_TAKE && !record.result)
         record.value = 1 + trace_object(trace, tap, (u64)record.value, EVENT_TAKE);
+    else if (record.kind >= EVENT_BEGIN) record.value = trace_follow_unit(trace, tap, &record);
     if (record.kind >= EVENT_EXIT && !(trace->wraps && record.kind >= EVENT_BEGIN))
         record.object = 0;
     if (record.kind >= EVENT_BEGIN) trace->calls[record.kind == EVENT_BEGIN]++;
@@ -21448,6 +21544,7 @@ static void trace_drain_tap(Trace *trace, Tap *tap)
         buffer->lanes[lane].tail = *tail;
     }
     if (is_lossy) buffer->lost = trace->counts_all = 0;
+    for (i32 i = 0; i < trace->begun_ticks.count && is_lossy; i++) trace->begun_ticks.items[i] = 0;
     for (i32 i = 0; i < trace->tracks.count && is_lossy; i++) trace->tracks.items[i].in_call = 0;
     buffer->locks_off = trace->skips_locks |=
         is_lossy || 2 * trace->events.count > trace->most_events;
@@ -21503,6 +21600,10 @@ static void trace_collect(Trace *trace)
         trace_cut_call(trace, i, now_ticks, RESULT_OPEN);
         trace->tracks.items[i].in_call = in_call;
     }
+    for (const u64 *begun = trace->begun_ticks.items; begun < BASE_END(trace->begun_ticks); begun++)
+        if (*begun)
+            run->open_us =
+                BASE_MAX(run->open_us, (i64)((f64)(i64)(now_ticks - *begun) * tick_ns / 1000));
     if (trace->skips_locks)
         target_note(target, NOTE_THINNED,
                     base_span("to keep within its limits it left out locks, whose waits then keep "
@@ -22700,7 +22801,7 @@ static void watch_seek_inlined(Watch *watch)
 }
 
 // Counts the window's calls. The next is longer if this one held too few calls or bursts, or ended
-// fewer than twice the units that were in flight.
+// fewer than twice the units that were in flight. A replay sees only units that it holds whole.
 static void watch_count_calls(Watch *watch, const Run *run)
 {
     const Trace *trace = &watch->runner->trace;
@@ -22722,6 +22823,10 @@ static void watch_count_calls(Watch *watch, const Run *run)
                    (run->counts_all && !flow.repeats && calls[0] < 2 * (run->begun - run->ended));
     if (watch->called[0] && run->events.count && is_short)
         watch->window_us = BASE_MIN(2 * watch->window_us, WATCH_PATIENCE_US);
+    if (unit_measure(watch->runner->plan->ledger) == MEASURE_LATENCY && ledger_is_plain(run) &&
+        !flow.crosses)
+        watch->window_us =
+            BASE_MAX(watch->window_us, BASE_MIN(2 * unit_longest_us(run), WATCH_PATIENCE_US));
 }
 
 // Measures one window, and returns its outcome: OUTCOME_DURATION if it is whole.

@@ -62,9 +62,11 @@ def test_a_thread_that_is_named_late_is_one_thread(target, out):
 def test_the_next_line_can_be_pasted(target, tmp_path):
     (tmp_path / "in &1.txt").touch()
     text = causext("--sampling", "--runs", 1, "--input", "in &1.txt", "--prepare", "cd .",
-                   "--ignore-failure", target, "work", 100).stdout
+                   "--ignore-failure", "--timeout", 99.5, "--warmup-us", 7, target, "work",
+                   100).stdout
     (line,) = [line for line in text.splitlines() if line.startswith("Next:")]
-    for part in ('--input "in &1.txt"', '--prepare "cd ."', "--ignore-failure"):
+    for part in ('--input "in &1.txt"', '--prepare "cd ."', "--ignore-failure", "--timeout 99.5",
+                 "--warmup-us 7"):
         assert part in line
     assert line.endswith("work 100")
 

@@ -69,3 +69,29 @@ def test_a_loop_that_mostly_waits_is_not_called_paced(out):
 def test_the_only_function_has_no_knee(out):
     row = row_of(report_on(out, loop(2, 0), False), "app.exe!work")
     assert row["knee_percent"] is None and dict(row["curve"])[100] > 99
+
+
+def report_on_long_units(folder, open_us=0):
+    """In each second, 49 units take 2 ms, and one ends that took 2,002."""
+    ledger = Ledger("speedup", ["work", "rest"], version=4, progress="done", latency_from="done")
+    events = [("progress", 500 * MS, 0, 1, 2, 2002000)] + [
+        event for at in range(0, 980 * MS, 20 * MS) for event in (
+            ("begin", at + 10, 0, 0, 1), ("sample", at + MS, 0, 0, "-", 0, WORK),
+            ("progress", at + 2 * MS + 10, 0, 0, 1))]
+    for _ in range(4):
+        ledger.add_run("traced", 1000000, [["r1", "s2"]] * 100, events=events, open_us=open_us)
+    report_natively(ledger.save(folder))
+    return read_report(folder)
+
+
+def test_units_that_outlast_a_window_count(out):
+    report = report_on_long_units(out)
+    assert report["throughput"]["latency_mean_us"] == pytest.approx(42000, rel=0.001)
+    assert report["throughput"]["latency_99_us"] == 2002000
+    assert row_of(report, "app.exe!rest")["gain_high_percent"] > 45
+    assert row_of(report, "app.exe!work")["gain_low_percent"] < 2.4
+    assert not warnings_with(report, "still open")
+
+
+def test_a_unit_that_outlasts_the_profile_is_told(out):
+    assert warnings_with(report_on_long_units(out, 4000000), "open at the end, after 4000 ms")

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from conftest import PROGRAMS, causext
+from conftest import PROGRAMS, causext, warnings_with
 from harness import interrupt, profile, read_report
 from service import Service, build_service, wait_for
 
@@ -46,6 +46,23 @@ def test_a_call_may_outlast_the_attach_and_then_throw(service, out, tmp_path):
     assert process.wait(60) == 0 and read_report(out)["slowest"]
     (tmp_path / "hold.txt").unlink()
     assert service.ask() == "right"
+
+
+def test_a_unit_is_followed_from_window_to_window(service, out, tmp_path):
+    partial = out / "ledger_locations.partial.txt"
+
+    def await_windows(count):
+        goal = partial.read_text().count("\nend ") + count
+        wait_for(lambda: partial.read_text().count("\nend ") >= goal)
+
+    process = service.attach("--latency-of", "serve")
+    wait_for(partial.exists)
+    (tmp_path / "hold.txt").touch()
+    wait_for((tmp_path / "holding.txt").exists)
+    await_windows(2)
+    interrupt(process)
+    assert process.wait(60) == 0 and warnings_with(read_report(out), "still open at the end")
+    (tmp_path / "hold.txt").unlink()
 
 
 @pytest.mark.parametrize("name, cause", [

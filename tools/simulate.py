@@ -32,7 +32,8 @@ class Ledger:
                 f"progress={quote(progress)} latency_from={quote(latency_from)}")
             + self.since_3(f" against={quote(against)} threshold_ppm=2000000 "
                            f"percentile_ppm={round(1e6 * percentile)} "
-                           f"allocations={int(allocations)}") + self.since_4(" trials=-"),
+                           f"allocations={int(allocations)}") + self.since_4(
+                " trials=- timeout_us=0"),
             f'machine name={quote(machine)} processor="x64" system="Windows" cores={cores}'
             + self.since_3(f" lesser_cores={lesser_cores}"),
             f'module id=0 name="app.exe" system=0 symbols=pdb{self.since_2(" maker=other")} '
@@ -87,7 +88,8 @@ class Ledger:
                 pauses: Sequence[tuple[int, int]] = (), events: Sequence[tuple[Any, ...]] = (),
                 exit_code: int = 0, experiment: int | str = "-",
                 counts: tuple[int, int] | None = None, pair: int | str = "-",
-                records: Sequence[str] = (), slowing: tuple[int, int, int] = (0, 0, 0)) -> None:
+                records: Sequence[str] = (), slowing: tuple[int, int, int] = (0, 0, 0),
+                open_us: int = 0) -> None:
         """Each look gives every thread's sample, such as `r5`. A pause is (stack, length). An event
         is (kind, at_ns), and as far as needed its length, thread, object, value, stack, result.
         `counts` are all the units that had begun and ended before a window. `records` are
@@ -121,8 +123,8 @@ class Ledger:
             "look_us=0 failed_samples=0 skipped_samples=0 stalls=0 "
             f"exit_code={exit_code} user_us=- "
             "kernel_us=- cycles=- page_faults=- peak_bytes=- read_bytes=- written_bytes=- "
-            + self.since_4("saved_us={} unslowed_us={} overran={} tolls=0 collections=0 notes=0 "
-                           .format(*slowing))
+            + self.since_4("saved_us={} unslowed_us={} overran={} ".format(*slowing)
+                           + f"open_us={open_us} tolls=0 collections=0 notes=0 ")
             + self.since_2(f"events={len(events)} ") + f"pauses={len(pauses)} looks={len(looks)}"
         )
         self.runs += 1

@@ -4177,7 +4177,8 @@ static void rank_fit_pauses(Ranks *ranks, Level *level)
 // >>verdict Bounds, a measurement and a replay to one answer, in that order of trust. Nothing else
 // sets a gain's interval, verdict, basis or reason.
 
-#define VERDICT_POINT 0.01 // the least gain that is worth a verdict of `matters`
+#define VERDICT_POINT 0.01                 // the least gain that is worth a verdict of `matters`
+#define VERDICT_NARROW (4 * VERDICT_POINT) // a doubt or an error that is not worth another run
 
 enum {
     REASON_BOUNDS,
@@ -4237,7 +4238,8 @@ static Interval verdict_take_in(Interval gain, f64 low, f64 high)
     return (Interval){gain.value, BASE_MIN(gain.low, low), BASE_MAX(gain.high, high)};
 }
 
-// For a replay that nothing overrules. By itself it cannot show that there is no gain.
+// For a replay that nothing overrules. By itself it cannot show that there is no gain. It and a
+// trial each count by the inverse square of their interval.
 static Interval verdict_from_replay(const Evidence *evidence, i32 *reason)
 {
     Interval gain = evidence->replayed, bounds = evidence->bounds, seen = evidence->measured.gain;
@@ -4249,6 +4251,9 @@ static Interval verdict_from_replay(const Evidence *evidence, i32 *reason)
     else if (*reason != REASON_TESTED && gain.low < VERDICT_POINT && !evidence->is_paced)
         gain.high = bounds.high;
     if (!evidence->measured.runs || evidence->measured.is_cap) return gain;
+    f64 doubt = evidence->replayed.high - evidence->replayed.low, noise = seen.high - seen.low;
+    gain.value +=
+        (seen.value - gain.value) * base_ratio(doubt * doubt, doubt * doubt + noise * noise);
     gain = verdict_take_in(gain, seen.value, seen.value);
     gain.low = BASE_MAX(gain.low, seen.low);
     return gain;
@@ -4414,10 +4419,11 @@ static Evidence gain_bound(const Gains *gains, const Tally *tally, b32 has_clock
     f64 x = gains->fraction, percentile = unit_percentile(gains->ranks->ledger);
     f64 alone = !has_clock && gain_is_free(gains, tally) ? tally->alone : 0;
     f64 gap = tally->present - alone, misplaced = gains->doubt * (tally->present - tally->solo);
-    Interval bounds = {
-        x * base_clamp(tally->shared, alone, tally->present),
-        x * (alone - misplaced - tally->margin * base_root(base_ratio(alone, tally->present))),
-        x * (tally->present + misplaced + tally->margin)};
+    f64 stranded = BASE_MIN(gains->doubt, gap); // for looks kept its usual company from their cores
+    Interval bounds = {x * base_clamp(tally->shared, alone, tally->present),
+                       x * (alone - misplaced - stranded -
+                            tally->margin * base_root(base_ratio(alone, tally->present))),
+                       x * (tally->present + misplaced + tally->margin)};
     // Code that only spins at most keeps a core from others.
     if (tally->present > 0 && tally->shared == 0) bounds.high = x * tally->crowded;
     if (gains->most > x) // all its time may fall within units, and within the slow ones
@@ -4719,8 +4725,9 @@ static f64 trial_delivered(const Gains *gains, i32 id)
     return base_ratio(saved_us, due_us);
 }
 
-// Whatever put the control off its mark may all lie in the spared code. A gain is concave in the
-// saving, so one that was not delivered in full is at most that many times as large.
+// The spared code has its share of what put the control off its mark. An excess beyond the noise
+// may be all its own: holds come in lumps, which make threads wait that had slack. A gain is
+// concave in the saving, so one that was not delivered in full is at most that many times as large.
 static Measurement trial_measure(const Gains *gains, i32 id)
 {
     const Control *control = &gains->control;
@@ -4733,11 +4740,12 @@ static Measurement trial_measure(const Gains *gains, i32 id)
                     gains->run_margin * spared / base_root(times.count),
                     gains->fraction * gains->trials[id].tally.present * control->excess,
                     BASE_MIN(slowed - spared, 0)}; // less work cannot take longer
+    f64 lumps = BASE_MAX(1 - control->mark_us / whole_us - control->margin, 0);
     f64 value = BASE_MAX(slowed - spared, 0),
         margin = base_root(stats_dot(errors, errors, BASE_COUNT(errors)));
     return (Measurement){times.count,
                          id,
-                         {value, (value - margin) / BASE_MAX(delivered, 1),
+                         {value, (value - margin - lumps) / BASE_MAX(delivered, 1),
                           (value + margin) / BASE_MIN(delivered, 1)},
                          gain_test(gains, gain_times(gains, RUN_CONTROL, -1), times, id),
                          control->is_short};
@@ -5185,9 +5193,8 @@ typedef struct {
     Step *steps;
     Strand *strands; // by thread
     i32 count, lock_count;
-    f64 *handoffs_ns; // by lock: from a release to the next hold, while threads queue
-    i32 final;        // the step at which the run ends, or -1
-    b32 is_extra;     // it is there only to explain a slow unit, and would bias a gain
+    i32 final;    // the step at which the run ends, or -1
+    b32 is_extra; // it is there only to explain a slow unit, and would bias a gain
     i32 measure;
     Units units;
     f64 measured_ns; // the run's length, its time per call or its latency, as recorded
@@ -5349,26 +5356,11 @@ static i32 *graph_pair_holds(Arena *scratch, Graph *graph, const Causes *causes,
     return acquired;
 }
 
-static void graph_find_locks(Arena *arena, Arena *scratch, Graph *graph, const Causes *causes)
+static void graph_find_locks(Arena *scratch, Graph *graph, const Causes *causes)
 {
     Map locks = {0};
     const i32 *acquired = graph_pair_holds(scratch, graph, causes, &locks);
     graph->lock_count = locks.count;
-    graph->handoffs_ns = BASE_NEW(arena, f64, locks.count);
-    f64 *handoffs = BASE_NEW(scratch, f64, locks.count);
-    i64 *queued_ns = BASE_NEW(scratch, i64, locks.count); // since when some later holder has waited
-    for (i32 id = graph->count - 1; id >= 0; id--) {
-        if (!acquired[id]) continue;
-        const Step *step = &graph->steps[acquired[id] - 1];
-        i32 before =
-            cause_last_by(causes, &causes->channels.items[causes->channel_of[id]], step->end_ns);
-        i64 *since_ns = &queued_ns[step->lock];
-        *since_ns = *since_ns ? BASE_MIN(*since_ns, step->at_ns) : step->at_ns;
-        if (before < 0 || graph->events[before].at_ns <= *since_ns) continue;
-        f64 *mean_ns = &graph->handoffs_ns[step->lock];
-        *mean_ns +=
-            ((f64)(step->end_ns - graph->events[before].at_ns) - *mean_ns) / ++handoffs[step->lock];
-    }
     for (i32 id = 0; id < graph->count; id++) {
         Step *step = &graph->steps[id];
         if (graph->events[id].kind != EVENT_LOCK) continue;
@@ -5425,7 +5417,7 @@ static Graph graph_build(Arena *arena, Arena *scratch, const Ledger *ledger, con
     for (i32 i = 0; i < run->threads.count; i++) graph.strands[i] = (Strand){-1, -1, -1, 0};
     for (i32 id = 0; id < graph.count; id++) graph_link(&graph, &causes, id);
     graph_start_threads(&graph, &causes);
-    graph_find_locks(arena, scratch, &graph, &causes);
+    graph_find_locks(scratch, &graph, &causes);
     graph_join_retries(scratch, &graph);
     graph_start_strangers(&graph, is_window);
     for (i32 id = 0; id < graph.count; id++)
@@ -5450,6 +5442,9 @@ static Graph graph_build(Arena *arena, Arena *scratch, const Ledger *ledger, con
 // Events of one kind of run that are modelled, and so replayed for each question in some hundredths
 // of a second. Further runs are left out, and past half as many, fewer questions are asked.
 #define MODEL_MOST_EVENTS 200000
+// A sample adds about a call's time to a stretch, unseen. In this many, that is a tenth of an
+// octave.
+#define MODEL_BRIEF_CALLS 16
 
 // Short stretches have few samples or none, so each leans on a chain of ever wider pools: the
 // stretch that a sample is in, its thread's like it, all that are about as long between the same
@@ -5684,27 +5679,13 @@ static f64 *model_measure_holds(Arena *scratch, const Graph *graph)
     return means_ns;
 }
 
-// What a sample adds to a stretch unseen is about as long as the hold that is seen. In a stretch of
-// sixteen such, that is a tenth of an octave.
-static f64 model_find_brief_ns(const Ledger *ledger)
-{
-    f64 mean_ns = 0, count = 0;
-    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++)
-        for (const Event *event = run->events.items; event < BASE_END(run->events); event++)
-            if (event->kind == EVENT_SAMPLE)
-                mean_ns +=
-                    ((f64)BASE_MIN(event->end_ns - event->at_ns, run->blocked_ns) - mean_ns) /
-                    ++count;
-    return 16 * mean_ns;
-}
-
 static Model model_build(const Ranks *ranks)
 {
     const Ledger *ledger = ranks->ledger;
     Arena *arena = ranks->arena, *scratch = ranks->scratch;
     i64 mark = scratch->used;
     Model model = {.ranks = ranks,
-                   .brief_ns = model_find_brief_ns(ledger),
+                   .brief_ns = MODEL_BRIEF_CALLS * (f64)unit_blocked_ns(ledger),
                    .pools_of = BASE_NEW(arena, i32 *, ledger->runs.count),
                    .doing = BASE_NEW(arena, u8, ledger->stacks.count)};
     i64 events[RUN_TRIAL + 1] = {0};
@@ -5869,7 +5850,7 @@ static Sparing account_prepare(Arena *arena, const Model *model, const u8 *cover
 #define GUESS_TICK_NS 15625000 // of Windows' clock, unless some program asks for less
 #define GUESS_LITTLE 0.1       // of a loop's time: one that works for less is only looking for work
 
-enum { PART_NONE, PART_SPIN_END, PART_BRIEF_SPIN, PART_POLL, PART_POLL_END };
+enum { PART_NONE, PART_SPIN_END, PART_POLL, PART_POLL_END };
 enum { PACE_FIXED, PACE_DEADLINE, PACE_TICK };
 
 // A thread may spend most of its life waiting for the clock. A watchdog does, and mostly finds
@@ -5882,7 +5863,6 @@ typedef struct {
     i32 beat;       // its thread's last outside wait at the same site
     i32 prompt;     // of a watchdog's step: the last thing that another thread did before it
     f32 spin_share; // of the work before it
-    f32 overrun_ns; // for which its spin went on into the next step's work
     f32 work_ns, tail_ns, call_ns; // on a core: before it; after it; the call's own part of that
     u8 part, pace, is_away;        // the last: its work needs no core
 } Guess;
@@ -5932,15 +5912,13 @@ static u8 *guess_find_timekeepers(Arena *arena, const Graph *graph)
 }
 
 // Whom the step `id` was waiting for at `time_ns`, with no call to say so: the step of another
-// thread that is nearest in time, within `reach_ns`. One after which its thread did something else
-// is preferred. A later step must have been under way already, so that no two wait for each other.
-// One wrong choice of a thread that keeps time would pin the rest of the run to the clock, so that
-// is the last resort, and only if the wait `is_certain`.
+// thread that is nearest in time, within `reach_ns`. A later step must have been under way already,
+// so that no two wait for each other. One wrong choice of a thread that keeps time would pin the
+// rest of the run to the clock, so that is the last resort, and only if the wait `is_certain`.
 static i32 guess_find_partner(const Guesses *guesses, i32 id, i64 time_ns, i64 reach_ns,
                               b32 is_certain)
 {
     const Graph *graph = guesses->graph;
-    const i32 *routine_of = guesses->model->ranks->levels[LEVEL_ROUTINE].of_stack;
     i32 best = -1, middle = id;
     i64 least_ns = BASE_FOREVER;
     for (i32 high = graph->count; middle + 1 < high;) {
@@ -5951,7 +5929,7 @@ static i32 guess_find_partner(const Guesses *guesses, i32 id, i64 time_ns, i64 r
     for (i32 i = BASE_MAX(middle - CAUSE_MOST_LOOKED, 0);
          i < BASE_MIN(middle + CAUSE_MOST_LOOKED, graph->count); i++) {
         const Step *step = &graph->steps[i];
-        i32 stack = graph_sample(graph, i), next = graph_sample(graph, step->next);
+        i32 stack = graph_sample(graph, i);
         if (!step->action || graph->events[i].thread == graph->events[id].thread ||
             model_waits_at(guesses->model, stack))
             continue;
@@ -5964,7 +5942,6 @@ static i32 guess_find_partner(const Guesses *guesses, i32 id, i64 time_ns, i64 r
         u8 keeps_time = guesses->keeps_time[graph->events[i].thread];
         if (gap_ns > reach_ns || keeps_time == KEEPS_WATCH || (keeps_time && !is_certain)) continue;
         if (keeps_time) gap_ns += reach_ns;
-        if (stack >= 0 && next >= 0 && routine_of[stack] == routine_of[next]) gap_ns += reach_ns;
         if (gap_ns >= least_ns) continue;
         least_ns = gap_ns;
         best = i;
@@ -6002,40 +5979,12 @@ static void guess_spins(Guesses *guesses, const f64 *shares)
                 exact ? guess_reach_ns(graph) : step->at_ns - graph_work_start_ns(graph, id),
                 exact || 2 * shares[pool] > 1);
             if (guess->partner < 0) continue;
-            const Step *other = &graph->steps[guess->partner];
-            i64 came_ns = other->action == STEP_HELD ? other->end_ns : other->at_ns;
             guess->part = PART_SPIN_END;
-            if (held && step->next >= 0)
-                guess->overrun_ns = (f32)BASE_MAX(
-                    BASE_MIN(came_ns, graph->steps[step->next].at_ns) - step->end_ns, 0);
         }
         guess->spin_share = (f32)shares[guesses->pools[id]];
         if (step->action != STEP_END)
             guesses->waited_ns +=
                 guess->spin_share * (f64)(step->at_ns - graph_work_start_ns(graph, id));
-    }
-}
-
-// A spin can be too short to be sampled. Where one routine is known to lead to another by way of a
-// spin, it does so every time. With null `guesses`, this only learns such pairs.
-static void guess_brief_spins(const Model *model, const Graph *graph, Map *pairs, Guesses *guesses)
-{
-    const i32 *routine_of = model->ranks->levels[LEVEL_ROUTINE].of_stack;
-    for (i32 id = 0; id < graph->count; id++) {
-        i32 stack = graph_sample(graph, id), next = graph->steps[id].next;
-        if (!graph->steps[id].action || stack < 0 || model_waits_at(model, stack)) continue;
-        while (model_waits_at(model, graph_sample(graph, next))) next = graph->steps[next].next;
-        i32 from = routine_of[stack],
-            to = graph_sample(graph, next) < 0 ? -1 : routine_of[graph->events[next].stack];
-        if (from == to || from < 0 || to < 0) continue;
-        if (!guesses && next != graph->steps[id].next)
-            base_lookup(model->ranks->scratch, pairs, base_pair(from, to), 1);
-        if (!guesses || next != graph->steps[id].next || guesses->of[id].part ||
-            base_find(pairs, base_pair(from, to)) < 0)
-            continue;
-        guesses->of[id].partner =
-            guess_find_partner(guesses, id, graph->events[id].at_ns, guess_reach_ns(graph), 0);
-        guesses->of[id].part = guesses->of[id].partner < 0 ? PART_NONE : PART_BRIEF_SPIN;
     }
 }
 
@@ -6228,11 +6177,8 @@ static Guesses *guess_all(const Model *model)
     }
     const f64 *wait_shares = model_shares(model, scratch, waits),
               *away_shares = model_shares(model, scratch, away);
-    Map pairs = {0};
-    for (const Graph *graph = model->graphs.items; graph < BASE_END(model->graphs); graph++) {
-        guess_brief_spins(model, graph, &pairs, 0);
+    for (const Graph *graph = model->graphs.items; graph < BASE_END(model->graphs); graph++)
         guess_paces(scratch, graph, paces, 0);
-    }
     for (i64 i = 0, mark = scratch->used; i < model->graphs.count; i++, scratch->used = mark) {
         const Graph *graph = &model->graphs.items[i];
         all[i] = (Guesses){.model = model,
@@ -6245,7 +6191,6 @@ static Guesses *guess_all(const Model *model)
                                     .is_away = graph->steps[id].action &&
                                                2 * away_shares[all[i].pools[id]] > 1};
         guess_spins(&all[i], wait_shares);
-        guess_brief_spins(model, graph, &pairs, &all[i]);
         guess_polls(&all[i]);
         guess_prompts(&all[i]);
         guess_paces(scratch, graph, paces, &all[i]);
@@ -6346,25 +6291,23 @@ static i32 team_join(Arena *scratch, Teams *teams, Map *known, u64 key, i32 thre
     return other;
 }
 
-// A team's threads take from one queue, or go idle at one site, or mostly run one routine; or they
-// never go idle, and one call creates them. A thread that keeps time is in none.
+// A team's threads take from one queue, or go idle at one site; or they never go idle, and one call
+// creates them. A thread that keeps time is in none.
 static void team_find_members(const Model *model, Teams *teams)
 {
     const Ledger *ledger = model->ranks->ledger;
     Arena *scratch = model->ranks->scratch;
     const Graph *graph = teams->graph;
-    const i32 *routine_of = model->ranks->levels[LEVEL_ROUTINE].of_stack;
     const u8 *keeps_time = guess_find_timekeepers(scratch, graph);
     i32 threads = graph->run->threads.count, *backlogs = BASE_NEW(scratch, i32, threads);
-    Map known = {0}, counts = {0};
+    Map known = {0};
     for (i32 thread = 0; thread < threads; thread++) teams->of_thread[thread] = thread;
     for (i32 thread = 0; thread < threads; thread++) {
         const Strand *strand = &graph->strands[thread];
-        i32 hottest = -1, most = 0, last_site = -1;
+        i32 last_site = -1;
         for (i32 id = keeps_time[thread] ? -1 : strand->first; id >= 0;
              id = graph->steps[id].next) {
             const Event *event = &graph->events[id];
-            i32 stack = graph_sample(graph, id);
             if (team_is_take(graph, id)) { // from version 3 on, a take's value is its port
                 i64 queue = event->kind == EVENT_TAKE && ledger->version >= 3 ? -event->value
                                                                               : event->object;
@@ -6375,14 +6318,7 @@ static void team_find_members(const Model *model, Teams *teams)
             } else if (team_is_idle(graph, id) && event->stack != last_site) {
                 team_join(scratch, teams, &known, base_pair(1, last_site = event->stack), thread);
             }
-            if (stack < 0 || model_waits_at(model, stack) || ledger->stacks.items[stack].owner < 0)
-                continue;
-            i32 count = ++*base_slot(scratch, &counts, base_pair(thread, routine_of[stack]), 0);
-            if (count > most) hottest = routine_of[stack];
-            most = BASE_MAX(most, count);
         }
-        if (most >= MODEL_ENOUGH_SAMPLES)
-            team_join(scratch, teams, &known, base_pair(2, hottest), thread);
         if (last_site < 0 && !keeps_time[thread] && strand->starter >= 0 &&
             graph->events[strand->starter].kind >= EVENT_CREATE)
             team_join(scratch, teams, &known, base_pair(0, graph->events[strand->starter].stack),
@@ -6573,10 +6509,7 @@ static void team_cut_stint(const Model *model, Teams *teams, const i32 *long_of,
     while (rush > teams->teams[stint->team].first_rush &&
            teams->rushes.items[rush - 1].end_ns > stint->start_ns)
         rush--;
-    // A rush far shorter than both the stint and a look is two members' tasks overlapping by
-    // chance.
-    i64 last_ns = stint->start_ns,
-        least_ns = BASE_MIN(stint->end_ns - last_ns, guess_reach_ns(graph)) / 8;
+    i64 last_ns = stint->start_ns;
     for (i32 id = team_first_step(graph, stint); id >= 0; id = team_next_step(graph, stint, id)) {
         const Step *step = &graph->steps[id];
         if (after == before)
@@ -6590,9 +6523,6 @@ static void team_cut_stint(const Model *model, Teams *teams, const i32 *long_of,
                                     : (graph->steps[before].end_ns + graph->steps[after].at_ns) / 2;
         while (last_ns < step->at_ns && rush <= stint->rush) {
             const Rush *during = &teams->rushes.items[rush];
-            b32 is_brief = during->end_ns - during->start_ns < least_ns;
-            rush += is_brief;
-            if (is_brief) continue;
             i64 at_ns = team_next_cut_ns(during, last_ns, step->at_ns);
             if (middle_ns > BASE_MAX(last_ns, during->start_ns) &&
                 middle_ns < BASE_MIN(during->end_ns, at_ns < 0 ? step->at_ns : at_ns))
@@ -6719,7 +6649,6 @@ enum {
     ORDER_GO,
     ORDER_DELAY,    // for `delay_ns`
     ORDER_SLEEP,    // the same, which the program could make shorter
-    ORDER_OVERLAP,  // ... which is part of the work before the order `other`
     ORDER_DEADLINE, // until `delay_ns` after the order `other` was left
     ORDER_TICK,     // for `delay_ns`, and on to a whole number of ticks after that
     ORDER_LOCK,     // the lock `other`
@@ -6733,7 +6662,7 @@ typedef struct {
     f32 work_ns, spin_ns; // the second is left out
     f32 tail_ns, call_ns; // of the call before, which is at `call_stack`
     f32 hold_ns, delay_ns;
-    i32 pool, pool_before; // what the work is: each says so for half of it
+    i32 pool; // what the work is
     i32 previous, next, gate, cause, other, stack, call_stack;
     i32 task; // that begins here, so that whoever arrives goes no further
     u8 action;
@@ -6794,11 +6723,6 @@ static void script_choose_action(Order *order, const Guesses *guesses, i32 id)
             !cause_blocked(graph->run, &graph->events[id])) // it was already due
             order->delay_ns =
                 (f32)base_clamp((f64)graph->events[step->timer].value, 0, order->delay_ns);
-    } else if (part == PART_SPIN_END &&
-               step->action == STEP_HELD) { // it was still waiting for that work
-        order->action = ORDER_OVERLAP;
-        order->other = guess->partner;
-        order->delay_ns = (f32)BASE_MAX(step->end_ns - graph->steps[guess->partner].end_ns, 0);
     }
 }
 
@@ -6810,7 +6734,6 @@ static Order script_make_order(const Guesses *guesses, i32 id)
                 *before = step->previous < 0 ? 0 : &guesses->of[step->previous];
     Order order = {.work_ns = guess->work_ns,
                    .pool = guesses->pools[id],
-                   .pool_before = guesses->pools[id],
                    .previous = step->previous,
                    .next = step->next,
                    .cause = step->cause,
@@ -6825,13 +6748,6 @@ static Order script_make_order(const Guesses *guesses, i32 id)
         order.tail_ns = before->tail_ns;
         order.call_ns = before->call_ns;
         order.call_stack = graph->events[step->previous].stack;
-        if (graph_sample(graph, step->previous) >= 0 && guess->spin_share == 0 &&
-            before->spin_share == 0)
-            order.pool_before = guesses->pools[step->previous];
-        if (guesses->has_partners && before->overrun_ns > 0)
-            order.work_ns *=
-                (f32)(1 - base_ratio(before->overrun_ns,
-                                     (f64)(step->at_ns - graph->steps[step->previous].end_ns)));
     }
     if (guesses->has_partners) order.spin_ns = guess->spin_share * order.work_ns;
     script_choose_action(&order, guesses, id);
@@ -6839,7 +6755,7 @@ static Order script_make_order(const Guesses *guesses, i32 id)
 }
 
 // Moves the work of the order `id` from `from` to `to`, as shares of what it first had, into a new
-// order before it. Each half of that work has a pool of its own.
+// order before it.
 static i32 script_split(Arena *arena, Script *script, i32 id, f32 from, f32 to)
 {
     i32 fresh = script->orders.count;
@@ -6849,8 +6765,7 @@ static i32 script_split(Arena *arena, Script *script, i32 id, f32 from, f32 to)
                      rest->spin_ns * share,
                      rest->tail_ns,
                      rest->call_ns,
-                     .pool = to < 0.501f ? rest->pool_before : rest->pool,
-                     .pool_before = rest->pool_before,
+                     .pool = rest->pool,
                      .previous = rest->previous,
                      .next = id,
                      .gate = -1,
@@ -6866,7 +6781,6 @@ static i32 script_split(Arena *arena, Script *script, i32 id, f32 from, f32 to)
     rest->work_ns -= piece->work_ns;
     rest->spin_ns -= piece->spin_ns;
     rest->tail_ns = rest->call_ns = 0;
-    if (to > 0.499f) rest->pool_before = rest->pool;
     return fresh;
 }
 
@@ -7082,8 +6996,7 @@ static void replay_pass_lock(Replay *replay, i32 id)
     while (lock->head && replay_try_lock(replay, &replay->players.items[lock->head - 1])) {
         const Player *next = &replay->players.items[lock->head - 1];
         replay->visits[next->order].freed_by = lock->released;
-        replay_sleep(replay, lock->head - 1,
-                     replay->now_ns + replay->script->graph->handoffs_ns[id]);
+        replay_sleep(replay, lock->head - 1, replay->now_ns);
         lock->head = next->next_in_queue;
     }
 }
@@ -7189,8 +7102,7 @@ static f64 replay_kept(const Replay *replay, i32 stack)
 
 static f64 replay_kept_work(const Replay *replay, const Order *order)
 {
-    const f64 *shares = replay->change.shares;
-    return shares ? 1 - (shares[order->pool] + shares[order->pool_before]) / 2 : 1;
+    return replay->change.shares ? 1 - replay->change.shares[order->pool] : 1;
 }
 
 static b32 replay_work(Replay *replay, i32 id, const Order *order)
@@ -7228,10 +7140,6 @@ static f64 replay_due_ns(const Replay *replay, const Order *order)
     f64 due_ns = replay->now_ns + order->delay_ns;
     switch (order->action) {
     case ORDER_SLEEP: return replay->now_ns + order->delay_ns * replay_kept(replay, order->stack);
-    case ORDER_OVERLAP:
-        return replay->now_ns +
-               order->delay_ns *
-                   replay_kept_work(replay, &replay->script->orders.items[order->other]);
     case ORDER_DEADLINE: return beat_ns + order->delay_ns;
     case ORDER_TICK: return due_ns + (f64)(GUESS_TICK_NS - (i64)(due_ns - beat_ns) % GUESS_TICK_NS);
     default: return due_ns;
@@ -7447,9 +7355,7 @@ static void replay_trace_path(const Replay *replay, i32 id, f64 floor_ns, f64 sc
         f64 passed_ns = scale * (visits[id].arrived_ns - BASE_MAX(since_ns, floor_ns));
         f64 whole_ns = order->work_ns - order->spin_ns + order->tail_ns;
         path.by_pool[order->pool] +=
-            passed_ns * base_ratio(order->work_ns - order->spin_ns, whole_ns) / 2;
-        path.by_pool[order->pool_before] +=
-            passed_ns * base_ratio(order->work_ns - order->spin_ns, whole_ns) / 2;
+            passed_ns * base_ratio(order->work_ns - order->spin_ns, whole_ns);
         if (order->call_stack >= 0)
             path.by_stack[order->call_stack] += passed_ns * base_ratio(order->call_ns, whole_ns);
         id = order->previous < 0 ? starter : order->previous;
@@ -7460,8 +7366,6 @@ static void replay_trace_path(const Replay *replay, i32 id, f64 floor_ns, f64 sc
         if (path.paced) *path.paced += scale * (since_ns - BASE_MAX(visits[id].left_ns, floor_ns));
         const Order *before = &orders[id];
         if (path.marks && id < graph->count) path.marks[id] |= CRITICAL_WAIT;
-        if (before->action == ORDER_OVERLAP)
-            path.by_pool[orders[before->other].pool] += scale * before->delay_ns;
         if (before->action == ORDER_SLEEP && before->stack >= 0)
             path.by_stack[before->stack] += scale * before->delay_ns;
         if (visits[id].freed_by) id = visits[id].freed_by - 1;
@@ -7972,8 +7876,9 @@ static Effect predict_effect(const Prediction *prediction, Span name, const Tall
 static void predict_note_error(Prediction *prediction, Span name, const Evidence *evidence)
 {
     f64 found = gain_decide(prediction->gains, evidence).gain.value;
-    if (!verdict_overrules(evidence) || base_abs(found - evidence->replayed.value) <=
-                                            base_abs(prediction->found - prediction->claimed))
+    if (!verdict_overrules(evidence) ||
+        base_abs(found - evidence->replayed.value) <=
+            BASE_MAX(base_abs(prediction->found - prediction->claimed), VERDICT_NARROW))
         return;
     prediction->overruled = name;
     prediction->claimed = evidence->replayed.value;
@@ -8001,7 +7906,9 @@ static void predict_judge(Prediction *prediction)
                           place < PREDICT_MOST_REPLAYED / (prediction->is_large ? 5 : 1);
         all[id] = predict_gather(prediction, level->rows.items[id].name, &ranks->tallies[id],
                                  is_replayed ? rank_cover_row(ranks, id) : 0);
-        predict_note_error(prediction, level->rows.items[id].name, &all[id]);
+        Count count = level->rows.items[id].count; // a wait's bounds say only when it was waited in
+        if (2 * count.active > count.samples)
+            predict_note_error(prediction, level->rows.items[id].name, &all[id]);
     }
     for (i32 id = 0; id < experiments; id++, ranks->scratch->used = mark) {
         const Experiment *experiment = &ranks->ledger->experiments.items[id];
@@ -10063,7 +9970,6 @@ static Span profile_lack(const Profile *profile)
 #define PLAN_BUDGET 16.5
 #define PLAN_MEDIUM_US 4000000 // from this length, a command gets five measured runs at most
 #define PLAN_LONG_US 15000000  // ... and from this three
-#define PLAN_NARROW (4 * VERDICT_POINT) // an interval that more runs need not narrow
 #define PLAN_ASTRAY 0.1 // a control this far off its mark is repeated, and a first run is cold
 #define PLAN_WINDOW_US 1000000
 #define PLAN_TRACE_GAP_US 4000
@@ -10071,7 +9977,8 @@ static Span profile_lack(const Profile *profile)
 #define PLAN_CHEAP 0.01   // a run that is slowed by less than this counts as undisturbed
 #define PLAN_MOST_SAMPLED_RUNS 60
 #define PLAN_SAMPLING_GAP_US 10000
-#define PLAN_LOOK_SHARE 0.1 // of a thread's time in a slowed run, that looks at it may take
+#define PLAN_LOOK_SHARE 0.1 // of a thread's time in a slowed run, that looks at it may take. Spared
+// code is slowed by that too, so that looking is free in both
 
 // What is wanted next. From 0 up, it is a trial of that experiment.
 enum { PLAN_NOTHING = -3, PLAN_PLAIN, PLAN_CONTROL };
@@ -10087,10 +9994,14 @@ typedef struct {
     i32 reviewed;                            // measured runs at the last review
     i32 wish;                                // of that review, until it is granted
     i32 pair;                                // that --against is timing, or -1 while it samples
-    Run slowed;                              // the terms of every slowed run
     Sparing sparings[1 + LIMIT_EXPERIMENTS]; // the control's first
     Span error;
 } Plan;
+
+// The terms of every slowed run. Its looks set their own gap.
+static const Run plan_slowed = {.block = -1,
+                                .slice_us = PLAN_TRACE_GAP_US,
+                                .base_percent = (i64)(100.5 + 100 * PLAN_LOOK_SHARE)};
 
 static Plan plan_start(Ledger *ledger, Arena *arena, Arena *scratch, const Options *options)
 {
@@ -10197,7 +10108,7 @@ static i32 plan_choose_routine(Plan *plan, const Prediction *prediction, f64 lea
         const Row *row = &level->rows.items[id];
         f64 room = plan_find_room(plan, prediction, id);
         b32 is_idle = prediction->sources.count && row->effect.gain.value < VERDICT_POINT;
-        if (is_idle && room > PLAN_NARROW) idle[idle_count++] = row->name;
+        if (is_idle && room > VERDICT_NARROW) idle[idle_count++] = row->name;
         if (room <= least) continue;
         best = id;
         best_is_idle = is_idle;
@@ -10219,7 +10130,7 @@ static i32 plan_choose_routine(Plan *plan, const Prediction *prediction, f64 lea
 static i32 plan_choose_trial(Plan *plan, const Prediction *prediction)
 {
     const Ledger *ledger = prediction->gains->ranks->ledger;
-    f64 most = PLAN_NARROW / 2;
+    f64 most = VERDICT_NARROW / 2;
     i32 best = PLAN_NOTHING;
     b32 has_focus = 0;
     for (i32 id = 0; id < ledger->experiments.count; id++) {
@@ -10285,25 +10196,6 @@ static i32 plan_wish(Plan *plan, const Prediction *prediction, b32 goes_on)
                                                                                : PLAN_NOTHING;
 }
 
-// Looks come as often as they can without taking more than their share of a thread, or half of
-// causext's own. Spared code is slowed by that share too, so that looking is free in both.
-static Run plan_set_terms(const Ranks *ranks)
-{
-    const Ledger *ledger = ranks->ledger;
-    f64 look_us = 0, looks = 0;
-    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
-        look_us += (f64)run->look_us;
-        looks += run->looks.count;
-    }
-    f64 each_us = base_ratio(look_us, BASE_MAX((f64)ranks->total.running, looks));
-    f64 gap_us = BASE_MAX(each_us / PLAN_LOOK_SHARE, base_ratio(look_us, looks));
-    return (Run){.block = -1,
-                 .full_stacks = 1,
-                 .slice_us =
-                     (i64)base_clamp(gap_us, PLAN_TRACE_GAP_US / 4.0, 2 * PLAN_SAMPLING_GAP_US),
-                 .base_percent = (i64)(100.5 + 100 * PLAN_LOOK_SHARE)};
-}
-
 // Analyses the runs so far, says what is wanted next, and readies that.
 static void plan_review(Plan *plan, b32 goes_on)
 {
@@ -10315,7 +10207,6 @@ static void plan_review(Plan *plan, b32 goes_on)
     if (!plan->reviewed) plan_verify_focus(plan, &ranks);
     plan->reviewed = ledger_measured_runs(ledger);
     plan->wish = plan_wish(plan, prediction, goes_on);
-    if (!plan->slowed.base_percent) plan->slowed = plan_set_terms(&ranks);
     if (plan->wish >= PLAN_CONTROL)
         plan->sparings[1 + plan->wish] = account_prepare(
             ledger->arena, &prediction->model,
@@ -10366,7 +10257,7 @@ static i32 plan_choose(Plan *plan, b32 goes_on)
 static void plan_grant(Plan *plan, Run *run, i32 wish, i64 slice_us)
 {
     *run = wish < PLAN_CONTROL ? (Run){.block = -1, .slice_us = slice_us, .full_stacks = 1}
-                               : plan->slowed;
+                               : plan_slowed;
     run->kind = wish >= 0              ? RUN_TRIAL
                 : wish == PLAN_CONTROL ? RUN_CONTROL
                 : plan->tracing        ? RUN_TRACED
@@ -10387,7 +10278,7 @@ static b32 plan_can_afford(const Plan *plan, i32 done)
     f64 left =
         BASE_MIN((f64)ledger->settings.undisturbed, 4) - ledger_count_runs(ledger, RUN_UNDISTURBED);
     return !plan_is_long(first) && (done < 5 || first->wall_us < PLAN_MEDIUM_US) &&
-           (done < 4 || spent + left + trial_factor(ledger, &plan->slowed) <= PLAN_BUDGET);
+           (done < 4 || spent + left + trial_factor(ledger, &plan_slowed) <= PLAN_BUDGET);
 }
 
 // The cold run, or the pilot where the length of a run is needed to spread pauses or rounds over.
@@ -10590,7 +10481,7 @@ static i32 plan_pick_thread(Arena *scratch, Random *random, u64 run_key, const u
 typedef struct {
     Sample sample;         // its latest; STATE_GONE until it has been read
     Sample recorded;       // the latest in the run's looks
-    Sample working;        // the latest that was running, and in no recorded call
+    i32 last_site;         // of its last call, as this look began
     b32 is_due;            // to be read in this look
     i64 read_us, since_us; // when it was last read; when its sample last changed
     b32 wakes;             // it has been seen to leave a wait
@@ -14661,7 +14552,8 @@ static const char *unwind_refuse_wrapping(const Image *image, CodeRange range)
                     : one.addressing & (1U | 1U << 11 | (u32)is_prolog << UNWIND_RSP) ? one.offset
                                                                                       : 0;
         spills |= place == LAST_HOME && one.opcode == 0x89 && one.operand == 9;
-        if (one.opcode == 0x8d && place > 8 && (is_own || place <= LAST_HOME))
+        if (one.opcode == 0x8d && (u64)one.operand != base && place > 8 &&
+            (is_own || place <= LAST_HOME))
             pointed = BASE_MAX(pointed, place);
         if (pointed > (spills ? 0 : LAST_HOME))
             return "takes the address of its arguments, as if it took any number of them";
@@ -21090,7 +20982,7 @@ typedef struct {
 typedef struct {
     Record call; // its BEGIN, while `in_call`
     const Tap *tap;
-    i32 site;
+    i32 site, last_site; // of that call; 1 + that of the last that ended
     b32 in_call, exited;
     b32 is_sampled, is_parked;
     u64 first_ticks;
@@ -21241,6 +21133,7 @@ static void trace_add_call(Trace *trace, const Tap *tap, i32 thread, Record reco
         track->pending = (Record){0};
     }
     track->events++;
+    track->last_site = 1 + site;
     if (record.kind == EVENT_QUIT)
         record.value =
             target_number(trace->target, tap->injection.process,
@@ -21670,7 +21563,8 @@ typedef struct {
     u64 created_ticks;
     i64 warmup_us;                   // left alone at the start of the run
     i64 discovered_us, discovery_us; // when threads were last listed, and for how long
-    b32 stirred; // during this look, a thread was found to have stopped or exited
+    Map work_after; // by a call's site: the stack at which a thread last ran after it
+    b32 stirred;    // during this look, a thread was found to have stopped or exited
     i32 outcome;
 } Runner;
 
@@ -21898,8 +21792,7 @@ static void run_sample_traced(Runner *runner, i32 index)
     ticks[1] = __rdtsc();
     if (actor->sample.state == STATE_GONE) return;
     if (actor->sample.state != STATE_RUNNING) target_resume(thread);
-    if (!thread->suspended || trace_track(&runner->trace, actor->sample.thread)->in_call)
-        trace_drain(&runner->trace);
+    trace_drain(&runner->trace);
     Track *track = trace_track(&runner->trace, actor->sample.thread);
     if (track->in_call && track->call.alertable &&
         actor->sample.state == STATE_RUNNING) // it runs an APC
@@ -21959,7 +21852,8 @@ static void run_discover(Runner *runner, i64 now_us)
 }
 
 // One look of a recorded run, from a thread drawn at random. It stands for the moment at which it
-// began, so a thread that has gone into a call since counts as where it last worked.
+// began, so a thread that has made a call since counts as where one last worked after its call
+// before. Otherwise short stretches, such as a lock's holds, would lose their samples to the next.
 static void run_look_traced(Runner *runner)
 {
     Target *target = runner->target;
@@ -21967,8 +21861,11 @@ static void run_look_traced(Runner *runner)
     trace_drain(&runner->trace);
     run_discover(runner, now_us);
     u64 ticks = __rdtsc();
-    for (i32 i = 0; i < target->thread_count; i++)
+    for (i32 i = 0; i < target->thread_count; i++) {
         target->actors[i].is_due = !run_recall(runner, i);
+        target->actors[i].last_site =
+            trace_track(&runner->trace, target->actors[i].sample.thread)->last_site;
+    }
     i64 first = base_between(&runner->random, 0, target->thread_count - 1);
     for (i32 k = 0; k < target->thread_count; k++) {
         i32 i = (i32)((first + k) % target->thread_count);
@@ -21976,10 +21873,15 @@ static void run_look_traced(Runner *runner)
         if (!actor->is_due) continue;
         run_sample_traced(runner, i);
         const Track *track = trace_track(&runner->trace, actor->sample.thread);
-        if (!track->in_call && actor->sample.state == STATE_RUNNING) actor->working = actor->sample;
-        if (!track->in_call || target->threads[i].gone) continue;
-        if (track->call.ticks > ticks && actor->working.state) actor->sample = actor->working;
-        if (track->call.ticks > ticks || recalled.sample.state < STATE_ASLEEP) continue;
+        if (target->threads[i].gone) continue;
+        if (!track->in_call && actor->sample.state == STATE_RUNNING)
+            *base_slot(target->arena, &runner->work_after, (u64)track->last_site, 0) =
+                actor->sample.stack;
+        b32 has_called =
+            track->in_call ? track->call.ticks > ticks : track->last_site != actor->last_site;
+        i32 stack = has_called ? base_find(&runner->work_after, (u64)actor->last_site) : -1;
+        if (stack >= 0) actor->sample = (Sample){actor->sample.thread, stack, STATE_RUNNING};
+        if (has_called || !track->in_call || recalled.sample.state < STATE_ASLEEP) continue;
         actor->sample = recalled.sample; // still in the same alertable wait
         actor->since_us = recalled.since_us;
     }
@@ -22012,8 +21914,9 @@ static void run_survey(Runner *runner)
 // recorders keep to. Slowing lasts only while causext renews its lease, and never past a limit.
 
 #define SLOW_LEASE_NS 1000000000
-#define SLOW_EARLY_NS 50000 // what is due within this is not worth another wait
-#define SLOW_MOST_GAPS 4    // between looks at a long stretch, or at a thread that never wakes
+#define SLOW_EARLY_NS 50000       // what is due within this is not worth another wait
+#define SLOW_LEAST_GAP_NS 1000000 // Windows' finest timers are good to about half of this
+#define SLOW_MOST_GAPS 4 // between looks at a long stretch, or at a thread that never wakes
 
 typedef struct {
     Runner *runner;
@@ -22021,6 +21924,7 @@ typedef struct {
     u64 tick_scale; // nanoseconds in 65,536 ticks
     i64 limit_ns;
     i64 stop_ns;  // that a thread takes to stop, on average. It loses as much unseen in going on
+    i64 look_ns;  // that a look takes, on average
     i64 saved_ns; // by the spared code
     i64 idle_since_ns, unslowed_ns;
     Map stand_ins, spared; // by address; by stack
@@ -22178,6 +22082,25 @@ static b32 slow_can_skip(Slower *slower, i32 index, volatile Debtor *debtor, Acc
            !look_needs_reading(STATE_RUNNING, target_ask_kernel(thread), target_has_run(thread));
 }
 
+// Reading a stack takes most of a look, and only code that is not the program's own needs it, or a
+// call tree.
+static void slow_read_thread(Slower *slower, i32 index)
+{
+    Runner *runner = slower->runner;
+    const Ledger *ledger = runner->plan->ledger;
+    const Sample *sample = &runner->target->actors[index].sample;
+    i32 id = (i32)runner->run->experiment;
+    b32 is_tree = id >= 0 && column_is_call_tree(ledger->experiments.items[id].name);
+    runner->sampler.full_stacks = is_tree;
+    run_read_thread(runner, index);
+    runner->sampler.full_stacks = 1;
+    if (is_tree || id < 0 || !runner->target->threads[index].suspended) return;
+    i32 outer = sample->stack;
+    while (ledger->stacks.items[outer].parent >= 0) outer = ledger->stacks.items[outer].parent;
+    outer = slow_find_stand_in(slower, ledger->stacks.items[outer].address);
+    if (outer >= 0 && ledger->addresses.items[outer].role) run_read_thread(runner, index);
+}
+
 // Bills a thread's time since its last look as what it is doing now, and holds it for what it owes.
 // A wait for a device is billed, and paid for when it is over.
 static void slow_look(Slower *slower, i32 index)
@@ -22189,10 +22112,11 @@ static void slow_look(Slower *slower, i32 index)
     volatile Debtor *debtor = slow_find_debtor(slower, index);
     Account *account = slow_find_account(slower, index, debtor);
     if (slow_can_skip(slower, index, debtor, account)) return;
+    i64 asked_ns = slow_now_ns(slower);
     if (!target_suspend(thread)) thread->gone = target_has_ended(thread->handle);
     i64 now_ns = slow_now_ns(slower);
     runner->sampler.now_us = target_now_us(runner->target);
-    if (thread->suspended) run_read_thread(runner, index);
+    if (thread->suspended) slow_read_thread(slower, index);
     if (!thread->suspended || (debtor && debtor->frame)) {
         if (!debtor || !(debtor->frame || runner->sampler.in_recorder)) account->mark_ns = now_ns;
         target_resume(thread);
@@ -22200,6 +22124,8 @@ static void slow_look(Slower *slower, i32 index)
     }
     i64 stop_ns = (i64)(runner->target->stop_ticks * slower->tick_scale >> 16);
     slower->stop_ns += (BASE_MIN(stop_ns, slower->terms.gap_ns / 4) - slower->stop_ns) / 8;
+    slower->look_ns +=
+        (BASE_MIN(slow_now_ns(slower) - asked_ns, slower->terms.gap_ns) - slower->look_ns) / 32;
     i32 leaf = slow_find_stand_in(slower, ledger->stacks.items[actor->sample.stack].address);
     u8 doing = leaf < 0 ? DOING_WORK
                         : model_classify(ledger, &ledger->addresses.items[leaf],
@@ -22274,6 +22200,10 @@ static i64 slow_turn(Slower *slower)
             is_hooked ? debtor->doing == DEBTOR_PAYS : slow_seems_busy(slower, actor, debtor);
         next_ns = BASE_MIN(next_ns, actor->due_ns);
     }
+    // Looks take their share of a thread at most, and with their resumes about half of causext.
+    slower->terms.gap_ns =
+        (i64)base_clamp((f64)slower->look_ns * BASE_MAX(1 / PLAN_LOOK_SHARE, 2.0 * working),
+                        SLOW_LEAST_GAP_NS, 2000 * PLAN_SAMPLING_GAP_US);
     slow_want_fillers(working > cores ? (i32)BASE_MIN(held, 4 * cores) : 0);
     i64 woke_ns =
         slow_renew(slower, BASE_MIN(now_ns + SLOW_LEASE_NS, slower->limit_ns), working > cores);
@@ -22296,6 +22226,7 @@ static void slow_run(Runner *runner, f64 length_us)
                                : 2e3 * trial_factor(ledger, run) * length_us + 1e9),
                      .name.arena = target->arena};
     slower.unslowed_ns = slower.idle_since_ns = slow_now_ns(&slower);
+    slower.look_ns = (i64)(PLAN_LOOK_SHARE * (f64)slower.terms.gap_ns);
     runner->trace.questions.count = 0;
     for (i64 next_ns = slow_turn(&slower);
          slow_now_ns(&slower) < slower.limit_ns &&
@@ -22324,6 +22255,7 @@ static void slow_run(Runner *runner, f64 length_us)
     target_thaw(target);
     slow_want_fillers(0);
     run->overran = !runner->outcome && !runner->sampling_for_a_time;
+    run->slice_us = (i64)((f64)slower.look_ns / PLAN_LOOK_SHARE / 1000);
     run->saved_us = slower.saved_ns / 1000;
     run->unslowed_us = slower.unslowed_ns / 1000;
 }

@@ -5813,6 +5813,7 @@ static void account_release(Account *account, Terms terms, b32 is_spared, i64 no
 // What each kind of stretch is made of, by the plain runs' samples.
 typedef struct {
     Map mixes; // by `model_key`, a byte for each part
+    Mix usual; // of all work, for stretches that they lack: most locks are recorded only at times
     f64 brief_ns;
 } Sparing;
 
@@ -5821,7 +5822,7 @@ static Mix account_find_mix(const Sparing *sparing, i32 from, i32 to, i64 length
     i32 found = base_find(&sparing->mixes,
                           model_key(from, to, (f64)length_ns < sparing->brief_ns ? 0 : length_ns));
     if (found < 0) found = base_find(&sparing->mixes, model_key(from, to, -1));
-    return found < 0 ? account_work(0) : (Mix){(u8)found, (u8)(found >> 8), (u8)(found >> 16)};
+    return found < 0 ? sparing->usual : (Mix){(u8)found, (u8)(found >> 8), (u8)(found >> 16)};
 }
 
 // With null `covered`, nothing is spared. A kind's own samples are all that speak for it.
@@ -5829,11 +5830,16 @@ static Sparing account_prepare(Arena *arena, const Model *model, const u8 *cover
 {
     Sparing sparing = {.brief_ns = model->brief_ns};
     f64 *parts = BASE_NEW(model->ranks->scratch, f64, 2 * (i64)model->pools.count);
-    for (const Hit *hit = model->hits.items; hit < BASE_END(model->hits); hit++)
-        for (i32 id = hit->pool; id >= 0 && !model_waits_at(model, hit->stack);
-             id = model->pools.items[id].parent)
-            parts[2 * id + (covered && covered[hit->stack])] +=
-                ACCOUNT_WHOLE / model->pools.items[id].samples;
+    f64 hits[2] = {0};
+    for (const Hit *hit = model->hits.items; hit < BASE_END(model->hits); hit++) {
+        if (model_waits_at(model, hit->stack)) continue;
+        b32 is_spared = covered && covered[hit->stack];
+        hits[is_spared]++;
+        for (i32 id = hit->pool; id >= 0; id = model->pools.items[id].parent)
+            parts[2 * id + is_spared] += ACCOUNT_WHOLE / model->pools.items[id].samples;
+    }
+    u8 spared = (u8)(ACCOUNT_WHOLE * base_ratio(hits[1], hits[0] + hits[1]) + 0.5);
+    sparing.usual = (Mix){(u8)(ACCOUNT_WHOLE - spared), spared, MODEL_ENOUGH_SAMPLES};
     for (i32 id = 0; id < model->pools.count; id++) {
         const Pool *pool = &model->pools.items[id];
         if (pool->level <= POOL_LENGTH && pool->samples > 0)

@@ -67,7 +67,7 @@ def build_dotnet(source, folder, package="dotnet-runtime"):
 @functools.cache
 def build_core(name):
     program = OUT / f"core_{name}"
-    subprocess.run(["clang", "-std=c11", "-O1", "-g", "-Wall", "-Werror", "-Wno-unused-function",
+    subprocess.run(["clang", "-std=c11", "-O0", "-g", "-Wall", "-Werror", "-Wno-unused-function",
                     "-Wno-unused-const-variable", "-fsanitize=address,undefined",
                     "-fno-sanitize-recover=all", ROOT / f"tests/core/{name}.c", "-o", program],
                    check=True)

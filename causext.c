@@ -19588,7 +19588,8 @@ static b32 recorder_slows(const volatile Slowing *slowing)
 }
 
 // In a slowed run, a lock that has been found taken stays hooked. A debt that was run up before a
-// hold would otherwise be paid inside it.
+// hold would otherwise be paid inside it. So it does while records are few, for plain runs to show
+// what lies between the same calls.
 static b32 recorder_wants_lock(const Hook *hook, u64 lock)
 {
     volatile Buffer *buffer = hook->recorder->buffer;
@@ -19603,7 +19604,8 @@ static b32 recorder_wants_lock(const Hook *hook, u64 lock)
     if (acquires && (is_section ? section[2] != -1 : *(const volatile u64 *)lock != 0))
         *credit = RECORDER_CREDIT;
     u8 left = *credit;
-    if (left && !acquires && !recorder_slows(&buffer->slowing)) *credit = left - 1;
+    if (left && !acquires && lane->head > RECORDER_RING / 4 && !recorder_slows(&buffer->slowing))
+        *credit = left - 1;
     return left != 0;
 }
 

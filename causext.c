@@ -4288,7 +4288,7 @@ static Effect verdict_decide(const Evidence *evidence, f64 most, f64 run_us)
         gain.value = measured->gain.value;
         effect.reason = REASON_CAPPED;
     }
-    if (measured->runs && effect.reason != REASON_MEASURED && measured->gain.high > bottom)
+    if (measured->runs && effect.reason != REASON_MEASURED && measured->gain.high >= bottom)
         top = BASE_MIN(top, measured->gain.high);
     top = base_clamp(BASE_MIN(gain.high, top), bottom, most);
     effect.gain = (Interval){base_clamp(gain.value, bottom, top), base_clamp(gain.low, bottom, top),
@@ -5193,8 +5193,9 @@ typedef struct {
     Step *steps;
     Strand *strands; // by thread
     i32 count, lock_count;
-    i32 final;    // the step at which the run ends, or -1
-    b32 is_extra; // it is there only to explain a slow unit, and would bias a gain
+    f64 *handoffs_ns; // by lock: from a release to the next hold, while threads queue
+    i32 final;        // the step at which the run ends, or -1
+    b32 is_extra;     // it is there only to explain a slow unit, and would bias a gain
     i32 measure;
     Units units;
     f64 measured_ns; // the run's length, its time per call or its latency, as recorded
@@ -5356,11 +5357,26 @@ static i32 *graph_pair_holds(Arena *scratch, Graph *graph, const Causes *causes,
     return acquired;
 }
 
-static void graph_find_locks(Arena *scratch, Graph *graph, const Causes *causes)
+static void graph_find_locks(Arena *arena, Arena *scratch, Graph *graph, const Causes *causes)
 {
     Map locks = {0};
     const i32 *acquired = graph_pair_holds(scratch, graph, causes, &locks);
     graph->lock_count = locks.count;
+    graph->handoffs_ns = BASE_NEW(arena, f64, locks.count);
+    f64 *handoffs = BASE_NEW(scratch, f64, locks.count);
+    i64 *queued_ns = BASE_NEW(scratch, i64, locks.count); // since when some later holder has waited
+    for (i32 id = graph->count - 1; id >= 0; id--) {
+        if (!acquired[id]) continue;
+        const Step *step = &graph->steps[acquired[id] - 1];
+        i32 before =
+            cause_last_by(causes, &causes->channels.items[causes->channel_of[id]], step->end_ns);
+        i64 *since_ns = &queued_ns[step->lock];
+        *since_ns = *since_ns ? BASE_MIN(*since_ns, step->at_ns) : step->at_ns;
+        if (before < 0 || graph->events[before].at_ns <= *since_ns) continue;
+        f64 *mean_ns = &graph->handoffs_ns[step->lock];
+        *mean_ns +=
+            ((f64)(step->end_ns - graph->events[before].at_ns) - *mean_ns) / ++handoffs[step->lock];
+    }
     for (i32 id = 0; id < graph->count; id++) {
         Step *step = &graph->steps[id];
         if (graph->events[id].kind != EVENT_LOCK) continue;
@@ -5417,7 +5433,7 @@ static Graph graph_build(Arena *arena, Arena *scratch, const Ledger *ledger, con
     for (i32 i = 0; i < run->threads.count; i++) graph.strands[i] = (Strand){-1, -1, -1, 0};
     for (i32 id = 0; id < graph.count; id++) graph_link(&graph, &causes, id);
     graph_start_threads(&graph, &causes);
-    graph_find_locks(scratch, &graph, &causes);
+    graph_find_locks(arena, scratch, &graph, &causes);
     graph_join_retries(scratch, &graph);
     graph_start_strangers(&graph, is_window);
     for (i32 id = 0; id < graph.count; id++)
@@ -6668,7 +6684,7 @@ typedef struct {
     f32 work_ns, spin_ns; // the second is left out
     f32 tail_ns, call_ns; // of the call before, which is at `call_stack`
     f32 hold_ns, delay_ns;
-    i32 pool; // what the work is
+    i32 pool, pool_before; // what the work is: each says so for half of it
     i32 previous, next, gate, cause, other, stack, call_stack;
     i32 task; // that begins here, so that whoever arrives goes no further
     u8 action;
@@ -6740,6 +6756,7 @@ static Order script_make_order(const Guesses *guesses, i32 id)
                 *before = step->previous < 0 ? 0 : &guesses->of[step->previous];
     Order order = {.work_ns = guess->work_ns,
                    .pool = guesses->pools[id],
+                   .pool_before = guesses->pools[id],
                    .previous = step->previous,
                    .next = step->next,
                    .cause = step->cause,
@@ -6754,6 +6771,9 @@ static Order script_make_order(const Guesses *guesses, i32 id)
         order.tail_ns = before->tail_ns;
         order.call_ns = before->call_ns;
         order.call_stack = graph->events[step->previous].stack;
+        if (graph_sample(graph, step->previous) >= 0 && guess->spin_share == 0 &&
+            before->spin_share == 0)
+            order.pool_before = guesses->pools[step->previous];
     }
     if (guesses->has_partners) order.spin_ns = guess->spin_share * order.work_ns;
     script_choose_action(&order, guesses, id);
@@ -6761,7 +6781,7 @@ static Order script_make_order(const Guesses *guesses, i32 id)
 }
 
 // Moves the work of the order `id` from `from` to `to`, as shares of what it first had, into a new
-// order before it.
+// order before it. Each half of that work has a pool of its own.
 static i32 script_split(Arena *arena, Script *script, i32 id, f32 from, f32 to)
 {
     i32 fresh = script->orders.count;
@@ -6771,7 +6791,8 @@ static i32 script_split(Arena *arena, Script *script, i32 id, f32 from, f32 to)
                      rest->spin_ns * share,
                      rest->tail_ns,
                      rest->call_ns,
-                     .pool = rest->pool,
+                     .pool = to < 0.501f ? rest->pool_before : rest->pool,
+                     .pool_before = rest->pool_before,
                      .previous = rest->previous,
                      .next = id,
                      .gate = -1,
@@ -6787,6 +6808,7 @@ static i32 script_split(Arena *arena, Script *script, i32 id, f32 from, f32 to)
     rest->work_ns -= piece->work_ns;
     rest->spin_ns -= piece->spin_ns;
     rest->tail_ns = rest->call_ns = 0;
+    if (to > 0.499f) rest->pool_before = rest->pool;
     return fresh;
 }
 
@@ -7002,7 +7024,8 @@ static void replay_pass_lock(Replay *replay, i32 id)
     while (lock->head && replay_try_lock(replay, &replay->players.items[lock->head - 1])) {
         const Player *next = &replay->players.items[lock->head - 1];
         replay->visits[next->order].freed_by = lock->released;
-        replay_sleep(replay, lock->head - 1, replay->now_ns);
+        replay_sleep(replay, lock->head - 1,
+                     replay->now_ns + replay->script->graph->handoffs_ns[id]);
         lock->head = next->next_in_queue;
     }
 }
@@ -7108,7 +7131,8 @@ static f64 replay_kept(const Replay *replay, i32 stack)
 
 static f64 replay_kept_work(const Replay *replay, const Order *order)
 {
-    return replay->change.shares ? 1 - replay->change.shares[order->pool] : 1;
+    const f64 *shares = replay->change.shares;
+    return shares ? 1 - (shares[order->pool] + shares[order->pool_before]) / 2 : 1;
 }
 
 static b32 replay_work(Replay *replay, i32 id, const Order *order)
@@ -7361,7 +7385,9 @@ static void replay_trace_path(const Replay *replay, i32 id, f64 floor_ns, f64 sc
         f64 passed_ns = scale * (visits[id].arrived_ns - BASE_MAX(since_ns, floor_ns));
         f64 whole_ns = order->work_ns - order->spin_ns + order->tail_ns;
         path.by_pool[order->pool] +=
-            passed_ns * base_ratio(order->work_ns - order->spin_ns, whole_ns);
+            passed_ns * base_ratio(order->work_ns - order->spin_ns, whole_ns) / 2;
+        path.by_pool[order->pool_before] +=
+            passed_ns * base_ratio(order->work_ns - order->spin_ns, whole_ns) / 2;
         if (order->call_stack >= 0)
             path.by_stack[order->call_stack] += passed_ns * base_ratio(order->call_ns, whole_ns);
         id = order->previous < 0 ? starter : order->previous;
@@ -10485,16 +10511,16 @@ static i32 plan_pick_thread(Arena *scratch, Random *random, u64 run_key, const u
 
 // A live thread, as the decisions here see it.
 typedef struct {
-    Sample sample;         // its latest; STATE_GONE until it has been read
-    Sample recorded;       // the latest in the run's looks
-    i32 last_site;         // of its last call, as this look began
-    b32 is_due;            // to be read in this look
+    Sample sample;   // its latest; STATE_GONE until it has been read
+    Sample recorded; // the latest in the run's looks
+    i32 last_site;   // of its last call, as this look began
+    b32 is_due;      // to be read in this look
+    b32 wakes;       // it has been seen to leave a wait
+    b32 is_held;
     i64 read_us, since_us; // when it was last read; when its sample last changed
-    b32 wakes;             // it has been seen to leave a wait
     i64 timeout_us;        // of its sleep or wait, or 0
     Account account;       // in a slowed run, unless the recorder keeps it
     i64 due_ns;            // ... when it is next to be looked at or, while it `is_held`, let go
-    b32 is_held;
 } Actor;
 
 // Blocked threads are read in turn, a few a look, so that hundreds of parked ones cost little.
@@ -14547,11 +14573,12 @@ static const char *unwind_refuse_wrapping(const Image *image, CodeRange range)
     enum { LAST_HOME = 32 }; // above the return address: where r9, the fourth argument, is spilt
     b32 spills = 0;
     i64 pointed = 0; // the highest argument whose address it takes
-    for (i64 at = range.start; at < range.end;) {
-        b32 is_prolog = at < range.start + (i64)base_read(info, 1, 1);
+    for (i64 at = range.start, body = at + (i64)base_read(info, 1, 1); at < range.end;) {
+        b32 is_prolog = at < body;
         Instruction one = code_decode(image_at(image, at));
         i64 above = one.offset - (i64)state.registers[UNWIND_RSP];
         at += one.length ? one.length : range.end;
+        if (is_prolog) at = BASE_MIN(at, body);
         b32 is_own = one.addressing == 1U << base && !is_prolog;
         // MSVC's prologs reach the arguments through a copy of rsp.
         i64 place = is_own                                                            ? above

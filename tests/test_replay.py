@@ -166,8 +166,8 @@ def test_old_pauses_that_cost_at_least_their_length_leave_the_bounds(work, out):
 def test_nothing_matters_once_old_pauses_have_cost_nothing(out):
     report, rows = check_one_thread(out, ("long_leg", [SETUP] * 400 + [LONG, -LONG] * 200))
     assert warnings_with(report, "set the pace")
-    assert [(row["verdict"], row["gain_low_percent"]) for row in rows] == [("unknown", 0)] * 2
-    assert rows[1]["gain_high_percent"] < 5
+    assert [(row["verdict"], row["gain_low_percent"]) for row in rows] == [
+        ("unknown", 0), ("no-effect", 0)]
 
 
 def test_a_spin_for_a_paused_thread_lasts_as_long_as_the_pause(out):
@@ -325,8 +325,8 @@ def test_a_timers_packet_is_not_tied_to_a_write_that_came_just_before(out):
 
 def test_a_recording_that_reached_its_limit_stands_for_the_rest_within_an_interval(out):
     ledger = new_ledger()
-    ledger.add_run("traced", 800000,
-                   [[f"r{LONG}", f"r{SHORT}"], [f"r{SETUP}", f"r{SHORT}"]] * 400, events=[
+    looks = [[f"r{LONG}", f"r{SHORT}"], [f"r{SETUP}", f"r{SHORT}"]] * 400
+    ledger.add_run("traced", 800000, looks, events=[
         ("sample", (i + 1) * MS, 0, 0, "-", 0, (LONG, SETUP)[i % 2]) for i in range(400)])
     row = row_of(report_of(ledger, out), "app.exe!long_leg")
     assert row["gain_percent"] == pytest.approx(25, abs=0.5)

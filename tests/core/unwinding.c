@@ -122,6 +122,9 @@ int main(void)
     CHECK(!unwind_refuse_wrapping(&image, (CodeRange){0x100, 0x10a, 0x800}));
     PUT(0x105, "\x48\x8b\x44\x24\x28");
     CHECK(unwind_refuse_wrapping(&image, (CodeRange){0x100, 0x10a, 0x800}));
+    PUT(0x105, "\x48\x8d\x44\x24\x38\x4c\x89\x4c\x24\x48"); // lea of its second argument; r9 spilt
+    CHECK(!unwind_refuse_wrapping(&image, (CodeRange){0x100, 0x10a, 0x800}));
+    CHECK(unwind_refuse_wrapping(&image, (CodeRange){0x100, 0x10f, 0x800}));
     PUT(0x20f, "\x48\x8b\x45\x38");
     CHECK(unwind_refuse_wrapping(&image, (CodeRange){0x200, 0x213, 0x820}));
     PUT(0x20f, "\x48\x8b\x85\x38\x02\x00\x00"); // its 64th argument, and then its 65th

@@ -41,6 +41,7 @@ OPAQUE_CALL int sum(int count, ...)
     va_list terms;
     int total = 0;
     va_start(terms, count);
+    // NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): it is not
     while (count--) total += va_arg(terms, int);
     va_end(terms);
     return total;

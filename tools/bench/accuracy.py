@@ -84,7 +84,8 @@ def summarise(title: str, outcomes: list[Outcome]) -> None:
               f"{statistics.median(widths or [0]):.1f}")
     print_row("Wrong verdicts", sum(o.is_wrong for o in outcomes))
     large = [o.row["verdict"] for o in outcomes if o.truth > LARGE_GAIN]
-    print_row(f"Gains over {LARGE_GAIN} that are unknown", f"{large.count('unknown')} of {len(large)}")
+    print_row(f"Gains over {LARGE_GAIN} that are unknown",
+              f"{large.count('unknown')} of {len(large)}")
 
 
 def measure(folder: Path, workload: Workload, options: list[str], causext: Path) -> float:

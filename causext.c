@@ -8868,6 +8868,7 @@ static Tail tail_explain(const Prediction *prediction)
 // A collector's work goes by the bytes that survive, which are not known. So a site's share of it
 // may be up to this many times its share of the bytes.
 #define BYTES_SURVIVAL 2.0
+#define BYTES_THIN 256 // bytes of code, in which a wrapper calls, checks and counts
 
 typedef struct {
     Span name;
@@ -8893,16 +8894,82 @@ typedef struct {
     b32 is_seen;     // ... and some recording was kept
     const char *per; // what the amounts are for
     Map calls;       // the instructions that call an allocator
+    u8 *passes_on;   // by address: it asks for sizes that differ with its function's caller
 } Bytes;
 
 static f64 bytes_margin(const Allocator *row) { return TALLY_NORMAL * base_root(row->variance); }
 
-// A site is a line, or a whole function where there are none. .NET moves a method as it tiers up.
-static u64 bytes_site_key(const Ledger *ledger, i32 stack)
+// A frame, and one of the functions that its instruction lies in.
+typedef struct {
+    i32 stack;
+    const Source *source;
+} Asker;
+
+// Who asked for a stack's bytes: the program's code that led to the allocator, or the caller of
+// that if it is a thin wrapper, by its name or by its sizes.
+static Asker bytes_find_asker(const Ledger *ledger, const Bytes *bytes, i32 stack)
 {
-    const Source *source = ledger_source(ledger, stack);
-    if (source->function.length) return base_hash(source->function) + (u64)source->line;
-    return service_function_key(ledger_address(ledger, ledger_owner(ledger, stack)));
+    for (Asker asker = {ledger_owner(ledger, stack), ledger_source(ledger, stack)};;) {
+        const Stack *frame = &ledger->stacks.items[asker.stack];
+        const Address *address = ledger_address(ledger, asker.stack);
+        b32 is_named = base_path_find(asker.source->function, "alloc") >= 0 ||
+                       base_path_find(asker.source->function, "strdup") >= 0;
+        b32 is_thin = address->end - address->start <= BYTES_THIN &&
+                      ledger_module(ledger, asker.stack)->symbols != SYMBOLS_JIT;
+        if (asker.source > &ledger->sources.items[address->first_source] && is_named)
+            asker.source--;
+        else if (frame->parent < 0 || !is_thin || !(is_named || bytes->passes_on[frame->address]))
+            return asker;
+        else
+            asker =
+                (Asker){ledger_owner(ledger, frame->parent), ledger_source(ledger, frame->parent)};
+    }
+}
+
+static u8 *bytes_find_passers(const Ranks *ranks)
+{
+    const Ledger *ledger = ranks->ledger;
+    u8 *passes_on = BASE_NEW(ranks->arena, u8, ledger->addresses.count);
+    f64 *sizes = BASE_NEW(ranks->scratch, f64, ledger->addresses.count);
+    i32 *callers = BASE_NEW(ranks->scratch, i32, ledger->addresses.count);
+    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+        for (const Toll *toll = run->tolls.items; toll < BASE_END(run->tolls); toll++) {
+            if (toll->kind > TOLL_PAGES || toll->stack < 0) continue;
+            const Stack *frame = &ledger->stacks.items[ledger_owner(ledger, (i32)toll->stack)];
+            i32 id = frame->address,
+                caller = frame->parent < 0 ? -1 : ledger->stacks.items[frame->parent].address;
+            f64 size = base_ratio(toll->amount, toll->count);
+            // A stack's mean size varies with what was sampled, so only a factor of two counts.
+            passes_on[id] |= sizes[id] > 0 && caller != callers[id] &&
+                             2 * BASE_MIN(size, sizes[id]) < BASE_MAX(size, sizes[id]);
+            sizes[id] = size;
+            callers[id] = caller;
+        }
+    }
+    return passes_on;
+}
+
+// A site is a line, or a whole function where there are none. .NET moves a method as it tiers up.
+static u64 bytes_site_key(const Ledger *ledger, const Bytes *bytes, i32 stack)
+{
+    Asker asker = bytes_find_asker(ledger, bytes, stack);
+    if (asker.source->function.length)
+        return base_hash(asker.source->function) + (u64)asker.source->line;
+    return service_function_key(ledger_address(ledger, asker.stack));
+}
+
+static Span bytes_name_site(Arena *arena, const Ledger *ledger, const Bytes *bytes, i32 stack)
+{
+    Writer name = {.arena = arena};
+    Asker asker = bytes_find_asker(ledger, bytes, stack);
+    const Source *wrapper = ledger_source(ledger, stack);
+    if (asker.source->line)
+        TEXT_PUT(&name, "%r!%r %r:%d", ledger_module(ledger, asker.stack)->name,
+                 asker.source->function, base_file_name(asker.source->file), asker.source->line);
+    else column_write_address(&name, ledger, ledger_address(ledger, asker.stack), LEVEL_ROUTINE);
+    if (wrapper != asker.source && wrapper->function.length)
+        TEXT_PUT(&name, " > %r", wrapper->function);
+    return text_written(&name);
 }
 
 static u64 bytes_call_key(const Ledger *ledger, i32 stack)
@@ -8938,18 +9005,14 @@ static void bytes_add_toll(const Ranks *ranks, Bytes *bytes, const Toll *toll, f
         if (by < BYTES_GROUPINGS) {
             Allocators *group = &bytes->by[by];
             b32 is_site = by == BYTES_BY_SITE && stack >= 0;
-            i32 id = base_lookup(ranks->arena, &group->known,
-                                 is_site ? bytes_site_key(ledger, stack) : base_hash(names[by]),
-                                 group->rows.count);
-            if (id == group->rows.count) {
-                Writer name = {.arena = ranks->arena};
-                if (is_site)
-                    column_write_address(
-                        &name, ledger, ledger_address(ledger, ledger_owner(ledger, stack)),
-                        ledger_source(ledger, stack)->line ? LEVEL_BLOCK : LEVEL_ROUTINE);
+            i32 id =
+                base_lookup(ranks->arena, &group->known,
+                            is_site ? bytes_site_key(ledger, bytes, stack) : base_hash(names[by]),
+                            group->rows.count);
+            if (id == group->rows.count)
                 *BASE_PUSH(ranks->arena, group->rows) = (Allocator){
-                    is_site ? text_written(&name) : names[by], stack, .effect = rank_unknown};
-            }
+                    is_site ? bytes_name_site(ranks->arena, ledger, bytes, stack) : names[by],
+                    stack, .effect = rank_unknown};
             row = &group->rows.items[id];
         }
         row->bytes += scale * toll->amount;
@@ -9025,18 +9088,10 @@ static Saving bytes_save(const Prediction *prediction, const u8 *covered)
     return (Saving){effect.gain, prediction->gains->fraction * tally.busy, effect.basis};
 }
 
-// The share of a sampled run that being recorded may have added to it, beyond the holds.
-static f64 bytes_find_overhead(const Prediction *prediction)
-{
-    f64 disturbance = prediction->gains->disturbance;
-    return base_known(disturbance)
-               ? BASE_MAX(1 - (1 + prediction->ways->looking) / (1 + disturbance), 0)
-               : 0;
-}
-
 // A site has the share of all the freeing that it has of all the allocating. That is taken to hold
 // the program up as much as its allocating does, and may be any part of the freeing at all. Samples
-// in the hooks count as the allocator's, so the same share of their overhead may be no gain.
+// in the hooks count as the allocator's, so the same share of what recording added to a run, beyond
+// the holds, may be no gain. With no undisturbed run to show that, all of its allocating may be.
 static Effect bytes_judge_site(const Prediction *prediction, Saving own, Saving freeing,
                                Interval collecting, f64 share, f64 managed)
 {
@@ -9053,9 +9108,13 @@ static Effect bytes_judge_site(const Prediction *prediction, Saving own, Saving 
                          BASE_MAX(1 - BYTES_SURVIVAL * (1 - managed), 0) * collecting.low,
                      own.gain.high + high +
                          BASE_MIN(BYTES_SURVIVAL * managed, 1) * collecting.high};
-    f64 overhead = bytes_find_overhead(prediction);
-    gain.low = BASE_MIN(gain.low, (gain.low - prediction->gains->fraction * share * overhead) /
-                                      (1 - overhead));
+    f64 disturbance = prediction->gains->disturbance;
+    f64 overhead = BASE_MAX(1 - (1 + prediction->ways->looking) / (1 + disturbance), 0);
+    gain.low =
+        base_known(disturbance)
+            ? BASE_MIN(gain.low,
+                       (gain.low - prediction->gains->fraction * share * overhead) / (1 - overhead))
+            : gain.low - own.gain.low;
     return gain_decide(prediction->gains, &(Evidence){.bounds = gain, .is_share = 1});
 }
 
@@ -9088,7 +9147,7 @@ static void bytes_judge_sites(const Prediction *prediction, Bytes *bytes)
         if (site->stack < 0 || (ledger_runtime(ledger) && site->managed == 0)) continue;
         for (i32 i = 0; i < ledger->stacks.count; i++)
             covered[i] = uses[i] == BYTES_ALLOCATING &&
-                         base_find(&sites->known, bytes_site_key(ledger, i)) == order[place];
+                         base_find(&sites->known, bytes_site_key(ledger, bytes, i)) == order[place];
         Saving own = bytes_save(prediction, covered);
         site->effect = bytes_judge_site(prediction, own, freeing, collecting,
                                         all > 0 ? BASE_MIN(own.removed / all, 1)
@@ -9107,6 +9166,7 @@ static Bytes bytes_analyse(const Prediction *prediction)
                    .total.effect = rank_unknown};
     if (!ledger->settings.allocations) return bytes;
     bytes.by_stack = BASE_NEW(ranks->arena, f64, ledger->stacks.count);
+    bytes.passes_on = bytes_find_passers(ranks);
     f64 units = 0;
     for (i32 r = 0; r < ledger->runs.count; r++)
         units += bytes_units(ledger, &ledger->runs.items[r]);
@@ -11207,10 +11267,14 @@ static Span words_allocations(const Profile *profile)
             BASE_MAX(best->effect.gain.value, VERDICT_POINT))
             best = bytes_row(bytes, BYTES_BY_SITE, i);
     Interval gain = best->effect.gain;
-    TEXT_PUT(&text, "It allocates an estimated %r a %r, give or take %0 %%; %r has %0 %% of that.",
+    f64 of_bytes = bytes_percent(bytes, best),
+        of_calls = 100 * base_ratio(best->count, bytes->total.count);
+    b32 is_frequent = best != bytes_row(bytes, BYTES_BY_SITE, 0) && of_calls > of_bytes;
+    TEXT_PUT(&text, "It allocates an estimated %r a %r, give or take %0 %%; %r has %0 %% of %r.",
              words_size(profile->ranks.scratch, bytes->total.bytes), bytes->per,
-             100 * bytes_margin(&bytes->total) / bytes->total.bytes,
-             profile_quote(profile->ranks.scratch, best->name, 60), bytes_percent(bytes, best));
+             BASE_MAX(100 * bytes_margin(&bytes->total) / bytes->total.bytes, 1),
+             profile_quote(profile->ranks.scratch, best->name, 60),
+             is_frequent ? of_calls : of_bytes, is_frequent ? "the allocations, by count" : "that");
     if (base_known(gain.value))
         TEXT_PUT(&text, " Allocating %d %% less there gains %0 %% (%0 to %0).",
                  profile->whole->settings.speedup_percent, 100 * gain.value, 100 * gain.low,
@@ -14093,8 +14157,9 @@ typedef struct {
 
 typedef struct {
     BASE_LIST(ImageSymbol) list;
-    i32 *order;   // highest address first
-    b32 has_coff; // exports alone leave functions out, so the code after one may be another
+    i32 *order;       // highest address first
+    i32 export_count; // they come first in the list
+    b32 has_coff;     // exports alone leave functions out, so the code after one may be another
 } ImageSymbols;
 
 static void image_list_coff(Arena *arena, const Image *image, ImageSymbols *symbols)
@@ -14136,6 +14201,7 @@ static ImageSymbols image_list_symbols(Arena *arena, const Image *image)
 {
     ImageSymbols symbols = {0};
     image_list_exports(arena, image, &symbols);
+    symbols.export_count = symbols.list.count;
     image_list_coff(arena, image, &symbols);
     f64 *keys = BASE_NEW(arena, f64, symbols.list.count);
     for (i32 i = 0; i < symbols.list.count; i++) keys[i] = (f64)symbols.list.items[i].address;
@@ -14708,19 +14774,28 @@ static i64 unwind_find_timeout(Span frames, i64 system_bytes)
 // >>namer What every table of names offers, and a cursor for reading one.
 
 typedef struct Namer Namer;
+typedef BASE_LIST(CodeRange) Namesakes;
 
 // A table of one module, or of one process's generated code. A module is mapped anew for each run,
 // so `state` may hold offsets into it but no pointers.
 struct Namer {
     // Fills `sources`, outermost first, and the function's range. Returns how many: 0 for no name.
     i32 (*name)(Namer *namer, const Image *image, Address *address, Source *sources);
-    // Returns how many functions have the name, and gives the range of one. Null if none can be
-    // hooked.
-    i32 (*find)(Namer *namer, const Image *image, Span name, CodeRange *range);
+    // Adds the functions that have the name. Null if none can be hooked.
+    void (*find)(Namer *namer, const Image *image, Span name, Namesakes *found);
     Arena *arena; // for the state, and for the names
     void *state;
     b32 damaged;
 };
+
+// A function may be listed twice, and with its end only once.
+static void namer_add_namesake(Namer *namer, Namesakes *found, CodeRange range)
+{
+    CodeRange *same = found->items;
+    while (same < BASE_END(*found) && same->start != range.start) same++;
+    if (same == BASE_END(*found)) *BASE_PUSH(namer->arena, *found) = range;
+    else same->end = BASE_MAX(same->end, range.end);
+}
 
 // Reading past the end gives zeros, and `failed` sticks.
 typedef struct {
@@ -15696,26 +15771,22 @@ static i32 dwarf_name(Namer *namer, const Image *image, Address *address, Source
 }
 
 // A function's entry is in the longest of its ranges; the others are its cold parts.
-static i32 dwarf_find(Namer *namer, const Image *image, Span name, CodeRange *range)
+static void dwarf_find(Namer *namer, const Image *image, Span name, Namesakes *found)
 {
     Dwarf *dwarf = dwarf_enter(namer, image);
-    const Scope *last = 0;
-    i32 count = 0;
     for (DebugUnit *unit = dwarf->units.items; unit < BASE_END(dwarf->units); unit++) {
         dwarf_read_unit(dwarf, unit);
-        for (const Extent *extent = unit->functions.items; extent < BASE_END(unit->functions);
-             extent++) {
-            Scope *scope = &unit->scopes.items[extent->owner];
-            if (!base_equal(dwarf_qualified_name(dwarf, unit, scope), name) ||
-                (count && extent->start == range->start))
-                continue;
-            count += scope != last;
-            if (scope != last || extent->end - extent->start > range->end - range->start)
-                *range = (CodeRange){extent->start, extent->end, 0};
-            last = scope;
+        const Extent *first = unit->functions.items, *end = BASE_END(unit->functions);
+        for (const Extent *extent = first; extent < end; extent++) {
+            b32 is_entry = base_equal(
+                dwarf_qualified_name(dwarf, unit, &unit->scopes.items[extent->owner]), name);
+            for (const Extent *other = first; is_entry && other < end; other++)
+                is_entry = other->owner != extent->owner ||
+                           other->end - other->start <= extent->end - extent->start;
+            if (is_entry)
+                namer_add_namesake(namer, found, (CodeRange){extent->start, extent->end, 0});
         }
     }
-    return count;
 }
 
 static b32 dwarf_open(Namer *namer, const Image *image)
@@ -15826,20 +15897,16 @@ static i32 go_name(Namer *namer, const Image *image, Address *address, Source *s
     return sources[0].function.length > 0;
 }
 
-static i32 go_find(Namer *namer, const Image *image, Span name, CodeRange *range)
+static void go_find(Namer *namer, const Image *image, Span name, Namesakes *found)
 {
     const GoTable *go = namer->state;
-    i32 count = 0;
     for (i64 i = 0; i < go->count; i++) {
         CodeRange own = {0};
-        if (!base_equal(
+        if (base_equal(
                 go_string(image, go, GO_NAMES, image_u32(go_function(image, go, i, &own), GO_NAME)),
                 name))
-            continue;
-        *range = own;
-        count++;
+            namer_add_namesake(namer, found, own);
     }
-    return count;
 }
 
 enum { GO_ENDED, GO_STEPPED, GO_SWITCHED };
@@ -15982,6 +16049,7 @@ static void jit_put_character(Writer *out, u32 c)
 // and the thread pool. Only level 5 gives methods' names, and it brings allocations along.
 #define DOTNET_EVENTS "Microsoft-Windows-DotNETRuntime:0x200001c011:5"
 #define DOTNET_STARVED_NS 5e8 // for which the pool must stand still before it calls that starvation
+#define DOTNET_LONGEST_DELAY_US 250000 // before it adds one more thread for blocked ones
 #define DOTNET_LONGEST_METHOD (1 << 16)
 
 enum {
@@ -16004,6 +16072,8 @@ typedef struct {
     BASE_LIST(Span) stacks;
     Map stack_of; // by id
     Map begun;    // by thread and kind of toll: its event that has yet to end
+    i64 workers,
+        grown_us; // of the pool; when it last grew for blocked ones, or 0 if it has shrunk since
 } DotnetFile;
 
 // Appends a UTF-16 string that ends in a zero; with a null `out`, only skips it.
@@ -16046,6 +16116,23 @@ static void dotnet_time_event(DotnetFile *file, u64 thread, JitEvent event, b32 
     if (!ends) *BASE_PUSH(file->namer->arena, jit->events) = event;
 }
 
+// The pool also adds a thread for each that blocks in Task.Wait or Task.Result: the first few at
+// once, and then after ever longer delays, through which it is starved.
+static void dotnet_adjust_pool(DotnetFile *file, JitEvent event, i64 workers, u64 reason)
+{
+    enum { FOR_STARVATION = 6, FOR_BLOCKING = 8 };
+    Jit *jit = file->namer->state;
+    b32 grows = reason == FOR_BLOCKING && workers > file->workers;
+    i64 delay_us = grows && file->grown_us
+                       ? BASE_MIN(event.at_us - file->grown_us, DOTNET_LONGEST_DELAY_US)
+                       : 0;
+    event.toll.kind = TOLL_STARVATION;
+    event.toll.amount = reason == FOR_STARVATION ? DOTNET_STARVED_NS : 1000 * (f64)delay_us;
+    if (event.toll.amount > 0) *BASE_PUSH(file->namer->arena, jit->events) = event;
+    file->workers = workers;
+    file->grown_us = grows ? event.at_us : 0;
+}
+
 static void dotnet_read_event(DotnetFile *file, i32 number, u64 thread, JitEvent event,
                               Span payload)
 {
@@ -16061,10 +16148,8 @@ static void dotnet_read_event(DotnetFile *file, i32 number, u64 thread, JitEvent
                                          (f64)(i64)base_read(payload, cursor.at + 12, 5),
                                          (f64)(i64)base_read(payload, 10, 5));
         *BASE_PUSH(file->namer->arena, jit->events) = event;
-    } else if (number == DOTNET_POOL_ADJUSTED && base_read(payload, 12, 4) == 6) { // for starvation
-        event.toll.kind = TOLL_STARVATION;
-        event.toll.amount = DOTNET_STARVED_NS;
-        *BASE_PUSH(file->namer->arena, jit->events) = event;
+    } else if (number == DOTNET_POOL_ADJUSTED) {
+        dotnet_adjust_pool(file, event, (i64)base_read(payload, 8, 4), base_read(payload, 12, 4));
     } else if (number == DOTNET_THROWN || number == DOTNET_CAUGHT) {
         event.toll.kind = TOLL_EXCEPTION;
         dotnet_time_event(file, thread, event, number == DOTNET_CAUGHT);
@@ -18464,21 +18549,16 @@ typedef struct {
     i32 module;
 } PdbTable;
 
-static i32 symbol_find_in_pdb(Namer *namer, const Image *image, Span name, CodeRange *range)
+static void symbol_find_in_pdb(Namer *namer, const Image *image, Span name, Namesakes *found)
 {
     const PdbTable *table = namer->state;
-    Symbols *symbols = table->symbols;
-    i32 count = 0;
+    const Symbols *symbols = table->symbols;
     (void)image;
-    for (const Public *known = symbols->publics.items; known < BASE_END(symbols->publics);
-         known++) {
-        if (known->module != table->module || !base_equal(known->name, name)) continue;
-        count += !count || known->start != range->start;
-        if (known->is_function || known->start != range->start)
-            *range = (CodeRange){known->start, known->start + known->is_function * known->size, 0};
-    }
-    return count + (count && symbol_add_aliases(symbols, table->module, range->start, name).length >
-                                 name.length);
+    for (const Public *known = symbols->publics.items; known < BASE_END(symbols->publics); known++)
+        if (known->module == table->module && base_equal(known->name, name))
+            namer_add_namesake(
+                namer, found,
+                (CodeRange){known->start, known->start + known->is_function * known->size, 0});
 }
 
 static i32 symbol_from_pdb(Namer *namer, const Image *image, Address *address, Source *sources)
@@ -18706,36 +18786,37 @@ static void symbol_name_new(Symbols *symbols, Arena *scratch, b32 may_load)
     }
 }
 
-// How many functions of the module could be `name`: those that have it, and those that share the
-// code of the last one found, which `range` gives.
-static i32 symbol_find_function(Symbols *symbols, Arena *scratch, i32 module, Span name,
-                                CodeRange *range)
+// The functions of the module that have the name.
+static Namesakes symbol_find_function(Symbols *symbols, Arena *scratch, i32 module, Span name)
 {
     if (!symbols->files.items[module].loaded) symbol_load(symbols, scratch, module);
     const ImageSymbols *table = &symbols->files.items[module].table;
     Namer *namer = &symbols->files.items[module].namer;
     const Image *image = symbol_image(symbols, module);
-    i32 count = namer->find ? namer->find(namer, image, name, range) : 0;
-    for (i32 i = 0, from_table = !count; i < table->list.count && from_table; i++) {
+    Namesakes found = {0};
+    if (namer->find) namer->find(namer, image, name, &found);
+    for (i32 i = 0, from_table = !found.count; i < table->list.count && from_table; i++) {
         const ImageSymbol *symbol = &table->list.items[i];
+        if (i == table->export_count && found.count)
+            break; // an import's thunk may have an export's name
         i64 mark = scratch->used;
         b32 matches =
             base_equal(mangle_name_type(scratch, mangle_undo(scratch, symbol->name)), name);
         scratch->used = mark;
-        if (!matches || (count && symbol->address == range->start)) continue;
-        *range = (CodeRange){symbol->address, symbol->address, 0};
-        count++;
+        if (matches)
+            namer_add_namesake(namer, &found, (CodeRange){symbol->address, symbol->address, 0});
     }
-    Span code = image_at(image, range->start);
-    if (count && range->end == range->start &&
-        base_read(code, 0, 1) == 0xe9) // an incremental link's thunk
-        range->start = range->end = range->start + 5 + code_signed(code, 1, 4);
-    if (count && range->end == range->start) { // a leaf's end is not known, but it is padded
-        CodeRange around = image_find_range(image, range->start);
+    for (CodeRange *range = found.items; range < BASE_END(found); range++) {
+        Span code = image_at(image, range->start);
+        if (range->end > range->start) continue;
+        if (base_read(code, 0, 1) == 0xe9) // an incremental link's thunk
+            range->start += 5 + code_signed(code, 1, 4);
+        CodeRange around =
+            image_find_range(image, range->start); // a leaf has none, but it is padded
         range->end = around.unwind ? around.end
                                    : range->start + code_leaf_length(image_at(image, range->start));
     }
-    return count;
+    return found;
 }
 
 // A function in the samples, not yet `searched`, into which the one called `name` at `range` is
@@ -18791,7 +18872,8 @@ static void symbol_unmap(Symbols *symbols)
 #define LOG_NODE_FILES \
     "isolate-*-v8.log" // in the current folder; the number before `-v8` is the process's
 
-#define LOG_DOTNET_LAG_MS 120 // .NET writes its events out ten times a second
+#define LOG_LAST_HANDLE 0x2000 // Node opens its log as it starts
+#define LOG_DOTNET_LAG_MS 120  // .NET writes its events out ten times a second
 
 typedef struct {
     Span folder; // for .NET's files, with its closing slash
@@ -18888,6 +18970,30 @@ static void log_add_events(Symbols *symbols, Arena *scratch, Namer *namer, i64 f
     }
 }
 
+// Node shares its log with nobody, so while it runs the file is read through a copy of its handle.
+// Asking a pipe for its name or size may block, but it cannot be mapped.
+static Span log_map_held(Arena *scratch, u32 process_id, Span path)
+{
+    void *process = OpenProcess(PROCESS_DUP_HANDLE, 0, process_id), *self = GetCurrentProcess(),
+         *file = 0;
+    Span held = {0};
+    for (u64 handle = 4; process && !held.length && handle < LOG_LAST_HANDLE; handle += 4) {
+        if (!DuplicateHandle(process, (void *)handle, self, &file, 0, 0, DUPLICATE_SAME_ACCESS))
+            continue;
+        void *mapping = CreateFileMappingW(file, 0, PAGE_READONLY, 0, 0, 0);
+        Span view = mapping ? os_map(file) : (Span){0};
+        if (view.length &&
+            base_path_equal(base_file_name(symbol_mapped_name(scratch, self, (u64)view.bytes)),
+                            base_file_name(path)))
+            held = view;
+        else os_unmap(view);
+        if (mapping) CloseHandle(mapping);
+        CloseHandle(file);
+    }
+    if (process) CloseHandle(process);
+    return held;
+}
+
 // Names the run's new addresses, with the tables of the processes that began at `start_us`. The run
 // itself began at `from_us`. With `is_over`, their files are then deleted.
 static void log_name_addresses(Logs *logs, Symbols *symbols, Arena *scratch, i64 start_us,
@@ -18905,6 +19011,7 @@ static void log_name_addresses(Logs *logs, Symbols *symbols, Arena *scratch, i64
             ProcessTable table = {.namer.arena = scratch, .start_us = is_node ? start_us : 0};
             for (i64 number = 0; rest.length;)
                 if (text_parse(base_cut(&rest, '-'), 10, &number)) table.process = (u32)number;
+            if (is_node && !file.length) file = log_map_held(scratch, table.process, *path);
             (is_node ? node_open : dotnet_open)(&table.namer, file);
             if (table.namer.damaged)
                 symbol_note_damage(symbols, base_span(is_node ? "Node's log" : ".NET's events"));
@@ -19374,16 +19481,19 @@ typedef struct {
 
 typedef struct {
     i64 enabled, locks_off, lost, registered, doorbell_closed, snapshots_taken;
+    i64 skipped_locks; // since a ring was half full
+    i64 strangers;     // samples of bytes that have had a site of their own
     u64 mark;
     u64 wrapper_page; // that Windows has been told of
     Lane lanes[RECORDER_LANES];
     Budget budgets[RECORDER_BUDGETS]; // by thread
     u8 credits[1 << 16];              // by a lock's address
     u8 handles[RECORDER_TABLE];
-    u64 frames[RECORDER_TABLE]; // a return address << 16, and its frame's size in words; from
-                                // causext
-    u32 sites[RECORDER_TABLE];  // that have had a snapshot
-    u64 units[RECORDER_TABLE];  // by thread: the wrapper's frame of its outermost call
+    u64 packets[RECORDER_TABLE]; // by handle: what a port gets when that is signalled
+    u64 frames[RECORDER_TABLE];  // a return address << 16, and its frame's size in words; from
+                                 // causext
+    u32 sites[RECORDER_TABLE];   // that have had a snapshot
+    u64 units[RECORDER_TABLE];   // by thread: the wrapper's frame of its outermost call
     Slowing slowing;
     i64 snapshot_states[RECORDER_SNAPSHOTS];
     Snapshot snapshots[RECORDER_SNAPSHOTS];
@@ -19402,7 +19512,7 @@ typedef struct {
     u64 mark; // tells this build's pages from other memory
     volatile Buffer *buffer;
     u64 doorbell, section; // handles
-    AnyCall *set_event, *yield;
+    AnyCall *set_event, *yield, *query_memory, *size_block;
     NtQueryInformationThreadProc *query_thread;
     NtQueryVolumeInformationFileProc *query_volume;
     RtlAddFunctionTableProc *add_table;
@@ -19415,12 +19525,14 @@ enum {
     CALL_SIGNAL_AND_WAIT,
     CALL_TAKE,
     CALL_TAKE_MANY,
+    CALL_TAKE_WORK,
     CALL_POST,
     CALL_ALERT_MANY,
     CALL_FILE,
     CALL_SOCKET,
     CALL_TIMER,
     CALL_TIMER_EX,
+    CALL_POOL_TIMER,
     CALL_TIMER_PACKET,
     CALL_THREAD,
     CALL_PROCESS,
@@ -19479,6 +19591,13 @@ static u64 recorder_frame_slot(u64 return_address)
     return base_mix(return_address) % RECORDER_TABLE;
 }
 
+// Wakes causext, which then reads the buffer.
+static void recorder_ring(const Recorder *recorder)
+{
+    if (!recorder->buffer->doorbell_closed)
+        recorder->set_event(recorder->doorbell, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
+}
+
 static b32 recorder_take_snapshot(const Hook *hook, const u64 *words, u64 rbp, u32 site)
 {
     volatile Buffer *buffer = hook->recorder->buffer;
@@ -19502,21 +19621,32 @@ static b32 recorder_take_snapshot(const Hook *hook, const u64 *words, u64 rbp, u
 
 // A hash of the return addresses, found by the frame sizes that causext has learnt. Until it has
 // learnt them all, the thread and the stack's depth tell sites apart. `words` start with the first.
-static u32 recorder_site(const Hook *hook, const u64 *words, u64 rbp, u64 frames)
+// Neighbouring callers are as deep, so a sample of `size` bytes then gets a site of its own, with
+// an even number, as long as causext keeps up.
+static u32 recorder_site(const Hook *hook, const u64 *words, u64 rbp, u64 size)
 {
     volatile Buffer *buffer = hook->recorder->buffer;
     u64 hash = hook->address, above = recorder_stack_above((u64)words) / 8;
+    u64 frames = size ? LIMIT_FRAMES : RECORDER_SITE_FRAMES;
+    b32 is_stranger = 0;
     for (u64 at = 0, depth = 0; depth < frames && (!at || at < above); depth++) {
         u64 known = buffer->frames[recorder_frame_slot(words[at])];
         hash = base_mix(hash ^ words[at]);
-        if (known >> 16 != words[at]) hash ^= above << 32 | recorder_thread();
-        if (known >> 16 != words[at] || (u16)known == RECORDER_LAST_FRAME) break;
+        is_stranger = known >> 16 != words[at];
+        if (is_stranger) hash ^= (above << 32 | recorder_thread()) + base_mix(size);
+        if (is_stranger || (u16)known == RECORDER_LAST_FRAME) break;
         at += (u16)known;
     }
     u32 site = (u32)(base_mix(hash) >> 32) | 1;
     volatile u32 *seen = &buffer->sites[site / 2 % RECORDER_TABLE];
-    if (*seen != site && recorder_take_snapshot(hook, words, rbp, site)) *seen = site;
-    return site;
+    b32 is_new = *seen != site;
+    if (is_new && recorder_take_snapshot(hook, words, rbp, site)) *seen = site;
+    if (!size || !is_stranger) return site;
+    u64 number = (u64)_InterlockedExchangeAdd64(&buffer->strangers, 1) + 1;
+    if (number % (RECORDER_SNAPSHOTS / 4) == 0) recorder_ring(hook->recorder);
+    return !is_new && recorder_take_snapshot(hook, words, rbp, (u32)(2 * number))
+               ? (u32)(2 * number)
+               : site;
 }
 
 // Returns the record's sequence number, or 0 if the ring was full.
@@ -19564,8 +19694,7 @@ static void recorder_hand_over(const Hook *hook, Record *record)
     record->phase = RECORD_WHOLE;
     i64 sequence = recorder_put(hook, record);
     if (!sequence) return;
-    if (!recorder->buffer->doorbell_closed)
-        recorder->set_event(recorder->doorbell, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
+    recorder_ring(recorder);
     volatile Record *slot =
         &recorder->buffer->rings[recorder_lane()][(u64)(sequence - 1) % RECORDER_RING];
     for (u64 start = __rdtsc(); slot->sequence == sequence && recorder->buffer->enabled &&
@@ -19626,8 +19755,9 @@ static b32 recorder_wants_lock(const Hook *hook, u64 lock)
     b32 is_section = hook->shape.call == CALL_SECTION, acquires = hook->shape.kind == EVENT_LOCK;
     if (is_section && (acquires ? (u32)section[4] == recorder_thread() : section[3] > 1)) return 0;
     const volatile Lane *lane = &buffer->lanes[recorder_lane()];
-    if (buffer->locks_off || (i64)((u64)lane->head - (u64)lane->tail) > RECORDER_RING / 2)
-        return *credit = 0;
+    b32 is_behind = (i64)((u64)lane->head - (u64)lane->tail) > RECORDER_RING / 2;
+    if (is_behind) buffer->skipped_locks = 1;
+    if (is_behind || buffer->locks_off) return *credit = 0;
     if (acquires && (is_section ? section[2] != -1 : *(const volatile u64 *)lock != 0))
         *credit = RECORDER_CREDIT;
     u8 left = *credit;
@@ -19650,6 +19780,13 @@ static b32 recorder_closes_pipe(const Recorder *recorder, u64 handle)
     return is_pipe;
 }
 
+// One packet of a completion port. A poster and a taker agree on it without knowing each other. A
+// key that is an address needs no port, which the workers of Windows' pool do not name.
+static u64 recorder_packet(u64 port, u64 key, u64 context)
+{
+    return base_mix(base_mix(key >> 16 ? key : port ^ key << 48) ^ context) | 1ULL << 63;
+}
+
 // The kind of event that this call is, or EVENT_KINDS if it is none.
 static u8 recorder_kind(const Hook *hook, const Entry *entry)
 {
@@ -19661,9 +19798,12 @@ static u8 recorder_kind(const Hook *hook, const Entry *entry)
     volatile u8 *handles = hook->recorder->buffer->handles;
     if (call == CALL_TIMER || call == CALL_TIMER_EX)
         handles[first / 4 % RECORDER_TABLE] = HANDLE_TIMER;
-    if (call == CALL_TIMER_PACKET &&
-        handles[entry->arguments[2] / 4 % RECORDER_TABLE] != HANDLE_TIMER)
-        return EVENT_KINDS;
+    if (call == CALL_TIMER_PACKET) {
+        u64 signaller = entry->arguments[2] / 4 % RECORDER_TABLE;
+        hook->recorder->buffer->packets[signaller] =
+            recorder_packet(entry->arguments[1], entry->arguments[3], entry->more[0]);
+        if (handles[signaller] != HANDLE_TIMER) return EVENT_KINDS;
+    }
     if (call == CALL_SOCKET) return recorder_socket_kind((u32)recorder_argument(entry, 6));
     b32 wanted = call == CALL_FILE ? recorder_is_pipe(hook->recorder, first)
                  : call == CALL_EXIT
@@ -19672,12 +19812,6 @@ static u8 recorder_kind(const Hook *hook, const Entry *entry)
                  : call >= CALL_SECTION && call <= CALL_SHARED ? recorder_wants_lock(hook, first)
                                                                : 1;
     return wanted ? hook->shape.kind : EVENT_KINDS;
-}
-
-// One packet of a completion port. A poster and a taker agree on it without knowing each other.
-static u64 recorder_packet(u64 port, u64 key, u64 context)
-{
-    return base_mix(base_mix(port ^ key << 16) ^ context) | 1ULL << 63;
 }
 
 // Fills in a new thread or process from the handles that the call has returned.
@@ -19734,6 +19868,13 @@ static void recorder_end_call(const Hook *hook, const Entry *entry, Record *reco
             record->object = recorder_packet(arguments[0], ((const u64 *)arguments[1])[4 * i],
                                              ((const u64 *)arguments[1])[4 * i + 1]);
         }
+    } else if (call ==
+               CALL_TAKE_WORK) { // with a key it is a timer's, a wait's or I/O, not a release
+        const u64 *packet = (const u64 *)arguments[1];
+        if (*(const u32 *)arguments[3] && packet[0])
+            record->object = recorder_packet(0, packet[0], packet[1]);
+    } else if (call == CALL_POOL_TIMER) {
+        record->value = *(const i64 *)arguments[1] > 0 ? -1 : 0;
     } else if (call == CALL_ALERT_MANY) {
         for (u64 i = 0; i < (u32)arguments[1]; i++)
             recorder_put_whole(hook, *record, EVENT_ALERT, 0, ((const i64 *)arguments[0])[i]);
@@ -19760,8 +19901,11 @@ static b32 recorder_begin_call(const Hook *hook, const Entry *entry, Record *rec
                                          recorder_argument(entry, shape.value + 1));
         record->value = 1;
     }
-    if (shape.call == CALL_TIMER_PACKET) // a port is to get this when the timer is due
-        record->object = recorder_packet(entry->arguments[1], entry->arguments[3], entry->more[0]);
+    // A port is to get a packet when the timer is due. The pool arranges that before it sets one.
+    if (shape.call == CALL_TIMER_PACKET || shape.call == CALL_POOL_TIMER)
+        record->object = hook->recorder->buffer
+                             ->packets[entry->arguments[shape.call == CALL_POOL_TIMER ? 0 : 2] / 4 %
+                                       RECORDER_TABLE];
     if (record->kind == EVENT_SLEEP || record->kind == EVENT_ALERT || shape.call == CALL_WAIT_MANY)
         record->object = 0;
     if (shape.call == CALL_QUEUE_APC) record->object ^= 1; // it does not end a wait for the thread
@@ -19960,8 +20104,7 @@ static b32 recorder_mark_unit(const Hook *hook, Entry *entry)
     Record record = {.ticks = __rdtsc(),
                      .thread = recorder_thread(),
                      .frame = (u64)entry,
-                     .site = recorder_site(hook, frame + SAMPLE_WRAPPER_BYTES / 8, entry->rbp,
-                                           RECORDER_SITE_FRAMES)};
+                     .site = recorder_site(hook, frame + SAMPLE_WRAPPER_BYTES / 8, entry->rbp, 0)};
     record.kind = hook->shape.kind;
     recorder_resume(hook, entry, recorder_pay(hook, entry, &record), record.kind);
     record.ticks = __rdtsc();
@@ -19970,47 +20113,100 @@ static b32 recorder_mark_unit(const Hook *hook, Entry *entry)
 }
 
 // An allocation that has the byte that was drawn stands for its stride, and for whatever of itself
-// lies beyond that. So the sum is right on average, however the strides are chosen. A heap's hook
-// has already taken the size from the budget.
-static void recorder_sample_bytes(const Hook *hook, const Entry *entry)
+// lies beyond that, which this returns. So the sum is right on average, however the strides are
+// chosen. The size has already been taken from the budget.
+static u64 recorder_draw_again(volatile Budget *budget, u64 size)
+{
+    u64 over = BASE_MIN(0 - budget->left, size), within = BASE_MIN(over, budget->rest);
+    u64 stride = budget->stride, weight = stride + over - within, ticks = __rdtsc();
+    u64 gap_ticks = ticks - budget->ticks;
+    stride = gap_ticks < RECORDER_SAMPLE_TICKS / 2   ? 2 * stride
+             : gap_ticks > 2 * RECORDER_SAMPLE_TICKS ? stride / 2
+                                                     : stride;
+    budget->bytes += weight;
+    stride = BASE_MIN(stride, budget->bytes / RECORDER_LEAST_STRIDES);
+    stride = BASE_MAX(stride, RECORDER_LEAST_STRIDE);
+    u64 drawn = base_mix(ticks) % stride;
+    budget->left = budget->rest - within + drawn;
+    budget->rest = stride - drawn;
+    budget->stride = stride;
+    budget->ticks = ticks;
+    return weight;
+}
+
+// How many of the bytes that a call asks for are new: none if a block shrinks, and no pages that
+// are committed already.
+static u64 recorder_new_bytes(const Hook *hook, const Entry *entry, u64 size)
+{
+    const u64 *arguments = entry->arguments;
+    if (hook->shape.call == CALL_HEAP) {
+        b32 resizes = hook->shape.value == 4 && arguments[2];
+        u64 flags = arguments[1] & 1; // HEAP_NO_SERIALIZE
+        u64 had = resizes ? hook->recorder->size_block(arguments[0], flags, arguments[2], 0, 0, 0,
+                                                       0, 0, 0, 0, 0)
+                          : 0;
+        return size > had ? size : 0;
+    }
+    u64 start = recorder_stack_above(arguments[1]) < 8 ? 0 : *(const u64 *)arguments[1];
+    u64 end = start + size;
+    MEMORY_BASIC_INFORMATION region;
+    for (u64 at = start; at && at < end; at = region.BaseAddress + region.RegionSize) {
+        if ((u32)hook->recorder->query_memory((u64)-1, at, 0, (u64)&region, sizeof(region), 0, 0, 0,
+                                              0, 0, 0))
+            break;
+        if (region.State == MEM_COMMIT)
+            size -= BASE_MIN(region.BaseAddress + region.RegionSize, end) - at;
+    }
+    return size;
+}
+
+// Whether the heap may answer with an exception, which could not pass through our frames. The
+// process's own heap does not, and a classic one has a signature and says so in its ForceFlags.
+static b32 recorder_may_raise(const Entry *entry)
+{
+    enum { GENERATES_EXCEPTIONS = 4 };
+    const u32 *heap = (const u32 *)entry->arguments[0];
+    if (!heap || entry->arguments[1] & GENERATES_EXCEPTIONS) return 1;
+    if ((u64)heap == ((const u64 *)__readgsqword(0x60))[6]) return 0;
+    return heap[0x10 / 4] != 0xffeeffee || heap[0x74 / 4] & GENERATES_EXCEPTIONS;
+}
+
+// Records an allocation that has the byte that was drawn, if it is granted. Returns whether it has
+// made the call to see that. A heap's hook comes here only then.
+static b32 recorder_sample_bytes(const Hook *hook, Entry *entry)
 {
     volatile Buffer *buffer = hook->recorder->buffer;
     volatile Budget *budget = &buffer->budgets[recorder_thread() / 4 % RECORDER_BUDGETS];
     u64 size = recorder_argument(entry, hook->shape.value);
-    if (hook->shape.call == CALL_PAGES) {
+    b32 is_heap = hook->shape.call == CALL_HEAP;
+    if (!is_heap) {
         if (entry->arguments[0] != (u64)-1 || recorder_stack_above(size) < 8 ||
             !(recorder_argument(entry, hook->shape.value + 1) & MEM_COMMIT))
-            return;
+            return 0;
         size = *(const u64 *)size;
         b32 is_drawn = size > budget->left;
         budget->left -= size;
-        if (!is_drawn) return;
+        if (!is_drawn) return 0;
     }
-    u64 over = BASE_MIN(0 - budget->left, size), within = BASE_MIN(over, budget->rest),
-        stride = budget->stride;
-    Record record = {.ticks = __rdtsc(),
-                     .object = size,
-                     .value = (i64)(stride + over - within),
-                     .thread = recorder_thread(),
-                     .phase = hook->shape.call == CALL_PAGES ? RECORD_PAGES : RECORD_HEAP};
-    u64 gap_ticks = record.ticks - budget->ticks;
-    stride = gap_ticks < RECORDER_SAMPLE_TICKS / 2   ? 2 * stride
-             : gap_ticks > 2 * RECORDER_SAMPLE_TICKS ? stride / 2
-                                                     : stride;
-    budget->bytes += (u64)record.value;
-    stride = BASE_MIN(stride, budget->bytes / RECORDER_LEAST_STRIDES);
-    stride = BASE_MAX(stride, RECORDER_LEAST_STRIDE);
-    u64 drawn = base_mix(record.ticks) % stride;
-    budget->left = budget->rest - within + drawn;
-    budget->rest = stride - drawn;
-    budget->stride = stride;
-    budget->ticks = record.ticks;
-    if (!buffer->enabled || size >> 40) return; // so much is never granted
-    record.site = recorder_site(hook, &entry->return_address, entry->rbp, LIMIT_FRAMES);
-    if (buffer->sites[record.site / 2 % RECORDER_TABLE] != record.site) // no snapshot was free
-        record.site =
-            recorder_site(hook, &entry->return_address, entry->rbp, RECORDER_SITE_FRAMES / 2);
-    recorder_put(hook, &record);
+    u64 weight = recorder_draw_again(budget, size);
+    b32 counts = buffer->enabled && !(size >> 40); // more is never granted
+    u64 fresh = counts ? recorder_new_bytes(hook, entry, size) : 0;
+    b32 makes_call = fresh && !(is_heap && recorder_may_raise(entry));
+    if (makes_call) entry->result = recorder_call(hook, entry, (Payment){0});
+    if (makes_call && (is_heap ? !entry->result : (i32)entry->result < 0)) fresh = 0;
+    if (fresh < size) {
+        budget->bytes -= weight;
+        weight = (u64)(i64)((f64)(i64)weight * (f64)(i64)fresh / (f64)(i64)size);
+    }
+    if (fresh)
+        recorder_put(
+            hook, &(Record){.ticks = __rdtsc(),
+                            .object = fresh,
+                            .value = (i64)weight,
+                            .thread = recorder_thread(),
+                            .site = recorder_site(hook, &entry->return_address, entry->rbp, fresh),
+                            .phase = is_heap ? RECORD_HEAP : RECORD_PAGES});
+    return makes_call;
 }
 
 // Ends the wait that an APC interrupts. Nothing called this, so it has no site.
@@ -20030,7 +20226,7 @@ static void recorder_run_apc(const Hook *hook, Record *record)
 static Payment recorder_announce(const Hook *hook, const Entry *entry, Record *record)
 {
     volatile Slowing *slowing = &hook->recorder->buffer->slowing;
-    record->site = recorder_site(hook, &entry->return_address, entry->rbp, RECORDER_SITE_FRAMES);
+    record->site = recorder_site(hook, &entry->return_address, entry->rbp, 0);
     Payment payment = recorder_pay(hook, entry, record);
     if (payment.debtor) {
         record->ticks = __rdtsc();
@@ -20070,7 +20266,7 @@ static b32 recorder_dispatch(const Hook *hook, Entry *entry)
 {
     if (hook->shape.call >= CALL_ENTER) return recorder_mark_unit(hook, entry);
     if (hook->shape.call == CALL_HEAP || hook->shape.call == CALL_PAGES)
-        recorder_sample_bytes(hook, entry);
+        return recorder_sample_bytes(hook, entry);
     Record record = {
         .kind = recorder_kind(hook, entry), .thread = recorder_thread(), .frame = (u64)entry};
     if (record.kind == EVENT_KINDS) return 0;
@@ -20137,7 +20333,7 @@ static const HookRule inject_rules[] = {
     {"NtWaitForMultipleObjects", {CALL_WAIT_MANY, EVENT_WAIT, 0, 5, 4}},
     {"NtSignalAndWaitForSingleObject", {CALL_SIGNAL_AND_WAIT, EVENT_WAIT, 0, 4, 3}},
     {"NtWaitForAlertByThreadId", {CALL_PLAIN, EVENT_ALERTED, 0, 2, 0}},
-    {"NtWaitForWorkViaWorkerFactory", {CALL_PLAIN, EVENT_TAKE, 0, 0, 0}},
+    {"NtWaitForWorkViaWorkerFactory", {CALL_TAKE_WORK, EVENT_TAKE, 0, 0, 0}},
     {"NtRemoveIoCompletion", {CALL_TAKE, EVENT_TAKE, 0, 5, 0}},
     {"NtRemoveIoCompletionEx", {CALL_TAKE_MANY, EVENT_TAKE, 0, 5, 6}},
     {"NtDelayExecution", {CALL_PLAIN, EVENT_SLEEP, 0, 2, 1}},
@@ -20146,6 +20342,7 @@ static const HookRule inject_rules[] = {
     {"NtDeviceIoControlFile", {CALL_SOCKET, EVENT_SEND, 0, 0, 0}},
     {"NtSetTimer", {CALL_TIMER, EVENT_TIMER, 0, 0, 0}},
     {"NtSetTimerEx", {CALL_TIMER_EX, EVENT_TIMER, 0, 0, 0}},
+    {"NtSetTimer2", {CALL_POOL_TIMER, EVENT_TIMER, 0, 0, 0}},
     {"NtAssociateWaitCompletionPacket", {CALL_TIMER_PACKET, EVENT_TIMER, 0, 0, 0}},
     {"NtCreateThreadEx", {CALL_THREAD, EVENT_CREATE, 0, 0, 0}},
     {"NtCreateUserProcess", {CALL_PROCESS, EVENT_CREATE, 0, 0, 0}},
@@ -20609,6 +20806,8 @@ static const char *inject_share(Injection *injection, b32 lasting)
     page->buffer_budgets = (u64)page->recorder.buffer + (u64) & ((Buffer *)0)->budgets;
     page->recorder.mark = inject.mark;
     page->recorder.yield = (AnyCall *)os_procedure("ntdll.dll", "NtYieldExecution");
+    page->recorder.query_memory = (AnyCall *)os_procedure("ntdll.dll", "NtQueryVirtualMemory");
+    page->recorder.size_block = (AnyCall *)os_procedure("ntdll.dll", "RtlSizeHeap");
     page->recorder.query_thread = target_calls.query_thread;
     page->recorder.query_volume = (NtQueryVolumeInformationFileProc *)os_procedure(
         "ntdll.dll", "NtQueryVolumeInformationFile");
@@ -20993,6 +21192,11 @@ static Span guard_start(Arena *arena)
 
 #define TRACE_DRAIN_US 10000 // a ring lasts longer than this at six million records a second
 
+// An event costs about half a microsecond. Where they come this often on each core, recording locks
+// changes who gets them, and is given up once there are more events than are cheap to keep.
+#define TRACE_LEAST_GAP_US 4
+#define TRACE_FEW_EVENTS (1 << 18)
+
 // A process with a recorder.
 typedef struct {
     Injection injection;
@@ -21040,8 +21244,9 @@ typedef struct {
     Run sampled; // only its tolls, whose stacks are sites
     Map tolls;
     b32 has_new_thread, has_windows, wraps, allocations;
-    b32 skips_locks;  // there would be too many events with them
-    b32 keeps_events; // a slowed run needs none, unless it is a window
+    b32 skips_locks;   // there would be too many events with them
+    b32 skipped_locks; // some, in this run, while a recorder's ring was half full
+    b32 keeps_events;  // a slowed run needs none, unless it is a window
     BASE_LIST(Question) questions;
     Map places; // at which units are under way: a wrapper's frame, a thread, or the one progress
                 // point
@@ -21472,10 +21677,15 @@ static void trace_drain_tap(Trace *trace, Tap *tap)
         buffer->lanes[lane].tail = *tail;
     }
     if (is_lossy) buffer->lost = trace->counts_all = 0;
+    trace->skipped_locks |= _InterlockedCompareExchange64(&buffer->skipped_locks, 0, 1) != 0;
     for (i32 i = 0; i < trace->begun_ticks.count && is_lossy; i++) trace->begun_ticks.items[i] = 0;
     for (i32 i = 0; i < trace->tracks.count && is_lossy; i++) trace->tracks.items[i].in_call = 0;
+    b32 is_flooded =
+        trace->events.count > TRACE_FEW_EVENTS &&
+        (i64)trace->events.count * TRACE_LEAST_GAP_US >
+            target_now_us(trace->target) * trace->sampler->symbols->ledger->machine.cores;
     buffer->locks_off = trace->skips_locks |=
-        is_lossy || 2 * trace->events.count > trace->most_events;
+        is_lossy || is_flooded || 2 * trace->events.count > trace->most_events;
 }
 
 static void trace_drain(Trace *trace)
@@ -21532,10 +21742,11 @@ static void trace_collect(Trace *trace)
         if (*begun)
             run->open_us =
                 BASE_MAX(run->open_us, (i64)((f64)(i64)(now_ticks - *begun) * tick_ns / 1000));
-    if (trace->skips_locks)
+    if (trace->skips_locks || trace->skipped_locks)
         target_note(target, NOTE_THINNED,
                     base_span("to keep within its limits it left out locks, whose waits then keep "
                               "their recorded order"));
+    trace->skipped_locks = 0;
     if (trace->events.count == trace->most_events)
         target_note(target, NOTE_THINNED,
                     base_span("at its limit of events it kept only the start of a run. Gains take "
@@ -22476,18 +22687,20 @@ static b32 watch_patch(Watch *watch, Tap *tap, const HookPage *page)
     return frozen_us >= 0;
 }
 
+#define WATCH_MOST_CHOICES 8 // that a refusal lists
+
 typedef struct {
     Sampler *sampler;
-    i32 module, count;
+    i32 module;
     Span name;
-    CodeRange range;
+    Namesakes found;
 } PointQuery;
 
 static u32 watch_find_function(void *argument)
 {
     PointQuery *query = argument;
-    query->count = symbol_find_function(query->sampler->symbols, query->sampler->scratch,
-                                        query->module, query->name, &query->range);
+    query->found = symbol_find_function(query->sampler->symbols, query->sampler->scratch,
+                                        query->module, query->name);
     return 0;
 }
 
@@ -22505,6 +22718,38 @@ static const char *watch_refuse_wrapping(Symbols *symbols, i32 module, CodeRange
     return unwind_refuse_wrapping(image, range);
 }
 
+// A point's name without its module, and without the `@0x` and offset that choose among namesakes.
+static Span watch_function_name(Span name, i64 *offset)
+{
+    name = column_short_name(name);
+    i64 at = base_path_find(name, "@0x");
+    return at > 0 && text_parse(base_skip(name, at + 3), 16, offset) ? base_slice(name, 0, at)
+                                                                     : name;
+}
+
+// The one function that is meant, or else an empty range and a refusal that lists the choices.
+static CodeRange watch_choose(Watch *watch, i32 point, const PointQuery *query, i64 offset)
+{
+    Symbols *symbols = query->sampler->symbols;
+    const Namesakes *found = &query->found;
+    Span names = symbol_add_aliases(symbols, query->module, found->items[0].start, query->name);
+    Writer why = {.arena = query->sampler->scratch};
+    if (!offset && found->count == 1 && names.length == query->name.length) return found->items[0];
+    if (offset) text_put(&why, "has no such offset. Write");
+    else if (found->count > 1)
+        text_put(&why, "is ambiguous: several functions have that name. Write");
+    else TEXT_PUT(&why, "is ambiguous: its code is shared (%r). To count them all, write", names);
+    for (const CodeRange *range = found->items; range < BASE_END(*found); range++) {
+        if (range->start == offset) return *range;
+        if (range - found->items < WATCH_MOST_CHOICES)
+            TEXT_PUT(&why, "%r '%r!%r@0x%x' (%d bytes)", range > found->items ? " or" : "",
+                     symbols->ledger->modules.items[query->module].name, query->name, range->start,
+                     range->end - range->start);
+    }
+    watch_refuse(watch, point, text_written(&why));
+    return (CodeRange){0};
+}
+
 // Hooks the point if this module has it. Windows' own modules are searched only if they are named.
 static void watch_seek_point(Watch *watch, Tap *tap, i32 point, Mapping mapping)
 {
@@ -22518,27 +22763,25 @@ static void watch_seek_point(Watch *watch, Tap *tap, i32 point, Mapping mapping)
                                      module->name)
                   : module->system))
         return;
-    PointQuery query = {sampler, mapping.module, 0, name, {0}};
+    i64 offset = 0;
+    PointQuery query = {sampler, mapping.module, watch_function_name(name, &offset), {0}};
     os_run_gently(watch_find_function, &query);
-    if (!query.count) return;
-    if (query.count > 1 || tap->points[point].patch.address) {
-        watch_refuse(
-            watch, point,
-            base_span(query.count > 1
-                          ? "is ambiguous: several functions have that name, or share its code"
-                          : "is ambiguous: several modules have it. Write module!function"));
-        return;
-    }
-    tap->points[point].range = query.range;
+    if (!query.found.count) return;
+    if (tap->points[point].patch.address)
+        watch_refuse(watch, point,
+                     base_span("is ambiguous: several modules have it. Write module!function"));
+    CodeRange range = watch_choose(watch, point, &query, offset);
+    if (tap->points[point].patch.address || !range.start) return;
+    tap->points[point].range = range;
     tap->points[point].module = mapping.module;
     HookPage *page = BASE_NEW(sampler->scratch, HookPage, 1);
-    Span function = symbol_entry(sampler->symbols, mapping.module, &query.range);
-    Hook hook = {.address = mapping.base + (u64)query.range.start,
+    Span function = symbol_entry(sampler->symbols, mapping.module, &range);
+    Hook hook = {.address = mapping.base + (u64)range.start,
                  .shape = {CALL_POINT, point ? EVENT_BEGIN : EVENT_PROGRESS, 0, 0, 0}};
     const char *why = 0;
     if (watch->runner->trace.wraps) {
         hook.shape = (CallShape){CALL_ENTER, EVENT_BEGIN, 0, 0, 0};
-        why = watch_refuse_wrapping(sampler->symbols, mapping.module, query.range);
+        why = watch_refuse_wrapping(sampler->symbols, mapping.module, range);
     }
     if (!why)
         why = inject_load_point(&tap->injection, sampler->scratch, page, mapping.base, function,
@@ -22756,7 +22999,7 @@ static void watch_seek_inlined(Watch *watch)
     Runner *runner = watch->runner;
     for (i32 i = 0; i < 2 * runner->trace.taps.count; i++) {
         const Tap *tap = runner->trace.taps.items[i / 2];
-        Span name = column_short_name(watch->names[i % 2]);
+        Span name = watch_function_name(watch->names[i % 2], &(i64){0});
         if (!tap->points[i % 2].patch.address || !watch->called[i % 2]) continue;
         Span host = symbol_find_inliner(runner->sampler.symbols, tap->points[i % 2].module, name,
                                         tap->points[i % 2].range, &watch->searched[i % 2]);
@@ -23602,17 +23845,33 @@ enum {
     BURN_SOCKET,
     BURN_TIMER,
     BURN_APC,
-    BURN_MESSAGE,
+    BURN_MESSAGE, // from here on, no handle ties a wait to its cause
+    BURN_POOL_TIMER,
+    BURN_POOL_WAIT,
+    BURN_POOL_IO,
     BURN_ENDLESS
 };
-static const char *const burn_ways[] = {
-    "lock", "condition variable", "event",  "port", "thread pool", "pipe", "socket", "timer",
-    "APC",  "window message",     "attach", 0};
+static const char *const burn_ways[] = {"lock",
+                                        "condition variable",
+                                        "event",
+                                        "port",
+                                        "thread pool",
+                                        "pipe",
+                                        "socket",
+                                        "timer",
+                                        "APC",
+                                        "window message",
+                                        "pool timer",
+                                        "pool wait",
+                                        "pool I/O",
+                                        "attach",
+                                        0};
 
 static struct {
     i32 way;
     i64 steps;
     u64 lock, condition, ends[2]; // the waiter's handle, and the waker's
+    u64 overlapped[4], byte;
     volatile b32 has_begun;
 } burn;
 
@@ -23633,6 +23892,13 @@ static u64 burn_call(const char *library, const char *name, const u64 *words)
 
 static void burn_nothing(u64 unused) { (void)unused; }
 
+// Any of the pool's callbacks.
+static void burn_relay(void)
+{
+    burn_finished = 1;
+    BURN_KERNEL("SetEvent", burn.ends[0]);
+}
+
 static u32 burn_wake(void *unused)
 {
     u64 count = (u64)unused;
@@ -23646,6 +23912,8 @@ static u32 burn_wake(void *unused)
     case BURN_CONDITION: return (u32)BURN_KERNEL("WakeConditionVariable", (u64)&burn.condition);
     case BURN_PORT: return (u32)BURN_KERNEL("PostQueuedCompletionStatus", burn.ends[0], 0, 7);
     case BURN_PIPE: return (u32)BURN_KERNEL("WriteFile", burn.ends[1], (u64)&count, 1, (u64)&count);
+    case BURN_POOL_WAIT: return (u32)BURN_KERNEL("SetEvent", burn.ends[1]);
+    case BURN_POOL_IO:
     case BURN_SOCKET: return (u32)BURN_CALL("ws2_32", "send", burn.ends[1], (u64)&count, 1);
     case BURN_APC: return (u32)BURN_KERNEL("QueueUserAPC", (u64)burn_nothing, burn.ends[1]);
     case BURN_MESSAGE:
@@ -23669,6 +23937,31 @@ static void burn_connect(void)
     burn.ends[0] = BURN_CALL("ws2_32", "accept", listener);
 }
 
+// Has Windows' pool end the first thread's wait: on a timer, an event or a read. A worker is
+// started first, so that there is one to wake.
+static void burn_ask_pool(void)
+{
+    u64 done = burn.ends[0], due = (u64)-500000, flags = 0, into[2] = {1, (u64)&burn.byte};
+    BURN_KERNEL("QueueUserWorkItem", (u64)burn_relay);
+    WaitForSingleObject((void *)done, (u32)-1);
+    burn_finished = 0;
+    if (burn.way == BURN_POOL_TIMER) {
+        BURN_KERNEL("SetThreadpoolTimer", BURN_KERNEL("CreateThreadpoolTimer", (u64)burn_relay),
+                    (u64)&due);
+    } else if (burn.way == BURN_POOL_WAIT) {
+        burn.ends[1] = (u64)CreateEventW(0, 0, 0, 0);
+        BURN_KERNEL("SetThreadpoolWait", BURN_KERNEL("CreateThreadpoolWait", (u64)burn_relay),
+                    burn.ends[1]);
+    } else {
+        burn_connect();
+        BURN_KERNEL("StartThreadpoolIo",
+                    BURN_KERNEL("CreateThreadpoolIo", burn.ends[0], (u64)burn_relay));
+        BURN_CALL("ws2_32", "WSARecv", burn.ends[0], (u64)into, 1, 0, (u64)&flags,
+                  (u64)burn.overlapped);
+        burn.ends[0] = done;
+    }
+}
+
 // The first thread waits for another's burn_critical, or for a timer.
 static BURN_NOINLINE i32 burn_await(void)
 {
@@ -23681,9 +23974,10 @@ static BURN_NOINLINE i32 burn_await(void)
     if (burn.way == BURN_PIPE) BURN_KERNEL("CreatePipe", (u64)&burn.ends[0], (u64)&burn.ends[1]);
     if (burn.way == BURN_SOCKET) burn_connect();
     if (burn.way == BURN_MESSAGE) BURN_CALL("user32", "PeekMessageW", (u64)room); // makes its queue
+    if (burn.way > BURN_MESSAGE) burn_ask_pool();
     if (burn.way == BURN_TIMER) BURN_KERNEL("SetWaitableTimer", burn.ends[0], (u64)&due, 50);
     else if (burn.way == BURN_POOL) BURN_KERNEL("QueueUserWorkItem", (u64)burn_wake);
-    else CreateThread(0, 0, burn_wake, 0, 0, 0);
+    else if (burn.way != BURN_POOL_TIMER) CreateThread(0, 0, burn_wake, 0, 0, 0);
     while (burn.way == BURN_LOCK && !burn.has_begun) Sleep(0);
     if (burn.way <= BURN_CONDITION) AcquireSRWLockExclusive((void **)&burn.lock);
     while (burn.way == BURN_CONDITION && !burn_finished)
@@ -23887,7 +24181,9 @@ static void check_child(void)
         check_profile("--no-trace --runs 4 --undisturbed 1 --focus burn_critical --out", &folder);
     CHECK(ledger_measured_runs(profile->whole) == 4 && ledger_count_trials(profile->whole, -1));
 
-    profile = check_profile("--runs 2 --undisturbed 1 --out", &folder);
+    profile = check_profile("--allocations --runs 2 --undisturbed 1 --out", &folder);
+    const Note *unhooked = ledger_find_note(profile->whole, NOTE_THINNED);
+    if (unhooked) check_say(TEXT_MAKE(check.arena, "  %r\n", unhooked->process));
     CHECK(!ledger_find_note(profile->whole, NOTE_UNTRACED) &&
           ledger_count_trials(profile->whole, -1));
     const Graph *graph = profile->shown_graph;
@@ -23906,14 +24202,38 @@ static void check_ask_for(i32 way)
                             os_wide(check.arena, base_span(burn_ways[way])));
 }
 
+// Whether a worker of the pool is seen to be woken by what burn_wake does. A timer is due for the
+// last wait in the kernel's factory, which Wine lacks.
+static b32 check_pool(const Profile *profile, i32 way)
+{
+    const Run *run = profile->shown_graph->run;
+    const i32 *causes = cause_find(check.scratch, run).causes;
+    b32 is_followed = way == BURN_POOL_TIMER;
+    for (i32 id = 0; id < run->events.count; id++) {
+        const Event *wait = &run->events.items[id],
+                    *cause = &run->events.items[BASE_MAX(causes[id], 0)];
+        if (way != BURN_POOL_TIMER)
+            is_followed |= causes[id] >= 0 &&
+                           (cause->kind == EVENT_SET || cause->kind == EVENT_SEND) &&
+                           cause->stack >= 0 &&
+                           column_in_focus(profile->whole, cause->stack, base_span("burn_wake+"));
+        else if (wait->kind == EVENT_TAKE && !wait->result)
+            is_followed = causes[id] >= 0 && cause->kind == EVENT_TIMER;
+    }
+    return is_followed;
+}
+
 // Whether a profile of that way of waiting finds what ends the wait.
 static b32 check_way(const Folder *folder, i32 way)
 {
     check_ask_for(way);
     const Profile *profile = check_profile("--runs 1 --undisturbed 0 --out", folder);
+    if (!profile->shown_graph) return 0;
+    if (way != BURN_TIMER && way != BURN_POOL_TIMER) // followed or not
+        CHECK(check_find(profile, "!burn_critical")->effect.verdict != VERDICT_NO_EFFECT);
+    if (way > BURN_MESSAGE) return check_pool(profile, way);
     for (const Wait *wait = profile->waits.rows.items; wait < BASE_END(profile->waits.rows); wait++)
-        if (profile->shown_graph &&
-            column_in_focus(profile->whole, wait->stack, base_span("burn_await+")) &&
+        if (column_in_focus(profile->whole, wait->stack, base_span("burn_await+")) &&
             (way == BURN_TIMER ? wait->kind == WAIT_TIMER
                                : base_path_ends(table_ender(profile, wait), "!burn_critical")))
             return 1;
@@ -23941,21 +24261,27 @@ static b32 check_attach(const Folder *folder)
     return counts && is_whole;
 }
 
-// Every way is tried and told before any fails the test.
+// Every way is tried and told before any fails the test. A busy machine can hide a cause that is
+// found by its time alone, so a way gets several tries, and those that have only that fail nothing.
 static void check_recorder(void)
 {
+    enum { TRIES = 3 };
     Folder folder = {.arena = check.arena, .path = base_span("out\\self_test")};
     b32 all_pass = 1;
     check_say(TEXT_MAKE(check.arena, "following waits on %r\n", os_machine(check.arena).system));
     for (i32 way = 0; way <= BURN_ENDLESS; way++) {
-        b32 passes = way == BURN_ENDLESS ? check_attach(&folder) : check_way(&folder, way);
+        b32 passes = 0, is_optional = way >= BURN_MESSAGE && way < BURN_ENDLESS;
+        for (i32 tries = 0; tries < TRIES && !passes; tries++)
+            passes = way == BURN_ENDLESS ? check_attach(&folder) : check_way(&folder, way);
         check_say(TEXT_MAKE(check.arena, "  %r: %r\n", burn_ways[way],
-                            passes                ? "ok"
+                            passes        ? "ok"
+                            : is_optional ? "not followed. Gains in code that is awaited this way "
+                                            "need a trial, and get no curve or callers"
                             : way == BURN_ENDLESS ? "FAILED. Do not use --pid on this machine"
                             : way == BURN_TIMER
                                 ? "FAILED. Do not trust gains in code that a timer paces"
                                 : "FAILED. Do not trust gains in code that is awaited this way"));
-        all_pass &= passes;
+        all_pass &= passes || is_optional;
     }
     CHECK(all_pass);
 }

@@ -1,6 +1,7 @@
 """--allocations: who allocates, counted once, and what allocating less would gain."""
 
 import json
+import re
 
 import pytest
 
@@ -42,6 +43,16 @@ def test_each_way_to_allocate_is_counted_once_with_its_whole_stack(program, out)
     assert causext("--report", out).returncode == 0 and contents(out) == before
 
 
+def test_new_bytes_that_are_granted_go_to_whoever_asked(program, out):
+    result = causext(*ONCE, "--allocations", "--show-output", program, "odd")
+    assert "raised c0000017" in result.stdout  # through no frame of ours
+    sites = {re.sub(r"app.exe!| allocating.c:\d+", "", row["name"]): row["bytes"]
+             for row in read_report(out)["allocations"]["sites"] if row["bytes"] > 2.5e6}
+    assert sites == pytest.approx({"left > checked": 3e6, "right > checked": 9e6,
+                                   "lone > xmalloc": 5e6, "early": 7e6, "late": 7e6,
+                                   "again": 1 << 24}, rel=0.05)
+
+
 def test_without_the_option_the_heap_has_no_hook_and_the_files_go(program, out):
     assert "heap hooked" in causext(*ONCE, "--show-output", "--allocations", program).stdout
     plain = causext(*ONCE, "--show-output", program).stdout
@@ -78,24 +89,29 @@ def test_it_needs_the_recorder(option):
     assert result.returncode == 2 and "--allocations" in result.stderr
 
 
+def with_bare_runs(length_us):
+    ledger = heap_ledger()
+    for _ in range(3):
+        ledger.add_run("undisturbed", length_us)
+    return ledger
+
+
 def test_a_site_gains_its_allocating_and_freeing_only_where_they_hold_the_program_up(out):
-    result = causext("--report", heap_ledger().save(out))
+    result = causext("--report", with_bare_runs(1000000).save(out))
     log, parse = read_report(out)["allocations"]["sites"][:2]
     assert (log["bytes"], log["count"], log["share_percent"]) == (900000, 2000, 90)
     assert log["bytes_error"] == pytest.approx(1.96 * 3000 / 3 ** 0.5, abs=1)
     assert log["gain_percent"] < 0.5 and log["gain_low_percent"] == 0
     assert parse["gain_percent"] == pytest.approx(15, abs=0.5) and parse["verdict"] == "matters"
-    assert "`app::parse app.c:2` has 10 % of that" in unwrapped(result.stdout)
+    assert "`app::parse app.c:2` has 33 % of the allocations" in unwrapped(result.stdout)
     assert [row["name"] for row in read_report(out)["allocations"]["areas"][:2]] == [
         "app.exe", "app"]
     assert "List&lt;a&gt;" in (out / "report.md").read_text()
     assert not warnings_with(read_report(out), "not seen")
 
 
-def test_what_recording_added_to_a_run_may_be_no_gain(out):
-    ledger = heap_ledger()
-    for _ in range(3):
-        ledger.add_run("undisturbed", 800000)
+@pytest.mark.parametrize("ledger", [with_bare_runs(800000), heap_ledger()], ids=["much", "unknown"])
+def test_what_recording_added_to_a_run_may_be_no_gain(ledger, out):
     causext("--report", ledger.save(out))
     parse = read_report(out)["allocations"]["sites"][1]
     assert parse["gain_percent"] == pytest.approx(15, abs=0.5) and parse["gain_low_percent"] < 10

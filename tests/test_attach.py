@@ -2,6 +2,8 @@
 
 import os
 import random
+import re
+import subprocess
 
 import pytest
 
@@ -112,6 +114,17 @@ def test_a_point_that_will_not_do_is_refused_by_cause(name, cause, program):
     assert name not in result.stderr.partition("would do")[2]
     if name in ("absent", "never_called"):
         assert "would do: handle_request" in result.stderr
+
+
+def test_one_of_several_namesakes_can_be_chosen_and_an_export_needs_no_choice(out, tmp_path):
+    program = tmp_path / "app.exe"
+    subprocess.run(["x86_64-w64-mingw32-g++", "-O2", "-g", PROGRAMS / "namesakes.cpp",
+                    "-o", program], check=True)
+    refusal = causext("--progress", "serve", "--duration", 1, program).stderr
+    choices = re.findall(r"'(app.exe!serve@0x\w+)' \((\d+) bytes", refusal)
+    assert "is ambiguous" in refusal and len(choices) == 2
+    for name in (max(choices, key=lambda choice: int(choice[1]))[0], "kernel32.dll!Sleep"):
+        assert profile(out, "--progress", name, "--duration", 1, program)["throughput"]
 
 
 def test_without_a_point_there_are_samples_waits_and_suggestions(program, out):

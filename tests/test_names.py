@@ -148,6 +148,8 @@ def test_node(out, tmp_path):
                for line in (out / "profile.folded").read_text().splitlines())
     assert [path.name for path in tmp_path.glob("*.log")] == ["isolate-1-2-v8.log"]
     assert warnings_with(profile(out, *SAMPLING, node, PROGRAMS / "words.js"), "--log-code")
+    running = profile(out, "--duration", 1, node, "--log-code", PROGRAMS / "words.js", "forever")
+    assert row_of(running, "[generated]!countWords")
 
 
 THREADS = ("import threading as t; r=[]; w=[t.Thread(target=lambda: r.append(sum(range(10**6))))"

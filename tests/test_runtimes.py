@@ -49,10 +49,11 @@ def test_dotnet_tells_of_its_collections_and_only_on_request_of_its_objects(trou
     assert found["bytes"] < 1.5 * 6e6 * 24  # the pages that hold them do not count again
 
 
-@pytest.mark.parametrize("kind, method", [
-    ("exception", "Refuse"), ("contention", "Queue"), ("starvation", "Block")])
-def test_dotnet_offenders_have_their_method(kind, method, troubles, out):
-    offenders = profile(out, *ONCE, *troubles, kind)["offenders"]
+@pytest.mark.parametrize("mode, kind, method", [
+    ("exception", "exception", "Refuse"), ("contention", "contention", "Queue"),
+    ("starvation", "starvation", "Block"), ("awaiting", "starvation", "Await")])
+def test_dotnet_offenders_have_their_method(mode, kind, method, troubles, out):
+    offenders = profile(out, *ONCE, *troubles, mode)["offenders"]
     assert (kind, f"Troubles.{method}") in [(row["kind"], row["method"]) for row in offenders]
     assert f"`Troubles.{method}`" in (out / "report.md").read_text()
 

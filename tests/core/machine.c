@@ -53,7 +53,8 @@ static void test_moves(void)
     CHECK(!move(BYTES("\x90\x90\x90\x90\x90\xff\xc9\x75\xf8\xc3")).length); // jumps into its start
 }
 
-// How the lock functions of ntdll begin, in Windows 10 and in 11 24H2. None depends on where it is.
+// How the lock functions of ntdll begin, in Windows 10 and in 11 24H2. The second is also how
+// RtlAllocateHeap does. None depends on where it is.
 static void test_windows_prologues(void)
 {
     const Span prologues[] = {BYTES("\x48\x83\xec\x28\x65\x48\x8b\x04\x25\x30\x00\x00\x00"),

@@ -86,8 +86,32 @@ static Machine machine_of(u32 build, u64 allowed, u64 all)
     return os_machine(&(Arena){.bytes = bytes, .capacity = sizeof(bytes)});
 }
 
+// The recorder's other calls need these to link.
+u64 __readgsqword(unsigned long offset) { return offset; }
+
+i64 _InterlockedCompareExchange64(volatile i64 *place, i64 value, i64 expected)
+{
+    return __sync_val_compare_and_swap(place, expected, value);
+}
+
+// The object of the wait of a pool's worker that is given a packet with this key.
+static u64 take_work(u64 key, u64 context)
+{
+    u64 packet[4] = {key, context};
+    u32 count = 1;
+    Record record = {.object = 4};
+    recorder_end_call(&(Hook){.shape.call = CALL_TAKE_WORK},
+                      &(Entry){.arguments = {4, (u64)packet, 16, (u64)&count}}, &record, 0);
+    return record.object;
+}
+
 int main(void)
 {
+    // A release of the factory has no key. A timer's packet was promised to a port, here 8.
+    EXPECT(take_work(0, 0) == 4);
+    EXPECT(take_work(0x20000, 0x30000) == recorder_packet(8, 0x20000, 0x30000));
+    EXPECT(recorder_packet(8, 1, 0) != recorder_packet(12, 1, 0));
+
     computer.native = 0xaa64;
     EXPECT(base_path_find(os_refuse_host(), "emulates x64") >= 0);
     computer.native = IMAGE_MACHINE_X64;

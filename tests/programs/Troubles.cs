@@ -40,6 +40,13 @@ static class Troubles
         while (!all.IsSet) Thread.Sleep(20);
     }
 
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static void Await(CountdownEvent all, TaskCompletionSource done)
+    {
+        if (all.Signal()) done.SetResult();
+        done.Task.Wait();
+    }
+
     static void Main(string[] words)
     {
         if (words[0] == "objects") Grow();
@@ -55,6 +62,13 @@ static class Troubles
             other.Start();
             Queue();
             other.Join();
+        }
+        if (words[0] == "awaiting")
+        {
+            var all = new CountdownEvent(4 * Environment.ProcessorCount + 4);
+            var done = new TaskCompletionSource();
+            for (int i = 0; i < all.InitialCount; i++) Task.Run(() => Await(all, done));
+            all.Wait();
         }
         if (words[0] == "starvation")
         {

@@ -1,5 +1,5 @@
-// Allocates known amounts in four ways, and says whether the heap is hooked. With the argument
-// `less` it leaves out the blocks, and with `forever` it goes on until there is a file stop.txt.
+// Allocates known amounts in four ways, and says whether the heap is hooked. The argument `less`
+// leaves out the blocks, `forever` goes on until there is a file stop.txt, and `odd` calls odd.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -56,10 +56,72 @@ static NOINLINE void second_caller(void)
     kept = &second_caller;
 }
 
+static NOINLINE void *checked(size_t size)
+{
+    void *block = malloc(size);
+    if (!block) abort();
+    return block;
+}
+
+static NOINLINE void *xmalloc(size_t size) { return memset(malloc(size), 0, 1); }
+
+static NOINLINE void left(void) { kept = checked(3000000); }
+
+static NOINLINE void right(void) { kept = checked(9000000); }
+
+static NOINLINE void lone(void) { kept = xmalloc(5000000); }
+
+static NOINLINE void early(void) { kept = calloc(1, 7000000); }
+
+static NOINLINE void late(void)
+{
+    kept = calloc(7000000, 1);
+    Sleep(0);
+}
+
+static NOINLINE void refused(void)
+{
+    kept = HeapAlloc(HeapCreate(0, 0, 1 << 20), 0, 1 << 30);
+    kept = VirtualAlloc((void *)1, 1 << 30, MEM_COMMIT, PAGE_READWRITE);
+}
+
+static NOINLINE void shrinking(void)
+{
+    for (int size = 7000000; size > 6000000; size -= 10000) kept = realloc(kept, size);
+}
+
+static NOINLINE void again(void)
+{
+    void *range = VirtualAlloc(0, 1 << 24, MEM_RESERVE, PAGE_READWRITE);
+    for (int i = 1; i <= 8; i++) kept = VirtualAlloc(range, i << 21, MEM_COMMIT, PAGE_READWRITE);
+}
+
+static LONG WINAPI give_up(EXCEPTION_POINTERS *pointers)
+{
+    printf("raised %lx\n", pointers->ExceptionRecord->ExceptionCode);
+    exit(0);
+}
+
+static void odd(void)
+{
+    left();
+    right();
+    lone();
+    early();
+    late();
+    shrinking();
+    refused();
+    again();
+    Sleep(100);
+    SetUnhandledExceptionFilter(give_up);
+    kept = HeapAlloc(HeapCreate(0, 0, 1 << 20), HEAP_GENERATE_EXCEPTIONS, 2 << 20);
+}
+
 int main(int argc, char **argv)
 {
     const char *mode = argc > 1 ? argv[1] : "";
     const BYTE *heap = (BYTE *)GetProcAddress(GetModuleHandleA("ntdll.dll"), "RtlAllocateHeap");
+    if (!strcmp(mode, "odd")) odd();
     do {
         first_caller();
         second_caller();

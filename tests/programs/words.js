@@ -13,4 +13,6 @@ function countAll(text) {
   return words;
 }
 
-require('fs').writeSync(1, countAll('some words  here '.repeat(10000)) + '\n');
+do {
+  require('fs').writeSync(1, countAll('some words  here '.repeat(10000)) + '\n');
+} while (process.argv[2] === 'forever');

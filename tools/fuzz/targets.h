@@ -122,7 +122,7 @@ static void target_options(Arena *arena, Arena *scratch, Span input)
 static void host_ask(Namer *namer, const Image *image, i64 first, i64 last, i64 stride)
 {
     Source sources[LIMIT_INLINE_DEPTH + 1];
-    CodeRange range = {0};
+    Namesakes found = {0};
     for (i64 at = first; at < last; at += stride) {
         Address address = {.offset = at};
         i32 count = namer->name(namer, image, &address, sources);
@@ -130,7 +130,7 @@ static void host_ask(Namer *namer, const Image *image, i64 first, i64 last, i64 
         BASE_ASSERT(!count ||
                     (sources[0].function.length && address.start <= at && at < address.end));
     }
-    if (namer->find) namer->find(namer, image, base_span("main"), &range);
+    if (namer->find) namer->find(namer, image, base_span("main"), &found);
 }
 
 // A name that is found is of a function around the address.

@@ -14,6 +14,7 @@
 //     >>stats    regression, block comparisons, permutation tests
 //     >>ledger   the record of a series of runs, to and from text
 //     >>unit     units of work: pairing their ends, and what gains are a share of
+//     >>match    command lines and paths, across runs
 //     >>column   the names under which samples are summed
 //     >>service  a runtime's collector, compiler and scheduler
 //     >>tally    who ran beside whom: the bounds on a gain
@@ -31,6 +32,7 @@
 //     >>script   facts and guesses, as orders for a replay
 //     >>replay   a recorded run again, with some code faster
 //     >>predict  gains from replays, set against bounds and trials
+//     >>group    gains of processes, programs, modules and files
 //     >>wait     what threads wait for, where, and for whom
 //     >>explain  gains by caller, curves, and a plan
 //     >>scale    gains on other numbers of cores
@@ -74,8 +76,9 @@
 //     >>trace    the recorder's buffers to a run's events
 //     >>run      looking at the threads of one run
 //     >>slow     a control or a trial
-//     >>launch   one run of the command
+//     >>launch   starting the command, and measuring it
 //     >>watch    windows of a process that goes on
+//     >>ready    the moment at which a start-up is over
 //     >>folder   the output folder
 //     >>series   all the runs of one profile
 //     >>against  two commands in turn
@@ -730,6 +733,11 @@ static void text_wrap(Writer *out, const char *prefix, Span text)
 enum { METHOD_SPEEDUP, METHOD_PAUSE, METHOD_SAMPLING };
 static const char *const options_methods[] = {"speedup", "pause", "sampling", 0};
 
+// What ends a run. The last three are in the order of their options.
+enum { UNTIL_EXIT, UNTIL_CALL, UNTIL_OUTPUT, UNTIL_IDLE };
+static const char *const options_untils[] = {"exit", "call", "output", "idle", 0};
+
+#define LIMIT_UNTIL_BYTES 1000
 #define LIMIT_RUNS 2000
 #define LIMIT_FOCUS 16
 #define LIMIT_TIME_US 1000000000000LL // about eleven days
@@ -748,6 +756,9 @@ enum {
     OPTION_LATENCY_FROM,
     OPTION_LATENCY_OF,
     OPTION_PERCENTILE,
+    OPTION_UNTIL_CALL,
+    OPTION_UNTIL_OUTPUT,
+    OPTION_UNTIL_IDLE,
     OPTION_ALLOCATIONS,
     OPTION_AGAINST,
     OPTION_THRESHOLD,
@@ -796,7 +807,7 @@ static const OptionRule options_rules[OPTION_COUNT] = {
     {"--sampling", "", FOR_SAMPLING, 0, 0, "the same as --method sampling"},
     {"--speedup", "PERCENT", FOR_SPEEDUP, 1, 95, "share of a function's time to remove (default: 50)"},
     {"--focus", "NAME", FOR_SPEEDUP, 0, 0,
-     "test a function, a file:line, a module, or function+ with all it calls; repeatable"},
+     "test a function, a file:line, a module, function+ with all it calls, process:TEXT, program:NAME or file:PATH; repeatable"},
     {"--trials", "N", FOR_SPEEDUP, 0, LIMIT_RUNS,
      "most runs that measure a gain by slowing all other code (default: as needed; 0 with --pid)"},
     {"--no-trace", "", FOR_ALL, 0, 0, "write nothing into the command: bounds and trials only"},
@@ -805,6 +816,9 @@ static const OptionRule options_rules[OPTION_COUNT] = {
     {"--latency-from", "NAME", FOR_SPEEDUP, 0, 0, "the unit began at this call, and gains are for its latency"},
     {"--latency-of", "NAME", FOR_SPEEDUP, 0, 0, "a unit lasts from this function's entry to its return, and gains are for its latency"},
     {"--percentile", "P", FOR_SPEEDUP, 1000000, 99990000, "gains are for this percentile of the latency, or of the time between two calls of --progress"},
+    {"--until-call", "NAME", FOR_SPEEDUP, 0, 0, "time a start-up: a run ends when this function is first called"},
+    {"--until-output", "TEXT", FOR_ALL, 0, 0, "a run ends when the command first prints this"},
+    {"--until-idle", "", FOR_ALL, 0, 0, "a run ends when its window first waits for input"},
     {"--allocations", "", FOR_SPEEDUP, 0, 0, "also record who allocates, and what allocating less would gain"},
     {"--against", "COMMAND", FOR_SPEEDUP, 0, 0, "run this older command and the main one in turn, and compare them"},
     {"--threshold", "PERCENT", FOR_SPEEDUP, 0, 100000000, "the smallest change that counts, in --against and --compare (default: 2)"},
@@ -855,6 +869,8 @@ typedef struct {
     i64 threshold_ppm; // of a percent
     i64 timeout_us;
     i64 trials; // the most, or -1 for as many as are needed
+    i64 until;
+    Span until_text; // the function, or the output
 } Settings;
 
 // Whether a unit is one call of a function.
@@ -1059,6 +1075,36 @@ static Span options_settle_units(Arena *arena, Options *options)
     return (Span){0};
 }
 
+static const char *options_name_until(const Settings *settings)
+{
+    return options_rules[OPTION_UNTIL_CALL + settings->until - UNTIL_CALL].name;
+}
+
+static Span options_settle_until(Arena *arena, Options *options)
+{
+    static const i32 for_windows[] = {OPTION_PID, OPTION_PROGRESS, OPTION_LATENCY_OF,
+                                      OPTION_DURATION};
+    Settings *s = &options->settings;
+    for (i32 id = OPTION_UNTIL_CALL; id <= OPTION_UNTIL_IDLE; id++) {
+        if (!options->given[id]) continue;
+        if (s->until)
+            return TEXT_MAKE(arena, "%r cannot be combined with %r", options_rules[id].name,
+                             options_name_until(s));
+        s->until = UNTIL_CALL + id - OPTION_UNTIL_CALL;
+        s->until_text = options->text[id];
+    }
+    for (i32 i = 0; i < BASE_COUNT(for_windows) && s->until; i++)
+        if (options->given[for_windows[i]])
+            return TEXT_MAKE(arena, "%r times a start-up, so it cannot be combined with %r",
+                             options_name_until(s), options_rules[for_windows[i]].name);
+    if (s->until_text.length > LIMIT_UNTIL_BYTES)
+        return TEXT_MAKE(arena, "%r takes at most %d bytes", options_name_until(s),
+                         LIMIT_UNTIL_BYTES);
+    return base_span(s->until == UNTIL_CALL && !s->trace
+                         ? "--until-call needs the recorder, which --no-trace forbids"
+                         : "");
+}
+
 static Span options_settle_windows(Arena *arena, Options *options)
 {
     static const i32 for_commands[] = {OPTION_PREPARE, OPTION_INPUT, OPTION_SHOW_OUTPUT,
@@ -1102,7 +1148,7 @@ static Span options_settle_against(Arena *arena, Options *options)
         return base_span("--against needs --progress to compare commands that never end");
     s->runs = BASE_MAX(options_number_or(options, OPTION_RUNS, 40), OPTIONS_COMPARED_RUNS);
     s->undisturbed = 0;
-    s->trace &= s->progress.length || s->allocations;
+    s->trace &= s->progress.length || s->allocations || s->until == UNTIL_CALL;
     if (s->progress.length && !s->duration_us) s->duration_us = s->warmup_us + 2000000;
     return (Span){0};
 }
@@ -1116,7 +1162,8 @@ static Span options_settle(Arena *arena, Options *options, i64 fresh_seed)
     if (error.length) return error;
     s->runs = options->number[OPTION_RUNS];
     s->samples = options_number_or(options, OPTION_SAMPLES, s->method == METHOD_PAUSE ? 30 : 0);
-    s->undisturbed = options_number_or(options, OPTION_UNDISTURBED, s->method ? 0 : 4);
+    s->undisturbed =
+        options_number_or(options, OPTION_UNDISTURBED, s->method ? 0 : OPTIONS_COMPARED_RUNS);
     s->permutations = options_number_or(options, OPTION_PERMUTATIONS, 999);
     s->seed = options_number_or(options, OPTION_SEED, fresh_seed);
     s->speedup_percent = options_number_or(options, OPTION_SPEEDUP, 50);
@@ -1135,6 +1182,7 @@ static Span options_settle(Arena *arena, Options *options, i64 fresh_seed)
         return base_span("--allocations needs the recorder, which --no-trace forbids");
     if (!options->given[OPTION_OUT]) options->text[OPTION_OUT] = base_span("out");
     error = options_settle_units(arena, options);
+    if (!error.length) error = options_settle_until(arena, options);
     if (!error.length) error = options_settle_against(arena, options);
     if (!error.length) error = options_settle_windows(arena, options);
     if (error.length) return error;
@@ -1270,6 +1318,8 @@ static Span options_repeat(Arena *arena, const Settings *settings, Span change)
         TEXT_PUT(&out, " %r", options_rules[ids[i]].name);
         options_write_word(&out, values[i]);
     }
+    if (settings->until) TEXT_PUT(&out, " %r", options_name_until(settings));
+    if (settings->until_text.length) options_write_word(&out, settings->until_text);
     if (settings->percentile_ppm)
         TEXT_PUT(&out, " --percentile %r", text_millionths(arena, settings->percentile_ppm));
     if (settings->pid) TEXT_PUT(&out, " --pid %d", settings->pid);
@@ -1298,7 +1348,7 @@ static void options_write_help(Writer *out, Arena *scratch)
              "\nFiles, in --out:\n"
              "  report.html, report.md, report.json\n"
              "  rank_functions.txt, rank_blocks.txt (source lines), rank_locations.txt\n"
-             "  rank_waits.txt\n"
+             "  rank_waits.txt, rank_processes.txt, rank_files.txt\n"
              "  ledger_locations.txt (the record), ledger_blocks.txt, ledger_functions.txt\n"
              "  profile.speedscope.json, profile.folded, profile.trace.json\n"
              "  profile.coz (speedup only)\n"
@@ -1647,7 +1697,7 @@ static Interval stats_trimmed_mean(Arena *scratch, const f64 *values, i32 count,
 
 // >>ledger The record of a series of runs, to and from text. docs/formats.md describes the lines.
 
-#define LEDGER_VERSION 4
+#define LEDGER_VERSION 5
 #define LIMIT_LEDGER_BYTES (1LL << 30)
 #define LIMIT_LEDGER_RUNS (2 * LIMIT_RUNS + 3) // with the undisturbed, cold and pilot runs
 #define LIMIT_ADDRESSES 2000000
@@ -1689,6 +1739,12 @@ typedef struct {
     Span name, path, pdb;
     i64 system, symbols, maker;
 } Module;
+
+static b32 ledger_has_names(const Module *module)
+{
+    return module->symbols == SYMBOLS_PDB || module->symbols == SYMBOLS_COFF ||
+           module->symbols >= SYMBOLS_DWARF;
+}
 
 typedef struct {
     Span function, file;
@@ -1737,20 +1793,22 @@ enum {
     EXPERIMENT_GROUP,
     EXPERIMENT_FOCUS,
     EXPERIMENT_CHECK,
-    EXPERIMENT_TRIAL
+    EXPERIMENT_TRIAL,
+    EXPERIMENT_WHOLE
 };
-static const char *const ledger_experiment_kinds[] = {"function", "group", "focus",
-                                                      "check",    "trial", 0};
+static const char *const ledger_experiment_kinds[] = {"function", "group", "focus", "check",
+                                                      "trial",    "whole", 0};
 
-// The code that some runs single out: routines by name, or what a --focus names. Functions, groups
-// and checks are those of versions 1 to 3.
+// The code that some runs single out: routines by name, what a --focus names, or a whole module,
+// process or file. Functions, groups and checks are those of versions 1 to 3.
 typedef struct {
     i64 kind;
     Span name;
     BASE_LIST(Span) members;
 } Experiment;
 
-// A thread in STATE_TIMED is blocked, but with a timeout that could end the wait by itself.
+// A thread in STATE_ASLEEP waits for no other: it sleeps, or is in a call on a file. One in
+// STATE_TIMED is blocked, but with a timeout that could end the wait by itself.
 enum { STATE_GONE, STATE_RUNNING, STATE_ASLEEP, STATE_BLOCKED, STATE_TIMED };
 static const char ledger_state_letters[] = "xrsbt";
 
@@ -1772,6 +1830,8 @@ typedef struct {
 
 typedef struct {
     Span process, name;
+    i64 serial;  // of its process, from 1; 0 if that is not known
+    i64 command; // 1 + its process's among the ledger's; likewise
 } Thread;
 
 enum {
@@ -1799,6 +1859,9 @@ typedef struct {
 enum {
     EVENT_SAMPLE,
     EVENT_PAUSE,
+    EVENT_LOAD,
+    EVENT_STORE,
+    EVENT_FLUSH,
     EVENT_WAIT,
     EVENT_ALSO,
     EVENT_ALERTED,
@@ -1820,16 +1883,21 @@ enum {
     EVENT_RESUME,
     EVENT_EXIT,
     EVENT_QUIT,
+    EVENT_READY,
     EVENT_BEGIN,
     EVENT_PROGRESS,
     EVENT_KINDS
 };
 static const char *const ledger_event_kinds[] = {
-    "sample", "pause",  "wait",   "also", "alerted", "take",  "sleep",    "read", "receive",
-    "lock",   "unlock", "set",    "post", "release", "alert", "write",    "send", "timer",
-    "create", "spawn",  "resume", "exit", "quit",    "begin", "progress", 0};
+    "sample",  "pause", "load",  "store",   "flush",    "wait",   "also",  "alerted",
+    "take",    "sleep", "read",  "receive", "lock",     "unlock", "set",   "post",
+    "release", "alert", "write", "send",    "timer",    "create", "spawn", "resume",
+    "exit",    "quit",  "ready", "begin",   "progress", 0};
 
 static b32 ledger_is_hold(i32 kind) { return kind == EVENT_SAMPLE || kind == EVENT_PAUSE; }
+
+// Whether the event's object is one of the ledger's paths.
+static b32 ledger_is_file(i32 kind) { return kind >= EVENT_LOAD && kind <= EVENT_FLUSH; }
 
 static b32 ledger_is_wait(i32 kind) { return kind >= EVENT_WAIT && kind <= EVENT_LOCK; }
 
@@ -1955,6 +2023,7 @@ typedef struct {
     BASE_LIST(Stack) stacks;
     BASE_LIST(Experiment) experiments;
     BASE_LIST(SourceText) texts;
+    Names commands, paths; // of processes; of files
     BASE_LIST(Run) runs;
     i64 ending;
     Span stopped;    // why the profile ended early, if it did
@@ -2240,6 +2309,9 @@ static void ledger_code_settings(Codec *codec, Settings *settings)
     if (!ledger_since(codec, 4)) return;
     ledger_number(codec, "trials", &settings->trials, -1, LIMIT_RUNS);
     ledger_amount(codec, "timeout_us", &settings->timeout_us);
+    if (!ledger_since(codec, 5)) return;
+    ledger_word(codec, "until", &settings->until, options_untils);
+    ledger_text(codec, "until_text", &settings->until_text);
 }
 
 static void ledger_code_machine(Codec *codec, Machine *machine)
@@ -2368,11 +2440,25 @@ static void ledger_code_result(Codec *codec, Run *run)
     ledger_expect(codec, "looks", run->looks.count);
 }
 
-static void ledger_code_thread(Codec *codec, i32 id, Thread *thread)
+// A command line or a path.
+static void ledger_code_name(Codec *codec, Names *names, i32 id)
 {
+    Span text = codec->out ? names->list.items[id] : (Span){0};
+    ledger_expect(codec, "id", id);
+    ledger_text(codec, "text", &text);
+    if (!codec->out && !codec->error.length) *BASE_PUSH(codec->arena, names->list) = text;
+}
+
+static void ledger_code_thread(Codec *codec, const Ledger *ledger, i32 id, Thread *thread)
+{
+    i64 command = thread->command - 1;
     ledger_expect(codec, "id", id);
     ledger_text(codec, "process", &thread->process);
     ledger_text(codec, "name", &thread->name);
+    if (!ledger_since(codec, 5)) return;
+    ledger_number(codec, "serial", &thread->serial, 0, 1 << 30);
+    ledger_number(codec, "command", &command, -1, ledger->commands.list.count - 1);
+    thread->command = command + 1;
 }
 
 static void ledger_code_look(Codec *codec, Look *look)
@@ -2456,7 +2542,9 @@ static Event ledger_code_event(Codec *codec, const Ledger *ledger, const Run *ru
     ledger_event_field(codec, "after_ns", &after_ns, 0, most_ns - last_ns);
     ledger_event_field(codec, "length_ns", &length_ns, 0, most_ns);
     ledger_event_field(codec, "result", &result, 0, RESULT_OPEN);
-    ledger_event_field(codec, "object", &object, -1, 1 << 30);
+    b32 on_file = ledger_is_file((i32)kind);
+    ledger_event_field(codec, "object", &object, on_file - 1,
+                       on_file ? ledger->paths.list.count - 1 : 1 << 30);
     ledger_event_field(codec, "value", &event.value, to_thread - 1,
                        to_thread ? run->threads.count - 1 : 100000000000);
     ledger_event_field(codec, "stack", &stack, -1, ledger->stacks.count - 1);
@@ -2488,7 +2576,7 @@ static void ledger_write_head(Writer *out, Ledger *ledger, const char *kind)
 
 // How many of each definition have been written.
 typedef struct {
-    i32 modules, addresses, stacks, experiments;
+    i32 modules, addresses, stacks, experiments, commands, paths;
 } Written;
 
 static void ledger_write_experiments(Writer *out, Ledger *ledger, i32 first)
@@ -2517,8 +2605,13 @@ static void ledger_write_definitions(Writer *out, Ledger *ledger, Written *writt
     for (i32 id = written->stacks; id < ledger->stacks.count; id++)
         ledger_code_stack(ledger_open(&codec, "stack"), ledger, id, &ledger->stacks.items[id]);
     ledger_write_experiments(out, ledger, written->experiments);
-    *written = (Written){ledger->modules.count, ledger->addresses.count, ledger->stacks.count,
-                         ledger->experiments.count};
+    for (i32 id = written->commands; id < ledger->commands.list.count; id++)
+        ledger_code_name(ledger_open(&codec, "command"), &ledger->commands, id);
+    for (i32 id = written->paths; id < ledger->paths.list.count; id++)
+        ledger_code_name(ledger_open(&codec, "path"), &ledger->paths, id);
+    *written =
+        (Written){ledger->modules.count,     ledger->addresses.count,     ledger->stacks.count,
+                  ledger->experiments.count, ledger->commands.list.count, ledger->paths.list.count};
 }
 
 static void ledger_write_run(Writer *out, Ledger *ledger, i32 id)
@@ -2527,7 +2620,7 @@ static void ledger_write_run(Writer *out, Ledger *ledger, i32 id)
     Run *run = &ledger->runs.items[id];
     ledger_code_run(ledger_open(&codec, "run"), ledger, id, run);
     for (i32 i = 0; i < run->threads.count; i++)
-        ledger_code_thread(ledger_open(&codec, "thread"), i, &run->threads.items[i]);
+        ledger_code_thread(ledger_open(&codec, "thread"), ledger, i, &run->threads.items[i]);
     for (i32 i = 0; i < run->looks.count; i++) {
         Look *look = &run->looks.items[i];
         ledger_code_look(ledger_open(&codec, "look"), look);
@@ -2656,7 +2749,7 @@ static b32 ledger_read_within_run(Reader *reader, Span kind)
         ledger_read_look(reader);
     } else if (base_is(kind, "thread")) {
         i32 id = run->threads.count;
-        ledger_code_thread(codec, id, BASE_PUSH(codec->arena, run->threads));
+        ledger_code_thread(codec, reader->ledger, id, BASE_PUSH(codec->arena, run->threads));
     } else if (base_is(kind, "pause")) {
         ledger_code_pause(codec, reader->ledger, run, BASE_PUSH(codec->arena, run->pauses));
     } else if (base_is(kind, "note")) {
@@ -2715,6 +2808,10 @@ static b32 ledger_read_between_runs(Reader *reader, Span kind)
         ledger_code_text(codec, &text);
         if (ledger_has_room(codec, ledger->texts.count, LIMIT_TEXTS, "source lines"))
             *BASE_PUSH(codec->arena, ledger->texts) = text;
+    } else if (base_is(kind, "command") && ledger_since(codec, 5)) {
+        ledger_code_name(codec, &ledger->commands, ledger->commands.list.count);
+    } else if (base_is(kind, "path") && ledger_since(codec, 5)) {
+        ledger_code_name(codec, &ledger->paths, ledger->paths.list.count);
     } else if (base_is(kind, "stopped") && ledger_since(codec, 3)) {
         ledger_text(codec, "because", &ledger->stopped);
     } else if (base_is(kind, "run")) {
@@ -2843,6 +2940,7 @@ static f64 unit_slow_share(const Ledger *ledger)
 static Span unit_name_measure(Arena *arena, const Ledger *ledger)
 {
     static const char *const names[] = {"run time", "time per call", "mean latency"};
+    if (ledger->settings.until) return base_span("time until ready");
     if (unit_percentile(ledger) == 0) return base_span(names[unit_measure(ledger)]);
     return TEXT_MAKE(arena, "p%r %r", text_millionths(arena, ledger->settings.percentile_ppm),
                      ledger->settings.latency_from.length ? "latency" : "time between calls");
@@ -3212,10 +3310,110 @@ static f64 unit_typical_us(Arena *scratch, const Ledger *ledger)
     return time_us;
 }
 
+// >>match Command lines and paths, matched across runs although their temporary names change.
+
+// A word is a run of such characters. In a name, `*` stands for a word that changes.
+static b32 match_is_letter(u64 c)
+{
+    return c >= 0x80 || c == '_' || c - '0' < 10 || (c | 32) - 'a' < 26;
+}
+
+// Whether `text` ends in what `pattern` stands for, as Windows compares. Their characters have
+// `size` bytes. The recorder runs this too.
+static b32 match_ends(Span text, Span pattern, i32 size)
+{
+    i64 at = text.length - size;
+    for (i64 k = pattern.length - size; k >= 0; k -= size, at -= size) {
+        u64 wanted = base_read(pattern, k, size), found = base_read(text, at, size);
+        if (wanted == '*' && match_is_letter(found)) {
+            while (match_is_letter(base_read(text, at - size, size))) at -= size;
+        } else if (wanted != found && (wanted >= 0x80 || found >= 0x80 ||
+                                       base_fold((u8)wanted) != base_fold((u8)found))) {
+            return 0;
+        }
+    }
+    return 1;
+}
+
+static b32 match_contains(Span text, Span pattern)
+{
+    while (text.length && !match_ends(text, pattern, 1)) text.length--;
+    return text.length > 0;
+}
+
+// Removes and returns a word, or else one character.
+static Span match_take_word(Span *text)
+{
+    i64 length = 0;
+    while (match_is_letter(base_read(*text, length, 1))) length++;
+    Span word = base_slice(*text, 0, BASE_MAX(length, 1));
+    *text = base_skip(*text, word.length);
+    return word;
+}
+
+typedef struct {
+    Names names;
+    i32 *of_text; // by its place in the ledger: its name, or -1 if no run that counts has it
+} Matches;
+
+typedef struct {
+    const Names *texts;
+    i32 *last_runs;    // by text; runs count from 1
+    Map counts, lasts; // by word: the runs that have it; the last of those
+    i32 runs;
+} Matching;
+
+static void match_count_words(Arena *scratch, Matching *work, i64 id, i32 run)
+{
+    if (id < 0 || work->last_runs[id] == run) return;
+    work->last_runs[id] = work->runs = run;
+    for (Span rest = work->texts->list.items[id]; rest.length;) {
+        u64 key = base_hash(match_take_word(&rest));
+        i32 *last = base_slot(scratch, &work->lasts, key, 0);
+        if (*last != run) ++*base_slot(scratch, &work->counts, key, 0);
+        *last = run;
+    }
+}
+
+// A word is temporary unless every run has it or, where a run may have missed some, most do.
+// Windows are of one life, in which nothing is done again.
+static Matches match_find(Arena *arena, Arena *scratch, const Ledger *ledger, b32 of_paths)
+{
+    i64 mark = scratch->used;
+    Matching work = {.texts = of_paths ? &ledger->paths : &ledger->commands};
+    i32 count = work.texts->list.count;
+    Matches found = {.of_text = BASE_NEW(arena, i32, count)};
+    work.last_runs = BASE_NEW(scratch, i32, count);
+    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+        i32 number = work.runs + 1;
+        for (i32 i = 0; i < run->threads.count && !of_paths && !run->overran; i++)
+            match_count_words(scratch, &work, run->threads.items[i].command - 1, number);
+        for (const Event *at = run->events.items; at < BASE_END(run->events) && of_paths; at++)
+            if (ledger_is_file(at->kind)) match_count_words(scratch, &work, at->object, number);
+    }
+    b32 sees_all = ledger->settings.trace && !of_paths && !ledger_find_note(ledger, NOTE_UNTRACED);
+    i32 needed = options_has_windows(&ledger->settings) ? 1
+                 : sees_all                             ? work.runs
+                                                        : work.runs / 2 + 1;
+    Writer name = {.arena = scratch};
+    for (i32 id = 0; id < count; id++, name.length = 0) {
+        for (Span rest = work.texts->list.items[id]; rest.length;) {
+            Span word = match_take_word(&rest);
+            b32 changes =
+                match_is_letter(word.bytes[0]) && base_find(&work.counts, base_hash(word)) < needed;
+            text_write(&name, changes ? base_span("*") : word);
+        }
+        found.of_text[id] =
+            work.last_runs[id] ? base_intern(arena, &found.names, text_written(&name)) : -1;
+    }
+    scratch->used = mark;
+    return found;
+}
+
 // >>column The names under which samples are summed, and which of them an experiment covers.
 
-// A routine is a function or, where there is no symbol, a whole .pdata range. Experiments and
-// reports go by routine, so that stripped code does not dissolve into single instructions.
+// A routine is a function with the unnamed code that it calls. Experiments and reports go by
+// routine, so that stripped code does not dissolve into single instructions.
 enum { LEVEL_LOCATION, LEVEL_BLOCK, LEVEL_FUNCTION, LEVEL_ROUTINE, LEVEL_MODULE, LEVEL_COUNT };
 
 static void column_write_offset(Writer *out, i64 offset)
@@ -3274,6 +3472,30 @@ static void column_write_address(Writer *out, const Ledger *ledger, const Addres
     }
 }
 
+#define COLUMN_UNNAMED " (unnamed code)"
+
+static b32 column_is_named(const Ledger *ledger, i32 stack)
+{
+    return ledger->sources.items[ledger_address(ledger, stack)->first_source].function.length > 0;
+}
+
+// As a routine, code without a name counts as the nearest function of its module that has one and
+// that it was called from, which is mostly an export; or else as its module. The experiments of
+// older ledgers go by address ranges.
+static void column_write_frame(Writer *out, const Ledger *ledger, i32 stack, i32 level)
+{
+    const Module *module = ledger_module(ledger, stack);
+    i32 at = stack;
+    for (i32 depth = 0;
+         level == LEVEL_ROUTINE && ledger->version >= 5 && !column_is_named(ledger, at); depth++) {
+        at = ledger->stacks.items[at].parent;
+        if (at >= 0 && ledger_module(ledger, at) == module && depth < LIMIT_FRAMES) continue;
+        TEXT_PUT(out, "%r" COLUMN_UNNAMED, module->name);
+        return;
+    }
+    column_write_address(out, ledger, ledger_address(ledger, at), level);
+}
+
 // Time inside a Windows DLL or a library belongs to the program's function that called it. Of a
 // library, the function that the program called says more than the one that the thread was in. A
 // runtime's service is one routine, whoever called it.
@@ -3288,14 +3510,13 @@ static Span column_name(Writer *out, const Ledger *ledger, i32 stack, i32 level)
                                  level == LEVEL_BLOCK ? LEVEL_ROUTINE : level);
         return text_written(out);
     }
-    column_write_address(out, ledger, ledger_address(ledger, owner), level);
+    column_write_frame(out, ledger, owner, level);
     if (owner == stack || level == LEVEL_MODULE) return text_written(out);
     b32 to_entry = level != LEVEL_LOCATION && !ledger_module(ledger, stack)->system;
     while (to_entry && ledger->stacks.items[stack].parent != owner)
         stack = ledger->stacks.items[stack].parent;
     text_put(out, " > ");
-    column_write_address(out, ledger, ledger_address(ledger, stack),
-                         level == LEVEL_BLOCK ? LEVEL_FUNCTION : level);
+    column_write_frame(out, ledger, stack, level == LEVEL_BLOCK ? LEVEL_FUNCTION : level);
     return text_written(out);
 }
 
@@ -3346,13 +3567,83 @@ static b32 column_frame_at_line(const Ledger *ledger, i32 stack, Span text)
     return 0;
 }
 
-static b32 column_is_call_tree(Span focus) { return base_read(focus, focus.length - 1, 1) == '+'; }
+#define COLUMN_FILES "[file I/O]"
+#define COLUMN_STARTS "[starting processes]"
+#define COLUMN_PROCESS "process:"
+#define COLUMN_PROGRAM "program:"
+#define COLUMN_FILE "file:"
+
+// What follows the prefix, or nothing if the name lacks that.
+static Span column_after(Span name, const char *prefix)
+{
+    return base_starts(name, prefix) ? base_skip(name, base_span(prefix).length) : (Span){0};
+}
+
+static b32 column_is_call_tree(Span focus)
+{
+    return base_read(focus, focus.length - 1, 1) == '+' && !base_starts(focus, COLUMN_PROCESS);
+}
+
+// The function of Windows that the stack ends in, or nothing.
+static Span column_system_call(const Ledger *ledger, i32 stack)
+{
+    return ledger_module(ledger, stack)->system
+               ? ledger_innermost(ledger, ledger_address(ledger, stack))->function
+               : (Span){0};
+}
+
+// Whether the system call reads or writes, which may be a file or a pipe.
+static b32 column_is_transfer(Span call)
+{
+    return base_starts(call, "NtReadFile") || base_starts(call, "NtWriteFile");
+}
+
+// Whether it is another of the calls on files.
+static b32 column_is_file_call(Span call)
+{
+    static const char *const calls[] = {"NtFlushBuffersFile",
+                                        "NtFlushVirtualMemory",
+                                        "NtCreateFile",
+                                        "NtOpenFile",
+                                        "NtDeleteFile",
+                                        "NtQueryDirectoryFile",
+                                        "NtQueryAttributesFile",
+                                        "NtQueryFullAttributesFile",
+                                        "NtQueryInformationFile",
+                                        "NtQueryInformationByName",
+                                        "NtSetInformationFile",
+                                        "NtCopyFileChunk",
+                                        0};
+    return text_starts_with_any(call, calls);
+}
+
+// Whether the stack is in a call that creates a process, or in the loader as one starts.
+static b32 column_starts_process(const Ledger *ledger, i32 stack)
+{
+    static const char *const calls[] = {"NtCreateUserProcess", "CreateProcess",
+                                        "LdrInitializeThunk", 0};
+    for (i32 depth = 0; stack >= 0 && depth < LIMIT_FRAMES && ledger_module(ledger, stack)->system;
+         stack = ledger->stacks.items[stack].parent, depth++)
+        if (text_starts_with_any(column_system_call(ledger, stack), calls)) return 1;
+    return 0;
+}
+
+// Whether `text` is the address range of this frame, as call trees name code without symbols.
+static b32 column_frame_has_range(const Ledger *ledger, i32 stack, Span text)
+{
+    Span module = ledger_module(ledger, stack)->name,
+         range = column_after(base_skip(text, module.length), "+0x");
+    i64 start = 0;
+    return base_path_at(text, 0, module) && text_parse(base_cut(&range, '.'), 16, &start) &&
+           start == ledger_address(ledger, stack)->start;
+}
 
 static b32 column_in_focus(const Ledger *ledger, i32 stack, Span focus)
 {
     i32 owner = ledger_owner(ledger, stack);
     if (column_frame_is(ledger, owner, focus) || column_frame_is(ledger, stack, focus) ||
         column_frame_at_line(ledger, owner, focus) ||
+        column_frame_has_range(ledger, owner, focus) ||
         base_path_equal(ledger_module(ledger, owner)->name, focus) ||
         base_path_equal(ledger_module(ledger, stack)->name, focus))
         return 1;
@@ -3383,9 +3674,26 @@ static b32 column_in_experiment(const Ledger *ledger, const Experiment *experime
              column_in_focus(ledger, stack, experiment->members.items[i])))
             return 1;
     if (experiment->members.count) return 0;
+    if (base_is(experiment->name, COLUMN_FILES))
+        return column_is_file_call(column_system_call(ledger, stack));
+    if (base_is(experiment->name, COLUMN_STARTS)) return column_starts_process(ledger, stack);
+    if (experiment->kind == EXPERIMENT_WHOLE)
+        return base_equal(ledger_module(ledger, ledger_owner(ledger, stack))->name,
+                          experiment->name);
     return base_equal(experiment->name, routine) ||
            (experiment->kind == EXPERIMENT_FOCUS &&
             column_in_focus(ledger, stack, experiment->name));
+}
+
+// Whether the experiment covers all of a process of this program, with this command line.
+static b32 column_has_process(const Experiment *experiment, Span program, Span line)
+{
+    Span text = column_after(experiment->name, COLUMN_PROCESS);
+    if (!text.length)
+        return base_starts(experiment->name, COLUMN_PROGRAM) &&
+               base_path_equal(column_after(experiment->name, COLUMN_PROGRAM), program);
+    return experiment->kind == EXPERIMENT_FOCUS ? match_contains(line, text)
+                                                : match_ends(line, text, 1);
 }
 
 // A name without its leading module, for use in a sentence.
@@ -3747,7 +4055,9 @@ static Moment tally_moment(const Ledger *ledger, const Walk *walk, const i32 *mo
 
 typedef struct {
     const Ledger *ledger;
-    const i32 *of_stack; // the column of each stack, or -1
+    const Run *run;
+    const i32 *of_stack;   // the column of each stack, or -1
+    const i32 *of_command; // in its place, unless this is null: that of each thread's command
     Tally *tallies;
     i32 runs;
     i64 looks;
@@ -3758,6 +4068,12 @@ static b32 tally_spins(const Ledger *ledger, Sample sample)
     return ledger_address(ledger, sample.stack)->spin != 0;
 }
 
+static i32 tally_column(const Tallying *work, Sample sample)
+{
+    return work->of_command ? work->of_command[work->run->threads.items[sample.thread].command]
+                            : work->of_stack[sample.stack];
+}
+
 static void tally_add(Tallying *work, const Moment *moment)
 {
     const Sample *samples = moment->samples;
@@ -3766,13 +4082,13 @@ static void tally_add(Tallying *work, const Moment *moment)
     i32 working = 0, column = -1;
     for (i32 i = 0; i < moment->count; i++) {
         if (tally_spins(work->ledger, samples[i])) continue;
-        alone &= !working++ || work->of_stack[samples[i].stack] == column;
-        column = work->of_stack[samples[i].stack];
+        alone &= !working++ || tally_column(work, samples[i]) == column;
+        column = tally_column(work, samples[i]);
     }
     work->looks++;
     for (i32 i = 0; i < moment->count; i++) {
-        if (work->of_stack[samples[i].stack] < 0) continue;
-        Tally *tally = &work->tallies[work->of_stack[samples[i].stack]];
+        if (tally_column(work, samples[i]) < 0) continue;
+        Tally *tally = &work->tallies[tally_column(work, samples[i])];
         f64 share = moment->share;
         b32 works = !tally_spins(work->ledger, samples[i]);
         tally->busy += share;
@@ -3812,9 +4128,9 @@ static void tally_finish(Tally *tally, f64 runs, f64 looks)
 }
 
 static Tally *tally_columns(Arena *arena, Arena *scratch, const Ledger *ledger, const i32 *of_stack,
-                            i32 columns)
+                            const i32 *of_command, i32 columns)
 {
-    Tallying work = {ledger, of_stack, BASE_NEW(arena, Tally, columns), 0, 0};
+    Tallying work = {ledger, 0, of_stack, of_command, BASE_NEW(arena, Tally, columns), 0, 0};
     for (i32 r = 0; r < ledger->runs.count; r++) {
         const Run *run = &ledger->runs.items[r];
         if (!ledger_is_measured(run) || !ledger_is_plain(run) || run->kind == RUN_PAUSED) continue;
@@ -3825,6 +4141,7 @@ static Tally *tally_columns(Arena *arena, Arena *scratch, const Ledger *ledger, 
         i32 *moves = tally_last_moves(scratch, run);
         Sample *room = BASE_NEW(scratch, Sample, run->threads.count);
         work.runs++;
+        work.run = run;
         for (Walk walk = ledger_walk(scratch, run); ledger_step(&walk);) {
             Moment moment = tally_moment(ledger, &walk, moves, room);
             moment.share = (f64)walk.look->span_us / length_us;
@@ -3880,10 +4197,27 @@ typedef struct {
     i32 *order;    // the rows, best first
 } Level;
 
+// What was done with a file, as a mean over the recorded plain runs.
+typedef struct {
+    f64 calls[3], bytes[3]; // reads, writes and flushes
+    f64 time_us, share;     // in those calls; that as a share of the run
+} FileUse;
+
+// Marks some code: by stack or, where either of the others is not null, by that alone.
+typedef struct {
+    u8 *stacks;
+    u8 *commands; // all that a thread does, by its `command`
+    u8 *paths;    // the calls on a file
+} Cover;
+
 typedef struct {
     Arena *arena, *scratch;
     Ledger *ledger;
-    Count total, *by_stack; // over the plain runs
+    Count total, *by_stack, *by_command; // over the plain runs
+    Matches commands, paths;
+    Span *programs; // by a thread's `command`
+    FileUse *by_path;
+    u8 *in_file; // by stack: it ends in a call on a file
     Level levels[LEVEL_COUNT];
     Tally *tallies; // by routine
     f64 cut;        // share of run time in which some active thread's callers were cut
@@ -3945,45 +4279,175 @@ static void rank_name_level(Ranks *ranks, i32 id, const u8 *listed)
     scratch->used = mark;
 }
 
-// The tally of the stacks that `covered` marks.
-static Tally rank_tally(const Ranks *ranks, const u8 *covered)
+static Cover rank_cover_nothing(const Ranks *ranks)
+{
+    return (Cover){.stacks = BASE_NEW(ranks->scratch, u8, ranks->ledger->stacks.count)};
+}
+
+// The share of the run in calls on the covered files.
+static f64 rank_share_of_paths(const Ranks *ranks, const u8 *paths)
+{
+    f64 share = 0;
+    for (i32 id = 0; id < ranks->ledger->paths.list.count; id++)
+        share += paths[id] ? ranks->by_path[id].share : 0;
+    return share;
+}
+
+// Samples do not say which file a call was for. Files that take this `share` of the run were alone
+// for as long as `all` calls were, less at most the time of the others.
+static Tally rank_tally_of_files(Tally all, f64 share)
+{
+    f64 part = BASE_MIN(base_ratio(share, all.busy), 1), others = BASE_MAX(all.busy - share, 0);
+    f64 present = BASE_MIN(share, all.present + all.margin);
+    return (Tally){.present = present,
+                   .alone = base_clamp(all.alone - others, 0, present),
+                   .solo = base_clamp(all.solo - others, 0, present),
+                   .shared = part * all.shared,
+                   .crowded = part * all.crowded,
+                   .waiting = part * all.waiting,
+                   .busy = share,
+                   .margin = base_root(part) * all.margin,
+                   .grain = base_root(part) * all.grain};
+}
+
+static Tally rank_tally(const Ranks *ranks, Cover cover)
 {
     i64 mark = ranks->scratch->used;
-    i32 *columns = BASE_NEW(ranks->scratch, i32, ranks->ledger->stacks.count);
-    for (i32 i = 0; i < ranks->ledger->stacks.count; i++) columns[i] = covered[i] ? 0 : -1;
-    Tally tally = *tally_columns(ranks->scratch, ranks->scratch, ranks->ledger, columns, 1);
+    const u8 *marks = cover.commands ? cover.commands : cover.paths ? ranks->in_file : cover.stacks;
+    i32 count =
+        cover.commands ? ranks->ledger->commands.list.count + 1 : ranks->ledger->stacks.count;
+    i32 *columns = BASE_NEW(ranks->scratch, i32, count);
+    for (i32 i = 0; i < count; i++) columns[i] = marks[i] ? 0 : -1;
+    Tally tally = *tally_columns(ranks->scratch, ranks->scratch, ranks->ledger, columns,
+                                 cover.commands ? columns : 0, 1);
     ranks->scratch->used = mark;
-    return tally;
+    return cover.paths ? rank_tally_of_files(tally, rank_share_of_paths(ranks, cover.paths))
+                       : tally;
 }
 
-// Marks the stacks that an experiment covers.
-static u8 *rank_cover(const Ranks *ranks, const Experiment *experiment)
+// Whether the experiment covers the row with this name. A --focus on a file names any trailing part
+// of its path.
+static b32 rank_covers_name(const Experiment *experiment, const char *prefix, Span program,
+                            Span name)
 {
+    Span text = column_after(experiment->name, prefix);
+    if (experiment->kind == EXPERIMENT_WHOLE && text.length) return base_equal(text, name);
+    return program.length ? column_has_process(experiment, program, name)
+                          : match_ends(name, text, 1);
+}
+
+static Cover rank_cover(const Ranks *ranks, const Experiment *experiment)
+{
+    const Ledger *ledger = ranks->ledger;
     const Level *routines = &ranks->levels[LEVEL_ROUTINE];
-    u8 *covered = BASE_NEW(ranks->scratch, u8, ranks->ledger->stacks.count);
-    for (i32 stack = 0; stack < ranks->ledger->stacks.count; stack++) {
-        i32 row = routines->of_stack[stack];
-        covered[stack] = row >= 0 && column_in_experiment(ranks->ledger, experiment, stack,
-                                                          routines->rows.items[row].name);
+    Cover cover = rank_cover_nothing(ranks);
+    if (base_starts(experiment->name, COLUMN_PROCESS) ||
+        base_starts(experiment->name, COLUMN_PROGRAM)) {
+        cover.commands = BASE_NEW(ranks->scratch, u8, ledger->commands.list.count + 1);
+        for (i32 id = 0; id < ledger->commands.list.count; id++)
+            cover.commands[1 + id] =
+                ranks->commands.of_text[id] >= 0 &&
+                rank_covers_name(experiment, COLUMN_PROCESS, ranks->programs[1 + id],
+                                 ranks->commands.names.list.items[ranks->commands.of_text[id]]);
+    } else if (column_after(experiment->name, COLUMN_FILE).length) {
+        cover.paths = BASE_NEW(ranks->scratch, u8, ledger->paths.list.count);
+        for (i32 id = 0; id < ledger->paths.list.count; id++)
+            cover.paths[id] =
+                ranks->paths.of_text[id] >= 0 &&
+                rank_covers_name(experiment, COLUMN_FILE, (Span){0},
+                                 ranks->paths.names.list.items[ranks->paths.of_text[id]]);
+    } else if (base_is(experiment->name, COLUMN_FILES)) {
+        cover.stacks = ranks->in_file;
+    } else {
+        for (i32 stack = 0; stack < ledger->stacks.count; stack++) {
+            i32 row = routines->of_stack[stack];
+            cover.stacks[stack] = row >= 0 && column_in_experiment(ledger, experiment, stack,
+                                                                   routines->rows.items[row].name);
+        }
     }
-    return covered;
+    return cover;
 }
 
-// Marks the stacks of one routine.
-static u8 *rank_cover_row(const Ranks *ranks, i32 row)
+// The stacks of one routine.
+static Cover rank_cover_row(const Ranks *ranks, i32 row)
 {
-    u8 *covered = BASE_NEW(ranks->scratch, u8, ranks->ledger->stacks.count);
+    Cover cover = rank_cover_nothing(ranks);
     for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
-        covered[i] = ranks->levels[LEVEL_ROUTINE].of_stack[i] == row;
-    return covered;
+        cover.stacks[i] = ranks->levels[LEVEL_ROUTINE].of_stack[i] == row;
+    return cover;
 }
 
-static Count rank_count_covered(const Ranks *ranks, const u8 *covered)
+// A file has at least one of the samples in calls on files, since it was seen to be used.
+static Count rank_count_covered(const Ranks *ranks, Cover cover)
 {
+    const Ledger *ledger = ranks->ledger;
     Count count = {0};
-    for (i32 stack = 0; stack < ranks->ledger->stacks.count; stack++)
-        if (covered[stack]) rank_add_count(&count, ranks->by_stack[stack]);
-    return count;
+    for (i32 id = 0; id <= ledger->commands.list.count && cover.commands; id++)
+        if (cover.commands[id]) rank_add_count(&count, ranks->by_command[id]);
+    for (i32 stack = 0; stack < ledger->stacks.count; stack++)
+        if ((cover.paths ? ranks->in_file : cover.stacks)[stack])
+            rank_add_count(&count, ranks->by_stack[stack]);
+    if (!cover.paths) return count;
+    f64 all = 0, share = rank_share_of_paths(ranks, cover.paths);
+    for (i32 id = 0; id < ledger->paths.list.count; id++) all += ranks->by_path[id].share;
+    i64 samples = BASE_MAX((i64)((f64)count.samples * base_ratio(share, all)), share > 0);
+    return (Count){.samples = samples, .active = samples};
+}
+
+static void rank_count_commands(Ranks *ranks)
+{
+    const Ledger *ledger = ranks->ledger;
+    ranks->commands = match_find(ranks->arena, ranks->scratch, ledger, 0);
+    ranks->by_command = BASE_NEW(ranks->arena, Count, ledger->commands.list.count + 1);
+    ranks->programs = BASE_NEW(ranks->arena, Span, ledger->commands.list.count + 1);
+    i64 mark = ranks->scratch->used;
+    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs);
+         run++, ranks->scratch->used = mark) {
+        const Thread *threads = run->threads.items;
+        for (i32 i = 0; i < run->threads.count; i++)
+            ranks->programs[threads[i].command] = threads[i].process;
+        for (Walk walk = ledger_walk(ranks->scratch, run);
+             ledger_is_plain(run) && ledger_step(&walk);)
+            for (const Sample *at = walk.live; at < walk.live + walk.count; at++)
+                rank_add_sample(&ranks->by_command[threads[at->thread].command], &walk, at->state);
+    }
+}
+
+// Only the recorder knows whether a read or a write is a file's. Without it, one that blocks is
+// taken for a pipe's.
+static void rank_count_files(Ranks *ranks)
+{
+    const Ledger *ledger = ranks->ledger;
+    i64 mark = ranks->scratch->used;
+    i32 *votes = BASE_NEW(ranks->scratch, i32, ledger->stacks.count + 1), runs = 0;
+    ranks->paths = match_find(ranks->arena, ranks->scratch, ledger, 1);
+    ranks->by_path = BASE_NEW(ranks->arena, FileUse, ledger->paths.list.count);
+    ranks->in_file = BASE_NEW(ranks->arena, u8, ledger->stacks.count);
+    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++)
+        runs += ledger_is_plain(run) && run->events.count;
+    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+        for (const Event *at = run->events.items;
+             at < BASE_END(run->events) && ledger_is_plain(run); at++) {
+            votes[1 + at->stack] +=
+                ledger_is_file(at->kind) - (at->kind == EVENT_READ || at->kind == EVENT_WRITE);
+            if (!ledger_is_file(at->kind)) continue;
+            FileUse *use = &ranks->by_path[at->object];
+            f64 time_us = (f64)(at->end_ns - at->at_ns) / 1000 / runs;
+            use->calls[at->kind - EVENT_LOAD] += 1.0 / runs;
+            use->bytes[at->kind - EVENT_LOAD] += (f64)BASE_MAX(at->value, 0) / runs;
+            use->time_us += time_us;
+            use->share += time_us / (f64)run->wall_us;
+        }
+    }
+    for (i32 i = 0; i < ledger->stacks.count; i++) {
+        Span call = column_system_call(ledger, i);
+        b32 is_unrecorded =
+            column_is_transfer(call) && !votes[1 + i] && (!runs || ledger->version < 5);
+        ranks->in_file[i] =
+            votes[1 + i] > 0 || column_is_file_call(call) ||
+            (is_unrecorded && 2 * ranks->by_stack[i].active > ranks->by_stack[i].samples);
+    }
+    ranks->scratch->used = mark;
 }
 
 static Ranks rank_count(Arena *arena, Arena *scratch, Ledger *ledger)
@@ -4006,18 +4470,20 @@ static Ranks rank_count(Arena *arena, Arena *scratch, Ledger *ledger)
     }
     for (i32 i = 0; i < ledger->stacks.count; i++) rank_add_count(&ranks.total, ranks.by_stack[i]);
     for (i32 id = 0; id < LEVEL_COUNT; id++) rank_name_level(&ranks, id, listed);
+    rank_count_commands(&ranks);
+    rank_count_files(&ranks);
     Level *routines = &ranks.levels[LEVEL_ROUTINE];
     ranks.tallies =
-        tally_columns(arena, scratch, ledger, routines->of_stack, routines->rows.capacity);
+        tally_columns(arena, scratch, ledger, routines->of_stack, 0, routines->rows.capacity);
     u8 *cut = BASE_NEW(arena, u8, ledger->stacks.count);
     for (i32 i = 0; i < ledger->stacks.count; i++) {
         i32 parent = ledger->stacks.items[i].parent;
         cut[i] = (u8)(parent < 0 ? ledger_is_cut(ledger, i) : cut[parent]);
     }
     // A call's time is no part of a tally, so the share of all samples counts too.
-    ranks.cut = BASE_MAX(
-        rank_tally(&ranks, cut).present,
-        base_ratio((f64)rank_count_covered(&ranks, cut).samples, (f64)ranks.total.samples));
+    ranks.cut = BASE_MAX(rank_tally(&ranks, (Cover){.stacks = cut}).present,
+                         base_ratio((f64)rank_count_covered(&ranks, (Cover){.stacks = cut}).samples,
+                                    (f64)ranks.total.samples));
     return ranks;
 }
 
@@ -4443,14 +4909,16 @@ static Effect gain_decide(const Gains *gains, const Evidence *evidence)
 // The active samples of each row that an experiment covers.
 static i64 *gain_overlap(const Ranks *ranks, const Level *level, const Experiment *experiment)
 {
-    const u8 *covered = rank_cover(ranks, experiment);
+    const u8 *covered = rank_cover(ranks, experiment).stacks;
     i64 *overlap = BASE_NEW(ranks->scratch, i64, level->rows.count);
     for (i32 stack = 0; stack < ranks->ledger->stacks.count; stack++)
-        if (covered[stack]) overlap[level->of_stack[stack]] += ranks->by_stack[stack].active;
+        if (covered[stack] && level->of_stack[stack] >= 0)
+            overlap[level->of_stack[stack]] += ranks->by_stack[stack].active;
     return overlap;
 }
 
-// Lines and instructions share out their routine's gain, by the `weights` of their stacks.
+// Lines and instructions share out their routine's gain, by the `weights` of their stacks. Unnamed
+// code may be in other routines too, whose shares raise its gain but not its bottom.
 static void gain_share_out(const Gains *gains, Level *level, const f64 *weights)
 {
     const Ranks *ranks = gains->ranks;
@@ -4459,23 +4927,34 @@ static void gain_share_out(const Gains *gains, Level *level, const f64 *weights)
     f64 *wholes = BASE_NEW(ranks->scratch, f64, routines->rows.count);
     for (i32 stack = 0; stack < ranks->ledger->stacks.count; stack++) {
         if (level->of_stack[stack] < 0) continue;
-        parts[level->of_stack[stack]] += weights[stack];
         wholes[routines->of_stack[stack]] += weights[stack];
+    }
+    Interval *others = BASE_NEW(ranks->scratch, Interval, level->rows.count);
+    for (i32 stack = 0; stack < ranks->ledger->stacks.count; stack++) {
+        i32 row = level->of_stack[stack], owner = routines->of_stack[stack];
+        if (row < 0) continue;
+        b32 is_own = owner == routines->of_stack[level->rows.items[row].stack];
+        f64 share = is_own ? 0 : base_ratio(weights[stack], wholes[owner]);
+        parts[row] += is_own ? weights[stack] : 0;
+        others[row].value += share * routines->rows.items[owner].effect.gain.value;
+        others[row].high += share * routines->rows.items[owner].effect.gain.high;
     }
     for (i32 i = 0; i < level->rows.count; i++) {
         Row *row = &level->rows.items[i];
         i32 owner = routines->of_stack[row->stack];
         const Row *routine = &routines->rows.items[owner];
         row->effect = routine->effect;
-        if (base_equal(row->name, routine->name)) continue;
+        if (base_equal(row->name, routine->name) && row->count.samples == routine->count.samples)
+            continue;
         f64 share = wholes[owner] > 0
                         ? BASE_MIN(parts[i] / wholes[owner], 1)
                         : base_ratio((f64)row->count.samples, (f64)routine->count.samples);
         f64 margin = tally_counting_margin(share, (f64)routine->count.samples);
         Interval gain = routine->effect.gain;
         row->effect = gain_decide(
-            gains, &(Evidence){.bounds = {gain.value * share, gain.low * (share - margin),
-                                          gain.high * BASE_MIN(share + margin, 1)},
+            gains, &(Evidence){.bounds = {gain.value * share + others[i].value,
+                                          gain.low * (share - margin),
+                                          gain.high * BASE_MIN(share + margin, 1) + others[i].high},
                                .removed = gains->fraction * ranks->tallies[owner].present * share,
                                .is_share = 1});
         row->effect.experiment = routine->effect.experiment;
@@ -4550,13 +5029,13 @@ static f64 gain_find_idle(const Ranks *ranks)
     u8 *works = BASE_NEW(ranks->scratch, u8, ledger->stacks.count);
     u8 *waits = BASE_NEW(ranks->scratch, u8, ledger->stacks.count);
     for (i32 i = 0; i < ledger->stacks.count; i++) {
-        works[i] =
-            (2 * ranks->by_stack[i].running > ranks->by_stack[i].samples &&
-             !ledger_address(ledger, i)->spin) ||
-            base_path_ends(ledger_innermost(ledger, ledger_address(ledger, i))->function, "File");
+        works[i] = (2 * ranks->by_stack[i].running > ranks->by_stack[i].samples &&
+                    !ledger_address(ledger, i)->spin) ||
+                   ranks->in_file[i] || base_path_ends(column_system_call(ledger, i), "File");
         waits[i] = works[i] || ledger->stacks.items[i].owner >= 0;
     }
-    return rank_tally(ranks, waits).present - rank_tally(ranks, works).present;
+    return rank_tally(ranks, (Cover){.stacks = waits}).present -
+           rank_tally(ranks, (Cover){.stacks = works}).present;
 }
 
 // >>legacy The experiments in ledgers of versions 1 to 3, as measurements and caps.
@@ -4789,9 +5268,9 @@ static void trial_read_all(Gains *gains)
     i64 mark = ranks->scratch->used;
     for (i32 id = 0; id < ranks->ledger->experiments.count; id++, ranks->scratch->used = mark) {
         Trial *trial = &gains->trials[id];
-        const u8 *covered = rank_cover(ranks, &ranks->ledger->experiments.items[id]);
-        *trial = (Trial){.tally = rank_tally(ranks, covered),
-                         .count = rank_count_covered(ranks, covered)};
+        Cover cover = rank_cover(ranks, &ranks->ledger->experiments.items[id]);
+        *trial =
+            (Trial){.tally = rank_tally(ranks, cover), .count = rank_count_covered(ranks, cover)};
         Legacy legacy = legacy_read(gains, id);
         trial->measured = gains->control.runs ? trial_measure(gains, id) : legacy.measured;
         gains->paced |= legacy.shows_clock;
@@ -4870,7 +5349,7 @@ static b32 cause_is_signal(i32 kind)
 static i32 cause_channel(Arena *scratch, Causes *work, Map *known, const Event *event)
 {
     b32 by_thread = event->kind == EVENT_ALERT || event->kind == EVENT_ALERTED;
-    if (!by_thread && event->object < 0) return -1;
+    if ((!by_thread && event->object < 0) || ledger_is_file(event->kind)) return -1;
     i64 name = !by_thread                   ? event->object
                : event->kind == EVENT_ALERT ? event->value
                                             : event->thread;
@@ -5164,6 +5643,7 @@ enum {
     STEP_NONE,  // a sample that fell inside a call; it is in no thread's list
     STEP_GO,    // goes straight on
     STEP_HELD,  // by causext
+    STEP_FILE,  // for a call on a file
     STEP_WAIT,  // for `cause`
     STEP_DELAY, // for something outside, or for a timeout that `cause` would have cut short
     STEP_TIMER, // for the periodic or absolute timer that `timer` set
@@ -5228,6 +5708,7 @@ static void graph_time_step(Graph *graph, const Causes *causes, i32 id)
     b32 timer = cause >= 0 && graph->events[cause].kind == EVENT_TIMER;
     b32 waits = ledger_is_wait(event->kind) && event->kind != EVENT_ALSO;
     step->action = ledger_is_hold(event->kind)             ? STEP_HELD
+                   : ledger_is_file(event->kind)           ? STEP_FILE
                    : cause >= 0 && !timer                  ? STEP_WAIT
                    : waits && event->result == RESULT_OPEN ? STEP_END
                    : timer && graph->events[cause].value   ? STEP_TIMER
@@ -5440,6 +5921,8 @@ static Graph graph_build(Arena *arena, Arena *scratch, const Ledger *ledger, con
         if (graph.steps[id].action) graph.final = id; // if the command crashed, the last thing done
     if (!is_window) graph.strands[0].start_ns = 0;
     if (!is_window && causes.quits[0]) graph.final = causes.quits[0] - 1;
+    for (i32 id = 0; id < graph.count; id++)
+        if (graph.events[id].kind == EVENT_READY) graph.final = id;
     graph.measure = unit_measure(ledger);
     if (graph.measure != MEASURE_RUN) graph.units = unit_list(arena, run, graph.measure);
     graph.measured_ns = 1000 * (graph.measure == MEASURE_RUN
@@ -6266,6 +6749,20 @@ typedef struct {
     i32 threads, first_rush, rush_count;
 } Team;
 
+// A thread's wait for the end of a process that it started. A build tool fills whichever of its
+// slots comes free first.
+typedef struct {
+    i32 step;
+    i32 ending;  // that it waited for
+    b32 is_full; // as many of the thread's children were under way as ever are
+} Collecting;
+
+// A step by which a child was seen to end. Those of one parent lie together, from `first` on.
+typedef struct {
+    i32 step, first;
+    i32 under_way; // of its parent's children, with it
+} Ending;
+
 typedef struct {
     const Graph *graph;
     i32 *of_thread; // a team is numbered like one of its threads
@@ -6274,6 +6771,8 @@ typedef struct {
     BASE_LIST(Stint) stints; // thread by thread, in order
     BASE_LIST(Rush) rushes;  // team by team, in order
     BASE_LIST(Cut) cuts;     // stint by stint, in order
+    BASE_LIST(Collecting) collectings;
+    BASE_LIST(Ending) endings;
 } Teams;
 
 // Whether the recorder saw each task being taken.
@@ -6314,7 +6813,7 @@ static i32 team_join(Arena *scratch, Teams *teams, Map *known, u64 key, i32 thre
 }
 
 // A team's threads take from one queue, or go idle at one site; or they never go idle, and one call
-// creates them. A thread that keeps time is in none.
+// of their process creates them. A thread that keeps time is in none.
 static void team_find_members(const Model *model, Teams *teams)
 {
     const Ledger *ledger = model->ranks->ledger;
@@ -6342,7 +6841,9 @@ static void team_find_members(const Model *model, Teams *teams)
             }
         }
         if (last_site < 0 && !keeps_time[thread] && strand->starter >= 0 &&
-            graph->events[strand->starter].kind >= EVENT_CREATE)
+            graph->events[strand->starter].kind >= EVENT_CREATE &&
+            graph->run->threads.items[graph->events[strand->starter].thread].serial ==
+                graph->run->threads.items[thread].serial)
             team_join(scratch, teams, &known, base_pair(0, graph->events[strand->starter].stack),
                       thread);
     }
@@ -6509,12 +7010,13 @@ static Cut team_make_cut(const Graph *graph, i64 at_ns, i32 step, i32 stint, i32
 
 // The next time after `after_ns`, up to `until_ns`, at which work in a rush may be cut; or -1.
 // Tasks get ever shorter towards the rush's end, so that members would finish together however
-// fast.
-static i64 team_next_cut_ns(const Rush *rush, i64 after_ns, i64 until_ns)
+// fast; but no shorter than a call, within which the recording cannot place that end.
+static i64 team_next_cut_ns(const Graph *graph, const Rush *rush, i64 after_ns, i64 until_ns)
 {
     for (i32 i = 0; i <= TEAM_HALVINGS + 1; i++) {
-        i64 at_ns =
-            rush->end_ns - (i > TEAM_HALVINGS ? 1 : (rush->end_ns - rush->start_ns - 1) >> i);
+        i64 left_ns = (rush->end_ns - rush->start_ns - 1) >> i,
+            at_ns = rush->end_ns - (i > TEAM_HALVINGS ? 1 : left_ns);
+        if (i && i <= TEAM_HALVINGS && left_ns < graph->run->blocked_ns) continue;
         if (at_ns > BASE_MAX(after_ns, rush->start_ns)) return at_ns <= until_ns ? at_ns : -1;
     }
     return -1;
@@ -6545,7 +7047,7 @@ static void team_cut_stint(const Model *model, Teams *teams, const i32 *long_of,
                                     : (graph->steps[before].end_ns + graph->steps[after].at_ns) / 2;
         while (last_ns < step->at_ns && rush <= stint->rush) {
             const Rush *during = &teams->rushes.items[rush];
-            i64 at_ns = team_next_cut_ns(during, last_ns, step->at_ns);
+            i64 at_ns = team_next_cut_ns(graph, during, last_ns, step->at_ns);
             if (middle_ns > BASE_MAX(last_ns, during->start_ns) &&
                 middle_ns < BASE_MIN(during->end_ns, at_ns < 0 ? step->at_ns : at_ns))
                 at_ns = middle_ns;
@@ -6639,6 +7141,56 @@ static void team_cut(const Model *model, Teams *teams, const i32 *long_of)
     }
 }
 
+// Lists the thread's waits for its children's ends, if it ever has two under way. A child is seen
+// to end by its exit, or by what it does just before, such as closing its output. `quits` has each
+// process's, by its serial.
+static void team_find_children(const Model *model, Teams *teams, const Map *quits, i32 thread)
+{
+    Arena *arena = model->ranks->arena, *scratch = model->ranks->scratch;
+    const Graph *graph = teams->graph;
+    const Thread *threads = graph->run->threads.items;
+    Map children = {0}; // by serial: 0, or 1 + its ending
+    i32 first = teams->endings.count, first_wait = teams->collectings.count, width = 0;
+    for (i32 id = graph->strands[thread].first; id >= 0; id = graph->steps[id].next) {
+        const Step *step = &graph->steps[id];
+        if (graph->events[id].kind == EVENT_SPAWN)
+            base_lookup(scratch, &children, (u64)threads[graph->events[id].value].serial, 0);
+        u64 child = step->action == STEP_WAIT && step->cause >= 0
+                        ? (u64)threads[graph->events[step->cause].thread].serial
+                        : 0;
+        i32 quit = base_find(quits, child);
+        if (!child || base_find(&children, child) < 0 || quit < 0 ||
+            graph->events[quit].at_ns - graph->events[step->cause].at_ns > CAUSE_QUANTUM_NS)
+            continue;
+        i32 under_way = children.count - (teams->endings.count - first);
+        i32 *ending = base_slot(scratch, &children, child, 0);
+        if (!*ending) {
+            *BASE_PUSH(arena, teams->endings) = (Ending){step->cause, first, under_way};
+            *ending = teams->endings.count;
+            width = BASE_MAX(width, under_way);
+        }
+        *BASE_PUSH(arena, teams->collectings) = (Collecting){id, *ending - 1, 0};
+    }
+    for (i32 i = first_wait; i < teams->collectings.count; i++)
+        teams->collectings.items[i].is_full =
+            teams->endings.items[teams->collectings.items[i].ending].under_way == width;
+    if (width > 1) return;
+    teams->endings.count = first;
+    teams->collectings.count = first_wait;
+}
+
+static void team_find_families(const Model *model, Teams *teams)
+{
+    const Graph *graph = teams->graph;
+    Map quits = {0};
+    for (i32 id = 0; id < graph->count; id++)
+        if (graph->events[id].kind == EVENT_QUIT)
+            base_lookup(model->ranks->scratch, &quits,
+                        (u64)graph->run->threads.items[graph->events[id].thread].serial, id);
+    for (i32 thread = 0; thread < graph->run->threads.count && quits.count > 1; thread++)
+        team_find_children(model, teams, &quits, thread);
+}
+
 // The teams of each of the model's graphs.
 static Teams *team_find_all(const Model *model)
 {
@@ -6656,6 +7208,7 @@ static Teams *team_find_all(const Model *model)
             if (all[i].teams[all[i].of_thread[thread]].threads > 1)
                 team_find_stints(model, &all[i], thread);
         team_find_rushes(model, &all[i]);
+        team_find_families(model, &all[i]);
     }
     const i32 *long_of = team_find_long_tasks(model, all);
     for (i64 i = 0, mark = scratch->used; i < model->graphs.count; i++, scratch->used = mark)
@@ -6671,6 +7224,7 @@ enum {
     ORDER_GO,
     ORDER_DELAY,    // for `delay_ns`
     ORDER_SLEEP,    // the same, which the program could make shorter
+    ORDER_FILE,     // ... or the file `other` could
     ORDER_DEADLINE, // until `delay_ns` after the order `other` was left
     ORDER_TICK,     // for `delay_ns`, and on to a whole number of ticks after that
     ORDER_LOCK,     // the lock `other`
@@ -6686,7 +7240,9 @@ typedef struct {
     f32 hold_ns, delay_ns;
     i32 pool, pool_before; // what the work is: each says so for half of it
     i32 previous, next, gate, cause, other, stack, call_stack;
-    i32 task; // that begins here, so that whoever arrives goes no further
+    i32 task;    // that begins here, so that whoever arrives goes no further
+    i32 command; // of its thread
+    i32 counts;  // 1 + the first of the orders at which its parent's children arrive as they end
     u8 action;
     u8 is_away;      // the work needs no core
     u8 spins;        // it keeps its core while it waits
@@ -6725,6 +7281,10 @@ static void script_choose_action(Order *order, const Guesses *guesses, i32 id)
                         : is_shared                 ? ORDER_SHARE
                                                     : ORDER_LOCK;
         order->other = step->lock;
+    } else if (step->action == STEP_FILE) {
+        order->action = ORDER_FILE;
+        order->other = graph->events[id].object;
+        order->delay_ns = (f32)(step->end_ns - step->at_ns);
     } else if (part == PART_POLL_END) {
         order->action = ORDER_DELAY;
         order->delay_ns = (f32)BASE_MAX(
@@ -6765,6 +7325,7 @@ static Order script_make_order(const Guesses *guesses, i32 id)
                    .gate = -1,
                    .stack = graph->events[id].stack,
                    .call_stack = -1,
+                   .command = (i32)graph->run->threads.items[graph->events[id].thread].command,
                    .is_away = guess->is_away};
     if (step->action == STEP_HELD) order.hold_ns = (f32)BASE_MAX(step->end_ns - step->at_ns, 1);
     if (before) {
@@ -6801,6 +7362,7 @@ static i32 script_split(Arena *arena, Script *script, i32 id, f32 from, f32 to)
                      .stack = -1,
                      .call_stack = rest->call_stack,
                      .task = -1,
+                     .command = rest->command,
                      .is_away = rest->is_away};
     *(rest->previous < 0 ? &script->firsts[script->graph->events[id].thread]
                          : &script->orders.items[rest->previous].next) = fresh;
@@ -6856,6 +7418,21 @@ static void script_add_tasks(Arena *arena, Script *script, const Teams *teams, b
     }
 }
 
+// A parent's nth wait for a child is over once n have ended. With all its slots in use, any will
+// do.
+static void script_free_slots(Arena *arena, Script *script, const Teams *teams)
+{
+    i32 first = script->orders.count;
+    for (const Ending *at = teams->endings.items; at < BASE_END(teams->endings); at++) {
+        *BASE_PUSH(arena, script->orders) = (Order){.next = at->step, .cause = -1};
+        script->orders.items[at->step].counts = 1 + first + at->first;
+    }
+    for (const Collecting *at = teams->collectings.items; at < BASE_END(teams->collectings); at++) {
+        script->orders.items[at->step].gate = first + at->ending;
+        if (at->is_full) script->orders.items[at->step].cause = -1;
+    }
+}
+
 // What is waited for in place of the step, which may be -1.
 static i32 script_stand_in(const Guesses *guesses, i32 id)
 {
@@ -6869,12 +7446,15 @@ static Script script_make(Arena *arena, const Guesses *guesses, const Teams *tea
 {
     const Graph *graph = guesses->graph;
     Arena *scratch = guesses->model->ranks->scratch;
-    i32 most = teams->stints.count + teams->cuts.count;
+    i32 most = teams->stints.count;
+    for (const Cut *cut = teams->cuts.items; cut < BASE_END(teams->cuts); cut++)
+        most += moves || cut->kind == CUT_SURE_LATCH;
     Script script = {.graph = graph,
                      .firsts = BASE_NEW(arena, i32, graph->run->threads.count),
                      .starters = BASE_NEW(arena, i32, graph->run->threads.count),
                      .cores = cores};
-    script.orders.items = BASE_NEW(arena, Order, script.orders.capacity = graph->count + most);
+    script.orders.items =
+        BASE_NEW(arena, Order, script.orders.capacity = graph->count + most + teams->endings.count);
     script.tasks.items = BASE_NEW(arena, Task, script.tasks.capacity = most);
     script.orders.count = graph->count;
     for (i32 id = 0; id < graph->count; id++)
@@ -6887,6 +7467,7 @@ static Script script_make(Arena *arena, const Guesses *guesses, const Teams *tea
     f64 *keys = BASE_NEW(scratch, f64, most);
     Task *unsorted = BASE_NEW(scratch, Task, most);
     script_add_tasks(arena, &script, teams, moves, guesses->model->ranks->ledger->machine.cores);
+    if (moves) script_free_slots(arena, &script, teams);
     for (Order *order = script.orders.items; order < BASE_END(script.orders); order++)
         order->cause = script_stand_in(guesses, order->cause);
     for (i32 i = 0; i < script.tasks.count; i++) keys[i] = -(f64)script.tasks.items[i].at_ns;
@@ -6910,6 +7491,8 @@ typedef struct {
     const f64 *weights; // by stack: the share of its time that is removed; null for none
     const f64 *shares;  // the same by pool
     b32 keeps_holds;    // causext's own samples take their time
+    Cover cover;        // whose processes and files lose `fraction` of their time
+    f64 fraction;
 } Change;
 
 enum {
@@ -6953,6 +7536,7 @@ typedef struct {
     f64 arrived_ns, left_ns;
     i32 listening;          // 1 + the first of its listeners
     i32 gated_by, freed_by; // 1 + the order whose arrival let it arrive; let it leave
+    i32 ended;              // of the children that are counted from here on
 } Visit;
 
 typedef struct {
@@ -7110,6 +7694,14 @@ static void replay_arrive(Replay *replay, i32 order)
     }
 }
 
+static void replay_count_ending(Replay *replay, i32 order)
+{
+    i32 first = replay->script->orders.items[order].counts - 1,
+        place = first + replay->visits[first].ended++;
+    replay->visits[place].gated_by = order + 1;
+    replay_arrive(replay, place);
+}
+
 // Returns 1, since the player does no more.
 static b32 replay_retire(Replay *replay, i32 id)
 {
@@ -7124,14 +7716,26 @@ static b32 replay_retire(Replay *replay, i32 id)
     return 1;
 }
 
-static f64 replay_kept(const Replay *replay, i32 stack)
+static b32 replay_has_process(const Replay *replay, const Order *order)
 {
+    return replay->change.cover.commands && replay->change.cover.commands[order->command];
+}
+
+// Of the time of a call that the order makes at `stack`.
+static f64 replay_kept(const Replay *replay, const Order *order, i32 stack)
+{
+    const u8 *paths = replay->change.cover.paths;
+    if (replay_has_process(replay, order)) return 1 - replay->change.fraction;
+    if (paths && order->action == ORDER_FILE && paths[order->other] && stack == order->stack)
+        return 1 - replay->change.fraction;
     return replay->change.weights && stack >= 0 ? 1 - replay->change.weights[stack] : 1;
 }
 
 static f64 replay_kept_work(const Replay *replay, const Order *order)
 {
     const f64 *shares = replay->change.shares;
+    if (replay_has_process(replay, order))
+        return 1 - replay->change.fraction * (1 - base_ratio(order->spin_ns, order->work_ns));
     return shares ? 1 - (shares[order->pool] + shares[order->pool_before]) / 2 : 1;
 }
 
@@ -7140,7 +7744,7 @@ static b32 replay_work(Replay *replay, i32 id, const Order *order)
     f64 work_ns = order->work_ns * replay_kept_work(replay, order) - order->spin_ns;
     work_ns = BASE_MAX(work_ns, 0) + order->tail_ns;
     if (order->call_ns > 0)
-        work_ns -= order->call_ns * (1 - replay_kept(replay, order->call_stack));
+        work_ns -= order->call_ns * (1 - replay_kept(replay, order, order->call_stack));
     if (work_ns <= 0) return 0;
     if (order->is_away) return replay_sleep(replay, id, replay->now_ns + work_ns);
     replay_set_core(replay, &replay->players.items[id], 1);
@@ -7166,10 +7770,12 @@ static b32 replay_await_cause(Replay *replay, i32 id, const Order *order)
 // When an order that takes time off the core is over.
 static f64 replay_due_ns(const Replay *replay, const Order *order)
 {
+    if (order->action == ORDER_SLEEP || order->action == ORDER_FILE)
+        return replay->now_ns + order->delay_ns * replay_kept(replay, order, order->stack);
     f64 beat_ns = order->other < 0 ? 0 : replay->visits[order->other].left_ns - 1;
     f64 due_ns = replay->now_ns + order->delay_ns;
     switch (order->action) {
-    case ORDER_SLEEP: return replay->now_ns + order->delay_ns * replay_kept(replay, order->stack);
+
     case ORDER_DEADLINE: return beat_ns + order->delay_ns;
     case ORDER_TICK: return due_ns + (f64)(GUESS_TICK_NS - (i64)(due_ns - beat_ns) % GUESS_TICK_NS);
     default: return due_ns;
@@ -7222,6 +7828,7 @@ static void replay_advance(Replay *replay, i32 id)
         case PHASE_GATE: stops = replay_await(replay, id, order->gate, order->spins); break;
         case PHASE_ARRIVE:
             replay_arrive(replay, player->order);
+            if (order->counts) replay_count_ending(replay, player->order);
             player->phase = PHASE_CAUSE;
             stops = order->task >= 0 && replay_retire(replay, id);
             break;
@@ -7348,11 +7955,12 @@ enum {
     CRITICAL_WAIT = 2
 }; // the critical path runs through a step's work; its wait
 
-// Sums along critical paths. The last two may be null.
+// Sums along critical paths. The last three may be null.
 typedef struct {
     f64 *by_pool, *by_stack; // work; calls and delays
     u8 *marks;               // by step
     f64 *paced;              // from one deadline to the next
+    f64 *by_command;
 } Path;
 
 // The step whose work the order is part of.
@@ -7388,6 +7996,7 @@ static void replay_trace_path(const Replay *replay, i32 id, f64 floor_ns, f64 sc
             passed_ns * base_ratio(order->work_ns - order->spin_ns, whole_ns) / 2;
         path.by_pool[order->pool_before] +=
             passed_ns * base_ratio(order->work_ns - order->spin_ns, whole_ns) / 2;
+        if (path.by_command) path.by_command[order->command] += passed_ns;
         if (order->call_stack >= 0)
             path.by_stack[order->call_stack] += passed_ns * base_ratio(order->call_ns, whole_ns);
         id = order->previous < 0 ? starter : order->previous;
@@ -7398,8 +8007,11 @@ static void replay_trace_path(const Replay *replay, i32 id, f64 floor_ns, f64 sc
         if (path.paced) *path.paced += scale * (since_ns - BASE_MAX(visits[id].left_ns, floor_ns));
         const Order *before = &orders[id];
         if (path.marks && id < graph->count) path.marks[id] |= CRITICAL_WAIT;
-        if (before->action == ORDER_SLEEP && before->stack >= 0)
-            path.by_stack[before->stack] += scale * before->delay_ns;
+        f64 delay_ns = before->action == ORDER_SLEEP || before->action == ORDER_FILE
+                           ? scale * before->delay_ns
+                           : 0;
+        if (before->stack >= 0) path.by_stack[before->stack] += delay_ns;
+        if (path.by_command) path.by_command[before->command] += delay_ns;
         if (visits[id].freed_by) id = visits[id].freed_by - 1;
     }
 }
@@ -7471,9 +8083,10 @@ typedef struct {
     f64 unseen;      // the share of the critical path that could be any code, for want of samples
     f64 paced;       // ... and that keeps to deadlines
     f64 *critical;   // by stack: its share of the critical path
-    Effect *effects; // by experiment
-    f64 *replayed;   // ... and what the replay alone says, or unknown
-    Span overruled;  // the code about which the replay is most wrong, if it is
+    f64 *critical_by_command;
+    Effect *effects;    // by experiment
+    f64 *replayed;      // ... and what the replay alone says, or unknown
+    Span overruled;     // the code about which the replay is most wrong, if it is
     f64 claimed, found; // the replay's gain for that; the trials' or the bounds'
     b32 has_timers;     // for a relative time, which no look can tell from other objects
     b32 is_large;       // so replays are rationed
@@ -7675,7 +8288,7 @@ static f64 *predict_trace_paths(const Prediction *prediction, Change change, Pre
     const Model *model = &prediction->model;
     Path path = {BASE_NEW(ranks->scratch, f64, model->pools.count),
                  BASE_NEW(ranks->arena, f64, ranks->ledger->stacks.count), 0,
-                 summed ? &summed->paced : 0};
+                 summed ? &summed->paced : 0, summed ? summed->critical_by_command : 0};
     f64 *worked = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count);
     for (const i32 *graph = prediction->sources.items; graph < BASE_END(prediction->sources);
          graph++)
@@ -7691,17 +8304,19 @@ static f64 *predict_trace_paths(const Prediction *prediction, Change change, Pre
 
 // The change that removes `fraction` of the covered code. Waiting for another thread is never
 // faster.
-static Change predict_change(const Prediction *prediction, const u8 *covered, f64 fraction)
+static Change predict_change(const Prediction *prediction, Cover cover, f64 fraction)
 {
     const Ranks *ranks = prediction->gains->ranks;
     f64 *weights = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count);
     f64 *working = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count);
     for (i32 i = 0; i < ranks->ledger->stacks.count; i++) {
-        weights[i] = covered[i] ? fraction : 0;
+        weights[i] = cover.stacks[i] ? fraction : 0;
         working[i] = model_waits_at(&prediction->model, i) ? 0 : weights[i];
     }
     return (Change){.weights = weights,
-                    .shares = model_shares(&prediction->model, ranks->scratch, working)};
+                    .shares = model_shares(&prediction->model, ranks->scratch, working),
+                    .cover = cover,
+                    .fraction = fraction};
 }
 
 // The percentile of the units of all windows but `left_out`.
@@ -7759,44 +8374,47 @@ static i32 predict_gains_by_run(const Prediction *prediction, const Way *way, Ch
 }
 
 // The mean over the way's sources, or unknown.
-static f64 predict_gain(const Prediction *prediction, const Way *way, const u8 *covered,
-                        f64 fraction)
+static f64 predict_gain(const Prediction *prediction, const Way *way, Cover cover, f64 fraction)
 {
     Arena *scratch = prediction->gains->ranks->scratch;
     i64 mark = scratch->used;
     f64 *gains = BASE_NEW(scratch, f64, way->sources.count);
-    f64 gain = stats_mean(gains, predict_gains_by_run(prediction, way,
-                                                      predict_change(prediction, covered, fraction),
-                                                      gains));
+    f64 gain =
+        stats_mean(gains, predict_gains_by_run(prediction, way,
+                                               predict_change(prediction, cover, fraction), gains));
     scratch->used = mark;
     return gain;
 }
 
-// Work moves only where a whole team was busy. The way that fits the trials better comes first, and
-// the other goes if it is worse by a whole margin.
+// Work moves only where a whole team was busy, or a parent had several children under way. The way
+// that fits the trials better comes first, and the other goes if it is worse by a whole margin.
+// Without trials, a team's work stays, but a parent fills its slots.
 static void predict_choose_ways(Prediction *prediction)
 {
     const Gains *gains = prediction->gains;
     const Ledger *ledger = gains->ranks->ledger;
     Way *ways = prediction->ways;
-    b32 may_move = 0;
-    for (i32 i = 0; i < prediction->model.graphs.count; i++)
-        may_move |= prediction->teams[i].rushes.count > 0;
+    b32 has_rushes = 0, may_move = 0;
+    for (i32 i = 0; i < prediction->model.graphs.count; i++) {
+        has_rushes |= prediction->teams[i].rushes.count > 0;
+        may_move |= has_rushes || prediction->teams[i].endings.count;
+    }
     for (i32 moves = 0; moves <= may_move; moves++)
         ways[moves] = predict_make_way(prediction, moves);
     for (i32 id = 0; id < ledger->experiments.count && may_move; id++) {
         const Measurement *measured = &gains->trials[id].measured;
         if (!measured->runs || measured->is_cap) continue;
-        const u8 *covered = rank_cover(gains->ranks, &ledger->experiments.items[id]);
+        Cover cover = rank_cover(gains->ranks, &ledger->experiments.items[id]);
         for (Way *way = ways; way < ways + 2; way++) {
-            f64 gain = predict_gain(prediction, way, covered, gains->fraction);
+            f64 gain = predict_gain(prediction, way, cover, gains->fraction);
             f64 error = base_ratio((base_known(gain) ? gain : 1) - measured->gain.value,
                                    (measured->gain.high - measured->gain.low) / 2);
             way->strain += error * error;
         }
     }
     Way stays = ways[0];
-    if (ways[1].sources.count && (!stays.sources.count || ways[1].strain < stays.strain)) {
+    if (ways[1].sources.count && (!stays.sources.count || ways[1].strain < stays.strain ||
+                                  (ways[1].strain == stays.strain && !has_rushes))) {
         ways[0] = ways[1];
         ways[1] = stays;
     }
@@ -7807,7 +8425,8 @@ static void predict_choose_ways(Prediction *prediction)
         prediction->units += graph->units.timed;
         for (const Event *event = graph->events; event < graph->events + graph->count; event++)
             prediction->has_timers |= event->kind == EVENT_TIMER && !event->value;
-        if (graph->measure == MEASURE_RUN && graph->events[graph->final].kind != EVENT_QUIT)
+        if (graph->measure == MEASURE_RUN && graph->events[graph->final].kind != EVENT_QUIT &&
+            graph->events[graph->final].kind != EVENT_READY)
             prediction->unrecorded +=
                 base_clamp(1 - (f64)graph->steps[graph->final].at_ns / graph->measured_ns, 0,
                            0.999) /
@@ -7818,7 +8437,7 @@ static void predict_choose_ways(Prediction *prediction)
 // The mean gain over the runs. Its interval takes in the other way, and is widened by the runs'
 // spread, the error of counting samples, and what the replay or the sampling did to the runs. Who
 // gets a crowded core is not known, so for that part of its time it reaches to the bounds.
-static void predict_replay(const Prediction *prediction, const Tally *tally, const u8 *covered,
+static void predict_replay(const Prediction *prediction, const Tally *tally, Cover cover,
                            Evidence *evidence)
 {
     const Gains *gains = prediction->gains;
@@ -7826,11 +8445,11 @@ static void predict_replay(const Prediction *prediction, const Tally *tally, con
     Interval bounds = evidence->bounds;
     f64 *values = BASE_NEW(gains->ranks->scratch, f64, way->sources.count), looks = 0;
     i32 count = predict_gains_by_run(prediction, way,
-                                     predict_change(prediction, covered, gains->fraction), values);
+                                     predict_change(prediction, cover, gains->fraction), values);
     if (!count) return;
     f64 value = stats_mean(values, count),
         other = prediction->way_count > 1
-                    ? predict_gain(prediction, way + 1, covered, gains->fraction)
+                    ? predict_gain(prediction, way + 1, cover, gains->fraction)
                     : value;
     for (const Graph *graph = prediction->model.graphs.items;
          graph < BASE_END(prediction->model.graphs); graph++)
@@ -7838,7 +8457,7 @@ static void predict_replay(const Prediction *prediction, const Tally *tally, con
     f64 errors[] = {count > 1 ? stats_student(count - 1) *
                                     base_root(stats_variance(values, count) / count)
                               : gains->run_margin * value,
-                    TALLY_NORMAL * model_counting_error(&prediction->model, covered) * value,
+                    TALLY_NORMAL * model_counting_error(&prediction->model, cover.stacks) * value,
                     way->misfit * value, way->distortion * value,
                     gains->fraction * base_ratio(3, looks)}; // by the rule of three
     f64 margin = base_root(stats_dot(errors, errors, BASE_COUNT(errors)));
@@ -7856,15 +8475,15 @@ static void predict_replay(const Prediction *prediction, const Tally *tally, con
     evidence->median = stats_median(gains->ranks->scratch, values, 0, count);
     evidence->is_replayed = 1;
     // The bounds count a blocked thread's time only while no other runs.
-    Count found = rank_count_covered(gains->ranks, covered);
+    Count found = rank_count_covered(gains->ranks, cover);
     if (2 * found.active <= found.samples) evidence->bounds.high = BASE_MAX(bounds.high, gain.high);
 }
 
 static b32 predict_has_clock(const Prediction *prediction) { return prediction->paced > GAIN_IDLE; }
 
-// All that is known of the code that has this name, which is replayed if it is `covered`.
+// All that is known of the code that has this name, which is replayed unless `cover` is empty.
 static Evidence predict_gather(const Prediction *prediction, Span name, const Tally *tally,
-                               const u8 *covered)
+                               Cover cover)
 {
     const Gains *gains = prediction->gains;
     i64 mark = gains->ranks->scratch->used;
@@ -7874,7 +8493,8 @@ static Evidence predict_gather(const Prediction *prediction, Span name, const Ta
     evidence.is_paced = gains->paced && predict_has_clock(prediction);
     evidence.unseen =
         gains->fraction * (prediction->unseen + column_is_call_tree(name) * gains->ranks->cut);
-    if (covered && prediction->sources.count) predict_replay(prediction, tally, covered, &evidence);
+    if (cover.stacks && prediction->sources.count)
+        predict_replay(prediction, tally, cover, &evidence);
     // Either the replay is wrong, or a clock ends the run while this code goes on. A control tells
     // which, unless it has stretched that clock.
     if (evidence.is_replayed && evidence.replayed.high < evidence.bounds.low &&
@@ -7900,9 +8520,9 @@ static Effect predict_decide(const Prediction *prediction, Evidence evidence)
 }
 
 static Effect predict_effect(const Prediction *prediction, Span name, const Tally *tally,
-                             const u8 *covered)
+                             Cover cover)
 {
-    return predict_decide(prediction, predict_gather(prediction, name, tally, covered));
+    return predict_decide(prediction, predict_gather(prediction, name, tally, cover));
 }
 
 static void predict_note_error(Prediction *prediction, Span name, const Evidence *evidence)
@@ -7937,7 +8557,7 @@ static void predict_judge(Prediction *prediction)
         b32 is_replayed = most[id] > VERDICT_POINT / 2 &&
                           place < PREDICT_MOST_REPLAYED / (prediction->is_large ? 5 : 1);
         all[id] = predict_gather(prediction, level->rows.items[id].name, &ranks->tallies[id],
-                                 is_replayed ? rank_cover_row(ranks, id) : 0);
+                                 is_replayed ? rank_cover_row(ranks, id) : (Cover){0});
         Count count = level->rows.items[id].count; // a wait's bounds say only when it was waited in
         if (2 * count.active > count.samples)
             predict_note_error(prediction, level->rows.items[id].name, &all[id]);
@@ -7960,11 +8580,12 @@ static void predict_judge(Prediction *prediction)
 static void predict_gains(Prediction *prediction, const Gains *gains)
 {
     const Ranks *ranks = gains->ranks;
-    *prediction =
-        (Prediction){.gains = gains,
-                     .model.ranks = ranks,
-                     .effects = BASE_NEW(ranks->arena, Effect, ranks->ledger->experiments.count),
-                     .replayed = BASE_NEW(ranks->arena, f64, ranks->ledger->experiments.count)};
+    *prediction = (Prediction){
+        .gains = gains,
+        .model.ranks = ranks,
+        .critical_by_command = BASE_NEW(ranks->arena, f64, ranks->ledger->commands.list.count + 1),
+        .effects = BASE_NEW(ranks->arena, Effect, ranks->ledger->experiments.count),
+        .replayed = BASE_NEW(ranks->arena, f64, ranks->ledger->experiments.count)};
     if (ranks->ledger->settings.method != METHOD_SPEEDUP) return;
     prediction->model = model_build(ranks);
     prediction->guesses = guess_all(&prediction->model);
@@ -7977,6 +8598,316 @@ static void predict_gains(Prediction *prediction, const Gains *gains)
     prediction->is_paced =
         unit_measure(ranks->ledger) == MEASURE_PER_CALL && 2 * prediction->paced > 1;
     if (unit_has_gains(ranks->ledger)) predict_judge(prediction);
+}
+
+// >>group Gains of whole processes, programs, modules and files. Each is code like any other, which
+// a trial can spare and the replay can speed up.
+
+#define GROUP_MOST_REPLAYED 16 // of each kind; the rest keep their bounds
+
+// The last two are one group each.
+enum {
+    GROUP_PROCESS,
+    GROUP_FILE,
+    GROUP_PROGRAM,
+    GROUP_MODULE,
+    GROUP_FILES,
+    GROUP_STARTS,
+    GROUP_KINDS
+};
+static const char *const group_kinds[][2] = {{"process", COLUMN_PROCESS},
+                                             {"file", COLUMN_FILE},
+                                             {"program", COLUMN_PROGRAM},
+                                             {"module", ""},
+                                             {"file I/O", ""},
+                                             {"starting processes", ""}};
+
+// Times and counts are per run or window.
+typedef struct {
+    i32 kind;
+    Span name;
+    Tally tally;
+    Count count;
+    Effect effect;
+    f64 processes, start_us, length_us; // how many; when the first starts; all their lives
+    f64 critical;                       // its share of the critical path, or unknown
+    b32 is_windows;                     // and so not the user's to change
+    FileUse use;
+} Group;
+
+typedef struct {
+    const Prediction *prediction;
+    BASE_LIST(Group) list; // kind by kind
+    i32 firsts[GROUP_KINDS + 1];
+    i32 *order; // the same, with each kind's largest gain first
+    f64 busy;   // of all code
+} Groups;
+
+static i32 group_count(const Groups *groups, i32 kind)
+{
+    return groups->firsts[kind + 1] - groups->firsts[kind];
+}
+
+static const Group *group_row(const Groups *groups, i32 kind, i32 place)
+{
+    return &groups->list.items[groups->order[groups->firsts[kind] + place]];
+}
+
+static Experiment group_experiment(Arena *arena, const Group *group)
+{
+    return (Experiment){.kind = EXPERIMENT_WHOLE,
+                        .name = TEXT_MAKE(arena, "%r%r", group_kinds[group->kind][1], group->name)};
+}
+
+// Whether it is all but the whole program, of which a gain says nothing.
+static b32 group_is_everything(const Groups *groups, f64 busy)
+{
+    return busy > (1 - 2 * GAIN_IDLE) * groups->busy;
+}
+
+static f64 group_critical_us(const Groups *groups, const Group *group)
+{
+    return base_known(group->critical)
+               ? group->critical * groups->prediction->gains->ranks->typical_us
+               : BASE_UNKNOWN;
+}
+
+// Adds the groups of a kind, after those of the kinds before it. Returns the first.
+static Group *group_add(Groups *groups, i32 kind, const Span *names, i32 count)
+{
+    const Prediction *prediction = groups->prediction;
+    for (i32 i = 0; i < count; i++)
+        *BASE_PUSH(prediction->gains->ranks->arena, groups->list) =
+            (Group){.kind = kind,
+                    .name = names[i],
+                    .effect = rank_unknown,
+                    .critical = prediction->critical ? 0 : BASE_UNKNOWN};
+    groups->firsts[kind + 1] = groups->list.count;
+    return count ? &groups->list.items[groups->firsts[kind]] : 0;
+}
+
+typedef struct {
+    i64 command;
+    f64 start_us, end_us;
+} Life;
+
+typedef struct {
+    BASE_LIST(Life) list;
+    Map of_serial;
+} Lives;
+
+static void group_see(Arena *scratch, Lives *lives, const Thread *thread, f64 from_us, f64 to_us)
+{
+    i32 id = base_lookup(scratch, &lives->of_serial, (u64)thread->serial, lives->list.count);
+    if (id == lives->list.count)
+        *BASE_PUSH(scratch, lives->list) = (Life){thread->command, from_us, to_us};
+    lives->list.items[id].start_us = BASE_MIN(lives->list.items[id].start_us, from_us);
+    lives->list.items[id].end_us = BASE_MAX(lives->list.items[id].end_us, to_us);
+}
+
+// A process lasts from the call that creates it to its last step. The replay has that without
+// causext's holds.
+static Lives group_replay_lives(const Prediction *prediction, i32 index)
+{
+    Arena *scratch = prediction->gains->ranks->scratch;
+    const Script *script = predict_script(prediction, prediction->ways, index);
+    const Graph *graph = script->graph;
+    const Thread *threads = graph->run->threads.items;
+    Replay replay = replay_run(scratch, script, (Change){0});
+    Lives lives = {0};
+    group_see(scratch, &lives, threads, 0, 0);
+    for (i32 id = 0; id < graph->count; id++) {
+        const Event *event = &graph->events[id];
+        f64 at_us = replay.visits[id].arrived_ns / 1000;
+        if (!graph->steps[id].action || at_us == 0) continue;
+        group_see(scratch, &lives, &threads[event->thread], at_us, at_us);
+        if (event->kind == EVENT_CREATE)
+            group_see(scratch, &lives, &threads[event->value], at_us, at_us);
+        if (graph->steps[id].action == STEP_END && graph->events[graph->final].kind != EVENT_QUIT)
+            group_see(scratch, &lives, &threads[event->thread], at_us, replay.now_ns / 1000);
+    }
+    return lives;
+}
+
+static Lives group_sample_lives(Arena *scratch, const Run *run)
+{
+    Lives lives = {0};
+    for (Walk walk = ledger_walk(scratch, run); ledger_step(&walk);)
+        for (const Sample *at = walk.live; at < walk.live + walk.count; at++)
+            group_see(scratch, &lives, &run->threads.items[at->thread],
+                      (f64)(walk.look->at_us - walk.look->span_us), (f64)walk.look->at_us);
+    return lives;
+}
+
+// Gives the processes and the programs their lives. `columns` has the group of each command, for
+// each.
+static void group_measure_lives(Groups *groups, i32 *const *columns)
+{
+    const Prediction *prediction = groups->prediction;
+    const Ranks *ranks = prediction->gains->ranks;
+    i32 count = prediction->sources.count ? prediction->sources.count : ranks->ledger->runs.count,
+        runs = 0;
+    f64 *seen = BASE_NEW(ranks->scratch, f64, groups->list.count);
+    for (i64 r = 0, mark = ranks->scratch->used; r < count; r++, ranks->scratch->used = mark) {
+        const Run *run = &ranks->ledger->runs.items[r];
+        Lives lives = prediction->sources.count
+                          ? group_replay_lives(prediction, prediction->sources.items[r])
+                      : ledger_is_plain(run) ? group_sample_lives(ranks->scratch, run)
+                                             : (Lives){0};
+        u8 *has_started = BASE_NEW(ranks->scratch, u8, groups->list.count);
+        runs += lives.list.count > 0;
+        for (i32 i = 0; i < 2 * lives.list.count; i++) {
+            const Life *life = &lives.list.items[i / 2];
+            if (columns[i % 2][life->command] < 0) continue;
+            i32 id = groups->firsts[i % 2 ? GROUP_PROGRAM : GROUP_PROCESS] +
+                     columns[i % 2][life->command];
+            Group *group = &groups->list.items[id];
+            group->processes++;
+            group->length_us += life->end_us - life->start_us;
+            if (!has_started[id])
+                group->start_us += (life->start_us - group->start_us) / ++seen[id];
+            has_started[id] = 1;
+        }
+    }
+    for (Group *group = groups->list.items; group < BASE_END(groups->list); group++) {
+        group->processes = base_ratio(group->processes, runs);
+        group->length_us = base_ratio(group->length_us, runs);
+    }
+}
+
+static void group_add_commands(Groups *groups, i32 kind, const Names *names, const i32 *columns)
+{
+    const Ranks *ranks = groups->prediction->gains->ranks;
+    Group *rows = group_add(groups, kind, names->list.items, names->list.count);
+    if (!rows) return;
+    const Tally *tallies =
+        tally_columns(ranks->scratch, ranks->scratch, ranks->ledger, 0, columns, names->list.count);
+    for (i32 i = 0; i < names->list.count; i++) rows[i].tally = tallies[i];
+    for (i32 id = 0; id <= ranks->ledger->commands.list.count; id++) {
+        if (columns[id] < 0) continue;
+        rank_add_count(&rows[columns[id]].count, ranks->by_command[id]);
+        rows[columns[id]].critical += groups->prediction->critical_by_command[id];
+    }
+}
+
+static void group_add_use(FileUse *sum, const FileUse *use)
+{
+    for (i32 i = 0; i < BASE_COUNT(use->calls); i++) {
+        sum->calls[i] += use->calls[i];
+        sum->bytes[i] += use->bytes[i];
+    }
+    sum->time_us += use->time_us;
+    sum->share += use->share;
+}
+
+// `all` is the tally of all calls on files.
+static void group_add_files(Groups *groups, Tally all)
+{
+    const Ranks *ranks = groups->prediction->gains->ranks;
+    Group *rows =
+        group_add(groups, GROUP_FILE, ranks->paths.names.list.items, ranks->paths.names.list.count);
+    for (i32 id = 0; id < ranks->ledger->paths.list.count; id++)
+        if (ranks->paths.of_text[id] >= 0)
+            group_add_use(&rows[ranks->paths.of_text[id]].use, &ranks->by_path[id]);
+    for (i32 i = 0; i < ranks->paths.names.list.count; i++) {
+        rows[i].tally = rank_tally_of_files(all, rows[i].use.share);
+        rows[i].critical = BASE_UNKNOWN;
+    }
+}
+
+static void group_add_modules(Groups *groups)
+{
+    const Prediction *prediction = groups->prediction;
+    const Ranks *ranks = prediction->gains->ranks;
+    const Level *level = &ranks->levels[LEVEL_MODULE];
+    const Tally *tallies = tally_columns(ranks->scratch, ranks->scratch, ranks->ledger,
+                                         level->of_stack, 0, level->rows.count);
+    groups->firsts[GROUP_MODULE + 1] = groups->list.count;
+    for (i32 i = 0; i < level->rows.count; i++) {
+        group_add(groups, GROUP_MODULE, &level->rows.items[i].name, 1);
+        groups->list.items[groups->list.count - 1].tally = tallies[i];
+        groups->list.items[groups->list.count - 1].count = level->rows.items[i].count;
+        groups->list.items[groups->list.count - 1].is_windows =
+            ranks->ledger->stacks.items[level->rows.items[i].stack].owner < 0;
+        groups->busy += tallies[i].busy;
+    }
+    for (i32 i = 0; i < ranks->ledger->stacks.count && prediction->critical; i++)
+        if (level->of_stack[i] >= 0)
+            groups->list.items[groups->firsts[GROUP_MODULE] + level->of_stack[i]].critical +=
+                prediction->critical[i];
+}
+
+static Group *group_add_calls(Groups *groups, i32 kind, const char *text)
+{
+    const Prediction *prediction = groups->prediction;
+    const Ranks *ranks = prediction->gains->ranks;
+    Span name = base_span(text);
+    Group *group = group_add(groups, kind, &name, 1);
+    Cover cover = rank_cover(ranks, &(Experiment){.kind = EXPERIMENT_WHOLE, .name = name});
+    group->tally = rank_tally(ranks, cover);
+    group->count = rank_count_covered(ranks, cover);
+    for (i32 i = 0; i < ranks->ledger->stacks.count && prediction->critical; i++)
+        group->critical += cover.stacks[i] ? prediction->critical[i] : 0;
+    return group;
+}
+
+// Those that are most often present or on the critical path are replayed, unless arithmetic has
+// settled them.
+static void group_judge(Groups *groups, i32 kind)
+{
+    const Prediction *prediction = groups->prediction;
+    const Ranks *ranks = prediction->gains->ranks;
+    i32 first = groups->firsts[kind], count = group_count(groups, kind), replayed = 0;
+    f64 *keys = BASE_NEW(ranks->scratch, f64, count);
+    for (i32 i = 0; i < count; i++)
+        keys[i] = groups->list.items[first + i].tally.present +
+                  BASE_MAX(groups->list.items[first + i].critical, 0);
+    const i32 *order = base_order(ranks->scratch, keys, count);
+    for (i64 i = 0, mark = ranks->scratch->used; i < count && unit_has_gains(ranks->ledger);
+         i++, ranks->scratch->used = mark) {
+        Group *group = &groups->list.items[first + order[i]];
+        Experiment experiment = group_experiment(ranks->scratch, group);
+        Evidence evidence = predict_gather(prediction, experiment.name, &group->tally, (Cover){0});
+        if (keys[order[i]] > VERDICT_POINT / 2 &&
+            !(evidence.bounds_meet && group_is_everything(groups, group->tally.busy)) &&
+            replayed++ < GROUP_MOST_REPLAYED / (prediction->is_large ? 5 : 1))
+            evidence = predict_gather(prediction, experiment.name, &group->tally,
+                                      rank_cover(ranks, &experiment));
+        group->effect = predict_decide(prediction, evidence);
+        keys[order[i]] = group->effect.gain.value + 1e-6 * group->tally.present;
+    }
+    order = base_order(ranks->scratch, keys, count);
+    for (i32 i = 0; i < count; i++) groups->order[first + i] = first + order[i];
+}
+
+static Groups group_find_all(const Prediction *prediction)
+{
+    const Ranks *ranks = prediction->gains->ranks;
+    i64 mark = ranks->scratch->used;
+    i32 count = ranks->ledger->commands.list.count + 1;
+    i32 *columns[] = {BASE_NEW(ranks->scratch, i32, count), BASE_NEW(ranks->scratch, i32, count)};
+    Groups groups = {.prediction = prediction};
+    Names programs = {0};
+    for (i32 id = 0; id < count; id++) {
+        columns[0][id] = id ? ranks->commands.of_text[id - 1] : -1;
+        columns[1][id] =
+            columns[0][id] < 0 ? -1 : base_intern(ranks->arena, &programs, ranks->programs[id]);
+    }
+    group_add_commands(&groups, GROUP_PROCESS, &ranks->commands.names, columns[0]);
+    group_add_files(&groups, rank_tally(ranks, (Cover){.stacks = ranks->in_file}));
+    group_add_commands(&groups, GROUP_PROGRAM, &programs, columns[1]);
+    if (programs.list.count) group_measure_lives(&groups, columns);
+    group_add_modules(&groups);
+    Group *files = group_add_calls(&groups, GROUP_FILES, COLUMN_FILES);
+    for (i32 id = 0; id < ranks->ledger->paths.list.count; id++)
+        group_add_use(&files->use, &ranks->by_path[id]);
+    Group *starts = group_add_calls(&groups, GROUP_STARTS, COLUMN_STARTS);
+    for (i32 i = 0; i < programs.list.count; i++)
+        starts->processes += groups.list.items[groups.firsts[GROUP_PROGRAM] + i].processes;
+    groups.order = BASE_NEW(ranks->arena, i32, groups.list.count);
+    for (i32 kind = 0; kind < GROUP_KINDS; kind++) group_judge(&groups, kind);
+    ranks->scratch->used = mark;
+    return groups;
 }
 
 // >>wait What threads wait for, where, and for whom.
@@ -8039,9 +8970,10 @@ static i32 wait_kind_by_name(const Ledger *ledger, i32 stack)
                  {"IoCompletion", WAIT_PORT},
                  {"NtReadFile", WAIT_FILE},
                  {"NtWriteFile", WAIT_FILE},
-                 {"NtFlushBuffers", WAIT_FILE},
+
                  {"WaitOnAddress", WAIT_CONDITION}};
     i32 best = BASE_COUNT(parts);
+    if (column_is_file_call(column_system_call(ledger, stack))) return WAIT_FILE;
     for (i32 depth = 0; stack >= 0 && ledger_module(ledger, stack)->system && depth < LIMIT_FRAMES;
          stack = ledger->stacks.items[stack].parent, depth++) {
         if (base_path_equal(ledger_module(ledger, stack)->name, base_span("ws2_32.dll")))
@@ -8067,6 +8999,7 @@ static i32 wait_kind_by_cause(const Graph *graph, i32 id)
     i32 kind = graph->events[id].kind,
         cause = wait_waker(step) < 0 ? EVENT_KINDS : graph->events[wait_waker(step)].kind;
     if (kind == EVENT_SLEEP) return WAIT_SLEEP;
+    if (ledger_is_file(kind)) return WAIT_FILE;
     if (kind == EVENT_LOCK || cause == EVENT_RELEASE) return WAIT_LOCK;
     if (kind == EVENT_READ || kind == EVENT_WRITE || cause == EVENT_WRITE) return WAIT_PIPE;
     if (kind == EVENT_RECEIVE || kind == EVENT_SEND || cause == EVENT_SEND) return WAIT_SOCKET;
@@ -8178,7 +9111,8 @@ static void wait_add_graph(Waits *waits, const Guesses *guesses, const u8 *marks
         const Guess *guess = &guesses->of[id];
         b32 spins =
             guess->spin_share > 0 && model_waits_at(guesses->model, graph_sample(graph, id));
-        b32 waited = step->waker >= 0 || guess_is_outside(step);
+        b32 waited = step->waker >= 0 || guess_is_outside(step) ||
+                     (step->action == STEP_FILE && cause_blocked(graph->run, event));
         i32 end = ends[id] =
             guess->spin_share > 0 && !waited && guess->partner < 0 && step->next >= 0
                 ? ends[step->next]
@@ -8207,8 +9141,8 @@ static void wait_add_graph(Waits *waits, const Guesses *guesses, const u8 *marks
     }
 }
 
-// The waits that only samples show: all of them without the recorder, and those for files with it.
-// Such a wait holds the run up while nothing runs.
+// The waits that only samples show: all of them without the recorder, and with it those for files
+// in older ledgers. Such a wait holds the run up while nothing runs.
 static void wait_add_samples(Waits *waits, const Run *run, b32 only_files, f64 weight)
 {
     const Ledger *ledger = waits->ranks->ledger;
@@ -8264,7 +9198,8 @@ static Waits wait_list(const Prediction *prediction)
     for (i32 r = 0; r < ledger->runs.count; r++)
         sampled += ledger_is_plain(&ledger->runs.items[r]) && ledger->runs.items[r].looks.count;
     for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++)
-        if (ledger_is_plain(run) && run->looks.count && run->kind != RUN_PAUSED)
+        if (ledger_is_plain(run) && run->looks.count && run->kind != RUN_PAUSED &&
+            (!recorded || ledger->version < 5))
             wait_add_samples(&waits, run, recorded > 0, (f64)BASE_MAX(recorded, 1) / sampled);
     f64 *keys = BASE_NEW(ranks->scratch, f64, waits.rows.count);
     for (Wait *row = waits.rows.items; row < BASE_END(waits.rows); row++) {
@@ -8305,6 +9240,7 @@ typedef struct {
     Span name; // of the caller, or of that function
     Count count;
     Effect effect;
+    f64 busy; // as in a Tally
 } Part;
 
 typedef struct {
@@ -8320,13 +9256,13 @@ typedef struct {
     BASE_LIST(Joint) plan, pairs;
 } Explanation;
 
-static u8 *explain_cover(const Ranks *ranks, const i32 *rows, i32 count)
+static Cover explain_cover(const Ranks *ranks, const i32 *rows, i32 count)
 {
-    u8 *covered = BASE_NEW(ranks->scratch, u8, ranks->ledger->stacks.count);
+    Cover cover = rank_cover_nothing(ranks);
     for (i32 stack = 0; stack < ranks->ledger->stacks.count; stack++)
         for (i32 i = 0; i < count; i++)
-            covered[stack] |= ranks->levels[LEVEL_ROUTINE].of_stack[stack] == rows[i];
-    return covered;
+            cover.stacks[stack] |= ranks->levels[LEVEL_ROUTINE].of_stack[stack] == rows[i];
+    return cover;
 }
 
 // Of removing `fraction` of each of the routines, or unknown.
@@ -8381,7 +9317,7 @@ static void explain_add_curve(Explanation *work, i32 row)
 }
 
 // Names every function of the program, inlined ones too, as a routine would be named. Returns each
-// source's name, or -1 for one of Windows'.
+// source's name, or -1 for one of Windows' and for code without a name.
 static i32 *explain_name_sources(const Ranks *ranks, Names *names)
 {
     const Ledger *ledger = ranks->ledger;
@@ -8392,7 +9328,8 @@ static i32 *explain_name_sources(const Ranks *ranks, Names *names)
         for (; address.source_count > 0; address.source_count--, name.length = 0) {
             column_write_address(&name, ledger, &address, LEVEL_ROUTINE);
             ids[address.first_source + address.source_count - 1] =
-                ledger->modules.items[address.module].system
+                ledger->modules.items[address.module].system ||
+                        !ledger->sources.items[address.first_source].function.length
                     ? -1
                     : base_intern(ranks->scratch, names, text_written(&name));
         }
@@ -8416,12 +9353,12 @@ static i32 explain_find_caller(const Ledger *ledger, const i32 *ids, i32 stack)
     return -1;
 }
 
-static Part explain_part(const Explanation *work, i32 row, Span name, const u8 *covered)
+static Part explain_part(const Explanation *work, i32 row, Span name, Cover cover)
 {
-    Tally tally = rank_tally(work->ranks, covered);
-    return (Part){row, base_clone(work->ranks->arena, name),
-                  rank_count_covered(work->ranks, covered),
-                  predict_effect(work->prediction, base_span(row < 0 ? "+" : ""), &tally, covered)};
+    Tally tally = rank_tally(work->ranks, cover);
+    Span focus = row < 0 ? TEXT_MAKE(work->ranks->scratch, "%r+", name) : (Span){0};
+    return (Part){row, base_clone(work->ranks->arena, name), rank_count_covered(work->ranks, cover),
+                  predict_effect(work->prediction, focus, &tally, cover), tally.busy};
 }
 
 // Splits a routine's gain by its callers, if two or more have a twentieth of its samples each.
@@ -8442,7 +9379,8 @@ static void explain_add_callers(Explanation *work, const Names *names, const i32
                         samples[order[BASE_MAX(place, 1)]] > least;
          place++) {
         for (i32 i = 0; i < count; i++) covered[i] = callers[i] == order[place];
-        Part part = explain_part(work, row, names->list.items[order[place]], covered);
+        Part part =
+            explain_part(work, row, names->list.items[order[place]], (Cover){.stacks = covered});
         *BASE_PUSH(ranks->arena, work->callers) = part;
     }
 }
@@ -8459,8 +9397,8 @@ static void explain_cover_tree(const Ledger *ledger, const i32 *ids, i32 id, u8 
     }
 }
 
-// Every function's gain with all that it calls: replayed for the largest, and else by the critical
-// path.
+// Every function's gain with all that it calls, largest first: replayed for the largest, and else
+// by the critical path. Without a replay to trust, the samples stand in for that.
 static void explain_add_trees(Explanation *work, const Names *names, const i32 *ids)
 {
     const Ranks *ranks = work->ranks;
@@ -8469,6 +9407,11 @@ static void explain_add_trees(Explanation *work, const Names *names, const i32 *
     f64 *critical = BASE_NEW(ranks->scratch, f64, names->list.count);
     Count *counts = BASE_NEW(ranks->scratch, Count, names->list.count);
     i32 *last = BASE_NEW(ranks->scratch, i32, names->list.count), replayed = 0;
+    f64 all_busy = 0;
+    for (i32 i = 0; i < ranks->levels[LEVEL_ROUTINE].rows.count; i++)
+        all_busy +=
+            ranks->levels[LEVEL_ROUTINE].rows.items[i].stack < 0 ? 0 : ranks->tallies[i].busy;
+    b32 has_path = prediction->critical && !predict_is_doubted(prediction);
     for (i32 stack = 0; stack < ledger->stacks.count; stack++) {
         for (i32 at = stack, depth = 0;
              at >= 0 && ranks->by_stack[stack].samples && depth < LIMIT_FRAMES;
@@ -8478,37 +9421,45 @@ static void explain_add_trees(Explanation *work, const Names *names, const i32 *
                  id < ids + address->first_source + address->source_count; id++) {
                 if (*id < 0 || last[*id] == stack + 1) continue;
                 last[*id] = stack + 1;
-                critical[*id] += prediction->gains->fraction * prediction->critical[stack];
+                critical[*id] += prediction->gains->fraction *
+                                 (has_path ? prediction->critical[stack]
+                                           : base_ratio((f64)ranks->by_stack[stack].active,
+                                                        (f64)ranks->total.active));
                 rank_add_count(&counts[*id], ranks->by_stack[stack]);
             }
         }
     }
     const i32 *order = base_order(ranks->scratch, critical, names->list.count);
     u8 *covered = BASE_NEW(ranks->scratch, u8, ledger->stacks.count);
-    f64 per_sample = base_ratio(ranks->tallies[ranks->levels[LEVEL_ROUTINE].order[0]].busy,
-                                (f64)ranks->levels[LEVEL_ROUTINE]
-                                    .rows.items[ranks->levels[LEVEL_ROUTINE].order[0]]
-                                    .count.active);
+    f64 per_sample = base_ratio(all_busy, (f64)ranks->total.active);
+    BASE_LIST(Part) parts = {0};
+    BASE_LIST(f64) gains = {0};
     for (i32 place = 0; place < names->list.count && critical[order[place]] >= VERDICT_POINT / 4;
          place++) {
         i32 id = order[place];
-        Part part = {-1, base_clone(ranks->arena, names->list.items[id]), counts[id], rank_unknown};
+        Part part = {-1, base_clone(ranks->arena, names->list.items[id]), counts[id], rank_unknown,
+                     per_sample * (f64)counts[id].active};
         // A caller that does nothing but call the one before needs no replay of its own.
         b32 repeats = place && counts[id].samples == counts[order[place - 1]].samples &&
                       critical[id] == critical[order[place - 1]];
         if (repeats) {
-            part.effect = work->trees.items[place - 1].effect;
+            part.effect = parts.items[place - 1].effect;
+            part.busy = parts.items[place - 1].busy;
         } else if (replayed++ < (prediction->is_large ? 1 : EXPLAIN_TREES)) {
             explain_cover_tree(ledger, ids, id, covered);
-            part = explain_part(work, -1, part.name, covered);
+            part = explain_part(work, -1, part.name, (Cover){.stacks = covered});
         } else {
             Tally tally = {.shared = critical[id] / prediction->gains->fraction};
             tally.present = base_clamp(per_sample * (f64)counts[id].active, tally.shared, 1);
             tally.margin = tally_counting_margin(tally.present, base_ratio(1, per_sample));
-            part.effect = predict_effect(prediction, base_span("+"), &tally, 0);
+            part.effect = predict_effect(prediction, base_span("+"), &tally, (Cover){0});
         }
-        *BASE_PUSH(ranks->arena, work->trees) = part;
+        *BASE_PUSH(ranks->scratch, parts) = part;
+        *BASE_PUSH(ranks->scratch, gains) = part.effect.gain.value;
     }
+    order = base_order(ranks->scratch, gains.items, gains.count);
+    for (i32 i = 0; i < parts.count; i++)
+        *BASE_PUSH(ranks->arena, work->trees) = parts.items[order[i]];
 }
 
 // Pairs that gain at least three points more together than apart, and over twice as much.
@@ -8563,16 +9514,18 @@ static b32 explain_pays_later(const Explanation *work, i32 row)
     return pays;
 }
 
-// The routines must have been sorted. A replay that is doubted, or paced, explains nothing.
+// The routines must have been sorted. A replay that is doubted, or paced, explains no more
+// than bounds do.
 static Explanation explain_gains(const Prediction *prediction)
 {
     Ranks *ranks = prediction->gains->ranks;
     const Level *level = &ranks->levels[LEVEL_ROUTINE];
     Explanation work = {.prediction = prediction, .ranks = ranks};
-    if (!prediction->sources.count || predict_is_doubted(prediction) || prediction->is_paced)
-        return work;
+    if (!unit_has_gains(ranks->ledger) || prediction->is_paced) return work;
     Names names = {0};
     const i32 *ids = explain_name_sources(ranks, &names);
+    explain_add_trees(&work, &names, ids);
+    if (!prediction->sources.count || predict_is_doubted(prediction)) return work;
     i32 leaders = prediction->is_large ? 2 : EXPLAIN_LEADERS, rows[2 * EXPLAIN_LEADERS], count = 0;
     f64 *busy = BASE_NEW(ranks->scratch, f64, level->rows.count);
     for (i32 place = 0; place < level->rows.count; place++) {
@@ -8595,7 +9548,6 @@ static Explanation explain_gains(const Prediction *prediction)
                     busy[order[i]] * prediction->gains->fraction > 3 * VERDICT_POINT;
          i++)
         rows[count++] = order[i];
-    explain_add_trees(&work, &names, ids);
     explain_add_pairs(&work, rows, count);
     explain_add_plan(&work, rows, count);
     return work;
@@ -8686,8 +9638,8 @@ static i32 scale_find_limit(const Prediction *prediction, i64 cores)
 {
     const Ranks *ranks = prediction->gains->ranks;
     const Level *level = &ranks->levels[LEVEL_ROUTINE];
-    Path path = {BASE_NEW(ranks->scratch, f64, prediction->model.pools.count),
-                 BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count), 0, 0};
+    Path path = {.by_pool = BASE_NEW(ranks->scratch, f64, prediction->model.pools.count),
+                 .by_stack = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count)};
     f64 *shares = BASE_NEW(ranks->scratch, f64, level->rows.count + 1);
     scale_replay(prediction, prediction->ways, cores, path);
     model_share_out(&prediction->model, path.by_pool, path.by_stack);
@@ -8801,8 +9753,8 @@ static Unit tail_average(const Prediction *prediction, const Unit *units, const 
     const Level *level = &ranks->levels[LEVEL_ROUTINE];
     f64 *spent_us = BASE_NEW(ranks->arena, f64, level->rows.count);
     i64 mark = ranks->scratch->used;
-    Path path = {BASE_NEW(ranks->scratch, f64, prediction->model.pools.count),
-                 BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count), 0, 0};
+    Path path = {.by_pool = BASE_NEW(ranks->scratch, f64, prediction->model.pools.count),
+                 .by_stack = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count)};
     Unit mean = units[order[0]];
     i32 followed = BASE_MIN(count, REPLAY_MOST_PATHS);
     mean.length_us = 0;
@@ -9081,10 +10033,10 @@ typedef struct {
     i32 basis;
 } Saving;
 
-static Saving bytes_save(const Prediction *prediction, const u8 *covered)
+static Saving bytes_save(const Prediction *prediction, Cover cover)
 {
-    Tally tally = rank_tally(prediction->gains->ranks, covered);
-    Effect effect = predict_effect(prediction, (Span){0}, &tally, covered);
+    Tally tally = rank_tally(prediction->gains->ranks, cover);
+    Effect effect = predict_effect(prediction, (Span){0}, &tally, cover);
     return (Saving){effect.gain, prediction->gains->fraction * tally.busy, effect.basis};
 }
 
@@ -9125,15 +10077,15 @@ static void bytes_judge_sites(const Prediction *prediction, Bytes *bytes)
     const Ledger *ledger = ranks->ledger;
     const u8 *uses = bytes_classify_stacks(ranks, bytes);
     Allocators *sites = &bytes->by[BYTES_BY_SITE];
-    u8 *covered = BASE_NEW(ranks->scratch, u8, ledger->stacks.count);
+    Cover cover = rank_cover_nothing(ranks);
     f64 *keys = BASE_NEW(ranks->scratch, f64, sites->rows.count);
-    for (i32 i = 0; i < ledger->stacks.count; i++) covered[i] = uses[i] == BYTES_ALLOCATING;
-    f64 all = prediction->gains->fraction * rank_tally(ranks, covered).busy;
-    for (i32 i = 0; i < ledger->stacks.count; i++) covered[i] = uses[i] == BYTES_FREEING;
-    Saving freeing = bytes_save(prediction, covered);
+    for (i32 i = 0; i < ledger->stacks.count; i++) cover.stacks[i] = uses[i] == BYTES_ALLOCATING;
+    f64 all = prediction->gains->fraction * rank_tally(ranks, cover).busy;
+    for (i32 i = 0; i < ledger->stacks.count; i++) cover.stacks[i] = uses[i] == BYTES_FREEING;
+    Saving freeing = bytes_save(prediction, cover);
     for (i32 i = 0; i < ledger->stacks.count; i++)
-        covered[i] = ledger->stacks.items[i].service == SERVICE_COLLECTOR;
-    Interval collecting = bytes_save(prediction, covered).gain;
+        cover.stacks[i] = ledger->stacks.items[i].service == SERVICE_COLLECTOR;
+    Interval collecting = bytes_save(prediction, cover).gain;
     for (i32 i = 0; i < sites->rows.count; i++)
         keys[i] = BASE_MAX(base_ratio(sites->rows.items[i].bytes, bytes->total.bytes),
                            base_ratio(sites->rows.items[i].count, bytes->total.count));
@@ -9146,9 +10098,10 @@ static void bytes_judge_sites(const Prediction *prediction, Bytes *bytes)
         // What a runtime's allocator asks of Windows says nothing of what its callers cost.
         if (site->stack < 0 || (ledger_runtime(ledger) && site->managed == 0)) continue;
         for (i32 i = 0; i < ledger->stacks.count; i++)
-            covered[i] = uses[i] == BYTES_ALLOCATING &&
-                         base_find(&sites->known, bytes_site_key(ledger, bytes, i)) == order[place];
-        Saving own = bytes_save(prediction, covered);
+            cover.stacks[i] =
+                uses[i] == BYTES_ALLOCATING &&
+                base_find(&sites->known, bytes_site_key(ledger, bytes, i)) == order[place];
+        Saving own = bytes_save(prediction, cover);
         site->effect = bytes_judge_site(prediction, own, freeing, collecting,
                                         all > 0 ? BASE_MIN(own.removed / all, 1)
                                                 : base_ratio(site->count, bytes->total.count),
@@ -9376,6 +10329,8 @@ typedef struct {
     Gains gains;
     Prediction prediction;
     Throughput throughput;
+    Groups groups;
+    Map command_words; // in how many command lines each is
     Waits waits;
     Explanation explanation;
     Scaling scaling;
@@ -9756,14 +10711,66 @@ static Span profile_speedup_words(Arena *arena, const Ledger *ledger)
                          : TEXT_MAKE(arena, "in %d %% less time", percent);
 }
 
-// A row's name for use in a sentence, where back quotes mark names and so cannot be part of one.
-static Span profile_quote(Arena *arena, Span name, i64 width)
+// Text for use in a sentence, where back quotes mark names and so cannot be part of one.
+static Span profile_quote_text(Arena *arena, Span name)
 {
     Writer text = {.arena = arena};
-    TEXT_PUT(&text, "`%s`", text_clip(arena, column_fit_name(arena, name, width), 4 * width));
+    TEXT_PUT(&text, "`%s`", name);
     for (i64 i = 1; i < text.length - 1; i++)
         if (text.bytes[i] == '`') text.bytes[i] = '\'';
     return text_written(&text);
+}
+
+// ... and a row's name.
+static Span profile_quote(Arena *arena, Span name, i64 width)
+{
+    return profile_quote_text(arena,
+                              text_clip(arena, column_fit_name(arena, name, width), 4 * width));
+}
+
+static void profile_count_command_words(Profile *profile)
+{
+    const Names *names = &profile->ranks.commands.names;
+    Arena *scratch = profile->ranks.scratch;
+    for (i64 i = 0, mark = scratch->used; i < names->list.count; i++, scratch->used = mark)
+        for (Span rest = names->list.items[i]; rest.length;)
+            ++*base_slot(profile->ranks.arena, &profile->command_words,
+                         base_hash(options_take_word(scratch, &rest, 1)), 0);
+}
+
+// A command line in `width` characters. Folders go first, and then the words that most others have.
+static Span profile_label_command(const Profile *profile, Span line, i64 width)
+{
+    Arena *arena = profile->ranks.arena;
+    Writer text = {.arena = arena};
+    if (text_width(line) <= width) return line;
+    for (i32 most = 2 * profile->ranks.commands.names.list.count;
+         most && (!text.length || text_width(text_written(&text)) > width); most /= 2) {
+        text.length = 0;
+        for (Span rest = line; rest.length;) {
+            i64 mark = profile->ranks.scratch->used;
+            Span word = options_take_word(profile->ranks.scratch, &rest, 1);
+            if (!text.length || base_find(&profile->command_words, base_hash(word)) <= most)
+                TEXT_PUT(&text, text.length ? " %r" : "%r",
+                         base_file_name(word).length + 1 < word.length &&
+                                 base_file_name(word).length
+                             ? base_file_name(word)
+                             : word);
+            else if (!base_path_ends(text_written(&text), " ...")) text_put(&text, " ...");
+            profile->ranks.scratch->used = mark;
+        }
+    }
+    return text_clip(arena, text_written(&text), width);
+}
+
+static Span profile_label_group(const Profile *profile, const Group *group, i64 width)
+{
+    if (group->kind == GROUP_PROCESS) return profile_label_command(profile, group->name, width);
+    return text_clip(profile->ranks.arena,
+                     group->kind == GROUP_FILE && text_width(group->name) > width
+                         ? base_file_name(group->name)
+                         : group->name,
+                     width);
 }
 
 static void profile_warn_of_replay(Profile *profile)
@@ -9807,17 +10814,41 @@ static void profile_warn_of_control(Profile *profile)
                      "these gains wrong.%r",
                      ledger->settings.trials ? "" : " --trials 4 would, by slowing the program.");
     if (profile->gains.paced && !predict_has_clock(&profile->prediction) && !unit_measure(ledger))
-        PROFILE_WARN(profile,
-                     "A timer or deadline seems to set the pace: slower code cost %r, so faster "
-                     "code may only wait longer.",
-                     control->runs ? TEXT_MAKE(profile->ranks.arena, "%0 %% less than it should",
-                                               -100 * control->excess)
-                                   : base_span("little"));
+        PROFILE_WARN(
+            profile,
+            "Slowing all code cost %r, so gains may be as low as 0. A timer or deadline may "
+            "set the pace, or the time may go where nothing can be slowed.",
+            control->runs ? TEXT_MAKE(profile->ranks.arena, "%0 %% less than it should",
+                                      -100 * control->excess)
+                          : base_span("little"));
     if (control->excess > BASE_MAX(control->margin, 2 * GAIN_IDLE))
         PROFILE_WARN(profile,
                      "With all code slowed, it took %0 %% longer than it should, which widens the "
                      "trials' intervals. It helps to leave one core free.",
                      100 * control->excess);
+}
+
+// Without the full stop.
+static Span profile_describe_gain(const Profile *profile, Span name, Interval gain)
+{
+    const Ledger *ledger = profile->ranks.ledger;
+    Arena *arena = profile->ranks.arena;
+    Span what = unit_measure(ledger) == MEASURE_RUN
+                    ? base_span("less time")
+                    : TEXT_MAKE(arena, "lower %r", unit_name_measure(arena, ledger));
+    if (unit_measure(ledger) == MEASURE_PER_CALL) {
+        gain = (Interval){gain.value / (1 - gain.value), gain.low / (1 - gain.low),
+                          gain.high / (1 - gain.high)};
+        what = TEXT_MAKE(arena, "more calls of %r a second",
+                         profile_quote(arena, ledger->settings.progress, 60));
+    }
+    return TEXT_MAKE(
+        arena, gain.value < 0.03 ? "%r %r: %r%1 %% %r (%1 to %1)" : "%r %r: %r%0 %% %r (%0 to %0)",
+        name, profile_speedup_words(arena, ledger),
+        unit_measure(ledger)     ? ""
+        : ledger->settings.until ? "it is ready in "
+                                 : "the command takes ",
+        100 * gain.value, what, 100 * gain.low, 100 * gain.high);
 }
 
 // A row's result as a sentence, without the full stop.
@@ -9833,22 +10864,7 @@ static Span profile_describe(const Profile *profile, const Row *row)
         return TEXT_MAKE(arena, "Each 1 ms lost in %r delays the command by %2 ms (%2 to %2)", name,
                          effect->slope, effect->slope - effect->slope_margin,
                          effect->slope + effect->slope_margin);
-    const Ledger *ledger = profile->ranks.ledger;
-    Interval gain = effect->gain;
-    Span what = unit_measure(ledger) == MEASURE_RUN
-                    ? base_span("less time")
-                    : TEXT_MAKE(arena, "lower %r", unit_name_measure(arena, ledger));
-    if (unit_measure(ledger) == MEASURE_PER_CALL) {
-        gain = (Interval){gain.value / (1 - gain.value), gain.low / (1 - gain.low),
-                          gain.high / (1 - gain.high)};
-        what = TEXT_MAKE(arena, "more calls of %r a second",
-                         profile_quote(arena, ledger->settings.progress, 60));
-    }
-    return TEXT_MAKE(
-        arena, gain.value < 0.03 ? "%r %r: %r%1 %% %r (%1 to %1)" : "%r %r: %r%0 %% %r (%0 to %0)",
-        name, profile_speedup_words(arena, ledger),
-        unit_measure(ledger) == MEASURE_RUN ? "the command takes " : "", 100 * gain.value, what,
-        100 * gain.low, 100 * gain.high);
+    return profile_describe_gain(profile, name, effect->gain);
 }
 
 // Whether a CPU profiler would point here although speeding it up gains little or nothing.
@@ -9874,6 +10890,51 @@ static b32 profile_is_advice(const Profile *profile, const Row *row)
         has_own_code |= !ledger->modules.items[i].system;
     return row->effect.verdict == VERDICT_MATTERS &&
            (row->stack < 0 || ledger->stacks.items[row->stack].owner >= 0 || !has_own_code);
+}
+
+// Code that is more than one function.
+typedef struct {
+    Span subject; // of a sentence
+    Interval gain;
+    f64 busy;
+} Whole;
+
+static Span profile_name_group(const Profile *profile, const Group *group)
+{
+    static const char *const subjects[GROUP_KINDS] = {"The process %r", "Reading and writing %r",
+                                                      "The program %r", "The module %r",
+                                                      "File I/O%r",     "Starting processes%r"};
+    Arena *arena = profile->ranks.arena;
+    return TEXT_MAKE(arena, subjects[group->kind],
+                     group->kind < GROUP_FILES
+                         ? profile_quote_text(arena, profile_label_group(profile, group, 60))
+                         : (Span){0});
+}
+
+// The smallest that gains two thirds of what any does, short of the whole program; or none.
+static Whole profile_choose_whole(const Profile *profile)
+{
+    const Groups *groups = &profile->groups;
+    Arena *scratch = profile->ranks.scratch;
+    BASE_LIST(Whole) all = {0};
+    Whole best = {.busy = 1e30};
+    f64 most = 0;
+    for (const Part *tree = profile->explanation.trees.items;
+         tree < BASE_END(profile->explanation.trees); tree++)
+        if (tree->effect.stable && !group_is_everything(groups, tree->busy))
+            *BASE_PUSH(scratch, all) = (Whole){TEXT_MAKE(scratch, "%r with all that it calls",
+                                                         profile_quote(scratch, tree->name, 200)),
+                                               tree->effect.gain, tree->busy};
+    for (const Group *group = groups->list.items; group < BASE_END(groups->list); group++)
+        if (group->effect.stable && !group->is_windows &&
+            (group->kind >= GROUP_FILES || !group_is_everything(groups, group->tally.busy)))
+            *BASE_PUSH(scratch, all) =
+                (Whole){profile_name_group(profile, group), group->effect.gain, group->tally.busy};
+    for (i32 i = 0; i < all.count; i++) most = BASE_MAX(most, all.items[i].gain.value);
+    for (i32 i = 0; i < all.count; i++)
+        if (3 * all.items[i].gain.value >= 2 * most && all.items[i].busy < best.busy)
+            best = all.items[i];
+    return best;
 }
 
 // What can still be said when no single function has proved to matter.
@@ -9965,13 +11026,21 @@ static void profile_conclude(Profile *profile)
             if (row->effect.verdict == VERDICT_UNKNOWN && !profile_misleads(profile, row))
                 open = row;
     }
-    profile->finding = best ? TEXT_MAKE(arena, "%r.", profile_describe(profile, best))
-                            : profile_describe_doubt(profile);
+    // A function leads unless it gains little, and under half of what larger code does.
+    Whole whole = profile_choose_whole(profile);
+    b32 leads =
+        best && (!whole.subject.length ||
+                 best->effect.gain.value >= BASE_MIN(2 * PROFILE_LITTLE, whole.gain.value / 2));
+    profile->finding =
+        leads ? TEXT_MAKE(arena, "%r.", profile_describe(profile, best))
+        : whole.subject.length
+            ? TEXT_MAKE(arena, "%r.", profile_describe_gain(profile, whole.subject, whole.gain))
+            : profile_describe_doubt(profile);
     i64 runs = ledger_measured_runs(profile->ranks.ledger),
         more = BASE_MIN(BASE_MAX(2 * runs, 20), LIMIT_RUNS);
-    f64 to_beat = best ? best->effect.gain.value : 0.03;
+    f64 to_beat = BASE_MAX(best ? best->effect.gain.value : 0.03, whole.gain.value);
     if (settings->duration_us || options_has_windows(settings)) {
-        profile_advise_windows(profile, best != 0);
+        profile_advise_windows(profile, best || whole.subject.length);
         return;
     }
     Writer change = {.arena = arena};
@@ -10014,6 +11083,8 @@ static Profile *profile_analyse(Arena *arena, Arena *scratch, Ledger *ledger)
     }
     if (ledger->settings.progress.length && unit_has_gains(ledger))
         profile->throughput = point_measure(scratch, profile->ranks.ledger);
+    profile->groups = group_find_all(&profile->prediction);
+    profile_count_command_words(profile);
     profile->waits = wait_list(&profile->prediction);
     profile->explanation = explain_gains(&profile->prediction);
     profile->scaling = scale_predict(&profile->prediction);
@@ -10079,7 +11150,7 @@ typedef struct {
     Ledger *ledger;
     Arena *arena, *scratch; // both are rewound after each use
     b32 tracing;            // recorded runs are still to come
-    b32 may_time_less;
+
     b32 recording_is_cheap; // so the undisturbed runs have the recorder too
     b32 is_serial;
     b32 skips_locks;                         // a run has had too many events with them
@@ -10100,11 +11171,8 @@ static Plan plan_start(Ledger *ledger, Arena *arena, Arena *scratch, const Optio
     for (i32 i = 0; i < options->focus_count; i++)
         *BASE_PUSH(ledger->arena, ledger->experiments) =
             (Experiment){.kind = EXPERIMENT_FOCUS, .name = options->focus[i]};
-    return (Plan){ledger,
-                  arena,
-                  scratch,
-                  ledger->settings.trace != 0,
-                  !options->given[OPTION_UNDISTURBED] && !ledger->settings.against.length,
+    return (Plan){ledger, arena, scratch, ledger->settings.trace != 0,
+
                   .wish = PLAN_NOTHING};
 }
 
@@ -10151,13 +11219,14 @@ static void plan_verify_focus(Plan *plan, const Ranks *ranks)
     }
 }
 
-// The trial of these routines, which is added if it is new; or PLAN_NOTHING if there is no room.
-static i32 plan_find_trial(Ledger *ledger, Span name, const Span *members, i32 count)
+// The experiment of this kind and name, with these routines, which is added if it is new; or
+// PLAN_NOTHING if there is no room.
+static i32 plan_find_trial(Ledger *ledger, Experiment trial, const Span *members, i32 count)
 {
     for (i32 id = 0; id < ledger->experiments.count; id++)
-        if (base_equal(ledger->experiments.items[id].name, name)) return id;
+        if (base_equal(ledger->experiments.items[id].name, trial.name)) return id;
     if (ledger->experiments.count == LIMIT_EXPERIMENTS) return PLAN_NOTHING;
-    Experiment trial = {.kind = EXPERIMENT_TRIAL, .name = base_clone(ledger->arena, name)};
+    trial.name = base_clone(ledger->arena, trial.name);
     for (i32 i = 0; i < count; i++) {
         Span own = base_clone(ledger->arena, members[i]);
         *BASE_PUSH(ledger->arena, trial.members) = own;
@@ -10166,30 +11235,64 @@ static i32 plan_find_trial(Ledger *ledger, Span name, const Span *members, i32 c
     return ledger->experiments.count - 1;
 }
 
-// What a first trial of the routine could settle: the room between its bounds, under any cap. It
-// must be the program's own code, and one that a look can know while the program runs.
-static f64 plan_find_room(const Plan *plan, const Prediction *prediction, i32 id)
+// What a first trial of the code that has this name could settle: the room between its bounds,
+// under any cap.
+static f64 plan_find_room(const Prediction *prediction, Span name, const Tally *tally,
+                          const Effect *effect)
+{
+    const Ledger *ledger = prediction->gains->ranks->ledger;
+    Evidence evidence = predict_gather(prediction, name, tally, (Cover){0});
+    Interval gain = gain_decide(prediction->gains, &evidence).gain;
+    b32 is_tried = evidence.measured.runs && evidence.measured.experiment >= 0 &&
+                   (!ledger->experiments.items[evidence.measured.experiment].members.count ||
+                    effect->reason == REASON_TESTED);
+    if (is_tried || (evidence.bounds_meet && effect->gain.low >= gain.low)) return 0;
+    return gain.high - BASE_MIN(gain.low, effect->gain.low);
+}
+
+// A routine must be the program's own code, and one that a look can know while the program runs.
+static f64 plan_find_routine_room(const Plan *plan, const Prediction *prediction, i32 id)
 {
     const Ranks *ranks = prediction->gains->ranks;
     const Row *row = &ranks->levels[LEVEL_ROUTINE].rows.items[id];
-    const Tally *tally = &ranks->tallies[id];
+    b32 works = 2 * row->count.running > row->count.samples || ranks->in_file[row->stack];
     if (ranks->ledger->stacks.items[row->stack].owner < 0 ||
         ledger_module(ranks->ledger, ledger_owner(ranks->ledger, row->stack))->symbols ==
             SYMBOLS_JIT ||
-        2 * (plan->tracing ? row->count.active : row->count.running) <= row->count.samples)
+        (!works && (!plan->tracing || 2 * row->count.active <= row->count.samples)))
         return 0;
-    Evidence evidence = predict_gather(prediction, row->name, tally, 0);
-    Interval gain = gain_decide(prediction->gains, &evidence).gain;
-    b32 is_tried = evidence.measured.runs && evidence.measured.experiment >= 0 &&
-                   (!ranks->ledger->experiments.items[evidence.measured.experiment].members.count ||
-                    row->effect.reason == REASON_TESTED);
-    if (is_tried || (evidence.bounds_meet && row->effect.gain.low >= gain.low)) return 0;
-    return (gain.high - BASE_MIN(gain.low, row->effect.gain.low)) /
-           (2 * row->count.running > row->count.samples || row->effect.stable ? 1 : 4);
+    return plan_find_room(prediction, row->name, &ranks->tallies[id], &row->effect) /
+           (works || row->effect.stable ? 1 : 4);
 }
 
-// The routine with most room, if that is over `least`. Three or more that look hot and replay to
-// nothing first share a trial: if together they gain nothing, none does.
+// The group with most room, if that is over `least`, which it raises. Where a program has no code
+// that is half as large, one of its processes or files is what there is to change. Other groups
+// come last, since they can only be changed through such parts.
+static const Group *plan_choose_group(const Plan *plan, const Groups *groups, f64 *least)
+{
+    const Ranks *ranks = groups->prediction->gains->ranks;
+    const Group *best = 0;
+    f64 largest = 0;
+    for (i32 id = 0; id < ranks->levels[LEVEL_ROUTINE].rows.count; id++)
+        if (ranks->levels[LEVEL_ROUTINE].rows.items[id].count.active)
+            largest = BASE_MAX(largest, ranks->tallies[id].busy);
+    for (const Group *group = groups->list.items; group < BASE_END(groups->list); group++) {
+        b32 is_step = group->kind == GROUP_PROCESS;
+        if (group->is_windows || group_is_everything(groups, group->tally.busy) ||
+            group->tally.present < 2 * *least || (!is_step && 2 * largest > group->tally.busy))
+            continue;
+        if (is_step) largest = BASE_MAX(largest, group->tally.busy);
+        f64 room = plan_find_room(groups->prediction, group_experiment(plan->arena, group).name,
+                                  &group->tally, &group->effect);
+        if (room <= *least) continue;
+        best = group;
+        *least = room;
+    }
+    return best;
+}
+
+// The routine or group with most room, if that is over `least`. Three or more routines that look
+// hot and replay to nothing first share a trial: if together they gain nothing, none does.
 static i32 plan_choose_routine(Plan *plan, const Prediction *prediction, f64 least)
 {
     const Level *level = &prediction->gains->ranks->levels[LEVEL_ROUTINE];
@@ -10198,7 +11301,7 @@ static i32 plan_choose_routine(Plan *plan, const Prediction *prediction, f64 lea
     b32 best_is_idle = 0;
     for (i32 id = 0; id < level->rows.count; id++) {
         const Row *row = &level->rows.items[id];
-        f64 room = plan_find_room(plan, prediction, id);
+        f64 room = plan_find_routine_room(plan, prediction, id);
         b32 is_idle = prediction->sources.count && row->effect.gain.value < VERDICT_POINT;
         if (is_idle && room > VERDICT_NARROW) idle[idle_count++] = row->name;
         if (room <= least) continue;
@@ -10206,13 +11309,25 @@ static i32 plan_choose_routine(Plan *plan, const Prediction *prediction, f64 lea
         best_is_idle = is_idle;
         least = room;
     }
+    Groups groups = group_find_all(prediction);
+    const Group *whole = plan_choose_group(plan, &groups, &least);
+    if (whole) {
+        i32 id = plan_find_trial(plan->ledger, group_experiment(plan->arena, whole), 0, 0);
+        return id >= 0 && ledger_count_trials(plan->ledger, id) ? PLAN_NOTHING : id;
+    }
     if (best < 0) return PLAN_NOTHING;
-    i32 group = best_is_idle && idle_count > 2
-                    ? plan_find_trial(plan->ledger, base_span("code that seems not to matter"),
-                                      idle, idle_count)
-                    : PLAN_NOTHING;
-    i32 id =
-        group == count ? group : plan_find_trial(plan->ledger, level->rows.items[best].name, 0, 0);
+    i32 group =
+        best_is_idle && idle_count > 2
+            ? plan_find_trial(plan->ledger,
+                              (Experiment){.kind = EXPERIMENT_TRIAL,
+                                           .name = base_span("code that seems not to matter")},
+                              idle, idle_count)
+            : PLAN_NOTHING;
+    i32 id = group == count ? group
+                            : plan_find_trial(plan->ledger,
+                                              (Experiment){.kind = EXPERIMENT_TRIAL,
+                                                           .name = level->rows.items[best].name},
+                                              0, 0);
     return id >= 0 && ledger_count_trials(plan->ledger, id) ? PLAN_NOTHING : id;
 }
 
@@ -10302,7 +11417,7 @@ static void plan_review(Plan *plan, b32 goes_on)
     if (plan->wish >= PLAN_CONTROL)
         plan->sparings[1 + plan->wish] = account_prepare(
             ledger->arena, &prediction->model,
-            plan->wish < 0 ? 0 : rank_cover(&ranks, &ledger->experiments.items[plan->wish]));
+            plan->wish < 0 ? 0 : rank_cover(&ranks, &ledger->experiments.items[plan->wish]).stacks);
 }
 
 static b32 plan_is_long(const Run *first) { return first->wall_us >= PLAN_LONG_US; }
@@ -10438,6 +11553,16 @@ static b32 plan_looks_serial(Arena *scratch, const Run *run)
     return (f64)(all - most) <= GAIN_IDLE * (f64)all;
 }
 
+// What recording alone cost the run: its events, and the holds for which a thread asked.
+static f64 plan_recording_us(const Run *run)
+{
+    f64 cost_us = run->events.count * PLAN_EVENT_US;
+    for (const Event *event = run->events.items; event < BASE_END(run->events); event++)
+        if (event->kind == EVENT_SAMPLE && event->stack < 0)
+            cost_us += (f64)(event->end_ns - event->at_ns) / 1000;
+    return cost_us;
+}
+
 static void plan_make_cold(Run *run)
 {
     run->kind = RUN_COLD;
@@ -10471,10 +11596,9 @@ static void plan_accept(Plan *plan, Run *run, b32 lacks_names)
     plan->skips_locks |= run->events.count > LIMIT_EVENTS / 8 ||
                          (run->recorded && !run->events.count && !ledger_is_slowed(run));
     if (is_first) {
-        plan->recording_is_cheap = run->events.count && (f64)run->events.count * PLAN_EVENT_US <
-                                                            PLAN_CHEAP * (f64)run->wall_us;
+        plan->recording_is_cheap =
+            run->events.count && plan_recording_us(run) < PLAN_CHEAP * (f64)run->wall_us;
         plan->is_serial = plan_looks_serial(plan->scratch, run);
-        if (plan->may_time_less) settings->undisturbed = OPTIONS_COMPARED_RUNS;
     }
     if (plan_is_on_probation(ledger) &&
         (f64)(ledger->runs.items->wall_us - ledger->runs.items->look_us) >
@@ -10639,6 +11763,14 @@ static i32 look_classify(Span call, i32 kernel, b32 unchanged)
     return kernel == KERNEL_WAITING || (unchanged && text_choice(call, transfers) >= 0)
                ? STATE_BLOCKED
                : STATE_RUNNING;
+}
+
+// Time in a call on a file is neither CPU time nor a wait for another thread.
+static i32 look_allow_for_files(Span call, i32 state)
+{
+    return column_is_file_call(call) || (column_is_transfer(call) && state == STATE_RUNNING)
+               ? STATE_ASLEEP
+               : state;
 }
 
 static void look_observe(Actor *actor, i32 stack, i32 state, i64 timeout_us, i64 now_us)
@@ -10843,6 +11975,37 @@ static void table_write_waits(Writer *out, const Profile *profile)
         table_write_word(out, wait->object, 21);
         table_write_word(out, table_ender(profile, wait), 31);
         TEXT_PUT(out, " %s\n", wait->place);
+    }
+}
+
+static void table_write_groups(Writer *out, const Profile *profile, i32 kind)
+{
+    b32 is_file = kind == GROUP_FILE;
+    TEXT_PUT(out,
+             "# causext rank by %r\n# method: %r\n# command: %s\n# Counts and times are per run or "
+             "window. In a name, * is a word that changes between runs.\n",
+             group_kinds[kind][0], options_methods[profile->method],
+             profile->whole->settings.command);
+    for (i32 i = 0; i < profile->warnings.count; i++)
+        TEXT_PUT(out, "# warning: %s\n", profile->warnings.items[i]);
+    TEXT_PUT(out, "   rank%r gain_percent gain_low gain_high verdict   basis    name\n",
+             is_file ? "      reads     writes    flushes    read_bytes written_bytes     time_us"
+                     : "      count    start_us   length_us critical_us");
+    for (i32 i = 0; i < group_count(&profile->groups, kind); i++) {
+        const Group *group = group_row(&profile->groups, kind, i);
+        text_cell(out, i + 1, 0, 7);
+        for (i32 k = 0; k < (is_file ? 3 : 1); k++)
+            text_cell(out, is_file ? group->use.calls[k] : group->processes, 1, 11);
+        for (i32 k = 0; k < 2 && is_file; k++) text_cell(out, group->use.bytes[k], 0, 14);
+        if (!is_file) text_cell(out, group->start_us, 0, 12);
+        text_cell(out, is_file ? group->use.time_us : group->length_us, 0, 12);
+        if (!is_file) text_cell(out, group_critical_us(&profile->groups, group), 0, 12);
+        text_cell(out, profile_percent(group->effect.gain.value), 2, 13);
+        text_cell(out, profile_percent(group->effect.gain.low), 2, 9);
+        text_cell(out, profile_percent(group->effect.gain.high), 2, 10);
+        text_label(out, base_span(rank_verdicts[group->effect.verdict]), 10);
+        text_label(out, base_span(rank_bases[group->effect.basis]), 9);
+        TEXT_PUT(out, " %s\n", group->name);
     }
 }
 
@@ -11282,7 +12445,73 @@ static Span words_allocations(const Profile *profile)
     return text_written(&text);
 }
 
-#define WORDS_NOTES 11
+// It starts with a space, or is nothing.
+static Span words_gain(const Profile *profile, const Group *group)
+{
+    Interval gain = group->effect.gain;
+    if (!base_known(gain.value)) return (Span){0};
+    return TEXT_MAKE(profile->ranks.arena, " gains %0 %% (%0 to %0)", 100 * gain.value,
+                     100 * gain.low, 100 * gain.high);
+}
+
+// Whether the group gains a point or, where gains are not known, takes that much of the time.
+static b32 words_is_notable(const Group *group)
+{
+    return (base_known(group->effect.gain.value) ? group->effect.gain.value
+                                                 : group->tally.busy / 2) >= VERDICT_POINT;
+}
+
+// The programs or modules that gain most, if there is a choice; or nothing.
+static Span words_groups(const Profile *profile, i32 kind)
+{
+    const Groups *groups = &profile->groups;
+    Writer text = {.arena = profile->ranks.arena};
+    i32 count = 0;
+    for (i32 i = 0; i < group_count(groups, kind) && count < 3 && profile->method == METHOD_SPEEDUP;
+         i++) {
+        const Group *group = group_row(groups, kind, i);
+        if (!words_is_notable(group) || group->is_windows) continue;
+        TEXT_PUT(&text, "%r %r%r", count++ ? "," : "",
+                 profile_quote_text(text.arena, profile_label_group(profile, group, 40)),
+                 words_gain(profile, group));
+    }
+    return count < 2
+               ? (Span){0}
+               : TEXT_MAKE(text.arena, "By %r:%r.", group_kinds[kind][0], text_written(&text));
+}
+
+// What all calls on files, or all starts of processes, cost; or nothing if that is little.
+static Span words_calls(const Profile *profile, i32 kind)
+{
+    const Groups *groups = &profile->groups;
+    const Group *group = group_row(groups, kind, 0);
+    Writer text = {.arena = profile->ranks.arena};
+    if (!words_is_notable(group) || group->tally.busy < PROFILE_LITTLE ||
+        (kind == GROUP_STARTS && group->processes < 2))
+        return (Span){0};
+    if (kind == GROUP_STARTS) TEXT_PUT(&text, "Starting %0 processes", group->processes);
+    else text_put(&text, "File I/O");
+    if (options_has_windows(&profile->whole->settings))
+        TEXT_PUT(&text, " takes %0 %% of a thread", 100 * group->tally.busy);
+    else
+        TEXT_PUT(&text, " takes %r ms",
+                 words_ms(profile, group->tally.busy * profile->ranks.typical_us));
+    if (profile->method == METHOD_SPEEDUP)
+        TEXT_PUT(&text, "; %r, it%r", profile_speedup_words(text.arena, profile->whole),
+                 words_gain(profile, group));
+    text_byte(&text, '.');
+    const Group *file = kind == GROUP_FILES && group_count(groups, GROUP_FILE)
+                            ? group_row(groups, GROUP_FILE, 0)
+                            : 0;
+    if (file && words_is_notable(file))
+        TEXT_PUT(&text, " %r, with %0 read%+, %0 write%+ and %0 flush%r,%r.",
+                 profile_quote_text(text.arena, profile_label_group(profile, file, 40)),
+                 file->use.calls[0], file->use.calls[1], file->use.calls[2],
+                 file->use.calls[2] == 1 ? "" : "es", words_gain(profile, file));
+    return text_written(&text);
+}
+
+#define WORDS_NOTES 14
 
 // What follows the finding. Any of them may be empty.
 static void words_notes(const Profile *profile, Span *notes)
@@ -11303,6 +12532,10 @@ static void words_notes(const Profile *profile, Span *notes)
     notes[8] = words_service(profile);
     notes[9] = words_offenders(profile);
     notes[10] = words_allocations(profile);
+    notes[11] = words_groups(profile, GROUP_PROGRAM);
+    if (!notes[11].length) notes[11] = words_groups(profile, GROUP_MODULE);
+    notes[12] = words_calls(profile, GROUP_FILES);
+    notes[13] = words_calls(profile, GROUP_STARTS);
 }
 
 // >>summary The terminal summary and report.md: what to optimise, what not to, and what next.
@@ -11457,6 +12690,41 @@ static void summary_write_table(Writer *out, const Profile *profile, i32 most, b
     }
 }
 
+// The processes that gain most, where there are several. Without gains, those that ran most.
+static void summary_write_processes(Writer *out, const Profile *profile, i32 most, b32 markdown)
+{
+    i32 count = group_count(&profile->groups, GROUP_PROCESS);
+    if (count < 2) return;
+    text_put(
+        out,
+        markdown
+            ? "\n| Gain % | 95 % interval | Start s | Length s | Process |\n|--:|--:|--:|--:|---|\n"
+            : "\n gain %  95 % interval  start s  length s  process\n");
+    for (i32 i = 0; i < BASE_MIN(count, most); i++) {
+        const Group *group = group_row(&profile->groups, GROUP_PROCESS, i);
+        Interval gain = group->effect.gain;
+        Span range = base_known(gain.value) ? TEXT_MAKE(profile->ranks.scratch, "%1 to %1",
+                                                        100 * gain.low, 100 * gain.high)
+                                            : base_span("-");
+        Span times = group->processes > 1.5
+                         ? TEXT_MAKE(profile->ranks.scratch, "%0 x ", group->processes)
+                         : (Span){0};
+        if (markdown) {
+            TEXT_PUT(out, "| %1 | %r | %2 | %2 | %r%m |\n", profile_percent(gain.value), range,
+                     group->start_us / 1e6, group->length_us / 1e6, times,
+                     profile_label_group(profile, group, 100));
+            continue;
+        }
+        text_cell(out, profile_percent(gain.value), 1, 7);
+        text_repeat(out, ' ', 15 - range.length);
+        text_write(out, range);
+        text_cell(out, group->start_us / 1e6, 2, 9);
+        text_cell(out, group->length_us / 1e6, 2, 10);
+        TEXT_PUT(out, "  %r%s\n", times,
+                 profile_label_group(profile, group, TEXT_COLUMNS - 43 - times.length));
+    }
+}
+
 // Totals by module and thread, which are all that can be said of code without names.
 static Span summary_totals(const Profile *profile)
 {
@@ -11509,6 +12777,7 @@ static void summary_write_terminal(Writer *out, const Profile *profile, Span fol
     for (i32 i = 0; i < WORDS_NOTES; i++) summary_paragraph(out, 0, "", notes[i]);
     text_byte(out, '\n');
     summary_write_table(out, profile, SUMMARY_ROWS, 0);
+    summary_write_processes(out, profile, SUMMARY_ROWS - 1, 0);
     text_byte(out, '\n');
     text_wrap(out, "", summary_legend(profile));
     if (!profile->explanation.curves.count) summary_paragraph(out, 0, "", summary_totals(profile));
@@ -11554,6 +12823,23 @@ static void summary_write_waits(Writer *out, const Profile *profile)
         TEXT_PUT(out, "| %r %m | %m | %m | %0 | %1 | %0 |\n", wait_kinds[wait->kind][0],
                  wait->object, wait->place, table_ender(profile, wait), wait->count,
                  wait_percent(wait), 100 * base_ratio(wait->critical_us, wait->wait_us));
+    }
+}
+
+static void summary_write_files(Writer *out, const Profile *profile)
+{
+    for (i32 i = 0; i < BASE_MIN(group_count(&profile->groups, GROUP_FILE), SUMMARY_ROWS); i++) {
+        const Group *file = group_row(&profile->groups, GROUP_FILE, i);
+        if (!words_is_notable(file)) break;
+        if (!i)
+            text_put(out, "\n| File | Reads | Writes | Flushes | Bytes | ms | Gain % | 95 % "
+                          "interval |\n|---|--:|--:|--:|--:|--:|--:|--:|\n");
+        TEXT_PUT(out, "| %m | %0 | %0 | %0 | %r | %r |", file->name, file->use.calls[0],
+                 file->use.calls[1], file->use.calls[2],
+                 words_size(profile->ranks.scratch, file->use.bytes[0] + file->use.bytes[1]),
+                 words_ms(profile, file->use.time_us));
+        TEXT_PUT(out, " %1 | %1 to %1 |\n", profile_percent(file->effect.gain.value),
+                 profile_percent(file->effect.gain.low), profile_percent(file->effect.gain.high));
     }
 }
 
@@ -11615,6 +12901,8 @@ static void summary_write_markdown(Writer *out, const Profile *profile)
         if (notes[i].length) text_put(out, "\n\n");
     }
     summary_write_table(out, profile, SUMMARY_MARKDOWN_ROWS, 1);
+    summary_write_processes(out, profile, SUMMARY_MARKDOWN_ROWS, 1);
+    summary_write_files(out, profile);
     summary_write_waits(out, profile);
     summary_write_slowest(out, profile);
     summary_write_allocations(out, profile);
@@ -11807,7 +13095,7 @@ static void export_write_coz(Writer *out, const Profile *profile)
 // STATE_GONE stands for a pause.
 typedef struct {
     i64 start_us, end_us;
-    i32 thread, name, state;
+    i32 thread, name, state; // the first becomes its lane
 } Stretch;
 
 typedef struct {
@@ -11824,7 +13112,9 @@ typedef struct {
     const u8 *marks;    // the critical path, by step
     i64 from_us, to_us, grain_us;
     i64 path_from_us, path_to_us;
-    i32 threads, most; // that are shown; stretches
+    i32 threads, most;    // that are shown; stretches
+    i32 *lanes, *of_lane; // by thread, or -1; the reverse
+    i32 *processes;       // by lane, from 0
     Stretches bars, path;
     Names names;
     Map named;            // by stack
@@ -11852,7 +13142,8 @@ static void timeline_add(Timeline *line, Stretches *to, Stretch stretch)
                              is_path ? line->path_to_us : line->to_us);
         *ends[i] = (at_us + line->grain_us / 2) / line->grain_us * line->grain_us;
     }
-    if (stretch.end_us <= stretch.start_us || stretch.thread >= line->threads) return;
+    stretch.thread = line->lanes[stretch.thread];
+    if (stretch.end_us <= stretch.start_us || stretch.thread < 0) return;
     stretch.name = timeline_name(line, stretch.name);
     Stretch *last = to->lasts[stretch.thread] ? &to->list.items[to->lasts[stretch.thread] - 1] : 0;
     if (last && last->end_us >= stretch.start_us && last->name == stretch.name &&
@@ -11900,9 +13191,9 @@ static void timeline_draw_step(Timeline *line, const i32 *pools, const i32 *rout
     Stretch work = {graph_work_start_ns(graph, id) / 1000, step->at_ns / 1000, event->thread, stack,
                     STATE_RUNNING};
     Stretch call = {work.end_us, step->end_ns / 1000, event->thread, event->stack,
-                    !waits                       ? STATE_RUNNING
-                    : event->kind == EVENT_SLEEP ? STATE_ASLEEP
-                                                 : STATE_BLOCKED};
+                    !waits                                                    ? STATE_RUNNING
+                    : event->kind == EVENT_SLEEP || step->action == STEP_FILE ? STATE_ASLEEP
+                                                                              : STATE_BLOCKED};
     Stretch rest = call; // once it has been woken, a thread only waits for a core
     if (step->waker >= 0)
         call.end_us = rest.start_us =
@@ -11926,7 +13217,8 @@ static void timeline_find_wakes(Timeline *line, i32 most)
         const Step *step = &graph->steps[id];
         if (step->waker < 0 || step->end_ns / 1000 < line->from_us ||
             step->end_ns / 1000 > line->to_us ||
-            BASE_MAX(graph->events[id].thread, graph->events[step->waker].thread) >= line->threads)
+            BASE_MIN(line->lanes[graph->events[id].thread],
+                     line->lanes[graph->events[step->waker].thread]) < 0)
             continue;
         *BASE_PUSH(scratch, keys) = (f64)(step->end_ns - step->at_ns);
         *BASE_PUSH(scratch, steps) = id;
@@ -11934,6 +13226,52 @@ static void timeline_find_wakes(Timeline *line, i32 most)
     const i32 *order = base_order(scratch, keys.items, keys.count);
     for (i32 i = 0; i < BASE_MIN(keys.count, most); i++)
         *BASE_PUSH(scratch, line->wakes) = steps.items[order[i]];
+}
+
+// A process's lanes lie together. Of too many threads, those go first that worked longest on the
+// critical path, and then anywhere.
+static void timeline_choose_lanes(Timeline *line)
+{
+    Arena *scratch = line->profile->ranks.scratch;
+    const Graph *graph = line->graph;
+    const Thread *threads = line->run->threads.items;
+    i32 count = line->run->threads.count;
+    f64 *keys = BASE_NEW(scratch, f64, count);
+    for (i32 id = 0; graph && id < graph->count; id++)
+        if (graph->steps[id].action)
+            keys[graph->events[id].thread] +=
+                (f64)(graph->steps[id].at_ns - graph_work_start_ns(graph, id)) *
+                (line->marks[id] & CRITICAL_WORK ? count : 1);
+    for (Walk walk = ledger_walk(scratch, line->run); !graph && ledger_step(&walk);)
+        for (const Sample *at = walk.live; at < walk.live + walk.count; at++)
+            keys[at->thread] += ledger_is_active(at->state);
+    if (count) keys[0] = 1e30;
+    const i32 *order = base_order(scratch, keys, count);
+    for (i32 i = 0; i < count; i++)
+        keys[order[i]] = i < line->threads ? -(f64)threads[order[i]].serial : -1e30;
+    line->of_lane = base_order(scratch, keys, count);
+    line->lanes = BASE_NEW(scratch, i32, count);
+    line->processes = BASE_NEW(scratch, i32, count);
+    for (i32 i = 0; i < count; i++) {
+        line->lanes[line->of_lane[i]] = i < line->threads ? i : -1;
+        line->processes[i] = !i ? 0
+                                : line->processes[i - 1] + (threads[line->of_lane[i]].serial !=
+                                                            threads[line->of_lane[i - 1]].serial);
+    }
+}
+
+// Of the process that the lane belongs to.
+static Span timeline_command(const Timeline *line, i32 lane)
+{
+    const Thread *thread = &line->run->threads.items[line->of_lane[lane]];
+    const Matches *commands = &line->profile->ranks.commands;
+    i32 name = thread->command ? commands->of_text[thread->command - 1] : -1;
+    return name < 0 ? line->profile->whole->settings.command : commands->names.list.items[name];
+}
+
+static b32 timeline_opens_process(const Timeline *line, i32 lane)
+{
+    return !lane || line->processes[lane] != line->processes[lane - 1];
 }
 
 // The shown run or, unless `unit` is null, that unit with half its length on either side. It has
@@ -11965,6 +13303,7 @@ static Timeline timeline_make(const Profile *profile, const Unit *unit, i32 thre
         line.from_us = BASE_MAX(line.path_from_us - (i64)unit->length_us / 2, 0);
         line.to_us = line.path_to_us + (i64)unit->length_us / 2 + 1;
     }
+    timeline_choose_lanes(&line);
     const i32 *routines = wait_find_main_routines(scratch, model);
     for (;; line.grain_us = BASE_MAX(2 * line.grain_us, (line.to_us - line.from_us) / most)) {
         line.bars = (Stretches){.lasts = BASE_NEW(scratch, i32, line.threads)};
@@ -11980,17 +13319,20 @@ static Timeline timeline_make(const Profile *profile, const Unit *unit, i32 thre
     return line;
 }
 
-// Threads of one name are numbered.
+// By lane. Threads of one name in one process are numbered.
 static Span *timeline_label_threads(const Timeline *line)
 {
     Arena *scratch = line->profile->ranks.scratch;
-    Span *labels = profile_name_threads(scratch, line->profile->ranks.ledger, line->run);
+    const Span *names = profile_name_threads(scratch, line->profile->ranks.ledger, line->run);
+    Span *labels = BASE_NEW(scratch, Span, line->threads);
     Map all = {0}, seen = {0};
-    for (i32 i = 0; i < line->threads; i++) ++*base_slot(scratch, &all, base_hash(labels[i]), 0);
+    for (i32 i = 0; i < line->threads; i++)
+        ++*base_slot(scratch, &all, base_hash(names[line->of_lane[i]]) + (u64)line->processes[i],
+                     0);
     for (i32 i = 0; i < line->threads; i++) {
-        i32 number = ++*base_slot(scratch, &seen, base_hash(labels[i]), 0);
-        if (base_find(&all, base_hash(labels[i])) > 1)
-            labels[i] = TEXT_MAKE(scratch, "%r #%d", labels[i], number);
+        u64 key = base_hash(labels[i] = names[line->of_lane[i]]) + (u64)line->processes[i];
+        i32 number = ++*base_slot(scratch, &seen, key, 0);
+        if (base_find(&all, key) > 1) labels[i] = TEXT_MAKE(scratch, "%r #%d", labels[i], number);
     }
     return labels;
 }
@@ -12212,6 +13554,52 @@ static void json_totals(const Json *json)
     text_byte(out, ']');
 }
 
+static void json_group(const Json *json, const Group *group)
+{
+    const Profile *profile = json->profile;
+    const FileUse *use = &group->use;
+    json_count(json,
+               json->extent.rows < json_everything.rows
+                   ? text_clip(json->scratch, group->name, 1000)
+                   : group->name,
+               group->count);
+    json_effect(json, &group->effect);
+    TEXT_PUT(json->out, ",\"kind\":%j,\"label\":%j,\"busy_percent\":%2,\"critical_us\":%0",
+             group_kinds[group->kind][0], profile_label_group(profile, group, 80),
+             100 * group->tally.busy, group_critical_us(&profile->groups, group));
+    if (group->kind == GROUP_FILE || group->kind == GROUP_FILES)
+        TEXT_PUT(json->out,
+                 ",\"reads\":%1,\"writes\":%1,\"flushes\":%1,\"read_bytes\":%0,\"written_bytes\":%"
+                 "0,\"time_us\":%0",
+                 use->calls[0], use->calls[1], use->calls[2], use->bytes[0], use->bytes[1],
+                 use->time_us);
+    else if (group->kind != GROUP_MODULE) TEXT_PUT(json->out, ",\"count\":%1", group->processes);
+    if (group->kind == GROUP_PROCESS || group->kind == GROUP_PROGRAM)
+        TEXT_PUT(json->out, ",\"start_us\":%0,\"length_us\":%0", group->start_us, group->length_us);
+    text_byte(json->out, '}');
+}
+
+// Processes and files have a list each, and the other kinds share one. All go by gain.
+static void json_groups(const Json *json)
+{
+    static const char *const keys[] = {"processes", "files", "groups"};
+    const Groups *groups = &json->profile->groups;
+    for (i32 kind = 0; kind < BASE_COUNT(keys); kind++) {
+        i32 first = groups->firsts[kind],
+            count = groups->firsts[kind < GROUP_PROGRAM ? kind + 1 : GROUP_KINDS] - first;
+        f64 *gains = BASE_NEW(json->scratch, f64, count);
+        for (i32 i = 0; i < count; i++)
+            gains[i] = groups->list.items[groups->order[first + i]].effect.gain.value;
+        const i32 *order = base_order(json->scratch, gains, count);
+        TEXT_PUT(json->out, ",\n%j:[", keys[kind]);
+        for (i32 i = 0; i < BASE_MIN(count, json->extent.rows / 4); i++)
+            json_group(json, &groups->list.items[groups->order[first + order[i]]]);
+        text_byte(json->out, ']');
+    }
+    TEXT_PUT(json->out, ",\"process_count\":%d,\"file_count\":%d",
+             group_count(groups, GROUP_PROCESS), group_count(groups, GROUP_FILE));
+}
+
 static void json_throughput(const Json *json)
 {
     const Throughput *measured = &json->profile->throughput;
@@ -12412,10 +13800,16 @@ static void json_timeline(const Json *json, const Unit *unit)
     for (const i32 *id = line.wakes.items; id < BASE_END(line.wakes); id++) {
         const Step *step = &graph->steps[*id];
         export_next(out);
-        TEXT_PUT(out, "[%d,%d,%d,%d]", graph->events[step->waker].thread,
-                 graph->steps[step->waker].at_ns / 1000, graph->events[*id].thread,
+        TEXT_PUT(out, "[%d,%d,%d,%d]", line.lanes[graph->events[step->waker].thread],
+                 graph->steps[step->waker].at_ns / 1000, line.lanes[graph->events[*id].thread],
                  step->end_ns / 1000);
     }
+    text_put(out, "],\n\"processes\":[");
+    for (i32 i = 0; i < line.threads; i++)
+        if (timeline_opens_process(&line, i))
+            TEXT_PUT(out, "%r\n{\"first_thread\":%d,\"name\":%j,\"label\":%j}", i ? "," : "", i,
+                     text_clip(json->scratch, timeline_command(&line, i), 300),
+                     profile_label_command(json->profile, timeline_command(&line, i), 30));
     text_put(out, "],\n\"threads\":[");
     const Span *threads = timeline_label_threads(&line);
     for (i32 i = 0; i < line.threads; i++) TEXT_PUT(out, i ? ",%j" : "%j", threads[i]);
@@ -12429,6 +13823,7 @@ static void json_timeline(const Json *json, const Unit *unit)
         }
     }
     text_put(out, "]}");
+    if (unit) TEXT_PUT(out, ",\"thread\":%d", line.lanes[graph->events[unit->end].thread]);
 }
 
 // Opens an object with the unit's length, and where its critical path spent most of that.
@@ -12464,8 +13859,8 @@ static void json_slowest(const Json *json)
         const Graph *graph = &json->profile->prediction.model.graphs.items[unit->graph];
         export_next(out);
         json_unit(json, unit);
-        TEXT_PUT(out, ",\"began_us\":%0,\"thread\":%d,\"from_us\":%d",
-                 tail_began_us(&json->profile->prediction, unit), graph->events[unit->end].thread,
+        TEXT_PUT(out, ",\"began_us\":%0,\"from_us\":%d",
+                 tail_began_us(&json->profile->prediction, unit),
                  graph->steps[unit->begin].at_ns / 1000);
         json_timeline(json, unit);
         text_byte(out, '}');
@@ -12473,60 +13868,78 @@ static void json_slowest(const Json *json)
     text_byte(out, ']');
 }
 
-static void json_trace_group(Writer *out, const Timeline *line, i32 group, Span title,
-                             const Stretches *stretches)
+#define JSON_PATH_TRACKS 2 // the number of the critical path's group of tracks
+
+// The group of tracks of the lane's process.
+static i32 json_tracks(const Timeline *line, i32 lane)
+{
+    return line->processes[lane] ? JSON_PATH_TRACKS + line->processes[lane] : 1;
+}
+
+static void json_trace_group(Writer *out, const Timeline *line, b32 is_path)
 {
     const Span *threads = timeline_label_threads(line);
-    export_next(out);
-    TEXT_PUT(out, "\n{\"ph\":\"M\",\"pid\":%d,\"name\":\"process_name\",\"args\":{\"name\":%j}}",
-             group, title);
-    for (i32 i = 0; i < line->threads; i++)
+    const Stretches *stretches = is_path ? &line->path : &line->bars;
+    for (i32 i = 0; i < line->threads; i++) {
+        i32 group = is_path ? JSON_PATH_TRACKS : json_tracks(line, i);
+        export_next(out);
+        if (!i || (!is_path && timeline_opens_process(line, i)))
+            TEXT_PUT(
+                out,
+                "\n{\"ph\":\"M\",\"pid\":%d,\"name\":\"process_name\",\"args\":{\"name\":%j}},",
+                group, is_path ? base_span("Critical path") : timeline_command(line, i));
         TEXT_PUT(out,
-                 ",\n{\"ph\":\"M\",\"pid\":%d,\"tid\":%d,\"name\":\"thread_name\",\"args\":{"
+                 "\n{\"ph\":\"M\",\"pid\":%d,\"tid\":%d,\"name\":\"thread_name\",\"args\":{"
                  "\"name\":%j}}",
                  group, i + 1, threads[i]);
+    }
     for (const Stretch *at = stretches->list.items; at < BASE_END(stretches->list); at++)
         TEXT_PUT(
             out,
             ",\n{\"ph\":\"X\",\"pid\":%d,\"tid\":%d,\"ts\":%d,\"dur\":%d,\"cat\":%j,\"name\":%j}",
-            group, at->thread + 1, at->start_us, at->end_us - at->start_us, json_states[at->state],
+            is_path ? JSON_PATH_TRACKS : json_tracks(line, at->thread), at->thread + 1,
+            at->start_us, at->end_us - at->start_us, json_states[at->state],
             column_plain_name(line->profile->ranks.scratch, line->names.list.items[at->name]));
 }
 
 // Units may overlap, so each is a pair of asynchronous events.
-static void json_trace_units(Writer *out, const Profile *profile)
+static void json_trace_units(Writer *out, const Timeline *line)
 {
+    const Profile *profile = line->profile;
     const Graph *graph = profile->shown_graph;
     Units units = unit_list(profile->ranks.scratch, graph->run, MEASURE_LATENCY);
     f64 slowest_us = profile->tail.slowest[profile->tail.listed - 1].length_us;
-    for (i32 i = 0; i < 2 * units.count; i++)
+    for (i32 i = 0; i < 2 * units.count; i++) {
+        i32 lane = line->lanes[graph->events[units.ends[i / 2]].thread];
         if (units.begins[i / 2] >= 0)
             TEXT_PUT(out,
-                     ",\n{\"ph\":%j,\"id\":%d,\"pid\":1,\"tid\":%d,\"ts\":%d,\"cat\":\"unit\","
+                     ",\n{\"ph\":%j,\"id\":%d,\"pid\":%d,\"tid\":%d,\"ts\":%d,\"cat\":\"unit\","
                      "\"name\":%j}",
-                     i % 2 ? "e" : "b", i / 2 + 1, graph->events[units.ends[i / 2]].thread + 1,
+                     i % 2 ? "e" : "b", i / 2 + 1, json_tracks(line, lane), lane + 1,
                      graph->events[(i % 2 ? units.ends : units.begins)[i / 2]].at_ns / 1000,
                      units.lengths_ns[i / 2] / 1000 >= slowest_us ? "slow unit" : "unit");
+    }
 }
 
-// One group of tracks for the threads, with an arrow for each wake, and one for the critical path.
+// A group of tracks for each process, with an arrow for each wake, and one for the critical path.
 static void json_write_trace(Writer *out, const Profile *profile)
 {
     Timeline line =
         timeline_make(profile, 0, json_everything.timeline_threads, json_everything.stretches);
     const Graph *graph = line.graph;
     text_put(out, "{\"displayTimeUnit\":\"ms\",\"traceEvents\":[");
-    json_trace_group(out, &line, 1, profile->whole->settings.command, &line.bars);
-    if (graph) json_trace_group(out, &line, 2, base_span("Critical path"), &line.path);
-    if (profile->tail.listed) json_trace_units(out, profile);
+    json_trace_group(out, &line, 0);
+    if (graph) json_trace_group(out, &line, 1);
+    if (profile->tail.listed) json_trace_units(out, &line);
     for (i32 i = 0; i < 2 * line.wakes.count; i++) {
-        i32 id = line.wakes.items[i / 2], waker = graph->steps[id].waker;
-        TEXT_PUT(out,
-                 ",\n{\"ph\":%r,\"id\":%d,\"pid\":1,\"tid\":%d,\"ts\":%d,\"cat\":\"wake\",\"name\":"
-                 "\"wake\"}",
-                 i % 2 ? "\"f\",\"bp\":\"e\"" : "\"s\"", i / 2 + 1,
-                 graph->events[i % 2 ? id : waker].thread + 1,
-                 BASE_MAX(i % 2 ? graph->steps[id].end_ns : 0, graph->steps[waker].at_ns) / 1000);
+        i32 id = line.wakes.items[i / 2], waker = graph->steps[id].waker,
+            lane = line.lanes[graph->events[i % 2 ? id : waker].thread];
+        TEXT_PUT(
+            out,
+            ",\n{\"ph\":%r,\"id\":%d,\"pid\":%d,\"tid\":%d,\"ts\":%d,\"cat\":\"wake\",\"name\":"
+            "\"wake\"}",
+            i % 2 ? "\"f\",\"bp\":\"e\"" : "\"s\"", i / 2 + 1, json_tracks(&line, lane), lane + 1,
+            BASE_MAX(i % 2 ? graph->steps[id].end_ns : 0, graph->steps[waker].at_ns) / 1000);
     }
     text_put(out, "]}\n");
 }
@@ -12562,6 +13975,7 @@ static void json_write_report(Writer *out, const Profile *profile, const CallTre
     text_byte(out, ']');
     json_throughput(&json);
     json_functions(&json);
+    json_groups(&json);
     json_waits(&json);
     json_parts(&json, "with_callees", profile->explanation.trees.items,
                profile->explanation.trees.count, -1);
@@ -12628,6 +14042,7 @@ static const char *const page_head[] = {
 "@media (max-width: 850px) { .wide { display: none; } }",
 "svg { width: 100%; font-size: 12px; }",
 "svg text { fill: var(--dim); }",
+"svg text.process { fill: var(--ink); font-weight: 600; }",
 "#flame { position: relative; overflow: hidden; }",
 "#flame button { position: absolute; height: 21px; font-size: 12px; text-indent: 3px; color: #111;",
 "  overflow: hidden; white-space: nowrap; text-overflow: ellipsis; box-shadow: inset 0 0 0 1px var(--paper); }",
@@ -12664,6 +14079,13 @@ static const char *const page_body[] = {
 "  <button id='more'></button> <span id='omitted' class='dim'></span></p>",
 "<table id='functions'></table>",
 "<p id='none' role='status'>No function has that in its name.</p>",
+"<section id='processes-part'><h2>Processes</h2>",
+"  <p class='dim'>Each row is a command line, with * for a word that changes between runs. Critical is its",
+"    time on the critical path. <span id='processes-omitted'></span></p>",
+"  <table id='processes'></table></section>",
+"<section id='groups-part'><h2>Programs, modules, file I/O and starting processes</h2>",
+"  <table id='groups'></table></section>",
+"<section id='files-part'><h2>Files</h2><p id='files-omitted' class='dim'></p><table id='files'></table></section>",
 "<section id='waits-part'><h2>Waits</h2>",
 "  <p class='dim'>Time is the share of their lives for which these threads wait there. Critical is how",
 "    much of that holds the program up; a wait that does not is idle.</p>",
@@ -13016,6 +14438,39 @@ static const char *const page_body[] = {
 "  byId('waits-part').hidden = !rows.length;",
 "}",
 "",
+"// `cells` gives those of a row that come between its name and its gain.",
+"function showGroups(id, rows, titles, cells) {",
+"  const gain = row => [number(percent(row.gain_percent)), number(interval(estimate(row))),",
+"    cell(make('span', {class: row.verdict}, row.verdict)), cell(row.basis ?\? '', 'dim')];",
+"  fillTable(byId(id),",
+"    heads(...titles, ...speedup ? ['>Gain', '>95 % interval', 'Verdict', 'Basis'] : []),",
+"    rows.map(row => line(make('td', {class: 'name', title: row.name}, row.label), ...cells(row),",
+"               ...speedup ? gain(row) : [])),",
+"    8);",
+"  byId(id + '-part').hidden = !rows.length;",
+"}",
+"",
+"function showAllGroups() {",
+"  const whole = value => number(Math.round(value).toLocaleString('en'));",
+"  const known = us => number(us === null ? '' : time(us));",
+"  showGroups('processes', data.process_count > 1 ? data.processes : [],",
+"    ['Command line', '>Count', '>Start', '>Length', '>Critical'],",
+"    row => [whole(row.count), known(row.start_us), known(row.length_us),",
+"      known(row.critical_us)]);",
+"  showGroups('groups',",
+"    data.groups.filter(",
+"      row => row.busy_percent >= 0.5 && (row.kind !== 'program' || data.process_count > 1)),",
+"    ['Name', 'Kind', '>Busy'],",
+"    row => [cell(row.name[0] === '[' ? '' : row.kind, 'dim'),",
+"      number(percent(row.busy_percent))]);",
+"  showGroups('files', data.files, ['File', '>Reads', '>Writes', '>Flushes', '>Bytes', '>Time'],",
+"    row => [whole(row.reads), whole(row.writes), whole(row.flushes),",
+"      number(size(row.read_bytes + row.written_bytes)), known(row.time_us)]);",
+"  for (const [id, count] of [['processes', data.process_count], ['files', data.file_count]])",
+"    if (count > data[id].length)",
+"      byId(id + '-omitted').textContent = `rank_${id}.txt has all ${count}.`;",
+"}",
+"",
 "function showScaling() {",
 "  const rows = data.scaling.filter(row => row.gain_percent !== null);",
 "  byId('scaling-part').hidden = !rows.length;",
@@ -13188,10 +14643,27 @@ static const char *const page_body[] = {
 "    6);",
 "}",
 "",
+"// With several processes, the first lane of each has its command line.",
+"function drawLabels(svg, label) {",
+"  const {threads, processes} = lanes.line;",
+"  const firsts =",
+"    new Map(processes.length > 1 ? processes.map(one => [one.first_thread, one]) : []);",
+"  threads.forEach((name, i) => {",
+"    const y = laneTop(i) + lanes.height / 2, process = firsts.get(i), top = laneTop(i) - 2;",
+"    if (!process) {",
+"      svg.append(make('text', {class: 'thread', x: firsts.size ? 8 : 0, y}, label(name)));",
+"      return;",
+"    }",
+"    svg.append(make('line',",
+"                 {x1: 0, x2: lanes.left + lanes.width, y1: top, y2: top, stroke: 'var(--line)'}),",
+"      make('text', {class: 'thread process', x: 0, y}, label(process.label),",
+"        make('title', {}, process.name)));",
+"  });",
+"}",
+"",
 "function drawTimeline(from, to) {",
-"  const {from_us, to_us, threads} = lanes.line,",
-"                         length =",
-"                           clamp(to - from, Math.min(20, to_us - from_us), to_us - from_us);",
+"  const {from_us, to_us, threads, processes} = lanes.line;",
+"  const length = clamp(to - from, Math.min(20, to_us - from_us), to_us - from_us);",
 "  const whole = byId('timeline').clientWidth, left = Math.min(230, whole / 3);",
 "  lanes.from = clamp(from, from_us, to_us - length);",
 "  Object.assign(lanes, {",
@@ -13200,7 +14672,9 @@ static const char *const page_body[] = {
 "    width: whole - left - 1,",
 "    height: threads.length > 24 ? 16 : 22",
 "  });",
-"  const bottom = laneTop(threads.length), label = shortener(threads, Math.floor(left / 7.5));",
+"  const bottom = laneTop(threads.length),",
+"        label =",
+"          shortener([...threads, ...processes.map(one => one.label)], Math.floor(left / 7.5));",
 "  const svg = make('svg', {height: bottom, role: 'img', 'aria-label': 'Timeline of threads'});",
 "  if (lanes.unit) {",
 "    const x = timeToX(lanes.unit.from_us);",
@@ -13214,8 +14688,7 @@ static const char *const page_body[] = {
 "    }));",
 "  }",
 "  drawTicks(svg, bottom);",
-"  threads.forEach((name, i) => svg.append(make('text',",
-"                    {class: 'thread', x: 0, y: laneTop(i) + lanes.height / 2}, label(name))));",
+"  drawLabels(svg, label);",
 "  drawBars(svg);",
 "  byId('timeline').replaceChildren(svg);",
 "  describeView();",
@@ -13239,7 +14712,7 @@ static const char *const page_body[] = {
 "    `${data.throughput ? 'Window' : 'Run'} ${run}, ${threads.length} of ${",
 "      thread_count} threads.`,",
 "    data.method === 'pause' ? 'Each bar is a pause.'",
-"                            : 'Thick: running. Thin: asleep. Line: blocked.',",
+"                            : 'Thick: running. Thin: asleep or in a file call. Line: blocked.',",
 "    path.length",
 "      ? 'Red is the critical path, and lines between threads end the longest waits. Work that was not sampled is named after work like it.'",
 "      : '',",
@@ -13376,6 +14849,7 @@ static const char *const page_body[] = {
 "fillTable(byId('trees'), heads('Function', '>Gain', '>95 % interval', '>CPU'),",
 "  data.with_callees.map(gainRow), 8);",
 "showFunctions();",
+"showAllGroups();",
 "showWaits();",
 "showScaling();",
 "showAllocations();",
@@ -13438,6 +14912,8 @@ enum {
     FILE_FOLDED,
     FILE_WAITS,
     FILE_TRACE,
+    FILE_PROCESSES,
+    FILE_FILES,
     FILE_COZ,
     FILE_ALLOCATIONS,
     FILE_ALLOCATION_STACKS,
@@ -13445,12 +14921,11 @@ enum {
 };
 
 static const char *const file_names[FILE_COUNT + 1] = {
-    "rank_locations.txt", "rank_blocks.txt",      "rank_functions.txt",
-    "ledger_blocks.txt",  "ledger_functions.txt", "report.html",
-    "report.md",          "report.json",          "profile.speedscope.json",
-    "profile.folded",     "rank_waits.txt",       "profile.trace.json",
-    "profile.coz",        "rank_allocations.txt", "allocations.speedscope.json",
-    FILE_LEDGER};
+    "rank_locations.txt",          "rank_blocks.txt", "rank_functions.txt", "ledger_blocks.txt",
+    "ledger_functions.txt",        "report.html",     "report.md",          "report.json",
+    "profile.speedscope.json",     "profile.folded",  "rank_waits.txt",     "profile.trace.json",
+    "rank_processes.txt",          "rank_files.txt",  "profile.coz",        "rank_allocations.txt",
+    "allocations.speedscope.json", FILE_LEDGER};
 
 static void file_render(Writer *out, const Profile *profile, const CallTree *tree, i32 file)
 {
@@ -13464,6 +14939,8 @@ static void file_render(Writer *out, const Profile *profile, const CallTree *tre
     else if (file == FILE_FOLDED) export_write_folded(out, tree);
     else if (file == FILE_WAITS) table_write_waits(out, profile);
     else if (file == FILE_TRACE) json_write_trace(out, profile);
+    else if (file == FILE_PROCESSES) table_write_groups(out, profile, GROUP_PROCESS);
+    else if (file == FILE_FILES) table_write_groups(out, profile, GROUP_FILE);
     else if (file == FILE_COZ) export_write_coz(out, profile);
     else if (file == FILE_ALLOCATIONS) table_write_allocations(out, profile);
     else export_write_bytes(out, profile);
@@ -13597,6 +15074,9 @@ static Span compare_refusal(const Profile *before, const Profile *after)
         old->percentile_ppm != now->percentile_ppm)
         return base_span("the two were profiled with different --progress, --latency-from, "
                          "--latency-of or --percentile");
+    if (old->until != now->until || !base_equal(old->until_text, now->until_text))
+        return base_span(
+            "the two were profiled with different --until-call, --until-output or --until-idle");
     if (unit_measure(before->ranks.ledger) != unit_measure(after->ranks.ledger))
         return base_span("the latency of one of the two is not known");
     if (base_equal(a->name, b->name) && base_equal(a->processor, b->processor) &&
@@ -14431,6 +15911,17 @@ static void code_put(Writer *out, u64 value, i32 size)
 static void code_put_distance(Writer *out, u64 origin, u64 target)
 {
     code_put(out, target - (origin + (u64)out->length + 4), 4);
+}
+
+// Whether an instruction that a jump would cover has an absolute address within the image.
+static b32 code_starts_with_address(const Image *image, Span function)
+{
+    for (i32 at = 0, length = 1; at < CODE_JUMP_BYTES && length; at += length) {
+        length = code_decode(base_skip(function, at)).length;
+        if (length >= 9 && base_read(function, at + length - 8, 8) - image->base < (u64)image->size)
+            return 1;
+    }
+    return 0;
 }
 
 // Copies the instructions that a jump at the start of `function` would cover, so that they work
@@ -16468,6 +17959,7 @@ static i64 role_find(const Module *module, const Source *source)
 #define ERROR_SHARING_VIOLATION 32u
 #define ERROR_INTERNAL_ERROR 1359u
 #define WAIT_OBJECT_0 0u
+#define WAIT_FAILED 0xffffffffu
 #define HANDLE_FLAG_INHERIT 1u
 #define DUPLICATE_SAME_ACCESS 2u
 #define SEM_FAILCRITICALERRORS 1u
@@ -16709,12 +18201,14 @@ typedef void Procedure(void);
 // clang-format off
 #define IMPORT __declspec(dllimport)
 IMPORT void AcquireSRWLockExclusive(void **lock);
+IMPORT b32 CancelSynchronousIo(void *thread);
 IMPORT b32 CloseHandle(void *handle);
 IMPORT b32 CreateDirectoryW(const u16 *path, void *security);
 IMPORT void *CreateEventW(void *security, b32 manual_reset, b32 set, const u16 *name);
 IMPORT void *CreateFileMappingW(void *file, void *security, u32 protection, u32 size_high, u32 size_low, const u16 *name);
 IMPORT void *CreateFileW(const u16 *path, u32 access, u32 sharing, void *security, u32 disposition, u32 flags, void *model);
 IMPORT void *CreateJobObjectW(void *security, const u16 *name);
+IMPORT b32 CreatePipe(void **reader, void **writer, void *security, u32 size);
 IMPORT b32 CreateProcessW(const u16 *program, u16 *line, void *process_security, void *thread_security, b32 inherit, u32 flags, void *environment, const u16 *folder, STARTUPINFOW *startup, PROCESS_INFORMATION *created);
 IMPORT void *CreateThread(void *security, u64 stack_bytes, u32 (*start)(void *), void *argument, u32 flags, u32 *id);
 IMPORT void *CreateThreadpool(void *reserved);
@@ -16769,12 +18263,14 @@ IMPORT void *OpenProcess(u32 access, b32 inherit, u32 id);
 IMPORT void *OpenThread(u32 access, b32 inherit, u32 id);
 IMPORT b32 Process32FirstW(void *snapshot, PROCESSENTRY32W *entry);
 IMPORT b32 Process32NextW(void *snapshot, PROCESSENTRY32W *entry);
+IMPORT u32 QueryDosDeviceW(const u16 *name, u16 *device, u32 capacity);
 IMPORT b32 QueryFullProcessImageNameW(void *process, u32 flags, u16 *path, u32 *length);
 IMPORT b32 QueryInformationJobObject(void *job, i32 what, void *answer, u32 size, u32 *used);
 IMPORT b32 QueryPerformanceCounter(i64 *ticks);
 IMPORT b32 QueryPerformanceFrequency(i64 *ticks_per_second);
 IMPORT b32 QueryProcessCycleTime(void *process, u64 *cycles);
 IMPORT b32 QueryThreadCycleTime(void *thread, u64 *cycles);
+IMPORT b32 ReadFile(void *file, void *bytes, u32 size, u32 *copied, void *overlapped);
 IMPORT b32 ReadProcessMemory(void *process, u64 address, void *bytes, u64 size, u64 *copied);
 IMPORT void ReleaseSRWLockExclusive(void **lock);
 IMPORT u32 ResumeThread(void *thread);
@@ -16821,6 +18317,11 @@ typedef i32 NtGetNextThreadProc(void *process, void *after, u32 access, u32 attr
 typedef i32 NtCreateThreadStateChangeProc(void **change, u32 access, OBJECT_ATTRIBUTES *attributes, void *thread, u64 reserved);
 typedef i32 NtChangeThreadStateProc(void *change, void *thread, i32 resumes, void *more, u64 size, u64 reserved);
 typedef i32 NtQueryInformationThreadProc(void *thread, i32 what, void *answer, u32 size, u32 *used);
+typedef i32 NtQueryInformationProcessProc(void *process, i32 what, void *answer, u32 size, u32 *used);
+typedef i32 NtQueryObjectProc(void *handle, i32 what, void *answer, u32 size, u32 *used);
+typedef u32 WaitForInputIdleProc(void *process, u32 milliseconds);
+typedef b32 EnumWindowsProc(b32 (*each)(void *, i64), i64 context);
+typedef u32 GetWindowThreadProcessIdProc(void *window, u32 *process_id);
 typedef i32 NtOpenFileProc(void **file, u32 access, OBJECT_ATTRIBUTES *name, void *status, u32 sharing, u32 options);
 typedef i32 RtlGetVersionProc(OSVERSIONINFOW *version);
 typedef u32 SymSetOptionsProc(u32 options);
@@ -16925,7 +18426,9 @@ static struct {
     u32 console_mode;
     b32 console_mode_changed;
     volatile b32 interrupted;
-    Span reading; // the module whose symbols DbgHelp is reading, if any
+    Span reading;     // the module whose symbols DbgHelp is reading, if any
+    Span devices[26]; // by drive
+    b32 has_devices;
     _Alignas(8) u16 wide[OS_PATH_UNITS];
 } os;
 
@@ -17253,6 +18756,24 @@ static u16 *os_shared_path(Arena *arena, Span path)
     return path.length < MAX_PATH ? os_wide(arena, path) : os_path(arena, path);
 }
 
+// The kernel names a file by its device.
+static Span os_usual_path(Arena *arena, Span path)
+{
+    if (base_starts(path, "\\??\\")) return base_skip(path, 4);
+    if (base_starts(path, "\\Device\\Mup\\")) return TEXT_MAKE(arena, "\\%r", base_skip(path, 11));
+    for (u16 drive[] = {'A', ':', 0}; drive[0] <= 'Z'; drive[0]++) {
+        Span *device = &os.devices[drive[0] - 'A'];
+        if (!os.has_devices && QueryDosDeviceW(drive, os.wide, OS_PATH_UNITS))
+            *device = os_narrow(&os.text, os.wide, -1);
+        if (device->length && base_path_at(path, 0, *device) &&
+            base_read(path, device->length, 1) == '\\')
+            path = TEXT_MAKE(arena, "%r%r", os_narrow(arena, drive, 2),
+                             base_skip(path, device->length));
+    }
+    os.has_devices = 1;
+    return path;
+}
+
 static u32 os_attributes(Span path)
 {
     i64 mark = os.text.used;
@@ -17404,7 +18925,8 @@ typedef struct {
     void *handle; // null if the process is one that we leave alone
     u32 id;
     u64 created; // tells it from an earlier process with its id
-    Span name;
+    Span name, line;
+    i32 serial;
     void *lock;       // keeps a second causext out
     u32 thread_count; // as last listed, if attached
     b32 listed, is_console_host;
@@ -17434,6 +18956,9 @@ typedef struct {
 typedef struct {
     Arena *arena; // lasts for the run
     void *job, *inner_job, *root;
+    void *end;       // an event that ends the run in place of the root, or null
+    void *output;    // to be the command's, or null
+    Names *commands; // the ledger's, or null
     u32 root_id;
     b32 attached;     // the processes are not ours: there is no job, and they must never be ended
     b32 recorded;     // the command starts suspended, and threads keep their numbers until replaced
@@ -17458,6 +18983,7 @@ typedef struct {
 static struct {
     NtGetNextThreadProc *next_thread;
     NtQueryInformationThreadProc *query_thread;
+    NtQueryInformationProcessProc *query_process;
     GetThreadDescriptionProc *describe_thread;
     NtCreateThreadStateChangeProc *create_change; // from Windows 11 on
     NtChangeThreadStateProc *change_state;
@@ -17491,6 +19017,8 @@ static void target_find_calls(void)
     target_calls.next_thread = (NtGetNextThreadProc *)os_procedure("ntdll.dll", "NtGetNextThread");
     target_calls.query_thread =
         (NtQueryInformationThreadProc *)os_procedure("ntdll.dll", "NtQueryInformationThread");
+    target_calls.query_process =
+        (NtQueryInformationProcessProc *)os_procedure("ntdll.dll", "NtQueryInformationProcess");
     target_calls.describe_thread =
         (GetThreadDescriptionProc *)os_procedure("kernelbase.dll", "GetThreadDescription");
     target_calls.create_change =
@@ -17520,12 +19048,11 @@ static b32 target_limit_job(void *job, u32 flags)
     return SetInformationJobObject(job, JobObjectExtendedLimitInformation, &limits, sizeof(limits));
 }
 
-// An inheritable handle for one of the command's standard streams: ours, or a file.
-static void *target_stream(Span path, u32 access, u32 shared)
+// An inheritable handle for one of the command's standard streams: one of ours, or else a file.
+static void *target_stream(Span path, u32 access, void *shared)
 {
     void *handle = 0, *self = GetCurrentProcess();
-    if (shared &&
-        DuplicateHandle(self, GetStdHandle(shared), self, &handle, 0, 1, DUPLICATE_SAME_ACCESS))
+    if (shared && DuplicateHandle(self, shared, self, &handle, 0, 1, DUPLICATE_SAME_ACCESS))
         return handle;
     handle = os_open(path.length ? path : base_span("\\\\.\\NUL"), access, OS_SHARE_ALL,
                      OPEN_EXISTING, 0);
@@ -17576,10 +19103,12 @@ static b32 target_start(Target *target, Launch launch, Span input, b32 show_outp
     STARTUPINFOEXW startup = {
         .StartupInfo = {.cb = sizeof(startup), .dwFlags = STARTF_USESTDHANDLES}};
     STARTUPINFOW *streams = &startup.StartupInfo;
-    streams->hStdOutput =
-        target_stream((Span){0}, GENERIC_WRITE, show_output ? STD_OUTPUT_HANDLE : 0);
-    streams->hStdError =
-        target_stream((Span){0}, GENERIC_WRITE, show_output ? STD_ERROR_HANDLE : 0);
+    streams->hStdOutput = target_stream(
+        (Span){0}, GENERIC_WRITE,
+        show_output && !target->output ? GetStdHandle(STD_OUTPUT_HANDLE) : target->output);
+    streams->hStdError = target_stream(
+        (Span){0}, GENERIC_WRITE,
+        show_output && !target->output ? GetStdHandle(STD_ERROR_HANDLE) : target->output);
     streams->hStdInput = target_stream(input, GENERIC_READ, 0);
     if (!streams->hStdInput || !target_create(target, launch, &startup)) {
         Span cause = os_explain(target->run_arena, GetLastError());
@@ -17621,6 +19150,21 @@ static b32 target_lock(Process *process)
     return process->lock != 0;
 }
 
+// The environment block is the second word of a process's basic information. It has its parameters'
+// address at 0x20, and they the command line at 0x70: by its offset, until the process has begun.
+static Span target_read_line(Arena *arena, void *process)
+{
+    u64 basics[6] = {0}, parameters = 0;
+    UNICODE_STRING line = {0};
+    target_calls.query_process(process, 0, basics, sizeof(basics), 0);
+    ReadProcessMemory(process, basics[1] + 0x20, &parameters, sizeof(parameters), 0);
+    ReadProcessMemory(process, parameters + 0x70, &line, sizeof(line), 0);
+    u64 address = (u64)line.Buffer + ((u64)line.Buffer < 1 << 16 ? parameters : 0);
+    return ReadProcessMemory(process, address, os.wide, line.Length, 0)
+               ? ledger_trim(os_answer(arena, line.Length / 2U))
+               : (Span){0};
+}
+
 // A process that is still being set up has no name yet, and nothing else that it says holds.
 static void target_open_process(Target *target, Process *process)
 {
@@ -17645,7 +19189,8 @@ static void target_open_process(Target *target, Process *process)
         CloseHandle(handle);
         return;
     }
-    target->processes_seen++;
+    process->serial = ++target->processes_seen;
+    process->line = target_read_line(target->arena, handle);
     u64 unused[3];
     GetProcessTimes(handle, &process->created, unused, unused + 1, unused + 2);
     if (!target->attached) target_lock(process);
@@ -17721,13 +19266,20 @@ static void target_adopt_children(Target *target)
     if (threads > LIMIT_LIVE_THREADS) target_refuse_threads(target);
 }
 
+typedef struct {
+    JOBOBJECT_BASIC_PROCESS_ID_LIST head;
+    u64 more[TARGET_MOST_PROCESSES / 2 - 1];
+} ProcessList;
+
+static u32 target_listed_id(const ProcessList *list, u32 place)
+{
+    return (u32)(place ? list->more[place - 1] : list->head.ProcessIdList[0]);
+}
+
 // Completion ports can lose messages, so the job's own list is polled.
 static void target_list_processes(Target *target)
 {
-    static struct {
-        JOBOBJECT_BASIC_PROCESS_ID_LIST head;
-        u64 more[TARGET_MOST_PROCESSES / 2 - 1];
-    } list;
+    static ProcessList list;
     for (i32 i = 0; i < target->process_count && target->attached; i++)
         target->processes[i]->listed =
             !target->processes[i]->handle || !target_has_ended(target->processes[i]->handle);
@@ -17745,8 +19297,18 @@ static void target_list_processes(Target *target)
     if (!listed || target->error.length) return;
     for (i32 i = 0; i < target->process_count; i++) target->processes[i]->listed = 0;
     for (u32 k = 0; k < list.head.NumberOfProcessIdsInList; k++)
-        target_add_process(target, (u32)(k ? list.more[k - 1] : list.head.ProcessIdList[0]));
+        target_add_process(target, target_listed_id(&list, k));
     target_drop_unlisted(target);
+}
+
+static Thread target_describe_thread(const Target *target, const Process *process)
+{
+    Span line = process->line.length ? process->line : process->name;
+    return (Thread){.process = process->name,
+                    .serial = process->serial,
+                    .command = target->commands
+                                   ? 1 + base_intern(target->run_arena, target->commands, line)
+                                   : 0};
 }
 
 // The thread's number in the run. With `is_new`, an earlier thread had the same id.
@@ -17755,7 +19317,8 @@ static i32 target_number(Target *target, const Process *process, u32 id, b32 is_
     i32 *number = base_slot(target->arena, &target->numbers, id, -1);
     if (*number >= 0 && !is_new) return *number;
     *number = target->run->threads.count;
-    *BASE_PUSH(target->run_arena, target->run->threads) = (Thread){.process = process->name};
+    Thread thread = target_describe_thread(target, process);
+    *BASE_PUSH(target->run_arena, target->run->threads) = thread;
     return *number;
 }
 
@@ -19329,6 +20892,7 @@ static b32 sample_read(Sampler *sampler, TargetThread *thread, Actor *actor)
         return 1;
     }
     Mapping mapping = {0};
+    Span call = {0};
     b32 must_stop = !target_calls.snapshots || (sampler->full_stacks && !was_waiting);
     if (!held && must_stop && !target_suspend(thread)) return 0;
     b32 read = sample_registers(sampler, thread, &mapping), needs_stack = 0, unchanged = 0;
@@ -19336,7 +20900,7 @@ static b32 sample_read(Sampler *sampler, TargetThread *thread, Actor *actor)
     for (; read; read = target_suspend(thread) && sample_registers(sampler, thread, &mapping)) {
         u64 fingerprint = base_hash((Span){(const u8 *)&context->Rbx, 5 * sizeof(u64)}) ^
                           base_hash((Span){(const u8 *)&context->R12, 5 * sizeof(u64)});
-        Span call = sample_system_call(sampler, mapping);
+        call = sample_system_call(sampler, mapping);
         unchanged = fingerprint == thread->fingerprint;
         state = look_classify(call, thread->kernel, unchanged);
         needs_stack =
@@ -19365,7 +20929,8 @@ static b32 sample_read(Sampler *sampler, TargetThread *thread, Actor *actor)
         timeout_us = unwind_find_timeout(sampler->unwinder.stack, system_bytes);
     if (state == STATE_BLOCKED && timeout_us && timeout_us <= sampler->longest_timeout_us)
         state = STATE_TIMED;
-    look_observe(actor, stack, parked ? actor->sample.state : state, timeout_us, sampler->now_us);
+    look_observe(actor, stack, parked ? actor->sample.state : look_allow_for_files(call, state),
+                 timeout_us, sampler->now_us);
     return 1;
 }
 
@@ -19397,7 +20962,8 @@ static b32 sample_read(Sampler *sampler, TargetThread *thread, Actor *actor)
 // is not to be an event: PENDING one that left a read under way, for the wait that follows.
 // APC says that the wait under way is over, though its call has yet to return. HEAP and PAGES are
 // no events, but samples of allocations: `object` is the size, and `value` the bytes that it stands
-// for.
+// for. NAME says that the handle `object` is the file whose name has the number `value`, and MODULE
+// that one has been mapped at `object`, in a process whose exe is at `value`.
 enum {
     RECORD_BEGIN,
     RECORD_END,
@@ -19407,7 +20973,9 @@ enum {
     RECORD_DROPPED,
     RECORD_HEAP,
     RECORD_PAGES,
-    RECORD_KIND
+    RECORD_KIND,
+    RECORD_NAME,
+    RECORD_MODULE
 };
 
 typedef struct {
@@ -19426,7 +20994,17 @@ typedef struct {
 } Snapshot;
 
 enum { SNAPSHOT_FREE, SNAPSHOT_FILLING, SNAPSHOT_FULL };
-enum { HANDLE_UNSEEN, HANDLE_PIPE, HANDLE_TIMER, HANDLE_OTHER };
+enum { HANDLE_UNSEEN, HANDLE_PIPE, HANDLE_TIMER, HANDLE_OTHER, HANDLE_FILE, HANDLE_SPARED_FILE };
+
+#define RECORDER_NAMES 4096 // of files, that can wait to be read
+#define RECORDER_NAME_UNITS 500
+
+// The last two are what NtQueryObject gives.
+typedef struct {
+    i64 number;
+    UNICODE_STRING name;
+    u16 units[RECORDER_NAME_UNITS];
+} FileName;
 
 typedef struct {
     i64 head, apart[7], tail, also_apart[7]; // each in a cache line of its own
@@ -19471,8 +21049,11 @@ typedef struct {
     i64 lease_ns, limit_ns; // slowing stops by itself at the first, which causext keeps putting off
     u64 origin_ticks, tick_scale; // the second: nanoseconds in 65,536 ticks
     Terms terms;
-    i64 call_ns;           // a call that takes longer has blocked, or lost its core
-    b32 is_crowded;        // more threads have work than there are cores
+    i64 call_ns;                  // a call that takes longer has blocked, or lost its core
+    b32 is_crowded;               // more threads have work than there are cores
+    b32 spares_all, spares_files; // of this process
+    u32 spared_bytes;             // of the end of a spared file's path
+    u16 spared_path[RECORDER_NAME_UNITS];
     i64 apart[8], woke_ns; // when some thread last woke another
     i64 saved_ns;          // as in an Account, for all threads
     Debtor debtors[RECORDER_DEBTORS];
@@ -19483,6 +21064,7 @@ typedef struct {
     i64 enabled, locks_off, lost, registered, doorbell_closed, snapshots_taken;
     i64 skipped_locks; // since a ring was half full
     i64 strangers;     // samples of bytes that have had a site of their own
+    i64 names_taken, seeks_point;
     u64 mark;
     u64 wrapper_page; // that Windows has been told of
     Lane lanes[RECORDER_LANES];
@@ -19497,6 +21079,7 @@ typedef struct {
     Slowing slowing;
     i64 snapshot_states[RECORDER_SNAPSHOTS];
     Snapshot snapshots[RECORDER_SNAPSHOTS];
+    FileName names[RECORDER_NAMES];
     Record rings[RECORDER_LANES][RECORDER_RING];
 } Buffer;
 
@@ -19515,6 +21098,7 @@ typedef struct {
     AnyCall *set_event, *yield, *query_memory, *size_block;
     NtQueryInformationThreadProc *query_thread;
     NtQueryVolumeInformationFileProc *query_volume;
+    NtQueryObjectProc *query_object;
     RtlAddFunctionTableProc *add_table;
     UnwindTable tables[2]; // of the image and of the hooks
 } Recorder;
@@ -19543,6 +21127,7 @@ enum {
     CALL_SECTION,
     CALL_EXCLUSIVE,
     CALL_SHARED,
+    CALL_MAP,
     CALL_HEAP,
     CALL_PAGES,
     CALL_POINT,
@@ -19691,7 +21276,6 @@ static void recorder_put_whole(const Hook *hook, Record record, u8 kind, u64 obj
 static void recorder_hand_over(const Hook *hook, Record *record)
 {
     const Recorder *recorder = hook->recorder;
-    record->phase = RECORD_WHOLE;
     i64 sequence = recorder_put(hook, record);
     if (!sequence) return;
     recorder_ring(recorder);
@@ -19713,17 +21297,50 @@ static void recorder_register(const Recorder *recorder)
     recorder->buffer->registered = 1;
 }
 
-static b32 recorder_is_pipe(const Recorder *recorder, u64 handle)
+// Tells causext which file the handle is, and returns whether a trial spares that.
+static b32 recorder_name_file(const Hook *hook, u64 handle)
 {
-    volatile u8 *known = &recorder->buffer->handles[handle / 4 % RECORDER_TABLE];
+    volatile Buffer *buffer = hook->recorder->buffer;
+    i64 number = _InterlockedExchangeAdd64(&buffer->names_taken, 1);
+    volatile FileName *slot = &buffer->names[(u64)number % RECORDER_NAMES];
+    slot->number = number;
+    if (hook->recorder->query_object((void *)handle, 1, (void *)&slot->name,
+                                     sizeof(slot->name) + sizeof(slot->units), 0))
+        slot->name.Length = 0;
+    recorder_put(
+        hook,
+        &(Record){.ticks = __rdtsc(), .object = handle, .value = number, .phase = RECORD_NAME});
+    u64 length = slot->name.Length, spared = buffer->slowing.spared_bytes;
+    return spared &&
+           match_ends((Span){(const u8 *)slot->units, (i64)BASE_MIN(length, sizeof(slot->units))},
+                      (Span){(const u8 *)buffer->slowing.spared_path,
+                             (i64)BASE_MIN(spared, sizeof(slot->units))},
+                      2);
+}
+
+// Files are on devices of the types CD_ROM, CD_ROM_FILE_SYSTEM, DFS, DISK, DISK_FILE_SYSTEM,
+// FILE_SYSTEM, NETWORK_FILE_SYSTEM, VIRTUAL_DISK and DVD.
+static u8 recorder_classify_handle(const Hook *hook, u64 handle)
+{
+    const u64 file_devices = 0x3cc | 1ULL << 0x14 | 1ULL << 0x24 | 1ULL << 0x33;
+    volatile u8 *known = &hook->recorder->buffer->handles[handle / 4 % RECORDER_TABLE];
     u64 status[2];
     u32 device[2]; // FileFsDeviceInformation, class 4
-    if (*known == HANDLE_UNSEEN)
-        *known = !recorder->query_volume((void *)handle, status, device, sizeof(device), 4) &&
-                         device[0] == FILE_DEVICE_NAMED_PIPE
-                     ? HANDLE_PIPE
-                     : HANDLE_OTHER;
-    return *known == HANDLE_PIPE;
+    if (*known != HANDLE_UNSEEN) return *known;
+    if (hook->recorder->query_volume((void *)handle, status, device, sizeof(device), 4))
+        return HANDLE_OTHER;
+    return *known = device[0] == FILE_DEVICE_NAMED_PIPE                   ? HANDLE_PIPE
+                    : device[0] >= 64 || !(file_devices >> device[0] & 1) ? HANDLE_OTHER
+                    : recorder_name_file(hook, handle)                    ? HANDLE_SPARED_FILE
+                                                                          : HANDLE_FILE;
+}
+
+// The event that a call on the handle is, where `kind` is what it would be on a pipe.
+static u8 recorder_transfer_kind(const Hook *hook, u64 handle, u8 kind)
+{
+    u8 type = recorder_classify_handle(hook, handle);
+    if (type < HANDLE_FILE) return type == HANDLE_PIPE && kind != EVENT_FLUSH ? kind : EVENT_KINDS;
+    return kind == EVENT_READ ? EVENT_LOAD : kind == EVENT_WRITE ? EVENT_STORE : kind;
 }
 
 // Windows' receive and send codes, for streams and datagrams, and then Wine's.
@@ -19768,13 +21385,14 @@ static b32 recorder_wants_lock(const Hook *hook, u64 lock)
 
 // Closing a pipe ends its reader's wait, as a write does. Most handles are no files at all, so of
 // those that have not been used, only the process's output and error streams are asked about.
-static b32 recorder_closes_pipe(const Recorder *recorder, u64 handle)
+static b32 recorder_closes_pipe(const Hook *hook, u64 handle)
 {
+    const Recorder *recorder = hook->recorder;
     volatile u8 *known = &recorder->buffer->handles[handle / 4 % RECORDER_TABLE];
     const u64 *parameters = ((const u64 *const *)__readgsqword(0x60))[4]; // of the PEB
     b32 is_pipe = recorder->buffer->enabled &&
                   (*known || handle == parameters[5] || handle == parameters[6]) &&
-                  recorder_is_pipe(recorder, handle);
+                  recorder_classify_handle(hook, handle) == HANDLE_PIPE;
     *known = HANDLE_UNSEEN;
     if (handle == recorder->doorbell) recorder->buffer->doorbell_closed = 1;
     return is_pipe;
@@ -19792,8 +21410,7 @@ static u8 recorder_kind(const Hook *hook, const Entry *entry)
 {
     u8 call = hook->shape.call;
     u64 first = entry->arguments[0];
-    if (call == CALL_CLOSE)
-        return recorder_closes_pipe(hook->recorder, first) ? EVENT_WRITE : EVENT_KINDS;
+    if (call == CALL_CLOSE) return recorder_closes_pipe(hook, first) ? EVENT_WRITE : EVENT_KINDS;
     if (!hook->recorder->buffer->enabled) return EVENT_KINDS;
     volatile u8 *handles = hook->recorder->buffer->handles;
     if (call == CALL_TIMER || call == CALL_TIMER_EX)
@@ -19805,8 +21422,8 @@ static u8 recorder_kind(const Hook *hook, const Entry *entry)
         if (handles[signaller] != HANDLE_TIMER) return EVENT_KINDS;
     }
     if (call == CALL_SOCKET) return recorder_socket_kind((u32)recorder_argument(entry, 6));
-    b32 wanted = call == CALL_FILE ? recorder_is_pipe(hook->recorder, first)
-                 : call == CALL_EXIT
+    if (call == CALL_FILE) return recorder_transfer_kind(hook, first, hook->shape.kind);
+    b32 wanted = call == CALL_EXIT
                      ? first == (hook->shape.kind == EVENT_QUIT ? (u64)-1 : (u64)-2) ||
                            (!first && hook->shape.kind == EVENT_EXIT)
                  : call >= CALL_SECTION && call <= CALL_SHARED ? recorder_wants_lock(hook, first)
@@ -19830,10 +21447,19 @@ static void recorder_end_creation(const Hook *hook, const Entry *entry, Record *
     if (!is_process) return;
     Record spawn = *record;
     recorder_put(hook, record);
+    spawn.phase = RECORD_WHOLE;
     spawn.kind = EVENT_SPAWN;
     spawn.object = *(const u64 *)entry->arguments[0];
     recorder_hand_over(hook, &spawn);
     record->phase = RECORD_DROPPED;
+}
+
+// A call that goes on in the background counts with the bytes that it asked for.
+static void recorder_end_file_call(const Entry *entry, Record *record, i32 status)
+{
+    record->value = record->kind == EVENT_FLUSH || status < 0 ? 0
+                    : status == STATUS_PENDING                ? (u32)recorder_argument(entry, 7)
+                                               : (i64)((const u64 *)recorder_argument(entry, 5))[1];
 }
 
 static void recorder_end_transfer(const Entry *entry, Record *record, i32 status)
@@ -19989,9 +21615,9 @@ static Payment recorder_pay(const Hook *hook, const Entry *entry, const Record *
         model_octave((account->billed_ns + now_ns - account->mark_ns) >> RECORDER_LEAST_OCTAVE);
     b32 is_known = kind && kind->is_known;
     debtor->site = record->site;
-    account_bill_rest(
-        account, slowing->terms,
-        is_known ? kind->mixes[BASE_MIN(octave, RECORDER_OCTAVES - 1)] : account_work(0), now_ns);
+    Mix mix = is_known ? kind->mixes[BASE_MIN(octave, RECORDER_OCTAVES - 1)] : account_work(0);
+    if (slowing->spares_all) mix = (Mix){0, (u8)(mix.slowed + mix.spared), mix.worth};
+    account_bill_rest(account, slowing->terms, mix, now_ns);
     i64 owed_ns = account_close(account), credit_ns = kind ? BASE_MIN(kind->credit_ns, owed_ns) : 0;
     if (credit_ns > 0) kind->credit_ns -= credit_ns;
     i64 until_ns = now_ns + owed_ns - BASE_MAX(credit_ns, 0);
@@ -20003,7 +21629,11 @@ static Payment recorder_pay(const Hook *hook, const Entry *entry, const Record *
     account->mark_ns = now_ns;
     debtor->doing =
         ledger_is_wait(record->kind) || record->kind == EVENT_QUIT ? DEBTOR_WAITS : DEBTOR_PAYS;
-    return (Payment){debtor, is_known && kind->spares_call};
+    b32 is_spared_file = ledger_is_file(record->kind) &&
+                         (slowing->spares_files ||
+                          recorder_classify_handle(hook, record->object) == HANDLE_SPARED_FILE);
+    return (Payment){debtor,
+                     (is_known && kind->spares_call) || slowing->spares_all || is_spared_file};
 }
 
 // Starts the next stretch. A wait is never billed, but waking from it is.
@@ -20019,7 +21649,8 @@ static void recorder_resume(const Hook *hook, const Entry *entry, Payment paymen
                              BASE_MAX(slowing->terms.spared_percent, 100);
     if (ledger_is_wait(kind) && length_ns > slowing->call_ns / 8)
         length_ns = slowing->woke_ns > account->mark_ns ? now_ns - slowing->woke_ns : 0;
-    if (kind != EVENT_CREATE) length_ns = BASE_MIN(length_ns, slowing->call_ns);
+    if (kind != EVENT_CREATE && !ledger_is_file(kind))
+        length_ns = BASE_MIN(length_ns, slowing->call_ns);
     account_bill(account, slowing->terms, account_work(payment.is_spared), length_ns);
     account->billed_ns = account->slowed_ns = account->spared_ns = 0;
     account->mark_ns = now_ns;
@@ -20048,9 +21679,11 @@ static u64 recorder_call(const Hook *hook, const Entry *entry, Payment payment)
     volatile u64 arguments[11], copy[TIMER_WORDS];
     for (i32 i = 0; i < BASE_COUNT(arguments); i++) arguments[i] = recorder_argument(entry, i + 1);
     u8 call = hook->shape.call;
-    i32 place = call == CALL_TIMER_EX                      ? 3
-                : call == CALL_TIMER && !(u32)arguments[5] ? 2
-                                                           : hook->shape.timeout;
+    i32 place =
+        call == CALL_TIMER_EX ? 3
+        : (call == CALL_TIMER && !(u32)arguments[5]) || (call == CALL_POOL_TIMER && !arguments[2])
+            ? 2
+            : hook->shape.timeout;
     u64 words = call == CALL_TIMER_EX ? TIMER_WORDS : 1, time = recorder_argument(entry, place);
     if (payment.debtor && recorder_stack_above(time) >= 8 * words) {
         for (u64 i = 0; i < words; i++) copy[i] = ((const u64 *)time)[i];
@@ -20240,7 +21873,7 @@ static Payment recorder_announce(const Hook *hook, const Entry *entry, Record *r
     if (record->kind == EVENT_UNLOCK || record->kind >= EVENT_EXIT ||
         hook->shape.call == CALL_CLOSE)
         record->phase = RECORD_WHOLE;
-    if (record->kind == EVENT_QUIT) recorder_hand_over(hook, record);
+    if (record->kind == EVENT_QUIT || record->kind == EVENT_READY) recorder_hand_over(hook, record);
     else if (record->thread) recorder_put(hook, record);
     return payment;
 }
@@ -20251,7 +21884,8 @@ static void recorder_conclude(const Hook *hook, const Entry *entry, Record *reco
     b32 expired = status == STATUS_TIMEOUT || status == STATUS_USER_APC;
     record->ticks = __rdtsc();
     record->phase = RECORD_END;
-    if (hook->shape.call == CALL_FILE || hook->shape.call == CALL_SOCKET)
+    if (ledger_is_file(record->kind)) recorder_end_file_call(entry, record, status);
+    else if (hook->shape.call == CALL_FILE || hook->shape.call == CALL_SOCKET)
         recorder_end_transfer(entry, record, status);
     else if (status < 0) record->phase = RECORD_DROPPED;
     else if (expired) record->result = record->kind == EVENT_SLEEP ? RESULT_DONE : RESULT_TIMEOUT;
@@ -20260,11 +21894,35 @@ static void recorder_conclude(const Hook *hook, const Entry *entry, Record *reco
     if (record->thread) recorder_put(hook, record);
 }
 
+// Lets causext seek its point in a module before any of that can run. Returns whether it has made
+// the call.
+static b32 recorder_map_module(const Hook *hook, Entry *entry)
+{
+    const Recorder *recorder = hook->recorder;
+    MEMORY_BASIC_INFORMATION region;
+    if (!recorder->buffer->enabled || !recorder->buffer->seeks_point ||
+        entry->arguments[1] != (u64)-1)
+        return 0;
+    entry->result = recorder_call(hook, entry, (Payment){0});
+    if ((i32)entry->result < 0) return 1;
+    u64 base = *(const u64 *)entry->arguments[2];
+    if (!(u32)recorder->query_memory((u64)-1, base, 0, (u64)&region, sizeof(region), 0, 0, 0, 0, 0,
+                                     0) &&
+        region.Type == MEM_IMAGE)
+        recorder_hand_over(hook, &(Record){.ticks = __rdtsc(),
+                                           .object = base,
+                                           .value = ((const i64 *)__readgsqword(0x60))[2],
+                                           .thread = recorder_thread(),
+                                           .phase = RECORD_MODULE});
+    return 1;
+}
+
 // Every hook comes here. Returns 1 if it has made the call, and 0 if the hook is to go on into it.
 // A wait that only tries is an event only if it succeeds.
 static b32 recorder_dispatch(const Hook *hook, Entry *entry)
 {
     if (hook->shape.call >= CALL_ENTER) return recorder_mark_unit(hook, entry);
+    if (hook->shape.call == CALL_MAP) return recorder_map_module(hook, entry);
     if (hook->shape.call == CALL_HEAP || hook->shape.call == CALL_PAGES)
         return recorder_sample_bytes(hook, entry);
     Record record = {
@@ -20296,7 +21954,7 @@ static b32 recorder_dispatch(const Hook *hook, Entry *entry)
 // >>inject Putting the recorder into a process whose threads stand still, from outside.
 
 #define INJECT_PAGE_BYTES (1 << 16)
-#define INJECT_MOST_HOOKS 48
+#define INJECT_MOST_HOOKS 56
 #define INJECT_FOREIGN "had another product's hook"
 #define INJECT_MOST_TRIES 100 // at finding no thread inside the bytes that a jump will cover
 #define INJECT_ACCESS \
@@ -20339,6 +21997,10 @@ static const HookRule inject_rules[] = {
     {"NtDelayExecution", {CALL_PLAIN, EVENT_SLEEP, 0, 2, 1}},
     {"NtReadFile", {CALL_FILE, EVENT_READ, 0, 0, 0}},
     {"NtWriteFile", {CALL_FILE, EVENT_WRITE, 0, 0, 0}},
+    {"NtReadFileScatter", {CALL_FILE, EVENT_READ, 0, 0, 0}},
+    {"NtWriteFileGather", {CALL_FILE, EVENT_WRITE, 0, 0, 0}},
+    {"NtFlushBuffersFile", {CALL_FILE, EVENT_FLUSH, 0, 0, 0}},
+    {"NtFlushBuffersFileEx", {CALL_FILE, EVENT_FLUSH, 0, 0, 0}},
     {"NtDeviceIoControlFile", {CALL_SOCKET, EVENT_SEND, 0, 0, 0}},
     {"NtSetTimer", {CALL_TIMER, EVENT_TIMER, 0, 0, 0}},
     {"NtSetTimerEx", {CALL_TIMER_EX, EVENT_TIMER, 0, 0, 0}},
@@ -20356,6 +22018,7 @@ static const HookRule inject_rules[] = {
     {"RtlReleaseSRWLockExclusive", {CALL_EXCLUSIVE, EVENT_UNLOCK, 0, 0, 0}},
     {"RtlAcquireSRWLockShared", {CALL_SHARED, EVENT_LOCK, 0, 0, 0}},
     {"RtlReleaseSRWLockShared", {CALL_SHARED, EVENT_UNLOCK, 0, 0, 0}},
+    {"NtMapViewOfSection", {CALL_MAP, EVENT_KINDS, 0, 0, 0}},
     {"RtlAllocateHeap", {CALL_HEAP, EVENT_KINDS, 3, 0, 0}},
     {"RtlReAllocateHeap", {CALL_HEAP, EVENT_KINDS, 4, 0, 0}},
     {"NtAllocateVirtualMemory", {CALL_PAGES, EVENT_KINDS, 4, 0, 0}},
@@ -20389,7 +22052,7 @@ typedef struct {
     volatile Buffer *buffer;
     u64 page_address;
     HookPage page;
-    b32 allocations;
+    b32 allocations, seeks_point;
     const char *unhooked[BASE_COUNT(inject_rules)]; // why a rule's function has no hook, or null
 } Injection;
 
@@ -20722,7 +22385,7 @@ static const char *inject_put_hooks(Writer *out, Injection *injection, const Ima
         i64 offset = (i64)(address - base);
         b32 is_stub = rule->name[0] == 'N';
         if (rule->shape.kind == EVENT_LOCK) before = page->count;
-        if (!address) continue;
+        if (!address || (rule->shape.call == CALL_MAP && !injection->seeks_point)) continue;
         if (is_stub && !image_is_system_call(ntdll, offset, offset)) {
             if (!id) return "has system calls of a kind that causext does not know";
             continue; // a placeholder of Wine's
@@ -20811,6 +22474,7 @@ static const char *inject_share(Injection *injection, b32 lasting)
     page->recorder.query_thread = target_calls.query_thread;
     page->recorder.query_volume = (NtQueryVolumeInformationFileProc *)os_procedure(
         "ntdll.dll", "NtQueryVolumeInformationFile");
+    page->recorder.query_object = (NtQueryObjectProc *)os_procedure("ntdll.dll", "NtQueryObject");
     page->recorder.add_table =
         (RtlAddFunctionTableProc *)os_procedure("ntdll.dll", "RtlAddFunctionTable");
     page->recorder.tables[0] =
@@ -21230,7 +22894,7 @@ typedef struct {
     i32 events, pending_events; // its calls so far, and when that read was left under way
 } Track;
 
-typedef struct {
+typedef struct Trace {
     Sampler *sampler;
     Target *target;
     Arena *arena; // for the events alone, so that their list can grow in place
@@ -21239,6 +22903,11 @@ typedef struct {
     BASE_LIST(Track) tracks; // by thread
     BASE_LIST(i32) stacks;   // by site
     Map sites, objects;
+    Map paths; // by process and handle: the ledger's
+    void (*seek_point)(void *context, Tap *tap,
+                       u64 module); // with --until-call, in a module at this address
+    void *context;
+    u64 ready_ticks; // when that was first called
     i32 serials;
     i64 most_events;
     Run sampled; // only its tolls, whose stacks are sites
@@ -21261,6 +22930,7 @@ static void trace_fail(Trace *trace, Span process, const char *why)
 {
     if (!trace->failure.length)
         trace->failure = TEXT_MAKE(trace->target->run_arena, "%r %r", process, why);
+    if (trace->seek_point) SetEvent(trace->target->end);
 }
 
 static Track *trace_track(Trace *trace, i32 thread)
@@ -21279,10 +22949,33 @@ static i32 trace_site(Trace *trace, const Tap *tap, u64 key)
     return site;
 }
 
+static void trace_name_file(Trace *trace, const Tap *tap, const Record *record)
+{
+    Ledger *ledger = trace->sampler->symbols->ledger;
+    Arena *scratch = trace->sampler->scratch;
+    volatile FileName *slot = &tap->injection.buffer->names[(u64)record->value % RECORDER_NAMES];
+    i64 length = slot->name.Length / 2;
+    Span path = os_usual_path(scratch, os_narrow(scratch, (const u16 *)slot->units,
+                                                 BASE_MIN(length, RECORDER_NAME_UNITS)));
+    *base_slot(trace->target->arena, &trace->paths, base_pair(tap->serial, (i64)record->object),
+               0) = path.length && slot->number == record->value
+                        ? base_intern(ledger->arena, &ledger->paths, path)
+                        : -1;
+}
+
+// A file's name is not known if it was too long, or if more were opened than could be read.
+static i32 trace_path(Trace *trace, const Tap *tap, u64 handle)
+{
+    Ledger *ledger = trace->sampler->symbols->ledger;
+    i32 id = base_find(&trace->paths, base_pair(tap->serial, (i64)handle));
+    return id < 0 ? base_intern(ledger->arena, &ledger->paths, base_span("[other files]")) : id;
+}
+
 // Numbers the object. A lock that lies in a module is a global, which can be named.
 static i32 trace_object(Trace *trace, const Tap *tap, u64 object, i32 kind)
 {
     i32 count = trace->objects.count;
+    if (ledger_is_file(kind)) return trace_path(trace, tap, object);
     if (!object) return -1;
     i32 id = base_lookup(trace->target->arena, &trace->objects, base_mix(object) + (u64)tap->serial,
                          count);
@@ -21439,6 +23132,7 @@ static Tap *trace_load(Trace *trace, Process *process)
     Tap *tap = BASE_NEW(trace->target->arena, Tap, 1);
     tap->injection.process = process;
     tap->injection.allocations = trace->allocations;
+    tap->injection.seeks_point = trace->seek_point != 0;
     tap->serial = trace->serials++;
     process->entered = 1;
     const char *why =
@@ -21451,6 +23145,7 @@ static Tap *trace_load(Trace *trace, Process *process)
     }
     for (i32 i = 0; i < RECORDER_LANES; i++) tap->tails[i] = tap->injection.buffer->lanes[i].tail;
     tap->injection.buffer->locks_off = trace->skips_locks;
+    tap->injection.buffer->seeks_point = trace->seek_point != 0;
     if (!trace->has_windows) trace_note_unhooked(trace, tap); // its exit may go unseen
     guard_note_page(process, tap->injection.page_address);
     // NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers
@@ -21470,7 +23165,7 @@ static void trace_enter(Trace *trace, u32 id, u32 thread_id)
         return;
     }
     i32 thread = target_number(trace->target, process, thread_id, 0);
-    trace->target->run->threads.items[thread].process = process->name;
+    trace->target->run->threads.items[thread] = target_describe_thread(trace->target, process);
     Tap *tap = trace_load(trace, process);
     if (!tap) return;
     tap->first_thread_id = thread_id;
@@ -21536,17 +23231,23 @@ static void trace_verify(Trace *trace, Tap *tap)
 // The thread is waiting for us. What that costs it is taken out again, like a sample.
 static void trace_serve(Trace *trace, Tap *tap, i32 thread, const Record *record)
 {
-    if (record->kind == EVENT_QUIT) {
+    if (record->phase == RECORD_MODULE) {
+        u64 modules[] = {(u64)record->value, (u64)GetModuleHandleA("ntdll.dll"), record->object};
+        for (i32 i = 0; i < BASE_COUNT(modules) && trace->seek_point; i++)
+            trace->seek_point(trace->context, tap, modules[i]);
+    } else if (record->kind != EVENT_SPAWN) {
         trace_verify(trace, tap);
+        if (record->kind == EVENT_QUIT || trace->ready_ticks) return;
+        trace->ready_ticks = record->ticks;
+        SetEvent(trace->target->end);
         return;
-    }
-    // If its parent has given up waiting for us, the child may be running, and is left for a
-    // window.
-    if ((i64)(__rdtsc() - record->ticks) < RECORDER_PATIENCE_TICKS / 2)
+    } else if ((i64)(__rdtsc() - record->ticks) < RECORDER_PATIENCE_TICKS / 2) {
         trace_enter(trace, (u32)((u64)record->value >> 32), (u32)record->value);
-    else if (!trace->has_windows)
+    } else if (!trace->has_windows) { // the parent has given up waiting, and the child may be
+                                      // running
         trace_fail(trace, tap->injection.process->name,
                    "started a child while causext was stalled");
+    }
     u64 ticks[] = {record->ticks, record->ticks};
     trace_add_hold(trace, (Sample){thread, -1, STATE_RUNNING}, ticks);
 }
@@ -21562,6 +23263,10 @@ static void trace_take(Trace *trace, Tap *tap, Record record)
     trace->has_new_thread |=
         !track->first_ticks || record.kind == EVENT_CREATE || record.kind == EVENT_RESUME;
     if (!track->first_ticks) track->first_ticks = record.ticks;
+    if (record.phase == RECORD_MODULE) {
+        trace_serve(trace, tap, thread, &record);
+        return;
+    }
     if (record.phase == RECORD_APC) { // for the read that was left under way, or for who knows what
         record.object = track->pending.phase ? (u64)track->pending.value : 3;
         if (track->in_call && track->call.alertable) {
@@ -21584,7 +23289,7 @@ static void trace_take(Trace *trace, Tap *tap, Record record)
         track->exited = record.kind == EVENT_EXIT;
         trace_add_call(trace, tap, thread, record, same_call ? track->call.ticks : record.ticks,
                        site);
-        if (record.kind == EVENT_SPAWN || record.kind == EVENT_QUIT)
+        if (record.kind == EVENT_SPAWN || record.kind == EVENT_QUIT || record.kind == EVENT_READY)
             trace_serve(trace, tap, thread, &record);
     } else if (same_call) {
         track->in_call = 0;
@@ -21631,13 +23336,14 @@ static void trace_read_rings(Trace *trace, Tap *tap, const i64 *heads)
         volatile Record *slot = &all[slots.items[order[i]]];
         Record record = *(const Record *)slot;
         b32 is_bytes = record.phase == RECORD_HEAP || record.phase == RECORD_PAGES;
-        b32 valid = (is_bytes || record.phase == RECORD_KIND ||
+        b32 valid = ((record.phase >= RECORD_HEAP && record.phase <= RECORD_MODULE) ||
                      (record.kind > EVENT_PAUSE && record.kind < EVENT_KINDS &&
                       record.phase <= RECORD_DROPPED)) &&
                     record.result <= RESULT_OPEN &&
                     (i64)(__rdtsc() - record.ticks) > -RECORDER_PATIENCE_TICKS;
         if (!valid) trace_fail(trace, tap->injection.process->name, "overwrote its buffer");
         else if (is_bytes) trace_take_bytes(trace, tap, &record);
+        else if (record.phase == RECORD_NAME) trace_name_file(trace, tap, &record);
         else if (record.phase == RECORD_KIND)
             *BASE_PUSH(trace->target->arena, trace->questions) = (Question){
                 tap, (i32)((u64)record.value % RECORDER_TABLE),
@@ -21820,10 +23526,10 @@ static b32 run_wait_until(Runner *runner, i64 time_us)
     Target *target = runner->target;
     if (runner->outcome) return 0;
     i64 until_us = target->start_us + BASE_MIN(time_us, runner->limit_us);
-    i32 wake = target->recorded ? -1 : os_wait(target->root, 0, until_us);
+    void *end = target->end ? target->end : target->root;
+    i32 wake = target->recorded ? -1 : os_wait(end, 0, until_us);
     while (target->recorded) {
-        wake = os_wait(target->root, inject.doorbell,
-                       BASE_MIN(until_us, os_now_us() + TRACE_DRAIN_US));
+        wake = os_wait(end, inject.doorbell, BASE_MIN(until_us, os_now_us() + TRACE_DRAIN_US));
         if (!wake) break;
         trace_drain(&runner->trace);
         if (runner->trace.has_windows && runner->sampling_for_a_time &&
@@ -22069,10 +23775,10 @@ static b32 run_recall(Runner *runner, i32 index)
     b32 works =
         kind == EVENT_CREATE ||
         (!ledger_is_wait(kind) && (1 - done) * (f64)target_now_us(runner->target) < RUN_WAKE_US);
-    i32 state = works                                    ? STATE_RUNNING
-                : kind == EVENT_SLEEP                    ? STATE_ASLEEP
-                : kind < EVENT_READ && track->call.value ? STATE_TIMED
-                                                         : STATE_BLOCKED;
+    i32 state = kind == EVENT_SLEEP || ledger_is_file(kind) ? STATE_ASLEEP
+                : works                                     ? STATE_RUNNING
+                : kind < EVENT_READ && track->call.value    ? STATE_TIMED
+                                                            : STATE_BLOCKED;
     // An alertable wait may be running an APC, so it is read when its turn comes.
     if (track->call.alertable && actor->sample.stack == stack && actor->sample.state == state)
         return look_urgency(actor, runner->sampler.now_us, 0) < 1;
@@ -22239,8 +23945,11 @@ static b32 slow_is_spared(Slower *slower, i32 stack)
     const Experiment *experiment = &ledger->experiments.items[runner->run->experiment];
     for (i32 at = stack; at >= 0 && depth <= LIMIT_FRAMES; at = ledger->stacks.items[at].parent) {
         addresses[depth] = slow_find_stand_in(slower, ledger->stacks.items[at].address);
-        if (at == stack && addresses[0] < 0) // a function that no sample has found
-            return base_path_equal(ledger_module(ledger, stack)->name, experiment->name);
+        i32 caller = ledger->stacks.items[at].parent;
+        const Module *module = ledger_module(ledger, stack);
+        if (!depth && addresses[0] < 0 && // a function that no sample has found
+            (ledger_has_names(module) || caller < 0 || ledger_module(ledger, caller) != module))
+            return base_path_equal(module->name, experiment->name);
         depth += addresses[depth] >= 0;
     }
     while (depth) named = symbol_stack(runner->sampler.symbols, named, addresses[--depth]);
@@ -22248,6 +23957,13 @@ static b32 slow_is_spared(Slower *slower, i32 stack)
         slower->name.arena, &slower->spared, (u64)stack,
         column_in_experiment(ledger, experiment, named,
                              column_name(&slower->name, ledger, named, LEVEL_ROUTINE)));
+}
+
+static b32 slow_spares_process(const Slower *slower, const Process *process)
+{
+    i64 id = slower->runner->run->experiment;
+    return id >= 0 && column_has_process(&slower->runner->plan->ledger->experiments.items[id],
+                                         process->name, process->line);
 }
 
 static void slow_answer_questions(Slower *slower)
@@ -22328,8 +24044,8 @@ static b32 slow_can_skip(Slower *slower, i32 index, volatile Debtor *debtor, Acc
            !look_needs_reading(STATE_RUNNING, target_ask_kernel(thread), target_has_run(thread));
 }
 
-// Reading a stack takes most of a look, and only code that is not the program's own needs it, or a
-// call tree.
+// Reading a stack takes most of a look, and only a call tree needs it, or code that is not the
+// program's own or has no name.
 static void slow_read_thread(Slower *slower, i32 index)
 {
     Runner *runner = slower->runner;
@@ -22343,8 +24059,12 @@ static void slow_read_thread(Slower *slower, i32 index)
     if (is_tree || id < 0 || !runner->target->threads[index].suspended) return;
     i32 outer = sample->stack;
     while (ledger->stacks.items[outer].parent >= 0) outer = ledger->stacks.items[outer].parent;
+    b32 has_names =
+        ledger_has_names(ledger_module(ledger, outer)) || ledger_module(ledger, outer)->system;
+    b32 by_routine = ledger->experiments.items[id].kind != EXPERIMENT_WHOLE;
     outer = slow_find_stand_in(slower, ledger->stacks.items[outer].address);
-    if (outer >= 0 && ledger->addresses.items[outer].role) run_read_thread(runner, index);
+    if ((!has_names && by_routine) || (outer >= 0 && ledger->addresses.items[outer].role))
+        run_read_thread(runner, index);
 }
 
 // Bills a thread's time since its last look as what it is doing now, and holds it for what it owes.
@@ -22377,8 +24097,10 @@ static void slow_look(Slower *slower, i32 index)
                         : model_classify(ledger, &ledger->addresses.items[leaf],
                                          actor->sample.state != STATE_RUNNING);
     b32 runs = actor->sample.state == STATE_RUNNING && doing == DOING_WORK;
-    b32 works = runs || (doing == DOING_TRANSFER && debtor),
-        is_spared = works && slow_is_spared(slower, actor->sample.stack);
+    b32 works =
+        runs || (doing == DOING_TRANSFER && (debtor || actor->sample.state == STATE_ASLEEP));
+    b32 is_spared = works && (slow_spares_process(slower, thread->process) ||
+                              slow_is_spared(slower, actor->sample.stack));
     account_bill(account, slower->terms, works ? account_work(is_spared) : (Mix){0},
                  BASE_MAX(now_ns - account->mark_ns, 0));
     account->mark_ns = now_ns;
@@ -22388,13 +24110,31 @@ static void slow_look(Slower *slower, i32 index)
         slow_release(slower, index, account, is_spared || !works);
 }
 
+// Tells a recorder what its trial spares, beyond what sites say. The kernel's name of a file has no
+// drive.
+static void slow_brief(const Slower *slower, const Injection *injection)
+{
+    volatile Slowing *slowing = &injection->buffer->slowing;
+    i64 id = slower->runner->run->experiment;
+    if (id < 0) return;
+    Span name = slower->runner->plan->ledger->experiments.items[id].name,
+         path = column_after(name, COLUMN_FILE);
+    path = base_skip(path, base_read(path, 1, 1) == ':' ? 2 : base_starts(path, "\\\\"));
+    slowing->spares_all = slow_spares_process(slower, injection->process);
+    slowing->spares_files = base_is(name, COLUMN_FILES);
+    slowing->spared_bytes =
+        2 * (u32)MultiByteToWideChar(CP_UTF8, 0, path.bytes, (i32)path.length,
+                                     (u16 *)slowing->spared_path, RECORDER_NAME_UNITS);
+}
+
 // Renews each recorder's lease, and takes its savings. Returns when a thread last woke another.
 static i64 slow_renew(Slower *slower, i64 lease_ns, b32 is_crowded)
 {
     const Runner *runner = slower->runner;
     i64 woke_ns = 0;
     for (i32 i = 0; i < runner->trace.taps.count; i++) {
-        volatile Slowing *slowing = &runner->trace.taps.items[i]->injection.buffer->slowing;
+        const Injection *injection = &runner->trace.taps.items[i]->injection;
+        volatile Slowing *slowing = &injection->buffer->slowing;
         if (!slowing->lease_ns && lease_ns) {
             if (runner->trace.has_windows) memset((Slowing *)slowing, 0, sizeof(Slowing));
             slowing->origin_ticks = runner->target->start_ticks;
@@ -22402,6 +24142,11 @@ static i64 slow_renew(Slower *slower, i64 lease_ns, b32 is_crowded)
             slowing->terms = slower->terms;
             slowing->limit_ns = slower->limit_ns;
             slowing->call_ns = unit_blocked_ns(runner->plan->ledger);
+            slow_brief(slower, injection);
+            // Open files are named again, and so found to be spared or not.
+            for (i32 k = 0; k < RECORDER_TABLE; k++)
+                if (injection->buffer->handles[k] >= HANDLE_FILE)
+                    injection->buffer->handles[k] = HANDLE_UNSEEN;
         }
         i64 saved_ns = slowing->saved_ns;
         if (saved_ns) _InterlockedExchangeAdd64(&slowing->saved_ns, -saved_ns);
@@ -22506,7 +24251,7 @@ static void slow_run(Runner *runner, f64 length_us)
     run->unslowed_us = slower.unslowed_ns / 1000;
 }
 
-// >>launch One run of the command, under a plan.
+// >>launch Starting the command, and measuring it under a plan.
 
 // Lets a command start that was created suspended. The time since then is not the command's.
 static void launch_release(Runner *runner)
@@ -22534,6 +24279,7 @@ static Runner *launch_new_runner(const RunSetting *setting, Run *run)
     Ledger *ledger = setting->plan->ledger;
     Runner *runner = BASE_NEW(setting->arena, Runner, 1);
     runner->target = target_new(setting->arena, ledger->arena, run);
+    runner->target->commands = &ledger->commands;
     runner->plan = setting->plan;
     runner->logs = setting->logs;
     runner->settings = &ledger->settings;
@@ -22601,50 +24347,6 @@ static b32 launch_start(Runner *runner, Launch launch, Span input, b32 show_outp
     return started;
 }
 
-// Runs `launch` as `run` says and fills in the rest of `run`. Returns the outcome; with
-// OUTCOME_ERROR, `error` says why.
-static i32 launch_command(const RunSetting *setting, Launch launch, Span input, Run *run,
-                          Span *error)
-{
-    Arena *arena = setting->arena, *scratch = setting->plan->scratch;
-    i64 mark = arena->used, scratch_mark = scratch->used;
-    const Options *options = setting->options;
-    Runner *runner = launch_new_runner(setting, run);
-    const Settings *settings = runner->settings;
-    f64 length_us = settings->duration_us ? (f64)settings->duration_us
-                                          : unit_typical_us(scratch, setting->plan->ledger);
-    launch_prepare(runner, run);
-    runner->warmup_us = settings->warmup_us;
-    runner->sampling_for_a_time = settings->duration_us && run->kind == RUN_SAMPLED;
-    runner->limit_us = runner->sampling_for_a_time
-                           ? settings->duration_us
-                           : options_number_or(options, OPTION_TIMEOUT, BASE_FOREVER);
-    if (ledger_is_slowed(run)) // one that hangs is given up, whatever the --timeout
-        runner->limit_us = (i64)(trial_factor(setting->plan->ledger, run) *
-                                 BASE_MIN((f64)runner->limit_us, 5 * length_us + 5e6));
-    if (base_known(length_us)) runner->sampler.longest_timeout_us = (i64)(1.5 * length_us);
-    if (launch_start(runner, launch, input, options->given[OPTION_SHOW_OUTPUT])) {
-        launch_release(runner);
-        launch_measure(runner, length_us);
-    } else {
-        runner->outcome = OUTCOME_ERROR;
-    }
-    u32 code = 0;
-    if (runner->outcome == OUTCOME_ENDED) GetExitCodeProcess(runner->target->root, &code);
-    run->exit_code = code;
-    trace_close(&runner->trace);
-    target_finish(runner->target,
-                  runner->outcome == OUTCOME_ENDED && (!code || settings->ignore_failure));
-    log_name_addresses(setting->logs, setting->symbols, scratch, runner->launched_us,
-                       runner->target->start_us, 1);
-    symbol_unmap(setting->symbols);
-    i32 outcome = runner->outcome;
-    *error = runner->target->error;
-    arena->used = mark;
-    scratch->used = scratch_mark;
-    return outcome;
-}
-
 // >>watch Windows of a process that goes on, launched or attached, and its progress points.
 
 #define WATCH_MOST_MODULES 1024
@@ -22668,6 +24370,7 @@ typedef struct {
 
 static const char *watch_option(const Watch *watch, i32 point)
 {
+    if (watch->runner->settings->until) return "--until-call";
     return watch->runner->trace.wraps ? "--latency-of" : point ? "--latency-from" : "--progress";
 }
 
@@ -22779,6 +24482,10 @@ static void watch_seek_point(Watch *watch, Tap *tap, i32 point, Mapping mapping)
     Hook hook = {.address = mapping.base + (u64)range.start,
                  .shape = {CALL_POINT, point ? EVENT_BEGIN : EVENT_PROGRESS, 0, 0, 0}};
     const char *why = 0;
+    if (watch->runner->settings->until) hook.shape.kind = EVENT_READY;
+    if (watch->runner->settings->until &&
+        code_starts_with_address(symbol_image(sampler->symbols, mapping.module), function))
+        why = "starts with an address that the loader may yet change";
     if (watch->runner->trace.wraps) {
         hook.shape = (CallShape){CALL_ENTER, EVENT_BEGIN, 0, 0, 0};
         why = watch_refuse_wrapping(sampler->symbols, mapping.module, range);
@@ -22969,9 +24676,11 @@ static void watch_open_window(Watch *watch, Run *run)
 
 // Refuses a point that is called too often in most windows or, once we have waited long enough, not
 // at all.
-static void watch_judge_points(Watch *watch, b32 is_late)
+static void watch_judge_points(Watch *watch, b32 is_last)
 {
     const Ledger *ledger = watch->runner->plan->ledger;
+    b32 is_late =
+        is_last || os_now_us() - watch->start_us > ledger->settings.warmup_us + WATCH_PATIENCE_US;
     for (i32 point = 0; point < 2 && watch->names[point].length; point++) {
         if (watch->flooded[point] > watch->usable + (is_late ? 0 : 2))
             watch_refuse(watch, point,
@@ -22984,6 +24693,11 @@ static void watch_judge_points(Watch *watch, b32 is_late)
         else if (is_late && watch->runner->trace.wraps && watch->runner->trace.calls[1] &&
                  !watch->called[0])
             watch_refuse(watch, point, base_span("was called, but never returned"));
+        else if (is_late && watch->runner->trace.calls[point] == 1 &&
+                 (is_last || !watch->called[point]))
+            watch_refuse(watch, point,
+                         base_span("was called only once. To time a start-up, use --until-call, "
+                                   "--until-output or --until-idle"));
         else if (is_late && !watch->called[point] && !watch->runner->trace.failure.length)
             watch_refuse(watch, point,
                          base_span(watch->found[point]
@@ -23086,6 +24800,262 @@ static void watch_close(Watch *watch, Arena *scratch)
     log_name_addresses(runner->logs, runner->sampler.symbols, scratch, runner->launched_us,
                        BASE_FOREVER, 1);
     symbol_unmap(runner->sampler.symbols);
+}
+
+// >>ready The moment at which a start-up is over. It ends the run, and causext then ends the tree.
+
+#define READY_PATIENCE_US 60000000 // unless --timeout says otherwise
+#define READY_POLL_MS 5
+#define READY_PIPE_BYTES (1 << 20) // so that the command need not wait for us
+#define READY_READ_BYTES 4096
+#define READY_SHOWN 400 // characters of the last output
+
+// Two threads of ours fill this in, and it is read once they have ended.
+typedef struct {
+    Watch watch;
+    void *pipe, *reader, *watcher;
+    b32 echoes;
+    i64 at_us;           // by our clock, or 0
+    u32 process, thread; // whose window is idle
+    b32 has_window_program;
+    GetWindowThreadProcessIdProc *find_owner;
+    i64 length;
+    u8 output[LIMIT_UNTIL_BYTES + READY_READ_BYTES]; // the last of it
+} Ready;
+
+static void ready_announce(Ready *ready)
+{
+    if (!ready->at_us) ready->at_us = os_now_us();
+    SetEvent(ready->watch.runner->target->end);
+}
+
+static u32 ready_read_output(void *argument)
+{
+    Ready *ready = argument;
+    const Settings *settings = ready->watch.runner->settings;
+    for (u32 size = 0;
+         ReadFile(ready->pipe, ready->output + ready->length, READY_READ_BYTES, &size, 0);) {
+        Span all = {ready->output, ready->length + size}, wanted = settings->until_text;
+        for (i64 at = BASE_MAX(ready->length - wanted.length, 0);
+             at < all.length && settings->until == UNTIL_OUTPUT; at++)
+            if (base_equal(base_slice(all, at, wanted.length), wanted)) ready_announce(ready);
+        if (ready->echoes) os_write(GetStdHandle(STD_OUTPUT_HANDLE), base_skip(all, ready->length));
+        ready->length = BASE_MIN(all.length, LIMIT_UNTIL_BYTES);
+        memmove(ready->output, ready->output + all.length - ready->length, (u64)ready->length);
+    }
+    return 0;
+}
+
+static b32 ready_see_window(void *window, i64 context)
+{
+    Ready *ready = (Ready *)context;
+    u32 process = 0, thread = ready->find_owner(window, &process);
+    if (process == ready->process) ready->thread = thread;
+    return process != ready->process;
+}
+
+// Returns whether it has waited a while for the process, which it cannot for a console program.
+static b32 ready_await_input(Ready *ready, u32 id)
+{
+    void *process = OpenProcess(PROCESS_QUERY_INFORMATION | SYNCHRONIZE, 0, id);
+    if (!process) return 0;
+    u32 result = ((WaitForInputIdleProc *)os_procedure("user32.dll", "WaitForInputIdle"))(
+        process, READY_POLL_MS);
+    if (result == WAIT_OBJECT_0 && !target_has_ended(process) && !ready->at_us) {
+        ready_announce(ready);
+        ready->process = id;
+        ready->find_owner =
+            (GetWindowThreadProcessIdProc *)os_procedure("user32.dll", "GetWindowThreadProcessId");
+        ((EnumWindowsProc *)os_procedure("user32.dll", "EnumWindows"))(ready_see_window,
+                                                                       (i64)ready);
+    }
+    CloseHandle(process);
+    ready->has_window_program |= result != WAIT_FAILED;
+    return result != WAIT_FAILED;
+}
+
+// Ends the run once no process is left: the first may only have started another.
+static u32 ready_watch_processes(void *argument)
+{
+    Ready *ready = argument;
+    const Target *target = ready->watch.runner->target;
+    b32 awaits_input = ready->watch.runner->settings->until == UNTIL_IDLE;
+    void *handles[] = {target->end, target->root};
+    if (!awaits_input) WaitForMultipleObjects(BASE_COUNT(handles), handles, 0, INFINITE);
+    for (b32 has_waited = 1;
+         WaitForSingleObject(target->end, has_waited ? 0 : READY_POLL_MS) != WAIT_OBJECT_0;) {
+        ProcessList list;
+        b32 is_listed = QueryInformationJobObject(target->job, JobObjectBasicProcessIdList, &list,
+                                                  sizeof(list), 0);
+        has_waited = 0;
+        if (is_listed && !list.head.NumberOfProcessIdsInList) SetEvent(target->end);
+        for (u32 i = 0; is_listed && awaits_input && i < list.head.NumberOfProcessIdsInList; i++)
+            has_waited |= ready_await_input(ready, target_listed_id(&list, i));
+    }
+    return 0;
+}
+
+// No thread may be held while a function is patched.
+static void ready_seek_point(void *context, Tap *tap, u64 module)
+{
+    Watch *watch = context;
+    Target *target = watch->runner->target;
+    if (tap->points[0].patch.address || watch->refusal.length) return;
+    target_thaw(target);
+    watch_seek_in_module(watch, tap, module);
+    tap->injection.buffer->seeks_point = !tap->points[0].patch.address;
+    if (watch->refusal.length) SetEvent(target->end);
+}
+
+// Before the command is created.
+static Ready *ready_open(Runner *runner, b32 echoes)
+{
+    Target *target = runner->target;
+    Ready *ready = BASE_NEW(target->arena, Ready, 1);
+    ready->watch.runner = runner;
+    ready->echoes = echoes;
+    target->end = CreateEventW(0, 1, 0, 0);
+    CreatePipe(&ready->pipe, &target->output, 0, READY_PIPE_BYTES);
+    if (runner->settings->until == UNTIL_IDLE)
+        LoadLibraryExW(os_wide(target->arena, base_span("user32.dll")), 0,
+                       LOAD_LIBRARY_SEARCH_SYSTEM32);
+    if (runner->settings->until != UNTIL_CALL) return ready;
+    ready->watch.names[0] = runner->settings->until_text;
+    runner->trace.seek_point = ready_seek_point;
+    runner->trace.context = &ready->watch;
+    return ready;
+}
+
+static void *ready_start_thread(u32 (*job)(void *), Ready *ready)
+{
+    void *thread = CreateThread(0, 0, job, ready, 0, 0);
+    SetThreadPriority(thread, THREAD_PRIORITY_TIME_CRITICAL);
+    return thread;
+}
+
+// Once it has been.
+static void ready_watch(Ready *ready)
+{
+    Trace *trace = &ready->watch.runner->trace;
+    ready->reader = ready_start_thread(ready_read_output, ready);
+    ready->watcher = ready_start_thread(ready_watch_processes, ready);
+    watch_seek_at_start(&ready->watch);
+    if (ready->watch.found[0]) trace->taps.items[0]->injection.buffer->seeks_point = 0;
+    if (ready->watch.refusal.length) SetEvent(trace->target->end);
+}
+
+// Cuts the run at the moment. A recording ends in a `ready` event: the call, or else one for the
+// thread that wrote last or that has the window.
+static void ready_cut_run(const Ready *ready, Run *run)
+{
+    const Target *target = ready->watch.runner->target;
+    i64 until = ready->watch.runner->settings->until;
+    Event moment = {1000 * run->wall_us,
+                    1000 * run->wall_us,
+                    0,
+                    base_find(&target->numbers, ready->thread),
+                    -1,
+                    -1,
+                    EVENT_READY,
+                    RESULT_DONE};
+    if (moment.thread < 0 && ready->process == target->root_id) moment.thread = 0;
+    i32 count = 0;
+    for (i32 i = 0; i < run->events.count; i++) {
+        const Event *event = &run->events.items[i];
+        if (until == UNTIL_CALL ? event->kind == EVENT_READY : event->at_ns > 1000 * run->wall_us) {
+            if (until == UNTIL_CALL) moment = *event;
+            break;
+        }
+        if (until == UNTIL_OUTPUT && (event->kind != EVENT_WRITE || !event->value)) continue;
+        count = i + (until != UNTIL_OUTPUT);
+        if (until == UNTIL_OUTPUT)
+            moment = (Event){event->at_ns, event->at_ns, 0,           event->thread,
+                             -1,           event->stack, EVENT_READY, RESULT_DONE};
+    }
+    while (run->looks.count && run->looks.items[run->looks.count - 1].at_us > run->wall_us)
+        run->changes.count = run->looks.items[--run->looks.count].first_change;
+    if (!run->events.count || moment.thread < 0) return;
+    run->events.count = count;
+    for (Event *event = run->events.items; event < BASE_END(run->events); event++) {
+        if (event->end_ns <= moment.at_ns) continue;
+        event->end_ns = moment.at_ns;
+        if (ledger_is_wait(event->kind) && event->thread != moment.thread)
+            event->result = RESULT_OPEN;
+    }
+
+    *BASE_PUSH(target->run_arena, run->events) = moment;
+}
+
+// Why the moment did not come.
+static Span ready_explain(const Ready *ready)
+{
+    const Runner *runner = ready->watch.runner;
+    const Settings *settings = runner->settings;
+    Span output = ledger_trim((Span){ready->output, ready->length});
+    Writer text = {.arena = runner->target->run_arena};
+    if (ready->watch.refusal.length)
+        return base_slice(ready->watch.refusal, 0, ready->watch.refusal.length - 1);
+    if (settings->until == UNTIL_CALL && runner->trace.failure.length)
+        return TEXT_MAKE(text.arena, "--until-call needs the recorder, but %r",
+                         runner->trace.failure);
+    if (runner->outcome == OUTCOME_TIMEOUT)
+        TEXT_PUT(&text, "within %r s (see --timeout), the command",
+                 text_millionths(text.arena, runner->limit_us));
+    else
+        TEXT_PUT(&text,
+                 runner->run->exit_code >> 30 == 3 ? "the command crashed with code 0x%x, and"
+                                                   : "the command ended with exit code %d, and",
+                 runner->run->exit_code);
+    if (settings->until == UNTIL_OUTPUT)
+        TEXT_PUT(&text, " did not print '%r'. Output that it does not flush is not seen",
+                 settings->until_text);
+    else if (settings->until == UNTIL_CALL)
+        TEXT_PUT(&text, " did not call '%r'%r", settings->until_text,
+                 ready->watch.found[0] ? ", or only where that is inlined"
+                                       : ", which is in no module's symbols or exports");
+    else
+        TEXT_PUT(&text, " had no window that waited for input%r",
+                 ready->has_window_program ? ""
+                                           : ". Windows does not tell that of a console program: "
+                                             "use --until-call or --until-output");
+    output = base_skip(output, text_head(output, text_width(output) - READY_SHOWN).length);
+    TEXT_PUT(&text, output.length ? ". It last printed: %r" : ". It printed nothing%r", output);
+    return text_written(&text);
+}
+
+static void ready_join(void *thread)
+{
+    while (thread && WaitForSingleObject(thread, 1000) != WAIT_OBJECT_0)
+        CancelSynchronousIo(thread); // something outside the job has the pipe
+    if (thread) CloseHandle(thread);
+}
+
+// Ends the tree, and gives the run its length or the runner its error. A slowed run that is never
+// ready is only left out.
+static void ready_close(Ready *ready)
+{
+    Runner *runner = ready->watch.runner;
+    Target *target = runner->target;
+    Run *run = runner->run;
+    SetEvent(target->end);
+    ready_join(ready->watcher);
+    target_finish(target, 0);
+    CloseHandle(target->output);
+    ready_join(ready->reader);
+    CloseHandle(ready->pipe);
+    CloseHandle(target->end);
+    if (runner->trace.ready_ticks)
+        ready->at_us =
+            target->start_us + (i64)((f64)trace_since(&runner->trace, runner->trace.ready_ticks) *
+                                     os_tick_ns() / 1000);
+    if (runner->outcome == OUTCOME_ENDED && ready->at_us) {
+        run->exit_code = 0;
+        run->wall_us = BASE_MAX(ready->at_us - target->start_us, 1);
+        ready_cut_run(ready, run);
+    } else if (runner->outcome == OUTCOME_ENDED || runner->outcome == OUTCOME_TIMEOUT) {
+        run->overran = ledger_is_slowed(run);
+        if (!run->overran) target->error = ready_explain(ready);
+    }
 }
 
 // >>folder The output folder: its lock, the growing ledger, and replacing its results all at once.
@@ -23410,14 +25380,64 @@ static Span series_save(Series *series, b32 closing)
     return folder_append(series->folder, text_written(&out));
 }
 
+// Runs `launch` as `run` says and fills in the rest of `run`. Returns the outcome; with
+// OUTCOME_ERROR, `error` says why.
+static i32 series_launch(const RunSetting *setting, Launch launch, b32 preparing, Run *run,
+                         Span *error)
+{
+    Arena *arena = setting->arena, *scratch = setting->plan->scratch;
+    i64 mark = arena->used, scratch_mark = scratch->used;
+    const Options *options = setting->options;
+    Runner *runner = launch_new_runner(setting, run);
+    const Settings *settings = runner->settings;
+    f64 length_us = settings->duration_us ? (f64)settings->duration_us
+                                          : unit_typical_us(scratch, setting->plan->ledger);
+    Ready *ready =
+        settings->until && !preparing ? ready_open(runner, options->given[OPTION_SHOW_OUTPUT]) : 0;
+    run->recorded |= runner->trace.seek_point != 0;
+    launch_prepare(runner, run);
+    runner->warmup_us = settings->warmup_us;
+    runner->sampling_for_a_time = settings->duration_us && run->kind == RUN_SAMPLED;
+    runner->limit_us =
+        runner->sampling_for_a_time
+            ? settings->duration_us
+            : options_number_or(options, OPTION_TIMEOUT, ready ? READY_PATIENCE_US : BASE_FOREVER);
+    if (ledger_is_slowed(run)) // one that hangs is given up, whatever the --timeout
+        runner->limit_us = (i64)(trial_factor(setting->plan->ledger, run) *
+                                 BASE_MIN((f64)runner->limit_us, 5 * length_us + 5e6));
+    if (base_known(length_us)) runner->sampler.longest_timeout_us = (i64)(1.5 * length_us);
+    if (launch_start(runner, launch, preparing ? (Span){0} : settings->input,
+                     options->given[OPTION_SHOW_OUTPUT])) {
+        if (ready) ready_watch(ready);
+        launch_release(runner);
+        launch_measure(runner, length_us);
+    } else {
+        runner->outcome = OUTCOME_ERROR;
+    }
+    u32 code = 0;
+    if (runner->outcome == OUTCOME_ENDED) GetExitCodeProcess(runner->target->root, &code);
+    run->exit_code = code;
+    trace_close(&runner->trace);
+    if (ready) ready_close(ready);
+    else
+        target_finish(runner->target,
+                      runner->outcome == OUTCOME_ENDED && (!code || settings->ignore_failure));
+    log_name_addresses(setting->logs, setting->symbols, scratch, runner->launched_us,
+                       runner->target->start_us, 1);
+    symbol_unmap(setting->symbols);
+    i32 outcome = runner->outcome;
+    *error = runner->target->error;
+    arena->used = mark;
+    scratch->used = scratch_mark;
+    return outcome;
+}
+
 // Returns an error, or TARGET_SILENCE for a run that is worth another try.
 static Span series_run(Series *series, Launch launch, Run *run, b32 preparing)
 {
     Span error = {0};
     run->start_us = os_now_us() - series->start_us;
-    i32 outcome =
-        launch_command(&series->setting, launch,
-                       preparing ? (Span){0} : series->plan.ledger->settings.input, run, &error);
+    i32 outcome = series_launch(&series->setting, launch, preparing, run, &error);
     // Ctrl+C reaches the command too, which may die of it before our own handler has run.
     if (run->exit_code) WaitForSingleObject(os.interrupt, run->exit_code == 0xc000013a ? 1000 : 20);
     if (os.interrupted) return (Span){0};
@@ -23544,8 +25564,7 @@ static u32 series_turn(void *argument)
     watch_count_calls(watch, &turn->last);
     watch_seek_inlined(watch);
     *BASE_PUSH(ledger->arena, ledger->runs) = turn->last;
-    watch_judge_points(watch, turn->is_last || os_now_us() - watch->start_us >
-                                                   ledger->settings.warmup_us + WATCH_PATIENCE_US);
+    watch_judge_points(watch, turn->is_last);
     if (trace->failure.length && watch->names[0].length)
         turn->error = TEXT_MAKE(ledger->arena, "%r needs the recorder, but %r",
                                 watch_option(watch, 0), trace->failure);

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds the real programs that the benchmark profiles into out/programs: from Debian's source
-# packages, and gofmt from the Go that fetch.sh provides. All but civetweb get removable extra work.
+# packages, and gofmt from the Go that fetch.sh provides. All but Ninja, tcc and civetweb get removable extra work.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 work=$root/out/programs
@@ -94,6 +94,12 @@ if [ ! -f ninja.exe ]; then
     mapfile -t sources < <(find ninja-build/src -name '*.cc' ! -name '*test.cc' ! -name '*bench.cc' \
         ! -name '*.in.cc' ! -name '*-posix.cc' ! -name browse.cc)
     x86_64-w64-mingw32-g++-posix -O2 -g -w -static -fpermissive "${sources[@]}" -o ninja.exe
+fi
+
+if [ ! -f tcc.exe ]; then
+    fetch tcc
+    echo "#define TCC_VERSION \"$(cat tcc/VERSION)\"" >tcc/config.h
+    "${compile[@]}" "${link[@]}" -w -DTCC_TARGET_PE -DTCC_TARGET_X86_64 tcc/tcc.c -o tcc.exe
 fi
 
 # gofmt imports the toolchain's internal packages, so it is planted in their place, through an overlay.

@@ -1862,6 +1862,7 @@ enum {
     EVENT_LOAD,
     EVENT_STORE,
     EVENT_FLUSH,
+    EVENT_CLOSE,
     EVENT_WAIT,
     EVENT_ALSO,
     EVENT_ALERTED,
@@ -1889,15 +1890,15 @@ enum {
     EVENT_KINDS
 };
 static const char *const ledger_event_kinds[] = {
-    "sample",  "pause", "load",  "store",   "flush",    "wait",   "also",  "alerted",
-    "take",    "sleep", "read",  "receive", "lock",     "unlock", "set",   "post",
-    "release", "alert", "write", "send",    "timer",    "create", "spawn", "resume",
-    "exit",    "quit",  "ready", "begin",   "progress", 0};
+    "sample",  "pause",   "load",  "store", "flush",   "close",    "wait",   "also",
+    "alerted", "take",    "sleep", "read",  "receive", "lock",     "unlock", "set",
+    "post",    "release", "alert", "write", "send",    "timer",    "create", "spawn",
+    "resume",  "exit",    "quit",  "ready", "begin",   "progress", 0};
 
 static b32 ledger_is_hold(i32 kind) { return kind == EVENT_SAMPLE || kind == EVENT_PAUSE; }
 
 // Whether the event's object is one of the ledger's paths.
-static b32 ledger_is_file(i32 kind) { return kind >= EVENT_LOAD && kind <= EVENT_FLUSH; }
+static b32 ledger_is_file(i32 kind) { return kind >= EVENT_LOAD && kind <= EVENT_CLOSE; }
 
 static b32 ledger_is_wait(i32 kind) { return kind >= EVENT_WAIT && kind <= EVENT_LOCK; }
 
@@ -3376,7 +3377,8 @@ static void match_count_words(Arena *scratch, Matching *work, i64 id, i32 run)
 }
 
 // A word is temporary unless every run has it or, where a run may have missed some, most do.
-// Windows are of one life, in which nothing is done again.
+// Windows are of one life,  in which nothing is done again. A text that matches no other keeps all
+// its words.
 static Matches match_find(Arena *arena, Arena *scratch, const Ledger *ledger, b32 of_paths)
 {
     i64 mark = scratch->used;
@@ -3395,16 +3397,24 @@ static Matches match_find(Arena *arena, Arena *scratch, const Ledger *ledger, b3
     i32 needed = options_has_windows(&ledger->settings) ? 1
                  : sees_all                             ? work.runs
                                                         : work.runs / 2 + 1;
-    Writer name = {.arena = scratch};
-    for (i32 id = 0; id < count; id++, name.length = 0) {
-        for (Span rest = work.texts->list.items[id]; rest.length;) {
+    Span *names = BASE_NEW(scratch, Span, count);
+    Map sharers = {0};
+    for (i32 id = 0; id < count; id++) {
+        Writer name = {.arena = scratch};
+        for (Span rest = work.texts->list.items[id]; rest.length && work.last_runs[id];) {
             Span word = match_take_word(&rest);
             b32 changes =
                 match_is_letter(word.bytes[0]) && base_find(&work.counts, base_hash(word)) < needed;
             text_write(&name, changes ? base_span("*") : word);
         }
-        found.of_text[id] =
-            work.last_runs[id] ? base_intern(arena, &found.names, text_written(&name)) : -1;
+        ++*base_slot(scratch, &sharers, base_hash(names[id] = text_written(&name)), 0);
+    }
+    for (i32 id = 0; id < count; id++) {
+        b32 is_matched = base_find(&sharers, base_hash(names[id])) > 1;
+        found.of_text[id] = work.last_runs[id]
+                                ? base_intern(arena, &found.names,
+                                              is_matched ? names[id] : work.texts->list.items[id])
+                                : -1;
     }
     scratch->used = mark;
     return found;
@@ -3472,7 +3482,7 @@ static void column_write_address(Writer *out, const Ledger *ledger, const Addres
     }
 }
 
-#define COLUMN_UNNAMED " (unnamed code)"
+#define COLUMN_UNNAMED " (unnamed)"
 
 static b32 column_is_named(const Ledger *ledger, i32 stack)
 {
@@ -3592,10 +3602,12 @@ static Span column_system_call(const Ledger *ledger, i32 stack)
                : (Span){0};
 }
 
-// Whether the system call reads or writes, which may be a file or a pipe.
+// Whether the system call is one on a file unless it blocks: then it is for a pipe, or another's
+// lock.
 static b32 column_is_transfer(Span call)
 {
-    return base_starts(call, "NtReadFile") || base_starts(call, "NtWriteFile");
+    return base_starts(call, "NtReadFile") || base_starts(call, "NtWriteFile") ||
+           base_is(call, "NtLockFile");
 }
 
 // Whether it is another of the calls on files.
@@ -3612,6 +3624,8 @@ static b32 column_is_file_call(Span call)
                                         "NtQueryInformationFile",
                                         "NtQueryInformationByName",
                                         "NtSetInformationFile",
+                                        "NtQueryVolumeInformationFile",
+                                        "NtUnlockFile",
                                         "NtCopyFileChunk",
                                         0};
     return text_starts_with_any(call, calls);
@@ -4199,7 +4213,7 @@ typedef struct {
 
 // What was done with a file, as a mean over the recorded plain runs.
 typedef struct {
-    f64 calls[3], bytes[3]; // reads, writes and flushes
+    f64 calls[4], bytes[4]; // reads, writes, flushes and closes
     f64 time_us, share;     // in those calls; that as a share of the run
 } FileUse;
 
@@ -4441,8 +4455,8 @@ static void rank_count_files(Ranks *ranks)
     }
     for (i32 i = 0; i < ledger->stacks.count; i++) {
         Span call = column_system_call(ledger, i);
-        b32 is_unrecorded =
-            column_is_transfer(call) && !votes[1 + i] && (!runs || ledger->version < 5);
+        b32 is_unrecorded = column_is_transfer(call) && !votes[1 + i] &&
+                            (!runs || ledger->version < 5 || base_is(call, "NtLockFile"));
         ranks->in_file[i] =
             votes[1 + i] > 0 || column_is_file_call(call) ||
             (is_unrecorded && 2 * ranks->by_stack[i].active > ranks->by_stack[i].samples);
@@ -10490,9 +10504,7 @@ static void profile_warn_of_generated(Profile *profile, i32 row, f64 share)
     i64 runtime = ledger_runtime(profile->whole); // generated code goes by the one beside it
     f64 unnamed = profile_unnamed_percent(&profile->ranks, row);
     if (2 * unnamed > share)
-        PROFILE_WARN(profile,
-                     "%0 %% of the samples are in generated code, which has no names. It is ranked "
-                     "by address. %r",
+        PROFILE_WARN(profile, "%0 %% of the samples are in generated code, which has no names. %r",
                      unnamed, runtime >= MAKER_DOTNET ? profile_advise_symbols(runtime) : "");
 }
 
@@ -10520,7 +10532,7 @@ static void profile_warn_of_symbols(Profile *profile)
                          "without lines or inlined functions. %r",
                          module->name, flags);
         else if (symbols == SYMBOLS_NONE)
-            PROFILE_WARN(profile, "%r has no symbols, so its code is ranked by address range. %r",
+            PROFILE_WARN(profile, "%r has no symbols, so its code goes by its exports, if any. %r",
                          module->name, flags);
         else if (symbols == SYMBOLS_MISSING)
             PROFILE_WARN(profile,
@@ -10911,7 +10923,8 @@ static Span profile_name_group(const Profile *profile, const Group *group)
                          : (Span){0});
 }
 
-// The smallest that gains two thirds of what any does, short of the whole program; or none.
+// The smallest that gains much, short of the whole program; or none. Much is twice what is little,
+// but from one to two thirds of the most that any gains.
 static Whole profile_choose_whole(const Profile *profile)
 {
     const Groups *groups = &profile->groups;
@@ -10932,7 +10945,8 @@ static Whole profile_choose_whole(const Profile *profile)
                 (Whole){profile_name_group(profile, group), group->effect.gain, group->tally.busy};
     for (i32 i = 0; i < all.count; i++) most = BASE_MAX(most, all.items[i].gain.value);
     for (i32 i = 0; i < all.count; i++)
-        if (3 * all.items[i].gain.value >= 2 * most && all.items[i].busy < best.busy)
+        if (all.items[i].gain.value >= base_clamp(2 * PROFILE_LITTLE, most / 3, 2 * most / 3) &&
+            all.items[i].busy < best.busy)
             best = all.items[i];
     return best;
 }
@@ -12063,7 +12077,8 @@ static Span words_wait(const Profile *profile)
     Arena *arena = profile->ranks.arena;
     const Wait *wait =
         profile->waits.rows.count ? &profile->waits.rows.items[profile->waits.order[0]] : 0;
-    if (!wait || wait_is_idle(wait) || wait->kind == WAIT_JOIN || wait_percent(wait) < 10)
+    if (!wait || wait_is_idle(wait) || wait->kind == WAIT_JOIN || wait_percent(wait) < 10 ||
+        profile->ranks.in_file[wait->stack])
         return (Span){0};
     Writer text = {.arena = arena};
     Span line = words_line(profile, wait->stack);
@@ -12690,11 +12705,15 @@ static void summary_write_table(Writer *out, const Profile *profile, i32 most, b
     }
 }
 
-// The processes that gain most, where there are several. Without gains, those that ran most.
+// The processes that gain most, unless the first does all but everything. Without gains, those that
+// ran most.
 static void summary_write_processes(Writer *out, const Profile *profile, i32 most, b32 markdown)
 {
     i32 count = group_count(&profile->groups, GROUP_PROCESS);
-    if (count < 2) return;
+    const Group *first = count > 1 ? group_row(&profile->groups, GROUP_PROCESS, 0) : 0;
+    if (!first ||
+        (first->start_us == 0 && group_is_everything(&profile->groups, first->tally.busy)))
+        return;
     text_put(
         out,
         markdown
@@ -15671,7 +15690,13 @@ static void image_list_exports(Arena *arena, const Image *image, ImageSymbols *s
          i++) {
         Span name = image_string(base_slice(image_at(image, image_u32(names, 4 * i)), 0, 1024));
         i64 address = image_u32(addresses, 4 * image_u16(ordinals, 2 * i));
-        if (name.length && address)
+        Span code = image_at(image, address);
+        if (image_is_code(image, address) && base_read(code, 0, 1) == 0xe9 &&
+            (base_read(code, 5, 1) == 0xe9 ||
+             base_read(image_at(image, address - 5), 0, 1) == 0xe9) &&
+            !image_find_range(image, address).unwind)
+            address += 5 + (i32)base_read(code, 1, 4); // in the jump table of an incremental link
+        if (name.length && address > 0)
             *BASE_PUSH(arena, symbols->list) = (ImageSymbol){address, base_clone(arena, name)};
     }
 }
@@ -19190,7 +19215,7 @@ static void target_open_process(Target *target, Process *process)
         return;
     }
     process->serial = ++target->processes_seen;
-    process->line = target_read_line(target->arena, handle);
+
     u64 unused[3];
     GetProcessTimes(handle, &process->created, unused, unused + 1, unused + 2);
     if (!target->attached) target_lock(process);
@@ -19210,6 +19235,26 @@ static void target_close_process(Target *target, Process *process)
     process->handle = process->lock = 0;
 }
 
+static Thread target_describe_thread(const Target *target, const Process *process)
+{
+    Span line = process->line.length ? process->line : process->name;
+    return (Thread){.process = process->name,
+                    .serial = process->serial,
+                    .command = target->commands
+                                   ? 1 + base_intern(target->run_arena, target->commands, line)
+                                   : 0};
+}
+
+// A process can be opened before it has its command line.
+static void target_ask_line(Target *target, Process *process)
+{
+    process->line = target_read_line(target->arena, process->handle);
+    for (i32 i = 0; i < target->thread_count && process->line.length; i++)
+        if (target->threads[i].process == process)
+            target->run->threads.items[target->actors[i].sample.thread].command =
+                target_describe_thread(target, process).command;
+}
+
 static Process *target_add_process(Target *target, u32 id)
 {
     i32 at = 0;
@@ -19221,6 +19266,7 @@ static Process *target_add_process(Target *target, u32 id)
     process->id = id;
     process->listed = 1;
     if (!process->name.length) target_open_process(target, process);
+    if (process->handle && !process->line.length) target_ask_line(target, process);
     return process;
 }
 
@@ -19299,16 +19345,6 @@ static void target_list_processes(Target *target)
     for (u32 k = 0; k < list.head.NumberOfProcessIdsInList; k++)
         target_add_process(target, target_listed_id(&list, k));
     target_drop_unlisted(target);
-}
-
-static Thread target_describe_thread(const Target *target, const Process *process)
-{
-    Span line = process->line.length ? process->line : process->name;
-    return (Thread){.process = process->name,
-                    .serial = process->serial,
-                    .command = target->commands
-                                   ? 1 + base_intern(target->run_arena, target->commands, line)
-                                   : 0};
 }
 
 // The thread's number in the run. With `is_new`, an earlier thread had the same id.
@@ -21384,18 +21420,20 @@ static b32 recorder_wants_lock(const Hook *hook, u64 lock)
 }
 
 // Closing a pipe ends its reader's wait, as a write does. Most handles are no files at all, so of
-// those that have not been used, only the process's output and error streams are asked about.
-static b32 recorder_closes_pipe(const Hook *hook, u64 handle)
+// those that have not been used, only the process's output and error streams are asked about. A
+// file's handle is forgotten just before the call.
+static u8 recorder_close_kind(const Hook *hook, u64 handle)
 {
-    const Recorder *recorder = hook->recorder;
-    volatile u8 *known = &recorder->buffer->handles[handle / 4 % RECORDER_TABLE];
+    volatile Buffer *buffer = hook->recorder->buffer;
+    volatile u8 *known = &buffer->handles[handle / 4 % RECORDER_TABLE];
     const u64 *parameters = ((const u64 *const *)__readgsqword(0x60))[4]; // of the PEB
-    b32 is_pipe = recorder->buffer->enabled &&
-                  (*known || handle == parameters[5] || handle == parameters[6]) &&
-                  recorder_classify_handle(hook, handle) == HANDLE_PIPE;
+    u8 type = buffer->enabled && (*known || handle == parameters[5] || handle == parameters[6])
+                  ? recorder_classify_handle(hook, handle)
+                  : HANDLE_OTHER;
+    if (handle == hook->recorder->doorbell) buffer->doorbell_closed = 1;
+    if (type >= HANDLE_FILE) return EVENT_CLOSE;
     *known = HANDLE_UNSEEN;
-    if (handle == recorder->doorbell) recorder->buffer->doorbell_closed = 1;
-    return is_pipe;
+    return type == HANDLE_PIPE ? EVENT_WRITE : EVENT_KINDS;
 }
 
 // One packet of a completion port. A poster and a taker agree on it without knowing each other. A
@@ -21410,7 +21448,7 @@ static u8 recorder_kind(const Hook *hook, const Entry *entry)
 {
     u8 call = hook->shape.call;
     u64 first = entry->arguments[0];
-    if (call == CALL_CLOSE) return recorder_closes_pipe(hook, first) ? EVENT_WRITE : EVENT_KINDS;
+    if (call == CALL_CLOSE) return recorder_close_kind(hook, first);
     if (!hook->recorder->buffer->enabled) return EVENT_KINDS;
     volatile u8 *handles = hook->recorder->buffer->handles;
     if (call == CALL_TIMER || call == CALL_TIMER_EX)
@@ -21457,7 +21495,7 @@ static void recorder_end_creation(const Hook *hook, const Entry *entry, Record *
 // A call that goes on in the background counts with the bytes that it asked for.
 static void recorder_end_file_call(const Entry *entry, Record *record, i32 status)
 {
-    record->value = record->kind == EVENT_FLUSH || status < 0 ? 0
+    record->value = record->kind >= EVENT_FLUSH || status < 0 ? 0
                     : status == STATUS_PENDING                ? (u32)recorder_argument(entry, 7)
                                                : (i64)((const u64 *)recorder_argument(entry, 5))[1];
 }
@@ -21871,7 +21909,7 @@ static Payment recorder_announce(const Hook *hook, const Entry *entry, Record *r
     if (hook->shape.call == CALL_SIGNAL_AND_WAIT)
         recorder_put_whole(hook, *record, EVENT_SET, entry->arguments[0], 0);
     if (record->kind == EVENT_UNLOCK || record->kind >= EVENT_EXIT ||
-        hook->shape.call == CALL_CLOSE)
+        (hook->shape.call == CALL_CLOSE && record->kind == EVENT_WRITE))
         record->phase = RECORD_WHOLE;
     if (record->kind == EVENT_QUIT || record->kind == EVENT_READY) recorder_hand_over(hook, record);
     else if (record->thread) recorder_put(hook, record);
@@ -21936,6 +21974,8 @@ static b32 recorder_dispatch(const Hook *hook, Entry *entry)
     b32 only_tries = recorder_begin_call(hook, entry, &record);
     if (only_tries && record.kind == EVENT_SLEEP) return 0;
     Payment payment = only_tries ? (Payment){0} : recorder_announce(hook, entry, &record);
+    if (record.kind == EVENT_CLOSE)
+        hook->recorder->buffer->handles[record.object / 4 % RECORDER_TABLE] = HANDLE_UNSEEN;
     b32 makes_call = record.phase != RECORD_WHOLE;
     if (makes_call) {
         entry->result = recorder_call(hook, entry, payment);

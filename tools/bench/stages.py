@@ -1,5 +1,6 @@
 """A build's steps, a database's files and two start-ups, against their own records."""
 
+import itertools
 import statistics
 import time
 from pathlib import Path
@@ -15,6 +16,8 @@ MANY_STEPS = (300, 3000)
 COMMITS = 300
 SQLITE = FETCHED / "sqlite/Library/bin/sqlite3.exe"
 NINJA = PROGRAMS / "ninja.exe"
+STARTS = [("server", "python.exe", ["--until-output", "Serving HTTP"]),
+          ("window", "pythonw.exe", ["--until-idle"])]
 # The three longest steps: a command for an input, its megabytes, and what it waits for.
 PACKERS = {
     "docs": (f"{windows_path(FETCHED / 'xz-tools/Library/bin/xz.exe')} -kf -T1 -4", 6, ""),
@@ -123,10 +126,10 @@ def run_disk() -> None:
     report = profile(folder / "profile", "--seed", 1, *commands[""])
     print_head("File", "Writes", "By SQLite's own trace", "Flushes", "By that")
     for row in report["files"]:
-        name = row["name"].split("\\")[-1]
         if row["writes"]:
-            print_row(name, row["writes"], calls.count(f"xWrite({name},"), row["flushes"],
-                      calls.count(f"xSync({name},"))
+            print_row(row["name"].split("\\")[-1], row["writes"],
+                      calls.count(f"xWrite({row['name']},"), row["flushes"],
+                      calls.count(f"xSync({row['name']},"))
     print()
     print_head("Code", "Truth", "causext", "95 % interval", "Basis")
     print_gain("The flushes", truth, max((row for row in report["functions"]
@@ -138,21 +141,22 @@ def run_start() -> None:
     log = FOLDER / "start.log"
     print_head("Program", "Truth for deflate", "causext", "95 % interval", "Basis",
                "Time until ready / its own clock's: median", "Range")
-    for mode, program, option in (("server", "python.exe", ["--until-output", "Serving HTTP"]),
-                                  ("window", "pythonw.exe", ["--until-idle"])):
-        command = [FETCHED / "python" / program, "-S", ROOT / "tools/bench/starting.py", mode, log]
+    for (mode, program, option), more in itertools.product(STARTS, ([], ["beside"])):
+        command = [FETCHED / "python" / program, "-S", ROOT / "tools/bench/starting.py", mode, log,
+                   *more]
 
         def time_ms(halved: str) -> float:
             bare_seconds([*command, "leave"], halved)
             return float(log.read_text().split()[-1])
 
         truth = compare(time_ms, ["deflate"], ROUNDS)["deflate"]
-        report = profile(FOLDER / f"start-{mode}", "--seed", 1, *option, *command, cwd=FOLDER)
+        name = "-".join([mode, *more])
+        report = profile(FOLDER / f"start-{name}", "--seed", 1, *option, *command, cwd=FOLDER)
         log.unlink()
         timed = profile(FOLDER / "start-timed", "--runs", 1, "--undisturbed", ROUNDS, *option,
                         *command, cwd=FOLDER)
         ratios = [run["wall_us"] / 1000 / float(own_ms)
                   for run, own_ms in zip(timed["runs"], log.read_text().split(), strict=True)
                   if run["kind"] == "undisturbed"]
-        print_gain(mode, truth, find_row(report, "deflate"), f"{statistics.median(ratios):.3f}",
+        print_gain(name, truth, find_row(report, "deflate"), f"{statistics.median(ratios):.3f}",
                    f"{min(ratios):.3f} to {max(ratios):.3f}")

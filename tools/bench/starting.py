@@ -1,5 +1,5 @@
-"""For Windows' Python: `starting.py server|window LOG [leave]`. It compresses a text and gets
-ready, and adds the milliseconds since its process was created to the log."""
+"""For Windows' Python: `starting.py server|window LOG [beside] [leave]`. It compresses a text,
+`beside` another thread, gets ready, and logs the milliseconds since its process was created."""
 
 import ctypes
 import os
@@ -32,11 +32,12 @@ def show() -> None:
     import tkinter
     window = tkinter.Tk()
     tkinter.Label(window, text="Ready").pack()
-    window.after_idle(note_ready)
+    note_ready()
     window.mainloop()
 
 
 text = Path("text.txt").read_bytes()[:4 << 20]
-threading.Thread(target=lambda: [zlib.crc32(text) for _ in range(400)], daemon=True).start()
+if "beside" in sys.argv:
+    threading.Thread(target=lambda: [zlib.crc32(text) for _ in range(400)], daemon=True).start()
 zlib.compress(text[:len(text) // 2] if os.environ.get("HALVE") else text, 9)
 serve() if sys.argv[1] == "server" else show()

@@ -18,7 +18,7 @@ from selenium.webdriver.support.ui import WebDriverWait
 
 from conftest import FIXTURES, causext
 from harness import OUT, read_report
-from simulate import Ledger, heap_ledger, large_ledger, tail_ledger, wide_ledger
+from simulate import Ledger, build_ledger, heap_ledger, large_ledger, tail_ledger, wide_ledger
 
 
 @pytest.fixture(scope="module")
@@ -253,3 +253,11 @@ def test_allocations_have_tables_and_a_flame_graph_in_bytes(browser, out):
     assert find(browser, "#flame [title='app.exe!log (900.0 KB, 90.0 %)']")
     show(browser, tail_ledger().save(out))
     assert not find(browser, "#allocations-part")[0].is_displayed()
+
+
+def test_the_page_lists_a_build_s_steps_and_labels_their_lanes(browser, out):
+    show(browser, build_ledger().save(out))
+    assert "cc link -o *.o" in text_of(browser, "#processes tbody tr")
+    assert "cc.exe" in text_of(browser, "#groups tbody tr")
+    assert "cc long -o *.o" in text_of(browser, "#timeline")
+    browser.save_screenshot(OUT / "screenshots/build.png")

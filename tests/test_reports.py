@@ -26,7 +26,7 @@ def test_report_makes_the_same_bytes_from_the_ledger_alone(method, target, out, 
     profile(out, *method, target, "legs")
     assert report_on(tmp_path / "again", (out / LEDGER).read_bytes()).returncode == 0
     assert contents(tmp_path / "again") == contents(out)
-    assert len(contents(out)) == (14 if "--undisturbed" in method else 13)
+    assert len(contents(out)) == (16 if "--undisturbed" in method else 15)
 
 
 @pytest.mark.parametrize("name", ["speedup", "pause", "sampling"])
@@ -82,7 +82,7 @@ def test_a_ledger_cut_off_mid_run_gives_its_finished_runs(ending, out):
 
 
 @pytest.mark.parametrize("old, new, cause", [
-    (b"version=1", b"version=5", "version 5 is newer"),
+    (b"version=1", b"version=6", "version 6 is newer"),
     (b"causext-ledger", b"something", "not a causext ledger"),
     (b"wall_us=", b"wall_us=x", "not a valid value for 'wall_us'"),
     (b"stack id=3 ", b"stack id=4 ", "id=4, but the lines above make it 3"),

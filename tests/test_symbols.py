@@ -77,7 +77,7 @@ def test_bad_symbols_give_one_warning_and_no_wrong_name(damage, cause, moved, ou
     report = profile(out, *SAMPLING, moved, "work", 300)
     (warning,) = warnings_with(report, "app.exe")
     assert cause in warning and "/Zi" in warning and "-gcodeview" in warning
-    assert re.fullmatch(r"app\.exe(\+0x\w+\.\.0x\w+|!main_work)", hottest(report)["name"])
+    assert hottest(report)["name"] in ("app.exe (unnamed)", "app.exe!main_work")
 
 
 def test_inlined_functions_have_their_names_and_lines(method, out, tmp_path):
@@ -98,7 +98,7 @@ def test_a_mingw_build_without_a_pdb(stripped, method, out):
     assert len(warnings_with(report, "app.exe has no")) == 1
     assert "app.exe" in [module["name"] for module in report["modules"]]
     if stripped:
-        assert re.fullmatch(r"app\.exe\+0x\w+\.\.0x\w+", hottest(report)["name"])
+        assert hottest(report)["name"] == "app.exe (unnamed)"
         assert any(re.fullmatch(r"app\.exe\+0x\w+", row["name"])
                    for row in read_rank(out / "rank_functions.txt"))
     else:
@@ -114,13 +114,14 @@ def test_dlls_that_come_go_and_move(method, target, out, tmp_path):
         "first.dll!first_work", "second.dll!second_work"}
 
 
-def test_code_is_never_named_after_a_nearby_export(target, out):
+def test_code_counts_as_the_export_that_called_it_but_never_takes_its_name(target, out):
     subprocess.run(["x86_64-w64-mingw32-gcc", "-O2", "-s", "-shared", "-fno-toplevel-reorder",
                     "-DWORK=first_work", PROGRAMS / "plugin.c", "-o", "first.dll"], check=True)
-    assert hottest(profile(out, *SAMPLING, target, "hidden"))["name"].startswith("first.dll+0x")
+    assert hottest(profile(out, *SAMPLING, target, "hidden"))["name"] == "first.dll!first_work"
+    assert read_rank(out / "rank_functions.txt")[0]["name"].startswith("first.dll+0x")
 
 
 def test_generated_code_is_ranked(method, target, out):
     report = profile(out, *method, target, "generated")
-    assert hottest(report)["name"] == "[generated]+0x0..0x1000"
+    assert hottest(report)["name"] == "[generated] (unnamed)"
     assert warnings_with(report, "generated code")

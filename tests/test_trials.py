@@ -85,7 +85,7 @@ def test_a_repeated_trial_overrules_the_replay_and_all_that_rests_on_it(gains, v
     report, main, side = judge(ledger, out)
     assert (side["basis"], side["verdict"], side["gain_percent"]) == ("measured", verdict, 20)
     assert (main["verdict"], span(main)) == ("unknown", (0, 50)) and "curve" not in main
-    assert not (report["plan"] or report["scaling"] or report["with_callees"])
+    assert not (report["plan"] or report["scaling"])
     assert warnings_with(report, "wrong about `side_leg`: it says 0 % for 20 %")
     assert side["lines"][0]["gain_percent"] == 20 and "contradicts" in report["scaling_basis"]
 

@@ -20,6 +20,7 @@ class Ledger:
                  cores: int = 8, against: str = "", percentile: float = 0,
                  lesser_cores: int = 0, allocations: bool = False) -> None:
         self.runs = 0
+        self.commands: list[str] = []
         self.version = version
         self.lines = [
             f'causext-ledger version={version} writer="simulated"',
@@ -33,7 +34,7 @@ class Ledger:
             + self.since_3(f" against={quote(against)} threshold_ppm=2000000 "
                            f"percentile_ppm={round(1e6 * percentile)} "
                            f"allocations={int(allocations)}") + self.since_4(
-                " trials=- timeout_us=0"),
+                " trials=- timeout_us=0") + self.since_5(' until=exit until_text=""'),
             f'machine name={quote(machine)} processor="x64" system="Windows" cores={cores}'
             + self.since_3(f" lesser_cores={lesser_cores}"),
             f'module id=0 name="app.exe" system=0 symbols=pdb{self.since_2(" maker=other")} '
@@ -63,6 +64,9 @@ class Ledger:
     def since_4(self, fields: str) -> str:
         return fields if self.version >= 4 else ""
 
+    def since_5(self, fields: str) -> str:
+        return fields if self.version >= 5 else ""
+
     def add_trial(self, name: str, *members: str) -> int:
         """A function, or a group of them, for trials to spare. Returns its experiment."""
         return self.add_experiment("trial", name if members else "app.exe!" + name, members)
@@ -89,12 +93,16 @@ class Ledger:
                 exit_code: int = 0, experiment: int | str = "-",
                 counts: tuple[int, int] | None = None, pair: int | str = "-",
                 records: Sequence[str] = (), slowing: tuple[int, int, int] = (0, 0, 0),
-                open_us: int = 0) -> None:
+                open_us: int = 0, commands: Sequence[str] = ()) -> None:
         """Each look gives every thread's sample, such as `r5`. A pause is (stack, length). An event
         is (kind, at_ns), and as far as needed its length, thread, object, value, stack, result.
         `counts` are all the units that had begun and ended before a window. `records` are
-        further lines."""
+        further lines. With `commands`, each thread is a process that has one of them."""
         begun, ended = counts or (0, 0)
+        for line in commands:
+            if line not in self.commands:
+                self.lines.append(f"command id={len(self.commands)} text={quote(line)}")
+                self.commands.append(line)
         self.lines.append(f"run id={self.runs} kind={kind} block={pair} experiment={experiment} "
                           "slice_us=5000 full_stacks=1" + self.since_3(
                               f" start_us={1000000 * self.runs} begun={begun} ended={ended} "
@@ -102,7 +110,10 @@ class Ledger:
                           + self.since_4(" base_percent=100"))
         threads = len(looks[0]) if looks else max(
             (1 + (event[3] if len(event) > 3 else 0) for event in events), default=0)
-        self.lines += [f'thread id={i} process="app.exe" name=""' for i in range(threads)]
+        self.lines += [f'thread id={i} process="{line.split()[0]}.exe" name="" serial={i + 1} '
+                       f"command={self.commands.index(line)}" for i, line in enumerate(commands)]
+        self.lines += [f'thread id={i} process="app.exe" name=""'
+                       + self.since_5(" serial=1 command=-") for i in range(len(commands), threads)]
         for i, look in enumerate(looks):
             span_us = wall_us // len(looks)
             self.lines.append(f"look at_us={(i + 1) * span_us} span_us={span_us} "
@@ -196,6 +207,36 @@ def wide_ledger(events_in_all: int, runs: int = 4, workers: int = 63) -> Ledger:
                  for _ in range(waves // 4)]
         ledger.add_run("traced", 1100 * waves + 1000, looks,
                        events=events + [("quit", 1100000 * waves + 999000, 0, 0)])
+    return ledger
+
+
+def build_ledger() -> Ledger:
+    """A parent that joins its children as they end, each of which has a temporary name."""
+    ms, work, wait = 1000000, 1, 2
+    steps = [("long", 0, 400), *(("short", at, 100) for at in (0, 100, 200, 300, 400, 400)),
+             ("link", 500, 500)]
+    ledger = Ledger("speedup", ["work", "wait"], version=5)
+    for run in range(3):
+        events: list[tuple[Any, ...]] = [("quit", 1000 * ms + 900, 0, 0)]
+        last_ns = 0
+        for child, (_, start, length) in enumerate(steps, 1):
+            at_ns = start * ms + 500 + 10 * child
+            events += [("create", at_ns, 0, 0, 100 + child, child),
+                       ("spawn", at_ns + 1, 0, 0, child, child),
+                       ("quit", (start + length) * ms + child, 0, child, "-", child),
+                       *(("sample", at * ms + ms // 2, 0, child, "-", 0, work)
+                         for at in range(start, start + length))]
+        for end, child in sorted((start + length, child)
+                                 for child, (_, start, length) in enumerate(steps, 1)):
+            since_ns = last_ns + 1 if last_ns >= end * ms else last_ns // ms * ms + 700
+            last_ns = end * ms + 100 + 10 * child
+            events.append(("wait", since_ns, last_ns - since_ns, 0, child, 0, wait))
+        ledger.add_run("traced", 1000001, [
+            [f"b{wait}", *(f"r{work}" if 0 <= at - start < length else "x"
+                           for _, start, length in steps)] for at in range(1000)],
+            events=events, commands=["make", *(f"cc {step[0]} -o t{run}x{i}.o"
+                                               for i, step in enumerate(steps))])
+        ledger.add_run("undisturbed", 1000000 + 1000 * (run - 1))
     return ledger
 
 

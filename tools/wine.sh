@@ -84,7 +84,8 @@ tidy() {
 
 lint() {
     local windows=(tests/programs/*.c tools/bench/*.c tools/bench/wide/!(cores).c tools/example/*.c)
-    local native=(tests/core/!(windows).c tests/simulator/*.c tools/fuzz/*.c tools/bench/wide/cores.c)
+    local native=(tests/core/!(windows).c tests/simulator/*.c tools/fuzz/*.c tools/bench/wide/cores.c
+        tools/bench/disk/*.c)
     clang-format --dry-run --Werror causext.c "${windows[@]}" "${native[@]}" tests/programs/*.cpp \
         tests/core/windows.c tests/*/*.h tools/*/*.h tools/bench/wide/*.h tools/bench/*/*.cpp tools/web/*.c
     clang --target=x86_64-pc-windows-msvc -std=c11 -fsyntax-only -pedantic-errors -Werror -Wall \
@@ -177,7 +178,7 @@ bench)
     build
     need python3 dpkg-dev make cmake time hyperfine g++-mingw-w64-x86-64-posix libasio-dev cargo rustc \
         libstd-rust-dev-windows librust-rayon-dev
-    tools/fetch.sh bench
+    tools/fetch.sh
     tools/programs.sh
     start_wine
     "$python" -m bench "$@"

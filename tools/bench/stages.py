@@ -2,6 +2,7 @@
 
 import itertools
 import statistics
+import subprocess
 import time
 from pathlib import Path
 
@@ -72,7 +73,7 @@ def run_build() -> None:
     folder = FOLDER / "steps"
     folder.mkdir(exist_ok=True)
     commands = {name: write_build(folder, name) for name in ["", *PACKERS]}
-    truths = compare(lambda name: bare_seconds(commands[name]), list(PACKERS), ROUNDS // 2)
+    truths = compare(lambda name: bare_seconds(commands[name]), list(PACKERS), ROUNDS)
     report = profile(folder / "profile", "--seed", 1, *commands[""])
     (folder / ".ninja_log").unlink()
     for _ in range(3):
@@ -119,8 +120,12 @@ def write_commits(folder: Path, halved: str) -> list[object]:
 def run_disk() -> None:
     folder = FOLDER / "disk"
     folder.mkdir(exist_ok=True)
-    commands = {name: write_commits(folder, name) for name in ("", "flushes")}
-    truth = compare(lambda name: bare_seconds(commands[name]), ["flushes"], ROUNDS)["flushes"]
+    commands = {name: write_commits(folder, name) for name in ("", "commit")}
+    subprocess.run(["clang", "-shared", "-fPIC", ROOT / "tools/bench/disk/skip.c", "-o",
+                    folder / "skip.so"], check=True)
+    truths = compare(lambda name: bare_seconds(
+        commands.get(name, commands[""]), LD_PRELOAD=str(folder / "skip.so") * (name == "flush")),
+        ["flush", "commit"], ROUNDS)
     traced = wine(SQLITE, "-vfstrace", *commands[""][1:])
     calls = traced.stdout + traced.stderr
     report = profile(folder / "profile", "--seed", 1, *commands[""])
@@ -131,10 +136,11 @@ def run_disk() -> None:
                       calls.count(f"xWrite({row['name']},"), row["flushes"],
                       calls.count(f"xSync({row['name']},"))
     print()
-    print_head("Code", "Truth", "causext", "95 % interval", "Basis")
-    print_gain("The flushes", truth, max((row for row in report["functions"]
-                                          if row["name"].endswith("NtFlushBuffersFile")),
-                                         key=lambda row: int(row["samples"])))
+    print_head("Without flushing at every other", "Truth", "causext", "95 % interval", "Basis")
+    for name, truth in truths.items():
+        print_gain(name, truth, max((row for row in report["functions"]
+                                     if row["name"].endswith("NtFlushBuffersFile")),
+                                    key=lambda row: int(row["samples"])))
 
 
 def run_start() -> None:

@@ -61,6 +61,7 @@
 //     >>jit      what generated code stood where, and when
 //     >>dotnet   .NET's events: methods, allocations, collections
 //     >>node     Node's code log
+//     >>python   CPython's frames, from a process's memory
 //     >>role     the program's code, and its language's library
 //     ------------------------------ end of the pure core ------------------------------
 //     >>win32    Win32, ntdll and DbgHelp declarations
@@ -68,7 +69,9 @@
 //     >>os       memory, clock, console, files, interrupts
 //     >>target   process and thread control
 //     >>symbol   modules, and addresses to functions and lines
-//     >>log      the files in which runtimes list generated code
+//     >>log      the file in which Node lists its code
+//     >>pipe     .NET's events, from its diagnostics pipe
+//     >>splice   Python's frames in place of its interpreter's
 //     >>sample   a stopped thread to a stack and a state
 //     >>recorder the code that runs inside the target
 //     >>inject   putting the recorder into a process
@@ -1720,14 +1723,16 @@ enum {
     SYMBOLS_JIT,
     SYMBOLS_UNREADABLE,
     SYMBOLS_DWARF,
-    SYMBOLS_GO
+    SYMBOLS_GO,
+    SYMBOLS_PYTHON // the module is a source file
 };
-static const char *const ledger_symbol_kinds[] = {"none", "pdb",        "coff",  "missing", "stale",
-                                                  "jit",  "unreadable", "dwarf", "go",      0};
+static const char *const ledger_symbol_kinds[] = {
+    "none", "pdb", "coff", "missing", "stale", "jit", "unreadable", "dwarf", "go", "python", 0};
 
-// What made a module. For generated code, the runtime beside it.
-enum { MAKER_OTHER, MAKER_GCC, MAKER_RUST, MAKER_GO, MAKER_DOTNET, MAKER_NODE };
-static const char *const ledger_makers[] = {"other", "gcc", "rust", "go", "dotnet", "node", 0};
+// What made a module. Python's are those of the interpreter itself.
+enum { MAKER_OTHER, MAKER_GCC, MAKER_RUST, MAKER_PYTHON, MAKER_GO, MAKER_DOTNET, MAKER_NODE };
+static const char *const ledger_makers[] = {"other", "gcc",    "rust", "python",
+                                            "go",    "dotnet", "node", 0};
 
 #define LEDGER_GENERATED "[generated]" // the module of all code that is in no file
 
@@ -1844,11 +1849,12 @@ enum {
     NOTE_RELOADED,
     NOTE_INLINED,
     NOTE_SHARED,
-    NOTE_THINNED
+    NOTE_THINNED,
+    NOTE_UNREAD
 };
 static const char *const ledger_note_kinds[] = {"outlived", "32-bit",  "denied",   "untraced",
                                                 "damaged",  "lost",    "reloaded", "inlined",
-                                                "shared",   "thinned", 0};
+                                                "shared",   "thinned", "unread",   0};
 
 typedef struct {
     i64 kind;
@@ -2121,13 +2127,17 @@ static const Note *ledger_find_note(const Ledger *ledger, i64 kind)
     return 0;
 }
 
-// The innermost frame of the program's own or, where there is none, of its libraries.
+// The innermost frame of the program's own or, where there is none, of its libraries. All native
+// code is a library to the Python function that calls it.
 static i32 ledger_find_owner(const Ledger *ledger, i32 stack)
 {
     i32 parent = ledger->stacks.items[stack].parent;
     i32 above = parent < 0 ? -1 : ledger->stacks.items[parent].owner;
     i64 role =
         ledger_module(ledger, stack)->system ? ROLE_PLUMBING : ledger_address(ledger, stack)->role;
+    if (above >= 0 && ledger_module(ledger, above)->symbols == SYMBOLS_PYTHON &&
+        ledger_module(ledger, stack)->symbols != SYMBOLS_PYTHON)
+        return above;
     if (role == ROLE_LIBRARY && above >= 0 && ledger_address(ledger, above)->role == ROLE_PROGRAM)
         return above;
     return role == ROLE_PLUMBING ? above : stack;
@@ -3467,7 +3477,7 @@ static void column_write_address(Writer *out, const Ledger *ledger, const Addres
         TEXT_PUT(out, "+0x%x..0x%x", address->start, address->end);
     } else if (!outer->function.length) {
         column_write_offset(out, address->offset);
-    } else if (level >= LEVEL_FUNCTION) {
+    } else if (level >= LEVEL_FUNCTION || (!address->offset && !inner->line)) { // a whole method
         TEXT_PUT(out, "!%r", inner->function);
         if (inner->has_twin)
             TEXT_PUT(out, COLUMN_TWIN "%r:%d)", base_file_name(inner->file), inner->declared);
@@ -3778,7 +3788,10 @@ static Span column_trim_function(Arena *arena, Span name, i32 parts)
     for (i64 i = 0, depth = 0; i < name.length; i++) {
         u8 c = name.bytes[i];
         if (!depth && base_starts(base_skip(name, i), "operator")) own = i;
-        b32 opens = i < own && (c == '<' || c == '['),
+        u64 before = base_read(name, i - 1, 1); // Python and .NET have names such as <module>
+        b32 opens = i < own &&
+                    (c == '[' ||
+                     (c == '<' && (depth || (before != '!' && before != '.' && before != '+')))),
             closes = i < own && depth && (c == '>' || c == ']');
         depth += opens;
         if (!depth) text_byte(&out, c);
@@ -9880,8 +9893,9 @@ static Asker bytes_find_asker(const Ledger *ledger, const Bytes *bytes, i32 stac
         const Address *address = ledger_address(ledger, asker.stack);
         b32 is_named = base_path_find(asker.source->function, "alloc") >= 0 ||
                        base_path_find(asker.source->function, "strdup") >= 0;
-        b32 is_thin = address->end - address->start <= BYTES_THIN &&
-                      ledger_module(ledger, asker.stack)->symbols != SYMBOLS_JIT;
+        i64 symbols = ledger_module(ledger, asker.stack)->symbols;
+        b32 is_thin = address->end - address->start <= BYTES_THIN && symbols != SYMBOLS_JIT &&
+                      symbols != SYMBOLS_PYTHON;
         if (asker.source > &ledger->sources.items[address->first_source] && is_named)
             asker.source--;
         else if (frame->parent < 0 || !is_thin || !(is_named || bytes->passes_on[frame->address]))
@@ -10482,8 +10496,9 @@ static const char *profile_advise_symbols(i64 maker)
         "Build it with /Zi and link with /DEBUG (MSVC), or with -g -gcodeview -Wl,--pdb= (clang).",
         "Build it with -g, and do not strip it.",
         "Build it with debug = true and strip = false in Cargo's profile.",
+        "",
         "Its function table could not be read; causext knows those of Go 1.18 and later.",
-        "Names need a command that causext starts, with no EventPipe settings of your own.",
+        "Names need .NET 5 or later, without DOTNET_EnableDiagnostics=0.",
         "For names, run node with --log-code."};
     return advice[maker];
 }
@@ -10520,11 +10535,10 @@ static void profile_warn_of_symbols(Profile *profile)
                              rank_share_percent(ranks, row->count));
         const char *flags = profile_advise_symbols(module->maker);
         i64 symbols = module->symbols;
-        if (module->system || symbols == SYMBOLS_PDB || symbols == SYMBOLS_DWARF ||
-            symbols == SYMBOLS_GO || share < 2)
+        if (module->system || symbols == SYMBOLS_PDB || symbols >= SYMBOLS_DWARF || share < 2)
             continue;
         if (symbols == SYMBOLS_JIT) profile_warn_of_generated(profile, level->order[i], share);
-        else if (module->maker >= MAKER_DOTNET)
+        else if (module->maker >= MAKER_DOTNET || module->maker == MAKER_PYTHON)
             continue; // a runtime's own code is not the user's to rebuild
         else if (symbols == SYMBOLS_COFF)
             PROFILE_WARN(profile,
@@ -10565,7 +10579,8 @@ static void profile_warn_of_processes(Profile *profile)
         ("%r, where its calls cannot be counted, so no rate, latency or gain is given. Mark it "
          "noinline, or name another function."),
         "Another causext is attached to %r, so it was left out.",
-        "The recorder saw less than usual: %r."};
+        "The recorder saw less than usual: %r.",
+        "Python's functions have no names, since %r is not CPython 3.11 to 3.14 with a GIL."};
     const Ledger *ledger = profile->ranks.ledger;
     Arena *arena = profile->ranks.arena;
     Names seen = {0};
@@ -10696,8 +10711,8 @@ static void profile_warn_of_allocations(Profile *profile)
         "Go keeps a heap of its own, so its objects are not seen: only what it asks of Windows. "
         "The rows that end in runtime.newobject or runtime.growslice show who spends time "
         "allocating",
-        ".NET's objects are not seen: only what it asks of Windows. For those, causext must start "
-        "the command, with no EventPipe settings of your own",
+        ".NET's objects are not seen: only what it asks of Windows. Those need .NET 5 or later, "
+        "without DOTNET_EnableDiagnostics=0",
         "Node keeps a heap of its own, so its objects are not seen: only buffers, and what it asks "
         "of Windows"};
     const Bytes *bytes = &profile->bytes;
@@ -11271,8 +11286,9 @@ static f64 plan_find_routine_room(const Plan *plan, const Prediction *prediction
     const Row *row = &ranks->levels[LEVEL_ROUTINE].rows.items[id];
     b32 works = 2 * row->count.running > row->count.samples || ranks->in_file[row->stack];
     if (ranks->ledger->stacks.items[row->stack].owner < 0 ||
-        ledger_module(ranks->ledger, ledger_owner(ranks->ledger, row->stack))->symbols ==
-            SYMBOLS_JIT ||
+        (ledger_module(ranks->ledger, ledger_owner(ranks->ledger, row->stack))->symbols ==
+             SYMBOLS_JIT &&
+         ledger_runtime(ranks->ledger) != MAKER_DOTNET) ||
         (!works && (!plan->tracing || 2 * row->count.active <= row->count.samples)))
         return 0;
     return plan_find_room(prediction, row->name, &ranks->tallies[id], &row->effect) /
@@ -11595,9 +11611,8 @@ static b32 plan_is_on_probation(const Ledger *ledger)
 }
 
 // The first run only warms the caches, unless the command is too long to spare it, or the next run
-// shows that they were warm. Nor does a run count that `lacks_names` which the later ones will
-// have. A recording that is lost twice will always be.
-static void plan_accept(Plan *plan, Run *run, b32 lacks_names)
+// shows that they were warm. A recording that is lost twice will always be.
+static void plan_accept(Plan *plan, Run *run)
 {
     Ledger *ledger = plan->ledger;
     Settings *settings = &ledger->settings;
@@ -11618,8 +11633,8 @@ static void plan_accept(Plan *plan, Run *run, b32 lacks_names)
         (f64)(ledger->runs.items->wall_us - ledger->runs.items->look_us) >
             (1 + PLAN_ASTRAY) * (f64)run->wall_us)
         plan_make_cold(ledger->runs.items);
-    if (lacks_names || (is_first && !plan_is_long(run) &&
-                        (settings->runs || !settings->undisturbed || settings->against.length)))
+    if (is_first && !plan_is_long(run) &&
+        (settings->runs || !settings->undisturbed || settings->against.length))
         plan_make_cold(run);
 }
 
@@ -17497,18 +17512,10 @@ typedef struct {
     i64 since_us;
 } JitMethod;
 
-// What a runtime says that it did.
-typedef struct {
-    Toll toll; // without its stack; of the kind TOLL_KINDS for a collection
-    i64 at_us;
-    Span frames; // return addresses, innermost first; they lie in the file
-} JitEvent;
-
 // An address's offset is absolute here.
 typedef struct {
     Extents extents;
     BASE_LIST(JitMethod) methods;
-    BASE_LIST(JitEvent) events;
     i64 longest;
     i64 asked_us; // when the address that is to be named was seen, on the table's own clock
 } Jit;
@@ -17559,11 +17566,9 @@ static void jit_put_character(Writer *out, u32 c)
     while (more--) text_byte(out, (u8)(0x80 | (c >> 6 * more & 63)));
 }
 
-// >>dotnet .NET's methods and what they cost, from the events in a nettrace file of version 4 or 5.
+// >>dotnet .NET's methods and what they cost, from a nettrace stream of version 4 or 5 as it comes.
 
-// Methods that are compiled, the entries of precompiled ones, collections, contention, exceptions
-// and the thread pool. Only level 5 gives methods' names, and it brings allocations along.
-#define DOTNET_EVENTS "Microsoft-Windows-DotNETRuntime:0x200001c011:5"
+#define DOTNET_PROVIDER "Microsoft-Windows-DotNETRuntime"
 #define DOTNET_STARVED_NS 5e8 // for which the pool must stand still before it calls that starvation
 #define DOTNET_LONGEST_DELAY_US 250000 // before it adds one more thread for blocked ones
 #define DOTNET_LONGEST_METHOD (1 << 16)
@@ -17578,19 +17583,32 @@ enum {
     DOTNET_CONTENDED = 91,
     DOTNET_METHOD_LOADED = 143,
     DOTNET_ENTRY_FOUND = 159,
-    DOTNET_CAUGHT = 250
+    DOTNET_CAUGHT = 250,
+    DOTNET_METHOD_LISTED = 1 << 16, // these two are other providers'
+    DOTNET_STOPPING
 };
 
+// What the runtime says that it did.
 typedef struct {
-    Namer *namer;
+    Toll toll; // without its stack; of the kind TOLL_KINDS for a collection
+    i64 at_us;
+    i32 frames; // among the stream's, or -1
+} DotnetEvent;
+
+// Times are the performance counter's.
+typedef struct {
+    Namer *namer; // which gets the methods, and may have other streams
+    i64 read;     // bytes so far
     f64 tick_us;
-    Map kinds; // the id of each kind of event, to the runtime's number for it
-    BASE_LIST(Span) stacks;
-    Map stack_of; // by id
-    Map begun;    // by thread and kind of toll: its event that has yet to end
-    i64 workers,
-        grown_us; // of the pool; when it last grew for blocked ones, or 0 if it has shrunk since
-} DotnetFile;
+    Map kinds;           // the id of each kind of event, to the runtime's number for it
+    Names stacks, types; // the first are return addresses, innermost first
+    Map stack_of;        // by id
+    BASE_LIST(DotnetEvent) events, begun;
+    Map begun_of;    // by thread and kind of toll: its event that has yet to end
+    i64 workers;     // of the pool
+    i64 grown_us;    // when that last grew for blocked ones, or 0 if it has shrunk since
+    i64 stopping_us; // when some session last began to stop
+} DotnetStream;
 
 // Appends a UTF-16 string that ends in a zero; with a null `out`, only skips it.
 static void dotnet_read_string(Cursor *cursor, Writer *out)
@@ -17605,97 +17623,100 @@ static void dotnet_read_string(Cursor *cursor, Writer *out)
 // A precompiled method has no size here, so it is listed by its first byte.
 static void dotnet_read_method(Namer *namer, Span payload, i32 event, i64 time_us)
 {
-    Cursor cursor = namer_cursor(payload, event == DOTNET_METHOD_LOADED ? 36 : 8);
+    b32 has_size = event != DOTNET_ENTRY_FOUND;
+    Cursor cursor = namer_cursor(payload, has_size ? 36 : 8);
     Writer name = {.arena = namer->arena};
     dotnet_read_string(&cursor, &name);
     text_byte(&name, '.');
     dotnet_read_string(&cursor, &name);
     dotnet_read_string(&cursor, 0);
-    u64 start =
-        event == DOTNET_METHOD_LOADED ? base_read(payload, 16, 8) : namer_number(&cursor, 8);
+    u64 start = has_size ? base_read(payload, 16, 8) : namer_number(&cursor, 8);
     namer->damaged |= cursor.failed;
     if (!cursor.failed)
-        jit_add(namer, start, event == DOTNET_METHOD_LOADED ? base_read(payload, 24, 4) : 1,
+        jit_add(namer, start, has_size ? base_read(payload, 24, 4) : 1,
                 (Source){.function = text_written(&name)}, time_us);
 }
 
-// An event has no amount until `ends`.
-static void dotnet_time_event(DotnetFile *file, u64 thread, JitEvent event, b32 ends)
+// An event's amount is the time until it `ends`.
+static void dotnet_time_event(DotnetStream *stream, u64 thread, DotnetEvent event, b32 ends)
 {
-    Jit *jit = file->namer->state;
-    i32 *begun =
-        base_slot(file->namer->arena, &file->begun, base_pair(event.toll.kind, (i64)thread), -1);
-    if (ends && *begun >= 0)
-        jit->events.items[*begun].toll.amount =
-            1000 * (f64)BASE_MAX(event.at_us - jit->events.items[*begun].at_us, 0);
-    *begun = ends ? -1 : jit->events.count;
-    if (!ends) *BASE_PUSH(file->namer->arena, jit->events) = event;
+    Arena *arena = stream->namer->arena;
+    i32 id = base_lookup(arena, &stream->begun_of, base_pair(event.toll.kind, (i64)thread),
+                         stream->begun.count);
+    if (id == stream->begun.count) BASE_PUSH(arena, stream->begun);
+    DotnetEvent *begun = &stream->begun.items[id];
+    begun->toll.amount = 1000 * (f64)BASE_MAX(event.at_us - begun->at_us, 0);
+    if (ends && begun->toll.count > 0) *BASE_PUSH(arena, stream->events) = *begun;
+    *begun = ends ? (DotnetEvent){0} : event;
 }
 
 // The pool also adds a thread for each that blocks in Task.Wait or Task.Result: the first few at
 // once, and then after ever longer delays, through which it is starved.
-static void dotnet_adjust_pool(DotnetFile *file, JitEvent event, i64 workers, u64 reason)
+static void dotnet_adjust_pool(DotnetStream *stream, DotnetEvent event, i64 workers, u64 reason)
 {
     enum { FOR_STARVATION = 6, FOR_BLOCKING = 8 };
-    Jit *jit = file->namer->state;
-    b32 grows = reason == FOR_BLOCKING && workers > file->workers;
-    i64 delay_us = grows && file->grown_us
-                       ? BASE_MIN(event.at_us - file->grown_us, DOTNET_LONGEST_DELAY_US)
+    b32 grows = reason == FOR_BLOCKING && workers > stream->workers;
+    i64 delay_us = grows && stream->grown_us
+                       ? BASE_MIN(event.at_us - stream->grown_us, DOTNET_LONGEST_DELAY_US)
                        : 0;
     event.toll.kind = TOLL_STARVATION;
     event.toll.amount = reason == FOR_STARVATION ? DOTNET_STARVED_NS : 1000 * (f64)delay_us;
-    if (event.toll.amount > 0) *BASE_PUSH(file->namer->arena, jit->events) = event;
-    file->workers = workers;
-    file->grown_us = grows ? event.at_us : 0;
+    if (event.toll.amount > 0) *BASE_PUSH(stream->namer->arena, stream->events) = event;
+    stream->workers = workers;
+    stream->grown_us = grows ? event.at_us : 0;
 }
 
-static void dotnet_read_event(DotnetFile *file, i32 number, u64 thread, JitEvent event,
-                              Span payload)
+static void dotnet_read_event(DotnetStream *stream, Arena *scratch, i32 number, u64 thread,
+                              DotnetEvent event, Span payload)
 {
-    Jit *jit = file->namer->state;
-    Writer type = {.arena = file->namer->arena};
+    Arena *arena = stream->namer->arena;
+    Writer type = {.arena = scratch};
     Cursor cursor = namer_cursor(payload, number == DOTNET_ALLOCATED ? 26 : 0);
     if (number == DOTNET_ALLOCATED || number == DOTNET_THROWN) dotnet_read_string(&cursor, &type);
-    event.toll = (Toll){TOLL_KINDS, -1, text_written(&type), 1, 0, 0};
-    if (number == DOTNET_METHOD_LOADED || number == DOTNET_ENTRY_FOUND) {
-        dotnet_read_method(file->namer, payload, number, event.at_us);
+    i32 known = base_intern(arena, &stream->types, text_written(&type));
+    event.toll = (Toll){TOLL_KINDS, -1, stream->types.list.items[known], 1, 0, 0};
+    if (number == DOTNET_METHOD_LOADED || number == DOTNET_METHOD_LISTED ||
+        number == DOTNET_ENTRY_FOUND) {
+        dotnet_read_method(stream->namer, payload, number, event.at_us);
+    } else if (number == DOTNET_STOPPING) {
+        stream->stopping_us = event.at_us;
     } else if (number == DOTNET_ALLOCATED) { // before .NET 6, the object's own size is missing
         event.toll = ledger_sampled_toll(TOLL_OBJECTS, -1, event.toll.type,
                                          (f64)(i64)base_read(payload, cursor.at + 12, 5),
                                          (f64)(i64)base_read(payload, 10, 5));
-        *BASE_PUSH(file->namer->arena, jit->events) = event;
+        *BASE_PUSH(stream->namer->arena, stream->events) = event;
     } else if (number == DOTNET_POOL_ADJUSTED) {
-        dotnet_adjust_pool(file, event, (i64)base_read(payload, 8, 4), base_read(payload, 12, 4));
+        dotnet_adjust_pool(stream, event, (i64)base_read(payload, 8, 4), base_read(payload, 12, 4));
     } else if (number == DOTNET_THROWN || number == DOTNET_CAUGHT) {
         event.toll.kind = TOLL_EXCEPTION;
-        dotnet_time_event(file, thread, event, number == DOTNET_CAUGHT);
+        dotnet_time_event(stream, thread, event, number == DOTNET_CAUGHT);
     } else if (number == DOTNET_CONTENDING || number == DOTNET_CONTENDED) {
         event.toll.kind = TOLL_CONTENTION;
-        dotnet_time_event(file, thread, event, number == DOTNET_CONTENDED);
+        dotnet_time_event(stream, thread, event, number == DOTNET_CONTENDED);
     } else if (number == DOTNET_RESTARTED ||
                (number == DOTNET_SUSPENDING &&
                 (base_read(payload, 0, 4) == 1 ||
                  base_read(payload, 0, 4) == 6))) { // for a collection, or to prepare one
-        dotnet_time_event(file, thread, event, number == DOTNET_RESTARTED);
+        dotnet_time_event(stream, thread, event, number == DOTNET_RESTARTED);
     }
 }
 
 // Ids are used again after a while.
-static void dotnet_read_stacks(DotnetFile *file, Span block)
+static void dotnet_read_stacks(DotnetStream *stream, Span block)
 {
     Cursor cursor = namer_cursor(block, 8);
     for (u64 id = base_read(block, 0, 4); cursor.at < block.length; id++) {
-        *base_slot(file->namer->arena, &file->stack_of, id, 0) = file->stacks.count;
-        Span frames = namer_take(&cursor, namer_number(&cursor, 4));
-        *BASE_PUSH(file->namer->arena, file->stacks) = frames;
+        i32 known = base_intern(stream->namer->arena, &stream->stacks,
+                                namer_take(&cursor, namer_number(&cursor, 4)));
+        *base_slot(stream->namer->arena, &stream->stack_of, id, 0) = known;
     }
-    file->namer->damaged |= cursor.failed;
+    stream->namer->damaged |= cursor.failed;
 }
 
 // An event's header has only the fields that differ from the event before.
-static void dotnet_read_block(DotnetFile *file, Span block, b32 is_metadata)
+static void dotnet_read_block(DotnetStream *stream, Arena *scratch, Span block, b32 is_metadata)
 {
-    Namer *namer = file->namer;
+    Namer *namer = stream->namer;
     Cursor cursor = namer_cursor(block, (u64)image_u16(block, 0));
     cursor.failed |= !(image_u16(block, 2) & 1);
     for (u64 kind = 0, thread = 0, stack = 0, ticks = 0, size = 0;
@@ -17710,17 +17731,23 @@ static void dotnet_read_block(DotnetFile *file, Span block, b32 is_metadata)
         if (flags & 128) size = namer_varint(&cursor, 0);
         Cursor payload = namer_cursor(namer_take(&cursor, size), 4);
         if (!is_metadata) {
-            i32 known = base_find(&file->stack_of, stack);
-            JitEvent event = {.at_us = (i64)base_clamp((f64)(i64)ticks * file->tick_us, 0, 1e18),
-                              .frames = known < 0 ? (Span){0} : file->stacks.items[known]};
-            dotnet_read_event(file, base_find(&file->kinds, kind), thread, event, payload.bytes);
+            DotnetEvent event = {.at_us =
+                                     (i64)base_clamp((f64)(i64)ticks * stream->tick_us, 0, 1e18),
+                                 .frames = base_find(&stream->stack_of, stack)};
+            dotnet_read_event(stream, scratch, base_find(&stream->kinds, kind), thread, event,
+                              payload.bytes);
             continue;
         }
-        Writer provider = {.arena = namer->arena};
+        Writer provider = {.arena = scratch};
         dotnet_read_string(&payload, &provider);
-        if (base_is(text_written(&provider), "Microsoft-Windows-DotNETRuntime"))
-            base_lookup(namer->arena, &file->kinds, base_read(payload.bytes, 0, 4),
-                        (i32)namer_number(&payload, 2));
+        i32 number = (i32)namer_number(&payload, 2);
+        if (!base_is(text_written(&provider), DOTNET_PROVIDER))
+            number = base_is(text_written(&provider), DOTNET_PROVIDER "Rundown") && number == 144
+                         ? DOTNET_METHOD_LISTED
+                     : base_is(text_written(&provider), "Microsoft-DotNETCore-EventPipe")
+                         ? DOTNET_STOPPING
+                         : -1;
+        base_lookup(namer->arena, &stream->kinds, base_read(payload.bytes, 0, 4), number);
     }
     namer->damaged |= cursor.failed;
 }
@@ -17741,30 +17768,38 @@ static b32 dotnet_name_frame(Namer *namer, Address *address, Source *source)
     return 1;
 }
 
-// Times are the performance counter's. A file that its process did not finish is good as far as it
-// goes.
-static void dotnet_open(Namer *namer, Span file)
+// Reads the whole objects that `bytes` start with, and returns their length. What follows damage is
+// passed over. The methods are then yet to be sorted.
+static i64 dotnet_read(DotnetStream *stream, Arena *scratch, Span bytes)
 {
-    Jit *jit = jit_open(namer);
-    DotnetFile reading = {.namer = namer};
-    namer->damaged = file.length && !(base_starts(file, "Nettrace") &&
-                                      base_starts(base_skip(file, 12), "!FastSerialization.1"));
-    for (Cursor cursor = namer_cursor(file, 32); !namer->damaged && namer_byte(&cursor) == 5;
-         namer_byte(&cursor)) {
+    enum { HEAD = 32, OBJECT = 5, END = 1 };
+    Namer *namer = stream->namer;
+    i64 whole = stream->read ? 0 : HEAD, mark = scratch->used;
+    if (bytes.length < whole) return 0;
+    namer->damaged |= whole && !(base_starts(bytes, "Nettrace") &&
+                                 base_starts(base_skip(bytes, 12), "!FastSerialization.1"));
+    for (Cursor cursor = namer_cursor(bytes, (u64)whole); !namer->damaged && whole < bytes.length;
+         whole = cursor.at, scratch->used = mark) {
+        u64 tag = namer_byte(&cursor);
+        namer->damaged |= tag != OBJECT && tag != END;
+        if (tag != OBJECT) continue;
         namer_take(&cursor, 10); // the tags and versions of the object's type
         Span type = namer_take(&cursor, namer_number(&cursor, 4));
         namer_byte(&cursor);
         u64 size = base_is(type, "Trace") ? 48 : namer_number(&cursor, 4);
-        if (!base_is(type, "Trace")) namer_take(&cursor, (u64)-cursor.at % 4);
+        if (!base_is(type, "Trace")) namer_take(&cursor, (u64) - (stream->read + cursor.at) % 4);
         Span body = namer_take(&cursor, size);
+        namer_byte(&cursor);
         if (cursor.failed) break;
-        if (base_is(type, "StackBlock")) dotnet_read_stacks(&reading, body);
+        if (base_is(type, "StackBlock")) dotnet_read_stacks(stream, body);
         else if (base_is(type, "Trace"))
-            reading.tick_us = base_ratio(1e6, (f64)(i64)base_read(body, 24, 8));
+            stream->tick_us = base_ratio(1e6, (f64)(i64)base_read(body, 24, 8));
         else if (base_is(type, "EventBlock") || base_is(type, "MetadataBlock"))
-            dotnet_read_block(&reading, body, type.bytes[0] == 'M');
+            dotnet_read_block(stream, scratch, body, type.bytes[0] == 'M');
     }
-    namer_sort(namer->arena, &jit->extents);
+    if (namer->damaged) whole = bytes.length;
+    stream->read += whole;
+    return whole;
 }
 
 // >>node JavaScript functions, from the log that `node --log-code` writes.
@@ -17852,6 +17887,219 @@ static void node_open(Namer *namer, Span file)
     namer_sort(namer->arena, &jit->extents);
 }
 
+// >>python CPython's frames, from a process's memory. Any of that may be half written or freed, so
+// every walk has a limit, and what is read is checked.
+
+#define PYTHON_OLDEST 11
+#define PYTHON_DESCRIBED 13 // from this version on, the runtime starts with a table of its offsets
+#define PYTHON_NEWEST 14
+#define PYTHON_MOST_CHARACTERS 1000
+#define PYTHON_MOST_LINE_BYTES (1 << 16)
+#define PYTHON_MOST_CODE_BYTES 256 // before its instructions
+#define PYTHON_LENGTH_AT 16        // in a string or in bytes
+#define PYTHON_FLAGS_AT 32         // of a string; bytes start there
+#define PYTHON_LOCKED_AT 16        // in the GIL
+
+// Offsets of fields. A test holds them against each version's headers.
+enum {
+    PYTHON_INTERPRETERS, // in the runtime
+    PYTHON_NEXT_INTERPRETER,
+    PYTHON_THREADS,
+    PYTHON_GIL, // in the first interpreter; in 3.11, in the runtime
+    PYTHON_NEXT_THREAD,
+    PYTHON_THREAD_ID,
+    PYTHON_FRAME, // before 3.13, where on the native stack that is to be found
+    PYTHON_CALLER,
+    PYTHON_CODE,
+    PYTHON_INSTRUCTION,
+    PYTHON_OWNER, // in 3.11, `is_entry`
+    PYTHON_FILE,
+    PYTHON_NAME,
+    PYTHON_LINES,
+    PYTHON_FIRST_LINE,
+    PYTHON_INSTRUCTIONS,
+    PYTHON_TEXT, // in an ASCII string
+    PYTHON_FIELDS
+};
+
+// From PYTHON_DESCRIBED on, these are the offsets' places in the runtime's table.
+// clang-format off
+static const u16 python_layouts[][PYTHON_FIELDS] = {
+    {40,  0, 16,  360,    8, 156,  56,   48,  32,  56,  68,  112, 128, 136,  72, 184,   48},
+    {40,  0, 72, 1024,    8, 140,  56,    8,   0,  56,  70,  112, 128, 136,  68, 192,   40},
+    {40, 64, 72,  120,  168, 200, 184,  232, 240, 248, 264,  280, 296, 304, 312, 344,  560},
+    {40, 64, 72,  128,  192, 224, 208,  256, 264, 272, 288,  320, 336, 344, 352, 384,  640}};
+// clang-format on
+
+typedef struct {
+    b32 (*peek)(void *context, u64 address, void *to, i64 size);
+    void *context;
+    u64 runtime, minor;
+    u64 at[PYTHON_FIELDS];
+    u64 gil, gil_mutex; // the main interpreter's, or 0 until there is one
+} Python;
+
+typedef struct {
+    u64 code, instruction;
+} PythonFrame;
+
+typedef struct {
+    PythonFrame frames[LIMIT_FRAMES]; // innermost first
+    i32 count;
+    b32 is_cut;
+    u64 entry; // a place in the native frame that runs the innermost, or 0
+} PythonStack;
+
+// Or 0 if it cannot be read.
+static u64 python_number(const Python *python, u64 address, i32 size)
+{
+    u64 value = 0;
+    return python->peek(python->context, address, &value, size) ? value : 0;
+}
+
+static u64 python_field(const Python *python, u64 object, i32 field, i32 size)
+{
+    return object ? python_number(python, object + python->at[field], size) : 0;
+}
+
+// `version` is the export Py_Version. Returns whether this is a Python that can be read.
+static b32 python_open(Python *python, u64 runtime, u64 version)
+{
+    u64 minor = (version >> 16) - 0x300;
+    b32 is_described = minor >= PYTHON_DESCRIBED;
+    python->runtime = runtime;
+    python->minor = minor;
+    if (minor < PYTHON_OLDEST || minor > PYTHON_NEWEST ||
+        (is_described &&
+         (python_number(python, runtime, 8) != base_read(base_span("xdebugpy"), 0, 8) ||
+          python_number(python, runtime + 16, 8)))) // it is free-threaded
+        return 0;
+    for (i32 field = 0; field < PYTHON_FIELDS; field++) {
+        u64 place = python_layouts[minor - PYTHON_OLDEST][field];
+        python->at[field] = is_described ? python_number(python, runtime + place, 4) : place;
+    }
+    return python->at[PYTHON_INSTRUCTIONS] <= PYTHON_MOST_CODE_BYTES;
+}
+
+// The state of the thread with this id, or 0. The main interpreter is the last in the list.
+static u64 python_find_thread(Python *python, u32 id)
+{
+    u64 found = 0, interpreter = python_field(python, python->runtime, PYTHON_INTERPRETERS, 8);
+    for (i32 left = LIMIT_LIVE_THREADS; interpreter && left > 0; left--) {
+        for (u64 state = python_field(python, interpreter, PYTHON_THREADS, 8);
+             state && !found && left > 0;
+             state = python_field(python, state, PYTHON_NEXT_THREAD, 8), left--)
+            if (python_field(python, state, PYTHON_THREAD_ID, 4) == id) found = state;
+        python->gil =
+            (python->minor == 11 ? python->runtime : interpreter) + python->at[PYTHON_GIL];
+        python->gil_mutex = python->gil + (python->minor < 13 ? 40 : 32);
+        interpreter = python_field(python, interpreter, PYTHON_NEXT_INTERPRETER, 8);
+    }
+    return found;
+}
+
+// One native call of the interpreter runs many frames. From 3.12 on, each such call has a frame of
+// no function, which lies on the native stack.
+static void python_walk(const Python *python, u64 state, PythonStack *stack)
+{
+    enum { OWNED_BY_INTERPRETER = 3, TAG_BITS = 7 };
+    u64 frame = python_field(python, state, PYTHON_FRAME, 8);
+    stack->count = 0;
+    stack->entry = python->minor < 13 ? frame : 0;
+    if (stack->entry) frame = python_number(python, frame + (python->minor == 11 ? 8 : 0), 8);
+    for (i32 left = 2 * LIMIT_FRAMES; frame && left && stack->count < LIMIT_FRAMES;
+         frame = python_field(python, frame, PYTHON_CALLER, 8), left--) {
+        if (python->minor == 11 ||
+            python_field(python, frame, PYTHON_OWNER, 1) < OWNED_BY_INTERPRETER)
+            stack->frames[stack->count++] =
+                (PythonFrame){python_field(python, frame, PYTHON_CODE, 8) & ~(u64)TAG_BITS,
+                              python_field(python, frame, PYTHON_INSTRUCTION, 8)};
+        else if (!stack->entry) stack->entry = frame;
+    }
+    stack->is_cut = frame != 0;
+}
+
+// Nothing unless it is a string whose characters follow it, of 1, 2 or 4 bytes each.
+static Span python_read_string(const Python *python, Arena *arena, u64 string)
+{
+    enum { COMPACT = 32, ASCII = 64 };
+    u64 length = python_number(python, string + PYTHON_LENGTH_AT, 8),
+        flags = python_number(python, string + PYTHON_FLAGS_AT, 1);
+    i32 width = flags >> 2 & 7;
+    if (!(flags & COMPACT) || (width != 1 && width != 2 && width != 4) ||
+        length > PYTHON_MOST_CHARACTERS)
+        return (Span){0};
+    u8 *bytes = BASE_NEW(arena, u8, (i64)length * width);
+    Span units = {bytes, (i64)length * width};
+    Writer text = {.arena = arena};
+    u64 more = flags & ASCII ? 0 : python->minor == 11 ? 24 : 16;
+    if (!python->peek(python->context, string + python->at[PYTHON_TEXT] + more, bytes,
+                      units.length))
+        return (Span){0};
+    for (i64 at = 0; at < units.length; at += width) {
+        u64 c = base_read(units, at, width);
+        jit_put_character(&text, c < ' ' || c > 0x10ffff || c >> 11 == 0x1b ? 0xfffd : (u32)c);
+    }
+    return text_written(&text);
+}
+
+// The line of the instruction that is `index` pairs of bytes in, or 0. An entry of the table covers
+// up to 8 pairs, and only its first byte has the top bit set.
+static i64 python_find_line(Span table, i64 line, i64 index)
+{
+    enum { NEAR = 10, FAR = 13, NOWHERE = 15 };
+    for (i64 at = 0; at < table.length; at++) {
+        i32 form = table.bytes[at] >> 3 & 15;
+        i64 change = 0;
+        if (table.bytes[at] < 128) continue;
+        for (i32 i = 0; form >= FAR && form < NOWHERE && i < 5; i++) { // six bits a byte
+            u64 part = base_read(table, at + 1 + i, 1);
+            change |= (i64)(part & 63) << 6 * i;
+            if (!(part & 64)) break;
+        }
+        line += form >= NEAR && form < FAR ? form - NEAR
+                : change & 1               ? -(change >> 1)
+                                           : change >> 1;
+        index -= (table.bytes[at] & 7) + 1;
+        if (index < 0) return form == NOWHERE ? 0 : BASE_MAX(line, 0);
+    }
+    return 0;
+}
+
+// Tells a code object from an earlier one at its address, by all from the end of its header to the
+// fields that change as it runs. 0 if it cannot be read.
+static u64 python_identify(const Python *python, u64 code)
+{
+    enum { HEADER = 16 };
+    u8 bytes[PYTHON_MOST_CODE_BYTES];
+    i64 size = (i64)BASE_MIN(python->at[PYTHON_LINES] + 8, sizeof(bytes));
+    return python->peek(python->context, code, bytes, size)
+               ? base_hash(base_skip((Span){bytes, size}, HEADER)) | 1
+               : 0;
+}
+
+// The frame's function and line, and how many bytes into its code it is. A frame that the
+// interpreter has put around a constructor has the same string for its name and its file, and gets
+// no file here. One that cannot be read gets no function.
+static Source python_describe(const Python *python, Arena *arena, PythonFrame frame, i64 *offset)
+{
+    u64 name = python_field(python, frame.code, PYTHON_NAME, 8),
+        file = python_field(python, frame.code, PYTHON_FILE, 8),
+        lines = python_field(python, frame.code, PYTHON_LINES, 8);
+    Source source = {.function = python_read_string(python, arena, name),
+                     .declared = (i64)python_field(python, frame.code, PYTHON_FIRST_LINE, 4)};
+    *offset = BASE_MAX((i64)(frame.instruction - frame.code - python->at[PYTHON_INSTRUCTIONS]), 0);
+    if (name == file) return source;
+    source.file = python_read_string(python, arena, file);
+    if (!source.file.length || *offset >> 24) return (Source){0};
+    i64 size =
+        (i64)BASE_MIN(python_number(python, lines + PYTHON_LENGTH_AT, 8), PYTHON_MOST_LINE_BYTES);
+    u8 *table = BASE_NEW(arena, u8, size);
+    if (python->peek(python->context, lines + PYTHON_FLAGS_AT, table, size))
+        source.line = python_find_line((Span){table, size}, source.declared, *offset / 2);
+    return source;
+}
+
 // >>role Whose code a function is: the program's, or that of its language's own library.
 
 static b32 role_is_library(const Source *source)
@@ -17907,19 +18155,20 @@ static i64 role_in_node(const Image *image, CodeRange function)
 // code without lines was linked in ready-made.
 static i64 role_find(const Module *module, const Source *source)
 {
-    static const char *const modules[] = {"libstdc++", "libc++",    "libwinpthread", "libgcc_s",
-                                          "libgomp",   "msvcp",     "vcruntime",     "vcomp",
-                                          "MSVCP",     "VCRUNTIME", "VCOMP",         0};
-    if (base_path_equal(module->name, base_span("coreclr.dll")) ||
-        ((module->maker == MAKER_DOTNET || module->symbols == SYMBOLS_JIT) &&
-         base_starts(source->function, "System.")))
+    static const char *const modules[] = {
+        "libstdc++",   "libc++",      "libwinpthread",  "libgcc_s",
+        "libgomp",     "msvcp",       "vcruntime",      "vcomp",
+        "MSVCP",       "VCRUNTIME",   "VCOMP",          "ucrtbase",
+        "coreclr.dll", "hostfxr.dll", "hostpolicy.dll", 0};
+    static const char *const dotnet[] = {
+        "System.", "Microsoft.", "Internal.", "Interop+", "Interop.", "dynamicClass.IL_STUB", 0};
+    if (module->maker == MAKER_PYTHON || text_starts_with_any(module->name, modules) ||
+        (module->symbols == SYMBOLS_JIT && text_starts_with_any(source->function, dotnet)))
         return ROLE_LIBRARY;
     if (module->system || !source->function.length) return ROLE_PROGRAM;
     if (module->maker == MAKER_GO) return role_in_go(source->function);
     b32 is_ready_made = module->symbols == SYMBOLS_DWARF && !source->declared && !source->line;
-    return is_ready_made || role_is_library(source) || text_starts_with_any(module->name, modules)
-               ? ROLE_LIBRARY
-               : ROLE_PROGRAM;
+    return is_ready_made || role_is_library(source) ? ROLE_LIBRARY : ROLE_PROGRAM;
 }
 
 #ifndef CAUSEXT_CORE_ONLY
@@ -17951,6 +18200,7 @@ static i64 role_find(const Module *module, const Source *source)
 #define MOVEFILE_REPLACE_EXISTING 1u
 #define MEM_COMMIT 0x1000u
 #define MEM_RESERVE 0x2000u
+#define MEM_RELEASE 0x8000u
 #define MEM_IMAGE 0x1000000u
 #define PAGE_READONLY 2u
 #define PAGE_READWRITE 4u
@@ -17982,6 +18232,9 @@ static i64 role_find(const Module *module, const Source *source)
 #define ERROR_FILE_NOT_FOUND 2u
 #define ERROR_ACCESS_DENIED 5u
 #define ERROR_SHARING_VIOLATION 32u
+#define ERROR_PIPE_BUSY 231u
+#define SECURITY_SQOS_PRESENT 0x100000u
+#define SECURITY_IDENTIFICATION 0x10000u
 #define ERROR_INTERNAL_ERROR 1359u
 #define WAIT_OBJECT_0 0u
 #define WAIT_FAILED 0xffffffffu
@@ -18316,9 +18569,11 @@ IMPORT void WakeAllConditionVariable(void **condition);
 IMPORT u32 SuspendThread(void *thread);
 IMPORT b32 TerminateJobObject(void *job, u32 code);
 IMPORT b32 TerminateProcess(void *process, u32 code);
+IMPORT u8 TryAcquireSRWLockExclusive(void **lock);
 IMPORT b32 UnmapViewOfFile(const void *view);
 IMPORT b32 UpdateProcThreadAttribute(void *list, u32 flags, u64 attribute, void *value, u64 size, void *previous, u64 *previous_size);
 IMPORT void *VirtualAlloc(void *address, u64 size, u32 type, u32 protection);
+IMPORT b32 VirtualFree(void *address, u64 size, u32 type);
 IMPORT u64 VirtualAllocEx(void *process, u64 address, u64 size, u32 type, u32 protection);
 IMPORT b32 VirtualProtectEx(void *process, u64 address, u64 size, u32 protection, u32 *earlier);
 IMPORT u64 VirtualQueryEx(void *process, u64 address, MEMORY_BASIC_INFORMATION *answer, u64 size);
@@ -18326,6 +18581,7 @@ IMPORT u32 WaitForMultipleObjects(u32 count, void *const *handles, b32 all, u32 
 IMPORT u32 WaitForSingleObject(void *handle, u32 milliseconds);
 IMPORT i32 WideCharToMultiByte(u32 code_page, u32 flags, const u16 *wide, i32 length, u8 *text, i32 capacity, const char *fallback, b32 *used_fallback);
 IMPORT b32 WriteConsoleW(void *console, const void *text, u32 length, u32 *written, void *reserved);
+IMPORT b32 WaitNamedPipeW(const u16 *name, u32 milliseconds);
 IMPORT b32 WriteFile(void *file, const void *bytes, u32 size, u32 *written, void *overlapped);
 
 IMPORT b32 WriteProcessMemory(void *process, u64 address, const void *bytes, u64 size, u64 *copied);
@@ -18955,8 +19211,10 @@ typedef struct {
     void *lock;       // keeps a second causext out
     u32 thread_count; // as last listed, if attached
     b32 listed, is_console_host;
-    b32 entered;        // the recorder has been offered to it
-    u64 wrapper_return; // where a wrapped function returns to
+    b32 entered;                // the recorder has been offered to it
+    u64 wrapper_return;         // where a wrapped function returns to
+    struct Interpreter *python; // once a thread has been found in it
+    struct Feed *feed;          // of .NET's events; likewise
     Mapping *mappings;
     i32 mapping_count;
     u64 recorder_code[TARGET_RECORDER_RANGES][2]; // from and to: the image, then the pages of hooks
@@ -19347,11 +19605,22 @@ static void target_list_processes(Target *target)
     target_drop_unlisted(target);
 }
 
+static b32 target_is_alive(const Target *target, i64 serial)
+{
+    for (i32 i = 0; i < target->process_count; i++)
+        if (target->processes[i]->serial == serial)
+            return target->processes[i]->handle && !target_has_ended(target->processes[i]->handle);
+    return 0;
+}
+
 // The thread's number in the run. With `is_new`, an earlier thread had the same id.
+// The id of a thread that ended with its process may soon be another's.
 static i32 target_number(Target *target, const Process *process, u32 id, b32 is_new)
 {
     i32 *number = base_slot(target->arena, &target->numbers, id, -1);
-    if (*number >= 0 && !is_new) return *number;
+    i64 serial = *number < 0 ? 0 : target->run->threads.items[*number].serial;
+    if (*number >= 0 && !is_new && (serial == process->serial || target_is_alive(target, serial)))
+        return *number;
     *number = target->run->threads.count;
     Thread thread = target_describe_thread(target, process);
     *BASE_PUSH(target->run_arena, target->run->threads) = thread;
@@ -19692,7 +19961,7 @@ typedef struct {
     b32 loaded;  // the PDB has been sought
     b32 open;    // DbgHelp has it now
     Namer namer; // of its debug information, if `name` is set
-    b32 is_go, warned, is_set_aside;
+    b32 is_go, is_managed, warned, is_set_aside;
     Span pdb_folders;
 } ModuleFile;
 
@@ -19709,10 +19978,11 @@ typedef struct {
     u64 absolute;
     i64 time_us; // by our clock
     u32 process;
+    i32 method; // 1 + the address that stands for all of its method, once that is known
 } Sighting;
 
 typedef struct {
-    Namer namer;
+    Namer *namer;
     u32 process;
     i64 start_us; // of the table's clock, by ours
 } ProcessTable;
@@ -19721,9 +19991,9 @@ typedef struct {
     Ledger *ledger;
     Arena *arena;
     BASE_LIST(Sighting) sightings;  // one for each of the ledger's addresses
-    BASE_LIST(ProcessTable) tables; // of the last run
+    BASE_LIST(ProcessTable) tables; // of this run
     i64 runtime;                    // MAKER_DOTNET or MAKER_NODE, once one has been seen
-    b32 logs_methods;               // .NET has been asked to
+    i32 generated;                  // 1 + the module of all generated code
     b32 has_go;
     Run *run;                    // that takes notes of damage
     BASE_LIST(ModuleFile) files; // one for each of the ledger's modules
@@ -19873,11 +20143,15 @@ static const ImageSymbol *symbol_from_table(Symbols *symbols, const Address *add
 // GNU's linker is at version 2.
 static i64 symbol_find_maker(Span name, const Image *image)
 {
-    if (image_directory(image, IMAGE_MANAGED).length ||
-        base_path_equal(name, base_span("coreclr.dll")) ||
-        base_path_equal(name, base_span("clrjit.dll")))
+    static const char *const dotnet[] = {"coreclr.dll", "clrjit.dll", "hostfxr.dll",
+                                         "hostpolicy.dll", 0};
+    if (image_directory(image, IMAGE_MANAGED).length || text_choice(name, dotnet) >= 0)
         return MAKER_DOTNET;
     if (base_path_equal(name, base_span("node.exe"))) return MAKER_NODE;
+    if (base_path_at(name, 0, base_span("python3")) ||
+        base_path_equal(name, base_span("python.exe")) ||
+        base_path_equal(name, base_span("pythonw.exe")))
+        return MAKER_PYTHON;
     if (go_made(image)) return MAKER_GO;
     return image->linker == 2 ? MAKER_GCC : MAKER_OTHER;
 }
@@ -19923,6 +20197,8 @@ static i32 symbol_module(Symbols *symbols, Arena *scratch, Span device_path)
     added->system = symbol_is_system(symbols, module.path, &file->image);
     added->maker = added->system ? MAKER_OTHER : symbol_find_maker(module.name, &file->image);
     if (added->maker >= MAKER_DOTNET) symbols->runtime = added->maker;
+    if (!device_path.length) symbols->generated = 1 + id;
+    file->is_managed = image_directory(&file->image, IMAGE_MANAGED).length > 0;
     file->namer.arena = symbols->arena;
     file->is_go =
         added->maker == MAKER_GO && go_open(&file->namer, &file->image); // stacks need it at once
@@ -19930,17 +20206,74 @@ static i32 symbol_module(Symbols *symbols, Arena *scratch, Span device_path)
     return id;
 }
 
-// Generated code belongs to one process at one time, so it is a new address in each, and after a
-// while in the same. Precompiled .NET code is new once its methods are logged.
+// An address whose name is known as it is found, and so holds for every process.
+static i32 symbol_named(Symbols *symbols, i32 module, i64 offset, Source source, i64 role)
+{
+    Ledger *ledger = symbols->ledger;
+    u64 key = base_mix(base_hash(source.function) + base_pair(module, offset)) +
+              base_mix(base_hash(source.file) + base_pair(source.declared, source.line));
+    i32 id = base_lookup(symbols->arena, &symbols->addresses, key, ledger->addresses.count);
+    if (id < ledger->addresses.count) return id;
+    *BASE_PUSH(ledger->arena, ledger->addresses) =
+        (Address){module, offset, 0, offset + 1, 0, ledger->sources.count, 1, role, 1};
+    BASE_PUSH(symbols->arena, symbols->sightings);
+    source.function = base_clone(ledger->arena, source.function);
+    source.file = base_clone(ledger->arena, source.file);
+    *BASE_PUSH(ledger->arena, ledger->sources) = source;
+    return id;
+}
+
+// One address stands for a method, however often and whenever it was compiled.
+static i32 symbol_method(Symbols *symbols, Source source)
+{
+    i32 module = symbols->generated ? symbols->generated - 1
+                                    : symbol_module(symbols, symbols->arena, (Span){0});
+    return symbol_named(symbols, module, 0, source,
+                        role_find(&symbols->ledger->modules.items[module], &source));
+}
+
+// Whether the module's code is named by tables that belong to one process at one time.
+static b32 symbol_needs_tables(const Symbols *symbols, i64 module)
+{
+    const Module *owner = &symbols->ledger->modules.items[module];
+    return owner->symbols == SYMBOLS_JIT || symbols->files.items[module].is_managed;
+}
+
+// The method that its process's table has there so far, or -1. Precompiled code is listed by the
+// start of its function, which .pdata gives.
+static i32 symbol_find_method(Symbols *symbols, i32 module, i64 offset, Sighting sighting)
+{
+    for (ProcessTable *table = symbols->tables.items; table < BASE_END(symbols->tables); table++) {
+        Address absolute = {.offset = (i64)sighting.absolute};
+        Source source = {0};
+        if (table->process != sighting.process) continue;
+        if (symbols->files.items[module].is_managed)
+            absolute.offset -=
+                offset - image_find_function(symbol_image(symbols, module), offset).start;
+        ((Jit *)table->namer->state)->asked_us = sighting.time_us - table->start_us;
+        if (jit_name(table->namer, 0, &absolute, &source)) return symbol_method(symbols, source);
+    }
+    return -1;
+}
+
+// Code that needs tables and is not in them yet is a new address in each process, and after a while
+// in the same.
+static u64 symbol_key(const Symbols *symbols, i32 module, i64 offset, Sighting sighting)
+{
+    return symbol_needs_tables(symbols, module) && sighting.process
+               ? base_mix(base_mix(sighting.absolute) +
+                          base_pair(sighting.process, sighting.time_us / SYMBOL_EPOCH_US))
+               : (u64)module << 40 ^ (u64)offset;
+}
+
 static i32 symbol_address_in(Symbols *symbols, i32 module, i64 offset, Sighting sighting)
 {
     Ledger *ledger = symbols->ledger;
-    const Module *owner = &ledger->modules.items[module];
-    u64 key = (u64)module << 40 ^ (u64)offset;
-    if (owner->symbols == SYMBOLS_JIT)
-        key = base_mix(base_mix(sighting.absolute) +
-                       base_pair(sighting.process, sighting.time_us / SYMBOL_EPOCH_US));
-    else if (owner->maker == MAKER_DOTNET) key ^= (u64)symbols->logs_methods << 63;
+    i32 method = symbol_needs_tables(symbols, module)
+                     ? symbol_find_method(symbols, module, offset, sighting)
+                     : -1;
+    if (method >= 0) return method;
+    u64 key = symbol_key(symbols, module, offset, sighting);
     i32 id = base_lookup(symbols->arena, &symbols->addresses, key, ledger->addresses.count);
     if (id < ledger->addresses.count) return id;
     *BASE_PUSH(ledger->arena, ledger->addresses) = (Address){.module = module, .offset = offset};
@@ -19960,6 +20293,49 @@ static i32 symbol_stack(Symbols *symbols, i32 parent, i32 address)
                          ledger->stacks.count);
     if (id == ledger->stacks.count) ledger_add_stack(ledger, parent, address);
     return id;
+}
+
+// The stack with its methods in place of the addresses that were found before their names came.
+static i32 symbol_settle(Symbols *symbols, i32 stack)
+{
+    const Ledger *ledger = symbols->ledger;
+    i32 addresses[LIMIT_FRAMES + 1], depth = 0, settled = -1;
+    if (!symbols->tables.count) return stack;
+    for (i32 at = stack; at >= 0 && depth <= LIMIT_FRAMES; at = ledger->stacks.items[at].parent) {
+        i32 id = ledger->stacks.items[at].address;
+        Address address = ledger->addresses.items[id];
+        if (!address.source_count && !symbols->sightings.items[id].method &&
+            symbol_needs_tables(symbols, address.module)) {
+            i32 method = symbol_find_method(symbols, (i32)address.module, address.offset,
+                                            symbols->sightings.items[id]);
+            symbols->sightings.items[id].method = 1 + method;
+        }
+        addresses[depth++] =
+            symbols->sightings.items[id].method ? symbols->sightings.items[id].method - 1 : id;
+    }
+    while (depth) settled = symbol_stack(symbols, settled, addresses[--depth]);
+    return settled;
+}
+
+static i32 symbol_settle_once(Symbols *symbols, Arena *scratch, Map *known, i64 stack)
+{
+    i32 *settled = base_slot(scratch, known, (u64)stack, -2);
+    if (*settled == -2) *settled = symbol_settle(symbols, (i32)stack);
+    return *settled;
+}
+
+static void symbol_settle_run(Symbols *symbols, Arena *scratch, Run *run)
+{
+    Map known = {0};
+    if (!symbols->tables.count) return;
+    for (Sample *at = run->changes.items; at < BASE_END(run->changes); at++)
+        if (at->state) at->stack = symbol_settle_once(symbols, scratch, &known, at->stack);
+    for (Event *at = run->events.items; at < BASE_END(run->events); at++)
+        at->stack = symbol_settle_once(symbols, scratch, &known, at->stack);
+    for (Pause *at = run->pauses.items; at < BASE_END(run->pauses); at++)
+        at->stack = symbol_settle_once(symbols, scratch, &known, at->stack);
+    for (Toll *at = run->tolls.items; at < BASE_END(run->tolls); at++)
+        at->stack = symbol_settle_once(symbols, scratch, &known, at->stack);
 }
 
 // The root of every stack that was too deep to read whole.
@@ -20273,27 +20649,6 @@ static void symbol_load(Symbols *symbols, Arena *scratch, i32 id)
         module->symbols = file->table.has_coff ? SYMBOLS_COFF : SYMBOLS_NONE;
 }
 
-// Precompiled code is listed by the start of its function, which `address` has from .pdata.
-static i32 symbol_from_process(Symbols *symbols, i32 id, Address *address, Source *sources)
-{
-    Sighting sighting = symbols->sightings.items[id];
-    b32 is_precompiled = symbols->ledger->modules.items[address->module].maker == MAKER_DOTNET;
-    for (ProcessTable *table = symbols->tables.items; table < BASE_END(symbols->tables); table++) {
-        i64 shift = (i64)sighting.absolute - address->offset;
-        Address absolute = {.offset = shift + (is_precompiled ? address->start : address->offset)};
-        ((Jit *)table->namer.state)->asked_us = sighting.time_us - table->start_us;
-        if (table->process != sighting.process ||
-            !table->namer.name(&table->namer, 0, &absolute, sources))
-            continue;
-        sources[0].function = base_clone(symbols->ledger->arena, sources[0].function);
-        sources[0].file = base_clone(symbols->ledger->arena, sources[0].file);
-        address->start = absolute.start - shift;
-        if (!is_precompiled) address->end = absolute.end - shift;
-        return 1;
-    }
-    return 0;
-}
-
 static void symbol_note_damage(Symbols *symbols, Span name)
 {
     *BASE_PUSH(symbols->ledger->arena, symbols->run->notes) =
@@ -20309,7 +20664,7 @@ static Span symbol_entry(Symbols *symbols, i64 module, CodeRange *range)
     return base_slice(image_at(image, range->start), 0, range->end - range->start);
 }
 
-// Asks the module's debug information, then its process's tables, and then its symbol table.
+// Asks the module's debug information, and then its symbol table.
 static void symbol_name_address(Symbols *symbols, i32 id)
 {
     Ledger *ledger = symbols->ledger;
@@ -20329,7 +20684,7 @@ static void symbol_name_address(Symbols *symbols, i32 id)
     os.reading = (Span){0};
     if (file->namer.damaged && !file->warned++)
         symbol_note_damage(symbols, ledger->modules.items[address->module].name);
-    if (!count) count = symbol_from_process(symbols, id, address, sources);
+
     if (!count) {
         const ImageSymbol *symbol = symbol_from_table(symbols, address);
         sources[count++] = (Source){.function = symbol ? symbol->name : (Span){0}};
@@ -20360,29 +20715,19 @@ static void symbol_name_address(Symbols *symbols, i32 id)
     os.text.used = mark;
 }
 
-// Names the addresses seen so far. During a run it stops at one whose PDB would have to be loaded.
-static void symbol_name_new(Symbols *symbols, Arena *scratch, b32 may_load)
+// Names the addresses seen so far, between runs.
+static void symbol_name_new(Symbols *symbols, Arena *scratch)
 {
     Ledger *ledger = symbols->ledger;
-    b32 unbroken = 1;
     i64 mark = scratch->used;
     // Every module, even one with no address yet: its record is written only once.
-    for (i32 id = 0; id < symbols->files.count && may_load; id++, scratch->used = mark)
+    for (i32 id = 0; id < symbols->files.count; id++, scratch->used = mark)
         if (!symbols->files.items[id].loaded) symbol_load(symbols, scratch, id);
-    for (i32 id = symbols->first_unnamed; id < ledger->addresses.count; id++) {
-        Address *address = &ledger->addresses.items[id];
-        const Module *module = &ledger->modules.items[address->module];
-        b32 needs_tables = module->symbols == SYMBOLS_JIT || module->maker >= MAKER_DOTNET;
-        if (symbols->files.items[address->module].loaded && (may_load || !needs_tables))
-            symbol_name_address(symbols, id);
-        unbroken &= address->source_count > 0;
-        if (unbroken) symbols->first_unnamed = id + 1;
-    }
-    for (i32 id = symbols->first_unowned; id < ledger->stacks.count; id++) {
-        ledger->stacks.items[id].owner = ledger_find_owner(ledger, id);
-        symbols->first_unowned +=
-            id == symbols->first_unowned && ledger_address(ledger, id)->source_count;
-    }
+    while (symbols->first_unnamed < ledger->addresses.count)
+        symbol_name_address(symbols, symbols->first_unnamed++);
+    for (; symbols->first_unowned < ledger->stacks.count; symbols->first_unowned++)
+        ledger->stacks.items[symbols->first_unowned].owner =
+            ledger_find_owner(ledger, symbols->first_unowned);
 }
 
 // The functions of the module that have the name.
@@ -20465,108 +20810,26 @@ static void symbol_unmap(Symbols *symbols)
     }
 }
 
-// >>log The files in which runtimes list their code and their events: asking for them, reading
-// them, and leaving none behind.
+// >>log The file in which Node lists its code: reading it, and leaving none behind.
 
 #define LOG_NODE_FILES \
     "isolate-*-v8.log" // in the current folder; the number before `-v8` is the process's
 
 #define LOG_LAST_HANDLE 0x2000 // Node opens its log as it starts
-#define LOG_DOTNET_LAG_MS 120  // .NET writes its events out ten times a second
 
 typedef struct {
-    Span folder; // for .NET's files, with its closing slash
+
     b32 wants_node;
     Names earlier; // Node's files that were there before us
 } Logs;
 
-static Logs log_start(Arena *arena, const Settings *settings, Span folder)
+static Logs log_start(Arena *arena, const Settings *settings)
 {
-    Logs logs = {TEXT_MAKE(arena, "%r\\", os_full_path(arena, folder)),
-                 base_path_find(settings->command, "--log-code") >= 0 &&
+    Logs logs = {base_path_find(settings->command, "--log-code") >= 0 &&
                      base_path_find(settings->command, "--prof") < 0,
                  {0}};
     if (logs.wants_node) logs.earlier = os_list(arena, (Span){0}, LOG_NODE_FILES);
     return logs;
-}
-
-// Whether .NET could be asked for its methods. Settings of the user's own are left alone.
-static b32 log_may_ask_dotnet(Arena *scratch)
-{
-    return !os_environment(scratch, "DOTNET_EnableEventPipe").length &&
-           !os_environment(scratch, "COMPlus_EnableEventPipe").length;
-}
-
-// Sets what the next process inherits, or with `on` 0 takes it away again. Writing every method
-// once more at the exit (rundown) would lengthen the run.
-static void log_ask_dotnet(const Logs *logs, Arena *scratch, b32 on)
-{
-    static const char *const names[] = {"DOTNET_EnableEventPipe", "DOTNET_EventPipeRundown",
-                                        "DOTNET_EventPipeOutputStreaming", "DOTNET_EventPipeConfig",
-                                        "DOTNET_EventPipeOutputPath"};
-    Span values[] = {base_span("1"), base_span("0"), base_span("1"), base_span(DOTNET_EVENTS),
-                     TEXT_MAKE(scratch, "%rcausext-{pid}-methods.nettrace", logs->folder)};
-    for (i32 i = 0; i < BASE_COUNT(names); i++)
-        SetEnvironmentVariableW(os_wide(scratch, base_span(names[i])),
-                                on ? os_wide(scratch, values[i]) : 0);
-}
-
-// The ledger's stack for the frames of one of .NET's events, or -1. Its addresses are offsets in
-// their methods, so that they hold for every process.
-static i32 log_add_stack(Symbols *symbols, Arena *scratch, Namer *namer, Span frames)
-{
-    Ledger *ledger = symbols->ledger;
-    i32 stack = -1, module = symbol_module(symbols, scratch, (Span){0});
-    if (frames.length > 8 * LIMIT_FRAMES) stack = symbol_cut_stack(symbols);
-    for (i64 at = BASE_MIN(frames.length / 8, LIMIT_FRAMES) - 1; at >= 0; at--) {
-        Address found = {.offset = (i64)base_read(frames, 8 * at, 6) - 1};
-        Source source = {0};
-        if (!dotnet_name_frame(namer, &found, &source)) continue;
-        i64 offset = found.offset - found.start;
-        i32 id =
-            symbol_address_in(symbols, module, offset,
-                              (Sighting){.absolute = base_hash(source.function) + (u64)offset});
-        Address *address = &ledger->addresses.items[id];
-        if (!address->source_count) {
-            *address = (Address){module, offset,
-                                 0,      offset + 1,
-                                 0,      ledger->sources.count,
-                                 1,      role_find(&ledger->modules.items[module], &source),
-                                 1};
-            source.function = base_clone(ledger->arena, source.function);
-            *BASE_PUSH(ledger->arena, ledger->sources) = source;
-        }
-        stack = symbol_stack(symbols, stack, id);
-    }
-    return stack;
-}
-
-// Gives the run, which began at `from_us`, what .NET says happened during it.
-static void log_add_events(Symbols *symbols, Arena *scratch, Namer *namer, i64 from_us)
-{
-    Run *run = symbols->run;
-    Arena *arena = symbols->ledger->arena;
-    Jit *jit = namer->state;
-    Map stacks = {0}, tolls = {0};
-    for (JitEvent *event = jit->events.items; event < BASE_END(jit->events); event++) {
-        if (event->at_us < from_us || event->at_us > from_us + run->wall_us) continue;
-        if (event->toll.kind == TOLL_KINDS) {
-            i32 at = run->collections.count;
-            BASE_PUSH(arena, run->collections);
-            for (; at && run->collections.items[at - 1].at_us > event->at_us - from_us; at--)
-                run->collections.items[at] = run->collections.items[at - 1];
-            run->collections.items[at] =
-                (Collection){event->at_us - from_us, (i64)event->toll.amount / 1000};
-            continue;
-        }
-        jit->asked_us = event->at_us;
-        if (event->toll.kind == TOLL_OBJECTS && !symbols->ledger->settings.allocations) continue;
-        event->toll.stack = base_find(&stacks, base_hash(event->frames));
-        if (event->toll.stack < 0)
-            event->toll.stack = *base_slot(scratch, &stacks, base_hash(event->frames), 0) =
-                log_add_stack(symbols, scratch, namer, event->frames);
-        ledger_add_toll(arena, scratch, run, &tolls, event->toll);
-    }
 }
 
 // Node shares its log with nobody, so while it runs the file is read through a copy of its handle.
@@ -20593,37 +20856,583 @@ static Span log_map_held(Arena *scratch, u32 process_id, Span path)
     return held;
 }
 
-// Names the run's new addresses, with the tables of the processes that began at `start_us`. The run
-// itself began at `from_us`. With `is_over`, their files are then deleted.
-static void log_name_addresses(Logs *logs, Symbols *symbols, Arena *scratch, i64 start_us,
-                               i64 from_us, b32 is_over)
+// Adds a table for each of the processes that began at `start_us`. With `is_over`, their files are
+// then deleted.
+static void log_add_tables(const Logs *logs, Symbols *symbols, Arena *scratch, i64 start_us,
+                           b32 is_over)
 {
-    i64 mark = scratch->used;
-    if (symbols->logs_methods && !is_over) Sleep(LOG_DOTNET_LAG_MS);
-    for (i32 is_node = 0; is_node < 2; is_node++) {
-        if (is_node ? !logs->wants_node : !symbols->logs_methods) continue;
-        Names files = is_node ? os_list(scratch, (Span){0}, LOG_NODE_FILES)
-                              : os_list(scratch, logs->folder, "causext-*-methods.nettrace");
-        for (const Span *path = files.list.items; path < BASE_END(files.list); path++) {
-            if (base_find(&logs->earlier.map, base_hash(*path)) >= 0) continue;
-            Span rest = base_file_name(*path), file = os_map_path(*path);
-            ProcessTable table = {.namer.arena = scratch, .start_us = is_node ? start_us : 0};
-            for (i64 number = 0; rest.length;)
-                if (text_parse(base_cut(&rest, '-'), 10, &number)) table.process = (u32)number;
-            if (is_node && !file.length) file = log_map_held(scratch, table.process, *path);
-            (is_node ? node_open : dotnet_open)(&table.namer, file);
-            if (table.namer.damaged)
-                symbol_note_damage(symbols, base_span(is_node ? "Node's log" : ".NET's events"));
-            log_add_events(symbols, scratch, &table.namer, from_us);
-            *BASE_PUSH(scratch, symbols->tables) = table;
-            os_unmap(file);
-            if (is_over) DeleteFileW(os_path(scratch, *path));
+    Names files = logs->wants_node ? os_list(scratch, (Span){0}, LOG_NODE_FILES) : (Names){0};
+    for (const Span *path = files.list.items; path < BASE_END(files.list); path++) {
+        if (base_find(&logs->earlier.map, base_hash(*path)) >= 0) continue;
+        Span rest = base_file_name(*path), file = os_map_path(*path);
+        ProcessTable table = {BASE_NEW(scratch, Namer, 1), 0, start_us};
+        table.namer->arena = scratch;
+        for (i64 number = 0; rest.length;)
+            if (text_parse(base_cut(&rest, '-'), 10, &number)) table.process = (u32)number;
+        if (!file.length) file = log_map_held(scratch, table.process, *path);
+        node_open(table.namer, file);
+        if (table.namer->damaged) symbol_note_damage(symbols, base_span("Node's log"));
+        *BASE_PUSH(symbols->arena, symbols->tables) = table;
+        os_unmap(file);
+        if (is_over) DeleteFileW(os_path(scratch, *path));
+    }
+}
+
+// >>pipe .NET's events, from the pipe that each of its processes offers to diagnostic tools. A
+// session ends when its pipe closes, so none outlasts causext for long.
+
+#define PIPE_LAG_MS 120 // a session writes its events out ten times a second
+#define PIPE_RETRY_MS 2
+#define PIPE_PATIENCE_MS 5000 // for the runtime's answers
+// Stopping a session holds a lock that the runtime needs as it starts, until the session's thread
+// has slept. So the list is asked for once the recorder knows that thread, or else after the start.
+#define PIPE_RECORDED_DELAY_MS 30
+#define PIPE_PLAIN_DELAY_MS 300
+#define PIPE_BUFFER_MB 64 // for events that wait in the target
+#define PIPE_READ_BYTES (1 << 16)
+
+// Only the most verbose level gives methods' names. For the other keywords it would log every
+// overlapped operation and sample allocations, so they have a session of their own. The third is
+// stopped at once, upon which it lists the methods that were there before.
+enum { PIPE_METHODS, PIPE_TOLLS, PIPE_LIST, PIPE_SESSIONS };
+#define PIPE_METHOD_KEYWORDS 0x2000000010 // precompiled methods' entries, and compiled methods
+#define PIPE_TOLL_KEYWORDS 0x1c001 // the thread pool, exceptions, contention, and the collector
+#define PIPE_COLLECTOR_KEYWORD 1
+
+typedef struct {
+    void *pipe, *reader;
+    u64 id;
+    void *lock; // of `arrived`, to which the reader adds
+    Arena arrived;
+    i64 ended_us;
+    DotnetStream stream;
+} Session;
+
+// A process's sessions. Every call that can block is made by a thread of ours.
+typedef struct Feed {
+    u32 process;
+    u16 *path;
+    u64 keywords[PIPE_SESSIONS];
+    u32 delay_ms;                    // before the list is asked for
+    void *conductor, *listed, *ends; // a thread; set once it has the list or cannot; to end it
+    volatile b32 is_open;
+    volatile i64 listed_us;
+    b32 has_warned;
+    Namer namer;
+    Session sessions[PIPE_SESSIONS];
+} Feed;
+
+typedef struct {
+    BASE_LIST(Feed *) list;
+    Arena *arena;
+    b32 wants_methods, wants_tolls, wants_objects;
+} Feeds;
+
+static void pipe_put_number(Writer *out, u64 value, i32 size)
+{
+    for (i32 i = 0; i < size; i++) text_byte(out, (u8)(value >> 8 * i));
+}
+
+// Opens the pipe, sends one of EventPipe's commands, and reads the session's id from the reply.
+// Returns the pipe, or null. The server may not act in our name.
+static void *pipe_send(const Feed *feed, u8 command, Span payload, u64 *id)
+{
+    enum { HEAD = 20, EVENT_PIPE = 2, SUCCESS = 0x00ff };
+    u8 message[256] = "DOTNET_IPC_V1", reply[HEAD + 8];
+    message[14] = (u8)(HEAD + payload.length);
+    message[16] = EVENT_PIPE;
+    message[17] = command;
+    base_copy(message + HEAD, payload.bytes, payload.length);
+    void *pipe = INVALID_HANDLE_VALUE;
+    for (i32 tries = 0; pipe == INVALID_HANDLE_VALUE; tries++) {
+        pipe = CreateFileW(feed->path, GENERIC_READ | GENERIC_WRITE, 0, 0, OPEN_EXISTING,
+                           SECURITY_SQOS_PRESENT | SECURITY_IDENTIFICATION, 0);
+        if (pipe == INVALID_HANDLE_VALUE &&
+            (GetLastError() != ERROR_PIPE_BUSY || tries * PIPE_RETRY_MS > PIPE_PATIENCE_MS))
+            return 0;
+        if (pipe == INVALID_HANDLE_VALUE) Sleep(PIPE_RETRY_MS);
+    }
+    Span answer = {reply, 0};
+    u32 size = 0;
+    if (os_write(pipe, (Span){message, HEAD + payload.length}))
+        while (answer.length < HEAD + 8 &&
+               ReadFile(pipe, reply + answer.length, (u32)(HEAD + 8 - answer.length), &size, 0))
+            answer.length += size;
+    *id = base_read(answer, HEAD, 8);
+    if (answer.length == HEAD + 8 && base_read(answer, 16, 2) == SUCCESS) return pipe;
+    CloseHandle(pipe);
+    return 0;
+}
+
+static u32 pipe_read(void *argument)
+{
+    Session *session = argument;
+    Arena *arrived = &session->arrived;
+    u8 bytes[PIPE_READ_BYTES];
+    for (u32 size = 0; ReadFile(session->pipe, bytes, sizeof(bytes), &size, 0);) {
+        AcquireSRWLockExclusive(&session->lock);
+        if (arrived->used + size > arrived->capacity) os_grow(arrived, arrived->used + size);
+        memcpy(arrived->bytes + arrived->used, bytes, size);
+        arrived->used += size;
+        ReleaseSRWLockExclusive(&session->lock);
+    }
+    session->ended_us = os_now_us();
+    return 0;
+}
+
+static b32 pipe_start_session(Feed *feed, i32 index)
+{
+    enum { START = 3, NETTRACE = 1, INFORMATIONAL = 4, VERBOSE = 5 };
+    Session *session = &feed->sessions[index];
+    u8 bytes[128];
+    Writer out = {.bytes = bytes, .capacity = sizeof(bytes)};
+    pipe_put_number(&out, PIPE_BUFFER_MB, 4);
+    pipe_put_number(&out, NETTRACE, 4);
+    pipe_put_number(&out, index == PIPE_LIST, 1);
+    pipe_put_number(&out, 1, 4); // provider
+    pipe_put_number(&out, feed->keywords[index], 8);
+    pipe_put_number(&out, index == PIPE_METHODS ? VERBOSE : INFORMATIONAL, 4);
+    pipe_put_number(&out, sizeof(DOTNET_PROVIDER), 4);
+    for (u64 i = 0; i < sizeof(DOTNET_PROVIDER); i++)
+        pipe_put_number(&out, (u8)DOTNET_PROVIDER[i], 2);
+    pipe_put_number(&out, 0, 4); // no filter
+    session->pipe = pipe_send(feed, START, text_written(&out), &session->id);
+    if (session->pipe) session->reader = CreateThread(0, 0, pipe_read, session, 0, 0);
+    return session->pipe != 0;
+}
+
+// The runtime then writes what it has left, and closes the session's pipe.
+static void pipe_stop_session(Feed *feed, i32 index)
+{
+    enum { STOP = 1 };
+    Session *session = &feed->sessions[index];
+    if (!session->reader) return;
+    void *pipe = pipe_send(feed, STOP, (Span){(const u8 *)&session->id, 8}, &(u64){0});
+    if (pipe) CloseHandle(pipe);
+    WaitForSingleObject(session->reader, INFINITE);
+}
+
+static u32 pipe_conduct(void *argument)
+{
+    Feed *feed = argument;
+    feed->is_open = pipe_start_session(feed, PIPE_METHODS);
+    if (feed->is_open && feed->keywords[PIPE_TOLLS]) pipe_start_session(feed, PIPE_TOLLS);
+    if (feed->is_open && pipe_start_session(feed, PIPE_LIST))
+        WaitForSingleObject(feed->ends, feed->delay_ms);
+    pipe_stop_session(feed, PIPE_LIST);
+    feed->listed_us = os_now_us();
+    SetEvent(feed->listed);
+    WaitForSingleObject(feed->ends, INFINITE);
+    pipe_stop_session(feed, PIPE_TOLLS);
+    pipe_stop_session(feed, PIPE_METHODS);
+    return 0;
+}
+
+static u16 *pipe_path(Arena *arena, const Process *process)
+{
+    return os_wide(arena, TEXT_MAKE(arena, "\\\\.\\pipe\\dotnet-diagnostic-%d", process->id));
+}
+
+// Starts to ask for the events of a process that may be .NET's. That must have run a method: a
+// runtime never answers a client that came just as it opened its pipe.
+static void pipe_open(Feeds *feeds, Symbols *symbols, Process *process, u32 delay_ms)
+{
+    if (process->feed || !feeds->wants_methods) return;
+    Feed *feed = process->feed = BASE_NEW(feeds->arena, Feed, 1);
+    *feed = (Feed){process->id,
+                   pipe_path(feeds->arena, process),
+                   {PIPE_METHOD_KEYWORDS | (feeds->wants_objects ? PIPE_COLLECTOR_KEYWORD : 0),
+                    feeds->wants_tolls
+                        ? PIPE_TOLL_KEYWORDS & ~(feeds->wants_objects ? PIPE_COLLECTOR_KEYWORD : 0)
+                        : 0},
+                   delay_ms,
+                   .listed = CreateEventW(0, 1, 0, 0),
+                   .ends = CreateEventW(0, 1, 0, 0),
+                   .namer.arena = feeds->arena};
+    jit_open(&feed->namer);
+    for (Session *session = feed->sessions; session < feed->sessions + PIPE_SESSIONS; session++)
+        *session =
+            (Session){.arrived = os_reserve(LIMIT_LEDGER_BYTES), .stream.namer = &feed->namer};
+    feed->conductor = CreateThread(0, 0, pipe_conduct, feed, 0, 0);
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers
+    *BASE_PUSH(feeds->arena, feeds->list) = feed;
+    *BASE_PUSH(symbols->arena, symbols->tables) = (ProcessTable){&feed->namer, process->id, 0};
+}
+
+// For a process that has been running: returns once its methods are listed, if it has a pipe.
+static void pipe_attach(Feeds *feeds, Symbols *symbols, Arena *scratch, Process *process)
+{
+    if (process->feed || !process->handle || !WaitNamedPipeW(pipe_path(scratch, process), 1))
+        return;
+    pipe_open(feeds, symbols, process, 0);
+    if (process->feed) WaitForSingleObject(process->feed->listed, PIPE_PATIENCE_MS);
+}
+
+// Reads what has arrived, and returns whether that has new methods. Unless it `must`, it does not
+// wait for a reader, which may have lost its core.
+static b32 pipe_pump(Feeds *feeds, Symbols *symbols, Arena *scratch, b32 must)
+{
+    b32 has_news = 0;
+    for (i32 i = 0; i < feeds->list.count; i++) {
+        Feed *feed = feeds->list.items[i];
+        Extents *extents = &((Jit *)feed->namer.state)->extents;
+        i32 known = extents->count;
+        for (Session *session = feed->sessions; session < feed->sessions + PIPE_SESSIONS;
+             session++) {
+            Arena *arrived = &session->arrived;
+            if (must) AcquireSRWLockExclusive(&session->lock);
+            else if (!arrived->used || !TryAcquireSRWLockExclusive(&session->lock)) continue;
+            i64 whole =
+                dotnet_read(&session->stream, scratch, (Span){arrived->bytes, arrived->used});
+            memmove(arrived->bytes, arrived->bytes + whole, (u64)(arrived->used -= whole));
+            ReleaseSRWLockExclusive(&session->lock);
+        }
+        if (feed->is_open) symbols->runtime = MAKER_DOTNET; // it may be linked into the exe
+        if (extents->count > known) namer_sort(scratch, extents);
+        has_news |= extents->count > known;
+    }
+    return has_news;
+}
+
+// The ledger's stack for the frames of an event, or -1.
+static i32 pipe_add_stack(Symbols *symbols, Namer *namer, Span frames)
+{
+    i32 stack = frames.length > 8 * LIMIT_FRAMES ? symbol_cut_stack(symbols) : -1;
+    for (i64 at = BASE_MIN(frames.length / 8, LIMIT_FRAMES) - 1; at >= 0; at--) {
+        Source source = {0};
+        if (dotnet_name_frame(namer, &(Address){.offset = (i64)base_read(frames, 8 * at, 6) - 1},
+                              &source))
+            stack = symbol_stack(symbols, stack, symbol_method(symbols, source));
+    }
+    return stack;
+}
+
+// Gives the run, which began at `from_us`, the stream's events that fell within it. The others fell
+// between two runs.
+static void pipe_add_events(Symbols *symbols, Arena *scratch, DotnetStream *stream, i64 from_us)
+{
+    Run *run = symbols->run;
+    Arena *arena = symbols->ledger->arena;
+    Map stacks = {0}, tolls = {0};
+    for (DotnetEvent *event = stream->events.items; event < BASE_END(stream->events); event++) {
+        if (event->at_us < from_us || event->at_us > from_us + run->wall_us) continue;
+        if (event->toll.kind == TOLL_KINDS) {
+            i32 at = run->collections.count;
+            BASE_PUSH(arena, run->collections);
+            for (; at && run->collections.items[at - 1].at_us > event->at_us - from_us; at--)
+                run->collections.items[at] = run->collections.items[at - 1];
+            run->collections.items[at] =
+                (Collection){event->at_us - from_us, (i64)event->toll.amount / 1000};
+            continue;
+        }
+        ((Jit *)stream->namer->state)->asked_us = event->at_us;
+        i32 *stack = base_slot(scratch, &stacks, (u64)event->frames, -1);
+        if (*stack < 0 && event->frames >= 0)
+            *stack =
+                pipe_add_stack(symbols, stream->namer, stream->stacks.list.items[event->frames]);
+        event->toll.stack = *stack;
+        ledger_add_toll(arena, scratch, run, &tolls, event->toll);
+    }
+    stream->events.count = 0;
+}
+
+// As a process exits, it waits for each session's thread to end its sleep. The recorder keeps those
+// sleeps short; without it, that time is taken off the run.
+static void pipe_discount_exit(const Feed *feed, Run *run, i64 from_us)
+{
+    i64 stopping_us = feed->sessions[PIPE_METHODS].stream.stopping_us - from_us,
+        stopped_us =
+            BASE_MAX(feed->sessions[PIPE_METHODS].ended_us, feed->sessions[PIPE_TOLLS].ended_us) -
+            from_us;
+    if (run->recorded || stopping_us < BASE_MAX(feed->listed_us - from_us, 1) ||
+        stopping_us > run->wall_us)
+        return;
+    run->wall_us -= BASE_MAX(BASE_MIN(stopped_us, run->wall_us) - stopping_us, 0);
+    while (run->looks.count && run->looks.items[run->looks.count - 1].at_us > stopping_us)
+        run->changes.count = run->looks.items[--run->looks.count].first_change;
+}
+
+// Whether the stack is that of one of the runtime's own threads, with no method on it.
+static b32 pipe_is_runtime_only(const Ledger *ledger, i32 stack)
+{
+    b32 has_runtime = 0;
+    for (; stack >= 0; stack = ledger->stacks.items[stack].parent) {
+        const Module *module = ledger_module(ledger, stack);
+        if (!module->system && !base_is(module->name, "coreclr.dll")) return 0;
+        has_runtime |= !module->system;
+    }
+    return has_runtime;
+}
+
+// Gives the run all that its processes have to tell. Sessions that go on may lag behind.
+static void pipe_collect(Feeds *feeds, Symbols *symbols, Arena *scratch, i64 from_us, b32 goes_on)
+{
+    for (i32 i = 0; i < feeds->list.count && goes_on; i++)
+        if (feeds->list.items[i]->is_open)
+            WaitForSingleObject(feeds->list.items[i]->listed, PIPE_PATIENCE_MS);
+    if (goes_on && symbols->runtime == MAKER_DOTNET) Sleep(PIPE_LAG_MS);
+    pipe_pump(feeds, symbols, scratch, 1);
+    for (i32 i = 0; i < feeds->list.count; i++) {
+        Feed *feed = feeds->list.items[i];
+        if (feed->namer.damaged && !feed->has_warned++)
+            symbol_note_damage(symbols, base_span(".NET's events"));
+        for (i32 k = 0; k < PIPE_LIST; k++)
+            pipe_add_events(symbols, scratch, &feed->sessions[k].stream, from_us);
+    }
+}
+
+// Stops the sessions, and waits for our threads. A runtime that does not answer is hung up on.
+static void pipe_stop_all(const Feeds *feeds)
+{
+    for (i32 i = 0; i < feeds->list.count; i++) SetEvent(feeds->list.items[i]->ends);
+    i64 until_us = os_now_us() + 1000 * PIPE_PATIENCE_MS;
+    for (i32 i = 0; i < feeds->list.count; i++) {
+        const Feed *feed = feeds->list.items[i];
+        while (WaitForSingleObject(feed->conductor, PIPE_RETRY_MS) != WAIT_OBJECT_0) {
+            if (os_now_us() < until_us) continue;
+            CancelSynchronousIo(feed->conductor);
+            for (i32 k = 0; k < PIPE_SESSIONS; k++)
+                if (feed->sessions[k].reader) CancelSynchronousIo(feed->sessions[k].reader);
         }
     }
-    symbol_name_new(symbols, scratch, 1);
-    symbols->tables.items = 0;
-    symbols->tables.count = symbols->tables.capacity = 0;
-    scratch->used = mark;
+}
+
+static void pipe_close_all(Feeds *feeds)
+{
+    for (i32 i = 0; i < feeds->list.count; i++) {
+        const Feed *feed = feeds->list.items[i];
+        for (const Session *session = feed->sessions; session < feed->sessions + PIPE_SESSIONS;
+             session++) {
+            if (session->pipe) CloseHandle(session->pipe);
+            if (session->reader) CloseHandle(session->reader);
+            VirtualFree(session->arrived.bytes, 0, MEM_RELEASE);
+        }
+        CloseHandle(feed->conductor);
+        CloseHandle(feed->listed);
+        CloseHandle(feed->ends);
+    }
+    feeds->list.count = 0;
+}
+
+// >>splice Python's frames, in place of those of its interpreter. Nothing is written into that.
+
+#define SPLICE_PAGES 8           // of the target's, kept while one thread is read
+#define SPLICE_FROZEN "<frozen " // for the file of a module that is built into the interpreter
+
+// An instruction that a frame has been at.
+typedef struct {
+    u64 identity; // of its code object
+    i64 checked_us;
+    i32 address; // the ledger's, or -1 for a frame that is left out
+} KnownInstruction;
+
+typedef struct Interpreter {
+    Python python; // it can be read if `peek` is set
+    Process *process;
+    Symbols *symbols;
+    Arena *arena;
+    i32 module;
+    BASE_LIST(u64) states;
+    BASE_LIST(KnownInstruction) instructions;
+    Map state_of, instruction_of; // by thread's id; by address
+    PythonStack stack;
+    u64 page_numbers[SPLICE_PAGES];
+    i32 pages_read;
+    u8 pages[SPLICE_PAGES][4096];
+} Interpreter;
+
+static b32 splice_peek(void *context, u64 address, void *to, i64 size)
+{
+    Interpreter *own = context;
+    if (address % 4096 + (u64)size > 4096)
+        return ReadProcessMemory(own->process->handle, address, to, (u64)size, 0);
+    i32 at = 0, count = BASE_MIN(own->pages_read, SPLICE_PAGES);
+    while (at < count && own->page_numbers[at] != address / 4096) at++;
+    if (at == count) {
+        at = own->pages_read++ % SPLICE_PAGES;
+        b32 is_read = ReadProcessMemory(own->process->handle, address - address % 4096,
+                                        own->pages[at], 4096, 0);
+        own->page_numbers[at] = is_read ? address / 4096 : ~0ULL;
+        if (!is_read) return 0;
+    }
+    memcpy(to, own->pages[at] + address % 4096, (u64)size);
+    return 1;
+}
+
+// Readies the process for reading, if `mapping` is the module that has the interpreter.
+static void splice_open(Target *target, Symbols *symbols, Process *process, Mapping mapping)
+{
+    const ImageSymbols *table = &symbols->files.items[mapping.module].table;
+    u64 runtime = 0, version = 0;
+    b32 is_interpreter = 0;
+    symbol_from_table(symbols, &(Address){.module = mapping.module});
+    for (const ImageSymbol *at = table->list.items; at < BASE_END(table->list); at++) {
+        if (base_is(at->name, "_PyRuntime")) runtime = mapping.base + (u64)at->address;
+        if (base_is(at->name, "Py_Version"))
+            version = base_read(image_at(symbol_image(symbols, mapping.module), at->address), 0, 4);
+        is_interpreter |= base_is(at->name, "_PyEval_EvalFrameDefault");
+    }
+    if (!is_interpreter) return;
+    Interpreter *own = process->python = BASE_NEW(target->arena, Interpreter, 1);
+    own->python = (Python){.peek = splice_peek, .context = own};
+    own->process = process;
+    own->symbols = symbols;
+    own->arena = target->arena;
+    own->module = mapping.module;
+    if (python_open(&own->python, runtime, version)) return;
+    own->python.peek = 0;
+    target_note(target, NOTE_UNREAD, symbols->ledger->modules.items[mapping.module].name);
+}
+
+static b32 splice_can_read(const Process *process)
+{
+    return process->python && process->python->python.peek && process->handle;
+}
+
+// The module for a source file. Its folder is added to a name that says little, or that is taken.
+static i32 splice_module(Symbols *symbols, Span path)
+{
+    Ledger *ledger = symbols->ledger;
+    i32 id =
+        base_lookup(symbols->arena, &symbols->addresses, base_hash(path), ledger->modules.count);
+    if (id < ledger->modules.count) return id;
+    Span own = base_clone(ledger->arena, path), name = base_file_name(own);
+    Span rest = base_slice(own, 0, own.length - name.length - 1),
+         frozen = column_after(own, SPLICE_FROZEN);
+    if (frozen.length)
+        name = TEXT_MAKE(ledger->arena, "%r.py", base_slice(frozen, 0, frozen.length - 1));
+    for (b32 says_little = base_starts(name, "__"); rest.length; says_little = 0) {
+        for (i32 i = 0; i < id; i++)
+            says_little |= base_path_equal(ledger->modules.items[i].name, name);
+        if (!says_little) break;
+        name = TEXT_MAKE(ledger->arena, "%r/%r", base_file_name(rest), name);
+        rest = base_slice(rest, 0, rest.length - base_file_name(rest).length - 1);
+    }
+    *BASE_PUSH(ledger->arena, ledger->modules) =
+        (Module){.name = name, .path = own, .symbols = SYMBOLS_PYTHON};
+    *BASE_PUSH(symbols->arena, symbols->files) = (ModuleFile){.loaded = 1};
+    return id;
+}
+
+// Python's own library lies beside the interpreter, or is built into it.
+static i64 splice_find_role(const Interpreter *own, Span file)
+{
+    Span home = base_folder(own->symbols->ledger->modules.items[own->module].path);
+    b32 is_beside = base_path_at(file, 0, home) &&
+                    base_path_at(file, home.length, base_span("Lib\\")) &&
+                    base_path_find(file, "\\site-packages\\") < 0;
+    return is_beside || base_starts(file, SPLICE_FROZEN) ? ROLE_LIBRARY : ROLE_PROGRAM;
+}
+
+// The ledger's address for a frame, or -1 if it has none; `is_lost` is set if it cannot be read.
+// Code can be freed and its place used again, but a caller's is seldom so soon.
+static i32 splice_name_frame(Interpreter *own, Arena *scratch, i32 depth, i64 now_us, b32 *is_lost)
+{
+    PythonFrame frame = own->stack.frames[depth];
+    i32 id = base_lookup(own->arena, &own->instruction_of, base_mix(frame.code) + frame.instruction,
+                         own->instructions.count);
+    if (id == own->instructions.count) BASE_PUSH(own->arena, own->instructions);
+    KnownInstruction *known = &own->instructions.items[id];
+    if (depth && known->identity && now_us - known->checked_us < SYMBOL_EPOCH_US)
+        return known->address;
+    u64 identity = python_identify(&own->python, frame.code);
+    if (!identity || identity != known->identity) {
+        i64 offset = 0;
+        Source source = python_describe(&own->python, scratch, frame, &offset);
+        *is_lost = !identity || !source.function.length;
+        known->address = *is_lost || !source.file.length
+                             ? -1
+                             : symbol_named(own->symbols, splice_module(own->symbols, source.file),
+                                            offset, source, splice_find_role(own, source.file));
+    }
+    known->identity = *is_lost ? 0 : identity;
+    known->checked_us = now_us;
+    return known->address;
+}
+
+typedef struct {
+    u64 rip, rsp;
+} Frame;
+
+// A thread's native frames, innermost first.
+typedef struct {
+    const i32 *addresses;
+    const Frame *frames; // null if only their addresses are known
+    i32 count;
+    b32 is_cut, is_in_call; // the second: a system call
+} NativeStack;
+
+static const Module *splice_module_at(const Interpreter *own, NativeStack native, i32 depth)
+{
+    const Ledger *ledger = own->symbols->ledger;
+    return &ledger->modules.items[ledger->addresses.items[native.addresses[depth]].module];
+}
+
+// Reads the thread's frames, and puts the ledger's addresses for them into `named`, innermost
+// first. Returns how many. A thread is sought in the list only if it `is_in` the interpreter.
+static i32 splice_read(Interpreter *own, Arena *scratch, u32 thread, b32 is_in, i64 now_us,
+                       i32 *named)
+{
+    i32 id = base_lookup(own->arena, &own->state_of, thread, own->states.count), count = 0;
+    if (id == own->states.count) BASE_PUSH(own->arena, own->states);
+    u64 *state = &own->states.items[id];
+    own->pages_read = 0;
+    if (python_field(&own->python, *state, PYTHON_THREAD_ID, 4) != thread)
+        *state = is_in ? python_find_thread(&own->python, thread) : 0;
+    python_walk(&own->python, *state, &own->stack);
+    b32 is_lost = 0;
+    for (i32 depth = 0; depth < own->stack.count && !is_lost; depth++) {
+        named[count] = splice_name_frame(own, scratch, depth, now_us, &is_lost);
+        count += named[count] >= 0;
+    }
+    own->stack.is_cut |= is_lost;
+    return count;
+}
+
+// The stack of a program that embeds Python, then Python's frames, and then the native code that
+// the innermost of those called. What the interpreter asks of the C library and of the heap is its
+// own time. Returns -1 if the thread is in no function of Python's.
+static i32 splice_stack(Interpreter *own, Arena *scratch, u32 thread, NativeStack native,
+                        i64 now_us)
+{
+    i32 named[LIMIT_FRAMES], first = native.count, last = -1, top = 0, stack = -1;
+    for (i32 i = 0; i < native.count; i++) {
+        if (splice_module_at(own, native, i)->maker != MAKER_PYTHON) continue;
+        first = BASE_MIN(first, i);
+        last = i;
+    }
+    i32 count = splice_read(own, scratch, thread, last >= 0, now_us, named), called = first;
+    if (!count) return -1;
+    while (native.frames && called < last && native.frames[called + 1].rsp <= own->stack.entry)
+        called++;
+    while (top < first && (splice_module_at(own, native, top)->system ||
+                           role_find(splice_module_at(own, native, top), &(Source){0})))
+        top++;
+    if (native.is_in_call || top < first || last < 0) top = 0;
+    called = BASE_MIN(called, LIMIT_FRAMES / 2);
+    i32 hosts = last < 0 ? 0 : native.count - last - 1;
+    b32 is_cut = own->stack.is_cut || hosts + count + called > LIMIT_FRAMES;
+    if (is_cut) stack = symbol_cut_stack(own->symbols);
+    for (i32 i = 0; i < hosts && !is_cut && !native.is_cut; i++)
+        stack = symbol_stack(own->symbols, stack, native.addresses[native.count - 1 - i]);
+    for (count = BASE_MIN(count, LIMIT_FRAMES - called); count;)
+        stack = symbol_stack(own->symbols, stack, named[--count]);
+    while (called-- > top)
+        if (splice_module_at(own, native, called)->maker != MAKER_PYTHON)
+            stack = symbol_stack(own->symbols, stack, native.addresses[called]);
+    return stack;
+}
+
+// The same for a thread that is in a recorded call, whose site has the stack `site`.
+static i32 splice_call(Interpreter *own, Arena *scratch, u32 thread, i32 site, i64 now_us)
+{
+    const Stack *stacks = own->symbols->ledger->stacks.items;
+    i32 addresses[LIMIT_FRAMES], count = 0;
+    for (i32 at = site; at >= 0 && count < LIMIT_FRAMES; at = stacks[at].parent)
+        addresses[count++] = stacks[at].address;
+    return splice_stack(
+        own, scratch, thread,
+        (NativeStack){addresses, 0, count, ledger_is_cut(own->symbols->ledger, site), 1}, now_us);
 }
 
 // >>sample A stopped thread to a call stack and a state.
@@ -20633,12 +21442,9 @@ static void log_name_addresses(Logs *logs, Symbols *symbols, Arena *scratch, i64
 #define SAMPLE_WRAPPER_BYTES (8 * UNWIND_COPIED_WORDS + 8) // the last word says that it is in use
 
 typedef struct {
-    u64 rip, rsp;
-} Frame;
-
-typedef struct {
     Target *target;
     Symbols *symbols;
+    Feeds feeds;
     Arena *scratch;
     b32 full_stacks;
     i64 longest_timeout_us; // a wait whose timeout is longer cannot end by it within a run
@@ -20646,7 +21452,8 @@ typedef struct {
     CONTEXT context;
     Unwinder unwinder;
     b32 stack_is_cut;    // the copy stops short of the stack's base
-    TargetThread *still; // the thread, if more of its stack may yet be copied
+    TargetThread *still; // the thread, if it stands still while its stack is walked
+    b32 is_in_call;      // ... and is in a system call
     b32 in_recorder;     // the last thread could not be read for being in the recorder's own code
     Frame frames[LIMIT_FRAMES]; // of the last walk
     i32 frame_count;
@@ -20655,11 +21462,14 @@ typedef struct {
     u8 stack[SAMPLE_STACK_BYTES];
 } Sampler;
 
-// An unloaded DLL's range can be reused, so a program's DLL is checked again at every look.
+// An unloaded DLL's range can be reused, so a program's native DLL is checked again at every look.
 static b32 sample_still_mapped(Sampler *sampler, Process *process, Mapping *mapping)
 {
     const Module *module = &sampler->symbols->ledger->modules.items[mapping->module];
-    i64 trust_us = module->system || module->symbols == SYMBOLS_JIT ? 200000 : 0;
+    i64 trust_us = module->system || module->symbols == SYMBOLS_JIT ||
+                           module->maker == MAKER_DOTNET || module->maker == MAKER_PYTHON
+                       ? 200000
+                       : 0;
     if (sampler->now_us - mapping->checked_us <= trust_us ||
         base_path_equal(base_file_name(module->path), process->name))
         return 1;
@@ -20816,12 +21626,12 @@ static b32 sample_step_in_go(Sampler *sampler, const Image *image, const GoTable
 
 #define SAMPLE_CODE_PAGES 4 // that are searched for a way out of a generated function
 
-// Steps from the frame at the ledger's `address`, in code that .NET generated.
-static b32 sample_step_in_dotnet(Sampler *sampler, const Process *process, i32 address)
+// Steps from a frame in code that .NET generated, which has this key among addresses.
+static b32 sample_step_in_dotnet(Sampler *sampler, const Process *process, u64 key)
 {
     Arena *arena = sampler->target->arena;
     u64 rip = sampler->unwinder.rip;
-    i32 id = base_lookup(arena, &sampler->rule_of, (u64)address, sampler->rules.count);
+    i32 id = base_lookup(arena, &sampler->rule_of, key, sampler->rules.count);
     if (id == sampler->rules.count) {
         i64 mark = sampler->scratch->used;
         u8 *code = BASE_NEW(sampler->scratch, u8, SAMPLE_CODE_PAGES * 4096);
@@ -20849,6 +21659,18 @@ static b32 sample_step(Sampler *sampler, i32 module, i64 offset, b32 is_top)
            unwind_by_frame_pointer(&sampler->unwinder);
 }
 
+// Opens the way to a runtime's names, at the first sign of it in a process.
+static void sample_meet_runtime(Sampler *sampler, Process *process, Mapping mapping)
+{
+    const Module *module = &sampler->symbols->ledger->modules.items[mapping.module];
+    if (symbol_needs_tables(sampler->symbols, mapping.module) &&
+        sampler->symbols->runtime != MAKER_NODE)
+        pipe_open(&sampler->feeds, sampler->symbols, process,
+                  sampler->target->recorded ? PIPE_RECORDED_DELAY_MS : PIPE_PLAIN_DELAY_MS);
+    else if (module->maker == MAKER_PYTHON && !process->python)
+        splice_open(sampler->target, sampler->symbols, process, mapping);
+}
+
 // Walks the copied stack, from a frame in `mapping`. With `callee` at 0 or more, that address is
 // the top frame and the walk starts at its caller. `system_bytes` becomes the size of the frames
 // above the program's first.
@@ -20864,7 +21686,7 @@ static i32 sample_unwind(Sampler *sampler, Process *process, Mapping mapping, i3
     for (b32 in_system = 1; depth < LIMIT_FRAMES && !ended;) {
         i64 offset = (i64)(unwinder->rip - mapping.base) - (depth > 0);
         Sighting sighting = {mapping.base + (u64)offset,
-                             sampler->target->start_us + sampler->now_us, process->id};
+                             sampler->target->start_us + sampler->now_us, process->id, 0};
         addresses[depth++] = symbol_address_in(symbols, mapping.module, offset, sighting);
         sampler->frames[sampler->frame_count++] =
             (Frame){unwinder->rip, unwinder->registers[UNWIND_RSP]};
@@ -20874,15 +21696,25 @@ static i32 sample_unwind(Sampler *sampler, Process *process, Mapping mapping, i3
         const Mapping *caller = 0;
         b32 is_dotnet = symbols->runtime == MAKER_DOTNET &&
                         symbols->ledger->modules.items[mapping.module].symbols == SYMBOLS_JIT;
-        if ((in_system || sampler->full_stacks) &&
-            (is_dotnet ? sample_step_in_dotnet(sampler, process, addresses[depth - 1])
-                       : sample_step(sampler, mapping.module, offset, depth == 1)) &&
+        sample_meet_runtime(sampler, process, mapping);
+        if ((in_system || sampler->full_stacks || process->python) &&
+            (is_dotnet
+                 ? sample_step_in_dotnet(sampler, process,
+                                         symbol_key(symbols, mapping.module, offset, sighting))
+                 : sample_step(sampler, mapping.module, offset, depth == 1)) &&
             sample_skip_recorder(unwinder, process))
             caller = sample_find_mapping(sampler, process, unwinder->rip - 1);
         if (caller) mapping = *caller;
         ended = !caller;
     }
-    if (!ended || (unwinder->failed && sampler->stack_is_cut)) stack = symbol_cut_stack(symbols);
+    NativeStack native = {addresses, sampler->frames, depth,
+                          !ended || (unwinder->failed && sampler->stack_is_cut),
+                          sampler->is_in_call};
+    if (sampler->still && splice_can_read(process))
+        stack = splice_stack(process->python, sampler->scratch, sampler->still->id, native,
+                             sampler->target->start_us + sampler->now_us);
+    if (stack >= 0) return stack;
+    if (native.is_cut) stack = symbol_cut_stack(symbols);
     while (depth) stack = symbol_stack(symbols, stack, addresses[--depth]);
     return stack;
 }
@@ -20929,7 +21761,8 @@ static b32 sample_read(Sampler *sampler, TargetThread *thread, Actor *actor)
     }
     Mapping mapping = {0};
     Span call = {0};
-    b32 must_stop = !target_calls.snapshots || (sampler->full_stacks && !was_waiting);
+    b32 is_whole = sampler->full_stacks || thread->process->python;
+    b32 must_stop = !target_calls.snapshots || (is_whole && !was_waiting);
     if (!held && must_stop && !target_suspend(thread)) return 0;
     b32 read = sample_registers(sampler, thread, &mapping), needs_stack = 0, unchanged = 0;
     // A snapshot that finds the thread running where its stack is needed is taken again, suspended.
@@ -20939,8 +21772,7 @@ static b32 sample_read(Sampler *sampler, TargetThread *thread, Actor *actor)
         call = sample_system_call(sampler, mapping);
         unchanged = fingerprint == thread->fingerprint;
         state = look_classify(call, thread->kernel, unchanged);
-        needs_stack =
-            sampler->full_stacks || sampler->symbols->ledger->modules.items[mapping.module].system;
+        needs_stack = is_whole || sampler->symbols->ledger->modules.items[mapping.module].system;
         if (!needs_stack || state != STATE_RUNNING || thread->suspended) {
             thread->fingerprint = fingerprint;
             break;
@@ -20951,12 +21783,14 @@ static b32 sample_read(Sampler *sampler, TargetThread *thread, Actor *actor)
     sampler->unwinder = (Unwinder){.rip = context->Rip, .stack_start = context->Rsp};
     base_copy(sampler->unwinder.registers, &context->Rax, sizeof(sampler->unwinder.registers));
     if (read && needs_stack && !parked) sample_copy_stack(sampler, thread, context->Rsp);
-    // Only Go's stacks need more than the copy, so only there is the thread kept for the walk.
-    if (!held && !(read && sampler->symbols->has_go)) target_resume(thread);
+    // Only Go's and Python's stacks need more than the copy, so only there is the thread kept.
+    b32 keeps = read && needs_stack && (sampler->symbols->has_go || thread->process->python);
+    if (!held && !keeps) target_resume(thread);
     if (!read) return 0;
 
     i64 system_bytes = 0, timeout_us = 0;
-    sampler->still = needs_stack && sampler->symbols->has_go ? thread : 0;
+    sampler->still = keeps ? thread : 0;
+    sampler->is_in_call = call.length > 0;
     i32 stack = parked ? actor->sample.stack
                        : sample_unwind(sampler, thread->process, mapping, -1, &system_bytes);
     sampler->still = 0;
@@ -20965,6 +21799,8 @@ static b32 sample_read(Sampler *sampler, TargetThread *thread, Actor *actor)
         timeout_us = unwind_find_timeout(sampler->unwinder.stack, system_bytes);
     if (state == STATE_BLOCKED && timeout_us && timeout_us <= sampler->longest_timeout_us)
         state = STATE_TIMED;
+    if (state != STATE_RUNNING && pipe_is_runtime_only(sampler->symbols->ledger, stack))
+        state = STATE_BLOCKED; // it is idle
     look_observe(actor, stack, parked ? actor->sample.state : look_allow_for_files(call, state),
                  timeout_us, sampler->now_us);
     return 1;
@@ -20986,6 +21822,9 @@ static b32 sample_read(Sampler *sampler, TargetThread *thread, Actor *actor)
 #define RECORDER_PATIENCE_TICKS 6000000000 // about two seconds
 #define RECORDER_MOST_HANDLES 64
 #define RECORDER_BUDGETS 1024
+#define RECORDER_GUESTS 1024
+#define RECORDER_GUEST_SLEEP \
+    100000 // at most, in 100 ns: names then come soon, and so does the exit
 #define RECORDER_LEAST_STRIDE (1 << 13)
 // Between two of a thread's samples of bytes: some 3,000 a second, which cost it under 1 % and put
 // a tenth of a second's bytes within 10 %.
@@ -21052,6 +21891,18 @@ typedef struct {
     u64 stride, ticks, bytes, apart[3];
 } Budget;
 
+// Python's GIL is a flag that changes only while a mutex is held, so each release of that mutex
+// shows whether the thread has taken the GIL, dropped it, or goes on waiting.
+enum { GIL_AWAITED, GIL_TAKEN, GIL_DROPPED };
+
+typedef struct {
+    u64 mutex;
+    u8 flag_below; // by this many bytes
+    u8 change;     // at the last release
+    u8 is_free, is_contended;
+    u32 holder; // if that is known
+} Gil;
+
 #define RECORDER_DEBTORS (2 * LIMIT_LIVE_THREADS)
 #define RECORDER_PROBES 8 // places in a table at which an entry may be
 #define RECORDER_LEAST_OCTAVE 14
@@ -21103,6 +21954,8 @@ typedef struct {
     i64 names_taken, seeks_point;
     u64 mark;
     u64 wrapper_page; // that Windows has been told of
+    Gil gil;
+    u32 guests[RECORDER_GUESTS]; // ids of the threads that serve causext's sessions with .NET
     Lane lanes[RECORDER_LANES];
     Budget budgets[RECORDER_BUDGETS]; // by thread
     u8 credits[1 << 16];              // by a lock's address
@@ -21396,12 +22249,28 @@ static b32 recorder_slows(const volatile Slowing *slowing)
     return slowing->lease_ns && recorder_time_ns(slowing, __rdtsc()) < slowing->lease_ns;
 }
 
+// Returns whether a thread has ever had to wait for the GIL, from when on it is recorded.
+static b32 recorder_follow_gil(volatile Gil *gil, u64 mutex, u8 kind)
+{
+    if (kind == EVENT_LOCK) {
+        if (gil->holder && gil->holder != recorder_thread()) gil->is_contended = 1;
+        return gil->is_contended;
+    }
+    b32 is_held = *(const volatile i32 *)(mutex - gil->flag_below) != 0;
+    gil->change = !is_held ? GIL_DROPPED : gil->is_free ? GIL_TAKEN : GIL_AWAITED;
+    if (gil->change) gil->holder = is_held ? recorder_thread() : 0;
+    gil->is_free = !is_held;
+    return gil->is_contended;
+}
+
 // In a slowed run, a lock that has been found taken stays hooked. A debt that was run up before a
 // hold would otherwise be paid inside it. So it does while records are few, for plain runs to show
 // what lies between the same calls.
 static b32 recorder_wants_lock(const Hook *hook, u64 lock)
 {
     volatile Buffer *buffer = hook->recorder->buffer;
+    if (lock && lock == buffer->gil.mutex)
+        return recorder_follow_gil(&buffer->gil, lock, hook->shape.kind);
     volatile u8 *credit = &buffer->credits[(u16)(lock >> 3)];
     const volatile i32 *section =
         (const volatile i32 *)lock; // LockCount, RecursionCount and OwningThread are 2 to 4
@@ -21723,7 +22592,13 @@ static u64 recorder_call(const Hook *hook, const Entry *entry, Payment payment)
             ? 2
             : hook->shape.timeout;
     u64 words = call == CALL_TIMER_EX ? TIMER_WORDS : 1, time = recorder_argument(entry, place);
-    if (payment.debtor && recorder_stack_above(time) >= 8 * words) {
+    if (hook->shape.kind == EVENT_SLEEP &&
+        hook->recorder->buffer->guests[recorder_thread() / 4 % RECORDER_GUESTS] ==
+            recorder_thread() &&
+        recorder_stack_above(time) >= 8) {
+        copy[0] = (u64)BASE_MAX(*(const i64 *)time, -RECORDER_GUEST_SLEEP);
+        arguments[place - 1] = (u64)copy;
+    } else if (payment.debtor && recorder_stack_above(time) >= 8 * words) {
         for (u64 i = 0; i < words; i++) copy[i] = ((const u64 *)time)[i];
         i64 left = (slowing->limit_ns - recorder_time_ns(slowing, __rdtsc())) / 100,
             length = (i64)(0 - copy[0]);
@@ -21899,12 +22774,15 @@ static Payment recorder_announce(const Hook *hook, const Entry *entry, Record *r
     volatile Slowing *slowing = &hook->recorder->buffer->slowing;
     record->site = recorder_site(hook, &entry->return_address, entry->rbp, 0);
     Payment payment = recorder_pay(hook, entry, record);
+    b32 is_lock = record->kind == EVENT_LOCK || record->kind == EVENT_UNLOCK;
+    b32 is_gil = is_lock && record->object == hook->recorder->buffer->gil.mutex;
+    if (is_gil) record->value = hook->recorder->buffer->gil.change;
     if (payment.debtor) {
         record->ticks = __rdtsc();
         if (record->kind == EVENT_RESUME) recorder_open_account(hook, record->object, record->site);
         if (record->kind > EVENT_UNLOCK && record->kind <= EVENT_SEND)
             slowing->woke_ns = recorder_time_ns(slowing, __rdtsc());
-        if (record->kind == EVENT_LOCK || record->kind == EVENT_UNLOCK) record->thread = 0;
+        if (is_lock && !is_gil) record->thread = 0;
     }
     if (hook->shape.call == CALL_SIGNAL_AND_WAIT)
         recorder_put_whole(hook, *record, EVENT_SET, entry->arguments[0], 0);
@@ -22906,6 +23784,7 @@ typedef struct {
     Injection injection;
     i32 serial;
     u32 first_thread_id;
+    u64 gil; // the address of its mutex, or 0
     struct {
         Patch patch; // its address is 0 while it is not hooked
         CodeRange range;
@@ -22927,7 +23806,8 @@ typedef struct {
     const Tap *tap;
     i32 site, last_site; // of that call; 1 + that of the last that ended
     b32 in_call, exited;
-    b32 is_sampled, is_parked;
+    b32 is_sampled, is_parked, is_spliced;
+    b32 is_guest; // it only serves our sessions, and is left out
     u64 first_ticks;
     Record pending; // a read that the next wait may be for
     i32 pending_site;
@@ -22943,7 +23823,8 @@ typedef struct Trace {
     BASE_LIST(Track) tracks; // by thread
     BASE_LIST(i32) stacks;   // by site
     Map sites, objects;
-    Map paths; // by process and handle: the ledger's
+    Map spliced; // by thread's id and site: the same with the frames that Python last had there
+    Map paths;   // by process and handle: the ledger's
     void (*seek_point)(void *context, Tap *tap,
                        u64 module); // with --until-call, in a module at this address
     void *context;
@@ -22989,6 +23870,23 @@ static i32 trace_site(Trace *trace, const Tap *tap, u64 key)
     return site;
 }
 
+// Gives the call that a thread is in Python's frames. Its later calls at that site, which may be
+// too short for a look, get the same.
+static void trace_splice_call(Trace *trace, Track *track)
+{
+    Process *process = track->tap->injection.process;
+    i32 site = trace_site(trace, track->tap, track->call.site), stack = trace->stacks.items[site];
+    i64 mark = trace->sampler->scratch->used;
+    if (track->is_spliced || stack < 0 || !splice_can_read(process)) return;
+    track->is_spliced = 1;
+    stack = splice_call(process->python, trace->sampler->scratch, track->call.thread, stack,
+                        os_now_us());
+    trace->sampler->scratch->used = mark;
+    track->site =
+        *base_slot(trace->target->arena, &trace->spliced, base_pair(track->call.thread, site), 0) =
+            stack < 0 ? site : trace_site(trace, 0, (u64)stack);
+}
+
 static void trace_name_file(Trace *trace, const Tap *tap, const Record *record)
 {
     Ledger *ledger = trace->sampler->symbols->ledger;
@@ -23025,8 +23923,11 @@ static i32 trace_object(Trace *trace, const Tap *tap, u64 object, i32 kind)
          i++) {
         const Mapping *mapping = &process->mappings[i];
         if (object < mapping->base || object >= mapping->end) continue;
-        i32 address =
-            symbol_address(trace->sampler->symbols, mapping->module, (i64)(object - mapping->base));
+        i64 offset = (i64)(object - mapping->base);
+        i32 address = object == tap->gil
+                          ? symbol_named(trace->sampler->symbols, mapping->module, offset,
+                                         (Source){.function = base_span("GIL")}, ROLE_LIBRARY)
+                          : symbol_address(trace->sampler->symbols, mapping->module, offset);
         *BASE_PUSH(trace->target->run_arena, trace->target->run->globals) = (Global){id, address};
     }
     return id;
@@ -23185,6 +24086,8 @@ static Tap *trace_load(Trace *trace, Process *process)
     }
     for (i32 i = 0; i < RECORDER_LANES; i++) tap->tails[i] = tap->injection.buffer->lanes[i].tail;
     tap->injection.buffer->locks_off = trace->skips_locks;
+    tap->injection.buffer->gil.mutex = 0;
+    for (i32 i = 0; i < RECORDER_GUESTS; i++) tap->injection.buffer->guests[i] = 0;
     tap->injection.buffer->seeks_point = trace->seek_point != 0;
     if (!trace->has_windows) trace_note_unhooked(trace, tap); // its exit may go unseen
     guard_note_page(process, tap->injection.page_address);
@@ -23292,19 +24195,77 @@ static void trace_serve(Trace *trace, Tap *tap, i32 thread, const Record *record
     trace_add_hold(trace, (Sample){thread, -1, STATE_RUNNING}, ticks);
 }
 
+static void trace_begin_call(Track *track, const Tap *tap, Record record, i32 site)
+{
+    track->call = record;
+    track->tap = tap;
+    track->site = site;
+    track->in_call = 1;
+    track->is_spliced = 0;
+}
+
+// All from taking the GIL's mutex to the release at which the GIL changes hands is one call, on a
+// lock. It has the outermost of all frames, so that what it does meanwhile is left out.
+static void trace_take_gil(Trace *trace, const Tap *tap, i32 thread, Record record, i32 site)
+{
+    Track *track = trace_track(trace, thread);
+    b32 is_open = track->in_call && track->call.frame == ~0ULL, takes = record.value == GIL_TAKEN;
+    record.frame = ~0ULL;
+    if (record.phase == RECORD_BEGIN && !is_open) {
+        trace_cut_call(trace, thread, record.ticks, RESULT_TIMEOUT);
+        record.value = 0;
+        trace_begin_call(track, tap, record, site);
+    } else if (record.kind == EVENT_UNLOCK && record.value != GIL_AWAITED) {
+        record.kind = takes ? EVENT_LOCK : EVENT_UNLOCK;
+        record.value = track->in_call = 0;
+        trace_add_call(trace, tap, thread, record,
+                       is_open && takes ? track->call.ticks : record.ticks,
+                       is_open ? track->site : site);
+    }
+}
+
+// The threads that serve .NET's sessions are those of its own that use a pipe, and those that they
+// start. Returns whether the record is one of theirs.
+static b32 trace_take_guest(Trace *trace, Tap *tap, i32 thread, const Record *record, i32 site)
+{
+    Track *track = trace_track(trace, thread);
+    b32 is_new = !track->is_guest && tap->injection.process->feed &&
+                 (record->kind == EVENT_READ || record->kind == EVENT_WRITE) &&
+                 pipe_is_runtime_only(trace->sampler->symbols->ledger, trace->stacks.items[site]);
+    if (!is_new && !track->is_guest) return 0;
+    track->in_call = 0;
+    track->exited = record->kind == EVENT_EXIT;
+    if (track->exited) tap->injection.buffer->guests[record->thread / 4 % RECORDER_GUESTS] = 0;
+    u32 id = is_new                                                        ? record->thread
+             : record->kind == EVENT_CREATE && record->phase == RECORD_END ? (u32)record->value
+                                                                           : 0;
+    if (!id) return 1;
+    tap->injection.buffer->guests[id / 4 % RECORDER_GUESTS] = id;
+    trace_track(trace, target_number(trace->target, tap->injection.process, id, 0))->is_guest = 1;
+    return 1;
+}
+
 static void trace_take(Trace *trace, Tap *tap, Record record)
 {
     Process *process = tap->injection.process;
     i32 known = base_find(&trace->target->numbers, record.thread);
     i32 thread = target_number(trace->target, process, record.thread,
                                known >= 0 && trace_track(trace, known)->exited);
-    i32 site = trace_site(trace, tap, record.site);
+    i32 site = trace_site(trace, tap, record.site),
+        spliced = base_find(&trace->spliced, base_pair(record.thread, site));
+    if (spliced >= 0) site = spliced;
     Track *track = trace_track(trace, thread);
     trace->has_new_thread |=
         !track->first_ticks || record.kind == EVENT_CREATE || record.kind == EVENT_RESUME;
     if (!track->first_ticks) track->first_ticks = record.ticks;
     if (record.phase == RECORD_MODULE) {
         trace_serve(trace, tap, thread, &record);
+        return;
+    }
+    if (trace_take_guest(trace, tap, thread, &record, site)) return;
+    if (tap->gil && record.object == tap->gil &&
+        (record.kind == EVENT_LOCK || record.kind == EVENT_UNLOCK)) {
+        trace_take_gil(trace, tap, thread, record, site);
         return;
     }
     if (record.phase == RECORD_APC) { // for the read that was left under way, or for who knows what
@@ -23321,10 +24282,7 @@ static void trace_take(Trace *trace, Tap *tap, Record record)
     if (record.phase == RECORD_BEGIN || (record.phase == RECORD_WHOLE && !same_call))
         trace_cut_call(trace, thread, record.ticks, RESULT_TIMEOUT); // for an APC, or an exception
     if (record.phase == RECORD_BEGIN) {
-        track->call = record;
-        track->tap = tap;
-        track->site = site;
-        track->in_call = 1;
+        trace_begin_call(track, tap, record, site);
     } else if (record.phase == RECORD_WHOLE) {
         track->exited = record.kind == EVENT_EXIT;
         trace_add_call(trace, tap, thread, record, same_call ? track->call.ticks : record.ticks,
@@ -23340,7 +24298,8 @@ static void trace_take(Trace *trace, Tap *tap, Record record)
             track->pending_site = site;
         }
         if (record.phase == RECORD_END)
-            trace_add_call(trace, tap, thread, record, track->call.ticks, site);
+            trace_add_call(trace, tap, thread, record, track->call.ticks,
+                           track->is_spliced ? track->site : site);
     }
 }
 
@@ -23406,6 +24365,12 @@ static void trace_drain_tap(Trace *trace, Tap *tap)
     }
     trace_name_sites(trace, tap);
     if (trace->failure.length) return;
+    const Interpreter *own = tap->injection.process->python;
+    if (own && own->python.gil && !tap->gil) {
+        buffer->gil.flag_below = (u8)(own->python.gil_mutex - own->python.gil - PYTHON_LOCKED_AT);
+        buffer->gil.holder = buffer->gil.is_free = 0;
+        buffer->gil.mutex = tap->gil = own->python.gil_mutex;
+    }
     b32 is_lossy = buffer->lost != 0;
     if (is_lossy && !trace->loss.length)
         trace->loss = TEXT_MAKE(trace->target->run_arena,
@@ -23451,9 +24416,11 @@ static void trace_drain(Trace *trace)
 // already.
 static void trace_collect_tolls(Trace *trace)
 {
-    const Symbols *symbols = trace->sampler->symbols;
-    const Ledger *ledger = symbols->ledger;
+    const Ledger *ledger = trace->sampler->symbols->ledger;
+    const Feeds *feeds = &trace->sampler->feeds;
     Map known = {0};
+    b32 has_objects = 0;
+    for (i32 i = 0; i < feeds->list.count; i++) has_objects |= feeds->list.items[i]->is_open;
     for (i32 i = 0; i < trace->sampled.tolls.count; i++) {
         Toll toll = trace->sampled.tolls.items[i];
         toll.stack = trace->stacks.items[toll.stack];
@@ -23463,7 +24430,7 @@ static void trace_collect_tolls(Trace *trace)
             continue;
         while (caller >= 0 && ledger_module(ledger, caller)->system)
             caller = ledger->stacks.items[caller].parent;
-        if (caller < 0 || toll.kind != TOLL_PAGES || !symbols->logs_methods ||
+        if (caller < 0 || toll.kind != TOLL_PAGES || !has_objects ||
             ledger_module(ledger, caller)->maker != MAKER_DOTNET)
             ledger_add_toll(trace->target->run_arena, trace->sampler->scratch, trace->target->run,
                             &known, toll);
@@ -23557,6 +24524,7 @@ typedef struct {
     i64 discovered_us, discovery_us; // when threads were last listed, and for how long
     Map work_after; // by a call's site: the stack at which a thread last ran after it
     b32 stirred;    // during this look, a thread was found to have stopped or exited
+    b32 has_new_methods;
     i32 outcome;
 } Runner;
 
@@ -23567,6 +24535,8 @@ static b32 run_wait_until(Runner *runner, i64 time_us)
     if (runner->outcome) return 0;
     i64 until_us = target->start_us + BASE_MIN(time_us, runner->limit_us);
     void *end = target->end ? target->end : target->root;
+    runner->has_new_methods |=
+        pipe_pump(&runner->sampler.feeds, runner->sampler.symbols, runner->sampler.scratch, 0);
     i32 wake = target->recorded ? -1 : os_wait(end, 0, until_us);
     while (target->recorded) {
         wake = os_wait(end, inject.doorbell, BASE_MIN(until_us, os_now_us() + TRACE_DRAIN_US));
@@ -23802,11 +24772,13 @@ static void run_sample_traced(Runner *runner, i32 index)
 static b32 run_recall(Runner *runner, i32 index)
 {
     Actor *actor = &runner->target->actors[index];
-    const Track *track = trace_track(&runner->trace, actor->sample.thread);
-    if (track->exited) actor->sample.state = STATE_GONE;
+    Track *track = trace_track(&runner->trace, actor->sample.thread);
+    if (track->exited || track->is_guest) actor->sample.state = STATE_GONE;
     if (track->exited) return runner->target->threads[index].gone = 1;
+    if (track->is_guest) return 1;
     if (track->is_parked && !track->events && !track->in_call)
         return look_urgency(actor, runner->sampler.now_us, 0) < 1;
+    if (track->in_call) trace_splice_call(&runner->trace, track);
     i32 stack = track->in_call ? runner->trace.stacks.items[track->site] : -1,
         kind = track->call.kind;
     if (stack < 0 || !runner->target->threads[index].process->handle) return 0;
@@ -23819,6 +24791,8 @@ static b32 run_recall(Runner *runner, i32 index)
                 : works                                     ? STATE_RUNNING
                 : kind < EVENT_READ && track->call.value    ? STATE_TIMED
                                                             : STATE_BLOCKED;
+    if (ledger_is_wait(kind) && pipe_is_runtime_only(runner->plan->ledger, stack))
+        state = STATE_BLOCKED;
     // An alertable wait may be running an APC, so it is read when its turn comes.
     if (track->call.alertable && actor->sample.stack == stack && actor->sample.state == state)
         return look_urgency(actor, runner->sampler.now_us, 0) < 1;
@@ -23920,6 +24894,7 @@ typedef struct {
     i64 saved_ns; // by the spared code
     i64 idle_since_ns, unslowed_ns;
     Map stand_ins, spared; // by address; by stack
+    i32 answered;          // of the recorders' questions
     Writer name;
 } Slower;
 
@@ -23966,7 +24941,9 @@ static i32 slow_find_stand_in(Slower *slower, i32 id)
     i32 *best = base_slot(slower->name.arena, &slower->stand_ins, (u64)id, -2);
     if (*best > -2) return *best;
     *best = -1;
-    for (i32 i = 0; i < ledger->addresses.count; i++)
+    for (i32 i = 0; i < ledger->addresses.count &&
+                    !symbol_needs_tables(slower->runner->sampler.symbols, own->module);
+         i++)
         if (all[i].source_count && all[i].module == own->module && all[i].start <= own->offset &&
             own->offset < all[i].end &&
             (*best < 0 || base_abs((f64)(all[i].offset - own->offset)) <
@@ -24006,12 +24983,17 @@ static b32 slow_spares_process(const Slower *slower, const Process *process)
                                          process->name, process->line);
 }
 
+// A site may have been in methods whose names have only now come.
 static void slow_answer_questions(Slower *slower)
 {
     Trace *trace = &slower->runner->trace;
+    Symbols *symbols = trace->sampler->symbols;
     const Sparing *sparing = &slower->runner->plan->sparings[1 + slower->runner->run->experiment];
-    for (const Question *at = trace->questions.items; at < BASE_END(trace->questions); at++) {
-        i32 from = trace->stacks.items[at->from], to = trace->stacks.items[at->to];
+    if (slower->runner->has_new_methods) slower->answered = slower->runner->has_new_methods = 0;
+    while (slower->answered < trace->questions.count) {
+        const Question *at = &trace->questions.items[slower->answered++];
+        i32 from = symbol_settle(symbols, trace->stacks.items[at->from]),
+            to = symbol_settle(symbols, trace->stacks.items[at->to]);
         if (to < 0 || !at->tap->injection.process->handle) continue;
         volatile StretchKind *kind = &at->tap->injection.buffer->slowing.kinds[at->place];
         for (i32 i = 0; i < RECORDER_OCTAVES; i++)
@@ -24020,7 +25002,6 @@ static void slow_answer_questions(Slower *slower)
         kind->spares_call = (u8)slow_is_spared(slower, to);
         kind->is_known = 1;
     }
-    trace->questions.count = 0;
 }
 
 // Null without the recorder.
@@ -24099,8 +25080,10 @@ static void slow_read_thread(Slower *slower, i32 index)
     if (is_tree || id < 0 || !runner->target->threads[index].suspended) return;
     i32 outer = sample->stack;
     while (ledger->stacks.items[outer].parent >= 0) outer = ledger->stacks.items[outer].parent;
-    b32 has_names =
-        ledger_has_names(ledger_module(ledger, outer)) || ledger_module(ledger, outer)->system;
+    b32 has_names = ledger_has_names(ledger_module(ledger, outer)) ||
+                    ledger_module(ledger, outer)->system ||
+                    (ledger_module(ledger, outer)->symbols == SYMBOLS_JIT &&
+                     ledger_address(ledger, outer)->source_count);
     b32 by_routine = ledger->experiments.items[id].kind != EXPERIMENT_WHOLE;
     outer = slow_find_stand_in(slower, ledger->stacks.items[outer].address);
     if ((!has_names && by_routine) || (outer >= 0 && ledger->addresses.items[outer].role))
@@ -24326,6 +25309,12 @@ static Runner *launch_new_runner(const RunSetting *setting, Run *run)
     runner->sampler.target = runner->target;
     runner->sampler.symbols = setting->symbols;
     runner->sampler.scratch = setting->plan->scratch;
+    b32 has_windows = options_has_windows(&ledger->settings);
+    b32 wants_tolls = has_windows || (ledger_is_measured(run) && ledger_is_plain(run));
+    runner->sampler.feeds = (Feeds){.arena = setting->arena,
+                                    .wants_methods = has_windows || ledger_is_measured(run),
+                                    .wants_tolls = wants_tolls,
+                                    .wants_objects = wants_tolls && ledger->settings.allocations};
     runner->sampler.longest_timeout_us = BASE_FOREVER;
     runner->trace = (Trace){
         .sampler = &runner->sampler, .target = runner->target, .arena = setting->event_arena};
@@ -24371,14 +25360,29 @@ static void launch_measure(Runner *runner, f64 length_us)
     if (run->recorded) trace_collect(&runner->trace);
 }
 
+// Names what is new in the run that began at `from_us`, with the help of its runtimes.
+static void launch_name_run(Runner *runner, i64 from_us, b32 is_over)
+{
+    Symbols *symbols = runner->sampler.symbols;
+    Feeds *feeds = &runner->sampler.feeds;
+    Arena *scratch = runner->sampler.scratch;
+    i64 mark = scratch->used;
+    if (is_over) pipe_stop_all(feeds);
+    pipe_collect(feeds, symbols, scratch, from_us, !is_over);
+    for (i32 i = 0; i < feeds->list.count && is_over && from_us < BASE_FOREVER; i++)
+        if (feeds->list.items[i]->process == runner->target->root_id)
+            pipe_discount_exit(feeds->list.items[i], symbols->run, from_us);
+    log_add_tables(runner->logs, symbols, scratch, runner->launched_us, is_over);
+    if (from_us < BASE_FOREVER) symbol_settle_run(symbols, scratch, symbols->run);
+    symbol_name_new(symbols, scratch);
+    if (is_over) pipe_close_all(feeds);
+    symbols->tables.count = feeds->list.count;
+    scratch->used = mark;
+}
+
 static b32 launch_start(Runner *runner, Launch launch, Span input, b32 show_output)
 {
-    b32 asks = runner->sampler.symbols->logs_methods &&
-               ((ledger_is_measured(runner->run) && ledger_is_plain(runner->run)) ||
-                runner->trace.has_windows);
-    if (asks) log_ask_dotnet(runner->logs, runner->sampler.scratch, 1);
     b32 started = target_start(runner->target, launch, input, show_output);
-    if (asks) log_ask_dotnet(runner->logs, runner->sampler.scratch, 0);
     runner->launched_us = runner->target->start_us;
     runner->created_us = os_now_us();
     runner->created_ticks = __rdtsc();
@@ -24670,6 +25674,9 @@ static void watch_catch_up(Watch *watch, Run *between)
     if (runner->target->attached) watch_claim_processes(runner->target);
     if (!runner->target->error.length) target_discover(runner->target);
     watch_find_lost_point(watch);
+    for (i32 i = 0; i < runner->target->process_count && runner->target->attached; i++)
+        pipe_attach(&runner->sampler.feeds, runner->sampler.symbols, runner->sampler.scratch,
+                    runner->target->processes[i]);
     if (between->recorded && !runner->target->error.length) watch_enter_processes(watch);
     symbol_close_replaceable(runner->sampler.symbols);
     trace_drain(&runner->trace);
@@ -24837,8 +25844,7 @@ static void watch_close(Watch *watch, Arena *scratch)
     Repairs repairs = {.frozen_us = watch->frozen_us};
     if (guard.journal) guard_undo(guard.journal, 0, 1, runner->target->arena, scratch, &repairs);
     watch->frozen_us = repairs.frozen_us;
-    log_name_addresses(runner->logs, runner->sampler.symbols, scratch, runner->launched_us,
-                       BASE_FOREVER, 1);
+    launch_name_run(runner, BASE_FOREVER, 1);
     symbol_unmap(runner->sampler.symbols);
 }
 
@@ -25354,9 +26360,9 @@ static Span series_judge(const Series *series, const Run *run, i32 outcome, b32 
                                "ResumeThread returns can hang under them. "
                              : "");
     const char *suspect =
-        !preparing && series->setting.symbols->logs_methods && ledger_is_measured(run)
-            ? ". If it fails only here, set DOTNET_EnableEventPipe=0, and "
-              "causext will not ask .NET for its events"
+        !preparing && series->setting.symbols->runtime == MAKER_DOTNET && ledger_is_measured(run)
+            ? ". If it fails only here, set DOTNET_EnableDiagnostics=0, and "
+              "causext cannot ask .NET for its events"
             : "";
     if (run->exit_code && (preparing || !options->given[OPTION_IGNORE_FAILURE]))
         return TEXT_MAKE(arena,
@@ -25462,8 +26468,7 @@ static i32 series_launch(const RunSetting *setting, Launch launch, b32 preparing
     else
         target_finish(runner->target,
                       runner->outcome == OUTCOME_ENDED && (!code || settings->ignore_failure));
-    log_name_addresses(setting->logs, setting->symbols, scratch, runner->launched_us,
-                       runner->target->start_us, 1);
+    launch_name_run(runner, runner->target->start_us, 1);
     symbol_unmap(setting->symbols);
     i32 outcome = runner->outcome;
     *error = runner->target->error;
@@ -25517,12 +26522,8 @@ static Span series_step(Series *series, Run *run)
         return (Span){0};
     }
     if (error.length || os.interrupted) return error;
-    Symbols *symbols = series->setting.symbols;
-    b32 lacks_names = symbols->runtime == MAKER_DOTNET && !symbols->logs_methods &&
-                      log_may_ask_dotnet(series->plan.scratch);
-    symbols->logs_methods |= lacks_names;
     b32 was_tracing = series->plan.tracing;
-    plan_accept(&series->plan, run, lacks_names);
+    plan_accept(&series->plan, run);
     *BASE_PUSH(ledger->arena, ledger->runs) = *run;
     for (const Note *note = run->notes.items;
          note < BASE_END(run->notes) && was_tracing && !series->plan.tracing; note++)
@@ -25599,8 +26600,7 @@ static u32 series_turn(void *argument)
     Ledger *ledger = series->plan.ledger;
     Runner *runner = watch->runner;
     const Trace *trace = &runner->trace;
-    log_name_addresses(runner->logs, runner->sampler.symbols, series->plan.scratch,
-                       runner->launched_us, runner->target->start_us, 0);
+    launch_name_run(runner, runner->target->start_us, 0);
     watch_count_calls(watch, &turn->last);
     watch_seek_inlined(watch);
     *BASE_PUSH(ledger->arena, ledger->runs) = turn->last;
@@ -25740,13 +26740,7 @@ static Span series_open(Series *series, const Options *options, Launch launch, F
         .start_us = os_now_us(),
         .run_arena = os_arena(),
         .event_arena = os_arena(),
-        .logs = log_start(arena, &ledger->settings, folder->path)};
-    // One long life has no first run to show the runtime, but a .NET program has this file.
-    Span stem = base_slice(launch.path, 0, launch.path.length - 4);
-    if ((options_has_windows(&ledger->settings) || ledger->settings.duration_us) &&
-        log_may_ask_dotnet(arena))
-        symbols->logs_methods = base_path_ends(stem, "\\dotnet") ||
-                                os_is_file(TEXT_MAKE(arena, "%r.runtimeconfig.json", stem));
+        .logs = log_start(arena, &ledger->settings)};
     return symbol_start(symbols, options);
 }
 

@@ -257,7 +257,7 @@ def test_allocations_have_tables_and_a_flame_graph_in_bytes(browser, out):
 
 def test_the_page_lists_a_build_s_steps_and_labels_their_lanes(browser, out):
     show(browser, build_ledger().save(out))
-    assert "cc link -o *.o" in text_of(browser, "#processes tbody tr")
-    assert "cc.exe" in text_of(browser, "#groups tbody tr")
+    assert "cc link -o *.o" in text_of(browser, "#processes")
+    assert "cc.exe" in text_of(browser, "#groups")
     assert "cc long -o *.o" in text_of(browser, "#timeline")
     browser.save_screenshot(OUT / "screenshots/build.png")

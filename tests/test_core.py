@@ -1,5 +1,7 @@
 """The pure core, built natively under the address and undefined-behaviour sanitizers."""
 
+import random
+import struct
 import subprocess
 
 import pytest
@@ -38,6 +40,15 @@ def test_ledger_properties(name):
                                           ("mangle", "mangled.tsv")])
 def test_name_table_properties(parser, name):
     run_core("parsers", parser, FIXTURES / name, "1000")
+
+
+def test_python_reader_properties(tmp_path):
+    """Small words pass for lengths, flags, offsets and pointers, and make many cycles."""
+    draw = random.Random(1)
+    words = [draw.choice([0x64, 0x28, 0x30, 8 * draw.randrange(32), 8 * draw.randrange(2000)])
+             for _ in range(2000)]
+    (tmp_path / "memory").write_bytes(struct.pack("<8s2002Q", b"xdebugpy", 0x64, 0, *words))
+    run_core("parsers", "python", tmp_path / "memory", "300")
 
 
 @pytest.mark.parametrize("version", [4, 5])

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Fetches what some tests need into out/fetched: Microsoft's DbgHelp and SDK headers with dotnet, and
 # real Windows programs and Go with micromamba. Tests that lack theirs say so and are skipped.
+# With the argument `bench`, it also fetches what only the benchmark needs.
 set -euo pipefail
 folder=$(cd "$(dirname "$0")/.." && pwd)/out/fetched
 mkdir -p "$folder"
@@ -34,6 +35,7 @@ if command -v micromamba >/dev/null; then
     conda win-64 dotnet-runtime=10 dotnet-10 # under Wine 8, .NET 8 cannot catch an exception
     for version in 3.11 3.13 3.14; do conda win-64 "python=$version" "python-$version"; done
     conda linux-64 go-nocgo
+    [ "${1:-}" != bench ] || conda win-64 dotnet-aspnetcore=10
     # Installing rewrites the paths inside this PDB, which damages it.
     package=$(grep -hoP '"extracted_package_dir": "\K[^"]*' python/conda-meta/python-3.*.json)
     [ ! -d "$package" ] || cp "$package/python312.pdb" python

@@ -51,16 +51,18 @@ def compile_go(source: Path, target: Path, *flags: str, cwd: Path | None = None)
 
 
 def compile_dotnet(source: Path, target: Path, package: str = "dotnet-runtime") -> list[object]:
-    """Builds a C# program for a fetched runtime, and returns its command."""
+    """Builds a C# program for a fetched runtime, with ASP.NET if that has it, and returns its
+    command."""
     runtime = FETCHED / package / "dotnet/dotnet.exe"
     sdk = subprocess.check_output(["dotnet", "--list-sdks"], text=True).split()
-    libraries = next(runtime.parent.glob("shared/*/*"))
+    frameworks = sorted(runtime.parent.glob("shared/*/*"))
     subprocess.run(["dotnet", f"{sdk[1][1:-1]}/{sdk[0]}/Roslyn/bincore/csc.dll", "-nologo",
                     "-optimize", f"-out:{target}", source,
-                    *(f"-r:{libraries}/System.{name}.dll" for name in
-                      ("Private.CoreLib", "Runtime", "Console", "Threading"))], check=True)
+                    *(f"-r:{library}" for folder in frameworks
+                      for library in folder.glob("[MS]*.dll")
+                      if "Native" not in library.name)], check=True)
     target.with_suffix(".runtimeconfig.json").write_text(json.dumps({"runtimeOptions": {
-        "framework": {"name": "Microsoft.NETCore.App", "version": libraries.name},
+        "framework": {"name": frameworks[0].parent.name, "version": frameworks[0].name},
         "configProperties": {"System.Globalization.Invariant": True}}}))
     return [runtime, target]
 

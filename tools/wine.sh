@@ -127,7 +127,7 @@ fuzz() {
     mkdir -p out/fuzz
     clang -std=c11 -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
         tools/fuzz/fuzz.c -o out/fuzz/fuzz
-    local targets=(ledger image unwind options dwarf go mangle dotnet node)
+    local targets=(ledger image unwind options dwarf go mangle dotnet node python)
     for target in "${targets[@]}"; do mkdir -p "out/fuzz/$target"; done
     cp tests/fixtures/*.txt out/fuzz/ledger
     cp tests/fixtures/go_table.bin out/fuzz/go
@@ -178,7 +178,7 @@ bench)
     build
     need python3 dpkg-dev make cmake time hyperfine g++-mingw-w64-x86-64-posix libasio-dev cargo rustc \
         libstd-rust-dev-windows librust-rayon-dev
-    tools/fetch.sh
+    tools/fetch.sh bench
     tools/programs.sh
     start_wine
     "$python" -m bench "$@"

@@ -100,7 +100,8 @@ def run_many_steps() -> None:
             str(i): (f"{windows_path(PROGRAMS)}\\tcc.exe -DNUMBER={i} -c one.c -o {i}.o", "")
             for i in range(count)})
         bare, start = bare_seconds(command), time.monotonic()
-        report = profile(folder / "profile", "--runs", 1, *command, timeout=3600)
+        report = profile(folder / "profile", "--runs", 1, "--undisturbed", 0, *command,
+                         timeout=3600)
         seconds = time.monotonic() - start
         report_seconds, megabytes = analyse(folder / "profile")
         print_row(count, len(report["processes"]), f"{bare:.0f}", f"{seconds:.0f}",

@@ -176,19 +176,58 @@ static void host_ask_jit(Namer *namer)
         host_ask(namer, 0, extents->items[i].start, extents->items[i].start + 2, 1);
 }
 
+// A stream gives the same however it is cut into pieces.
 static void target_dotnet(Arena *arena, Arena *scratch, Span input)
 {
-    (void)scratch;
-    Namer namer = {.arena = arena};
-    dotnet_open(&namer, input);
+    Namer namer = {.arena = arena}, again = namer;
+    DotnetStream stream = {.namer = &namer}, pieces = {.namer = &again};
+    Jit *jit = jit_open(&namer), *other = jit_open(&again);
+    dotnet_read(&stream, scratch, input);
+    for (i64 end = 0, step = 1 + input.length / 17; end < input.length;)
+        dotnet_read(&pieces, scratch, base_skip(base_slice(input, 0, end += step), pieces.read));
+    BASE_ASSERT(pieces.events.count == stream.events.count &&
+                other->methods.count == jit->methods.count);
+    namer_sort(scratch, &jit->extents);
     host_ask_jit(&namer);
-    const Jit *jit = namer.state;
-    for (const JitEvent *event = jit->events.items; event < BASE_END(jit->events); event++) {
-        Address frame = {.offset = (i64)base_read(event->frames, 0, 6)};
+    for (const DotnetEvent *event = stream.events.items; event < BASE_END(stream.events); event++) {
+        Address frame = {.offset =
+                             event->frames < 0
+                                 ? 0
+                                 : (i64)base_read(stream.stacks.list.items[event->frames], 0, 6)};
         Source source = {0};
         BASE_ASSERT(event->toll.amount >= 0 && event->toll.count >= 0 && event->toll.error >= 0);
         BASE_ASSERT(!dotnet_name_frame(&namer, &frame, &source) || frame.start <= frame.offset);
     }
+}
+
+static b32 host_peek(void *context, u64 address, void *to, i64 size)
+{
+    const Span *memory = context;
+    Span found = base_slice(*memory, (i64)(address % (u64)(memory->length + 1)), size);
+    base_copy(to, found.bytes, found.length);
+    return found.length == size;
+}
+
+// The input is a process's memory, over and over, so that most pointers lead somewhere.
+static void target_python(Arena *arena, Arena *scratch, Span input)
+{
+    PythonStack *stack = BASE_NEW(arena, PythonStack, 1);
+    for (u64 minor = PYTHON_OLDEST - 1; minor <= PYTHON_NEWEST + 1; minor++) {
+        Python python = {.peek = host_peek, .context = &input};
+        if (!python_open(&python, (u64)input.length + 1, 0x30000f0 | minor << 16)) continue;
+        BASE_ASSERT(minor >= PYTHON_OLDEST && minor <= PYTHON_NEWEST);
+        u64 state = python_find_thread(&python, (u32)base_read(input, 8, 4));
+        python_walk(&python, state ? state : base_hash(input), stack);
+        for (i32 i = 0; i < stack->count; i++) {
+            i64 offset = 0, mark = scratch->used;
+            Source source = python_describe(&python, scratch, stack->frames[i], &offset);
+            python_identify(&python, stack->frames[i].code);
+            BASE_ASSERT(offset >= 0 && source.line >= 0 && source.declared >= 0);
+            BASE_ASSERT(image_string(source.function).length == source.function.length);
+            scratch->used = mark;
+        }
+    }
+    BASE_ASSERT(python_find_line(input, 1, input.length) >= 0);
 }
 
 static void target_node(Arena *arena, Arena *scratch, Span input)
@@ -203,11 +242,11 @@ typedef void Target(Arena *arena, Arena *scratch, Span input);
 
 static Target *target_named(const char *name)
 {
-    static const char *const names[] = {"ledger", "image",  "unwind", "options", "dwarf",
-                                        "go",     "mangle", "dotnet", "node",    0};
-    static Target *const targets[] = {target_ledger,  target_image,  target_unwind,
-                                      target_options, target_dwarf,  target_go,
-                                      target_mangle,  target_dotnet, target_node};
+    static const char *const names[] = {"ledger", "image",  "unwind", "options", "dwarf", "go",
+                                        "mangle", "dotnet", "node",   "python",  0};
+    static Target *const targets[] = {target_ledger, target_image, target_unwind, target_options,
+                                      target_dwarf,  target_go,    target_mangle, target_dotnet,
+                                      target_node,   target_python};
     i32 index = text_choice(base_span(name ? name : ""), names);
     if (index >= 0) return targets[index];
     fputs("no such target; tools/wine.sh lists them\n", stderr);

@@ -2609,6 +2609,7 @@ static void ledger_write_definitions(Writer *out, Ledger *ledger, Written *writt
     for (i32 id = written->addresses; id < ledger->addresses.count; id++) {
         Address *address = &ledger->addresses.items[id];
         ledger_code_address(ledger_open(&codec, "address"), ledger, id, address);
+        if (!address->source_count) ledger_code_source(&codec, &(Source){0}); // of a run that hangs
         for (i32 i = 0; i < address->source_count; i++)
             ledger_code_source(i ? ledger_open(&codec, "inline") : &codec,
                                &ledger->sources.items[address->first_source + i]);
@@ -5900,16 +5901,21 @@ static void graph_find_locks(Arena *arena, Arena *scratch, Graph *graph, const C
     }
 }
 
-// A wait that timed out and was tried again at the same site ends when its last try's cause comes.
+// A wait that timed out and was tried again, at the same site or for the same object, ends when its
+// last try's cause comes.
 static void graph_join_retries(Arena *scratch, Graph *graph)
 {
-    Map later = {0};
+    Map later[2] = {0};
     for (i32 id = graph->count - 1; id >= 0; id--) {
         const Event *event = &graph->events[id];
-        if (!ledger_is_wait(event->kind) || event->kind == EVENT_LOCK || event->stack < 0) continue;
-        i32 *cause = base_slot(scratch, &later, base_pair(event->thread, event->stack), -1);
-        if (event->result != RESULT_TIMEOUT) *cause = graph->steps[id].cause;
-        else if (graph->steps[id].action == STEP_DELAY) graph->steps[id].cause = *cause;
+        Step *step = &graph->steps[id];
+        i32 keys[] = {event->stack, event->object};
+        for (i32 i = 0; i < 2 && ledger_is_wait(event->kind) && event->kind != EVENT_LOCK; i++) {
+            if (keys[i] < 0) continue;
+            i32 *cause = base_slot(scratch, &later[i], base_pair(event->thread, keys[i]), -1);
+            if (event->result != RESULT_TIMEOUT) *cause = step->cause;
+            else if (step->action == STEP_DELAY && step->cause < 0) step->cause = *cause;
+        }
     }
 }
 
@@ -9148,7 +9154,9 @@ static void wait_add_graph(Waits *waits, const Guesses *guesses, const u8 *marks
             continue;
         i32 kind = !spins ? wait_kind_by_cause(graph, id) : guess->is_away ? WAIT_OTHER : WAIT_SPIN;
         i32 at = wait_row(waits, kind, event->stack,
-                          event->object < 0 ? -1 : base_find(&globals, (u64)event->object));
+                          event->object < 0 || ledger_is_file(event->kind)
+                              ? -1
+                              : base_find(&globals, (u64)event->object));
         const Strand *strand = &graph->strands[event->thread];
         wait_add_life(waits, at, graph->run, event->thread,
                       (f64)(graph->steps[strand->last].end_ns - strand->start_ns) / 1000);
@@ -11408,6 +11416,18 @@ static b32 plan_is_futile(const Prediction *prediction)
            (control->is_short && predict_has_clock(prediction));
 }
 
+// Two plain runs tell little of how runs differ, so that alone can leave a row's bounds far apart.
+static b32 plan_lacks_plain_runs(const Gains *gains)
+{
+    const Ranks *ranks = gains->ranks;
+    for (i32 id = 0; id < ranks->levels[LEVEL_ROUTINE].rows.count; id++)
+        if (ranks->levels[LEVEL_ROUTINE].rows.items[id].effect.basis == BASIS_BOUNDED &&
+            gains->fraction * (ranks->tallies[id].margin - ranks->tallies[id].grain) >
+                VERDICT_NARROW)
+            return 1;
+    return 0;
+}
+
 // The control comes first, since all else rests on it. With `goes_on`, what has run least runs
 // again.
 static i32 plan_wish(Plan *plan, const Prediction *prediction, b32 goes_on)
@@ -11424,6 +11444,7 @@ static i32 plan_wish(Plan *plan, const Prediction *prediction, b32 goes_on)
         return PLAN_CONTROL;
     i32 trial = plan_choose_trial(plan, prediction);
     if (trial >= 0) return trial;
+    if (!goes_on && plan_lacks_plain_runs(prediction->gains)) return PLAN_PLAIN;
     for (i32 id = 0; id < ledger->experiments.count; id++)
         if (prediction->gains->trials[id].measured.runs &&
             ledger_count_trials(ledger, id) < ledger_count_trials(ledger, wish))
@@ -12093,7 +12114,9 @@ static Span words_wait(const Profile *profile)
     const Wait *wait =
         profile->waits.rows.count ? &profile->waits.rows.items[profile->waits.order[0]] : 0;
     if (!wait || wait_is_idle(wait) || wait->kind == WAIT_JOIN || wait_percent(wait) < 10 ||
-        profile->ranks.in_file[wait->stack])
+        profile->ranks.in_file[wait->stack] ||
+        (ledger_runtime(profile->whole) && wait->kind != WAIT_LOCK && // its own threads are idle
+         ledger_address(profile->whole, ledger_owner(profile->whole, wait->stack))->role))
         return (Span){0};
     Writer text = {.arena = arena};
     Span line = words_line(profile, wait->stack);
@@ -18156,14 +18179,15 @@ static i64 role_in_node(const Image *image, CodeRange function)
 static i64 role_find(const Module *module, const Source *source)
 {
     static const char *const modules[] = {
-        "libstdc++",   "libc++",      "libwinpthread",  "libgcc_s",
-        "libgomp",     "msvcp",       "vcruntime",      "vcomp",
-        "MSVCP",       "VCRUNTIME",   "VCOMP",          "ucrtbase",
-        "coreclr.dll", "hostfxr.dll", "hostpolicy.dll", 0};
-    static const char *const dotnet[] = {
-        "System.", "Microsoft.", "Internal.", "Interop+", "Interop.", "dynamicClass.IL_STUB", 0};
-    if (module->maker == MAKER_PYTHON || text_starts_with_any(module->name, modules) ||
-        (module->symbols == SYMBOLS_JIT && text_starts_with_any(source->function, dotnet)))
+        "libstdc++", "libc++", "libwinpthread", "libgcc_s", "libgomp",  "msvcp", "vcruntime",
+        "vcomp",     "MSVCP",  "VCRUNTIME",     "VCOMP",    "ucrtbase", 0};
+    static const char *const dotnet[] = {"System.", "Microsoft.", "Internal.", 0};
+    static const char *const stubs[] = {"Interop+", "Interop.", "dynamicClass.IL_STUB", 0};
+    b32 is_generated = module->symbols == SYMBOLS_JIT;
+    if (is_generated && text_starts_with_any(source->function, stubs)) return ROLE_PLUMBING;
+    if (is_generated ? text_starts_with_any(source->function, dotnet)
+                     : module->maker == MAKER_PYTHON || module->maker == MAKER_DOTNET ||
+                           text_starts_with_any(module->name, modules))
         return ROLE_LIBRARY;
     if (module->system || !source->function.length) return ROLE_PROGRAM;
     if (module->maker == MAKER_GO) return role_in_go(source->function);
@@ -20145,7 +20169,10 @@ static i64 symbol_find_maker(Span name, const Image *image)
 {
     static const char *const dotnet[] = {"coreclr.dll", "clrjit.dll", "hostfxr.dll",
                                          "hostpolicy.dll", 0};
-    if (image_directory(image, IMAGE_MANAGED).length || text_choice(name, dotnet) >= 0)
+    static const char *const hosts[] = {"dotnet.pdb", "apphost.pdb", "singlefilehost.pdb", 0};
+    Span pdb = base_file_name(image_string(base_skip(image_pdb_record(image), 24)));
+    if (image_directory(image, IMAGE_MANAGED).length || text_choice(name, dotnet) >= 0 ||
+        text_choice(pdb, hosts) >= 0) // an app's exe is a copy of one of those
         return MAKER_DOTNET;
     if (base_path_equal(name, base_span("node.exe"))) return MAKER_NODE;
     if (base_path_at(name, 0, base_span("python3")) ||
@@ -21236,6 +21263,7 @@ typedef struct Interpreter {
     BASE_LIST(KnownInstruction) instructions;
     Map state_of, instruction_of; // by thread's id; by address
     PythonStack stack;
+    const Unwinder *copy; // of the native stack of the thread that is being read, or null
     u64 page_numbers[SPLICE_PAGES];
     i32 pages_read;
     u8 pages[SPLICE_PAGES][4096];
@@ -21244,6 +21272,9 @@ typedef struct Interpreter {
 static b32 splice_peek(void *context, u64 address, void *to, i64 size)
 {
     Interpreter *own = context;
+    u64 depth = own->copy ? address - own->copy->stack_start : 0;
+    if (own->copy && depth < (u64)BASE_MAX(own->copy->stack.length - size, 0))
+        return memcpy(to, own->copy->stack.bytes + depth, (u64)size) != 0;
     if (address % 4096 + (u64)size > 4096)
         return ReadProcessMemory(own->process->handle, address, to, (u64)size, 0);
     i32 at = 0, count = BASE_MIN(own->pages_read, SPLICE_PAGES);
@@ -21357,7 +21388,8 @@ typedef struct {
 // A thread's native frames, innermost first.
 typedef struct {
     const i32 *addresses;
-    const Frame *frames; // null if only their addresses are known
+    const Frame *frames; // this and the next are null if only their addresses are known
+    const Unwinder *copy;
     i32 count;
     b32 is_cut, is_in_call; // the second: a system call
 } NativeStack;
@@ -21401,6 +21433,7 @@ static i32 splice_stack(Interpreter *own, Arena *scratch, u32 thread, NativeStac
         first = BASE_MIN(first, i);
         last = i;
     }
+    own->copy = native.copy;
     i32 count = splice_read(own, scratch, thread, last >= 0, now_us, named), called = first;
     if (!count) return -1;
     while (native.frames && called < last && native.frames[called + 1].rsp <= own->stack.entry)
@@ -21432,7 +21465,8 @@ static i32 splice_call(Interpreter *own, Arena *scratch, u32 thread, i32 site, i
         addresses[count++] = stacks[at].address;
     return splice_stack(
         own, scratch, thread,
-        (NativeStack){addresses, 0, count, ledger_is_cut(own->symbols->ledger, site), 1}, now_us);
+        (NativeStack){addresses, 0, 0, count, ledger_is_cut(own->symbols->ledger, site), 1},
+        now_us);
 }
 
 // >>sample A stopped thread to a call stack and a state.
@@ -21707,7 +21741,10 @@ static i32 sample_unwind(Sampler *sampler, Process *process, Mapping mapping, i3
         if (caller) mapping = *caller;
         ended = !caller;
     }
-    NativeStack native = {addresses, sampler->frames, depth,
+    NativeStack native = {addresses,
+                          sampler->frames,
+                          unwinder,
+                          depth,
                           !ended || (unwinder->failed && sampler->stack_is_cut),
                           sampler->is_in_call};
     if (sampler->still && splice_can_read(process))
@@ -22249,6 +22286,12 @@ static b32 recorder_slows(const volatile Slowing *slowing)
     return slowing->lease_ns && recorder_time_ns(slowing, __rdtsc()) < slowing->lease_ns;
 }
 
+static b32 recorder_is_guest(const Hook *hook)
+{
+    return hook->recorder->buffer->guests[recorder_thread() / 4 % RECORDER_GUESTS] ==
+           recorder_thread();
+}
+
 // Returns whether a thread has ever had to wait for the GIL, from when on it is recorded.
 static b32 recorder_follow_gil(volatile Gil *gil, u64 mutex, u8 kind)
 {
@@ -22508,8 +22551,9 @@ static void recorder_bank_saving(volatile Slowing *slowing, Account *account)
 static Payment recorder_pay(const Hook *hook, const Entry *entry, const Record *record)
 {
     volatile Slowing *slowing = &hook->recorder->buffer->slowing;
-    volatile Debtor *debtor =
-        recorder_slows(slowing) ? recorder_debtor(slowing, record->thread, 1, 0) : 0;
+    volatile Debtor *debtor = recorder_slows(slowing) && !recorder_is_guest(hook)
+                                  ? recorder_debtor(slowing, record->thread, 1, 0)
+                                  : 0;
     if (!debtor || debtor->frame > (u64)entry) return (Payment){0};
     b32 was_waiting = debtor->frame != 0; // and an exception has left that call
     debtor->doing = DEBTOR_PAYS;
@@ -22592,9 +22636,7 @@ static u64 recorder_call(const Hook *hook, const Entry *entry, Payment payment)
             ? 2
             : hook->shape.timeout;
     u64 words = call == CALL_TIMER_EX ? TIMER_WORDS : 1, time = recorder_argument(entry, place);
-    if (hook->shape.kind == EVENT_SLEEP &&
-        hook->recorder->buffer->guests[recorder_thread() / 4 % RECORDER_GUESTS] ==
-            recorder_thread() &&
+    if (hook->shape.kind == EVENT_SLEEP && recorder_is_guest(hook) &&
         recorder_stack_above(time) >= 8) {
         copy[0] = (u64)BASE_MAX(*(const i64 *)time, -RECORDER_GUEST_SLEEP);
         arguments[place - 1] = (u64)copy;
@@ -22806,6 +22848,10 @@ static void recorder_conclude(const Hook *hook, const Entry *entry, Record *reco
     else if (status < 0) record->phase = RECORD_DROPPED;
     else if (expired) record->result = record->kind == EVENT_SLEEP ? RESULT_DONE : RESULT_TIMEOUT;
     else recorder_end_call(hook, entry, record, status);
+    if (status == STATUS_TIMEOUT && hook->shape.call == CALL_WAIT_MANY &&
+        ((u32)entry->arguments[0] == 1 ||
+         (u32)entry->arguments[2])) // the first would have ended it
+        record->object = *(const u64 *)entry->arguments[1];
     if (record->kind == EVENT_TAKE && !expired) record->value = (i64)entry->arguments[0];
     if (record->thread) recorder_put(hook, record);
 }
@@ -24371,6 +24417,7 @@ static void trace_drain_tap(Trace *trace, Tap *tap)
         buffer->gil.holder = buffer->gil.is_free = 0;
         buffer->gil.mutex = tap->gil = own->python.gil_mutex;
     }
+    if (tap->gil) buffer->credits[(u16)(tap->gil >> 3)] = RECORDER_CREDIT; // or its hooks skip it
     b32 is_lossy = buffer->lost != 0;
     if (is_lossy && !trace->loss.length)
         trace->loss = TEXT_MAKE(trace->target->run_arena,
@@ -25061,7 +25108,7 @@ static b32 slow_can_skip(Slower *slower, i32 index, volatile Debtor *debtor, Acc
     if (!account->mark_ns || is_parked) account->mark_ns = now_ns;
     b32 is_short = debtor && now_ns - account->mark_ns < slower->terms.gap_ns * 3 / 4;
     slow_look_later(slower, actor, is_short ? account->mark_ns : now_ns, 0);
-    return is_parked || is_short || (debtor && debtor->frame) ||
+    return is_parked || is_short || track->is_guest || (debtor && debtor->frame) ||
            !look_needs_reading(STATE_RUNNING, target_ask_kernel(thread), target_has_run(thread));
 }
 
@@ -25185,8 +25232,8 @@ static i64 slow_renew(Slower *slower, i64 lease_ns, b32 is_crowded)
 // since.
 static b32 slow_seems_busy(Slower *slower, const Actor *actor, const volatile Debtor *debtor)
 {
-    if (!debtor) return actor->sample.state == STATE_RUNNING;
     const Track *track = trace_track(&slower->runner->trace, actor->sample.thread);
+    if (!debtor || track->is_guest) return actor->sample.state == STATE_RUNNING && !track->is_guest;
     return !(track->in_call && track->call.ticks < slower->runner->target->start_ticks) &&
            (actor->sample.state <= STATE_RUNNING || debtor->account.debt_ns > 0 ||
             !debtor->account.billed_ns);

@@ -21,8 +21,8 @@ METHODS = {
 
 needs_wine = pytest.mark.skipif(IS_NATIVE, reason="needs Linux's signals, devices or tools")
 collect_ignore = [f"test_{name}.py" for name in (
-    "browser", "build", "core", "dbghelp", "declarations", "faults", "names", "runtimes",
-    "simulator") if IS_NATIVE]
+    "browser", "build", "core", "dbghelp", "declarations", "faults", "names", "python",
+    "runtimes", "simulator") if IS_NATIVE]
 
 
 @pytest.fixture(scope="session")

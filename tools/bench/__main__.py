@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 
 from bench import (accuracy, against, allocations, cost, curves, endless, names, reliability,
-                   scaling, simulated, stages, tails, truth)
+                   runtimes, scaling, simulated, stages, tails, truth)
 from bench.timing import build, cores_awake
 
 PARTS: dict[str, Callable[[], None]] = {
@@ -14,7 +14,8 @@ PARTS: dict[str, Callable[[], None]] = {
     "untraced": lambda: accuracy.run(["--no-trace"], ["Fine"]),
     "scaling": scaling.run, "against": against.run,
     "steps": stages.run_build, "many-steps": stages.run_many_steps, "disk": stages.run_disk,
-    "start": stages.run_start,
+    "start": stages.run_start, "verdicts": runtimes.run_verdicts, "shop": runtimes.run_shop,
+    "python-cost": runtimes.run_python_cost,
     "curves": curves.run, "endless": endless.run, "kills": endless.run_kills, "names": names.run,
     "tails": tails.run, "web": tails.run_web, "calls": cost.run_calls,
     "allocations": allocations.run, "collector": allocations.run_collector,

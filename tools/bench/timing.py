@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import wide
-from harness import FETCHED, IS_NATIVE, OUT, ROOT, compile_program, windows_path, wine
+from harness import (FETCHED, IS_NATIVE, OUT, ROOT, compile_dotnet, compile_program, windows_path,
+                     wine)
 
 FOLDER = OUT / "bench"
 WORKLOADS = FOLDER / "workloads.exe"
@@ -46,6 +47,8 @@ def build() -> None:
         for at in range(0, 120, 3)))
     write_builds(text)
     wide.build()
+    compile_dotnet(ROOT / "tools/bench/dotnet/Jobs.cs", FOLDER / "jobs.dll", "dotnet-10")
+    os.environ["DOTNET_EnableWriteXorExecute"] = "0"  # see docs/windows.md
 
 
 def write_builds(text: bytes) -> None:

@@ -88,7 +88,16 @@ THIRD_PARTY = [
                         ROOT / "tools/bench/interpreter_lock.py"], ["python314.dll"],
              is_focused=True)]
 
+PYTHON_JOBS: list[object] = [FETCHED / "python-3.14/python.exe", "-I", "-S",
+                             ROOT / "tools/bench/python_jobs.py"]
+DOTNET_JOBS: list[object] = [FETCHED / "dotnet-10/dotnet/dotnet.exe", FOLDER / "jobs.dll"]
+
 SETS = {
+    "Python": [Workload(f"python-{name}", [*PYTHON_JOBS, name], functions.split())
+               for name, functions in (("threads", "parse tally"), ("extension", "pack parse"),
+                                       ("processes", "parse tally"))],
+    ".NET": [Workload("parallel", [*DOTNET_JOBS, "parallel"], ["Shade", "Merge"]),
+             Workload("channels", [*DOTNET_JOBS, "channels"], ["Produce", "Consume"])],
     "Fine": [
         *of_program("fine", {
             "locks": "refresh_cache parse_request", "barrier": "heavy light meet",

@@ -130,12 +130,12 @@ def test_dotnet(out, tmp_path):
     command = build_dotnet("Orders.cs", tmp_path)
     report = profile(out, *SAMPLING, *command)
     assert row_of(report, "[generated]!Orders.Total")["running_share_percent"] > 0
-    assert any("!Orders.Main > System.Private.CoreLib.dll!System." in n for n in names(report))
+    assert any("!Orders.Main > [generated]!System." in name for name in names(report))
     assert not [name for name in names(report) if name.startswith("[callers cut]")]
     assert "!Orders.Main;[generated]!Orders.Total " in (out / "profile.folded").read_text()
-    assert not list(out.glob("*.nettrace"))
-    own = profile(out, *SAMPLING, *command, env={**os.environ, "DOTNET_EnableEventPipe": "0"})
-    assert warnings_with(own, "no EventPipe settings of your own")
+    assert not warnings_with(report, "has no")
+    own = profile(out, *SAMPLING, *command, env={**os.environ, "DOTNET_EnableDiagnostics": "0"})
+    assert warnings_with(own, "without DOTNET_EnableDiagnostics=0")
 
 
 def test_node(out, tmp_path):

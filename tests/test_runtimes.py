@@ -1,9 +1,11 @@
 """What the runtimes of Go, .NET and Node cost, as rows and as offenders."""
 
+import subprocess
+
 import pytest
 
 from conftest import PROGRAMS, build_dotnet, fetched, names, row_of, warnings_with
-from harness import CAUSEXT, compile_go, profile, wine
+from harness import CAUSEXT, compile_go, profile, start, windows_path, wine
 
 ONCE = ("--runs", 1, "--undisturbed", 0)
 COLLECTOR = "[garbage collector]"
@@ -49,6 +51,24 @@ def test_dotnet_tells_of_its_collections_and_only_on_request_of_its_objects(trou
     assert found["bytes"] < 1.5 * 6e6 * 24  # the pages that hold them do not count again
 
 
+def test_dotnet_attached_has_names_and_objects(troubles, out, tmp_path):
+    with start(*troubles, "serve", stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as server:
+        try:
+            report = profile(out, "--pid", int(server.stdout.readline()), "--allocations",
+                             "--duration", 2)
+        finally:
+            (tmp_path / "stop.txt").touch()
+    assert server.returncode == 0 and row_of(report, COLLECTOR)
+    assert [report["allocations"][key][0]["name"] for key in ("sites", "types")] == [
+        "[generated]!Troubles.Grow", "Link"]
+
+
+def test_against_keeps_dotnets_names(troubles, out):
+    before = subprocess.list2cmdline([*map(windows_path, troubles), "exception"])
+    wine(CAUSEXT, "--out", out, "--runs", 6, "--against", before, *troubles, "objects")
+    assert "Troubles.Grow" in (out / "compare.md").read_text()
+
+
 @pytest.mark.parametrize("mode, kind, method", [
     ("exception", "exception", "Refuse"), ("contention", "contention", "Queue"),
     ("starvation", "starvation", "Block"), ("awaiting", "starvation", "Await")])
@@ -60,6 +80,6 @@ def test_dotnet_offenders_have_their_method(mode, kind, method, troubles, out):
 
 def test_dotnet_that_fails_with_its_events_on_can_do_without(troubles, out, monkeypatch):
     result = wine(CAUSEXT, "--out", out, *troubles, "shy")
-    assert result.returncode == 1 and "DOTNET_EnableEventPipe=0" in result.stderr
-    monkeypatch.setenv("DOTNET_EnableEventPipe", "0")
+    assert result.returncode == 1 and "DOTNET_EnableDiagnostics=0" in result.stderr
+    monkeypatch.setenv("DOTNET_EnableDiagnostics", "0")
     assert profile(out, *ONCE, *troubles, "shy")["functions"]

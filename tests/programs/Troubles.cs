@@ -1,5 +1,6 @@
 // One way to burden .NET's runtime for each argument.
 using System;
+using System.IO;
 using System.Runtime.CompilerServices;
 using System.Threading;
 using System.Threading.Tasks;
@@ -50,7 +51,9 @@ static class Troubles
     static void Main(string[] words)
     {
         if (words[0] == "objects") Grow();
-        if (words[0] == "shy" && Environment.GetEnvironmentVariable("DOTNET_EnableEventPipe") == "1")
+        if (words[0] == "serve") Console.WriteLine(Environment.ProcessId);
+        while (words[0] == "serve" && !File.Exists("stop.txt")) Grow();
+        if (words[0] == "shy" && Environment.GetEnvironmentVariable("DOTNET_EnableDiagnostics") != "0")
             Environment.Exit(5);
         for (int i = 0; i < 3000 && words[0] == "exception"; i++)
         {

@@ -4668,6 +4668,19 @@ static void rank_fit_pauses(Ranks *ranks, Level *level)
                 rank_pause_effect(slopes[columns[row]], totals[row] / runs);
 }
 
+// Whether none of the program's code is on the stack, but only that of its language's runtime.
+static b32 rank_is_runtime(const Ranks *ranks, i32 stack)
+{
+    return stack >= 0 && ledger_runtime(ranks->ledger) && !ranks->in_file[stack] &&
+           ledger_address(ranks->ledger, ledger_owner(ranks->ledger, stack))->role;
+}
+
+// ... and its threads mostly wait there, for want of work. That is never advice.
+static b32 rank_is_idle_runtime(const Ranks *ranks, const Row *row)
+{
+    return 2 * row->count.running <= row->count.samples && rank_is_runtime(ranks, row->stack);
+}
+
 // >>verdict Bounds, a measurement and a replay to one answer, in that order of trust. Nothing else
 // sets a gain's interval, verdict, basis or reason.
 
@@ -8010,20 +8023,27 @@ static void replay_trace_path(const Replay *replay, i32 id, f64 floor_ns, f64 sc
     const Graph *graph = replay->script->graph;
     const Order *orders = replay->script->orders.items;
     const Visit *visits = replay->visits;
-    for (i32 left = 2 * replay->script->orders.count;
+    f64 until_ns = (f64)BASE_FOREVER;
+    for (i32 left = 2 * replay->script->orders.count, gated = -1;
          id >= 0 && left > 0 && visits[id].arrived_ns > floor_ns; left--) {
         const Order *order = &orders[id];
         i32 step = replay_step_of(replay->script, id),
             starter = replay->script->starters[graph->events[step].thread];
-        if (path.marks) path.marks[step] |= visits[id].gated_by ? CRITICAL_WAIT : CRITICAL_WORK;
-        if (visits[id].gated_by) {
+        // A task can start in the place of one that has yet to pass its gate.
+        b32 is_gated = visits[id].gated_by && visits[id].arrived_ns <= until_ns && id != gated;
+        if (path.marks) path.marks[step] |= is_gated ? CRITICAL_WAIT : CRITICAL_WORK;
+        if (is_gated) {
+            gated = id;
             id = visits[id].gated_by - 1;
             continue;
         }
         f64 since_ns = order->previous >= 0 ? visits[order->previous].left_ns
                        : starter >= 0       ? visits[starter].arrived_ns
                                             : 0;
-        f64 passed_ns = scale * (visits[id].arrived_ns - BASE_MAX(since_ns, floor_ns));
+        f64 passed_ns =
+            scale *
+            BASE_MAX(BASE_MIN(visits[id].arrived_ns, until_ns) - BASE_MAX(since_ns, floor_ns), 0);
+        until_ns = BASE_MIN(until_ns, since_ns);
         f64 whole_ns = order->work_ns - order->spin_ns + order->tail_ns;
         path.by_pool[order->pool] +=
             passed_ns * base_ratio(order->work_ns - order->spin_ns, whole_ns) / 2;
@@ -9454,7 +9474,7 @@ static void explain_add_trees(Explanation *work, const Names *names, const i32 *
             const Address *address = ledger_address(ledger, at);
             for (const i32 *id = ids + address->first_source;
                  id < ids + address->first_source + address->source_count; id++) {
-                if (*id < 0 || last[*id] == stack + 1) continue;
+                if (*id < 0 || address->role || last[*id] == stack + 1) continue;
                 last[*id] = stack + 1;
                 critical[*id] += prediction->gains->fraction *
                                  (has_path ? prediction->critical[stack]
@@ -9480,7 +9500,7 @@ static void explain_add_trees(Explanation *work, const Names *names, const i32 *
         if (repeats) {
             part.effect = parts.items[place - 1].effect;
             part.busy = parts.items[place - 1].busy;
-        } else if (replayed++ < (prediction->is_large ? 1 : EXPLAIN_TREES)) {
+        } else if (replayed++ < EXPLAIN_TREES / (prediction->is_large ? 4 : 1)) {
             explain_cover_tree(ledger, ids, id, covered);
             part = explain_part(work, -1, part.name, (Cover){.stacks = covered});
         } else {
@@ -9566,7 +9586,9 @@ static Explanation explain_gains(const Prediction *prediction)
     for (i32 place = 0; place < level->rows.count; place++) {
         i32 id = level->order[place];
         const Row *row = &level->rows.items[id];
-        if (row->stack < 0 || ranks->ledger->stacks.items[row->stack].owner < 0) continue;
+        if (row->stack < 0 || ranks->ledger->stacks.items[row->stack].owner < 0 ||
+            rank_is_idle_runtime(ranks, row))
+            continue;
         if (count == leaders || row->effect.gain.value < 2 * VERDICT_POINT) {
             if (2 * row->count.running > row->count.samples &&
                 !model_waits_at(&prediction->model, row->stack))
@@ -10923,7 +10945,7 @@ static b32 profile_is_advice(const Profile *profile, const Row *row)
     b32 has_own_code = 0;
     for (i32 i = 0; i < ledger->modules.count; i++)
         has_own_code |= !ledger->modules.items[i].system;
-    return row->effect.verdict == VERDICT_MATTERS &&
+    return row->effect.verdict == VERDICT_MATTERS && !rank_is_idle_runtime(&profile->ranks, row) &&
            (row->stack < 0 || ledger->stacks.items[row->stack].owner >= 0 || !has_own_code);
 }
 
@@ -11060,7 +11082,8 @@ static void profile_conclude(Profile *profile)
                 : !best && profile_is_advice(profile, row))
             best = row;
         if (!open || row->effect.gain.high > open->effect.gain.high)
-            if (row->effect.verdict == VERDICT_UNKNOWN && !profile_misleads(profile, row))
+            if (row->effect.verdict == VERDICT_UNKNOWN && !profile_misleads(profile, row) &&
+                !rank_is_idle_runtime(&profile->ranks, row))
                 open = row;
     }
     // A function leads unless it gains little, and under half of what larger code does.
@@ -11293,7 +11316,7 @@ static f64 plan_find_routine_room(const Plan *plan, const Prediction *prediction
     const Ranks *ranks = prediction->gains->ranks;
     const Row *row = &ranks->levels[LEVEL_ROUTINE].rows.items[id];
     b32 works = 2 * row->count.running > row->count.samples || ranks->in_file[row->stack];
-    if (ranks->ledger->stacks.items[row->stack].owner < 0 ||
+    if (ranks->ledger->stacks.items[row->stack].owner < 0 || rank_is_idle_runtime(ranks, row) ||
         (ledger_module(ranks->ledger, ledger_owner(ranks->ledger, row->stack))->symbols ==
              SYMBOLS_JIT &&
          ledger_runtime(ranks->ledger) != MAKER_DOTNET) ||
@@ -11647,7 +11670,8 @@ static void plan_accept(Plan *plan, Run *run)
                          (run->recorded && !run->events.count && !ledger_is_slowed(run));
     if (is_first) {
         plan->recording_is_cheap =
-            run->events.count && plan_recording_us(run) < PLAN_CHEAP * (f64)run->wall_us;
+            run->events.count && plan_recording_us(run) < PLAN_CHEAP * (f64)run->wall_us &&
+            ledger_runtime(ledger) != MAKER_DOTNET; // its sites would need a session to be named
         plan->is_serial = plan_looks_serial(plan->scratch, run);
     }
     if (plan_is_on_probation(ledger) &&
@@ -12115,8 +12139,7 @@ static Span words_wait(const Profile *profile)
         profile->waits.rows.count ? &profile->waits.rows.items[profile->waits.order[0]] : 0;
     if (!wait || wait_is_idle(wait) || wait->kind == WAIT_JOIN || wait_percent(wait) < 10 ||
         profile->ranks.in_file[wait->stack] ||
-        (ledger_runtime(profile->whole) && wait->kind != WAIT_LOCK && // its own threads are idle
-         ledger_address(profile->whole, ledger_owner(profile->whole, wait->stack))->role))
+        (wait->kind != WAIT_LOCK && rank_is_runtime(&profile->ranks, wait->stack)))
         return (Span){0};
     Writer text = {.arena = arena};
     Span line = words_line(profile, wait->stack);
@@ -12645,6 +12668,7 @@ static Interval summary_estimate(const Profile *profile, const Effect *effect)
 // Whether a row says anything: threads that only ever sat parked do not, in the speed-up method.
 static b32 summary_is_worth_showing(const Profile *profile, const Row *row)
 {
+    if (rank_is_idle_runtime(&profile->ranks, row)) return 0;
     return profile->method != METHOD_SPEEDUP || row->effect.gain.value >= VERDICT_POINT / 2 ||
            rank_running_percent(&profile->ranks, row->count) >= 2;
 }
@@ -21660,12 +21684,14 @@ static b32 sample_step_in_go(Sampler *sampler, const Image *image, const GoTable
 
 #define SAMPLE_CODE_PAGES 4 // that are searched for a way out of a generated function
 
-// Steps from a frame in code that .NET generated, which has this key among addresses.
-static b32 sample_step_in_dotnet(Sampler *sampler, const Process *process, u64 key)
+// Steps from a frame in code that .NET generated, which the ledger has at `address`. A rule holds
+// for as long as the same method is there.
+static b32 sample_step_in_dotnet(Sampler *sampler, const Process *process, i32 address)
 {
     Arena *arena = sampler->target->arena;
     u64 rip = sampler->unwinder.rip;
-    i32 id = base_lookup(arena, &sampler->rule_of, key, sampler->rules.count);
+    i32 id = base_lookup(arena, &sampler->rule_of, base_mix(rip) + base_pair(process->id, address),
+                         sampler->rules.count);
     if (id == sampler->rules.count) {
         i64 mark = sampler->scratch->used;
         u8 *code = BASE_NEW(sampler->scratch, u8, SAMPLE_CODE_PAGES * 4096);
@@ -21732,10 +21758,8 @@ static i32 sample_unwind(Sampler *sampler, Process *process, Mapping mapping, i3
                         symbols->ledger->modules.items[mapping.module].symbols == SYMBOLS_JIT;
         sample_meet_runtime(sampler, process, mapping);
         if ((in_system || sampler->full_stacks || process->python) &&
-            (is_dotnet
-                 ? sample_step_in_dotnet(sampler, process,
-                                         symbol_key(symbols, mapping.module, offset, sighting))
-                 : sample_step(sampler, mapping.module, offset, depth == 1)) &&
+            (is_dotnet ? sample_step_in_dotnet(sampler, process, addresses[depth - 1])
+                       : sample_step(sampler, mapping.module, offset, depth == 1)) &&
             sample_skip_recorder(unwinder, process))
             caller = sample_find_mapping(sampler, process, unwinder->rip - 1);
         if (caller) mapping = *caller;
@@ -24628,8 +24652,10 @@ static void run_read_thread(Runner *runner, i32 index)
         actor->sample.state = STATE_GONE; // it is nowhere, not still where it last was
         actor->read_us = runner->sampler.now_us;
     }
-    // A thread may name itself at any time, and its name may go with it.
-    if (runner->run->full_stacks && runner->sampler.now_us - thread->named_us >= RUN_NAME_US) {
+    // A thread may name itself at any time, and its name may go with it. Few do so twice.
+    i64 gap_us =
+        runner->run->threads.items[actor->sample.thread].name.length ? PLAN_WINDOW_US : RUN_NAME_US;
+    if (runner->run->full_stacks && runner->sampler.now_us - thread->named_us >= gap_us) {
         thread->named_us = runner->sampler.now_us;
         target_ask_name(runner->target, index);
     }

@@ -24,6 +24,10 @@ int main(int count, char **words)
     CHECK(!ledger_parse(&ledger, check_read(path_in(words[1], FILE_LEDGER))).length);
     const Profile *profile = profile_analyse(&arena, &scratch, &ledger);
     CHECK(!profile_lack(profile).length);
+    f64 critical = 0;
+    for (i32 i = 0; i < ledger.stacks.count && profile->prediction.critical; i++)
+        critical += profile->prediction.critical[i];
+    CHECK(critical < 1.1); // a path that went round in a circle would be longer than the run
     CallTree tree = export_call_tree(&scratch, profile->ranks.ledger);
     static Arena output;
     output = host_arena(CHECK_ARENA_BYTES);

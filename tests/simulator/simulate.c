@@ -113,7 +113,7 @@ static f64 record_series(Ledger *ledger, const Options *options)
             if (base_uniform(&random) > LOST_LOOKS) look(&run, &random);
         end_run(&run);
         spent_us += run.wall_us;
-        plan_accept(&plan, &run, 0);
+        plan_accept(&plan, &run);
         *BASE_PUSH(&arena, ledger->runs) = run;
     }
     CHECK(!plan.error.length);

@@ -2,7 +2,7 @@
 
 import statistics
 
-from bench.accuracy import find_row, judge, print_columns
+from bench.accuracy import find_row
 from bench.timing import FOLDER, print_head, print_row
 from bench.truth import SETS, measure_gains
 from harness import ROOT, compile_dotnet, profile
@@ -30,11 +30,13 @@ def run_verdicts() -> None:
 def run_shop() -> None:
     command = [*compile_dotnet(ROOT / "tools/bench/dotnet/Shop.cs", FOLDER / "shop.dll",
                                "dotnet-aspnetcore"), REQUESTS]
-    truths = measure_gains(command, ["Render"])
-    report = profile(FOLDER / "shop", "--seed", 1, *command)
-    print_columns()
-    judge("shop", truths, report)
-    print("\n" + report["finding"])
+    truth = measure_gains(command, ["Render"])["Render"]
+    print_head("Seed", "First row", "Truth for Render", "With all that it calls", "95 % interval")
+    for seed in range(3):
+        report = profile(FOLDER / "shop", "--seed", seed, *command)
+        row = find_row({"functions": report["with_callees"]}, "Render")
+        print_row(seed, report["functions"][0]["name"], f"{truth:.1f}", f"{row['gain_percent']:.1f}",
+                  f"{row['gain_low_percent']:.1f} to {row['gain_high_percent']:.1f}")
 
 
 def run_python_cost() -> None:

@@ -813,11 +813,11 @@ static const OptionRule options_rules[OPTION_COUNT] = {
      "test a function, a file:line, a module, function+ with all it calls, process:TEXT, program:NAME or file:PATH; repeatable"},
     {"--trials", "N", FOR_SPEEDUP, 0, LIMIT_RUNS,
      "most runs that measure a gain by slowing all other code (default: as needed; 0 with --pid)"},
-    {"--no-trace", "", FOR_ALL, 0, 0, "write nothing into the command: bounds and trials only"},
+    {"--no-trace", "", FOR_ALL, 0, 0, "write nothing into the command: gains then rest on samples and slowed runs"},
     {"--pid", "N", FOR_SPEEDUP | FOR_SAMPLING, 1, 0xffffffff, "attach to this process and its children, in place of a command"},
-    {"--progress", "NAME", FOR_SPEEDUP, 0, 0, "each call of this function or dll!export is one unit of work"},
-    {"--latency-from", "NAME", FOR_SPEEDUP, 0, 0, "the unit began at this call, and gains are for its latency"},
-    {"--latency-of", "NAME", FOR_SPEEDUP, 0, 0, "a unit lasts from this function's entry to its return, and gains are for its latency"},
+    {"--progress", "NAME", FOR_SPEEDUP, 0, 0, "each call of this function or dll!export ends one request or frame"},
+    {"--latency-from", "NAME", FOR_SPEEDUP, 0, 0, "the request began at this call, and gains are for its latency"},
+    {"--latency-of", "NAME", FOR_SPEEDUP, 0, 0, "time each call of this function, from entry to return; gains are for that latency"},
     {"--percentile", "P", FOR_SPEEDUP, 1000000, 99990000, "gains are for this percentile of the latency, or of the time between two calls of --progress"},
     {"--until-call", "NAME", FOR_SPEEDUP, 0, 0, "time a start-up: a run ends when this function is first called"},
     {"--until-output", "TEXT", FOR_ALL, 0, 0, "a run ends when the command first prints this"},
@@ -827,7 +827,7 @@ static const OptionRule options_rules[OPTION_COUNT] = {
     {"--threshold", "PERCENT", FOR_SPEEDUP, 0, 100000000, "the smallest change that counts, in --against and --compare (default: 2)"},
     {"--samples", "N", FOR_PAUSE | FOR_SAMPLING, 1, 1000000,
      "pauses per run (default: 30), or sampling rounds (default: the whole run, about every 10 ms, "
-     "or less often where looking is slow)"},
+     "or less often where that is slow)"},
     {"--duration", "SECONDS", FOR_SPEEDUP | FOR_SAMPLING, 1000, LIMIT_TIME_US,
      "profile for this long; then end the command, or leave an attached process running"},
     {"--pause-min-us", "N", FOR_PAUSE, 1, LIMIT_TIME_US, "shortest pause (default: 1 % of a run)"},
@@ -1066,12 +1066,13 @@ static Span options_settle_units(Arena *arena, Options *options)
     if (wraps && (options->given[OPTION_PROGRESS] || options->given[OPTION_LATENCY_FROM]))
         return base_span("--latency-of takes the place of --progress and --latency-from");
     if (s->latency_from.length && !s->progress.length)
-        return base_span("--latency-from needs --progress, for the end of each unit");
+        return base_span("--latency-from needs --progress, for the end of each request");
     if (!wraps && options_wraps(s))
         return base_span("--latency-from must name another function than --progress. For the "
                          "length of one call, use --latency-of");
     if (s->percentile_ppm && !s->progress.length)
-        return base_span("--percentile needs units of work: give --latency-of or --progress");
+        return base_span(
+            "--percentile needs requests or frames to time: give --latency-of or --progress");
     if (s->progress.length && !s->trace)
         return TEXT_MAKE(arena, "%r needs the recorder, which --no-trace forbids",
                          wraps ? "--latency-of" : "--progress");
@@ -1850,11 +1851,13 @@ enum {
     NOTE_INLINED,
     NOTE_SHARED,
     NOTE_THINNED,
-    NOTE_UNREAD
+    NOTE_UNREAD,
+    NOTE_ABANDONED,
+    NOTE_DROPPED
 };
-static const char *const ledger_note_kinds[] = {"outlived", "32-bit",  "denied",   "untraced",
-                                                "damaged",  "lost",    "reloaded", "inlined",
-                                                "shared",   "thinned", "unread",   0};
+static const char *const ledger_note_kinds[] = {
+    "outlived", "32-bit", "denied",  "untraced", "damaged",   "lost",    "reloaded",
+    "inlined",  "shared", "thinned", "unread",   "abandoned", "dropped", 0};
 
 typedef struct {
     i64 kind;
@@ -3053,11 +3056,11 @@ static void unit_pair(Arena *scratch, Ledger *ledger)
     b32 leaks = ledger->version >= 3 && floors[1] > floors[0] + (drained ? 0 : range);
     if (!by_thread && leaks)
         ledger->no_latency =
-            base_span("ever more units have begun than ended, so some never end or the backlog "
-                      "grows. Put the progress point on every way out");
+            base_span("ever more requests have begun than ended, so some never end or the backlog "
+                      "grows. Call the --progress function on every way out");
     else if (!by_thread && !counted)
         ledger->no_latency =
-            base_span("units were already in flight, nobody knows how many, and their queue was "
+            base_span("requests were already under way, nobody knows how many, and their queue was "
                       "never seen empty. Let causext start the command");
 }
 
@@ -3156,10 +3159,14 @@ static Units unit_list(Arena *arena, const Run *run, i32 measure)
 }
 
 // Every unit that ended in the window, however long before it began. None then stands for others.
+// Those that are paired first in, first out keep their weights: one that is in flight for long
+// lengthens all that pass it.
 static Units unit_list_ended(Arena *arena, const Run *run, i32 measure)
 {
     Units units = unit_list(arena, run, measure);
-    for (i32 i = 0; i < units.count && run->follows_units && measure == MEASURE_LATENCY; i++) {
+    for (i32 i = 0;
+         i < units.count && run->follows_units && run->in_flight < 0 && measure == MEASURE_LATENCY;
+         i++) {
         if (units.begins[i] < 0)
             units.lengths_ns[i] = 1000 * (f64)run->events.items[units.ends[i]].value;
         units.weights[i] = units.lengths_ns[i] > 0;
@@ -3748,6 +3755,10 @@ static Span column_plain_name(Arena *arena, Span name)
                                            {"NtWriteFile", "writing"},
                                            {"NtDeviceIoControlFile", "socket or device"},
                                            {"NtYieldExecution", "yielding"}};
+    for (i64 at; (at = base_path_find(name, LEDGER_GENERATED "!")) >= 0;)
+        name = TEXT_MAKE(arena, "%r%r", base_slice(name, 0, at),
+                         base_skip(name, at + (i64)sizeof(LEDGER_GENERATED)));
+    if (base_is(name, LEDGER_GENERATED)) return base_span("code compiled at run time");
     i64 at = base_path_find(name, " > ntdll.dll!");
     if (at < 0 && !base_starts(name, "ntdll.dll!")) return name;
     Span call = base_skip(name, at < 0 ? 10 : at + 13);
@@ -3769,7 +3780,10 @@ static Span column_start_function(const Ledger *ledger, i32 stack)
         const Module *module = ledger_module(ledger, stack);
         if (module->maker == MAKER_GO) return base_span("goroutines");
         if (base_is(module->name, LEDGER_CUT)) return (Span){0};
-        for (i32 i = address->source_count - 1; i >= 0 && !module->system && !address->role; i--) {
+        for (i32 i = address->source_count - 1;
+             i >= 0 && !module->system && !address->role &&
+             (ledger_has_names(module) || module->symbols == SYMBOLS_JIT);
+             i--) {
             Span name = ledger->sources.items[address->first_source + i].function;
             if (name.length && name.bytes[0] != '_' && !base_starts(name, "std::") &&
                 !base_starts(name, "core::") && !base_path_ends(name, "CRTStartup") &&
@@ -3813,9 +3827,11 @@ static Span column_trim_function(Arena *arena, Span name, i32 parts)
 // but never any of a function's own name.
 static Span column_fit_name(Arena *arena, Span name, i64 width)
 {
+    b32 is_generated = base_path_find(name, " > " LEDGER_GENERATED "!") >= 0;
     Span fitted = name = column_short_name(column_plain_name(arena, name));
     i64 at = base_path_find(name, " > ");
-    if (at >= 0 && column_short_name(base_skip(name, at + 3)).length == name.length - at - 3)
+    if (at >= 0 && !is_generated &&
+        column_short_name(base_skip(name, at + 3)).length == name.length - at - 3)
         at = -1;
     Span caller = at < 0 ? name : base_slice(name, 0, at);
     Span callee = at < 0 ? (Span){0} : column_short_name(base_skip(name, at + 3));
@@ -4679,6 +4695,27 @@ static b32 rank_is_runtime(const Ranks *ranks, i32 stack)
 static b32 rank_is_idle_runtime(const Ranks *ranks, const Row *row)
 {
     return 2 * row->count.running <= row->count.samples && rank_is_runtime(ranks, row->stack);
+}
+
+// Whether to recommend the row. Windows' own work, such as starting a process, is ranked but is
+// not the user's to change, unless the command has no other code.
+static b32 rank_is_advice(const Ranks *ranks, const Row *row)
+{
+    const Ledger *ledger = ranks->ledger;
+    b32 has_own_code = 0;
+    for (i32 i = 0; i < ledger->modules.count; i++)
+        has_own_code |= !ledger->modules.items[i].system;
+    return row->effect.verdict == VERDICT_MATTERS && !rank_is_idle_runtime(ranks, row) &&
+           (row->stack < 0 || ledger->stacks.items[row->stack].owner >= 0 || !has_own_code);
+}
+
+// The first routine in rank that is advice, or -1.
+static i32 rank_find_lead(const Ranks *ranks)
+{
+    const Level *level = &ranks->levels[LEVEL_ROUTINE];
+    for (i32 i = 0; i < level->rows.count; i++)
+        if (rank_is_advice(ranks, &level->rows.items[level->order[i]])) return level->order[i];
+    return -1;
 }
 
 // >>verdict Bounds, a measurement and a replay to one answer, in that order of trust. Nothing else
@@ -9360,6 +9397,11 @@ static void explain_add_curve(Explanation *work, i32 row)
                                         (explain_percents[k] - explain_percents[i - 1]) /
                                         (explain_percents[to] - explain_percents[i - 1]);
     }
+    // It goes through the row's own gain, which a trial or a bound may have moved.
+    f64 replayed = explain_gain(work, &row, 1, work->prediction->gains->fraction),
+        own = work->ranks->levels[LEVEL_ROUTINE].rows.items[row].effect.gain.value;
+    for (i32 i = 0; i < EXPLAIN_POINTS && replayed > VERDICT_POINT; i++)
+        curve.gains[i] = BASE_MIN(curve.gains[i] * own / replayed, 1);
     f64 first = curve.gains[2], top = curve.gains[EXPLAIN_POINTS - 1];
     if (4 * (top - curve.gains[EXPLAIN_POINTS - 3]) < first) {
         f64 steepest = 0;
@@ -9536,11 +9578,19 @@ static void explain_add_pairs(Explanation *work, const i32 *rows, i32 count)
 // Each step takes the routine that adds most, unless a pair is worth more than two such steps.
 static void explain_add_plan(Explanation *work, const i32 *rows, i32 count)
 {
-    i32 chosen[EXPLAIN_PLAN_STEPS + 1], done = 0;
-    f64 fraction = work->prediction->gains->fraction, so_far = 0;
+    const Row *routines = work->ranks->levels[LEVEL_ROUTINE].rows.items;
+    i32 chosen[EXPLAIN_PLAN_STEPS + 1] = {rank_find_lead(work->ranks)}, done = chosen[0] >= 0;
+    f64 fraction = work->prediction->gains->fraction, so_far = 0, shift = 0;
+    if (done) { // it starts with the row's own gain, to which later steps add what the replay says
+        so_far =
+            routines[chosen[0]].stack < 0 ? BASE_UNKNOWN : explain_gain(work, chosen, 1, fraction);
+        if (!base_known(so_far)) return;
+        shift = routines[chosen[0]].effect.gain.value - so_far;
+        *BASE_PUSH(work->ranks->arena, work->plan) = (Joint){{chosen[0], -1}, so_far + shift};
+    }
     while (done < EXPLAIN_PLAN_STEPS) {
         Joint best = {{-1, -1}, so_far + 2 * VERDICT_POINT};
-        for (i32 i = 0; i < count; i++) {
+        for (i32 i = 0; i < count && done; i++) {
             chosen[done] = rows[i];
             f64 gain = explain_gain(work, chosen, done + 1, fraction);
             if (gain > best.gain) best = (Joint){{rows[i], -1}, gain};
@@ -9553,8 +9603,9 @@ static void explain_add_plan(Explanation *work, const i32 *rows, i32 count)
         }
         if (best.rows[0] < 0) return;
         for (i32 i = 0; i < 2 && best.rows[i] >= 0; i++) chosen[done++] = best.rows[i];
-        *BASE_PUSH(work->ranks->arena, work->plan) = best;
         so_far = best.gain;
+        best.gain = BASE_MIN(so_far + shift, work->prediction->gains->most);
+        *BASE_PUSH(work->ranks->arena, work->plan) = best;
     }
 }
 
@@ -9745,8 +9796,17 @@ static Scaling scale_predict(const Prediction *prediction)
 // >>tail The slowest units, and where their time went. One unit need not be slow in a replay, so
 // these paths follow the recording.
 
+#define TAIL_FEW_SAMPLES 5 // fewer tell a unit's parts only roughly
+
+// The sample at either end of the work before a step, or -1.
+static i32 tail_sample_beside(const Graph *graph, i32 id)
+{
+    return graph_sample(graph, graph_sample(graph, id) < 0 ? graph->steps[id].previous : id);
+}
+
 // Follows the recorded critical path back from the arrival at `id`, as far as `floor_ns`, and adds
-// its time, times `scale`. Any part of `path` may be null.
+// its time, times `scale`. Any part of `path` may be null. Without pools, work goes by its own
+// samples.
 static void tail_trace(const Guesses *guesses, i32 id, i64 floor_ns, f64 scale, Path path)
 {
     const Graph *graph = guesses->graph;
@@ -9760,6 +9820,8 @@ static void tail_trace(const Guesses *guesses, i32 id, i64 floor_ns, f64 scale, 
         }
         if (path.marks) path.marks[id] |= CRITICAL_WORK;
         f64 half_ns = (f64)(step->at_ns - BASE_MAX(graph_work_start_ns(graph, id), floor_ns)) / 2;
+        if (path.by_stack && !path.by_pool && tail_sample_beside(graph, id) >= 0)
+            path.by_stack[tail_sample_beside(graph, id)] += scale * 2 * half_ns;
         for (i32 i = 0; i < 2 && path.by_pool; i++) // a sample speaks for the work after it too
             path.by_pool[guesses
                              ->pools[i && graph_sample(graph, step->previous) >= 0 ? step->previous
@@ -9784,7 +9846,8 @@ static void tail_trace(const Guesses *guesses, i32 id, i64 floor_ns, f64 scale, 
 typedef struct {
     i32 graph, begin, end; // the last two are steps
     f64 length_us;
-    const f64 *spent_us; // by routine, for a listed one
+    const f64 *spent_us; // by routine, for a listed one or a mean
+    i32 samples;         // that those rest on, for a listed one
 } Unit;
 
 typedef struct {
@@ -9802,19 +9865,41 @@ static f64 tail_began_us(const Prediction *prediction, const Unit *unit)
     return (f64)graph->run->start_us + (f64)graph->steps[unit->begin].at_ns / 1000;
 }
 
+static const f64 *tail_sum_by_routine(const Ranks *ranks, const f64 *by_stack)
+{
+    const Level *level = &ranks->levels[LEVEL_ROUTINE];
+    f64 *spent_us = BASE_NEW(ranks->arena, f64, level->rows.count);
+    for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
+        if (level->of_stack[i] >= 0) spent_us[level->of_stack[i]] += by_stack[i];
+    return spent_us;
+}
+
+// A slow unit is unlike the others, so only its own samples say what it did.
+static Unit tail_list(const Prediction *prediction, Unit unit)
+{
+    const Ranks *ranks = prediction->gains->ranks;
+    const Guesses *guesses = &prediction->guesses[unit.graph];
+    i64 mark = ranks->scratch->used;
+    Path path = {.by_stack = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count),
+                 .marks = BASE_NEW(ranks->scratch, u8, guesses->graph->count)};
+    tail_trace(guesses, unit.end, guesses->graph->steps[unit.begin].at_ns, 1e-3, path);
+    for (i32 id = unit.begin; id <= unit.end; id++)
+        unit.samples += path.marks[id] && graph_sample(guesses->graph, id) >= 0;
+    unit.spent_us = tail_sum_by_routine(ranks, path.by_stack);
+    ranks->scratch->used = mark;
+    return unit;
+}
+
 // The mean of `count` units, by their places in `order`. Of very many, only some are followed.
 static Unit tail_average(const Prediction *prediction, const Unit *units, const i32 *order,
                          i32 count)
 {
     const Ranks *ranks = prediction->gains->ranks;
-    const Level *level = &ranks->levels[LEVEL_ROUTINE];
-    f64 *spent_us = BASE_NEW(ranks->arena, f64, level->rows.count);
     i64 mark = ranks->scratch->used;
     Path path = {.by_pool = BASE_NEW(ranks->scratch, f64, prediction->model.pools.count),
                  .by_stack = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count)};
-    Unit mean = units[order[0]];
+    Unit mean = {0};
     i32 followed = BASE_MIN(count, REPLAY_MOST_PATHS);
-    mean.length_us = 0;
     for (i64 i = 0; i < followed; i++) {
         const Unit *unit = &units[order[(2 * i + 1) * count / (2 * followed)]];
         const Guesses *guesses = &prediction->guesses[unit->graph];
@@ -9823,11 +9908,16 @@ static Unit tail_average(const Prediction *prediction, const Unit *units, const 
                    path);
     }
     model_share_out(&prediction->model, path.by_pool, path.by_stack);
-    for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
-        if (level->of_stack[i] >= 0) spent_us[level->of_stack[i]] += path.by_stack[i];
+    mean.spent_us = tail_sum_by_routine(ranks, path.by_stack);
     ranks->scratch->used = mark;
-    mean.spent_us = spent_us;
     return mean;
+}
+
+static f64 tail_unsampled_us(const Ranks *ranks, const Unit *unit)
+{
+    f64 rest_us = unit->length_us;
+    for (i32 i = 0; i < ranks->levels[LEVEL_ROUTINE].rows.count; i++) rest_us -= unit->spent_us[i];
+    return BASE_MAX(rest_us, 0);
 }
 
 static Tail tail_explain(const Prediction *prediction)
@@ -9843,7 +9933,7 @@ static Tail tail_explain(const Prediction *prediction)
         for (i32 k = 0; k < own.count; k++) {
             if (own.begins[k] < 0) continue;
             *BASE_PUSH(ranks->scratch, units) =
-                (Unit){i, own.begins[k], own.ends[k], own.lengths_ns[k] / 1000, 0};
+                (Unit){i, own.begins[k], own.ends[k], own.lengths_ns[k] / 1000, 0, 0};
             *BASE_PUSH(ranks->scratch, keys) = own.lengths_ns[k];
             *BASE_PUSH(ranks->scratch, fair_keys) = graph->is_extra ? -1 : own.lengths_ns[k];
             tail.count += !graph->is_extra;
@@ -9853,7 +9943,7 @@ static Tail tail_explain(const Prediction *prediction)
     if (!tail.count || !rows || !unit_has_gains(ranks->ledger)) return (Tail){.cause = -1};
     const i32 *order = base_order(ranks->scratch, keys.items, keys.count);
     for (; tail.listed < BASE_MIN(units.count, UNIT_SLOWEST); tail.listed++)
-        tail.slowest[tail.listed] = tail_average(prediction, units.items, order + tail.listed, 1);
+        tail.slowest[tail.listed] = tail_list(prediction, units.items[order[tail.listed]]);
     order = base_order(ranks->scratch, fair_keys.items, keys.count);
     i32 slow = (i32)(tail.count * unit_slow_share(ranks->ledger));
     tail.slow = tail_average(prediction, units.items, order, BASE_MAX(slow, 1));
@@ -10381,6 +10471,13 @@ typedef struct {
     Count count;
 } ThreadTotal;
 
+// Code that is more than one function.
+typedef struct {
+    Span subject; // of a sentence
+    Row row;
+    f64 busy;
+} Whole;
+
 typedef struct {
     Ledger *whole; // `ranks` has only the runs that ended in the usual way
     Ranks ranks;
@@ -10404,6 +10501,8 @@ typedef struct {
     BASE_LIST(Span) warnings;
     i32 omissions; // the first of those, which tell of evidence that was left out
     Span finding, next_step;
+    const Row *lead; // the code that the finding names, if any: a routine, or that of `larger`
+    Whole larger;
 } Profile;
 
 #define PROFILE_WARN(profile, ...) \
@@ -10549,49 +10648,60 @@ static void profile_warn_of_generated(Profile *profile, i32 row, f64 share)
     i64 runtime = ledger_runtime(profile->whole); // generated code goes by the one beside it
     f64 unnamed = profile_unnamed_percent(&profile->ranks, row);
     if (2 * unnamed > share)
-        PROFILE_WARN(profile, "%0 %% of the samples are in generated code, which has no names. %r",
-                     unnamed, runtime >= MAKER_DOTNET ? profile_advise_symbols(runtime) : "");
+        PROFILE_WARN(
+            profile,
+            "%0 %% of the samples are in code compiled at run time, which has no names. %r",
+            unnamed, runtime >= MAKER_DOTNET ? profile_advise_symbols(runtime) : "");
 }
 
+// One warning has all the modules that lack symbols, with advice for the one that matters most. A
+// runtime's own code is nobody's to rebuild.
 static void profile_warn_of_symbols(Profile *profile)
 {
     const Ranks *ranks = &profile->ranks;
     const Level *level = &ranks->levels[LEVEL_MODULE];
+    const Module *first = 0;
+    Writer names = {.arena = ranks->scratch};
+    i32 count = 0;
     for (i32 i = 0; i < level->rows.count; i++) {
         const Row *row = profile_row(profile, LEVEL_MODULE, i);
         const Module *module =
             ledger_module(ranks->ledger, ledger_owner(ranks->ledger, row->stack));
         f64 share = BASE_MAX(rank_running_percent(ranks, row->count),
                              rank_share_percent(ranks, row->count));
-        const char *flags = profile_advise_symbols(module->maker);
         i64 symbols = module->symbols;
         if (module->system || symbols == SYMBOLS_PDB || symbols >= SYMBOLS_DWARF || share < 2)
             continue;
         if (symbols == SYMBOLS_JIT) profile_warn_of_generated(profile, level->order[i], share);
-        else if (module->maker >= MAKER_DOTNET || module->maker == MAKER_PYTHON)
-            continue; // a runtime's own code is not the user's to rebuild
-        else if (symbols == SYMBOLS_COFF)
-            PROFILE_WARN(profile,
-                         "%r has no debug information, so its names come from its symbol table, "
-                         "without lines or inlined functions. %r",
-                         module->name, flags);
-        else if (symbols == SYMBOLS_NONE)
-            PROFILE_WARN(profile, "%r has no symbols, so its code goes by its exports, if any. %r",
-                         module->name, flags);
-        else if (symbols == SYMBOLS_MISSING)
-            PROFILE_WARN(profile,
-                         "%r has no symbols: %r was not found. Put it beside the module or name "
-                         "its folder with --symbols. Or: %r",
-                         module->name, base_file_name(module->pdb), flags);
-        else
+        if (symbols == SYMBOLS_JIT || module->maker >= MAKER_DOTNET ||
+            module->maker == MAKER_PYTHON)
+            continue;
+        if (symbols == SYMBOLS_STALE || symbols == SYMBOLS_UNREADABLE) {
             PROFILE_WARN(
-                profile, "%r has no symbols: %r %r. %r", module->name, module->pdb,
+                profile, "%r has no symbols: %r %r.", module->name, module->pdb,
                 symbols == SYMBOLS_UNREADABLE
                     ? "is unreadable: it is damaged, or DbgHelp is too old for it (see --dbghelp)"
-                : ranks->ledger->version == 1 ? "is stale (from another build) or unreadable"
-                                              : "is stale: it is from another build",
-                flags);
+                : ranks->ledger->version == 1
+                    ? "is stale (from another build) or unreadable"
+                    : "is stale: it is from another build. Use this build's");
+            continue;
+        }
+        TEXT_PUT(&names, count++ ? ", %r" : "%r", module->name);
+        if (!first) first = module;
     }
+    if (!first) return;
+    PROFILE_WARN(
+        profile,
+        "%r %r no debug information, so code there goes by %r, without lines. If %r is yours: %r",
+        text_written(&names), count > 1 ? "have" : "has",
+        first->symbols == SYMBOLS_COFF ? "its symbol table" : "its module or its exports",
+        count > 1 ? first->name : base_span("it"),
+        first->symbols == SYMBOLS_MISSING
+            ? TEXT_MAKE(
+                  ranks->arena,
+                  "%r was not found. Put it beside the module, or name its folder with --symbols.",
+                  base_file_name(first->pdb))
+            : base_span(profile_advise_symbols(first->maker)));
 }
 
 static void profile_warn_of_processes(Profile *profile)
@@ -10601,16 +10711,19 @@ static void profile_warn_of_processes(Profile *profile)
          "first process was timed, so work done after its exit does not count."),
         "%r is a 32-bit process, which causext cannot read. It was left out.",
         "%r could not be opened (it may be elevated or protected). It was left out.",
-        "The recorder was given up, because %r.",
+        "Waits could not be recorded, because %r. Gains rest on samples and slowed runs alone.",
         ("The table of names in %r is damaged, or of a kind that causext does not know. Some of "
          "its code has no name."),
-        "A recording was left out, because %r.",
-        "The module of '%r' was unloaded or reloaded. The window in which that fell is left out.",
+        "One run's waits were left out, because %r.",
+        "The module of '%r' was unloaded or reloaded. The period in which that fell is left out.",
         ("%r, where its calls cannot be counted, so no rate, latency or gain is given. Mark it "
          "noinline, or name another function."),
         "Another causext is attached to %r, so it was left out.",
-        "The recorder saw less than usual: %r.",
-        "Python's functions have no names, since %r is not CPython 3.11 to 3.14 with a GIL."};
+        "Some waits were not recorded: %r.",
+        "Python's functions have no names, since %r is not CPython 3.11 to 3.14 with a GIL.",
+        "Left out: a run that was stopped and made again, because %r.",
+        "%r dropped some of its events, so names may be missing, and its objects and pauses count "
+        "too low."};
     const Ledger *ledger = profile->ranks.ledger;
     Arena *arena = profile->ranks.arena;
     Names seen = {0};
@@ -10623,6 +10736,22 @@ static void profile_warn_of_processes(Profile *profile)
                 *BASE_PUSH(arena, profile->warnings) = seen.list.items[known];
         }
     }
+}
+
+// The windows that give no rate, although an earlier one that was no longer did.
+static i32 profile_count_empty_windows(const Ranks *ranks)
+{
+    const Ledger *ledger = ranks->ledger;
+    i32 count = 0;
+    i64 enough_us = BASE_FOREVER;
+    for (const Run *run = ledger->runs.items;
+         run < BASE_END(ledger->runs) && unit_measure(ledger) == MEASURE_PER_CALL; run++) {
+        if (!ledger_is_plain(run) || !run->events.count) continue;
+        if (unit_measure_us(ranks->scratch, run, MEASURE_PER_CALL) > 0)
+            enough_us = BASE_MIN(enough_us, run->wall_us);
+        else count += run->wall_us >= enough_us;
+    }
+    return count;
 }
 
 static void profile_warn_of_omissions(Profile *profile)
@@ -10651,9 +10780,15 @@ static void profile_warn_of_omissions(Profile *profile)
     if (last && last->follows_units && unit_measure(ledger) == MEASURE_LATENCY &&
         last->open_us > BASE_MAX(ledger->longest_us, last->wall_us))
         PROFILE_WARN(profile,
-                     "Left out: a unit was still open at the end, after %0 ms, which is longer "
+                     "Left out: a request was still open at the end, after %0 ms, which is longer "
                      "than any that ended. Raise --duration.",
                      (f64)last->open_us / 1000);
+    i32 empty = profile_count_empty_windows(&profile->ranks);
+    if (empty)
+        PROFILE_WARN(profile,
+                     "Left out: %d period%+ with too few calls of %r to time. If the program "
+                     "stalled there, it is slower than shown.",
+                     empty, ledger->settings.progress);
     profile_warn_of_processes(profile);
     profile->omissions = profile->warnings.count;
 }
@@ -10669,13 +10804,13 @@ static void profile_warn_of_quality(Profile *profile)
                      100 * profile->ranks.cut);
     if (profile->stalled_runs)
         PROFILE_WARN(profile,
-                     "causext itself stalled in %d run%+ (stalls= in the ledger) and skipped "
-                     "%d round%+. Close other programs.",
+                     "causext itself stalled in %d run%+, and missed %d round%+ of samples. Close "
+                     "other programs.",
                      profile->stalled_runs, profile->skipped_samples);
     if (profile->failed_samples * 20 > samples)
         PROFILE_WARN(profile,
-                     "%d sample%+ failed, against %d that were taken; threads that are "
-                     "starting or exiting cannot be read.",
+                     "%d sample%+ could not be taken, against %d that were: a thread cannot be "
+                     "read while it starts or exits.",
                      profile->failed_samples, samples);
     if (samples < 100)
         PROFILE_WARN(profile,
@@ -10684,14 +10819,13 @@ static void profile_warn_of_quality(Profile *profile)
                      samples);
     if (profile->method != METHOD_SPEEDUP) return;
     if (!base_known(gains->disturbance) && !profile->prediction.sources.count)
-        PROFILE_WARN(
-            profile,
-            "With no undisturbed run, what sampling cost is not known. The intervals allow "
-            "for %0 %%; --undisturbed 4 would measure it.",
-            100 * gains->doubt);
+        PROFILE_WARN(profile,
+                     "Every run was sampled, so it is not known how much that slowed the command. "
+                     "The intervals allow for %0 %%; --undisturbed 4 would measure it.",
+                     100 * gains->doubt);
     if (gains->noise > (profile->prediction.sources.count ? 0.15 : 0.05))
         PROFILE_WARN(profile,
-                     "Run times are noisy (%0 %% from run to run), so trials are coarse, and "
+                     "Run times are noisy (%0 %% from run to run), so intervals are wide, and "
                      "gains are those of a busy machine. Close other programs or raise --runs.",
                      100 * gains->noise);
     if (base_known(profile->drift) && base_abs(profile->drift) > 0.05)
@@ -10700,11 +10834,11 @@ static void profile_warn_of_quality(Profile *profile)
                      "behind, reset it with --prepare.",
                      100 * profile->drift);
     if (gains->disturbance > (profile->prediction.sources.count ? 0.25 : 0.12))
-        PROFILE_WARN(
-            profile, "Sampling slowed the command by %0 %%, %r. It helps to leave one core free.",
-            100 * gains->disturbance,
-            profile->prediction.sources.count ? "which the replay takes out again as best it can"
-                                              : "which widens the intervals");
+        PROFILE_WARN(profile,
+                     "Sampling slowed the command by %0 %%, %r. It helps to leave one core free.",
+                     100 * gains->disturbance,
+                     profile->prediction.sources.count ? "which the gains allow for"
+                                                       : "which widens the intervals");
 }
 
 static void profile_warn_of_experiments(Profile *profile)
@@ -10823,6 +10957,7 @@ static Span profile_label_command(const Profile *profile, Span line, i64 width)
 static Span profile_label_group(const Profile *profile, const Group *group, i64 width)
 {
     if (group->kind == GROUP_PROCESS) return profile_label_command(profile, group->name, width);
+    if (group->kind == GROUP_MODULE) return column_plain_name(profile->ranks.arena, group->name);
     return text_clip(profile->ranks.arena,
                      group->kind == GROUP_FILE && text_width(group->name) > width
                          ? base_file_name(group->name)
@@ -10834,20 +10969,22 @@ static void profile_warn_of_replay(Profile *profile)
 {
     const Prediction *prediction = &profile->prediction;
     if (prediction->ways->distrusted)
-        PROFILE_WARN(profile, "The replay could not give back the length of %d recorded run%+, %r.",
+        PROFILE_WARN(profile,
+                     "causext simulates the program from its waits, but for %d run%+ that came out "
+                     "over 10 %% too long or short. %r",
                      prediction->ways->distrusted,
-                     prediction->sources.count ? "and left that out" : "so it gives no gains");
+                     prediction->sources.count ? "Gains come from the others."
+                                               : "So gains rest on samples and slowed runs alone.");
     if (prediction->sources.count && prediction->ways->distortion > 2 * PREDICT_MISFIT)
-        PROFILE_WARN(
-            profile,
-            "Sampling changed how the threads ran: a recorded run differs by %0 %% from an "
-            "undisturbed one, which widens the intervals. It helps to leave one core free.",
-            100 * prediction->ways->distortion);
+        PROFILE_WARN(profile,
+                     "Sampling changed how the threads ran, by %0 %% of the run time, which widens "
+                     "the intervals. It helps to leave one core free.",
+                     100 * prediction->ways->distortion);
     if (prediction->overruled.length)
         PROFILE_WARN(profile,
-                     "The replay is wrong about %r: it says %0 %% for %0 %%. So rows without a "
-                     "trial span their "
-                     "bounds, and curves, callers, the plan and more cores are left out.",
+                     "A simulation gave %r a gain of %0 %%, but the real program shows %0 %%. So "
+                     "code that was not measured has a wide interval, and curves, callers, the "
+                     "plan and more cores are left out. To measure other code, use --focus.",
                      profile_quote(profile->ranks.arena, prediction->overruled, 60),
                      100 * BASE_MAX(prediction->claimed, 0), 100 * prediction->found);
 }
@@ -10867,8 +11004,8 @@ static void profile_warn_of_control(Profile *profile)
                      overran);
     if (profile->prediction.sources.count && !tested)
         PROFILE_WARN(profile,
-                     "Unchecked: no trial tested the replay. A clock or an unseen wait could make "
-                     "these gains wrong.%r",
+                     "Unchecked: gains were simulated, and no slowed run tested them. A timer or "
+                     "an unseen wait could make them wrong.%r",
                      ledger->settings.trials ? "" : " --trials 4 would, by slowing the program.");
     if (profile->gains.paced && !predict_has_clock(&profile->prediction) && !unit_measure(ledger))
         PROFILE_WARN(
@@ -10881,31 +11018,44 @@ static void profile_warn_of_control(Profile *profile)
     if (control->excess > BASE_MAX(control->margin, 2 * GAIN_IDLE))
         PROFILE_WARN(profile,
                      "With all code slowed, it took %0 %% longer than it should, which widens the "
-                     "trials' intervals. It helps to leave one core free.",
+                     "intervals. It helps to leave one core free.",
                      100 * control->excess);
 }
 
-// Without the full stop.
-static Span profile_describe_gain(const Profile *profile, Span name, Interval gain)
+// What is to change is `subject`. Without the full stop.
+static Span profile_describe_gain(const Profile *profile, Span subject, Interval gain)
 {
     const Ledger *ledger = profile->ranks.ledger;
     Arena *arena = profile->ranks.arena;
-    Span what = unit_measure(ledger) == MEASURE_RUN
-                    ? base_span("less time")
+    Span what = unit_measure(ledger) == MEASURE_RUN ? base_span("less time")
+                : unit_measure(ledger) == MEASURE_PER_CALL
+                    ? TEXT_MAKE(arena, "less time per call of %r",
+                                profile_quote(arena, ledger->settings.progress, 60))
                     : TEXT_MAKE(arena, "lower %r", unit_name_measure(arena, ledger));
-    if (unit_measure(ledger) == MEASURE_PER_CALL) {
-        gain = (Interval){gain.value / (1 - gain.value), gain.low / (1 - gain.low),
-                          gain.high / (1 - gain.high)};
-        what = TEXT_MAKE(arena, "more calls of %r a second",
-                         profile_quote(arena, ledger->settings.progress, 60));
-    }
-    return TEXT_MAKE(
-        arena, gain.value < 0.03 ? "%r %r: %r%1 %% %r (%1 to %1)" : "%r %r: %r%0 %% %r (%0 to %0)",
-        name, profile_speedup_words(arena, ledger),
-        unit_measure(ledger)     ? ""
-        : ledger->settings.until ? "it is ready in "
-                                 : "the command takes ",
-        100 * gain.value, what, 100 * gain.low, 100 * gain.high);
+    return TEXT_MAKE(arena,
+                     gain.value < 0.03 ? "%r: %r%1 %% %r (%1 to %1)" : "%r: %r%0 %% %r (%0 to %0)",
+                     subject,
+                     unit_measure(ledger)     ? ""
+                     : ledger->settings.until ? "it is ready in "
+                                              : "the command takes ",
+                     100 * gain.value, what, 100 * gain.low, 100 * gain.high);
+}
+
+// Code gets faster, but a sleep or a wait gets shorter.
+static Span profile_name_change(const Profile *profile, Span name)
+{
+    static const char *const waits[][2] = {{" (sleeping)", "sleeping"}, {" (waiting)", "waiting"}};
+    Arena *arena = profile->ranks.arena;
+    Span plain = column_plain_name(arena, name);
+    for (i32 i = 0; i < BASE_COUNT(waits); i++)
+        if (base_path_ends(plain, waits[i][0]))
+            return TEXT_MAKE(
+                arena, "%r %r %d %% less",
+                profile_quote(
+                    arena, base_slice(plain, 0, plain.length - base_span(waits[i][0]).length), 200),
+                waits[i][1], profile->whole->settings.speedup_percent);
+    return TEXT_MAKE(arena, "%r %r", profile_quote(arena, name, 200),
+                     profile_speedup_words(arena, profile->whole));
 }
 
 // A row's result as a sentence, without the full stop.
@@ -10921,7 +11071,7 @@ static Span profile_describe(const Profile *profile, const Row *row)
         return TEXT_MAKE(arena, "Each 1 ms lost in %r delays the command by %2 ms (%2 to %2)", name,
                          effect->slope, effect->slope - effect->slope_margin,
                          effect->slope + effect->slope_margin);
-    return profile_describe_gain(profile, name, effect->gain);
+    return profile_describe_gain(profile, profile_name_change(profile, row->name), effect->gain);
 }
 
 // Whether a CPU profiler would point here although speeding it up gains little or nothing.
@@ -10936,25 +11086,6 @@ static b32 profile_misleads(const Profile *profile, const Row *row)
            (base_known(row->effect.gain.high) &&
             row->effect.gain.high < BASE_MIN(share * profile->gains.fraction / 2, PROFILE_LITTLE));
 }
-
-// Whether to recommend the row. Windows' own work, such as starting a process, is ranked but is
-// not the user's to change, unless the command has no other code.
-static b32 profile_is_advice(const Profile *profile, const Row *row)
-{
-    const Ledger *ledger = profile->ranks.ledger;
-    b32 has_own_code = 0;
-    for (i32 i = 0; i < ledger->modules.count; i++)
-        has_own_code |= !ledger->modules.items[i].system;
-    return row->effect.verdict == VERDICT_MATTERS && !rank_is_idle_runtime(&profile->ranks, row) &&
-           (row->stack < 0 || ledger->stacks.items[row->stack].owner >= 0 || !has_own_code);
-}
-
-// Code that is more than one function.
-typedef struct {
-    Span subject; // of a sentence
-    Interval gain;
-    f64 busy;
-} Whole;
 
 static Span profile_name_group(const Profile *profile, const Group *group)
 {
@@ -10973,24 +11104,29 @@ static Span profile_name_group(const Profile *profile, const Group *group)
 static Whole profile_choose_whole(const Profile *profile)
 {
     const Groups *groups = &profile->groups;
-    Arena *scratch = profile->ranks.scratch;
+    Arena *arena = profile->ranks.arena, *scratch = profile->ranks.scratch;
     BASE_LIST(Whole) all = {0};
     Whole best = {.busy = 1e30};
     f64 most = 0;
     for (const Part *tree = profile->explanation.trees.items;
          tree < BASE_END(profile->explanation.trees); tree++)
         if (tree->effect.stable && !group_is_everything(groups, tree->busy))
-            *BASE_PUSH(scratch, all) = (Whole){TEXT_MAKE(scratch, "%r with all that it calls",
-                                                         profile_quote(scratch, tree->name, 200)),
-                                               tree->effect.gain, tree->busy};
+            *BASE_PUSH(scratch, all) = (Whole){
+                TEXT_MAKE(arena, "%r with all that it calls",
+                          profile_quote(scratch, tree->name, 200)),
+                {TEXT_MAKE(arena, "%r and its calls", tree->name), -1, tree->count, tree->effect},
+                tree->busy};
     for (const Group *group = groups->list.items; group < BASE_END(groups->list); group++)
         if (group->effect.stable && !group->is_windows &&
             (group->kind >= GROUP_FILES || !group_is_everything(groups, group->tally.busy)))
             *BASE_PUSH(scratch, all) =
-                (Whole){profile_name_group(profile, group), group->effect.gain, group->tally.busy};
-    for (i32 i = 0; i < all.count; i++) most = BASE_MAX(most, all.items[i].gain.value);
+                (Whole){profile_name_group(profile, group),
+                        {profile_label_group(profile, group, 60), -1, group->count, group->effect},
+                        group->tally.busy};
+    for (i32 i = 0; i < all.count; i++) most = BASE_MAX(most, all.items[i].row.effect.gain.value);
     for (i32 i = 0; i < all.count; i++)
-        if (all.items[i].gain.value >= base_clamp(2 * PROFILE_LITTLE, most / 3, 2 * most / 3) &&
+        if (all.items[i].row.effect.gain.value >=
+                base_clamp(2 * PROFILE_LITTLE, most / 3, 2 * most / 3) &&
             all.items[i].busy < best.busy)
             best = all.items[i];
     return best;
@@ -11051,11 +11187,11 @@ static void profile_advise_windows(Profile *profile, b32 has_answer)
         f64 spent_us = 0;
         for (i32 r = 0; r < ledger->runs.count; r++) spent_us += (f64)ledger->runs.items[r].wall_us;
         seconds = (i64)BASE_MIN(2 * lack * spent_us / 1e6 + 1, 1e6);
-        PROFILE_WARN(
-            profile,
-            "Only %d unit%+ could be replayed, too few for the %r: it needs %0. Profile for %d s.",
-            profile->prediction.units, unit_name_measure(profile->ranks.arena, ledger),
-            lack * profile->prediction.units, seconds);
+        PROFILE_WARN(profile,
+                     "Only %d of the requests or frames were recorded, too few for the %r: it "
+                     "needs %0. Profile for %d s.",
+                     profile->prediction.units, unit_name_measure(profile->ranks.arena, ledger),
+                     lack * profile->prediction.units, seconds);
     }
     if (!settings.progress.length) {
         if (!point_suggest(profile->ranks.scratch, ledger, (Span){0}, found))
@@ -11063,7 +11199,7 @@ static void profile_advise_windows(Profile *profile, b32 has_answer)
         settings.progress = found[0];
         PROFILE_WARN(profile,
                      "Gains need --progress or --latency-of, with a function that is called once "
-                     "for each unit of work.%r",
+                     "for each request or frame.%r",
                      point_offer(profile->ranks.arena, profile->ranks.scratch, ledger, (Span){0}));
     }
     profile->next_step = options_repeat(profile->ranks.arena, &settings,
@@ -11079,7 +11215,7 @@ static void profile_conclude(Profile *profile)
         const Row *row = profile_row(profile, LEVEL_ROUTINE, i);
         if (profile->method == METHOD_SAMPLING
                 ? row->count.running_us > (best ? best->count.running_us : 0)
-                : !best && profile_is_advice(profile, row))
+                : !best && rank_is_advice(&profile->ranks, row))
             best = row;
         if (!open || row->effect.gain.high > open->effect.gain.high)
             if (row->effect.verdict == VERDICT_UNKNOWN && !profile_misleads(profile, row) &&
@@ -11087,18 +11223,23 @@ static void profile_conclude(Profile *profile)
                 open = row;
     }
     // A function leads unless it gains little, and under half of what larger code does.
-    Whole whole = profile_choose_whole(profile);
-    b32 leads =
-        best && (!whole.subject.length ||
-                 best->effect.gain.value >= BASE_MIN(2 * PROFILE_LITTLE, whole.gain.value / 2));
-    profile->finding =
-        leads ? TEXT_MAKE(arena, "%r.", profile_describe(profile, best))
-        : whole.subject.length
-            ? TEXT_MAKE(arena, "%r.", profile_describe_gain(profile, whole.subject, whole.gain))
-            : profile_describe_doubt(profile);
+    Whole whole = profile->larger = profile_choose_whole(profile);
+    b32 leads = best && (!whole.subject.length ||
+                         best->effect.gain.value >=
+                             BASE_MIN(2 * PROFILE_LITTLE, whole.row.effect.gain.value / 2));
+    profile->finding = leads ? TEXT_MAKE(arena, "%r.", profile_describe(profile, best))
+                       : whole.subject.length
+                           ? TEXT_MAKE(arena, "%r.",
+                                       profile_describe_gain(
+                                           profile,
+                                           TEXT_MAKE(arena, "%r %r", whole.subject,
+                                                     profile_speedup_words(arena, profile->whole)),
+                                           whole.row.effect.gain))
+                           : profile_describe_doubt(profile);
+    profile->lead = leads ? best : whole.subject.length ? &profile->larger.row : 0;
     i64 runs = ledger_measured_runs(profile->ranks.ledger),
         more = BASE_MIN(BASE_MAX(2 * runs, 20), LIMIT_RUNS);
-    f64 to_beat = BASE_MAX(best ? best->effect.gain.value : 0.03, whole.gain.value);
+    f64 to_beat = BASE_MAX(best ? best->effect.gain.value : 0.03, whole.row.effect.gain.value);
     if (settings->duration_us || options_has_windows(settings)) {
         profile_advise_windows(profile, best || whole.subject.length);
         return;
@@ -11172,8 +11313,8 @@ static Span profile_lack(const Profile *profile)
     if (!ledger_measured_runs(ledger))
         return base_span("no measured run finished, so there is nothing to rank");
     if (unit_has_gains(ledger) && unit_measure(ledger) && !base_known(profile->ranks.typical_us))
-        return base_span("too little data: no window had two calls of the progress point, or two "
-                         "bursts of them. Raise --duration");
+        return base_span("too little data: the --progress function was not called twice within one "
+                         "period, or in two bursts. Raise --duration");
     if (profile->ranks.total.samples && (profile->method != METHOD_PAUSE || profile->pauses))
         return (Span){0};
     f64 run_ms = (f64)ledger->runs.items[ledger->runs.count - 1].wall_us / 1000;
@@ -12122,6 +12263,25 @@ static Span words_routine(const Profile *profile, i32 row)
                          profile->ranks.levels[LEVEL_ROUTINE].rows.items[row].name, 60);
 }
 
+static const char *words_run(const Profile *profile)
+{
+    return options_has_windows(&profile->whole->settings) ? "period" : "run";
+}
+
+// What the user would call the units of work.
+static const char *words_units(const Profile *profile)
+{
+    const Settings *settings = &profile->whole->settings;
+    return options_wraps(settings)         ? "calls"
+           : settings->latency_from.length ? "requests"
+                                           : "gaps between calls";
+}
+
+static const char *words_per(const Bytes *bytes)
+{
+    return base_is(base_span(bytes->per), "unit") ? "request or frame" : bytes->per;
+}
+
 // `file:line`, or nothing.
 static Span words_line(const Profile *profile, i32 stack)
 {
@@ -12225,11 +12385,11 @@ static Span words_plan(const Profile *profile)
 {
     const Explanation *explanation = &profile->explanation;
     Writer text = {.arena = profile->ranks.arena};
-    if (!explanation->plan.count ||
+    if (!explanation->plan.count || profile->lead == &profile->larger.row ||
         (explanation->plan.count == 1 && explanation->plan.items[0].rows[1] < 0))
         return (Span){0};
     for (i32 i = 0; i < explanation->plan.count; i++)
-        TEXT_PUT(&text, i ? "; then %r (%0 %% in all)" : "Plan: %r (%0 %%)",
+        TEXT_PUT(&text, i ? "; then %r (%0 %% together)" : "Plan: %r (%0 %%)",
                  words_joint(profile, &explanation->plan.items[i]),
                  100 * explanation->plan.items[i].gain);
     text_byte(&text, '.');
@@ -12240,19 +12400,23 @@ static void words_put_reason(Writer *text, const Profile *profile, const Effect 
                              const Tally *tally)
 {
     if (effect->reason >= REASON_REPLAY && effect->reason <= REASON_TESTED)
-        TEXT_PUT(text, "The gain is from %d recorded run%+, replayed with this code faster.",
+        TEXT_PUT(text,
+                 "The gain is from simulating %d run%+, with the same waits and this code faster.",
                  profile->prediction.sources.count);
     else
         TEXT_PUT(text,
                  "Some thread was in it for %1 %% of the run, and nothing else ran for %1 %%, "
-                 "which bounds its gain.",
+                 "which sets the most and the least that it can gain.",
                  100 * tally->present, 100 * tally->alone);
     if (effect->reason == REASON_DOUBTED)
-        text_put(text, " That replay is wrong elsewhere, so the interval takes in the bounds.");
+        text_put(
+            text,
+            " That was wrong about other code, so the interval has all that the samples allow.");
     if (effect->experiment < 0) {
-        if (effect->reason == REASON_REPLAY) text_put(text, " No trial tested that.");
+        if (effect->reason == REASON_REPLAY)
+            text_put(text, " No slowed run tested that; --focus would.");
         if (effect->reason == REASON_CAPPED)
-            text_put(text, " Slowing all code cost little, which caps it.");
+            text_put(text, " Slowing all code cost little, so it cannot gain more.");
         return;
     }
     const Measurement *measured = &profile->gains.trials[effect->experiment].measured;
@@ -12262,7 +12426,7 @@ static void words_put_reason(Writer *text, const Profile *profile, const Effect 
              measured->is_cap ? "at most " : "", 100 * measured->gain.value,
              100 * BASE_MAX(measured->gain.low, 0),
              100 * BASE_MIN(measured->gain.high, profile->gains.most));
-    if (effect->reason == REASON_TESTED) text_put(text, " That bears the replay out.");
+    if (effect->reason == REASON_TESTED) text_put(text, " The two agree.");
 }
 
 // The service that a routine is, if any.
@@ -12278,9 +12442,9 @@ static void words_put_service(Writer *text, const Profile *profile, i32 service)
     Stops stops = service_count_stops(profile->ranks.ledger);
     if (service == SERVICE_COLLECTOR && stops.count > 0)
         TEXT_PUT(text,
-                 " It stopped the program %1 times a %r, for %2 ms on average and %2 at most.",
-                 stops.count, options_has_windows(&profile->whole->settings) ? "window" : "run",
-                 stops.mean_us / 1000, stops.longest_us / 1000);
+                 " It stopped the program %0 time%+ a %r, for %2 ms on average and %2 at most.",
+                 (i64)BASE_MAX(stops.count + 0.5, 1), words_run(profile), stops.mean_us / 1000,
+                 stops.longest_us / 1000);
     i64 runtime = ledger_runtime(profile->whole);
     if (service && runtime >= MAKER_GO)
         TEXT_PUT(text, " %r", service_settings[runtime - MAKER_GO][service]);
@@ -12347,8 +12511,8 @@ static Span words_throughput(const Profile *profile)
              profile_quote(profile->ranks.scratch, profile->whole->settings.progress, 60));
     if (base_known(measured->steadiness))
         TEXT_PUT(&text,
-                 measured->margin > 0.1 ? ", give or take %0 %%: it varies between the %d windows"
-                                        : ", steady to %1 %% over %d windows",
+                 measured->margin > 0.1 ? ", give or take %0 %%: it varies between the %d periods"
+                                        : ", steady to %1 %% over %d periods",
                  100 * (measured->margin > 0.1 ? measured->margin : measured->steadiness),
                  measured->windows);
     text_byte(&text, '.');
@@ -12358,10 +12522,10 @@ static Span words_throughput(const Profile *profile)
             measured->pairing == UNIT_BY_GAP ? "Between calls" : "Latency",
             measured->mean_us / 1000, measured->median_us / 1000, measured->tail_us / 1000,
             measured->pairing >= 0
-                ? "; paired first in, first out, so percentiles hold only if units end in order"
+                ? "; paired first in, first out, so percentiles hold only if requests end in order"
                 : "");
     if (measured->unfinished)
-        TEXT_PUT(&text, " Another %d unit%+ began and never ended.", measured->unfinished);
+        TEXT_PUT(&text, " Another %d began and never ended.", measured->unfinished);
     return text_written(&text);
 }
 
@@ -12382,8 +12546,8 @@ static Span words_tail(const Profile *profile)
     if (!tail->listed) return (Span){0};
     TEXT_PUT(&text, "The slowest %r %% of the %r take %r ms against %r",
              text_millionths(text.arena, (i64)(1e8 * unit_slow_share(profile->ranks.ledger) + 0.5)),
-             profile->whole->settings.latency_from.length ? "units" : "gaps between calls",
-             words_ms(profile, tail->slow.length_us), words_ms(profile, tail->typical.length_us));
+             words_units(profile), words_ms(profile, tail->slow.length_us),
+             words_ms(profile, tail->typical.length_us));
     if (tail->cause >= 0)
         TEXT_PUT(&text, "; %r ms of that is %r",
                  words_ms(profile, tail->slow.spent_us[tail->cause]),
@@ -12400,7 +12564,7 @@ static Span words_scaling(const Profile *profile)
     if (scaling->told < 0) return (Span){0};
     Interval gain = scaling->gains[scaling->told];
     TEXT_PUT(&text,
-             unit_measure(profile->ranks.ledger) ? "On %d cores a unit would take"
+             unit_measure(profile->ranks.ledger) ? "On %d cores a request or frame would take"
                                                  : "On %d cores it would take",
              1 << scaling->told);
     TEXT_PUT(&text, " %0 %% less time (%0 to %0)%r", 100 * gain.value, 100 * gain.low,
@@ -12417,8 +12581,8 @@ static Span words_scaling_basis(const Profile *profile)
     Writer text = {.arena = profile->ranks.arena};
     if (!scaling->count)
         return profile->prediction.sources.count
-                   ? base_span("The gain of more cores is unknown: it rests on the replay, which a "
-                               "measurement contradicts.")
+                   ? base_span("The gain of more cores is unknown: it rests on a simulation, which "
+                               "the real program contradicts.")
                    : (Span){0};
     TEXT_PUT(&text, "The run kept %1 of %d cores busy, and was serial for %0 %% of its time. ",
              scaling->busy, profile->whole->machine.cores, 100 * scaling->serial);
@@ -12466,7 +12630,7 @@ static Span words_offenders(const Profile *profile)
     Writer text = {.arena = profile->ranks.arena};
     for (i32 kind = TOLL_EXCEPTION; kind < TOLL_KINDS; kind++) {
         Offender worst = service_find_offender(profile->ranks.scratch, profile->ranks.ledger, kind);
-        if (worst.share < VERDICT_POINT) continue;
+        if (worst.share < VERDICT_POINT || rank_is_runtime(&profile->ranks, worst.stack)) continue;
         Span method =
             worst.stack < 0 ? (Span){0} : ledger_source(profile->whole, worst.stack)->function;
         method = method.length ? profile_quote(profile->ranks.scratch, method, 60)
@@ -12479,9 +12643,7 @@ static Span words_offenders(const Profile *profile)
         else TEXT_PUT(&text, "The thread pool, whose workers block in %r, is starved", method);
         if (worst.count < 1.5) text_put(&text, " once");
         else TEXT_PUT(&text, " %0 times", worst.count);
-        TEXT_PUT(&text, " a %r, for %0 %% of its length.",
-                 options_has_windows(&profile->whole->settings) ? "window" : "run",
-                 100 * worst.share);
+        TEXT_PUT(&text, " a %r, for %0 %% of its length.", words_run(profile), 100 * worst.share);
     }
     return text_written(&text);
 }
@@ -12510,7 +12672,7 @@ static Span words_allocations(const Profile *profile)
         of_calls = 100 * base_ratio(best->count, bytes->total.count);
     b32 is_frequent = best != bytes_row(bytes, BYTES_BY_SITE, 0) && of_calls > of_bytes;
     TEXT_PUT(&text, "It allocates an estimated %r a %r, give or take %0 %%; %r has %0 %% of %r.",
-             words_size(profile->ranks.scratch, bytes->total.bytes), bytes->per,
+             words_size(profile->ranks.scratch, bytes->total.bytes), words_per(bytes),
              BASE_MAX(100 * bytes_margin(&bytes->total) / bytes->total.bytes, 1),
              profile_quote(profile->ranks.scratch, best->name, 60),
              is_frequent ? of_calls : of_bytes, is_frequent ? "the allocations, by count" : "that");
@@ -12621,20 +12783,19 @@ static void words_notes(const Profile *profile, Span *notes)
 
 static Span summary_basis(const Profile *profile)
 {
-    Arena *arena = profile->ranks.arena;
-    const Ledger *ledger = profile->ranks.ledger;
-    Writer text = {.arena = arena};
-    b32 has_windows = options_has_windows(&ledger->settings);
-    TEXT_PUT(&text, has_windows ? "%d measured window%+" : "%d measured run%+",
-             ledger_measured_runs(ledger));
-    if (base_known(profile->ranks.typical_us) && !has_windows)
+    Writer text = {.arena = profile->ranks.arena};
+    i64 runs = ledger_measured_runs(profile->ranks.ledger),
+        lost = profile->failed_samples + profile->skipped_samples;
+    TEXT_PUT(&text, "From %d %r%r", runs, words_run(profile), runs == 1 ? "" : "s");
+    if (base_known(profile->ranks.typical_us) && !options_has_windows(&profile->whole->settings))
         TEXT_PUT(&text, " of %2 s", profile->ranks.typical_us / 1e6);
     if (base_known(profile->gains.noise))
-        TEXT_PUT(&text, "; noise %1 %%", 100 * profile->gains.noise);
+        TEXT_PUT(&text, ", which vary by %1 %%,", 100 * profile->gains.noise);
+    TEXT_PUT(&text, " and %d sample%+", profile->ranks.total.samples);
+    if (lost) TEXT_PUT(&text, " (%d missed)", lost);
     if (base_known(profile->gains.disturbance))
-        TEXT_PUT(&text, "; disturbance %1 %%", 100 * profile->gains.disturbance);
-    TEXT_PUT(&text, "; %d sample%+, %d failed, %d skipped.", profile->ranks.total.samples,
-             profile->failed_samples, profile->skipped_samples);
+        TEXT_PUT(&text, ". Sampling changed the time by %1 %%", 100 * profile->gains.disturbance);
+    text_byte(&text, '.');
     return text_written(&text);
 }
 
@@ -12673,9 +12834,9 @@ static b32 summary_is_worth_showing(const Profile *profile, const Row *row)
            rank_running_percent(&profile->ranks, row->count) >= 2;
 }
 
-// Fills `rows` with up to `most` routines for a table: by rank or, for samples, by their share of
-// the CPU.
-static i32 summary_choose_rows(const Profile *profile, i32 *rows, i32 most)
+// Fills `rows` with up to `most` for a table: the code that the finding names, and then routines by
+// rank or, for samples, by their share of the CPU.
+static i32 summary_choose_rows(const Profile *profile, const Row **rows, i32 most)
 {
     const Level *level = &profile->ranks.levels[LEVEL_ROUTINE];
     f64 *keys = BASE_NEW(profile->ranks.scratch, f64, level->rows.count);
@@ -12686,32 +12847,55 @@ static i32 summary_choose_rows(const Profile *profile, i32 *rows, i32 most)
                            ? base_order(profile->ranks.scratch, keys, level->rows.count)
                            : level->order;
     i32 count = 0;
-    for (i32 i = 0; i < level->rows.count && count < most; i++)
-        if (!count || summary_is_worth_showing(profile, &level->rows.items[order[i]]))
-            rows[count++] = order[i];
+    if (profile->lead) rows[count++] = profile->lead;
+    for (i32 i = 0; i < level->rows.count && count < most; i++) {
+        const Row *row = &level->rows.items[order[i]];
+        if (row != profile->lead && (!count || summary_is_worth_showing(profile, row)))
+            rows[count++] = row;
+    }
     return count;
 }
 
 // The name of `rows[at]` in `room` characters, or in more if only then it differs from the others.
-static Span summary_fit_name(const Profile *profile, const i32 *rows, i32 count, i32 at, i64 room)
+static Span summary_fit_name(Arena *scratch, const Row *const *rows, i32 count, i32 at, i64 room)
 {
-    Arena *scratch = profile->ranks.scratch;
-    const Row *routines = profile->ranks.levels[LEVEL_ROUTINE].rows.items;
-    Span whole = column_plain_name(scratch, routines[rows[at]].name),
-         name = column_fit_name(scratch, whole, room);
+    Span whole = column_plain_name(scratch, rows[at]->name),
+         name = column_fit_name(scratch, rows[at]->name, room);
     for (i32 i = 0; i < count; i++)
-        if (i != at && base_equal(name, column_fit_name(scratch, routines[rows[i]].name, room)))
+        if (i != at && base_equal(name, column_fit_name(scratch, rows[i]->name, room)))
             return whole;
     return text_width(whole) <= room ? whole : name;
 }
 
-// A stack in the routine's hottest line, or -1.
-static i32 summary_hottest_stack(const Profile *profile, i32 row)
+// A line for each basis that the table has, the most trustworthy first.
+static void summary_write_bases(Writer *out, const Profile *profile, i32 most, const char *format)
 {
+    static const struct {
+        i32 basis;
+        const char *trust;
+    } lines[] = {
+        {BASIS_BOUNDED, "follows from who ran beside whom. Trust it most."},
+        {BASIS_MEASURED, "seen in real runs with all other code slowed. Trust its interval."},
+        {BASIS_TESTED, "simulated, and such runs agree. Trust its interval."},
+        {BASIS_REPLAYED, "only simulated from the program's waits. Check it with --focus."},
+        {BASIS_INFERRED, "a guess from samples. Trust the interval, and not the figure."}};
+    const Row *rows[SUMMARY_MARKDOWN_ROWS];
+    i32 count = profile->method == METHOD_SPEEDUP ? summary_choose_rows(profile, rows, most) : 0;
+    for (i32 i = 0; i < BASE_COUNT(lines); i++) {
+        b32 is_shown = 0;
+        for (i32 k = 0; k < count; k++) is_shown |= rows[k]->effect.basis == lines[i].basis;
+        if (is_shown) TEXT_PUT(out, format, rank_bases[lines[i].basis], lines[i].trust);
+    }
+}
+
+// A stack in the routine's hottest line, or -1.
+static i32 summary_hottest_stack(const Profile *profile, const Row *row)
+{
+    const Level *routines = &profile->ranks.levels[LEVEL_ROUTINE];
     const Level *blocks = &profile->ranks.levels[LEVEL_BLOCK];
     const Row *best = 0;
     for (const Row *block = blocks->rows.items; block < BASE_END(blocks->rows); block++)
-        if (profile->ranks.levels[LEVEL_ROUTINE].of_stack[block->stack] == row &&
+        if (block->stack >= 0 && &routines->rows.items[routines->of_stack[block->stack]] == row &&
             (!best || block->count.samples > best->count.samples))
             best = block;
     return best ? best->stack : -1;
@@ -12730,9 +12914,10 @@ static void summary_write_table(Writer *out, const Profile *profile, i32 most, b
     const char *bar = markdown ? " |" : "";
     i32 decimals = profile->method == METHOD_PAUSE ? 2 : 1;
     text_put(out, heads[markdown][profile->method]);
-    i32 rows[SUMMARY_MARKDOWN_ROWS], count = summary_choose_rows(profile, rows, most);
+    const Row *rows[SUMMARY_MARKDOWN_ROWS];
+    i32 count = summary_choose_rows(profile, rows, most);
     for (i32 i = 0; i < count; i++) {
-        const Row *row = &profile->ranks.levels[LEVEL_ROUTINE].rows.items[rows[i]];
+        const Row *row = rows[i];
         i64 start = out->length;
         if (markdown) text_byte(out, '|');
         if (profile->method == METHOD_SAMPLING) {
@@ -12758,12 +12943,12 @@ static void summary_write_table(Writer *out, const Profile *profile, i32 most, b
             text_put(out, bar);
         }
         i64 room = BASE_MAX(TEXT_COLUMNS - 1 - (out->length - start), 8);
-        i32 hottest = markdown ? summary_hottest_stack(profile, rows[i]) : -1;
+        i32 hottest = markdown ? summary_hottest_stack(profile, row) : -1;
         Span line = hottest < 0 ? (Span){0} : words_line(profile, hottest);
         if (markdown)
             TEXT_PUT(out, " %m%r%m |\n", column_plain_name(scratch, row->name),
                      line.length ? " at " : "", line);
-        else TEXT_PUT(out, " %s\n", summary_fit_name(profile, rows, count, i, room));
+        else TEXT_PUT(out, " %s\n", summary_fit_name(scratch, rows, count, i, room));
     }
 }
 
@@ -12820,8 +13005,9 @@ static Span summary_totals(const Profile *profile)
                                                               : modules->rows.items[i].count);
         i32 *order = base_order(ranks->scratch, shares, count);
         for (i32 i = 0; i < BASE_MIN(count, 3) && shares[order[i]] >= 2; i++) {
-            Span name = by_thread ? profile->threads.items[order[i]].name
-                                  : modules->rows.items[order[i]].name;
+            Span name = by_thread
+                            ? profile->threads.items[order[i]].name
+                            : column_plain_name(ranks->scratch, modules->rows.items[order[i]].name);
             TEXT_PUT(&text, "%r %r %0 %%",
                      i           ? ","
                      : by_thread ? "; by thread:"
@@ -12841,6 +13027,38 @@ static void summary_paragraph(Writer *out, const char *colour, const char *prefi
     if (colour) text_put(out, "\x1b[0m");
 }
 
+// A command is never wrapped, so that it can be pasted. An attached process has no old build to run
+// in turn, so its profiles are compared.
+static void summary_write_next(Writer *out, const Profile *profile, Span folder)
+{
+    Arena *scratch = profile->ranks.scratch;
+    Settings settings = profile->whole->settings;
+    Writer after = {.arena = scratch}, change = {.arena = scratch};
+    Span own = folder;
+    while (own.length > 1 && base_path_ends(own, "/")) own.length--;
+    options_write_word(&after, base_path_ends(own, "after")
+                                   ? TEXT_MAKE(scratch, "%r-2", own)
+                                   : TEXT_MAKE(scratch, "%rafter", base_folder(own)));
+    if (profile->next_step.length) TEXT_PUT(out, "Next:  %s\n", profile->next_step);
+    if (!profile->lead || profile->method == METHOD_SAMPLING) return;
+    const char *prefix = profile->next_step.length ? "Or:    " : "Next:  ";
+    if (settings.pid) {
+        text_wrap(out, prefix,
+                  TEXT_MAKE(scratch, "change the code, profile it with --out%r, and run",
+                            text_written(&after)));
+        options_write_word(&change, folder);
+        TEXT_PUT(out, "       causext --compare%s%s\n", text_written(&change),
+                 text_written(&after));
+        return;
+    }
+    text_wrap(out, prefix,
+              base_span("keep this build, change the code, and see what that gained with"));
+    settings.trials = -1;
+    settings.speedup_percent = 50;
+    TEXT_PUT(&change, " --out%r --against \"OLD COMMAND\"", text_written(&after));
+    TEXT_PUT(out, "       %s\n", options_repeat(scratch, &settings, text_written(&change)));
+}
+
 static void summary_write_terminal(Writer *out, const Profile *profile, Span folder, b32 colour)
 {
     Arena *scratch = profile->ranks.scratch;
@@ -12852,7 +13070,8 @@ static void summary_write_terminal(Writer *out, const Profile *profile, Span fol
                                !profile->explanation.curves.count;
          i++) {
         const Row *row = profile_row(profile, LEVEL_ROUTINE, i);
-        if (profile->method == METHOD_SPEEDUP && profile_is_advice(profile, row) && found++)
+        if (profile->method == METHOD_SPEEDUP && rank_is_advice(&profile->ranks, row) &&
+            (found++ || row != profile->lead))
             text_wrap(out, "", TEXT_MAKE(scratch, "%r.", profile_describe(profile, row)));
     }
     for (i32 i = 0; i < WORDS_NOTES; i++) summary_paragraph(out, 0, "", notes[i]);
@@ -12861,6 +13080,7 @@ static void summary_write_terminal(Writer *out, const Profile *profile, Span fol
     summary_write_processes(out, profile, SUMMARY_ROWS - 1, 0);
     text_byte(out, '\n');
     text_wrap(out, "", summary_legend(profile));
+    summary_write_bases(out, profile, SUMMARY_ROWS, "  %r: %r\n");
     if (!profile->explanation.curves.count) summary_paragraph(out, 0, "", summary_totals(profile));
     text_wrap(out, "", summary_basis(profile));
     for (i32 i = 0; i < profile->warnings.count && i < 5; i++)
@@ -12868,22 +13088,7 @@ static void summary_write_terminal(Writer *out, const Profile *profile, Span fol
     if (profile->warnings.count > 5)
         TEXT_PUT(out, "The reports have %d more warning%+.\n", profile->warnings.count - 5);
     text_wrap(out, "Files: ", TEXT_MAKE(scratch, "%r (start with report.html)", folder));
-    Writer after = {.arena = scratch}, next = {.arena = scratch};
-    Span own = folder;
-    while (own.length > 1 && base_path_ends(own, "/")) own.length--;
-    options_write_word(&after, base_path_ends(own, "after")
-                                   ? TEXT_MAKE(scratch, "%r-2", own)
-                                   : TEXT_MAKE(scratch, "%rafter", base_folder(own)));
-    text_put(&next, "causext --compare");
-    options_write_word(&next, folder);
-    text_write(&next, text_written(&after));
-    if (!profile->next_step.length)
-        text_wrap(out, "Next:  ",
-                  TEXT_MAKE(scratch, "change the code, profile it with --out%r, and run",
-                            text_written(&after)));
-    // Never wrapped, so that it can be pasted.
-    TEXT_PUT(out, profile->next_step.length ? "Next:  %s\n" : "       %s\n",
-             profile->next_step.length ? profile->next_step : text_written(&next));
+    summary_write_next(out, profile, folder);
 }
 
 // Writes a sentence with one format for its words and another for the names between back quotes.
@@ -12895,15 +13100,21 @@ static void summary_write_marked(Writer *out, Span sentence, const char *words, 
 
 static void summary_write_waits(Writer *out, const Profile *profile)
 {
+    Arena *scratch = profile->ranks.scratch;
     for (i32 i = 0; i < BASE_MIN(profile->waits.rows.count, SUMMARY_ROWS); i++) {
         const Wait *wait = &profile->waits.rows.items[profile->waits.order[i]];
         if (wait_is_idle(wait)) break;
         if (!i)
-            text_put(out, "\n| Wait | Where | Held or ended by | Times | % of thread time | % on "
+            text_put(out, "\n| Threads wait | Where | Held or ended by | Times | % of their time | "
+                          "% of that on "
                           "the critical path |\n|---|---|---|--:|--:|--:|\n");
-        TEXT_PUT(out, "| %r %m | %m | %m | %0 | %1 | %0 |\n", wait_kinds[wait->kind][0],
-                 wait->object, wait->place, table_ender(profile, wait), wait->count,
-                 wait_percent(wait), 100 * base_ratio(wait->critical_us, wait->wait_us));
+        TEXT_PUT(out, "| %r %m | %m | %m |", wait_kinds[wait->kind][1], wait->object,
+                 column_plain_name(scratch, wait->place),
+                 column_plain_name(scratch, table_ender(profile, wait)));
+        TEXT_PUT(out, base_known(wait->count) && wait->count < 1 ? " under 1 |" : " %0 |",
+                 wait->count);
+        TEXT_PUT(out, " %1 | %0 |\n", wait_percent(wait),
+                 100 * base_ratio(wait->critical_us, wait->wait_us));
     }
 }
 
@@ -12929,17 +13140,22 @@ static void summary_write_slowest(Writer *out, const Profile *profile)
     const Tail *tail = &profile->tail;
     const Level *level = &profile->ranks.levels[LEVEL_ROUTINE];
     if (!tail->listed) return;
-    text_put(out, "\n| Slowest units: at s | ms | Most of that | ms there | In a typical unit "
-                  "|\n|--:|--:|---|--:|--:|\n");
+    TEXT_PUT(
+        out,
+        "\n| Slowest %r: at s | ms | Most of that | ms there | In a typical one | Not sampled, ms "
+        "|\n|--:|--:|---|--:|--:|--:|\n",
+        words_units(profile));
     for (const Unit *unit = tail->slowest; unit < tail->slowest + tail->listed; unit++) {
         i32 row = base_order(profile->ranks.scratch, unit->spent_us, level->rows.count)[0];
-        TEXT_PUT(
-            out, "| %3 | %r | %m | %r | %r |\n", tail_began_us(&profile->prediction, unit) / 1e6,
-            words_ms(profile, unit->length_us),
-            unit->spent_us[row] > 0
-                ? column_plain_name(profile->ranks.scratch, level->rows.items[row].name)
-                : base_span("not sampled"),
-            words_ms(profile, unit->spent_us[row]), words_ms(profile, tail->typical.spent_us[row]));
+        TEXT_PUT(out, "| %3 | %r |", tail_began_us(&profile->prediction, unit) / 1e6,
+                 words_ms(profile, unit->length_us));
+        if (unit->spent_us[row] <= 0) text_put(out, " - | - | - |");
+        else
+            TEXT_PUT(out,
+                     unit->samples < TAIL_FEW_SAMPLES ? " %m | about %0 | %r |" : " %m | %1 | %r |",
+                     column_plain_name(profile->ranks.scratch, level->rows.items[row].name),
+                     unit->spent_us[row] / 1000, words_ms(profile, tail->typical.spent_us[row]));
+        TEXT_PUT(out, " %r |\n", words_ms(profile, tail_unsampled_us(&profile->ranks, unit)));
     }
 }
 
@@ -12951,7 +13167,7 @@ static void summary_write_allocations(Writer *out, const Profile *profile)
         TEXT_PUT(out,
                  "\n| %r | Estimate a %r | Give or take | Count | Share %% "
                  "|%r\n|---|--:|--:|--:|--:|%r\n",
-                 titles[by], bytes->per, by ? "" : " Gain % | 95 % interval |",
+                 titles[by], words_per(bytes), by ? "" : " Gain % | 95 % interval |",
                  by ? "" : "--:|--:|");
         for (i32 i = 0; i < BASE_MIN(bytes->by[by].rows.count, SUMMARY_ROWS); i++) {
             const Allocator *row = bytes_row(bytes, by, i);
@@ -12987,11 +13203,16 @@ static void summary_write_markdown(Writer *out, const Profile *profile)
     summary_write_waits(out, profile);
     summary_write_slowest(out, profile);
     summary_write_allocations(out, profile);
-    for (i32 i = 0; i < BASE_COUNT(lines); i++)
+    for (i32 i = 0; i < BASE_COUNT(lines); i++) {
         if (lines[i].length) TEXT_PUT(out, "\n%m\n", lines[i]);
+        if (!i) summary_write_bases(out, profile, SUMMARY_MARKDOWN_ROWS, "\n- %r: %r\n");
+    }
     TEXT_PUT(out, "\nMethod: %r, seed %d.\n", options_methods[profile->method], settings->seed);
-    for (i32 i = 0; i < profile->warnings.count; i++)
-        TEXT_PUT(out, "%r- Warning: %m\n", i ? "" : "\n", profile->warnings.items[i]);
+    for (i32 i = 0; i < profile->warnings.count; i++) {
+        text_put(out, i ? "- Warning: " : "\n- Warning: ");
+        summary_write_marked(out, profile->warnings.items[i], "%m", "`%s`");
+        text_byte(out, '\n');
+    }
 }
 
 // >>export The call tree, for speedscope and folded stacks, and the curves for Coz.
@@ -13258,14 +13479,13 @@ static void timeline_draw_looks(Timeline *line)
 }
 
 // Work goes by the sample at either end of it or, failing that, by what most work like it is:
-// `routines` has that by pool.
+// `routines` has that by pool, unless it is null.
 static void timeline_draw_step(Timeline *line, const i32 *pools, const i32 *routines, i32 id)
 {
     const Graph *graph = line->graph;
     const Step *step = &graph->steps[id];
     const Event *event = &graph->events[id];
-    i32 stack = graph_sample(graph, graph_sample(graph, id) < 0 ? step->previous : id),
-        usual = routines[pools[id]];
+    i32 stack = tail_sample_beside(graph, id), usual = routines ? routines[pools[id]] : -1;
     if (stack < 0)
         stack = usual < 0 ? -1 : line->profile->ranks.levels[LEVEL_ROUTINE].rows.items[usual].stack;
     b32 waits = step->action != STEP_HELD && step->leave_ns > step->at_ns;
@@ -13385,7 +13605,7 @@ static Timeline timeline_make(const Profile *profile, const Unit *unit, i32 thre
         line.to_us = line.path_to_us + (i64)unit->length_us / 2 + 1;
     }
     timeline_choose_lanes(&line);
-    const i32 *routines = wait_find_main_routines(scratch, model);
+    const i32 *routines = unit ? 0 : wait_find_main_routines(scratch, model);
     for (;; line.grain_us = BASE_MAX(2 * line.grain_us, (line.to_us - line.from_us) / most)) {
         line.bars = (Stretches){.lasts = BASE_NEW(scratch, i32, line.threads)};
         line.path = (Stretches){.lasts = BASE_NEW(scratch, i32, line.threads)};
@@ -13560,10 +13780,11 @@ static void json_waits(const Json *json)
                  "%r\n{\"name\":%j,\"kind\":%j,\"object\":%j,\"ended_by\":%j,\"idle\":%r,",
                  i ? "," : "", wait->place, wait_kinds[wait->kind][0], wait->object,
                  table_ender(profile, wait), wait_is_idle(wait) ? "true" : "false");
-        TEXT_PUT(json->out,
-                 "\"count\":%1,\"wait_us\":%0,\"wait_percent\":%2,\"critical_percent\":%2}",
-                 wait->count, wait->wait_us, wait_percent(wait),
-                 100 * base_ratio(wait->critical_us, wait->wait_us));
+        TEXT_PUT(
+            json->out,
+            "\"words\":%j,\"count\":%1,\"wait_us\":%0,\"wait_percent\":%2,\"critical_percent\":%2}",
+            wait_kinds[wait->kind][1], wait->count, wait->wait_us, wait_percent(wait),
+            100 * base_ratio(wait->critical_us, wait->wait_us));
     }
     text_byte(json->out, ']');
 }
@@ -13940,9 +14161,10 @@ static void json_slowest(const Json *json)
         const Graph *graph = &json->profile->prediction.model.graphs.items[unit->graph];
         export_next(out);
         json_unit(json, unit);
-        TEXT_PUT(out, ",\"began_us\":%0,\"from_us\":%d",
+        TEXT_PUT(out, ",\"began_us\":%0,\"from_us\":%d,\"samples\":%d,\"unsampled_us\":%0",
                  tail_began_us(&json->profile->prediction, unit),
-                 graph->steps[unit->begin].at_ns / 1000);
+                 graph->steps[unit->begin].at_ns / 1000, unit->samples,
+                 tail_unsampled_us(&json->profile->ranks, unit));
         json_timeline(json, unit);
         text_byte(out, '}');
     }
@@ -14053,7 +14275,8 @@ static void json_write_report(Writer *out, const Profile *profile, const CallTre
              profile->stalled_runs);
     for (i32 i = 0; i < BASE_MIN(profile->warnings.count, extent.rows); i++)
         TEXT_PUT(out, i ? ",\n%j" : "%j", profile->warnings.items[i]);
-    text_byte(out, ']');
+    TEXT_PUT(out, "],\"lead\":%j,\"units\":%j", profile->lead ? profile->lead->name : (Span){0},
+             words_units(profile));
     json_throughput(&json);
     json_functions(&json);
     json_groups(&json);
@@ -14084,10 +14307,10 @@ static const char *const page_head[] = {
 "<meta name='viewport' content='width=device-width, initial-scale=1'>",
 "<style>",
 ":root { color-scheme: light dark; --ink: #1c2430; --dim: #566274; --paper: #fff; --card: #f3f5f8;",
-"  --line: #d5dae2; --gain: #0b7a53; --cpu: #8a94a6; --warn: #9a4a00; --link: #1558c0; --path: #d1242f; }",
+"  --sleep: #9fb4d8; --line: #d5dae2; --gain: #0b7a53; --cpu: #8a94a6; --warn: #9a4a00; --link: #1558c0; --path: #d1242f; }",
 "@media (prefers-color-scheme: dark) {",
 "  :root { --ink: #e6eaf0; --dim: #a2adbd; --paper: #12161c; --card: #1c222b; --line: #333c49;",
-"    --gain: #43cf98; --cpu: #6d788a; --warn: #ffb066; --link: #85b4ff; --path: #ff7b72; }",
+"    --sleep: #55709f; --gain: #43cf98; --cpu: #6d788a; --warn: #ffb066; --link: #85b4ff; --path: #ff7b72; }",
 "}",
 "body { font: 15px/1.45 system-ui, sans-serif; color: var(--ink); background: var(--paper);",
 "  max-width: 1100px; margin: 0 auto; padding: 24px; }",
@@ -14111,7 +14334,7 @@ static const char *const page_head[] = {
 ":focus-visible { outline: 2px solid var(--link); outline-offset: 1px; }",
 "tr.chosen, #evidence { background: var(--card); }",
 "#evidence { padding: 12px 16px; }",
-".pair { display: grid; grid-template-columns: repeat(auto-fit, minmax(300px, 1fr)); gap: 24px;",
+".pair { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(440px, 100%), 1fr)); gap: 24px;",
 "  align-items: start; }",
 ".bars { position: relative; width: 18vw; max-width: 220px; height: 22px; }",
 ".bars i, .bars b { position: absolute; }",
@@ -14127,6 +14350,9 @@ static const char *const page_head[] = {
 "#flame { position: relative; overflow: hidden; }",
 "#flame button { position: absolute; height: 21px; font-size: 12px; text-indent: 3px; color: #111;",
 "  overflow: hidden; white-space: nowrap; text-overflow: ellipsis; box-shadow: inset 0 0 0 1px var(--paper); }",
+"#flame button[aria-current] { font-weight: 700; box-shadow: inset 0 0 0 2px #111; }",
+"#frame { min-height: 1.5em; }",
+"svg text.on-bar { fill: #111; font-size: 11px; pointer-events: none; }",
 "#timeline { user-select: none; touch-action: pan-y; cursor: grab; }",
 "#timeline svg { display: block; }",
 "#controls button, #key span { margin-right: 14px; }",
@@ -14149,14 +14375,16 @@ static const char *const page_body[] = {
 "    <i>unknown</i>: the evidence does not settle it.</dd>",
 "  <dt>hot, but little gain</dt><dd>An ordinary profiler would point here, but the time that it saved",
 "    would mostly go to waiting for other code.</dd>",
-"  <dt>Basis</dt><dd><i>bounded</i>: it follows from who ran beside whom. <i>measured</i>: the real program",
-"    was run with all other code slowed. <i>tested</i>: from replaying the recorded waits, and such a run agrees.",
-"    <i>replayed</i>: from the replay alone. <i>inferred</i>: a guess within the bounds.</dd>",
+"  <dt>Basis, from the most trustworthy</dt><dd><i>bounded</i>: follows from who ran beside whom. Trust it most.</dd>",
+"  <dd><i>measured</i>: seen in real runs with all other code slowed. Trust its interval.</dd>",
+"  <dd><i>tested</i>: simulated, and such runs agree. Trust its interval.</dd>",
+"  <dd><i>replayed</i>: only simulated from the program's waits. Check it with --focus.</dd>",
+"  <dd><i>inferred</i>: a guess from samples. Trust the interval, and not the figure.</dd>",
 "  <dt>p</dt><dd>How often chance alone would change the run time as much as the experiment did.</dd>",
-"  <dt>A &gt; B, or A (waiting)</dt><dd>Time inside Windows, in B, that your function A asked for.</dd>",
+"  <dt>A &gt; B, or A (waiting)</dt><dd>Time in B, a part of Windows or of a library, that your function A asked for.</dd>",
 "  <dt>Critical path</dt><dd>The chain of work and wakes that decides when the program is done.</dd>",
 "</dl></details>",
-"<p><input id='filter' type='search' placeholder='Filter by name' aria-label='Filter by name'>",
+"<p><input id='filter' type='search' placeholder='Filter all tables by name' aria-label='Filter by name'>",
 "  <button id='more'></button> <span id='omitted' class='dim'></span></p>",
 "<table id='functions'></table>",
 "<p id='none' role='status'>No function has that in its name.</p>",
@@ -14168,7 +14396,7 @@ static const char *const page_body[] = {
 "  <table id='groups'></table></section>",
 "<section id='files-part'><h2>Files</h2><p id='files-omitted' class='dim'></p><table id='files'></table></section>",
 "<section id='waits-part'><h2>Waits</h2>",
-"  <p class='dim'>Time is the share of their lives for which these threads wait there. Critical is how",
+"  <p class='dim'>Time is how much of those threads' time goes to this wait. Critical is how",
 "    much of that holds the program up; a wait that does not is idle.</p>",
 "  <table id='waits'></table></section>",
 "<section id='trees-part'><h2>Gains with all that a function calls</h2><table id='trees'></table></section>",
@@ -14178,17 +14406,18 @@ static const char *const page_body[] = {
 "  <div class='pair'><table id='types'></table><table id='areas'></table></div></section>",
 "<h2>Flame graph</h2>",
 "<p class='dim'>Where threads were found, callers on top. Choose a frame to zoom in; choose one above",
-"  it, or press Escape, to zoom out.",
+"  it, or press Escape, to zoom out. The arrow keys move, and Ctrl+C copies a frame's name.",
 "  <label><input type='checkbox' id='waiting'> Include waiting threads</label>",
 "  <label id='bytes-choice'><input type='checkbox' id='bytes'> Show allocated bytes instead</label></p>",
+"<p id='frame' class='name' role='status'></p>",
 "<div id='flame'></div>",
-"<section id='slowest-part'><h2>The slowest units</h2><p id='tail' class='dim'></p>",
+"<section id='slowest-part'><h2 id='slowest-title'></h2><p id='tail' class='dim'></p>",
 "  <table id='slowest'></table></section>",
 "<h2>Timeline</h2>",
 "<p id='timeline-note' class='dim'></p>",
 "<p id='controls'><button data-key='+'>Zoom in (+)</button><button data-key='-'>Zoom out (-)</button>",
 "  <button data-key='ArrowLeft'>&larr; Earlier</button><button data-key='ArrowRight'>Later &rarr;</button>",
-"  <button data-key='Home'>Reset (Home)</button><button id='whole'>Show a whole window</button>",
+"  <button data-key='Home'>Reset (Home)</button><button id='whole'>Show a whole period</button>",
 "  <span class='dim'>Or drag, double-click, or turn the wheel with Ctrl.</span>",
 "</p>",
 "<p id='range' class='dim' role='status'></p>",
@@ -14212,6 +14441,7 @@ static const char *const page_body[] = {
 "  if (us >= 1e6) return (us / 1e6).toFixed(2) + ' s';",
 "  return (us / 1e3).toFixed(us < 1e3 ? 2 : us < 1e4 ? 1 : 0) + ' ms';",
 "}",
+"const moment = us => (us / 1e6).toFixed(3) + ' s';",
 "function size(bytes) {",
 "  const power = Math.min(Math.floor(Math.log10(Math.max(bytes, 1)) / 3), 4);",
 "  return `${fixed(bytes / 1000 ** power, power ? 1 : 0)} ${",
@@ -14220,6 +14450,9 @@ static const char *const page_body[] = {
 "const clamp = (value, low, high) => Math.min(Math.max(value, low), high);",
 "const largest = values => values.reduce((a, b) => Math.max(a, b), 0);",
 "",
+"// A per cent sign stays with its number.",
+"const glued = text => typeof text === 'string' ? text.replaceAll(' %', '\\u00a0%') : text;",
+"",
 "// Strings become text nodes, never markup.",
 "function make(tag, attributes, ...children) {",
 "  const space =",
@@ -14227,10 +14460,15 @@ static const char *const page_body[] = {
 "    ? 'http://www.w3.org/2000/svg'",
 "    : 'http://www.w3.org/1999/xhtml';",
 "  const node = document.createElementNS(space, tag);",
+"  if (tag === 'p' || tag === 'li' || tag === 'th') children = children.map(glued);",
 "  for (const [key, value] of Object.entries(attributes)) node.setAttribute(key, value);",
 "  node.append(...children);",
 "  return node;",
 "}",
+"// Names stand between back quotes in the report's sentences.",
+"const marked = text => text.split('`').map((part, i) => i % 2 ? make('code', {}, part) : part);",
+"const plain = name =>",
+"  name === '[generated]' ? 'code compiled at run time' : name.replaceAll('[generated]!', '');",
 "const cell = (content, style = '') => make('td', {class: style}, content);",
 "const number = content => cell(content, 'number');",
 "const line = (...cells) => make('tr', {}, ...cells);",
@@ -14238,23 +14476,46 @@ static const char *const page_body[] = {
 "  line(...names.map(name => make('th', {scope: 'col', class: name[0] === '>' ? 'number' : ''},",
 "                      name.replace('>', ''))));",
 "",
-"// Shortens each name, and spares the place where it differs from its nearest neighbour.",
+"// `name` with its template arguments left out, and the length of its end from the function's own",
+"// name on.",
+"function bare(name) {",
+"  let text = name, before;",
+"  do {",
+"    before = text;",
+"    text = text.replace(/(?<=\\w)(?<!operator)<[^<>]*>/g, '\\u2039\\u2026\\u203a');",
+"  } while (text !== before);",
+"  return [text, text.match(/(?:[\\w$~]+\\W*)?(?:\\(.*)?$/)[0].length];",
+"}",
+"",
+"// Shortens each name, but spares its function's own name and the place where it differs from its",
+"// nearest neighbour. Names that would still read the same stay whole.",
 "function shortener(names, width) {",
-"  const sorted = [...new Set(names)].sort(), shown = new Map(), quarter = width >> 2;",
+"  const sorted = [...new Set(names)].sort(), quarter = width >> 2, uses = new Map();",
 "  function common(a, b = '') {",
 "    let length = 0;",
 "    while (length < a.length && a[length] === b[length]) length++;",
 "    return length;",
 "  }",
-"  sorted.forEach((name, i) => {",
+"  function cut(name, i) {",
+"    const [text, own] = bare(name);",
+"    if (name.length <= width || text.length <= width)",
+"      return [name.length <= width ? name : text];",
 "    const differs = Math.max(common(name, sorted[i - 1]), common(name, sorted[i + 1]));",
 "    const from = Math.max(differs - quarter, quarter), to = from + 2 * quarter;",
-"    let rest = '\\u2026' + name.slice(-3 * quarter);",
-"    if (differs >= quarter && differs < name.length - 3 * quarter)",
-"      rest = (from > quarter ? '\\u2026' : '') + name.slice(from, to) + '\\u2026' +",
-"        name.slice(-quarter);",
-"    shown.set(name, name.length > width ? name.slice(0, quarter) + rest : name);",
-"  });",
+"    const end = length =>",
+"      length >= text.length - quarter ? text.slice(quarter) : '\\u2026' + text.slice(-length);",
+"    const start = text.slice(0, quarter);",
+"    return [",
+"      start + end(Math.max(own, 3 * quarter)),",
+"      start + (from > quarter ? '\\u2026' : '') + name.slice(from, to) +",
+"        end(Math.max(own, quarter))",
+"    ];",
+"  }",
+"  const choices = sorted.map(cut);",
+"  for (const label of choices.flatMap(own => [...new Set(own)]))",
+"    uses.set(label, (uses.get(label) ?\? 0) + 1);",
+"  const shown =",
+"    new Map(sorted.map((name, i) => [name, choices[i].find(label => uses.get(label) === 1)]));",
 "  return name => shown.get(name) ?\? name;",
 "}",
 "const shorten = shortener(",
@@ -14262,30 +14523,48 @@ static const char *const page_body[] = {
 "    ...data.functions.map(row => row.label), ...data.with_callees.map(row => row.name),",
 "    ...data.waits.flatMap(row => [row.name, row.ended_by]), ...data.threads.map(row => row.name),",
 "    ...(data.allocations?.sites ?\? []).map(row => row.name)",
-"  ],",
+"  ].map(plain),",
 "  80);",
-"const named = name => make('td', {class: 'name', title: name}, shorten(name));",
+"const named = name => make('td', {class: 'name', title: name}, shorten(plain(name)));",
 "",
-"// Hues go round by the golden angle, hottest function first, so that the leading ones differ",
-"// most.",
+"// Hues go round by the golden ratio, hottest function first, so that the leading ones differ",
+"// most. Red is kept for the critical path.",
 "const hues = new Map(), byCpu = (a, b) => b.running_share_percent - a.running_share_percent;",
 "function colour(name) {",
 "  const own = name.split(' > ')[0];",
-"  if (!hues.has(own)) hues.set(own, Math.round(hues.size * 137.5 + 30) % 360);",
+"  if (!hues.has(own)) hues.set(own, 35 + Math.round(hues.size * 0.382 * 280) % 280);",
 "  return `hsl(${hues.get(own)} 62% 70%)`;",
 "}",
 "[...data.functions].sort(byCpu).forEach(row => colour(row.name));",
 "",
-"// A table that shows its first rows, and a button for the others.",
+"const wantedName = () => byId('filter').value.trim().toLowerCase();",
+"const hasName = (node,",
+"  wanted) => [node.textContent, ...[...node.querySelectorAll('[title]')].map(part => part.title)]",
+"               .some(text => text.toLowerCase().includes(wanted));",
+"const refills = new Map();",
+"",
+"// A table that shows its first rows and a button for the others, or those that the filter finds.",
 "function fillTable(table, head, rows, first) {",
-"  const more = make('button', {}, `Show ${rows.length - first} more`);",
+"  const wanted = wantedName(), more = make('button', {}, `Show ${rows.length - first} more`);",
+"  refills.set(table, () => fillTable(table, head, rows, first));",
 "  more.onclick = () => {",
 "    table.replaceChildren(head, ...rows);",
 "    rows[first].tabIndex = -1;",
 "    rows[first].focus();",
 "  };",
-"  table.replaceChildren(head, ...rows.slice(0, first));",
-"  if (rows.length > first) table.append(line(make('td', {colspan: head.children.length}, more)));",
+"  table.replaceChildren(",
+"    head, ...wanted ? rows.filter(row => hasName(row, wanted)) : rows.slice(0, first));",
+"  if (!wanted && rows.length > first)",
+"    table.append(line(make('td', {colspan: head.children.length}, more)));",
+"}",
+"",
+"function filterAll() {",
+"  showFunctions();",
+"  for (const refill of refills.values()) refill();",
+"  const others = [...refills.keys()].filter(table => table.children.length > 1);",
+"  byId('none').textContent = others.length",
+"    ? 'No function has that in its name, but a table below does.'",
+"    : 'No function has that in its name.';",
 "}",
 "",
 "const estimate = row => speedup ? [row.gain_percent, row.gain_low_percent, row.gain_high_percent]",
@@ -14397,10 +14676,11 @@ static const char *const page_body[] = {
 "",
 "// At first the top rows, and every hot one wherever it ranks.",
 "function showFunctions() {",
-"  const wanted = byId('filter').value.trim().toLowerCase(), key = view.column?.key;",
+"  const wanted = wantedName(), key = view.column?.key;",
 "  const found = data.functions.filter(row => [row.name, row.label, shorten(row.label)].some(",
 "                                        name => name.toLowerCase().includes(wanted)));",
 "  if (key) found.sort((a, b) => view.sign * (key(a) < key(b) ? -1 : key(a) > key(b)));",
+"  else found.sort((a, b) => (b.name === data.lead) - (a.name === data.lead));",
 "  const rows = found.filter((row, i) => view.all || wanted || row === view.chosen ||",
 "      row.running_share_percent >= 5 ||",
 "      (i < 10 && (!i || key || !speedup || row.gain_percent >= 0.5)));",
@@ -14412,7 +14692,7 @@ static const char *const page_body[] = {
 "  if (rows[chosen] && !view.closed) choose(rows[chosen], nodes[chosen]);",
 "}",
 "",
-"function plot(points, [xLabel, xText], [yLabel, yText], joined) {",
+"function plot(points, [xLabel, xText, xTicks], [yLabel, yText], joined) {",
 "  const ys = points.map(p => p[1]), right = largest(points.map(p => p[0])) || 1;",
 "  const top = largest(ys) * 1.03 || 1, bottom = Math.min(...ys) * 0.95;",
 "  const x = value => 76 + 400 * value / right,",
@@ -14425,10 +14705,11 @@ static const char *const page_body[] = {
 "    const level = bottom + part * (top - bottom);",
 "    svg.append(",
 "      make('line', {x1: 66, x2: 476, y1: y(level), y2: y(level), stroke: 'var(--line)'}),",
-"      make('text', {x: 60, y: y(level) + 4, 'text-anchor': 'end'}, yText(level)),",
-"      make('text', {x: x(part * right), y: 168, 'text-anchor': part < 1 ? 'middle' : 'end'},",
-"        xText(part * right)));",
+"      make('text', {x: 60, y: y(level) + 4, 'text-anchor': 'end'}, yText(level)));",
 "  }",
+"  for (const at of xTicks ?\? [0, right / 2, right])",
+"    svg.append(",
+"      make('text', {x: x(at), y: 168, 'text-anchor': at < right ? 'middle' : 'end'}, xText(at)));",
 "  if (joined)",
 "    svg.append(make('polyline', {",
 "      points: points.map(p => [x(p[0]), y(p[1])]).join(' '),",
@@ -14447,19 +14728,27 @@ static const char *const page_body[] = {
 "  return svg;",
 "}",
 "",
+"function whyNoCurve(row) {",
+"  if (!data.functions.some(other => other.curve) && !data.scaling.length)",
+"    return 'No curve: those come from simulating the recorded waits, and this profile has no simulation to trust.';",
+"  return row.gain_percent < 2 ? 'No curve: it gains under 2 %.'",
+"                              : 'No curve: only the leading functions of the program get one.';",
+"}",
+"",
 "// The row's curve, or else the runs that it was measured in.",
 "function rowPlot(row) {",
 "  const whole = value => fixed(value, 0) + ' %';",
 "  if (row.curve)",
 "    return [",
 "      plot(row.curve, ['its time removed', whole], ['gain', whole], true),",
-"      make('p', {}, row.knee.replaceAll('`', ''))",
+"      make('p', {}, ...marked(row.knee))",
 "    ];",
 "  if (row.doses_us)",
 "    return [plot(data.runs.filter(run => run.kind === 'paused')",
 "                   .map(run => [row.doses_us[run.id], run.wall_us]),",
 "      ['time paused here', time], ['run time', time])];",
-"  if (!(data.experiments[row.experiment]?.blocks > 1)) return [];",
+"  if (!(data.experiments[row.experiment]?.blocks > 1))",
+"    return speedup ? [make('p', {class: 'dim'}, whyNoCurve(row))] : [];",
 "  const runs = data.runs.filter(run => run.kind === 'baseline' ||",
 "      (run.kind === 'dosed' && run.experiment === row.experiment));",
 "  return [plot(runs.map(run => [run.bonus_us, run.wall_us - run.bonus_us]),",
@@ -14500,8 +14789,8 @@ static const char *const page_body[] = {
 "      ...row.lines.map(part => sourceRow(part, row))));",
 "  right.append(...callerTable(row));",
 "  return [",
-"    make('h3', {}, causal ? 'Evidence for ' : 'Inside ', make('code', {}, row.name)),",
-"    make('p', {}, row.evidence.replaceAll('`', '')),",
+"    make('h3', {}, causal ? 'Evidence for ' : 'Inside ', make('code', {}, plain(row.name))),",
+"    make('p', {}, ...marked(row.evidence)),",
 "    make('div', {class: 'pair'}, ...[left, right].filter(side => side.children.length))",
 "  ];",
 "}",
@@ -14509,13 +14798,15 @@ static const char *const page_body[] = {
 "function showWaits() {",
 "  const rows = data.waits.map(",
 "    row => make('tr', {class: row.idle ? 'dim' : ''},",
-"      make('td', {}, `${row.idle ? 'idle ' : ''}${row.kind} `, make('code', {}, row.object)),",
+"      make('td', {}, `${row.idle ? 'idle, ' : ''}${row.words} `, make('code', {}, row.object)),",
 "      named(row.name), named(row.ended_by),",
-"      number(row.count === null ? '' : fixed(row.count, 0)),",
+"      number(row.count === null ? ''",
+"          : row.count < 1       ? 'under 1'",
+"                                : fixed(row.count, 0)),",
 "      make('td', {class: 'number', title: time(row.wait_us)}, percent(row.wait_percent)),",
 "      number(percent(row.critical_percent))));",
 "  fillTable(byId('waits'),",
-"    heads('For', 'Where', 'Held or ended by', '>Count', '>Time', '>Critical'), rows, 6);",
+"    heads('Threads wait', 'Where', 'Held or ended by', '>Count', '>Time', '>Critical'), rows, 6);",
 "  byId('waits-part').hidden = !rows.length;",
 "}",
 "",
@@ -14556,15 +14847,18 @@ static const char *const page_body[] = {
 "  const rows = data.scaling.filter(row => row.gain_percent !== null);",
 "  byId('scaling-part').hidden = !rows.length;",
 "  if (!rows.length) return;",
-"  const speeds =",
-"    rows.map(row => [Math.log2(row.cores), 100 / Math.max(100 - row.gain_percent, 1)]);",
-"  byId('scaling').append(make('div', {},",
-"                           plot(speeds, ['cores', power => String(Math.round(2 ** power))],",
-"                             ['speed', speed => fixed(speed) + ' x'], true),",
-"                           make('p', {class: 'dim'}, data.scaling_basis)),",
-"    make('table', {}, heads('Cores', '>Gain', '>95 % interval'),",
-"      ...rows.map(row => line(cell(String(row.cores)), number(percent(row.gain_percent)),",
-"                    number(interval(estimate(row)))))));",
+"  const speed = gain => 100 / Math.max(100 - gain, 1),",
+"        times = gain => fixed(speed(gain), 2) + ' x';",
+"  const speeds = rows.map(row => [Math.log2(row.cores), speed(row.gain_percent)]);",
+"  byId('scaling').append(",
+"    make('div', {},",
+"      plot(speeds, ['cores', power => String(2 ** power), speeds.map(point => point[0])],",
+"        ['speed', value => fixed(value, 2) + ' x'], true),",
+"      make('p', {class: 'dim'}, data.scaling_basis)),",
+"    make('table', {}, heads('Cores', `>Speed, against ${data.machine.cores}`, '>95 % interval'),",
+"      ...rows.map(row => line(cell(String(row.cores)), number(times(row.gain_percent)),",
+"                    number(`${fixed(speed(row.gain_low_percent), 2)} to ${",
+"                      fixed(speed(row.gain_high_percent), 2)}`)))));",
 "}",
 "",
 "function showAllocations() {",
@@ -14572,8 +14866,10 @@ static const char *const page_body[] = {
 "  byId('allocations-part').hidden = byId('bytes-choice').hidden = !found?.bytes;",
 "  if (!found?.bytes) return;",
 "  byId('allocated').textContent =",
-"    `Estimates for each ${found.per}, from samples, with their 95 % errors. ` +",
-"    `Gain is the time saved by allocating ${data.settings.speedup_percent} % less there.`;",
+"    `Estimates for each ${",
+"      found.per === 'unit' ? 'request or frame'",
+"                           : found.per}, from samples, with their 95\\u00a0% errors. ` +",
+"    `Gain is the time saved by allocating ${data.settings.speedup_percent}\\u00a0% less there.`;",
 "  const amounts =",
 "    row => [named(row.name), number(`${size(row.bytes)} \\u00b1 ${size(row.bytes_error)}`),",
 "      number(percent(row.share_percent))];",
@@ -14589,7 +14885,10 @@ static const char *const page_body[] = {
 "      found[id].map(row => line(...amounts(row))), 6);",
 "}",
 "",
-"let zoomed = -1;",
+"const flame = {",
+"  zoom: -1,",
+"  frames: []",
+"};",
 "function showFlame(zoom) {",
 "  const inBytes = byId('bytes').checked, nodes = (inBytes ? data.allocations : data).call_tree;",
 "  const weight = i => nodes[i][inBytes || byId('waiting').checked ? 2 : 3];",
@@ -14598,20 +14897,24 @@ static const char *const page_body[] = {
 "  const all = children.get(-1).reduce((sum, i) => sum + weight(i), 0);",
 "  let height = 0;",
 "  function frame(i, depth, left, width) {",
-"    const name = i < 0 ? 'all' : nodes[i][1];",
+"    const name = i < 0 ? 'all' : plain(nodes[i][1]);",
 "    const amount = i < 0 ? all : weight(i);",
 "    const label = `${name} (${inBytes ? size(amount) + ', ' : ''}${",
 "      percent(i < 0 ? 100 : 100 * amount / all)})`;",
 "    const button = make('button', {",
 "      title: label,",
+"      tabindex: i === zoom ? 0 : -1,",
 "      'aria-label': label,",
 "      'data-node': i,",
-"      style: `top:${21 * depth}px;left:${left}%;width:${width}%;background:${colour(name)}`",
+"      style: `top:${21 * depth}px;left:${left}%;width:${width}%;background:${",
+"        colour(i < 0 ? name : nodes[i][1])}`",
 "    },",
 "      width < 50 ? name.slice(name.indexOf('!') + 1) : name);",
+"    if (i === zoom) button.setAttribute('aria-current', true);",
 "    button.onclick = () => zoomFlame(i, i);",
-"    frames.push(button);",
-"    height = Math.max(height, depth + 1);",
+"    button.onfocus = button.onpointerenter = () => byId('frame').textContent = label;",
+"    frames.push({button, name, depth, left, width});",
+"    if (width >= 2) height = Math.max(height, depth + 1);",
 "  }",
 "  function descend(i, depth, left, width) {",
 "    frame(i, depth, left, width);",
@@ -14625,14 +14928,45 @@ static const char *const page_body[] = {
 "  for (let i = zoom; i >= 0; i = nodes[i][0]) above.unshift(nodes[i][0]);",
 "  above.forEach((i, depth) => frame(i, depth, 0, 100));",
 "  descend(zoom, above.length, 0, 100);",
-"  byId('flame').replaceChildren(...frames);",
-"  byId('flame').style.height = 21 * height + 'px';",
-"  zoomed = zoom;",
+"  // It ends a row below the last frame that is wide enough to read. Zooming shows the rest.",
+"  Object.assign(flame, {zoom, frames: frames.filter(one => one.depth <= height)});",
+"  byId('flame').replaceChildren(...flame.frames.map(one => one.button));",
+"  byId('flame').style.height = 21 * (1 + largest(flame.frames.map(one => one.depth))) + 'px';",
+"}",
+"",
+"// The graph is one Tab stop.",
+"function focusFrame(button) {",
+"  for (const one of flame.frames) one.button.tabIndex = one.button === button ? 0 : -1;",
+"  button.focus();",
 "}",
 "",
 "function zoomFlame(zoom, focused) {",
 "  showFlame(zoom);",
-"  (document.querySelector(`[data-node='${focused}']`) ?\? byId('flame').firstChild).focus();",
+"  focusFrame(document.querySelector(`[data-node='${focused}']`) ?\? byId('flame').firstChild);",
+"}",
+"",
+"function wireFlame() {",
+"  const focused = () => flame.frames.find(one => one.button === document.activeElement);",
+"  byId('flame').onkeydown = event => {",
+"    const at = focused(), row = depth => flame.frames.filter(one => one.depth === depth);",
+"    const overlaps = one =>",
+"      one.left < at.left + at.width - 1e-6 && one.left + one.width > at.left + 1e-6;",
+"    const next = {",
+"      ArrowUp: () => row(at.depth - 1).find(overlaps),",
+"      ArrowDown: () => row(at.depth + 1).find(overlaps),",
+"      ArrowLeft: () => row(at.depth).findLast(one => one.left < at.left),",
+"      ArrowRight: () => row(at.depth).find(one => one.left > at.left)",
+"    }[event.key];",
+"    if (event.key === 'Escape' && flame.zoom >= 0) zoomFlame(-1, flame.zoom);",
+"    if (!next) return;",
+"    event.preventDefault();",
+"    focusFrame((next() ?\? at).button);",
+"  };",
+"  document.oncopy = event => {",
+"    if (!focused() || !getSelection().isCollapsed) return;",
+"    event.clipboardData.setData('text/plain', focused().name);",
+"    event.preventDefault();",
+"  };",
 "}",
 "",
 "function showTotals(id, title) {",
@@ -14654,6 +14988,8 @@ static const char *const page_body[] = {
 "  width: 1,",
 "  height: 0",
 "};",
+"// A slow request's times count from the start of the profile, as in its table.",
+"const offset = () => lanes.unit ? lanes.unit.began_us - lanes.unit.from_us : 0;",
 "const laneTop = thread => 22 + thread * lanes.height;",
 "const timeToX = us =>",
 "  lanes.left + lanes.width * clamp((us - lanes.from) / (lanes.to - lanes.from), 0, 1);",
@@ -14665,8 +15001,10 @@ static const char *const page_body[] = {
 "        power = 10 ** Math.floor(Math.log10(rough));",
 "  const step = power * [1, 2, 5, 10].find(factor => factor * power >= rough);",
 "  const digits = Math.max(0, 3 - Math.floor(Math.log10(step)));",
-"  for (let at = Math.ceil(lanes.from / step) * step; at <= lanes.to; at += step) {",
-"    const x = timeToX(at), anchor = x > lanes.left + lanes.width - 40 ? 'end' : 'middle';",
+"  for (let at = Math.ceil((offset() + lanes.from) / step) * step; at <= offset() + lanes.to;",
+"       at += step) {",
+"    const x = timeToX(at - offset()),",
+"          anchor = x > lanes.left + lanes.width - 40 ? 'end' : 'middle';",
 "    svg.append(make('line', {x1: x, x2: x, y1: 16, y2: bottom, stroke: 'var(--line)'}),",
 "      make('text', {class: 'tick', x, y: 12, 'text-anchor': anchor},",
 "        fixed(at / 1e3, digits) + ' ms'));",
@@ -14675,8 +15013,8 @@ static const char *const page_body[] = {
 "",
 "// All the bars of one colour are one element, which keeps many threads quick.",
 "function drawBars(svg) {",
-"  const {stretches, path, wakes, names} = lanes.line, outlines = new Map(),",
-"                                 thick = lanes.height - 8;",
+"  const {stretches, path, wakes, names, labels} = lanes.line, outlines = new Map(),",
+"                                        thick = lanes.height - 8;",
 "  function add(fill, [thread, from, to], top, height) {",
 "    const x = timeToX(from), width = Math.max(timeToX(to) - x, 0.3).toFixed(2);",
 "    outlines.set(fill,",
@@ -14685,12 +15023,17 @@ static const char *const page_body[] = {
 "  }",
 "  for (const bar of stretches.filter(inView)) {",
 "    const height = {asleep: thick / 2, blocked: 2}[bar[3]] ?\? thick;",
-"    add(bar[3] === 'blocked' ? 'var(--cpu)' : colour(names[bar[4]]), bar, (thick - height) / 2,",
-"      height);",
+"    add({blocked: 'var(--cpu)', asleep: 'var(--sleep)'}[bar[3]] ?\? colour(names[bar[4]]), bar,",
+"      (thick - height) / 2, height);",
 "  }",
 "  for (const piece of path.filter(inView)) add('var(--path)', piece, thick + 1, 3);",
 "  for (const [fill, d] of outlines)",
 "    svg.append(make('path', {class: fill === 'var(--path)' ? 'path' : 'bar', fill, d}));",
+"  for (const [thread, from, to, state, id] of stretches.filter(inView))",
+"    if (state === 'running' && thick > 11 &&",
+"      timeToX(to) - timeToX(from) > 7 * labels[id].length + 4)",
+"      svg.append(make(",
+"        'text', {class: 'on-bar', x: timeToX(from) + 3, y: laneTop(thread) + 11}, labels[id]));",
 "  const d = wakes.filter(([, from, , to]) => from >= lanes.from && to <= lanes.to)",
 "              .map(([waker, from, woken, to]) => `M${timeToX(from)} ${",
 "                     laneTop(waker) + thick / 2}L${timeToX(to)} ${laneTop(woken) + thick / 2}`)",
@@ -14708,18 +15051,24 @@ static const char *const page_body[] = {
 "  return [...sums].sort((a, b) => b[1] - a[1]);",
 "}",
 "",
+"// A few samples tell a request's parts only roughly.",
+"const partTime = (unit, us) =>",
+"  unit.samples < 5 ? `about ${Number((us / 1e3).toPrecision(1))} ms` : time(us);",
+"",
 "function describeView() {",
 "  const {stretches, path, names, labels} = lanes.line, onPath = sumInView(path, 3);",
 "  const all = onPath.reduce((sum, [, us]) => sum + us, 0);",
 "  const keyed = id => [make('i', {class: 'swatch', style: `background:${colour(names[id])}`}),",
 "    make('code', {title: names[id]}, labels[id])];",
-"  byId('key').replaceChildren(...sumInView(stretches.filter(bar => bar[3] !== 'blocked'),",
+"  byId('key').replaceChildren(...sumInView(",
+"    stretches.filter(bar => !['blocked', 'asleep'].includes(bar[3])),",
 "    4).slice(0, 10).map(([id]) => make('span', {}, ...keyed(id))));",
 "  byId('range').textContent =",
-"    `${time(lanes.to - lanes.from)} in view, from ${time(lanes.from)}.`;",
+"    `${time(lanes.to - lanes.from)} in view, from ${moment(offset() + lanes.from)}.`;",
 "  byId('on-path').hidden = !onPath.length;",
 "  fillTable(byId('on-path'), heads('On the critical path in view', '>Time', '>Share'),",
-"    onPath.map(([id, us]) => line(make('td', {}, ...keyed(id)), number(time(us)),",
+"    onPath.map(([id, us]) => line(make('td', {}, ...keyed(id)),",
+"                 number(lanes.unit ? partTime(lanes.unit, us) : time(us)),",
 "                 number(percent(100 * us / all)))),",
 "    6);",
 "}",
@@ -14765,7 +15114,8 @@ static const char *const page_body[] = {
 "      y: 16,",
 "      width: timeToX(lanes.unit.from_us + lanes.unit.latency_us) - x,",
 "      height: bottom,",
-"      fill: 'var(--card)'",
+"      fill: 'var(--link)',",
+"      opacity: 0.18",
 "    }));",
 "  }",
 "  drawTicks(svg, bottom);",
@@ -14789,14 +15139,15 @@ static const char *const page_body[] = {
 "  Object.assign(lanes, {unit, line: (unit ?\? data).timeline});",
 "  byId('whole').hidden = !unit;",
 "  byId('timeline-note').textContent = [",
-"    unit ? `The unit of ${time(unit.latency_us)} is shaded.` : '',",
-"    `${data.throughput ? 'Window' : 'Run'} ${run}, ${threads.length} of ${",
+"    unit ? `The one that took ${time(unit.latency_us)} is shaded.` : '',",
+"    `${data.throughput ? 'Period' : 'Run'} ${run}, ${threads.length} of ${",
 "      thread_count} threads.`,",
-"    data.method === 'pause' ? 'Each bar is a pause.'",
-"                            : 'Thick: running. Thin: asleep or in a file call. Line: blocked.',",
-"    path.length",
-"      ? 'Red is the critical path, and lines between threads end the longest waits. Work that was not sampled is named after work like it.'",
-"      : '',",
+"    data.method === 'pause'",
+"      ? 'Each bar is a pause.'",
+"      : 'Thick: running. Thin and blue: asleep or in a file call. Line: blocked.',",
+"    path.length ? 'Red is the critical path, and lines between threads end the longest waits.'",
+"                : '',",
+"    path.length && !unit ? 'Work that was not sampled is named after work like it.' : '',",
 "    grain_us > 1 ? `Times are rounded to ${time(grain_us)}.` : ''",
 "  ].join(' ');",
 "  drawTimeline(from_us, to_us);",
@@ -14808,9 +15159,9 @@ static const char *const page_body[] = {
 "                             at = xToTime(x);",
 "  const bar = x >= lanes.left &&",
 "    stretches.find(([own, from, to]) => own === thread && from <= at && at < to);",
-"  const doing = bar",
-"    ? `: ${bar[3]} in ${labels[bar[4]]} for ${time(bar[2] - bar[1])}, from ${time(bar[1])}`",
-"    : '';",
+"  const doing = bar ? `: ${bar[3]} in ${labels[bar[4]]} for ${time(bar[2] - bar[1])}, from ${",
+"                        moment(offset() + bar[1])}`",
+"                    : '';",
 "  byId('timeline').title = threads[thread] ? threads[thread] + doing : '';",
 "}",
 "",
@@ -14828,7 +15179,7 @@ static const char *const page_body[] = {
 "  };",
 "  for (const button of document.querySelectorAll('[data-key]'))",
 "    button.onclick = moves[button.dataset.key];",
-"  box.onkeydown = event => {",
+"  box.onkeydown = byId('controls').onkeydown = event => {",
 "    if (!moves[event.key] || event.ctrlKey || event.altKey || event.metaKey) return;",
 "    event.preventDefault();",
 "    moves[event.key]();",
@@ -14856,24 +15207,32 @@ static const char *const page_body[] = {
 "function showSlowest() {",
 "  byId('slowest-part').hidden = !data.tail;",
 "  if (!data.tail) return;",
-"  byId('tail').textContent =",
-"    `${data.tail.finding.replaceAll('`', '')} Choose a unit to see it in the timeline.`;",
+"  byId('slowest-title').textContent = `The slowest ${data.units}`;",
+"  byId('tail').append(",
+"    ...marked(data.tail.finding).map(glued), ' Choose one to see it in the timeline.');",
 "  byId('slowest').append(",
-"    heads('Began at', '>Took', 'Where its critical path spent that, against a typical unit'),",
+"    heads('Began at', '>Took', 'Where its critical path spent that, against a typical one'),",
 "    ...data.slowest.map(unit => {",
-"      const button = make('button', {}, (unit.began_us / 1e6).toFixed(3) + ' s');",
+"      const button = make('button', {}, moment(unit.began_us)), parts = unit.spent.slice(0, 2);",
+"      const rest =",
+"        parts.reduce((us, part) => us - part.time_us, unit.latency_us - unit.unsampled_us);",
 "      button.onclick = () => chooseUnit(unit);",
 "      return line(cell(button), number(time(unit.latency_us)),",
 "        make('td', {},",
-"          ...unit.spent.slice(0, 2).map(",
-"            part => make('div', {}, `${time(part.time_us)} against ${time(part.typical_us)} in `,",
-"              make('code', {title: part.name}, shorten(part.label))))));",
+"          ...parts.map(part => make('div', {},",
+"                         `${partTime(unit, part.time_us)} against ${time(part.typical_us)} in `,",
+"                         make('code', {title: part.name}, shorten(part.label)))),",
+"          ...[[rest, 'elsewhere'], [unit.unsampled_us, 'not sampled']]",
+"            .filter(([us]) => us > unit.latency_us / 100)",
+"            .map(",
+"              ([us, where]) => make('div', {class: 'dim'}, `${partTime(unit, us)} ${where}`))));",
 "    }));",
 "}",
 "",
 "// Only the first warnings stand open, lest they push the answer off the screen.",
 "function showWarnings() {",
-"  const items = data.warnings.map(text => make('li', {}, text)), rest = items.splice(2);",
+"  const items = data.warnings.map(text => make('li', {}, ...marked(text))),",
+"        rest = items.splice(2);",
 "  byId('warnings').append(...items);",
 "  if (rest.length)",
 "    byId('warnings')",
@@ -14888,15 +15247,15 @@ static const char *const page_body[] = {
 "  const q = data.quality;",
 "  const rows = [",
 "    ['Method', `${data.method}, seed ${data.settings.seed}`],",
-"    ['Measured runs or windows', String(q.measured_runs)],",
+"    [data.throughput ? 'Measured periods' : 'Measured runs', String(q.measured_runs)],",
 "    [",
-"      data.throughput ? 'Time per unit' : 'Run time',",
+"      data.throughput ? 'Time per request or frame' : 'Run time',",
 "      q.run_time_us === null ? null : time(q.run_time_us)",
 "    ],",
 "    ['Noise from run to run', q.noise_percent],",
-"    ['Disturbance by sampling', q.disturbance_percent],",
+"    ['Sampling changed the time by', q.disturbance_percent],",
 "    ['Drift over the series', q.drift_percent],",
-"    ['Samples', `${q.samples} taken, ${q.failed_samples} failed, ${q.skipped_samples} skipped`],",
+"    ['Samples', `${q.samples} taken, ${q.failed_samples + q.skipped_samples} missed`],",
 "    ['Runs in which causext stalled', String(q.stalled_runs)],",
 "    ['Machine', `${data.machine.system}, cores: ${data.machine.cores}`]",
 "  ];",
@@ -14907,24 +15266,24 @@ static const char *const page_body[] = {
 "}",
 "",
 "showWarnings();",
+"for (const node of document.querySelectorAll('h1, body > p, dd, dt'))",
+"  for (const part of node.childNodes)",
+"    if (part.nodeType === Node.TEXT_NODE) part.data = glued(part.data);",
 "byId('legend').textContent =",
-"  data.legend + ' Choose a function for its details, or a heading to sort.';",
+"  glued(data.legend) + ' Choose a function for its details, or a heading to sort.';",
 "if (data.function_count > data.functions.length)",
 "  byId('omitted').textContent = `report.json has all ${data.function_count}.`;",
-"byId('filter').oninput = showFunctions;",
+"byId('filter').oninput = filterAll;",
 "byId('more').onclick = () => {",
 "  view.all = !view.all;",
 "  showFunctions();",
 "};",
 "byId('waiting').checked = !data.call_tree.some(node => node[3]);",
 "byId('waiting').onchange = byId('bytes').onchange = () => showFlame(-1);",
-"byId('flame').onkeydown = event => {",
-"  if (event.key === 'Escape' && zoomed >= 0) zoomFlame(-1, zoomed);",
-"};",
 "// Going back restores the controls after this script has run.",
 "window.onpageshow = () => setTimeout(() => {",
-"  if (byId('filter').value) showFunctions();",
-"  if (byId('waiting').checked || byId('bytes').checked) showFlame(zoomed);",
+"  if (byId('filter').value) filterAll();",
+"  if (byId('waiting').checked || byId('bytes').checked) showFlame(flame.zoom);",
 "});",
 "byId('trees-part').hidden = !data.with_callees.length;",
 "fillTable(byId('trees'), heads('Function', '>Gain', '>95 % interval', '>CPU'),",
@@ -14934,6 +15293,7 @@ static const char *const page_body[] = {
 "showWaits();",
 "showScaling();",
 "showAllocations();",
+"wireFlame();",
 "showFlame(-1);",
 "showSlowest();",
 "wireTimeline();",
@@ -15382,8 +15742,8 @@ static Span compare_describe(const Comparison *comparison)
         TEXT_PUT(&text, "%r changed by %1 %% (95 %% interval: %1 to %1).", comparison->measure_name,
                  100 * change->value, 100 * change->low, 100 * change->high);
     else
-        TEXT_PUT(&text, "too few undisturbed %r; each side needs %d.",
-                 comparison->measure ? "windows" : "runs", OPTIONS_COMPARED_RUNS);
+        TEXT_PUT(&text, "too few %r were only timed (see --undisturbed); each side needs %d.",
+                 comparison->measure ? "periods" : "runs", OPTIONS_COMPARED_RUNS);
     if (comparison->pairs >= 0) TEXT_PUT(&text, " That is from %d pair%+.", comparison->pairs);
     if (comparison->has_outliers)
         text_put(&text, " A few runs differed greatly from the rest, and they count in full.");
@@ -15441,9 +15801,7 @@ static Span compare_describe_side(const Comparison *comparison, i32 side)
     if (times->count && !comparison->measure)
         TEXT_PUT(&text, "%3 s, the mean of ", stats_mean(times->us, times->count) / 1e6);
     if (comparison->measure) text_write(&text, words_throughput(profile));
-    else
-        TEXT_PUT(&text, "%d undisturbed run%+ of %r", times->count,
-                 profile->whole->settings.command);
+    else TEXT_PUT(&text, "%d run%+ of %r", times->count, profile->whole->settings.command);
     if (profile->whole->ending != ENDING_COMPLETE) text_put(&text, " (an unfinished series)");
     if (profile->failed_runs) TEXT_PUT(&text, " (%d run%+ failed)", profile->failed_runs);
     return text_written(&text);
@@ -17655,6 +18013,8 @@ typedef struct {
     i64 workers;     // of the pool
     i64 grown_us;    // when that last grew for blocked ones, or 0 if it has shrunk since
     i64 stopping_us; // when some session last began to stop
+    Map numbers;     // by thread: that of its last event
+    b32 has_gaps;    // in those, where the runtime's buffer was full
 } DotnetStream;
 
 // Appends a UTF-16 string that ends in a zero; with a null `out`, only skips it.
@@ -17766,11 +18126,16 @@ static void dotnet_read_block(DotnetStream *stream, Arena *scratch, Span block, 
     Namer *namer = stream->namer;
     Cursor cursor = namer_cursor(block, (u64)image_u16(block, 0));
     cursor.failed |= !(image_u16(block, 2) & 1);
-    for (u64 kind = 0, thread = 0, stack = 0, ticks = 0, size = 0;
+    for (u64 kind = 0, number = 0, writer = 0, thread = 0, stack = 0, ticks = 0, size = 0;
          cursor.at < block.length && !cursor.failed;) {
         u64 flags = namer_byte(&cursor);
         if (flags & 1) kind = namer_varint(&cursor, 0);
-        for (i32 left = flags & 2 ? 3 : 0; left; left--) namer_varint(&cursor, 0);
+        if (flags & 2) {
+            number += namer_varint(&cursor, 0);
+            writer = namer_varint(&cursor, 0);
+            namer_varint(&cursor, 0); // its core
+        }
+        number += flags & 2 || kind;
         if (flags & 4) thread = namer_varint(&cursor, 0);
         if (flags & 8) stack = namer_varint(&cursor, 0);
         ticks += namer_varint(&cursor, 0);
@@ -17778,6 +18143,10 @@ static void dotnet_read_block(DotnetStream *stream, Arena *scratch, Span block, 
         if (flags & 128) size = namer_varint(&cursor, 0);
         Cursor payload = namer_cursor(namer_take(&cursor, size), 4);
         if (!is_metadata) {
+            i32 *last = base_slot(namer->arena, &stream->numbers, writer, 0),
+                now = (i32)(number & 0x7fffffff);
+            stream->has_gaps |= now - 1 > *last;
+            *last = now;
             DotnetEvent event = {.at_us =
                                      (i64)base_clamp((f64)(i64)ticks * stream->tick_us, 0, 1e18),
                                  .frames = base_find(&stream->stack_of, stack)};
@@ -17787,14 +18156,14 @@ static void dotnet_read_block(DotnetStream *stream, Arena *scratch, Span block, 
         }
         Writer provider = {.arena = scratch};
         dotnet_read_string(&payload, &provider);
-        i32 number = (i32)namer_number(&payload, 2);
+        i32 id = (i32)namer_number(&payload, 2);
         if (!base_is(text_written(&provider), DOTNET_PROVIDER))
-            number = base_is(text_written(&provider), DOTNET_PROVIDER "Rundown") && number == 144
-                         ? DOTNET_METHOD_LISTED
-                     : base_is(text_written(&provider), "Microsoft-DotNETCore-EventPipe")
-                         ? DOTNET_STOPPING
-                         : -1;
-        base_lookup(namer->arena, &stream->kinds, base_read(payload.bytes, 0, 4), number);
+            id = base_is(text_written(&provider), DOTNET_PROVIDER "Rundown") && id == 144
+                     ? DOTNET_METHOD_LISTED
+                 : base_is(text_written(&provider), "Microsoft-DotNETCore-EventPipe")
+                     ? DOTNET_STOPPING
+                     : -1;
+        base_lookup(namer->arena, &stream->kinds, base_read(payload.bytes, 0, 4), id);
     }
     namer->damaged |= cursor.failed;
 }
@@ -21185,6 +21554,8 @@ static void pipe_add_events(Symbols *symbols, Arena *scratch, DotnetStream *stre
         ledger_add_toll(arena, scratch, run, &tolls, event->toll);
     }
     stream->events.count = 0;
+    if (stream->has_gaps) *BASE_PUSH(arena, run->notes) = (Note){NOTE_DROPPED, base_span(".NET")};
+    stream->has_gaps = 0;
 }
 
 // As a process exits, it waits for each session's thread to end its sleep. The recorder keeps those
@@ -24528,13 +24899,13 @@ static void trace_collect(Trace *trace)
                 BASE_MAX(run->open_us, (i64)((f64)(i64)(now_ticks - *begun) * tick_ns / 1000));
     if (trace->skips_locks || trace->skipped_locks)
         target_note(target, NOTE_THINNED,
-                    base_span("to keep within its limits it left out locks, whose waits then keep "
-                              "their recorded order"));
+                    base_span("there were too many locks to keep, so threads are taken to get "
+                              "those in the same order when code is faster"));
     trace->skipped_locks = 0;
     if (trace->events.count == trace->most_events)
         target_note(target, NOTE_THINNED,
-                    base_span("at its limit of events it kept only the start of a run. Gains take "
-                              "the rest to be alike, and their intervals allow for anything"));
+                    base_span("there were so many that only the start of a run was kept. Gains "
+                              "take the rest to be alike, and their intervals allow for anything"));
     if (trace->failure.length) target_note(target, NOTE_UNTRACED, trace->failure);
     else if (trace->loss.length) target_note(target, NOTE_LOST, trace->loss);
     if (trace->failure.length || trace->loss.length) return;
@@ -26378,13 +26749,22 @@ static void series_announce(const Series *series)
     b32 leading = plan_leading_runs(settings) && !options_has_windows(settings);
     if (leading || settings->undisturbed) text_put(&out, "Besides the measured runs:");
     if (leading)
-        TEXT_PUT(&out, " %r run%r",
-                 settings->method ? "1 pilot"
-                 : settings->runs ? "1 cold"
-                                  : "up to 1 cold",
-                 settings->undisturbed ? " and" : ".\n");
-    if (settings->undisturbed) TEXT_PUT(&out, " %d undisturbed.\n", settings->undisturbed);
+        TEXT_PUT(&out, " %r%r",
+                 settings->method ? "1 to learn the length"
+                 : settings->runs ? "1 to warm up"
+                                  : "up to 1 to warm up",
+                 settings->undisturbed ? ", and" : ".\n");
+    if (settings->undisturbed) TEXT_PUT(&out, " %d only timed.\n", settings->undisturbed);
     os_print(STD_OUTPUT_HANDLE, text_written(&out));
+}
+
+static const char *series_name_run(const Run *run)
+{
+    return run->kind == RUN_CONTROL  ? "all code slowed"
+           : run->kind == RUN_TRIAL  ? "some code spared"
+           : run->kind == RUN_PAUSED ? "paused"
+           : ledger_is_measured(run) ? "sampled"
+                                     : "only timed";
 }
 
 // On a console the line overwrites itself; a null `next` clears it.
@@ -26396,7 +26776,7 @@ static void series_show_progress(const Series *series, const Run *next)
     if (options->given[OPTION_QUIET] || (!next && !overwrite)) return;
     Writer out = {.arena = series->plan.scratch};
     if (next && ledger->settings.against.length) {
-        if (next->block < 0) TEXT_PUT(&out, "%r run", ledger_run_kinds[next->kind]);
+        if (next->block < 0) TEXT_PUT(&out, "a run (%r)", series_name_run(next));
         else TEXT_PUT(&out, "pair %d of at most %d", next->block + 1, ledger->settings.runs);
     } else if (next) {
         i32 done = ledger->runs.count, expected = plan_expected_runs(&series->plan);
@@ -26404,10 +26784,10 @@ static void series_show_progress(const Series *series, const Run *next)
             expected + plan_leading_runs(&ledger->settings) + ledger->settings.undisturbed - done;
         b32 open = !ledger->settings.runs && ledger->settings.method == METHOD_SPEEDUP;
         if (!done && ledger->settings.method == METHOD_SPEEDUP) text_put(&out, "first run");
-        else if (!ledger_is_measured(next)) TEXT_PUT(&out, "%r run", ledger_run_kinds[next->kind]);
+        else if (!ledger_is_measured(next)) TEXT_PUT(&out, "a run (%r)", series_name_run(next));
         else
             TEXT_PUT(&out, "run %d of %r%d (%r)", ledger_measured_runs(ledger) + 1,
-                     open ? "about " : "", expected, ledger_run_kinds[next->kind]);
+                     open ? "about " : "", expected, series_name_run(next));
         if (done)
             TEXT_PUT(&out, ", about %d s left",
                      (os_now_us() - series->start_us) / done * left / 1000000 + 1);
@@ -26581,7 +26961,8 @@ static Span series_prepare(Series *series)
 static void series_mention_fallback(const Series *series, Span why)
 {
     series_show_progress(series, 0);
-    os_complain(TEXT_MAKE(series->plan.scratch, "going on without the recorder, because %r", why));
+    os_complain(
+        TEXT_MAKE(series->plan.scratch, "going on without recording waits, because %r", why));
 }
 
 static Span series_step(Series *series, Run *run)
@@ -26595,6 +26976,8 @@ static Span series_step(Series *series, Run *run)
         return (Span){0};
     }
     if (error.length || os.interrupted) return error;
+    if (series->abandoned_runs && !ledger_find_note(ledger, NOTE_ABANDONED))
+        *BASE_PUSH(ledger->arena, run->notes) = (Note){NOTE_ABANDONED, base_span(TARGET_SILENCE)};
     b32 was_tracing = series->plan.tracing;
     plan_accept(&series->plan, run);
     *BASE_PUSH(ledger->arena, ledger->runs) = *run;
@@ -26609,7 +26992,7 @@ static void series_show_window(const Series *series, const Watch *watch)
 {
     if (series->setting.options->given[OPTION_QUIET] || !os_is_console(STD_ERROR_HANDLE)) return;
     Writer out = {.arena = series->plan.scratch};
-    TEXT_PUT(&out, "window %d, ", series->plan.ledger->runs.count + 1);
+    TEXT_PUT(&out, "period %d, ", series->plan.ledger->runs.count + 1);
     if (series->plan.ledger->settings.duration_us)
         TEXT_PUT(&out, "%d s left",
                  BASE_MAX(watch->end_us - os_now_us(), watch->owed_us) / 1000000 + 1);
@@ -26687,7 +27070,7 @@ static u32 series_turn(void *argument)
     series->plan.tracing &= !trace->failure.length;
     if (watch->usable || !watch->names[0].length) turn->error = series_save(series, 0);
     if (trace->most_events < LIMIT_RUN_EVENTS / 4 || ledger->runs.count == LIMIT_RUNS)
-        ledger->stopped = base_span("the ledger has as many events or windows as it can hold");
+        ledger->stopped = base_span("the ledger is as large as it can be");
     turn->is_last |= ledger->stopped.length || ledger_find_note(ledger, NOTE_INLINED);
     if (!turn->is_last) plan_next_window(&series->plan, &turn->next, watch->usable);
     return 0;
@@ -26764,7 +27147,7 @@ static Span series_watch(Series *series)
     if (!series->saved_runs || series->folder->is_broken || is_refused)
         return turn.error.length || !end.length
                    ? turn.error
-                   : TEXT_MAKE(ledger->arena, "%r, before a first window was over", end);
+                   : TEXT_MAKE(ledger->arena, "%r, before a first period had been measured", end);
     ledger->runs.count = series->saved_runs;
     if (turn.error.length || end.length) ledger->stopped = turn.error.length ? turn.error : end;
     return (Span){0};

@@ -45,12 +45,12 @@ def test_a_program_that_fails_when_slowed_is_profiled_without_trials(target, out
 
 def test_without_undisturbed_runs_the_cost_of_looking_is_called_unknown(target, out):
     report = profile(out, "--no-trace", *ONCE, target, "legs")
-    assert warnings_with(report, "With no undisturbed run")
+    assert warnings_with(report, "Every run was sampled")
 
 
-def test_the_hint_never_compares_a_folder_with_itself(target):
+def test_the_hint_is_to_compare_in_another_folder(target):
     text = causext("--runs", 2, "--out", "a/after", target, "work", 100).stdout
-    assert "causext --compare a/after a/after-2" in text
+    assert 'causext --out a/after-2 --against "OLD COMMAND" -- ' in text
 
 
 def test_a_thread_that_is_named_late_is_one_thread(target, out):

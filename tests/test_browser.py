@@ -135,7 +135,7 @@ def test_a_slow_unit_opens_in_the_timeline_which_zooms_and_pans(browser, out):
     assert "parse" in text_of(browser, "#key")
     browser.save_screenshot(str(OUT / "screenshots/slow-unit.png"))
     press(browser, "++")
-    assert text_of(browser, "#range") == "37 ms in view, from 119 ms."
+    assert text_of(browser, "#range") == "37 ms in view, from 5.119 s."
     assert "parse" not in text_of(browser, "#on-path")
     press(browser, Keys.ARROW_RIGHT * 3)
     assert "parse" in text_of(browser, "#on-path")
@@ -261,3 +261,72 @@ def test_the_page_lists_a_build_s_steps_and_labels_their_lanes(browser, out):
     assert "cc.exe" in text_of(browser, "#groups")
     assert "cc long -o *.o" in text_of(browser, "#timeline")
     browser.save_screenshot(OUT / "screenshots/build.png")
+
+
+def test_the_filter_searches_every_table(browser, out):
+    show(browser, build_ledger().save(out))
+    find(browser, "#filter")[0].send_keys("LINK -o")
+    assert len(find(browser, "#processes td.name")) == 1 and not find(browser, "#modules td")
+    assert "a table below does" in text_of(browser, "#none")
+
+
+def test_short_names_keep_the_functions_own_and_differ(browser, out):
+    arguments = "std::pair<int, long>, " * 9
+    ledger = Ledger("speedup", [f"{'ns::' * 30}the_{'very_' * 12}own", f"Box<{arguments}A>::fill",
+                                f"Box<{arguments}B>::fill", f"Bag<{arguments}C>::fill"])
+    ledger.add_run("survey", 1000000, [[f"r{1 + i % 4}"] for i in range(200)])
+    show(browser, ledger.save(out))
+    shown = [button.text for button in find(browser, "#functions button.name")]
+    assert len(set(shown)) == 4 and "app.exe!Bag\u2039\u2026\u203a::fill" in shown
+    assert all(label.endswith(("::fill", f"the_{'very_' * 12}own")) for label in shown)
+    assert "No curve" in text_of(browser, "#evidence")
+
+
+def test_the_flame_graph_is_one_tab_stop_whose_names_can_be_copied(browser, out):
+    show(browser, stored("speedup", out))
+    assert len(find(browser, "#flame [tabindex='0']")) == 1
+    find(browser, "#flame [aria-current]")[0].send_keys(Keys.ARROW_DOWN * 5)
+    for _ in range(4):
+        press(browser, Keys.ARROW_DOWN)
+    name = text_of(browser, "#frame").split(" (")[0]
+    assert name.startswith("causext.exe!") and len(find(browser, "#flame [tabindex='0']")) == 1
+    press(browser, Keys.ENTER)
+    assert find(browser, "#flame [aria-current]")[0].get_attribute("title").startswith(name)
+    press(browser, Keys.CONTROL + "c")
+    find(browser, "#filter")[0].send_keys(Keys.CONTROL + "v")
+    assert find(browser, "#filter")[0].get_attribute("value") == name
+
+
+def test_the_flame_graph_ends_where_its_frames_get_too_narrow(browser, out):
+    ledger = Ledger("speedup", ["hot", "rare"])
+    ledger.lines += [f"stack id={i} parent={i - 1} address=2" for i in range(3, 60)]
+    ledger.add_run("survey", 1000000, [["r1"]] * 198 + [["r59"]] * 2)
+    show(browser, ledger.save(out))
+    assert find(browser, "#flame")[0].rect["height"] == 4 * 21
+
+
+def test_the_timeline_names_its_bars_and_keeps_its_keys_after_a_button(browser, out):
+    show(browser, tail_ledger(percentile=99, longest=(5, 70)).save(out))
+    began = text_of(browser, "#slowest button")
+    find(browser, "#slowest button")[0].click()
+    assert (began, text_of(browser, "#range")) == ("5.100 s", "148 ms in view, from 5.063 s.")
+    assert "deflate" in [label.text for label in find(browser, "#timeline .on-bar")]
+    assert find(browser, "#timeline [fill='var(--sleep)']")
+    find(browser, "[data-key='+']")[0].click()
+    press(browser, "+")
+    assert text_of(browser, "#range").startswith("37 ms")
+
+
+def test_sentences_have_no_back_quote_or_lone_per_cent_sign_and_cores_give_a_speed(browser, out):
+    ledger = wide_ledger(20000, runs=1, workers=7)
+    ledger.lines[-1:-1] = ['note kind=outlived process="`child`.exe"']
+    browser.set_window_size(700, 1500)
+    show(browser, ledger.save(out))
+    sentences = browser.execute_script(
+        "return [...document.querySelectorAll('h1, p, li, dd, th')].map(p => p.textContent).join()")
+    assert "`" not in sentences and " %" not in sentences
+    labels = find(browser, "#scaling text[y='168']")
+    assert [label.text for label in labels] == ["1", "2", "4", "8", "16", "32", "64"][:len(labels)]
+    assert labels[0].rect["height"] >= 12
+    assert re.search(r"\n1 0\.\d\d x", text_of(browser, "#scaling table"))
+    browser.set_window_size(1200, 1500)

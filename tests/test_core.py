@@ -30,7 +30,7 @@ def test_made_up_ledger_properties(ledger, tmp_path):
 
 @pytest.mark.parametrize("name", ["v1_speedup", "v1_pause", "v1_sampling", "v2_speedup",
                                   "v2_windows", "v3_speedup", "v3_windows", "v4_speedup",
-                                  "v4_windows"])
+                                  "v4_windows", "v5_build", "v5_files"])
 def test_ledger_properties(name):
     run_core("parsers", "ledger", FIXTURES / f"{name}.txt", "200")
 

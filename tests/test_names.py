@@ -175,6 +175,6 @@ def test_real_programs_give_the_same_output_under_the_recorder(program, out, tmp
     assert bare.returncode == 0 and (bare.stdout or written)
     result = causext("--runs", 2, "--undisturbed", 0, "--show-output", *command)
     report = read_report(out)
-    assert result.returncode == 0 and not warnings_with(report, "recorder was given up")
+    assert result.returncode == 0 and not warnings_with(report, "could not be recorded")
     assert not bare.stdout or result.stdout.count(bare.stdout) == len(report["runs"])
     assert all(path.read_bytes() == content for path, content in written.items())

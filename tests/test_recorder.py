@@ -41,7 +41,7 @@ def test_the_target_does_what_it_does_bare(mode, waits, out):
     result = causext("--runs", 2, "--undisturbed", 0, "--quiet", "--show-output", waits, mode)
     assert result.returncode == 0 and result.stdout.count(bare.stdout) == 3
     assert [run["kind"] for run in read_report(out)["runs"]] == ["cold", "traced", "control"]
-    assert not warnings_with(read_report(out), "recorder was given up")
+    assert not warnings_with(read_report(out), "could not be recorded")
 
 
 @pytest.mark.parametrize("mode, cause", [("scribbling", "overwrote its buffer"),
@@ -50,7 +50,7 @@ def test_it_falls_back_with_one_line(mode, cause, waits, out):
     result = causext(*ONCE, "--quiet", "--show-output", waits, mode)
     assert result.returncode == 0 and wine(waits, mode).stdout in result.stdout
     assert result.stderr.startswith(
-        f"causext: going on without the recorder, because waits.exe {cause}")
+        f"causext: going on without recording waits, because waits.exe {cause}")
     assert result.stderr.count("\n") == 1
     report = read_report(out)
     row = row_of(report, "waits.exe!awaited_work")

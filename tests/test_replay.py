@@ -105,7 +105,7 @@ def test_a_recording_that_sampling_stretched_widens_the_interval(out):
     plain = row_of(report_of(ledger, out), "app.exe!long_leg")
     ledger.add_run("undisturbed", 600000)
     report = report_of(ledger, out)
-    assert warnings_with(report, "differs by 40 % from an undisturbed one")
+    assert warnings_with(report, "by 40 % of the run time")
     assert row_of(report, "app.exe!long_leg")["gain_low_percent"] < plain["gain_low_percent"] - 4
 
 

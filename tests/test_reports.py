@@ -41,7 +41,7 @@ def test_version_1_ledgers_open_whole(name, out):
         assert row_of(report, "causext.exe!burn_slack")["misleading"]
 
 
-@pytest.mark.parametrize("name", [f"v{version}_{kind}" for version in (2, 3, 4)
+@pytest.mark.parametrize("name", [f"v{version}_{kind}" for version in (2, 3, 4, 5)
                                   for kind in ("speedup", "windows")])
 def test_recorded_ledgers_open_whole(name, out):
     text = (FIXTURES / f"{name}.txt").read_bytes()
@@ -49,7 +49,14 @@ def test_recorded_ledgers_open_whole(name, out):
     report = read_report(out)
     assert report["quality"]["complete"] and len(report["runs"]) == text.count(b"\nend ")
     assert report["functions"][0]["gain_percent"] > 10 and report["timeline"]["path"]
-    assert bool(report["control"]) == name.startswith("v4")
+    assert bool(report["control"]) == (name >= "v4")
+
+
+def test_version_5_keeps_processes_and_files(out):
+    assert report_on(out, (FIXTURES / "v5_build.txt").read_bytes()).returncode == 0
+    assert "200 <big>.c" in read_report(out)["processes"][0]["name"]
+    assert report_on(out, (FIXTURES / "v5_files.txt").read_bytes()).returncode == 0
+    assert sorted(row["writes"] for row in read_report(out)["files"]) == [40, 120]
 
 
 def test_version_1_may_have_earned_less_than_nothing(out):

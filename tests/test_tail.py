@@ -53,7 +53,7 @@ def test_the_slowest_units_come_from_every_window_and_are_in_every_report(out):
     assert len(report["slowest"]) == 8 and first["latency_us"] == pytest.approx(74000, abs=10)
     assert first["began_us"] == pytest.approx(5e6 + 100000, abs=10)
     assert (first["spent"][0]["typical_us"], first["timeline"]["run"]) == (0, 5)
-    assert "| 5.100 | 74 | app.exe!deflate | 70 | 0.00 |" in (out / "report.md").read_text()
+    assert "| 5.100 | 74 | app.exe!deflate | 70.0 | 0.00 | 0.00 |" in (out / "report.md").read_text()
     trace = json.loads((out / "profile.trace.json").read_text())["traceEvents"]
     marks = [event for event in trace if event.get("cat") == "unit"]
     assert [e["ts"] for e in marks if e["name"] == "slow unit"][:2] == [100000, 174000]
@@ -64,3 +64,15 @@ def test_a_window_past_the_models_limit_still_explains_its_slow_unit(out):
     report, _ = report_on(out, percentile=99, longest=(5, 70), padding=50000)
     assert report["slowest"][0]["spent"][0]["time_us"] == pytest.approx(70000, abs=1000)
     assert row_of(report, "app.exe!deflate")["gain_percent"] == pytest.approx(45.5, abs=0.5)
+
+
+def test_a_slow_units_parts_add_up_and_are_those_of_its_timeline(out):
+    report, _ = report_on(out, percentile=99, way="lock", longest=(5, 70))
+    for unit in report["slowest"]:
+        parts = {part["name"]: part["time_us"] for part in unit["spent"]}
+        assert sum(parts.values()) + unit["unsampled_us"] == pytest.approx(unit["latency_us"],
+                                                                           rel=0.01)
+        line = unit["timeline"]
+        drawn = {name: sum(end - start for _, start, end, at in line["path"]
+                           if line["names"][at] == name) for name in parts}
+        assert drawn == pytest.approx(parts, abs=2 * line["grain_us"] + 10)

@@ -86,7 +86,7 @@ def test_a_repeated_trial_overrules_the_replay_and_all_that_rests_on_it(gains, v
     assert (side["basis"], side["verdict"], side["gain_percent"]) == ("measured", verdict, 20)
     assert (main["verdict"], span(main)) == ("unknown", (0, 50)) and "curve" not in main
     assert not (report["plan"] or report["scaling"])
-    assert warnings_with(report, "wrong about `side_leg`: it says 0 % for 20 %")
+    assert warnings_with(report, "`side_leg` a gain of 0 %, but the real program shows 20 %")
     assert side["lines"][0]["gain_percent"] == 20 and "contradicts" in report["scaling_basis"]
 
 
@@ -105,7 +105,7 @@ def test_a_lower_bound_overrules_the_replay_unless_a_clock_may_end_the_run(
     report_natively(ledger.save(out))
     row = row_of(read_report(out), "app.exe!side_leg")
     assert (row["verdict"], row["gain_high_percent"]) == (verdict, 50)
-    assert bool(warnings_with(read_report(out), "it says 0 % for 50 %")) == (verdict == "matters")
+    assert bool(warnings_with(read_report(out), "program shows 50 %")) == (verdict == "matters")
 
 
 @pytest.mark.parametrize("traced", [True, False])
@@ -164,3 +164,18 @@ def test_an_old_check_without_pauses_is_no_check(out):
     ledger.add_run("planted", 1000000, [["r1", "r2"]], experiment=ledger.add_check("main_leg"))
     report, main, _ = judge(ledger, out)
     assert main["verdict"] == "matters" and warnings_with(report, "Unchecked")
+
+
+def test_the_headline_the_first_row_the_plan_and_the_curve_have_one_gain(out):
+    ledger = record()
+    ledger.add_slowed(2000)
+    try_out(ledger, "app.exe!main_leg", 49)
+    text = report_natively(ledger.save(out))
+    report = read_report(out)
+    main = row_of(report, "app.exe!main_leg")
+    assert report["lead"] == main["name"] and 49 <= main["gain_percent"] < 50
+    assert report["plan"][0] == {"joint_gain_percent": main["gain_percent"],
+                                 "functions": [main["name"]]}
+    assert dict(main["curve"])[50] == main["gain_percent"]
+    assert text.split("function\n")[1].splitlines()[0].endswith("main_leg")
+    assert text.index("  tested: ") < text.index("  replayed: ") and "  measured: " not in text

@@ -30,12 +30,30 @@ def test_units_in_flight_as_a_window_opens_count(out):
     assert report["throughput"]["latency_mean_us"] == pytest.approx(50000, rel=0.001)
 
 
+def test_a_long_unit_counts_where_other_threads_end_them(out):
+    """In each second, 49 take 2 ms, and one ends that took 2,002."""
+    ledger = Ledger("speedup", ["work", "rest"], version=4, progress="done", latency_from="begin")
+    events = [event for at in range(0, 1000 * MS, 20 * MS)
+              for event in (("begin", at + 10, 0, 0), ("progress", at + 2 * MS + 10, 0, 1))]
+    for window in range(4):
+        ledger.add_run("traced", 1000000, [["r1", "r2"]] * 100, events=events,
+                       counts=(50 * window + 2, 50 * window))
+    report_natively(ledger.save(out))
+    assert read_report(out)["throughput"]["latency_mean_us"] == pytest.approx(42000, rel=0.001)
+
+
+def test_a_window_without_calls_is_told(out):
+    report = report_on(out, lambda window: [("sample" if window == 2 else "progress", i * MS)
+                                            for i in range(1, 1000)], latency=False)
+    assert warnings_with(report, "Left out: 1 period with too few calls of done")
+
+
 def test_a_backlog_of_unknown_length_gives_no_latency(out):
     report = report_on(out, lambda _: [(kind, at, 0, int(kind == "begin"))
                                        for kind, at in backlog(0)],
                        looks=(["r1", "r2"],) * 100)
     assert report["throughput"]["latency_mean_us"] is None
-    assert warnings_with(report, "units were already in flight")
+    assert warnings_with(report, "requests were already under way")
 
 
 def test_units_that_never_end_do_not_lengthen_the_others(out):

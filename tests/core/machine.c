@@ -54,7 +54,8 @@ static void test_moves(void)
 }
 
 // How the lock functions of ntdll begin, in Windows 10 and in 11 24H2. The second is also how
-// RtlAllocateHeap does. None depends on where it is.
+// RtlAllocateHeap does. The last three are MSVC's other openings, for functions such as
+// RtlReAllocateHeap whose own bytes are not known. None depends on where it is.
 static void test_windows_prologues(void)
 {
     const Span prologues[] = {BYTES("\x48\x83\xec\x28\x65\x48\x8b\x04\x25\x30\x00\x00\x00"),
@@ -65,7 +66,10 @@ static void test_windows_prologues(void)
                               BYTES("\x48\x89\x74\x24\x20"),
                               BYTES("\x40\x55\x56\x48\x83\xec\x58"),
                               BYTES("\x33\xd2\x8d\x42\x01"),
-                              BYTES("\x48\x83\xec\x28\x45\x33\xd2")};
+                              BYTES("\x48\x83\xec\x28\x45\x33\xd2"),
+                              BYTES("\x48\x8b\xc4\x48\x89\x58\x08"),
+                              BYTES("\x4c\x8b\xdc\x48\x81\xec\x88\x00\x00\x00"),
+                              BYTES("\x40\x53\x55\x56\x57")};
     for (const Span *start = prologues; start < prologues + BASE_COUNT(prologues); start++) {
         Span moved = move(TEXT_MAKE(&arena, "%r\x90\xc3", *start));
         CHECK(moved.length == start->length + 5 &&

@@ -129,7 +129,7 @@ SETS = {
                               "build": "lex link_up"}),
         *of_program("apps", {"ticks": "warm_up on_tick shut_down",
                              "halves": "split deep_leaf shallow_leaf combine"})],
-    "Scenes": of_program("last", {
+    "Scenes": of_program("scenes", {
         "scene": "cull skin gather", "journal": "execute append", "ring": "decode show",
         "oracle": "ask solve", "physics": "collide integrate stream_in"}),
     "Third-party": THIRD_PARTY,

@@ -10722,8 +10722,8 @@ static void profile_warn_of_processes(Profile *profile)
         "Some waits were not recorded: %r.",
         "Python's functions have no names, since %r is not CPython 3.11 to 3.14 with a GIL.",
         "Left out: a run that was stopped and made again, because %r.",
-        "%r dropped some of its events, so names may be missing, and its objects and pauses count "
-        "too low."};
+        ("%r dropped some of its events, so names may be missing, and its objects and pauses count "
+         "too low.")};
     const Ledger *ledger = profile->ranks.ledger;
     Arena *arena = profile->ranks.arena;
     Names seen = {0};
@@ -18441,7 +18441,7 @@ static Span python_read_string(const Python *python, Arena *arena, u64 string)
     enum { COMPACT = 32, ASCII = 64 };
     u64 length = python_number(python, string + PYTHON_LENGTH_AT, 8),
         flags = python_number(python, string + PYTHON_FLAGS_AT, 1);
-    i32 width = flags >> 2 & 7;
+    i32 width = (i32)(flags >> 2 & 7);
     if (!(flags & COMPACT) || (width != 1 && width != 2 && width != 4) ||
         length > PYTHON_MOST_CHARACTERS)
         return (Span){0};

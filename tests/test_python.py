@@ -73,7 +73,8 @@ def test_an_unknown_version_keeps_its_native_frames(out, tmp_path):
 
 
 FIELDS = {
-    11: """_PyRuntimeState interpreters.head; PyInterpreterState next; PyInterpreterState threads.head;
+    11: """_PyRuntimeState interpreters.head; PyInterpreterState next;
+        PyInterpreterState threads.head;
         _PyRuntimeState ceval.gil; PyThreadState next; PyThreadState native_thread_id;
         PyThreadState cframe; _PyInterpreterFrame previous; _PyInterpreterFrame f_code;
         _PyInterpreterFrame prev_instr; _PyInterpreterFrame is_entry; PyCodeObject co_filename;

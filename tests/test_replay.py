@@ -314,7 +314,8 @@ def test_a_timeout_is_cut_short_by_what_the_next_wait_for_its_object_gets(out):
     events = [("sample", i * MS + 500, 0, 0, "-", 0, LONG) for i in range(400)]
     events += [("wait", 1000, 390 * MS, 1, 1, 390 * MS, WAIT, TIMEOUT),
                ("wait", 390 * MS + 2000, 10 * MS, 1, 1, 0, SHORT),
-               ("set", 400 * MS, 100, 0, 1, 0, SIGNAL), ("wait", 400 * MS + 200, 9000, 0, 2, 0, SETUP),
+               ("set", 400 * MS, 100, 0, 1, 0, SIGNAL),
+               ("wait", 400 * MS + 200, 9000, 0, 2, 0, SETUP),
                ("set", 400 * MS + 5000, 100, 1, 2, 0, SIGNAL), ("quit", 400 * MS + 10000, 0, 0)]
     ledger = new_ledger()
     ledger.add_run("traced", 400011, [[f"r{LONG}", f"t{WAIT}"]] * 400, events=events)

@@ -53,7 +53,8 @@ def test_the_slowest_units_come_from_every_window_and_are_in_every_report(out):
     assert len(report["slowest"]) == 8 and first["latency_us"] == pytest.approx(74000, abs=10)
     assert first["began_us"] == pytest.approx(5e6 + 100000, abs=10)
     assert (first["spent"][0]["typical_us"], first["timeline"]["run"]) == (0, 5)
-    assert "| 5.100 | 74 | app.exe!deflate | 70.0 | 0.00 | 0.00 |" in (out / "report.md").read_text()
+    markdown = (out / "report.md").read_text()
+    assert "| 5.100 | 74 | app.exe!deflate | 70.0 | 0.00 | 0.00 |" in markdown
     trace = json.loads((out / "profile.trace.json").read_text())["traceEvents"]
     marks = [event for event in trace if event.get("cat") == "unit"]
     assert [e["ts"] for e in marks if e["name"] == "slow unit"][:2] == [100000, 174000]

@@ -37,7 +37,8 @@ def measure_cost() -> None:
     options: list[list[str]] = [[], ["--allocations"]]
     outputs = ["".join(wine(CPP, "rate").stdout for _ in range(5)),
                *(wine(CAUSEXT, "--out", FOLDER / "cost", "--runs", 3, "--undisturbed", 0,
-                      "--trials", 0, *option, "--show-output", CPP, "rate").stdout for option in options)]
+                      "--trials", 0, *option, "--show-output", CPP, "rate").stdout
+                 for option in options)]
     bare, *rates = (max(map(int, re.findall(r"^rate (\d+)", text, re.M))) for text in outputs)
     print(f"\nAt {bare / 1e6:.1f} million allocations a second, a recorded run / bare is "
           f"{bare / rates[0]:.2f}, and with --allocations {bare / rates[1]:.2f}.")

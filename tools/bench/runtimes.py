@@ -35,7 +35,8 @@ def run_shop() -> None:
     for seed in range(3):
         report = profile(FOLDER / "shop", "--seed", seed, *command)
         row = find_row({"functions": report["with_callees"]}, "Render")
-        print_row(seed, report["functions"][0]["name"], f"{truth:.1f}", f"{row['gain_percent']:.1f}",
+        print_row(seed, report["functions"][0]["name"], f"{truth:.1f}",
+                  f"{row['gain_percent']:.1f}",
                   f"{row['gain_low_percent']:.1f} to {row['gain_high_percent']:.1f}")
 
 

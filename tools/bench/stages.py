@@ -19,6 +19,7 @@ SQLITE = FETCHED / "sqlite/Library/bin/sqlite3.exe"
 NINJA = PROGRAMS / "ninja.exe"
 STARTS = [("server", "python.exe", ["--until-output", "Serving HTTP"]),
           ("window", "pythonw.exe", ["--until-idle"])]
+MORE_WORK: list[list[str]] = [[], ["beside"]]
 # The three longest steps: a command for an input, its megabytes, and what it waits for.
 PACKERS = {
     "docs": (f"{windows_path(FETCHED / 'xz-tools/Library/bin/xz.exe')} -kf -T1 -4", 6, ""),
@@ -148,7 +149,7 @@ def run_start() -> None:
     log = FOLDER / "start.log"
     print_head("Program", "Truth for deflate", "causext", "95 % interval", "Basis",
                "Time until ready / its own clock's: median", "Range")
-    for (mode, program, option), more in itertools.product(STARTS, ([], ["beside"])):
+    for (mode, program, option), more in itertools.product(STARTS, MORE_WORK):
         command = [FETCHED / "python" / program, "-S", ROOT / "tools/bench/starting.py", mode, log,
                    *more]
 

@@ -11592,8 +11592,8 @@ static b32 plan_lacks_plain_runs(const Gains *gains)
     return 0;
 }
 
-// The control comes first, since all else rests on it. With `goes_on`, what has run least runs
-// again.
+// The control comes first, since all else rests on it, and is repeated if it went astray and a
+// trial can still follow. With `goes_on`, what has run least runs again.
 static i32 plan_wish(Plan *plan, const Prediction *prediction, b32 goes_on)
 {
     const Ledger *ledger = plan->ledger;
@@ -11603,7 +11603,8 @@ static i32 plan_wish(Plan *plan, const Prediction *prediction, b32 goes_on)
     if (!controls) return PLAN_CONTROL;
     if (plan_is_futile(prediction))
         return controls == 1 && control->excess > 0 ? PLAN_CONTROL : PLAN_NOTHING;
-    if (controls == 1 && base_abs(control->excess) > PLAN_ASTRAY &&
+    b32 is_last = ledger->settings.runs == ledger_measured_runs(ledger) + 1;
+    if (controls == 1 && base_abs(control->excess) > PLAN_ASTRAY && !is_last &&
         (control->is_short || !plan->is_serial))
         return PLAN_CONTROL;
     i32 trial = plan_choose_trial(plan, prediction);
@@ -13111,8 +13112,8 @@ static void summary_write_waits(Writer *out, const Profile *profile)
         TEXT_PUT(out, "| %r %m | %m | %m |", wait_kinds[wait->kind][1], wait->object,
                  column_plain_name(scratch, wait->place),
                  column_plain_name(scratch, table_ender(profile, wait)));
-        TEXT_PUT(out, base_known(wait->count) && wait->count < 1 ? " under 1 |" : " %0 |",
-                 wait->count);
+        if (base_known(wait->count) && wait->count < 1) text_put(out, " under 1 |");
+        else TEXT_PUT(out, " %0 |", wait->count);
         TEXT_PUT(out, " %1 | %0 |\n", wait_percent(wait),
                  100 * base_ratio(wait->critical_us, wait->wait_us));
     }
@@ -13151,10 +13152,12 @@ static void summary_write_slowest(Writer *out, const Profile *profile)
                  words_ms(profile, unit->length_us));
         if (unit->spent_us[row] <= 0) text_put(out, " - | - | - |");
         else
-            TEXT_PUT(out,
-                     unit->samples < TAIL_FEW_SAMPLES ? " %m | about %0 | %r |" : " %m | %1 | %r |",
+            TEXT_PUT(out, " %m | %r | %r |",
                      column_plain_name(profile->ranks.scratch, level->rows.items[row].name),
-                     unit->spent_us[row] / 1000, words_ms(profile, tail->typical.spent_us[row]));
+                     unit->samples < TAIL_FEW_SAMPLES
+                         ? TEXT_MAKE(profile->ranks.scratch, "about %0", unit->spent_us[row] / 1000)
+                         : words_ms(profile, unit->spent_us[row]),
+                     words_ms(profile, tail->typical.spent_us[row]));
         TEXT_PUT(out, " %r |\n", words_ms(profile, tail_unsampled_us(&profile->ranks, unit)));
     }
 }

@@ -32,11 +32,13 @@ def build_twins(pdb):
                     "/subsystem:console", f"/pdb:{pdb}", "twins.obj", kernel.strip()], check=True)
 
 
-def test_a_pdb_from_msvc(out):
-    report = with_microsofts(out, *SAMPLING, fetched("python/python.exe"), "-c",
-                             "for i in range(10**7): pass")
-    row = row_of(report, "python312.dll!_PyEval_EvalFrameDefault")
-    assert any(line["line"] for line in row["lines"]) and not warnings_with(report, "python312.dll")
+def test_a_pdb_from_msvc(out, tmp_path):
+    """Python keeps its native names while it parses, since it has no frame of its own yet."""
+    (tmp_path / "long.py").write_text("if 0: a = b(c, d)\n" * 30000)
+    report = with_microsofts(out, *SAMPLING, fetched("python/python.exe"), tmp_path / "long.py")
+    assert any(line["line"] and line["file"].endswith("parser.c") for row in report["functions"]
+               if row["name"].startswith("python312.dll!") for line in row["lines"])
+    assert not warnings_with(report, "python312.dll")
 
 
 def test_inlined_frames_and_lines(run, out, tmp_path):

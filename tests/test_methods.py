@@ -57,7 +57,7 @@ def test_untraced_a_single_thread_is_done_in_a_few_runs(target, out):
     sleep = row_of(report, "target.exe!poll_device > ntdll.dll!NtDelayExecution")
     assert (sleep["basis"], sleep["verdict"]) == ("bounded", "matters")
     assert sleep["waiting_percent"] == sleep["present_percent"] > 0
-    assert "twice as fast: the command takes" in report["finding"]
+    assert "`poll_device` sleeping 50 % less: the command takes" in report["finding"]
     assert "target.exe!main;target.exe!mode_sleep;target.exe!poll_device;" in (
         out / "profile.folded").read_text()
 

@@ -56,7 +56,7 @@ def test_version_5_keeps_processes_and_files(out):
     assert report_on(out, (FIXTURES / "v5_build.txt").read_bytes()).returncode == 0
     assert "200 <big>.c" in read_report(out)["processes"][0]["name"]
     assert report_on(out, (FIXTURES / "v5_files.txt").read_bytes()).returncode == 0
-    assert sorted(row["writes"] for row in read_report(out)["files"]) == [40, 120]
+    assert sorted(row["writes"] for row in read_report(out)["files"]) == [1] * 40 + [120]
 
 
 def test_version_1_may_have_earned_less_than_nothing(out):

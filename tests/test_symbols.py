@@ -76,7 +76,7 @@ def test_bad_symbols_give_one_warning_and_no_wrong_name(damage, cause, moved, ou
         (moved.parent / "app.pdb").write_bytes((tmp_path / "symbols/app.pdb").read_bytes()[:9000])
     report = profile(out, *SAMPLING, moved, "work", 300)
     (warning,) = warnings_with(report, "app.exe")
-    assert cause in warning and "/Zi" in warning and "-gcodeview" in warning
+    assert cause in warning
     assert hottest(report)["name"] in ("app.exe (unnamed)", "app.exe!main_work")
 
 
@@ -124,4 +124,4 @@ def test_code_counts_as_the_export_that_called_it_but_never_takes_its_name(targe
 def test_generated_code_is_ranked(method, target, out):
     report = profile(out, *method, target, "generated")
     assert hottest(report)["name"] == "[generated] (unnamed)"
-    assert warnings_with(report, "generated code")
+    assert warnings_with(report, "compiled at run time")

@@ -54,7 +54,7 @@ def test_the_slowest_units_come_from_every_window_and_are_in_every_report(out):
     assert first["began_us"] == pytest.approx(5e6 + 100000, abs=10)
     assert (first["spent"][0]["typical_us"], first["timeline"]["run"]) == (0, 5)
     markdown = (out / "report.md").read_text()
-    assert "| 5.100 | 74 | app.exe!deflate | 70.0 | 0.00 | 0.00 |" in markdown
+    assert "| 5.100 | 74 | app.exe!deflate | 69 | 0.00 | 0.00 |" in markdown
     trace = json.loads((out / "profile.trace.json").read_text())["traceEvents"]
     marks = [event for event in trace if event.get("cat") == "unit"]
     assert [e["ts"] for e in marks if e["name"] == "slow unit"][:2] == [100000, 174000]

@@ -169,7 +169,7 @@ def test_an_old_check_without_pauses_is_no_check(out):
 def test_the_headline_the_first_row_the_plan_and_the_curve_have_one_gain(out):
     ledger = record()
     ledger.add_slowed(2000)
-    try_out(ledger, "app.exe!main_leg", 49)
+    try_out(ledger, "main_leg", 49)
     text = report_natively(ledger.save(out))
     report = read_report(out)
     main = row_of(report, "app.exe!main_leg")

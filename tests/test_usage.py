@@ -30,7 +30,7 @@ from harness import CAUSEXT, ROOT, command_line, profile, windows_path, wine
     ("--latency-of f --progress g x", "--latency-of takes the place of"),
     ("--latency-of f --no-trace x", "--latency-of needs the recorder"),
     ("--progress f --latency-from f x", "use --latency-of"),
-    ("--percentile 99 x", "--percentile needs units of work"),
+    ("--percentile 99 x", "--percentile needs requests or frames"),
     ("--progress f --percentile 100 x", "from 1 to 99.99, not '100'"),
     ("--gap-min-us 9 --gap-max-us 8 x", "--gap-min-us 9 is above --gap-max-us 8"),
     ("--sampling --duration 2 --timeout 1 x", "--timeout would end the run"),

@@ -56,6 +56,7 @@ need() {
 # The flags are those of build.bat.
 build() {
     need clang lld llvm gcc-mingw-w64-x86-64-win32
+    [[ ! (out/causext.exe -nt causext.c && out/causext.exe -nt tools/wine.sh) ]] || return 0
     mkdir -p out
     clang --driver-mode=cl /nologo /std:c11 /utf-8 /O2 /Z7 /W4 /WX /GS- /Gs1048576 /Zl \
         /c causext.c /Foout/causext.obj
@@ -106,19 +107,41 @@ lint() {
     "$python" -m mypy --strict --cache-dir out/mypy tools
 }
 
-# The linters run while the rest is fetched, but not beside the tests.
-run_tests() {
-    command -v npm >/dev/null || need npm
-    need g++-mingw-w64-x86-64-win32
-    [ $# -gt 0 ] || need clang-format clang-tidy shellcheck flake8 mypy
-    { [ $# -gt 0 ] || lint; } &
-    local linters=$!
-    need python3-pytest python3-jsonschema python3-selenium chromium chromium-driver \
-        libclang-rt-dev procps zip unzip rustc libstd-rust-dev-windows
+pytest() {
+    local folder=$1
+    shift
+    "$python" -m pytest -q -rs -p no:cacheprovider --basetemp="out/$folder" "$@"
+}
+
+need_for_tests() {
+    need g++-mingw-w64-x86-64-win32 python3-pytest python3-jsonschema python3-selenium chromium \
+        chromium-driver libclang-rt-dev procps zip unzip rustc libstd-rust-dev-windows
     tools/fetch.sh
     start_wine
+}
+
+# The linters and the tests that need no Wine depend on no clock, so they run beside each other and
+# the installs. Nothing runs beside the other tests.
+test_all() {
+    local native=(tests/test_{declarations,formats,replay,simulator,tail,trials,units}.py)
+    command -v npm >/dev/null || need npm
+    need clang lld llvm g++-mingw-w64-x86-64-win32 clang-format clang-tidy shellcheck flake8 mypy \
+        python3-pytest libclang-rt-dev
+    mkdir -p out
+    lint &
+    local linters=$!
+    (
+        build
+        pytest core-tests tests/test_core.py
+    ) >out/core-tests.log 2>&1 &
+    local core=$! code=0
+    need_for_tests
+    pytest native-tests "${native[@]}" || code=$?
+    wait "$core" || code=$?
+    cat out/core-tests.log
     wait "$linters"
-    "$python" -m pytest -q -rs -p no:cacheprovider --basetemp=out/tests "${@:-tests}"
+    pytest tests tests --ignore=tests/test_core.py "${native[@]/#/--ignore=}"
+    return "$code"
 }
 
 # Two targets at a time. Findings are saved in out/fuzz.
@@ -165,14 +188,19 @@ demo)
     "${priority[@]}" wine out/causext.exe --out out/demo -- out/causext.exe --burn 1000
     ;;
 run)
-    [ out/causext.exe -nt causext.c ] || build
+    build
     start_wine
     cd "$caller"
     "${priority[@]}" wine "$root/out/causext.exe" "$@"
     ;;
 test)
-    build
-    run_tests "$@"
+    if [ $# -eq 0 ]; then
+        test_all
+    else
+        build
+        need_for_tests
+        pytest tests "$@"
+    fi
     ;;
 bench)
     build

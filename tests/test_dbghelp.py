@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from conftest import PROGRAMS, fetched, hottest, names, row_of, warnings_with
+from conftest import PROGRAMS, fetched, hottest, names, warnings_with
 from harness import compile_program, profile, windows_path
 
 SAMPLING = ("--sampling", "--runs", 1)

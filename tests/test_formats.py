@@ -5,31 +5,39 @@ import subprocess
 
 from harness import ROOT
 
-STRING = r'"(?:[^"\\]|\\.)*"'
-TOKEN = re.compile(STRING + r"|'(?:[^'\\]|\\.)*'|[][(){},]|[^][(){},\"']+")
+CODES = {"i64": "dx0123456", "f64": "0123456", "Span": "rsqjhmf", "const char *": "rsqjhmf"}
 
 
-def split_arguments(text, start):
-    arguments, depth = [""], 0
-    for token in TOKEN.finditer(text, start):
-        depth += (token[0] in "([{") - (token[0] in ")]}")
-        if depth < 0:
-            return arguments
-        if depth == 0 and token[0] == ",":
-            arguments.append("")
-        else:
-            arguments[-1] += token[0]
+def read_syntax_tree():
+    """Every node of clang's dump, as its line and its children."""
+    dump = subprocess.check_output(["clang", "--target=x86_64-pc-windows-msvc", "-fsyntax-only",
+                                    "-Xclang", "-ast-dump", ROOT / "causext.c"], text=True)
+    nodes, path = [], [("", [])]
+    for line in dump.splitlines():
+        text = line.lstrip(" |`-")
+        del path[1 + (len(line) - len(text)) // 2:]
+        nodes.append((text, []))
+        path[-1][1].append(nodes[-1])
+        path.append(nodes[-1])
+    return nodes
 
 
-def test_each_format_takes_as_many_values_as_it_is_given():
-    text = subprocess.check_output(["clang", "--target=x86_64-pc-windows-msvc", "-E", "-P",
-                                    ROOT / "causext.c"], text=True)
+def outermost(node, kind):
+    if node[0].startswith(kind):
+        return [node]
+    return [found for child in node[1] for found in outermost(child, kind)]
+
+
+def test_each_format_fits_its_values():
     formats = []
-    for call in re.finditer(r"\btext_(?:format|make)\(", text):
-        _, choices, _, count = split_arguments(text, call.end())
-        if count.strip().isdigit():
-            formats += [(format, int(count))
-                        for format in re.findall(rf"(?:{STRING}\s*)+", choices)]
+    for text, children in read_syntax_tree():
+        if text.startswith("CallExpr") and "const char *, const Value *, i32)" in children[0][0]:
+            types = [re.search(r"'Value \(\*\)\((.*)\)'", callee[0])[1]
+                     for _, (callee, _) in outermost(children[3], "CallExpr")]
+            formats += [(literal[0].partition(" lvalue ")[2], types)
+                        for literal in outermost(children[2], "StringLiteral")]
     assert len(formats) > 500
-    assert not [(format, count) for format, count in formats
-                if sum(code not in "%+" for code in re.findall("%(.)", format)) != count]
+    for format, types in formats:
+        codes = [code for code in re.findall("%(.)", format) if code not in "%+"]
+        assert len(codes) == len(types), format
+        assert all(code in CODES[type] for code, type in zip(codes, types)), format

@@ -10812,11 +10812,13 @@ static void profile_warn_of_quality(Profile *profile)
                      "%d sample%+ could not be taken, against %d that were: a thread cannot be "
                      "read while it starts or exits.",
                      profile->failed_samples, samples);
+    b32 is_endless = options_has_windows(&profile->ranks.ledger->settings);
+    const char *more = is_endless ? "--duration" : "--runs";
     if (samples < 100)
         PROFILE_WARN(profile,
                      "Only %d sample%+: too little data to rely on. Give the command more "
-                     "work (a second is good), or raise --runs.",
-                     samples);
+                     "work (a second is good), or raise %r.",
+                     samples, more);
     if (profile->method != METHOD_SPEEDUP) return;
     if (!base_known(gains->disturbance) && !profile->prediction.sources.count)
         PROFILE_WARN(profile,
@@ -10826,12 +10828,15 @@ static void profile_warn_of_quality(Profile *profile)
     if (gains->noise > (profile->prediction.sources.count ? 0.15 : 0.05))
         PROFILE_WARN(profile,
                      "Run times are noisy (%0 %% from run to run), so intervals are wide, and "
-                     "gains are those of a busy machine. Close other programs or raise --runs.",
-                     100 * gains->noise);
+                     "gains are those of a busy machine. Close other programs or raise %r.",
+                     100 * gains->noise, more);
     if (base_known(profile->drift) && base_abs(profile->drift) > 0.05)
         PROFILE_WARN(profile,
-                     "Run time drifted by %0 %% during the series. If runs leave state "
-                     "behind, reset it with --prepare.",
+                     is_endless
+                         ? "The program's speed drifted by %0 %% during the profile. Let it warm "
+                           "up first, and keep its load steady."
+                         : "Run time drifted by %0 %% during the series. If runs leave state "
+                           "behind, reset it with --prepare.",
                      100 * profile->drift);
     if (gains->disturbance > (profile->prediction.sources.count ? 0.25 : 0.12))
         PROFILE_WARN(profile,
@@ -12415,7 +12420,8 @@ static void words_put_reason(Writer *text, const Profile *profile, const Effect 
             " That was wrong about other code, so the interval has all that the samples allow.");
     if (effect->experiment < 0) {
         if (effect->reason == REASON_REPLAY)
-            text_put(text, " No slowed run tested that; --focus would.");
+            TEXT_PUT(text, " No slowed run tested that%r.",
+                     profile->ranks.ledger->settings.percentile_ppm ? "" : "; --focus would");
         if (effect->reason == REASON_CAPPED)
             text_put(text, " Slowing all code cost little, so it cannot gain more.");
         return;
@@ -12877,8 +12883,8 @@ static void summary_write_bases(Writer *out, const Profile *profile, i32 most, c
     } lines[] = {
         {BASIS_BOUNDED, "follows from who ran beside whom. Trust it most."},
         {BASIS_MEASURED, "seen in real runs with all other code slowed. Trust its interval."},
-        {BASIS_TESTED, "simulated, and such runs agree. Trust its interval."},
-        {BASIS_REPLAYED, "only simulated from the program's waits. Check it with --focus."},
+        {BASIS_TESTED, "simulated, and real slowed runs agree. Trust its interval."},
+        {BASIS_REPLAYED, "only simulated from the program's waits. Trust it less."},
         {BASIS_INFERRED, "a guess from samples. Trust the interval, and not the figure."}};
     const Row *rows[SUMMARY_MARKDOWN_ROWS];
     i32 count = profile->method == METHOD_SPEEDUP ? summary_choose_rows(profile, rows, most) : 0;
@@ -14380,8 +14386,8 @@ static const char *const page_body[] = {
 "    would mostly go to waiting for other code.</dd>",
 "  <dt>Basis, from the most trustworthy</dt><dd><i>bounded</i>: follows from who ran beside whom. Trust it most.</dd>",
 "  <dd><i>measured</i>: seen in real runs with all other code slowed. Trust its interval.</dd>",
-"  <dd><i>tested</i>: simulated, and such runs agree. Trust its interval.</dd>",
-"  <dd><i>replayed</i>: only simulated from the program's waits. Check it with --focus.</dd>",
+"  <dd><i>tested</i>: simulated, and real slowed runs agree. Trust its interval.</dd>",
+"  <dd><i>replayed</i>: only simulated from the program's waits. Trust it less.</dd>",
 "  <dd><i>inferred</i>: a guess from samples. Trust the interval, and not the figure.</dd>",
 "  <dt>p</dt><dd>How often chance alone would change the run time as much as the experiment did.</dd>",
 "  <dt>A &gt; B, or A (waiting)</dt><dd>Time in B, a part of Windows or of a library, that your function A asked for.</dd>",
@@ -20912,9 +20918,11 @@ static Span symbol_add_aliases(Symbols *symbols, i64 module, i64 start, Span nam
     for (i32 count = 1; at >= 0 && count < SYMBOL_MOST_ALIASES;
          at = symbols->publics.items[at].previous) {
         Span other = symbols->publics.items[at].name;
-        // A C++ function's public name is a decorated form of one that it already has.
+        // A C++ function's public name is a decorated form of one that it already has. Wine's
+        // DbgHelp makes up an EntryPoint.
         if (!other.length || other.bytes[0] == '.' || other.bytes[0] == '?' ||
-            base_starts(other, "_Z") || base_starts(other, "_R") || column_function_is(name, other))
+            base_starts(other, "_Z") || base_starts(other, "_R") || base_is(other, "EntryPoint") ||
+            column_function_is(name, other))
             continue;
         name = TEXT_MAKE(symbols->ledger->arena, "%r" LEDGER_ALIAS "%r", name, other);
         count++;

@@ -31,9 +31,10 @@ def tally(count: int) -> int:
 
 
 def pack(count: int) -> int:
-    size = 0
-    for _ in rounds("pack", count):
-        size += len(zlib.compress(DATA, 9))
+    """Halving the calls would halve the waits for the GIL too, which faster code does not."""
+    data, size = DATA[:len(rounds("pack", len(DATA)))], 0
+    for _ in range(count):
+        size += len(zlib.compress(data, 9))
     return size
 
 

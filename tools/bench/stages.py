@@ -163,8 +163,9 @@ def run_start() -> None:
         log.unlink()
         timed = profile(FOLDER / "start-timed", "--runs", 1, "--undisturbed", ROUNDS, *option,
                         *command, cwd=FOLDER)
+        runs = timed["runs"][1:]  # the first may end early, at the desktop that Wine starts for it
         ratios = [run["wall_us"] / 1000 / float(own_ms)
-                  for run, own_ms in zip(timed["runs"], log.read_text().split(), strict=True)
+                  for run, own_ms in zip(runs, log.read_text().split()[-len(runs):], strict=True)
                   if run["kind"] == "undisturbed"]
-        print_gain(name, truth, find_row(report, "deflate"), f"{statistics.median(ratios):.3f}",
-                   f"{min(ratios):.3f} to {max(ratios):.3f}")
+        print_gain(name, truth, find_row(report, "starting.py!<module> > zlib.dll!deflate"),
+                   f"{statistics.median(ratios):.3f}", f"{min(ratios):.3f} to {max(ratios):.3f}")

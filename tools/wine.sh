@@ -120,15 +120,18 @@ need_for_tests() {
     start_wine
 }
 
-# The linters and the tests that need no Wine depend on no clock, so they run beside each other and
-# the installs. Nothing runs beside the other tests.
+# The tests that need no Wine depend on no clock, so they run beside each other and the installs.
+# The linters get only the time in which a core would be idle.
 test_all() {
     local native=(tests/test_{declarations,formats,replay,simulator,tail,trials,units}.py)
     command -v npm >/dev/null || need npm
     need clang lld llvm g++-mingw-w64-x86-64-win32 clang-format clang-tidy shellcheck flake8 mypy \
         python3-pytest libclang-rt-dev
     mkdir -p out
-    lint &
+    (
+        chrt --idle --pid 0 "$BASHPID" || true # where that is allowed
+        lint
+    ) >out/lint.log 2>&1 &
     local linters=$!
     (
         build
@@ -139,8 +142,9 @@ test_all() {
     pytest native-tests "${native[@]}" || code=$?
     wait "$core" || code=$?
     cat out/core-tests.log
-    wait "$linters"
-    pytest tests tests --ignore=tests/test_core.py "${native[@]/#/--ignore=}"
+    pytest tests tests --ignore=tests/test_core.py "${native[@]/#/--ignore=}" || code=$?
+    wait "$linters" || code=$?
+    cat out/lint.log
     return "$code"
 }
 

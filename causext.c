@@ -9164,6 +9164,22 @@ static i32 *wait_find_main_routines(Arena *scratch, const Model *model)
     return leaders;
 }
 
+// The routine that most of a stretch's last samples found during a wait. The very last may be in
+// the few instructions that lead to the wake.
+static i32 wait_find_main_work(const Guesses *guesses, const i32 *routines, const Step *wait,
+                               i32 end)
+{
+    const Graph *graph = guesses->graph;
+    i32 leader = routines[guesses->pools[end]], lead = 1;
+    for (i32 back = 0, at = graph->steps[end].previous;
+         back < CAUSE_MOST_LOOKED && at >= 0 && graph->events[at].kind == EVENT_SAMPLE &&
+         graph->steps[at].at_ns > wait->at_ns;
+         back++, at = graph->steps[at].previous)
+        if (routines[guesses->pools[at]] >= 0)
+            wait_vote(&leader, &lead, routines[guesses->pools[at]], 1);
+    return leader;
+}
+
 // What the waker was doing: in its hold of a lock, or else in its last stretch that was long enough
 // to tell. A hold whose start was not recorded is known only about as far back as the wait for it.
 static i32 wait_find_ender(const Guesses *guesses, const i32 *routines, i32 id, i32 waker)
@@ -9178,7 +9194,7 @@ static i32 wait_find_ender(const Guesses *guesses, const i32 *routines, i32 id, 
             return -1;
         if (routines[guesses->pools[waker]] >= 0 ||
             (!back && graph_is_release(graph->events[waker].kind)))
-            return routines[guesses->pools[waker]];
+            return wait_find_main_work(guesses, routines, wait, waker);
     }
     return -1;
 }

@@ -309,6 +309,16 @@ def test_an_event_that_is_set_between_two_tries_is_what_they_waited_for(out):
     assert (wait["kind"], wait["ended_by"]) == ("event", "app.exe!long_leg")
 
 
+def test_a_last_sample_on_the_way_to_the_wake_is_not_what_was_awaited(out):
+    events = [("sample", i * MS + 500, 0, 1, "-", 0, LONG if i < 399 else SHORT)
+              for i in range(400)]
+    events += [("wait", 0, 399 * MS + 9000, 0, 1, 0, WAIT),
+               ("set", 399 * MS + 5000, 100, 1, 1, 0, SIGNAL), ("quit", 400 * MS, 0, 0)]
+    ledger = new_ledger()
+    ledger.add_run("traced", 400000, [[f"b{WAIT}", f"r{LONG}"]] * 400, events=events)
+    assert report_of(ledger, out)["waits"][0]["ended_by"] == "app.exe!long_leg"
+
+
 def test_a_timeout_is_cut_short_by_what_the_next_wait_for_its_object_gets(out):
     """As .NET's finalizer thread does, which the exit waits for."""
     events = [("sample", i * MS + 500, 0, 0, "-", 0, LONG) for i in range(400)]

@@ -3673,6 +3673,10 @@ static b32 column_frame_has_range(const Ledger *ledger, i32 stack, Span text)
 static b32 column_in_focus(const Ledger *ledger, i32 stack, Span focus)
 {
     i32 owner = ledger_owner(ledger, stack);
+    // Python's frames stand in the place of its interpreter's.
+    if (ledger_module(ledger, stack)->symbols == SYMBOLS_PYTHON &&
+        base_path_at(focus, 0, base_span("python3")) && base_path_ends(focus, ".dll"))
+        return 1;
     if (column_frame_is(ledger, owner, focus) || column_frame_is(ledger, stack, focus) ||
         column_frame_at_line(ledger, owner, focus) ||
         column_frame_has_range(ledger, owner, focus) ||

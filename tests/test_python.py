@@ -32,7 +32,10 @@ def test_each_kind_of_frame_has_its_name(minor, out):
 
 @pytest.mark.parametrize("minor", [11, 14])
 def test_the_gil_is_a_lock_and_more_cores_gain_nothing(minor, out):
-    report = profile(out, *ONCE, "--focus", "count", python(minor), "-S", CHORES, "threads")
+    report = profile(out, *ONCE, "--focus", "count", "--focus", f"python3{minor}.dll",
+                     python(minor), "-S", CHORES, "threads")
+    function, interpreter = (row["samples"] for row in report["experiments"])
+    assert interpreter > function > 0
     waits = [wait for wait in report["waits"] if wait["object"] == "GIL"]
     assert waits and {wait["kind"] for wait in waits} == {"lock"}
     assert {"chores.py!count", "chores.py!Grid.zähle"} <= {wait["ended_by"] for wait in waits}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from conftest import causext, contents, unwrapped, warnings_with
+from conftest import causext, contents, names, unwrapped, warnings_with
 from harness import CAUSEXT, command_line, profile, read_report
 
 SAMPLING = ("--sampling", "--runs", 1)
@@ -118,3 +118,8 @@ def test_a_locked_file_keeps_the_earlier_results_and_the_new_runs(target, out):
     now = contents(out)
     assert now.pop("ledger_locations.partial.txt").endswith(b"ending=complete\n")
     assert now == earlier
+
+
+def test_a_thread_that_is_read_in_a_long_write_lives(target, out):
+    report = profile(out, *SAMPLING, "--gap-max-us", 500, target, "long-writes")
+    assert any("block_writer" in name for name in names(report))

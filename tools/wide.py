@@ -42,7 +42,8 @@ def machine(cores: int) -> Iterator[None]:
     subprocess.run(["clang", "-shared", "-fPIC", SOURCES / "cores.c", "-o", library], check=True)
     if not prefix.exists():
         subprocess.run(["cp", "-a", os.environ["WINEPREFIX"], prefix], check=True)
-    os.environ.update(WINEPREFIX=str(prefix), LD_PRELOAD=str(library), WIDE_CORES=str(cores))
+    os.environ.update(WINEPREFIX=str(prefix), WIDE_CORES=str(cores),
+                      LD_PRELOAD=f"{library} {earlier.get('LD_PRELOAD', '')}")
     priority = os.environ.get("CAUSEXT_PRIORITY", "").replace(" -R", "").split()
     try:
         for command in ([*priority, "wineserver", "-p"], ["wine", "cmd", "/c", "exit"]):

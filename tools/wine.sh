@@ -69,6 +69,9 @@ build() {
 start_wine() {
     need wine wine64
     mkdir -p "$WINEPREFIX"
+    [ out/whole_writes.so -nt tools/whole_writes.c ] ||
+        clang -O2 -shared -fPIC tools/whole_writes.c -o out/whole_writes.so
+    export LD_PRELOAD=$root/out/whole_writes.so
     "${server_priority[@]}" wineserver -p900 </dev/null >/dev/null 2>&1 || true # if one is running
     if [ ! -f "$WINEPREFIX/windows-10" ]; then
         echo "setting up Wine in out/wine" >&2
@@ -86,7 +89,7 @@ tidy() {
 lint() {
     local windows=(tests/programs/*.c tools/bench/*.c tools/bench/wide/!(cores).c tools/example/*.c)
     local native=(tests/core/!(windows).c tests/simulator/*.c tools/fuzz/*.c tools/bench/wide/cores.c
-        tools/bench/disk/*.c)
+        tools/bench/disk/*.c tools/whole_writes.c)
     clang-format --dry-run --Werror causext.c "${windows[@]}" "${native[@]}" tests/programs/*.cpp \
         tests/core/windows.c tests/*/*.h tools/*/*.h tools/bench/wide/*.h tools/bench/*/*.cpp tools/web/*.c
     clang --target=x86_64-pc-windows-msvc -std=c11 -fsyntax-only -pedantic-errors -Werror -Wall \

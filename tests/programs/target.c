@@ -103,6 +103,29 @@ static DWORD WINAPI late_writer(void *pipe)
     return (DWORD)WriteFile(pipe, "x", 1, &written, 0);
 }
 
+static char block[1 << 20];
+
+static DWORD WINAPI block_writer(void *pipe)
+{
+    DWORD written = 0;
+    for (int i = 0; i < 300; i++) WriteFile(pipe, block, sizeof(block), &written, 0);
+    return (DWORD)CloseHandle(pipe);
+}
+
+// Fails if its writer ends early.
+static void mode_long_writes(void)
+{
+    static char copy[sizeof(block)];
+    HANDLE reader = 0, writer = 0;
+    DWORD size = 0, code = 0;
+    CreatePipe(&reader, &writer, 0, sizeof(block));
+    HANDLE thread = CreateThread(0, 0, block_writer, writer, 0, 0);
+    while (WaitForSingleObject(thread, 0) == WAIT_TIMEOUT)
+        if (PeekNamedPipe(reader, 0, 0, 0, &size, 0) && size)
+            ReadFile(reader, copy, size, &size, 0);
+    if (!GetExitCodeThread(thread, &code) || code != 1) exit(9);
+}
+
 static NOINLINE void mode_pipe(void)
 {
     HANDLE reader, writer;
@@ -305,16 +328,20 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } modes[] = {
-        {"work", mode_work},       {"line", mode_line},     {"count", mode_count},
-        {"echo", mode_echo},       {"crash", mode_crash},   {"forever", mode_forever},
-        {"hang-at", mode_hang_at}, {"flood", mode_flood},   {"pipe", mode_pipe},
-        {"sleep", mode_sleep},     {"legs", mode_legs},     {"child", mode_child},
-        {"orphan", mode_orphan},   {"linger", mode_linger}, {"generated", mode_generated},
-        {"plugins", mode_plugins}, {"hidden", mode_hidden}, {"periodic", mode_periodic},
-        {"parked", mode_parked},   {"throng", mode_throng}, {"hold", mode_hold},
-        {"callers", mode_callers}, {"deep", mode_deep},     {"named-late", mode_named_late},
-        {"clocked", mode_clocked}, {"gaps", mode_gaps},     {"alarm", mode_alarm}};
+    } modes[] = {{"work", mode_work},           {"line", mode_line},
+                 {"count", mode_count},         {"echo", mode_echo},
+                 {"crash", mode_crash},         {"forever", mode_forever},
+                 {"hang-at", mode_hang_at},     {"flood", mode_flood},
+                 {"pipe", mode_pipe},           {"sleep", mode_sleep},
+                 {"legs", mode_legs},           {"child", mode_child},
+                 {"orphan", mode_orphan},       {"linger", mode_linger},
+                 {"generated", mode_generated}, {"plugins", mode_plugins},
+                 {"hidden", mode_hidden},       {"periodic", mode_periodic},
+                 {"parked", mode_parked},       {"throng", mode_throng},
+                 {"hold", mode_hold},           {"callers", mode_callers},
+                 {"deep", mode_deep},           {"named-late", mode_named_late},
+                 {"clocked", mode_clocked},     {"gaps", mode_gaps},
+                 {"alarm", mode_alarm},         {"long-writes", mode_long_writes}};
     if (argc > 2) argument = argv[2];
     for (size_t i = 0; argc > 1 && i < sizeof(modes) / sizeof(*modes); i++) {
         if (strcmp(argv[1], modes[i].name) != 0) continue;

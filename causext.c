@@ -18003,6 +18003,7 @@ static void jit_put_character(Writer *out, u32 c)
 // >>dotnet .NET's methods and what they cost, from a nettrace stream of version 4 or 5 as it comes.
 
 #define DOTNET_PROVIDER "Microsoft-Windows-DotNETRuntime"
+#define DOTNET_START "System.AppContext.Setup" // runs before any code of the program's
 #define DOTNET_STARVED_NS 5e8 // for which the pool must stand still before it calls that starvation
 #define DOTNET_LONGEST_DELAY_US 250000 // before it adds one more thread for blocked ones
 #define DOTNET_LONGEST_METHOD (1 << 16)
@@ -18044,6 +18045,7 @@ typedef struct {
     i64 stopping_us; // when some session last began to stop
     Map numbers;     // by thread: that of its last event
     b32 has_gaps;    // in those, where the runtime's buffer was full
+    b32 has_start;   // so it has every method of the program's
 } DotnetStream;
 
 // Appends a UTF-16 string that ends in a zero; with a null `out`, only skips it.
@@ -18057,8 +18059,9 @@ static void dotnet_read_string(Cursor *cursor, Writer *out)
 }
 
 // A precompiled method has no size here, so it is listed by its first byte.
-static void dotnet_read_method(Namer *namer, Span payload, i32 event, i64 time_us)
+static void dotnet_read_method(DotnetStream *stream, Span payload, i32 event, i64 time_us)
 {
+    Namer *namer = stream->namer;
     b32 has_size = event != DOTNET_ENTRY_FOUND;
     Cursor cursor = namer_cursor(payload, has_size ? 36 : 8);
     Writer name = {.arena = namer->arena};
@@ -18068,6 +18071,7 @@ static void dotnet_read_method(Namer *namer, Span payload, i32 event, i64 time_u
     dotnet_read_string(&cursor, 0);
     u64 start = has_size ? base_read(payload, 16, 8) : namer_number(&cursor, 8);
     namer->damaged |= cursor.failed;
+    stream->has_start |= base_is(text_written(&name), DOTNET_START);
     if (!cursor.failed)
         jit_add(namer, start, has_size ? base_read(payload, 24, 4) : 1,
                 (Source){.function = text_written(&name)}, time_us);
@@ -18113,7 +18117,7 @@ static void dotnet_read_event(DotnetStream *stream, Arena *scratch, i32 number, 
     event.toll = (Toll){TOLL_KINDS, -1, stream->types.list.items[known], 1, 0, 0};
     if (number == DOTNET_METHOD_LOADED || number == DOTNET_METHOD_LISTED ||
         number == DOTNET_ENTRY_FOUND) {
-        dotnet_read_method(stream->namer, payload, number, event.at_us);
+        dotnet_read_method(stream, payload, number, event.at_us);
     } else if (number == DOTNET_STOPPING) {
         stream->stopping_us = event.at_us;
     } else if (number == DOTNET_ALLOCATED) { // before .NET 6, the object's own size is missing
@@ -18683,6 +18687,7 @@ static i64 role_find(const Module *module, const Source *source)
 #define SECURITY_IDENTIFICATION 0x10000u
 #define ERROR_INTERNAL_ERROR 1359u
 #define WAIT_OBJECT_0 0u
+#define WAIT_TIMEOUT 258u
 #define WAIT_FAILED 0xffffffffu
 #define HANDLE_FLAG_INHERIT 1u
 #define DUPLICATE_SAME_ACCESS 2u
@@ -21335,16 +21340,16 @@ static void log_add_tables(const Logs *logs, Symbols *symbols, Arena *scratch, i
 #define PIPE_LAG_MS 120 // a session writes its events out ten times a second
 #define PIPE_RETRY_MS 2
 #define PIPE_PATIENCE_MS 5000 // for the runtime's answers
+#define PIPE_START_MS 1000 // in which a runtime that was only starting tells of its first methods
 // Stopping a session holds a lock that the runtime needs as it starts, until the session's thread
-// has slept. So the list is asked for once the recorder knows that thread, or else after the start.
-#define PIPE_RECORDED_DELAY_MS 30
-#define PIPE_PLAIN_DELAY_MS 300
+// has slept. So the list is asked for once the recorder knows that thread.
+#define PIPE_DELAY_MS 30
 #define PIPE_BUFFER_MB 64 // for events that wait in the target
 #define PIPE_READ_BYTES (1 << 16)
 
 // Only the most verbose level gives methods' names. For the other keywords it would log every
 // overlapped operation and sample allocations, so they have a session of their own. The third is
-// stopped at once, upon which it lists the methods that were there before.
+// needed only if we came late. It is stopped at once, upon which it lists the earlier methods.
 enum { PIPE_METHODS, PIPE_TOLLS, PIPE_LIST, PIPE_SESSIONS };
 #define PIPE_METHOD_KEYWORDS 0x2000000010 // precompiled methods' entries, and compiled methods
 #define PIPE_TOLL_KEYWORDS 0x1c001 // the thread pool, exceptions, contention, and the collector
@@ -21364,8 +21369,9 @@ typedef struct Feed {
     u32 process;
     u16 *path;
     u64 keywords[PIPE_SESSIONS];
-    u32 delay_ms;                    // before the list is asked for
-    void *conductor, *listed, *ends; // a thread; set once it has the list or cannot; to end it
+    u32 patience_ms; // for the start to show, before the list is asked for
+
+    void *conductor, *listed, *ends; // a thread; set once no method is wanting; to end it
     volatile b32 is_open;
     volatile i64 listed_us;
     b32 has_warned;
@@ -21468,10 +21474,14 @@ static u32 pipe_conduct(void *argument)
     Feed *feed = argument;
     feed->is_open = pipe_start_session(feed, PIPE_METHODS);
     if (feed->is_open && feed->keywords[PIPE_TOLLS]) pipe_start_session(feed, PIPE_TOLLS);
-    if (feed->is_open && pipe_start_session(feed, PIPE_LIST))
-        WaitForSingleObject(feed->ends, feed->delay_ms);
-    pipe_stop_session(feed, PIPE_LIST);
-    feed->listed_us = os_now_us();
+    void *either[] = {feed->listed, feed->ends};
+    if (feed->is_open && WaitForMultipleObjects(2, either, 0, feed->patience_ms) == WAIT_TIMEOUT &&
+        pipe_start_session(feed, PIPE_LIST)) {
+        WaitForSingleObject(feed->ends, PIPE_DELAY_MS);
+        pipe_stop_session(feed, PIPE_LIST);
+        feed->listed_us = os_now_us();
+    }
+
     SetEvent(feed->listed);
     WaitForSingleObject(feed->ends, INFINITE);
     pipe_stop_session(feed, PIPE_TOLLS);
@@ -21484,9 +21494,10 @@ static u16 *pipe_path(Arena *arena, const Process *process)
     return os_wide(arena, TEXT_MAKE(arena, "\\\\.\\pipe\\dotnet-diagnostic-%d", process->id));
 }
 
-// Starts to ask for the events of a process that may be .NET's. That must have run a method: a
-// runtime never answers a client that came just as it opened its pipe.
-static void pipe_open(Feeds *feeds, Symbols *symbols, Process *process, u32 delay_ms)
+// Starts to ask for the events of a process that may be .NET's. That must have run a method,
+// or a thread of the runtime's own: it never answers a client that came just as it opened its pipe.
+// The sooner the better, since a session that starts or stops while a process exits can crash it.
+static void pipe_open(Feeds *feeds, Symbols *symbols, Process *process, u32 patience_ms)
 {
     if (process->feed || !feeds->wants_methods) return;
     Feed *feed = process->feed = BASE_NEW(feeds->arena, Feed, 1);
@@ -21496,7 +21507,8 @@ static void pipe_open(Feeds *feeds, Symbols *symbols, Process *process, u32 dela
                     feeds->wants_tolls
                         ? PIPE_TOLL_KEYWORDS & ~(feeds->wants_objects ? PIPE_COLLECTOR_KEYWORD : 0)
                         : 0},
-                   delay_ms,
+                   patience_ms,
+
                    .listed = CreateEventW(0, 1, 0, 0),
                    .ends = CreateEventW(0, 1, 0, 0),
                    .namer.arena = feeds->arena};
@@ -21538,6 +21550,8 @@ static b32 pipe_pump(Feeds *feeds, Symbols *symbols, Arena *scratch, b32 must)
             memmove(arrived->bytes, arrived->bytes + whole, (u64)(arrived->used -= whole));
             ReleaseSRWLockExclusive(&session->lock);
         }
+        if (extents->count > known && feed->sessions[PIPE_METHODS].stream.has_start)
+            SetEvent(feed->listed);
         if (feed->is_open) symbols->runtime = MAKER_DOTNET; // it may be linked into the exe
         if (extents->count > known) namer_sort(scratch, extents);
         has_news |= extents->count > known;
@@ -22127,8 +22141,7 @@ static void sample_meet_runtime(Sampler *sampler, Process *process, Mapping mapp
     const Module *module = &sampler->symbols->ledger->modules.items[mapping.module];
     if (symbol_needs_tables(sampler->symbols, mapping.module) &&
         sampler->symbols->runtime != MAKER_NODE)
-        pipe_open(&sampler->feeds, sampler->symbols, process,
-                  sampler->target->recorded ? PIPE_RECORDED_DELAY_MS : PIPE_PLAIN_DELAY_MS);
+        pipe_open(&sampler->feeds, sampler->symbols, process, 0);
     else if (module->maker == MAKER_PYTHON && !process->python)
         splice_open(sampler->target, sampler->symbols, process, mapping);
 }
@@ -22179,6 +22192,10 @@ static i32 sample_unwind(Sampler *sampler, Process *process, Mapping mapping, i3
     if (stack >= 0) return stack;
     if (native.is_cut) stack = symbol_cut_stack(symbols);
     while (depth) stack = symbol_stack(symbols, stack, addresses[--depth]);
+    if (!process->feed && symbols->ledger->modules.items[mapping.module].system &&
+        pipe_is_runtime_only(symbols->ledger, stack))
+        pipe_open(&sampler->feeds, symbols, process, PIPE_START_MS);
+
     return stack;
 }
 

@@ -3674,9 +3674,11 @@ static b32 column_in_focus(const Ledger *ledger, i32 stack, Span focus)
 {
     i32 owner = ledger_owner(ledger, stack);
     // Python's frames stand in the place of its interpreter's.
-    if (ledger_module(ledger, stack)->symbols == SYMBOLS_PYTHON &&
-        base_path_at(focus, 0, base_span("python3")) && base_path_ends(focus, ".dll"))
-        return 1;
+    for (const Module *module = ledger->modules.items;
+         ledger_module(ledger, stack)->symbols == SYMBOLS_PYTHON &&
+         module < BASE_END(ledger->modules);
+         module++)
+        if (module->maker == MAKER_PYTHON && base_path_equal(module->name, focus)) return 1;
     if (column_frame_is(ledger, owner, focus) || column_frame_is(ledger, stack, focus) ||
         column_frame_at_line(ledger, owner, focus) ||
         column_frame_has_range(ledger, owner, focus) ||
@@ -4706,11 +4708,11 @@ static b32 rank_is_idle_runtime(const Ranks *ranks, const Row *row)
 static b32 rank_is_advice(const Ranks *ranks, const Row *row)
 {
     const Ledger *ledger = ranks->ledger;
-    b32 has_own_code = 0;
+    if (row->effect.verdict != VERDICT_MATTERS || rank_is_idle_runtime(ranks, row)) return 0;
+    if (row->stack < 0 || ledger->stacks.items[row->stack].owner >= 0) return 1;
     for (i32 i = 0; i < ledger->modules.count; i++)
-        has_own_code |= !ledger->modules.items[i].system;
-    return row->effect.verdict == VERDICT_MATTERS && !rank_is_idle_runtime(ranks, row) &&
-           (row->stack < 0 || ledger->stacks.items[row->stack].owner >= 0 || !has_own_code);
+        if (!ledger->modules.items[i].system) return 0;
+    return 1;
 }
 
 // The first routine in rank that is advice, or -1.
@@ -5739,8 +5741,9 @@ enum {
 typedef struct {
     i64 at_ns, leave_ns, end_ns;
     i32 previous, next, cause, lock, timer;
-    i32 waker; // the cause, if the thread had to wait for it
-    i32 since; // for a hold whose start was not recorded: the call after which it began
+    i32 waker;   // the cause, if the thread had to wait for it
+    i32 yielder; // for a wake that lost its core to the thread that it woke: that one's next call
+    i32 since;   // for a hold whose start was not recorded: the call after which it began
     u8 action;
 } Step;
 
@@ -5815,8 +5818,8 @@ static void graph_link(Graph *graph, const Causes *causes, i32 id)
     const Event *event = &graph->events[id];
     Strand *strand = &graph->strands[event->thread];
     Step *step = &graph->steps[id], *last = strand->last < 0 ? 0 : &graph->steps[strand->last];
-    *step = (Step){event->at_ns, event->at_ns, event->at_ns, strand->last, -1,       -1,
-                   -1,           -1,           -1,           -1,           STEP_NONE};
+    *step = (Step){event->at_ns, event->at_ns, event->at_ns, strand->last, -1, -1,
+                   -1,           -1,           -1,           -1,           -1, STEP_NONE};
     if (ledger_is_hold(event->kind)) {
         if (last && last->end_ns > event->at_ns && last->action != STEP_HELD) return;
         step->at_ns -= BASE_MIN(BASE_MAX(event->value, 0), event->at_ns);
@@ -5973,6 +5976,27 @@ static void graph_join_retries(Arena *scratch, Graph *graph)
     }
 }
 
+// A thread that is woken may take its waker's core. The wake then lasts until that thread makes a
+// call or is moved, and is no work of the waker's.
+static void graph_find_displaced(Graph *graph)
+{
+    for (const Step *step = graph->steps; step < graph->steps + graph->count; step++) {
+        if (!step->action || step->waker < 0) continue;
+        Step *wake = &graph->steps[step->waker];
+        i32 kind = graph->events[step->waker].kind, call = step->next;
+        if (wake->end_ns - step->end_ns <= graph->run->blocked_ns ||
+            !(graph_is_wake(kind) || (cause_is_write(kind) && wake->cause < 0)))
+            continue;
+        while (call >= 0 &&
+               (graph->steps[call].end_ns < wake->end_ns || graph->steps[call].action == STEP_HELD))
+            call = graph->steps[call].next;
+        if (call < 0) continue;
+        wake->action = STEP_GO;
+        wake->yielder = call;
+        wake->leave_ns = wake->end_ns;
+    }
+}
+
 static void graph_verify(const Graph *graph)
 {
     for (i32 id = 0; id < graph->count; id++) {
@@ -6003,6 +6027,7 @@ static Graph graph_build(Arena *arena, Arena *scratch, const Ledger *ledger, con
     graph_start_threads(&graph, &causes);
     graph_find_locks(arena, scratch, &graph, &causes);
     graph_join_retries(scratch, &graph);
+    graph_find_displaced(&graph);
     graph_start_strangers(&graph, is_window);
     for (i32 id = 0; id < graph.count; id++)
         if (graph.steps[id].action) graph.final = id; // if the command crashed, the last thing done
@@ -6425,7 +6450,7 @@ static Sparing account_prepare(Arena *arena, const Model *model, const u8 *cover
             parts[2 * id + is_spared] += ACCOUNT_WHOLE / model->pools.items[id].samples;
     }
     u8 spared = (u8)(ACCOUNT_WHOLE * base_ratio(hits[1], hits[0] + hits[1]) + 0.5);
-    sparing.usual = (Mix){(u8)(ACCOUNT_WHOLE - spared), spared, MODEL_ENOUGH_SAMPLES};
+    sparing.usual = (Mix){(u8)(ACCOUNT_WHOLE - spared), spared, 0}; // one look outweighs it
     for (i32 id = 0; id < model->pools.count; id++) {
         const Pool *pool = &model->pools.items[id];
         if (pool->level <= POOL_LENGTH && pool->samples > 0)
@@ -6729,7 +6754,7 @@ static f64 guess_core_ns(const Crowdings *list, i64 time_ns)
 }
 
 // Queueing for a core is not work: runnable threads share the cores equally, here and in a replay.
-// A wake that is slow has lost its core to the thread that it woke.
+// So a wake that is slow has been in that queue.
 static void guess_work(Arena *scratch, Guesses *guesses, i64 cores)
 {
     const Graph *graph = guesses->graph;
@@ -7371,6 +7396,11 @@ static void script_choose_action(Order *order, const Guesses *guesses, i32 id)
     } else if (step->action == STEP_FILE) {
         order->action = ORDER_FILE;
         order->other = graph->events[id].object;
+        order->delay_ns = (f32)(step->end_ns - step->at_ns);
+    } else if (step->yielder >= 0) {
+        order->action = ORDER_DELAY;
+        order->cause = step->yielder;
+        order->is_cut_short = 1;
         order->delay_ns = (f32)(step->end_ns - step->at_ns);
     } else if (part == PART_POLL_END) {
         order->action = ORDER_DELAY;
@@ -11235,12 +11265,13 @@ static void profile_conclude(Profile *profile)
 {
     Arena *arena = profile->ranks.arena;
     const Settings *settings = &profile->ranks.ledger->settings;
-    const Row *best = 0, *open = 0;
-    for (i32 i = 0; i < profile->ranks.levels[LEVEL_ROUTINE].rows.count; i++) {
+    const Level *level = &profile->ranks.levels[LEVEL_ROUTINE];
+    i32 lead = rank_find_lead(&profile->ranks);
+    const Row *best = lead < 0 ? 0 : &level->rows.items[lead], *open = 0;
+    for (i32 i = 0; i < level->rows.count; i++) {
         const Row *row = profile_row(profile, LEVEL_ROUTINE, i);
-        if (profile->method == METHOD_SAMPLING
-                ? row->count.running_us > (best ? best->count.running_us : 0)
-                : !best && rank_is_advice(&profile->ranks, row))
+        if (profile->method == METHOD_SAMPLING &&
+            row->count.running_us > (best ? best->count.running_us : 0))
             best = row;
         if (!open || row->effect.gain.high > open->effect.gain.high)
             if (row->effect.verdict == VERDICT_UNKNOWN && !profile_misleads(profile, row) &&
@@ -21559,6 +21590,17 @@ static b32 pipe_pump(Feeds *feeds, Symbols *symbols, Arena *scratch, b32 must)
     return has_news;
 }
 
+// The time before which every method that has run has its name by now.
+static i64 pipe_named_us(const Feeds *feeds)
+{
+    for (i32 i = 0; i < feeds->list.count; i++) {
+        const Feed *feed = feeds->list.items[i];
+        if (feed->is_open && !feed->listed_us && !feed->sessions[PIPE_METHODS].stream.has_start)
+            return 0;
+    }
+    return os_now_us() - 1000 * PIPE_LAG_MS;
+}
+
 // The ledger's stack for the frames of an event, or -1.
 static i32 pipe_add_stack(Symbols *symbols, Namer *namer, Span frames)
 {
@@ -22298,7 +22340,8 @@ static b32 sample_read(Sampler *sampler, TargetThread *thread, Actor *actor)
 #define RECORDER_SNAPSHOT_WORDS (SAMPLE_STACK_BYTES / 8)
 #define RECORDER_SITE_FRAMES 16
 #define RECORDER_LAST_FRAME 0xffff
-#define RECORDER_CREDIT 32 // holds of a lock that are recorded after it was last found taken
+#define RECORDER_CREDIT 32     // holds of a lock that are recorded after it was last found taken
+#define RECORDER_FEW_SITES 512 // each costs a copy of the stack, and its unwinding
 #define RECORDER_PATIENCE_TICKS 6000000000 // about two seconds
 #define RECORDER_MOST_HANDLES 64
 #define RECORDER_BUDGETS 1024
@@ -22751,7 +22794,8 @@ static b32 recorder_follow_gil(volatile Gil *gil, u64 mutex, u8 kind)
 
 // In a slowed run, a lock that has been found taken stays hooked. A debt that was run up before a
 // hold would otherwise be paid inside it. So it does while records are few, for plain runs to show
-// what lies between the same calls.
+// what lies between the same calls. Neither holds for long of one that is taken all over the
+// program, as a heap's is.
 static b32 recorder_wants_lock(const Hook *hook, u64 lock)
 {
     volatile Buffer *buffer = hook->recorder->buffer;
@@ -22769,7 +22813,10 @@ static b32 recorder_wants_lock(const Hook *hook, u64 lock)
     if (acquires && (is_section ? section[2] != -1 : *(const volatile u64 *)lock != 0))
         *credit = RECORDER_CREDIT;
     u8 left = *credit;
-    if (left && !acquires && lane->head > RECORDER_RING / 4 && !recorder_slows(&buffer->slowing))
+    if (left && !acquires &&
+        (buffer->snapshots_taken > RECORDER_FEW_SITES ||
+         (lane->head > RECORDER_RING / 4 && !recorder_slows(&buffer->slowing))))
+
         *credit = left - 1;
     return left != 0;
 }
@@ -24036,6 +24083,13 @@ static void inject_close(Injection *injection)
     injection->handle = 0;
 }
 
+static b32 inject_sees_apcs(const Injection *injection)
+{
+    i32 id = 0;
+    while (inject_rules[id].shape.call != CALL_RUN_APC) id++;
+    return !injection->unhooked[id];
+}
+
 // >>guard Leaving an attached process as it was, however causext ends. A second causext, the
 // guardian, waits for the first to exit, and then undoes whatever its journal still lists. The
 // journal is a file, so that if both are killed the next attach can do that.
@@ -24287,6 +24341,7 @@ typedef struct {
 typedef struct {
     const Tap *tap;
     i32 place, from, to;
+    i64 asked_us;
 } Question;
 
 // What a thread was last recorded doing.
@@ -24833,9 +24888,10 @@ static void trace_read_rings(Trace *trace, Tap *tap, const i64 *heads)
         else if (is_bytes) trace_take_bytes(trace, tap, &record);
         else if (record.phase == RECORD_NAME) trace_name_file(trace, tap, &record);
         else if (record.phase == RECORD_KIND)
-            *BASE_PUSH(trace->target->arena, trace->questions) = (Question){
-                tap, (i32)((u64)record.value % RECORDER_TABLE),
-                trace_site(trace, tap, (u32)record.object), trace_site(trace, tap, record.site)};
+            *BASE_PUSH(trace->target->arena, trace->questions) =
+                (Question){tap, (i32)((u64)record.value % RECORDER_TABLE),
+                           trace_site(trace, tap, (u32)record.object),
+                           trace_site(trace, tap, record.site), os_now_us()};
         else trace_take(trace, tap, record);
         slot->sequence = (i64)(0 - (u64)record.sequence);
     }
@@ -25285,8 +25341,9 @@ static b32 run_recall(Runner *runner, i32 index)
                                                             : STATE_BLOCKED;
     if (ledger_is_wait(kind) && pipe_is_runtime_only(runner->plan->ledger, stack))
         state = STATE_BLOCKED;
-    // An alertable wait may be running an APC, so it is read when its turn comes.
-    if (track->call.alertable && actor->sample.stack == stack && actor->sample.state == state)
+    // An alertable wait may be running an APC. Unless a hook tells of that, it is read in its turn.
+    if (track->call.alertable && !inject_sees_apcs(&track->tap->injection) &&
+        actor->sample.stack == stack && actor->sample.state == state)
         return look_urgency(actor, runner->sampler.now_us, 0) < 1;
     look_observe(actor, stack, state, 0, runner->sampler.now_us);
     return 1;
@@ -25386,7 +25443,7 @@ typedef struct {
     i64 saved_ns; // by the spared code
     i64 idle_since_ns, unslowed_ns;
     Map stand_ins, spared; // by address; by stack
-    i32 answered;          // of the recorders' questions
+    i32 answered, settled; // of the recorders' questions; ... for good
     Writer name;
 } Slower;
 
@@ -25475,15 +25532,23 @@ static b32 slow_spares_process(const Slower *slower, const Process *process)
                                          process->name, process->line);
 }
 
-// A site may have been in methods whose names have only now come.
-static void slow_answer_questions(Slower *slower)
+// A site may have been in methods whose names have only now come. Answers stop at `until_ns`, lest
+// a hold run over.
+static void slow_answer_questions(Slower *slower, i64 until_ns)
 {
     Trace *trace = &slower->runner->trace;
     Symbols *symbols = trace->sampler->symbols;
     const Sparing *sparing = &slower->runner->plan->sparings[1 + slower->runner->run->experiment];
-    if (slower->runner->has_new_methods) slower->answered = slower->runner->has_new_methods = 0;
-    while (slower->answered < trace->questions.count) {
-        const Question *at = &trace->questions.items[slower->answered++];
+    if (slower->runner->has_new_methods && slower->answered == trace->questions.count) {
+        slower->answered = slower->settled;
+        slower->runner->has_new_methods = 0;
+    }
+    i64 named_us = pipe_named_us(&trace->sampler->feeds);
+    for (b32 is_first = 1;
+         slower->answered < trace->questions.count && (is_first || slow_now_ns(slower) < until_ns);
+         is_first = 0) {
+        const Question *at = &trace->questions.items[slower->answered];
+        slower->settled += slower->settled == slower->answered++ && at->asked_us < named_us;
         i32 from = symbol_settle(symbols, trace->stacks.items[at->from]),
             to = symbol_settle(symbols, trace->stacks.items[at->to]);
         if (to < 0 || !at->tap->injection.process->handle) continue;
@@ -25737,8 +25802,9 @@ static void slow_run(Runner *runner, f64 length_us)
     for (i64 next_ns = slow_turn(&slower);
          slow_now_ns(&slower) < slower.limit_ns &&
          run_wait_until(runner, target_now_us(target) + (next_ns - slow_now_ns(&slower)) / 1000);) {
-        slow_answer_questions(&slower);
+        slow_answer_questions(&slower, slow_turn(&slower));
         slow_turn(&slower);
+
         run_discover(runner, target_now_us(target));
         next_ns = slow_turn(&slower);
         for (i32 i = 0; i < target->thread_count; i++) {

@@ -435,3 +435,22 @@ def test_work_long_before_a_short_wait_is_not_said_to_hold_the_lock(out):
     ledger.add_run("traced", 1000001, [[f"r{SETUP}", f"r{LONG}"]] * 100, events=events)
     wait = report_of(ledger, out)["waits"][0]
     assert wait["kind"] == "lock" and not wait["ended_by"]
+
+
+def test_a_wake_that_lost_its_core_ends_with_the_work_of_the_thread_that_took_it(out):
+    ledger, events, turns = new_ledger(), [("wait", 0, 10 * MS + 1000, 1, 1, 0, WAIT)], 100
+    for turn in range(turns):
+        thread, end = turn % 2, 10 * (turn + 1) * MS
+        displaced = 10 * MS * (turn % 4 == 0)
+        events += [("sample", end - i * MS - MS // 2, 0, thread, "-", 0, LONG + thread)
+                   for i in range(10)]
+        events.append(("set", end, displaced + 500, thread, 1 - thread, 0, SIGNAL))
+        if turn < turns - 1:
+            events.append(("wait", end + displaced + 600, 10 * MS - displaced + 400, thread, thread,
+                           0, WAIT))
+    ledger.add_run("traced", 10000 * turns + 2,
+                   [[f"r{LONG}", f"b{WAIT}"]] * 10 * (turns // 2)
+                   + [[f"b{WAIT}", f"r{SHORT}"]] * 10 * (turns // 2),
+                   events=events + [("quit", 10 * turns * MS + 1500, 0, 0)])
+    assert dict(row_of(report_of(ledger, out), "app.exe!short_leg")["curve"])[100] == pytest.approx(
+        50, abs=0.5)

@@ -4789,7 +4789,8 @@ static Interval verdict_take_in(Interval gain, f64 low, f64 high)
 }
 
 // For a replay that nothing overrules. By itself it cannot show that there is no gain. It and a
-// trial each count by the inverse square of their interval.
+// trial each count by the inverse square of their interval. Its own interval has nothing of the
+// error of its model, so that of a gain takes in the trial's figure with one standard error.
 static Interval verdict_from_replay(const Evidence *evidence, i32 *reason)
 {
     Interval gain = evidence->replayed, bounds = evidence->bounds, seen = evidence->measured.gain;
@@ -4804,7 +4805,9 @@ static Interval verdict_from_replay(const Evidence *evidence, i32 *reason)
     f64 doubt = evidence->replayed.high - evidence->replayed.low, noise = seen.high - seen.low;
     gain.value +=
         (seen.value - gain.value) * base_ratio(doubt * doubt, doubt * doubt + noise * noise);
-    gain = verdict_take_in(gain, seen.value, seen.value);
+    f64 reach = evidence->replayed.high < VERDICT_POINT ? 0 : 1 / TALLY_NORMAL;
+    gain = verdict_take_in(gain, seen.value + reach * (seen.low - seen.value),
+                           seen.value + reach * (seen.high - seen.value));
     gain.low = BASE_MAX(gain.low, seen.low);
     return gain;
 }
@@ -5982,9 +5985,13 @@ static void graph_find_displaced(Graph *graph)
 {
     for (const Step *step = graph->steps; step < graph->steps + graph->count; step++) {
         if (!step->action || step->waker < 0) continue;
-        Step *wake = &graph->steps[step->waker];
-        i32 kind = graph->events[step->waker].kind, call = step->next;
-        if (wake->end_ns - step->end_ns <= graph->run->blocked_ns ||
+        i32 id = step->waker, call = step->next;
+        if (graph->events[id].kind == EVENT_UNLOCK && graph->steps[id].next >= 0 &&
+            graph->events[graph->steps[id].next].kind == EVENT_ALERT)
+            id = graph->steps[id].next; // by which a release wakes
+        Step *wake = &graph->steps[id];
+        i32 kind = graph->events[id].kind;
+        if (wake->end_ns - step->end_ns <= graph->run->blocked_ns / 8 ||
             !(graph_is_wake(kind) || (cause_is_write(kind) && wake->cause < 0)))
             continue;
         while (call >= 0 &&

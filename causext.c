@@ -247,7 +247,12 @@ static b32 base_equal(Span a, Span b)
     return 1;
 }
 
-static b32 base_is(Span span, const char *text) { return base_equal(span, base_span(text)); }
+static b32 base_is(Span span, const char *text)
+{
+    i64 at = 0;
+    while (text[at] && at < span.length && span.bytes[at] == (u8)text[at]) at++;
+    return !text[at] && at == span.length;
+}
 
 static b32 base_starts(Span span, const char *text)
 {
@@ -6933,12 +6938,12 @@ static i32 team_join(Arena *scratch, Teams *teams, Map *known, u64 key, i32 thre
 
 // A team's threads take from one queue, or go idle at one site; or they never go idle, and one call
 // of their process creates them. A thread that keeps time is in none.
-static void team_find_members(const Model *model, Teams *teams)
+static void team_find_members(const Model *model, Teams *teams, const u8 *keeps_time)
 {
     const Ledger *ledger = model->ranks->ledger;
     Arena *scratch = model->ranks->scratch;
     const Graph *graph = teams->graph;
-    const u8 *keeps_time = guess_find_timekeepers(scratch, graph);
+
     i32 threads = graph->run->threads.count, *backlogs = BASE_NEW(scratch, i32, threads);
     Map known = {0};
     for (i32 thread = 0; thread < threads; thread++) teams->of_thread[thread] = thread;
@@ -7311,7 +7316,7 @@ static void team_find_families(const Model *model, Teams *teams)
 }
 
 // The teams of each of the model's graphs.
-static Teams *team_find_all(const Model *model)
+static Teams *team_find_all(const Model *model, const Guesses *guesses)
 {
     Arena *arena = model->ranks->arena, *scratch = model->ranks->scratch;
     i64 start = scratch->used;
@@ -7322,7 +7327,7 @@ static Teams *team_find_all(const Model *model)
                          .of_thread = BASE_NEW(arena, i32, threads),
                          .shares = BASE_NEW(arena, u8, threads),
                          .teams = BASE_NEW(arena, Team, threads)};
-        team_find_members(model, &all[i]);
+        team_find_members(model, &all[i], guesses[i].keeps_time);
         for (i32 thread = 0; thread < threads; thread++)
             if (all[i].teams[all[i].of_thread[thread]].threads > 1)
                 team_find_stints(model, &all[i], thread);
@@ -7641,11 +7646,16 @@ typedef struct {
     i32 held[REPLAY_MOST_HELD], held_count;
 } Player;
 
-// A player that is to be woken: at `time`, or by the order in whose list it is.
+// A player that is to be woken: at `time`, or at once.
 typedef struct {
     f64 time;
-    i32 player, ticket, next;
+    i32 player, ticket;
 } Call;
+
+// ... or by the order in whose list it is.
+typedef struct {
+    i32 player, ticket, next;
+} Listener;
 
 typedef BASE_LIST(Call) Calls;
 
@@ -7673,31 +7683,37 @@ typedef struct {
     i32 spare; // 1 + a player that is not in use
     Lock *locks;
     Calls working, sleeping; // heaps, by `core_ns` and by `now_ns`
-    Calls ready, listeners;
+    Calls ready;
+    BASE_LIST(Listener) listeners;
     Visit *visits;
     i32 *next_task, *unfinished, *awaiting; // by team
 } Replay;
 
-static void replay_push(Replay *replay, Calls *heap, f64 time, i32 player)
+static void replay_raise(Call *heap, i32 at, Call call)
 {
-    Call call = {time, player, replay->players.items[player].ticket, 0};
-    BASE_PUSH(replay->scratch, *heap);
-    i32 at = heap->count - 1;
-    for (; at && heap->items[(at - 1) / 2].time > time; at = (at - 1) / 2)
-        heap->items[at] = heap->items[(at - 1) / 2];
-    heap->items[at] = call;
+    for (; at && heap[(at - 1) >> 1].time > call.time; at = (at - 1) >> 1)
+        heap[at] = heap[(at - 1) >> 1];
+    heap[at] = call;
 }
 
+static void replay_push(Replay *replay, Calls *heap, f64 time, i32 player)
+{
+    if (heap->count < heap->capacity) heap->count++;
+    else BASE_PUSH(replay->scratch, *heap);
+    replay_raise(heap->items, heap->count - 1,
+                 (Call){time, player, replay->players.items[player].ticket});
+}
+
+// As Floyd does, the hole sinks to the bottom first, which needs no branch that cannot be foreseen.
 static Call replay_pop(Calls *heap)
 {
-    Call top = heap->items[0], last = heap->items[--heap->count];
-    i32 at = 0;
-    for (i32 child = 1; child < heap->count; at = child, child = 2 * at + 1) {
-        child += child + 1 < heap->count && heap->items[child + 1].time < heap->items[child].time;
-        if (heap->items[child].time >= last.time) break;
-        heap->items[at] = heap->items[child];
+    Call *calls = heap->items, top = calls[0];
+    i32 at = 0, count = --heap->count;
+    for (i32 child = 1; child < count; at = child, child = 2 * at + 1) {
+        child += calls[child + 1].time < calls[child].time;
+        calls[at] = calls[child];
     }
-    heap->items[at] = last;
+    if (at < count) replay_raise(calls, at, calls[count]);
     return top;
 }
 
@@ -7751,7 +7767,7 @@ static void replay_unlock(Replay *replay, Player *player, i32 place)
 static void replay_listen(Replay *replay, i32 player, i32 order)
 {
     *BASE_PUSH(replay->scratch, replay->listeners) =
-        (Call){0, player, replay->players.items[player].ticket, replay->visits[order].listening};
+        (Listener){player, replay->players.items[player].ticket, replay->visits[order].listening};
     replay->visits[order].listening = replay->listeners.count;
 }
 
@@ -7782,7 +7798,7 @@ static void replay_start_tasks(Replay *replay, i32 team, i32 order)
         replay->visits[task->order].freed_by = order + 1;
         i32 id = replay_add_player(replay, task->order, PHASE_BOUND, team);
         *BASE_PUSH(replay->scratch, replay->ready) =
-            (Call){0, id, replay->players.items[id].ticket, 0};
+            (Call){0, id, replay->players.items[id].ticket};
     }
 }
 
@@ -7808,7 +7824,9 @@ static void replay_arrive(Replay *replay, i32 order)
 {
     replay->visits[order].arrived_ns = 1 + replay->now_ns;
     for (i32 at = replay->visits[order].listening; at; at = replay->listeners.items[at - 1].next) {
-        Call call = replay->listeners.items[at - 1];
+        Call call = {0, replay->listeners.items[at - 1].player,
+                     replay->listeners.items[at - 1].ticket};
+
         const Player *player = &replay->players.items[call.player];
         if (call.ticket != player->ticket) continue;
         Visit *visit = &replay->visits[player->order];
@@ -8720,7 +8738,7 @@ static void predict_gains(Prediction *prediction, const Gains *gains)
     if (ranks->ledger->settings.method != METHOD_SPEEDUP) return;
     prediction->model = model_build(ranks);
     prediction->guesses = guess_all(&prediction->model);
-    prediction->teams = team_find_all(&prediction->model);
+    prediction->teams = team_find_all(&prediction->model, prediction->guesses);
     predict_choose_ways(prediction);
     if (!unit_has_gains(ranks->ledger))
         prediction->sources.count = prediction->ways->distrusted = 0;
@@ -9444,9 +9462,13 @@ static i32 explain_find_limit(const Explanation *work, i32 row)
 static void explain_add_curve(Explanation *work, i32 row)
 {
     Curve curve = {.row = row, .knee = BASE_UNKNOWN, .limit = -1};
+    f64 replayed = explain_gain(work, &row, 1, work->prediction->gains->fraction);
+
     for (i32 i = 1, stride = work->prediction->is_large ? 6 : 1; i < EXPLAIN_POINTS; i += stride) {
         i32 to = i + stride - 1;
-        f64 gain = explain_gain(work, &row, 1, explain_percents[to] / 100.0),
+        f64 gain = explain_percents[to] == work->ranks->ledger->settings.speedup_percent
+                       ? replayed
+                       : explain_gain(work, &row, 1, explain_percents[to] / 100.0),
             from = curve.gains[i - 1];
         if (!base_known(gain)) return;
         for (i32 k = i; k <= to; k++) // a dip is the luck of one order of tasks
@@ -9455,8 +9477,7 @@ static void explain_add_curve(Explanation *work, i32 row)
                                         (explain_percents[to] - explain_percents[i - 1]);
     }
     // It goes through the row's own gain, which a trial or a bound may have moved.
-    f64 replayed = explain_gain(work, &row, 1, work->prediction->gains->fraction),
-        own = work->ranks->levels[LEVEL_ROUTINE].rows.items[row].effect.gain.value;
+    f64 own = work->ranks->levels[LEVEL_ROUTINE].rows.items[row].effect.gain.value;
     for (i32 i = 0; i < EXPLAIN_POINTS && replayed > VERDICT_POINT; i++)
         curve.gains[i] = BASE_MIN(curve.gains[i] * own / replayed, 1);
     f64 first = curve.gains[2], top = curve.gains[EXPLAIN_POINTS - 1];
@@ -9648,6 +9669,7 @@ static void explain_add_plan(Explanation *work, const i32 *rows, i32 count)
     while (done < EXPLAIN_PLAN_STEPS) {
         Joint best = {{-1, -1}, so_far + 2 * VERDICT_POINT};
         for (i32 i = 0; i < count && done; i++) {
+            if (rows[i] == chosen[0] || rows[i] == chosen[done - 1]) continue;
             chosen[done] = rows[i];
             f64 gain = explain_gain(work, chosen, done + 1, fraction);
             if (gain > best.gain) best = (Joint){{rows[i], -1}, gain};
@@ -9766,8 +9788,12 @@ static Interval scale_replay(const Prediction *prediction, const Way *way, i64 c
          i++) {
         i32 graph = way->sources.items[i];
         i64 marks[] = {arena->used, scratch->used};
-        Script script = script_make(arena, &prediction->guesses[graph], &prediction->teams[graph],
-                                    way->moves, cores);
+        Script script = cores < way->scripts[graph].cores
+                            ? way->scripts[graph]
+                            : script_make(arena, &prediction->guesses[graph],
+                                          &prediction->teams[graph], way->moves, cores);
+        script.cores = cores;
+
         Replay replay = replay_run(scratch, &script, (Change){0});
         f64 length_ns = replay_length_ns(&replay);
         if (base_known(length_ns) && way->lengths_ns[graph] > 0)

@@ -4757,9 +4757,9 @@ typedef struct {
     Interval bounds; // from who ran beside whom, or for a line from its function
     Measurement measured;
     Interval replayed;
-    f64 median;  // of the replays
-    f64 unseen;  // what it could gain besides, in time that no sample accounts for
-    f64 removed; // the share of the run in which some thread would do less
+    f64 median, spread; // of the replays; the part of their margin that is from how runs differ
+    f64 unseen;         // what it could gain besides, in time that no sample accounts for
+    f64 removed;        // the share of the run in which some thread would do less
     b32 bounds_meet, is_share, is_replayed;
     b32 is_doubted;
     b32 is_paced; // the control has shown the clock that the replay has
@@ -8231,6 +8231,7 @@ typedef struct {
     i32 units;       // that they timed
     f64 unseen;      // the share of the critical path that could be any code, for want of samples
     f64 paced;       // ... and that keeps to deadlines
+    f64 spread;      // as in Evidence, of the routine that has most
     f64 *critical;   // by stack: its share of the critical path
     f64 *critical_by_command;
     Effect *effects;    // by experiment
@@ -8622,6 +8623,7 @@ static void predict_replay(const Prediction *prediction, const Tally *tally, Cov
     evidence->replayed =
         predict_lack_of_units(prediction) > 0 ? verdict_take_in(gain, 0, bounds.high) : gain;
     evidence->median = stats_median(gains->ranks->scratch, values, 0, count);
+    evidence->spread = errors[0];
     evidence->is_replayed = 1;
     // The bounds count a blocked thread's time only while no other runs.
     Count found = rank_count_covered(gains->ranks, cover);
@@ -8707,6 +8709,7 @@ static void predict_judge(Prediction *prediction)
                           place < PREDICT_MOST_REPLAYED / (prediction->is_large ? 5 : 1);
         all[id] = predict_gather(prediction, level->rows.items[id].name, &ranks->tallies[id],
                                  is_replayed ? rank_cover_row(ranks, id) : (Cover){0});
+        prediction->spread = BASE_MAX(prediction->spread, all[id].spread);
         Count count = level->rows.items[id].count; // a wait's bounds say only when it was waited in
         if (2 * count.active > count.samples)
             predict_note_error(prediction, level->rows.items[id].name, &all[id]);
@@ -11682,7 +11685,8 @@ static b32 plan_lacks_plain_runs(const Gains *gains)
 }
 
 // The control comes first, since all else rests on it, and is repeated if it went astray and a
-// trial can still follow. With `goes_on`, what has run least runs again.
+// trial can still follow. A third run to replay cuts what the spread of two adds to a quarter, for
+// half the price of a trial. With `goes_on`, what has run least runs again.
 static i32 plan_wish(Plan *plan, const Prediction *prediction, b32 goes_on)
 {
     const Ledger *ledger = plan->ledger;
@@ -11690,6 +11694,10 @@ static i32 plan_wish(Plan *plan, const Prediction *prediction, b32 goes_on)
     i32 controls = ledger_count_trials(ledger, PLAN_CONTROL), wish = PLAN_CONTROL;
     if (!plan_may_slow(ledger)) return PLAN_NOTHING;
     if (!controls) return PLAN_CONTROL;
+    if (!goes_on && prediction->sources.count == 2 && ledger_count_runs(ledger, RUN_TRACED) == 2 &&
+        prediction->spread > 2 * VERDICT_NARROW)
+        return PLAN_PLAIN;
+
     if (plan_is_futile(prediction))
         return controls == 1 && control->excess > 0 ? PLAN_CONTROL : PLAN_NOTHING;
     b32 is_last = ledger->settings.runs == ledger_measured_runs(ledger) + 1;
@@ -11786,10 +11794,11 @@ static b32 plan_can_afford(const Plan *plan, i32 done)
     if (ledger->settings.runs) return done < ledger->settings.runs;
     if (done < 3) return 1;
     const Run *first = &ledger->runs.items[0], *last = &ledger->runs.items[ledger->runs.count - 1];
-    f64 spent = (f64)(last->start_us + last->wall_us) / unit_typical_us(plan->arena, ledger);
+    f64 bare_us = unit_typical_us(plan->arena, ledger),
+        spent = (f64)(last->start_us + last->wall_us) / bare_us;
     f64 left =
         BASE_MIN((f64)ledger->settings.undisturbed, 4) - ledger_count_runs(ledger, RUN_UNDISTURBED);
-    return !plan_is_long(first) && (done < 5 || first->wall_us < PLAN_MEDIUM_US) &&
+    return !plan_is_long(first) && (done < 5 || bare_us < PLAN_MEDIUM_US) &&
            (done < 4 || spent + left + trial_factor(ledger, &plan_slowed) <= PLAN_BUDGET);
 }
 

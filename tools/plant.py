@@ -15,11 +15,11 @@ FUNCTION = """
 static __attribute__((noinline)) void
 %(name)s(long long steps)
 {
-    const char *halved = getenv("HALVE");
+    static int parts;
     unsigned long long value = 1;
-    if (halved && !strcmp(halved, "%(name)s"))
-        steps /= 2;
-    for (; steps > 0; steps--)
+    if (!parts)
+        parts = getenv("HALVE") && !strcmp(getenv("HALVE"), "%(name)s") ? 2 : 1;
+    for (steps /= parts; steps > 0; steps--)
         value = (value ^ value >> 29) * 0x2545f4914f6cdd1d + 1;
     __asm__ volatile("" : : "r"(value));
 }
@@ -60,6 +60,11 @@ PLACES = {
     "openjpeg2": [
         ("src/lib/openjp2/t1.c", "opj_t1_cblk_encode_processor", "planted_critical(200000);"),
         ("src/lib/openjp2/dwt.c", "opj_dwt_encode", "planted_slack(30000000);")],
+    "zpaq": [("libzpaq.cpp", "compressBlock", "planted_critical(60000000);"),
+             ("zpaq.cpp", "CompressJob::write", "planted_slack(20000000);")],
+    "bzip2": [("blocksort.c", "BZ2_blockSort", "planted_critical(20000000);")],
+    "brotli": [("c/enc/backward_references.c", "BrotliCreateBackwardReferences",
+                "planted_critical(12000000);")],
     "gofmt": [("gofmt.go", "processFile", "planted_critical(1200000)"),
               ("gofmt.go", "fileWeight", "planted_slack(300000)")],
 }

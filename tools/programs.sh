@@ -89,6 +89,19 @@ if planted opj_compress openjpeg2; then
     cp openjpeg2/build/bin/opj_compress.exe opj_compress_planted.exe
 fi
 
+if planted zpaq zpaq; then
+    x86_64-w64-mingw32-g++-posix -O2 -g -w -static -DNOJIT zpaq/{zpaq,libzpaq}.cpp -o zpaq_planted.exe
+fi
+
+if planted bzip2 bzip2; then
+    "${compile[@]}" "${link[@]}" -w bzip2/{blocksort,huffman,crctable,randtable,compress,decompress,bzlib,bzip2}.c \
+        -o bzip2_planted.exe
+fi
+
+if planted brotli brotli; then
+    "${compile[@]}" "${link[@]}" -w -Ibrotli/c/include brotli/c/{common,dec,enc,tools}/*.c -o brotli_planted.exe
+fi
+
 if [ ! -f ninja.exe ]; then
     fetch ninja-build
     mapfile -t sources < <(find ninja-build/src -name '*.cc' ! -name '*test.cc' ! -name '*bench.cc' \

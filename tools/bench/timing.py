@@ -52,13 +52,15 @@ def build() -> None:
 
 
 def write_builds(text: bytes) -> None:
-    """For Ninja: one step of xz, the same with half its input, and three steps."""
+    """For Ninja: a step in which xz packs a file twice, one in which it does so once, and three
+    steps. A shorter file would be less than half the work."""
     xz = windows_path(FETCHED / "xz-tools/Library/bin/xz.exe") + " -kf -T1 -4 "
     for name, copies in (("whole", 4), ("half", 2)):
         (FOLDER / f"{name}.txt").write_bytes(
             b"".join(bytes(byte ^ copy for byte in text[:1 << 20]) for copy in range(copies)))
         (FOLDER / f"{name}.ninja").write_text(
-            f"rule run\n command = {xz}{windows_path(FOLDER / name)}.txt\nbuild packed: run\n")
+            f"rule run\n command = {xz}{(windows_path(FOLDER / 'half.txt') + ' ') * (copies // 2)}"
+            "\nbuild packed: run\n")
     (FOLDER / "steps.ninja").write_text(
         "rule run\n command = $line\n"
         f"build script: run\n line = {windows_path(PROGRAMS)}\\lua_planted.exe "

@@ -81,6 +81,10 @@ THIRD_PARTY = [
     planted("gofmt", "-l", FETCHED / "go-nocgo/go/src/net/http"),
     planted("lua", SCRIPT, functions="planted_critical"),
     planted("minigzip", "-c", "-9", TEXT, functions="planted_critical"),
+    planted("x264", "--quiet", "--threads", 2, "--preset", "fast", "-o", "NUL", FILM),
+    planted("vpxenc", "-q", "--ivf", "--good", "--cpu-used=5", "-p", 1, "--threads=2",
+            "-o", FOLDER / "film.ivf", FILM),
+    planted("opj_compress", "-threads", 2, "-i", GREY, "-o", FOLDER / "picture.j2k"),
     Workload("ninja-xz", [*NINJA, "whole.ninja"], ["liblzma.dll"], is_focused=True,
              halved=[*NINJA, "half.ninja"]),
     Workload("ninja-steps", [*NINJA, "steps.ninja"], ["planted_critical"]),
@@ -139,10 +143,9 @@ SETS = {
                     ("tiles", "fetch shade merge", 14), ("tree", "fetch merge", 14),
                     ("video", "fetch encode mux", 14))],
     "Held out": [
-        planted("x264", "--quiet", "--threads", 2, "--preset", "fast", "-o", "NUL", FILM),
-        planted("vpxenc", "-q", "--ivf", "--good", "--cpu-used=5", "-p", 1, "--threads=2",
-                "-o", FOLDER / "film.ivf", FILM),
-        planted("opj_compress", "-threads", 2, "-i", GREY, "-o", FOLDER / "picture.j2k")],
+        planted("zpaq", "add", "", FOLDER / "whole.txt", "-method", 30, "-threads", 2),
+        planted("bzip2", "-qkf", "-4", FOLDER / "whole.txt", functions="planted_critical"),
+        planted("brotli", "-kf", "-q", 9, FOLDER / "whole.txt", functions="planted_critical")],
 }
 if IS_NATIVE:
     SETS = {title: SETS[title] for title in ("Fine", "Coarse", "Assorted", "Scenes")}

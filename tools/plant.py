@@ -62,7 +62,7 @@ PLACES = {
         ("src/lib/openjp2/dwt.c", "opj_dwt_encode", "planted_slack(30000000);")],
     "zpaq": [("libzpaq.cpp", "compressBlock", "planted_critical(60000000);"),
              ("zpaq.cpp", "CompressJob::write", "planted_slack(20000000);")],
-    "bzip2": [("blocksort.c", "BZ2_blockSort", "planted_critical(20000000);")],
+    "bzip2": [("compress.c", "BZ2_compressBlock", "planted_critical(20000000);")],
     "brotli": [("c/enc/backward_references.c", "BrotliCreateBackwardReferences",
                 "planted_critical(12000000);")],
     "gofmt": [("gofmt.go", "processFile", "planted_critical(1200000)"),

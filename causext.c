@@ -21510,15 +21510,17 @@ static u32 pipe_read(void *argument)
     return 0;
 }
 
-static b32 pipe_start_session(Feed *feed, i32 index)
+// A runtime walks the stack for every event, unless it is new enough to be told that it `is_bare`.
+static b32 pipe_start_session(Feed *feed, i32 index, b32 is_bare)
 {
-    enum { START = 3, NETTRACE = 1, INFORMATIONAL = 4, VERBOSE = 5 };
+    enum { START = 3, START_WITH_CHOICE, NETTRACE = 1, INFORMATIONAL = 4, VERBOSE = 5 };
     Session *session = &feed->sessions[index];
     u8 bytes[128];
     Writer out = {.bytes = bytes, .capacity = sizeof(bytes)};
     pipe_put_number(&out, PIPE_BUFFER_MB, 4);
     pipe_put_number(&out, NETTRACE, 4);
     pipe_put_number(&out, index == PIPE_LIST, 1);
+    if (is_bare) pipe_put_number(&out, 0, 1);
     pipe_put_number(&out, 1, 4); // provider
     pipe_put_number(&out, feed->keywords[index], 8);
     pipe_put_number(&out, index == PIPE_METHODS ? VERBOSE : INFORMATIONAL, 4);
@@ -21526,7 +21528,8 @@ static b32 pipe_start_session(Feed *feed, i32 index)
     for (u64 i = 0; i < sizeof(DOTNET_PROVIDER); i++)
         pipe_put_number(&out, (u8)DOTNET_PROVIDER[i], 2);
     pipe_put_number(&out, 0, 4); // no filter
-    session->pipe = pipe_send(feed, START, text_written(&out), &session->id);
+    session->pipe =
+        pipe_send(feed, is_bare ? START_WITH_CHOICE : START, text_written(&out), &session->id);
     if (session->pipe) session->reader = CreateThread(0, 0, pipe_read, session, 0, 0);
     return session->pipe != 0;
 }
@@ -21545,11 +21548,13 @@ static void pipe_stop_session(Feed *feed, i32 index)
 static u32 pipe_conduct(void *argument)
 {
     Feed *feed = argument;
-    feed->is_open = pipe_start_session(feed, PIPE_METHODS);
-    if (feed->is_open && feed->keywords[PIPE_TOLLS]) pipe_start_session(feed, PIPE_TOLLS);
+    b32 has_objects = feed->keywords[PIPE_METHODS] & PIPE_COLLECTOR_KEYWORD;
+    feed->is_open = (!has_objects && pipe_start_session(feed, PIPE_METHODS, 1)) ||
+                    pipe_start_session(feed, PIPE_METHODS, 0);
+    if (feed->is_open && feed->keywords[PIPE_TOLLS]) pipe_start_session(feed, PIPE_TOLLS, 0);
     void *either[] = {feed->listed, feed->ends};
     if (feed->is_open && WaitForMultipleObjects(2, either, 0, feed->patience_ms) == WAIT_TIMEOUT &&
-        pipe_start_session(feed, PIPE_LIST)) {
+        pipe_start_session(feed, PIPE_LIST, 0)) {
         WaitForSingleObject(feed->ends, PIPE_DELAY_MS);
         pipe_stop_session(feed, PIPE_LIST);
         feed->listed_us = os_now_us();

@@ -2069,6 +2069,14 @@ static i32 ledger_count_runs(const Ledger *ledger, i64 kind)
     return count;
 }
 
+// Or -1.
+static i32 ledger_find_experiment(const Ledger *ledger, Span name)
+{
+    for (i32 id = 0; id < ledger->experiments.count; id++)
+        if (base_equal(ledger->experiments.items[id].name, name)) return id;
+    return -1;
+}
+
 // With -1, the controls.
 static i32 ledger_count_trials(const Ledger *ledger, i64 experiment)
 {
@@ -9020,12 +9028,14 @@ static void group_judge(Groups *groups, i32 kind)
         Group *group = &groups->list.items[first + order[i]];
         Experiment experiment = group_experiment(ranks->scratch, group);
         Evidence evidence = predict_gather(prediction, experiment.name, &group->tally, (Cover){0});
-        if (keys[order[i]] > VERDICT_POINT / 2 &&
+        i32 tried = ledger_find_experiment(ranks->ledger, experiment.name);
+        if (tried < 0 && keys[order[i]] > VERDICT_POINT / 2 &&
             !(evidence.bounds_meet && group_is_everything(groups, group->tally.busy)) &&
             replayed++ < GROUP_MOST_REPLAYED / (prediction->is_large ? 5 : 1))
             evidence = predict_gather(prediction, experiment.name, &group->tally,
                                       rank_cover(ranks, &experiment));
-        group->effect = predict_decide(prediction, evidence);
+        group->effect =
+            tried < 0 ? predict_decide(prediction, evidence) : prediction->effects[tried];
         keys[order[i]] = group->effect.gain.value + 1e-6 * group->tally.present;
     }
     order = base_order(ranks->scratch, keys, count);
@@ -11516,8 +11526,9 @@ static void plan_verify_focus(Plan *plan, const Ranks *ranks)
 // PLAN_NOTHING if there is no room.
 static i32 plan_find_trial(Ledger *ledger, Experiment trial, const Span *members, i32 count)
 {
-    for (i32 id = 0; id < ledger->experiments.count; id++)
-        if (base_equal(ledger->experiments.items[id].name, trial.name)) return id;
+    i32 id = ledger_find_experiment(ledger, trial.name);
+    if (id >= 0) return id;
+
     if (ledger->experiments.count == LIMIT_EXPERIMENTS) return PLAN_NOTHING;
     trial.name = base_clone(ledger->arena, trial.name);
     for (i32 i = 0; i < count; i++) {

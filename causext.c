@@ -11675,6 +11675,24 @@ static b32 plan_may_slow(const Ledger *ledger)
     return trials != ledger->settings.trials && !ledger->settings.percentile_ppm;
 }
 
+static b32 plan_is_long(const Run *first) { return first->wall_us >= PLAN_LONG_US; }
+
+// Whether there is time for `more` measured runs, which may be slowed ones.
+static b32 plan_can_afford(const Plan *plan, i32 more)
+{
+    const Ledger *ledger = plan->ledger;
+    i32 all = ledger_measured_runs(ledger) + more;
+    if (ledger->settings.runs) return all <= ledger->settings.runs;
+    if (all <= 3) return 1;
+    const Run *first = &ledger->runs.items[0], *last = &ledger->runs.items[ledger->runs.count - 1];
+    f64 bare_us = unit_typical_us(plan->arena, ledger),
+        spent = (f64)(last->start_us + last->wall_us) / bare_us;
+    f64 left =
+        BASE_MIN((f64)ledger->settings.undisturbed, 4) - ledger_count_runs(ledger, RUN_UNDISTURBED);
+    return !plan_is_long(first) && (all <= 5 || bare_us < PLAN_MEDIUM_US) &&
+           (all <= 4 || spent + left + more * trial_factor(ledger, &plan_slowed) <= PLAN_BUDGET);
+}
+
 // Trials tell nothing beside a control that is far too long, or that keeps to a known clock.
 static b32 plan_is_futile(const Prediction *prediction)
 {
@@ -11711,7 +11729,7 @@ static i32 plan_wish(Plan *plan, const Prediction *prediction, b32 goes_on)
 
     if (plan_is_futile(prediction))
         return controls == 1 && control->excess > 0 ? PLAN_CONTROL : PLAN_NOTHING;
-    b32 is_last = ledger->settings.runs == ledger_measured_runs(ledger) + 1;
+    b32 is_last = !options_has_windows(&ledger->settings) && !plan_can_afford(plan, 2);
     if (controls == 1 && base_abs(control->excess) > PLAN_ASTRAY && !is_last &&
         (control->is_short || !plan->is_serial))
         return PLAN_CONTROL;
@@ -11743,8 +11761,6 @@ static void plan_review(Plan *plan, b32 goes_on)
             ledger->arena, &prediction->model,
             plan->wish < 0 ? 0 : rank_cover(&ranks, &ledger->experiments.items[plan->wish]).stacks);
 }
-
-static b32 plan_is_long(const Run *first) { return first->wall_us >= PLAN_LONG_US; }
 
 // The measured runs that are wanted in all, as far as that is known yet.
 static i32 plan_expected_runs(const Plan *plan)
@@ -11798,21 +11814,6 @@ static void plan_grant(Plan *plan, Run *run, i32 wish, i64 slice_us)
     if (wish == plan->wish) plan->wish = PLAN_NOTHING;
 }
 
-// Whether there is time for another measured run, which may be a slowed one.
-static b32 plan_can_afford(const Plan *plan, i32 done)
-{
-    const Ledger *ledger = plan->ledger;
-    if (ledger->settings.runs) return done < ledger->settings.runs;
-    if (done < 3) return 1;
-    const Run *first = &ledger->runs.items[0], *last = &ledger->runs.items[ledger->runs.count - 1];
-    f64 bare_us = unit_typical_us(plan->arena, ledger),
-        spent = (f64)(last->start_us + last->wall_us) / bare_us;
-    f64 left =
-        BASE_MIN((f64)ledger->settings.undisturbed, 4) - ledger_count_runs(ledger, RUN_UNDISTURBED);
-    return !plan_is_long(first) && (done < 5 || bare_us < PLAN_MEDIUM_US) &&
-           (done < 4 || spent + left + trial_factor(ledger, &plan_slowed) <= PLAN_BUDGET);
-}
-
 // The cold run, or the pilot where the length of a run is needed to spread pauses or rounds over.
 static i32 plan_leading_runs(const Settings *settings)
 {
@@ -11830,7 +11831,7 @@ static b32 plan_next(Plan *plan, Run *run)
     i32 done = ledger_measured_runs(ledger), timed = ledger_count_runs(ledger, RUN_UNDISTURBED);
     i64 arena_mark = plan->arena->used, scratch_mark = plan->scratch->used;
     b32 is_speedup = settings->method == METHOD_SPEEDUP;
-    b32 more = is_speedup ? plan_can_afford(plan, done) : done < plan_expected_runs(plan);
+    b32 more = is_speedup ? plan_can_afford(plan, 1) : done < plan_expected_runs(plan);
     b32 is_timed =
         timed < settings->undisturbed && ledger->runs.count &&
         timed * (is_speedup ? BASE_MIN(plan_expected_runs(plan), settings->undisturbed - 1)

@@ -4,8 +4,9 @@ import subprocess
 
 import pytest
 
-from conftest import PROGRAMS, causext, names, row_of, unwrapped, warnings_with
+from conftest import PROGRAMS, causext, names, report_natively, row_of, unwrapped, warnings_with
 from harness import profile, read_report
+from simulate import Ledger
 
 ONCE = ("--runs", 1, "--undisturbed", 0)
 
@@ -95,3 +96,14 @@ def test_a_healthy_command_passes_under_a_timeout(method, target, out):
     report = profile(out, *method, "--timeout", 600, "--warmup-us", 1000, target, "work", 200)
     assert "target.exe!main_work" in names(report) and report["quality"]["complete"]
     assert report["quality"]["measured_runs"] == int(method[method.index("--runs") + 1])
+
+
+@pytest.mark.parametrize("maker, advice", [("other", "/Zi"), ("other", "-gcodeview"),
+                                           ("gcc", "do not strip"), ("rust", "debug = true")])
+def test_a_module_without_symbols_gets_its_compilers_flags(maker, advice, out):
+    ledger = Ledger("sampling", ["work"], version=2)
+    ledger.lines = [line.replace("symbols=pdb maker=other", f"symbols=none maker={maker}")
+                    for line in ledger.lines]
+    ledger.add_run("sampled", 1000000, [["r1"]] * 200)
+    report_natively(ledger.save(out))
+    assert warnings_with(read_report(out), advice)

@@ -179,3 +179,25 @@ def test_the_headline_the_first_row_the_plan_and_the_curve_have_one_gain(out):
     assert dict(main["curve"])[50] == main["gain_percent"]
     assert text.split("function\n")[1].splitlines()[0].endswith("main_leg")
     assert text.index("  tested: ") < text.index("  replayed: ") and "  measured: " not in text
+
+
+def test_a_tested_interval_reaches_past_the_trials_figure(out):
+    ledger = record(noise_ms=20)
+    ledger.add_slowed(2000)
+    try_out(ledger, "main_leg", 46)
+    report, main, _ = judge(ledger, out)
+    (trial,) = report["experiments"]
+    assert main["basis"] == "tested" and trial["measured_percent"] == pytest.approx(46)
+    assert main["gain_low_percent"] == pytest.approx(
+        46 - (46 - trial["measured_low_percent"]) / 1.96, abs=0.02)
+
+
+def test_a_module_that_is_a_focus_has_one_gain(out):
+    ledger = record((MAIN,))
+    ledger.add_slowed(2000)
+    ledger.add_slowed(1010, ledger.add_experiment("focus", "app.exe", ()), 1000)
+    report_natively(ledger.save(out))
+    report = read_report(out)
+    (module,) = [row for row in report["groups"] if row["name"] == "app.exe"]
+    (focus,) = report["experiments"]
+    assert [span(module), module["basis"]] == [span(focus), "tested"]

@@ -283,6 +283,22 @@ static void test_names(void)
         CHECK(base_is(column_fit_name(&arena, base_span(names[i][0]), 29), names[i][1]));
 }
 
+// No plain run has shown this kind of stretch, and most work elsewhere is not spared.
+static void test_looks_outweigh_the_usual_mix(void)
+{
+    Hit hits[] = {{-1, 0}, {-1, 0}, {-1, 1}};
+    Model model = {&(Ranks){.scratch = &scratch}, .hits = {hits, 3}, .doing = (u8[2]){0}};
+    Sparing sparing = account_prepare(&arena, &model, (u8[]){0, 1});
+    Terms terms = {200, 100, 4000000};
+    Mix mix = account_find_mix(&sparing, 0, 1, 60000000);
+    Account looked = {.mark_ns = 56000000}, unseen = {0};
+    account_bill(&looked, terms, account_work(1), 56000000);
+    account_bill_rest(&looked, terms, mix, 60000000);
+    account_bill_rest(&unseen, terms, mix, 3000000);
+    CHECK(account_close(&looked) == 0);
+    CHECK_NEAR((f64)account_close(&unseen), 2000000, 10000);
+}
+
 int main(void)
 {
     check_start();
@@ -298,5 +314,6 @@ int main(void)
     test_compare();
     test_pairs();
     test_names();
+    test_looks_outweigh_the_usual_mix();
     return 0;
 }

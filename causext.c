@@ -6005,7 +6005,8 @@ static void graph_find_displaced(Graph *graph)
         Step *wake = &graph->steps[id];
         i32 kind = graph->events[id].kind;
         if (wake->end_ns - step->end_ns <= graph->run->blocked_ns / 8 ||
-            !(graph_is_wake(kind) || (cause_is_write(kind) && wake->cause < 0)))
+            !(graph_is_wake(kind) || cause_is_write(kind)) ||
+            (wake->action != STEP_GO && (wake->action != STEP_DELAY || wake->cause >= 0)))
             continue;
         while (call >= 0 &&
                (graph->steps[call].end_ns < wake->end_ns || graph->steps[call].action == STEP_HELD))

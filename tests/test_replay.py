@@ -454,3 +454,13 @@ def test_a_wake_that_lost_its_core_ends_with_the_work_of_the_thread_that_took_it
                    events=events + [("quit", 10 * turns * MS + 1500, 0, 0)])
     assert dict(row_of(report_of(ledger, out), "app.exe!short_leg")["curve"])[100] == pytest.approx(
         50, abs=0.5)
+
+
+def test_a_mutex_whose_release_loses_its_core_stays_a_lock(out):
+    ledger = new_ledger()
+    events = [("wait", 100, 100, 0, 1, 0, WAIT), ("wait", MS, 9 * MS + 1000, 1, 1, 0, WAIT),
+              ("release", 10 * MS, 10 * MS + 500, 0, 1, 0, SIGNAL),
+              ("release", 20 * MS, 1000, 1, 1, 0, SIGNAL), ("quit", 21 * MS, 0, 1)]
+    events += [("sample", i * MS + MS // 2, 0, i // 10, "-", 0, LONG) for i in range(20)]
+    ledger.add_run("traced", 21000, [[f"r{LONG}", f"b{WAIT}"]] * 21, events=events)
+    assert [wait["kind"] for wait in report_of(ledger, out)["waits"]] == ["lock"]

@@ -142,7 +142,7 @@ SETS = {
                 for name, functions, rounds in (
                     ("tiles", "fetch shade merge", 14), ("tree", "fetch merge", 14),
                     ("video", "fetch encode mux", 14))],
-    "Held out": [
+    "Fresh": [
         planted("zpaq", "add", "", FOLDER / "whole.txt", "-method", 30, "-threads", 2),
         planted("bzip2", "-qkf", "-4", FOLDER / "whole.txt", functions="planted_critical"),
         planted("brotli", "-kf", "-q", 9, FOLDER / "whole.txt", functions="planted_critical")],

@@ -8792,7 +8792,7 @@ typedef struct {
     Effect effect;
     f64 processes, start_us, length_us; // how many; when the first starts; all their lives
     f64 critical;                       // its share of the critical path, or unknown
-    b32 is_windows;                     // and so not the user's to change
+    b32 is_no_advice;                   // it is Windows' own, or all that was compiled at run time
     FileUse use;
 } Group;
 
@@ -8988,8 +8988,9 @@ static void group_add_modules(Groups *groups)
         group_add(groups, GROUP_MODULE, &level->rows.items[i].name, 1);
         groups->list.items[groups->list.count - 1].tally = tallies[i];
         groups->list.items[groups->list.count - 1].count = level->rows.items[i].count;
-        groups->list.items[groups->list.count - 1].is_windows =
-            ranks->ledger->stacks.items[level->rows.items[i].stack].owner < 0;
+        groups->list.items[groups->list.count - 1].is_no_advice =
+            ranks->ledger->stacks.items[level->rows.items[i].stack].owner < 0 ||
+            base_is(level->rows.items[i].name, LEDGER_GENERATED);
         groups->busy += tallies[i].busy;
     }
     for (i32 i = 0; i < ranks->ledger->stacks.count && prediction->critical; i++)
@@ -11219,7 +11220,7 @@ static Whole profile_choose_whole(const Profile *profile)
                 {TEXT_MAKE(arena, "%r and its calls", tree->name), -1, tree->count, tree->effect},
                 tree->busy};
     for (const Group *group = groups->list.items; group < BASE_END(groups->list); group++)
-        if (group->effect.stable && !group->is_windows &&
+        if (group->effect.stable && !group->is_no_advice &&
             (group->kind >= GROUP_FILES || !group_is_everything(groups, group->tally.busy)))
             *BASE_PUSH(scratch, all) =
                 (Whole){profile_name_group(profile, group),
@@ -11584,7 +11585,7 @@ static const Group *plan_choose_group(const Plan *plan, const Groups *groups, f6
             largest = BASE_MAX(largest, ranks->tallies[id].busy);
     for (const Group *group = groups->list.items; group < BASE_END(groups->list); group++) {
         b32 is_step = group->kind == GROUP_PROCESS;
-        if (group->is_windows || group_is_everything(groups, group->tally.busy) ||
+        if (group->is_no_advice || group_is_everything(groups, group->tally.busy) ||
             group->tally.present < 2 * *least || (!is_step && 2 * largest > group->tally.busy))
             continue;
         if (is_step) largest = BASE_MAX(largest, group->tally.busy);
@@ -12821,7 +12822,7 @@ static Span words_groups(const Profile *profile, i32 kind)
     for (i32 i = 0; i < group_count(groups, kind) && count < 3 && profile->method == METHOD_SPEEDUP;
          i++) {
         const Group *group = group_row(groups, kind, i);
-        if (!words_is_notable(group) || group->is_windows) continue;
+        if (!words_is_notable(group) || group->is_no_advice) continue;
         TEXT_PUT(&text, "%r %r%r", count++ ? "," : "",
                  profile_quote_text(text.arena, profile_label_group(profile, group, 40)),
                  words_gain(profile, group));

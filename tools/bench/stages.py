@@ -15,6 +15,7 @@ from harness import FETCHED, ROOT, profile, windows_path, wine
 ROUNDS = 12
 MANY_STEPS = (300, 3000)
 COMMITS = 300
+FLUSHES = 3 * (COMMITS + 2)  # the table is dropped and made again
 SQLITE = FETCHED / "sqlite/Library/bin/sqlite3.exe"
 NINJA = PROGRAMS / "ninja.exe"
 STARTS = [("server", "python.exe", ["--until-output", "Serving HTTP"]),
@@ -125,9 +126,11 @@ def run_disk() -> None:
     commands = {name: write_commits(folder, name) for name in ("", "commit")}
     subprocess.run(["clang", "-shared", "-fPIC", ROOT / "tools/bench/disk/skip.c", "-o",
                     folder / "skip.so"], check=True)
-    truths = compare(lambda name: bare_seconds(
-        commands.get(name, commands[""]), LD_PRELOAD=str(folder / "skip.so") * (name == "flush")),
-        ["flush", "commit"], ROUNDS)
+    preload = {"LD_PRELOAD": str(folder / "skip.so")}
+    ways = {"every other flush": preload, "those of every other commit": {},
+            "the first half": {**preload, "SKIP_FIRST": str(FLUSHES // 2)}}
+    truths = compare(lambda name: bare_seconds(commands["commit" * name.endswith("commit")], "",
+                                               **ways.get(name, {})), list(ways), ROUNDS)
     traced = wine(SQLITE, "-vfstrace", *commands[""][1:])
     calls = traced.stdout + traced.stderr
     report = profile(folder / "profile", "--seed", 1, *commands[""])
@@ -138,7 +141,7 @@ def run_disk() -> None:
                       calls.count(f"xWrite({row['name']},"), row["flushes"],
                       calls.count(f"xSync({row['name']},"))
     print()
-    print_head("Without flushing at every other", "Truth", "causext", "95 % interval", "Basis")
+    print_head("Flushes left out", "Truth", "causext", "95 % interval", "Basis")
     for name, truth in truths.items():
         print_gain(name, truth, max((row for row in report["functions"]
                                      if row["name"].endswith("NtFlushBuffersFile")),

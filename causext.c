@@ -6775,7 +6775,7 @@ static f64 guess_core_ns(const Crowdings *list, i64 time_ns)
 }
 
 // Queueing for a core is not work: runnable threads share the cores equally, here and in a replay.
-// So a wake that is slow has been in that queue.
+// Only the start of a slow wake is the call's own.
 static void guess_work(Arena *scratch, Guesses *guesses, i64 cores)
 {
     const Graph *graph = guesses->graph;
@@ -6952,7 +6952,6 @@ static void team_find_members(const Model *model, Teams *teams, const u8 *keeps_
     const Ledger *ledger = model->ranks->ledger;
     Arena *scratch = model->ranks->scratch;
     const Graph *graph = teams->graph;
-
     i32 threads = graph->run->threads.count, *backlogs = BASE_NEW(scratch, i32, threads);
     Map known = {0};
     for (i32 thread = 0; thread < threads; thread++) teams->of_thread[thread] = thread;
@@ -7835,7 +7834,6 @@ static void replay_arrive(Replay *replay, i32 order)
     for (i32 at = replay->visits[order].listening; at; at = replay->listeners.items[at - 1].next) {
         Call call = {0, replay->listeners.items[at - 1].player,
                      replay->listeners.items[at - 1].ticket};
-
         const Player *player = &replay->players.items[call.player];
         if (call.ticket != player->ticket) continue;
         Visit *visit = &replay->visits[player->order];
@@ -9478,7 +9476,6 @@ static void explain_add_curve(Explanation *work, i32 row)
 {
     Curve curve = {.row = row, .knee = BASE_UNKNOWN, .limit = -1};
     f64 replayed = explain_gain(work, &row, 1, work->prediction->gains->fraction);
-
     for (i32 i = 1, stride = work->prediction->is_large ? 6 : 1; i < EXPLAIN_POINTS; i += stride) {
         i32 to = i + stride - 1;
         f64 gain = explain_percents[to] == work->ranks->ledger->settings.speedup_percent
@@ -9808,7 +9805,6 @@ static Interval scale_replay(const Prediction *prediction, const Way *way, i64 c
                             : script_make(arena, &prediction->guesses[graph],
                                           &prediction->teams[graph], way->moves, cores);
         script.cores = cores;
-
         Replay replay = replay_run(scratch, &script, (Change){0});
         f64 length_ns = replay_length_ns(&replay);
         if (base_known(length_ns) && way->lengths_ns[graph] > 0)
@@ -11530,7 +11526,6 @@ static i32 plan_find_trial(Ledger *ledger, Experiment trial, const Span *members
 {
     i32 id = ledger_find_experiment(ledger, trial.name);
     if (id >= 0) return id;
-
     if (ledger->experiments.count == LIMIT_EXPERIMENTS) return PLAN_NOTHING;
     trial.name = base_clone(ledger->arena, trial.name);
     for (i32 i = 0; i < count; i++) {
@@ -11728,7 +11723,6 @@ static i32 plan_wish(Plan *plan, const Prediction *prediction, b32 goes_on)
     if (!goes_on && prediction->sources.count == 2 && ledger_count_runs(ledger, RUN_TRACED) == 2 &&
         prediction->spread > 2 * VERDICT_NARROW)
         return PLAN_PLAIN;
-
     if (plan_is_futile(prediction))
         return controls == 1 && control->excess > 0 ? PLAN_CONTROL : PLAN_NOTHING;
     b32 is_last = !options_has_windows(&ledger->settings) && !plan_can_afford(plan, 2);
@@ -21456,8 +21450,7 @@ typedef struct Feed {
     u32 process;
     u16 *path;
     u64 keywords[PIPE_SESSIONS];
-    u32 patience_ms; // for the start to show, before the list is asked for
-
+    u32 patience_ms;                 // for the start to show, before the list is asked for
     void *conductor, *listed, *ends; // a thread; set once no method is wanting; to end it
     volatile b32 is_open;
     volatile i64 listed_us;
@@ -21573,7 +21566,6 @@ static u32 pipe_conduct(void *argument)
         pipe_stop_session(feed, PIPE_LIST);
         feed->listed_us = os_now_us();
     }
-
     SetEvent(feed->listed);
     WaitForSingleObject(feed->ends, INFINITE);
     pipe_stop_session(feed, PIPE_TOLLS);
@@ -21600,7 +21592,6 @@ static void pipe_open(Feeds *feeds, Symbols *symbols, Process *process, u32 pati
                         ? PIPE_TOLL_KEYWORDS & ~(feeds->wants_objects ? PIPE_COLLECTOR_KEYWORD : 0)
                         : 0},
                    patience_ms,
-
                    .listed = CreateEventW(0, 1, 0, 0),
                    .ends = CreateEventW(0, 1, 0, 0),
                    .namer.arena = feeds->arena};
@@ -22298,7 +22289,6 @@ static i32 sample_unwind(Sampler *sampler, Process *process, Mapping mapping, i3
     if (!process->feed && symbols->ledger->modules.items[mapping.module].system &&
         pipe_is_runtime_only(symbols->ledger, stack))
         pipe_open(&sampler->feeds, symbols, process, PIPE_START_MS);
-
     return stack;
 }
 
@@ -22877,7 +22867,6 @@ static b32 recorder_wants_lock(const Hook *hook, u64 lock)
     if (left && !acquires &&
         (buffer->snapshots_taken > RECORDER_FEW_SITES ||
          (lane->head > RECORDER_RING / 4 && !recorder_slows(&buffer->slowing))))
-
         *credit = left - 1;
     return left != 0;
 }
@@ -25609,7 +25598,8 @@ static void slow_answer_questions(Slower *slower, i64 until_ns)
          slower->answered < trace->questions.count && (is_first || slow_now_ns(slower) < until_ns);
          is_first = 0) {
         const Question *at = &trace->questions.items[slower->answered];
-        slower->settled += slower->settled == slower->answered++ && at->asked_us < named_us;
+        if (slower->settled == slower->answered && at->asked_us < named_us) slower->settled++;
+        slower->answered++;
         i32 from = symbol_settle(symbols, trace->stacks.items[at->from]),
             to = symbol_settle(symbols, trace->stacks.items[at->to]);
         if (to < 0 || !at->tap->injection.process->handle) continue;
@@ -25865,7 +25855,6 @@ static void slow_run(Runner *runner, f64 length_us)
          run_wait_until(runner, target_now_us(target) + (next_ns - slow_now_ns(&slower)) / 1000);) {
         slow_answer_questions(&slower, slow_turn(&slower));
         slow_turn(&slower);
-
         run_discover(runner, target_now_us(target));
         next_ns = slow_turn(&slower);
         for (i32 i = 0; i < target->thread_count; i++) {

@@ -107,3 +107,15 @@ def test_a_module_without_symbols_gets_its_compilers_flags(maker, advice, out):
     ledger.add_run("sampled", 1000000, [["r1"]] * 200)
     report_natively(ledger.save(out))
     assert warnings_with(read_report(out), advice)
+
+
+def test_generated_code_as_a_whole_is_no_advice(out):
+    ledger = Ledger("speedup", [f"method_{i}" for i in range(100)], version=2)
+    ledger.lines.insert(4, 'module id=1 name="[generated]" system=0 symbols=jit maker=other '
+                           'pdb="" path=""')
+    for i in range(1, 41):
+        ledger.lines[5 + i] = ledger.lines[5 + i].replace("module=0", "module=1")
+    ledger.add_run("survey", 1000000, [[f"r{1 + i % 100}"] for i in range(1000)])
+    ledger.add_run("undisturbed", 1000000)
+    report_natively(ledger.save(out))
+    assert read_report(out)["finding"].startswith("The module `app.exe`")

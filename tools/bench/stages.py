@@ -127,8 +127,9 @@ def run_disk() -> None:
     subprocess.run(["clang", "-shared", "-fPIC", ROOT / "tools/bench/disk/skip.c", "-o",
                     folder / "skip.so"], check=True)
     preload = {"LD_PRELOAD": str(folder / "skip.so")}
-    ways = {"every other flush": preload, "those of every other commit": {},
-            "the first half": {**preload, "SKIP_FIRST": str(FLUSHES // 2)}}
+    ways: dict[str, dict[str, str]] = {
+        "every other flush": preload, "those of every other commit": {},
+        "the first half": {**preload, "SKIP_FIRST": str(FLUSHES // 2)}}
     truths = compare(lambda name: bare_seconds(commands["commit" * name.endswith("commit")], "",
                                                **ways.get(name, {})), list(ways), ROUNDS)
     traced = wine(SQLITE, "-vfstrace", *commands[""][1:])

@@ -21555,7 +21555,7 @@ static void pipe_stop_session(Feed *feed, i32 index)
 static u32 pipe_conduct(void *argument)
 {
     Feed *feed = argument;
-    b32 has_objects = feed->keywords[PIPE_METHODS] & PIPE_COLLECTOR_KEYWORD;
+    b32 has_objects = (feed->keywords[PIPE_METHODS] & PIPE_COLLECTOR_KEYWORD) != 0;
     feed->is_open = (!has_objects && pipe_start_session(feed, PIPE_METHODS, 1)) ||
                     pipe_start_session(feed, PIPE_METHODS, 0);
     if (feed->is_open && feed->keywords[PIPE_TOLLS]) pipe_start_session(feed, PIPE_TOLLS, 0);

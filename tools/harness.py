@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -76,9 +77,16 @@ def command_line(*words: object) -> list[str]:
 
 
 def wine(*words: object, **options: Any) -> Result:
+    """Errors go through a file. All of Wine's processes inherit that stream, and one that is ended
+    with its job while it is still starting never exits, so a pipe would never close."""
     options.setdefault("timeout", 600)
-    return subprocess.run(command_line(*words), stdin=subprocess.DEVNULL, capture_output=True,
-                          encoding="utf-8", errors="replace", **options)
+    with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as errors:
+        result = subprocess.run(command_line(*words), stdin=subprocess.DEVNULL, stderr=errors,
+                                stdout=subprocess.PIPE, encoding="utf-8", errors="replace",
+                                **options)
+        errors.seek(0)
+        result.stderr = errors.read()
+    return result
 
 
 def profile(folder: Path, *words: object, causext: Path = CAUSEXT,

@@ -247,12 +247,7 @@ static b32 base_equal(Span a, Span b)
     return 1;
 }
 
-static b32 base_is(Span span, const char *text)
-{
-    i64 at = 0;
-    while (text[at] && at < span.length && span.bytes[at] == (u8)text[at]) at++;
-    return !text[at] && at == span.length;
-}
+static b32 base_is(Span span, const char *text) { return base_equal(span, base_span(text)); }
 
 static b32 base_starts(Span span, const char *text)
 {
@@ -5993,7 +5988,8 @@ static void graph_join_retries(Arena *scratch, Graph *graph)
 }
 
 // A thread that is woken may take its waker's core. The wake then lasts until that thread makes a
-// call or is moved, and is no work of the waker's.
+// call or is moved, and is no work of the waker's. Any wake may outlast the wait by a call's
+// length, which is about an eighth of the time that counts as blocking.
 static void graph_find_displaced(Graph *graph)
 {
     for (const Step *step = graph->steps; step < graph->steps + graph->count; step++) {
@@ -7662,7 +7658,8 @@ typedef struct {
 
 // ... or by the order in whose list it is.
 typedef struct {
-    i32 player, ticket, next;
+    Call call;
+    i32 next;
 } Listener;
 
 typedef BASE_LIST(Call) Calls;
@@ -7706,8 +7703,7 @@ static void replay_raise(Call *heap, i32 at, Call call)
 
 static void replay_push(Replay *replay, Calls *heap, f64 time, i32 player)
 {
-    if (heap->count < heap->capacity) heap->count++;
-    else BASE_PUSH(replay->scratch, *heap);
+    BASE_PUSH(replay->scratch, *heap);
     replay_raise(heap->items, heap->count - 1,
                  (Call){time, player, replay->players.items[player].ticket});
 }
@@ -7774,8 +7770,8 @@ static void replay_unlock(Replay *replay, Player *player, i32 place)
 
 static void replay_listen(Replay *replay, i32 player, i32 order)
 {
-    *BASE_PUSH(replay->scratch, replay->listeners) =
-        (Listener){player, replay->players.items[player].ticket, replay->visits[order].listening};
+    *BASE_PUSH(replay->scratch, replay->listeners) = (Listener){
+        {0, player, replay->players.items[player].ticket}, replay->visits[order].listening};
     replay->visits[order].listening = replay->listeners.count;
 }
 
@@ -7832,8 +7828,7 @@ static void replay_arrive(Replay *replay, i32 order)
 {
     replay->visits[order].arrived_ns = 1 + replay->now_ns;
     for (i32 at = replay->visits[order].listening; at; at = replay->listeners.items[at - 1].next) {
-        Call call = {0, replay->listeners.items[at - 1].player,
-                     replay->listeners.items[at - 1].ticket};
+        Call call = replay->listeners.items[at - 1].call;
         const Player *player = &replay->players.items[call.player];
         if (call.ticket != player->ticket) continue;
         Visit *visit = &replay->visits[player->order];
@@ -9027,15 +9022,19 @@ static void group_judge(Groups *groups, i32 kind)
          i++, ranks->scratch->used = mark) {
         Group *group = &groups->list.items[first + order[i]];
         Experiment experiment = group_experiment(ranks->scratch, group);
-        Evidence evidence = predict_gather(prediction, experiment.name, &group->tally, (Cover){0});
         i32 tried = ledger_find_experiment(ranks->ledger, experiment.name);
-        if (tried < 0 && keys[order[i]] > VERDICT_POINT / 2 &&
-            !(evidence.bounds_meet && group_is_everything(groups, group->tally.busy)) &&
-            replayed++ < GROUP_MOST_REPLAYED / (prediction->is_large ? 5 : 1))
-            evidence = predict_gather(prediction, experiment.name, &group->tally,
-                                      rank_cover(ranks, &experiment));
-        group->effect =
-            tried < 0 ? predict_decide(prediction, evidence) : prediction->effects[tried];
+        if (tried >= 0) {
+            group->effect = prediction->effects[tried];
+        } else {
+            Evidence evidence =
+                predict_gather(prediction, experiment.name, &group->tally, (Cover){0});
+            if (keys[order[i]] > VERDICT_POINT / 2 &&
+                !(evidence.bounds_meet && group_is_everything(groups, group->tally.busy)) &&
+                replayed++ < GROUP_MOST_REPLAYED / (prediction->is_large ? 5 : 1))
+                evidence = predict_gather(prediction, experiment.name, &group->tally,
+                                          rank_cover(ranks, &experiment));
+            group->effect = predict_decide(prediction, evidence);
+        }
         keys[order[i]] = group->effect.gain.value + 1e-6 * group->tally.present;
     }
     order = base_order(ranks->scratch, keys, count);
@@ -25853,7 +25852,8 @@ static void slow_run(Runner *runner, f64 length_us)
     for (i64 next_ns = slow_turn(&slower);
          slow_now_ns(&slower) < slower.limit_ns &&
          run_wait_until(runner, target_now_us(target) + (next_ns - slow_now_ns(&slower)) / 1000);) {
-        slow_answer_questions(&slower, slow_turn(&slower));
+        if (runner->has_new_methods || slower.answered < runner->trace.questions.count)
+            slow_answer_questions(&slower, slow_turn(&slower));
         slow_turn(&slower);
         run_discover(runner, target_now_us(target));
         next_ns = slow_turn(&slower);

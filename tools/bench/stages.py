@@ -123,18 +123,19 @@ def write_commits(folder: Path, halved: str) -> list[object]:
 def run_disk() -> None:
     folder = FOLDER / "disk"
     folder.mkdir(exist_ok=True)
-    commands = {name: write_commits(folder, name) for name in ("", "commit")}
+    whole, halved = (write_commits(folder, name) for name in ("", "commit"))
     subprocess.run(["clang", "-shared", "-fPIC", ROOT / "tools/bench/disk/skip.c", "-o",
                     folder / "skip.so"], check=True)
     preload = {"LD_PRELOAD": str(folder / "skip.so")}
-    ways: dict[str, dict[str, str]] = {
-        "every other flush": preload, "those of every other commit": {},
-        "the first half": {**preload, "SKIP_FIRST": str(FLUSHES // 2)}}
-    truths = compare(lambda name: bare_seconds(commands["commit" * name.endswith("commit")], "",
-                                               **ways.get(name, {})), list(ways), ROUNDS)
-    traced = wine(SQLITE, "-vfstrace", *commands[""][1:])
+    ways: dict[str, tuple[list[object], dict[str, str]]] = {
+        "": (whole, {}), "every other flush": (whole, preload),
+        "those of every other commit": (halved, {}),
+        "the first half": (whole, {**preload, "SKIP_FIRST": str(FLUSHES // 2)})}
+    truths = compare(lambda name: bare_seconds(ways[name][0], "", **ways[name][1]),
+                     list(ways)[1:], ROUNDS)
+    traced = wine(SQLITE, "-vfstrace", *whole[1:])
     calls = traced.stdout + traced.stderr
-    report = profile(folder / "profile", "--seed", 1, *commands[""])
+    report = profile(folder / "profile", "--seed", 1, *whole)
     print_head("File", "Writes", "By SQLite's own trace", "Flushes", "By that")
     for row in report["files"]:
         if row["writes"]:

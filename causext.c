@@ -3681,12 +3681,11 @@ static b32 column_frame_has_range(const Ledger *ledger, i32 stack, Span text)
 static b32 column_in_focus(const Ledger *ledger, i32 stack, Span focus)
 {
     i32 owner = ledger_owner(ledger, stack);
-    // Python's frames stand in the place of its interpreter's.
-    for (const Module *module = ledger->modules.items;
-         ledger_module(ledger, stack)->symbols == SYMBOLS_PYTHON &&
-         module < BASE_END(ledger->modules);
-         module++)
-        if (module->maker == MAKER_PYTHON && base_path_equal(module->name, focus)) return 1;
+    // Python's frames stand in the place of its interpreter's, which is a DLL.
+    if (ledger_module(ledger, stack)->symbols == SYMBOLS_PYTHON && base_path_ends(focus, ".dll"))
+        for (const Module *module = ledger->modules.items; module < BASE_END(ledger->modules);
+             module++)
+            if (module->maker == MAKER_PYTHON && base_path_equal(module->name, focus)) return 1;
     if (column_frame_is(ledger, owner, focus) || column_frame_is(ledger, stack, focus) ||
         column_frame_at_line(ledger, owner, focus) ||
         column_frame_has_range(ledger, owner, focus) ||

@@ -119,3 +119,15 @@ def test_generated_code_as_a_whole_is_no_advice(out):
     ledger.add_run("undisturbed", 1000000)
     report_natively(ledger.save(out))
     assert read_report(out)["finding"].startswith("The module `app.exe`")
+
+
+def test_pythons_frames_are_its_dlls_and_not_its_launchers(out):
+    ledger = Ledger("speedup", ["parse"], version=5)
+    ledger.lines[3] = ledger.lines[3].replace("symbols=pdb", "symbols=python")
+    for i, name in enumerate(("python314.dll", "python.exe"), 1):
+        ledger.lines.insert(3 + i, f'module id={i} name="{name}" system=0 symbols=none '
+                                   'maker=python pdb="" path=""')
+        ledger.add_experiment("focus", name, ())
+    ledger.add_run("survey", 1000000, [["r1"]] * 200)
+    report_natively(ledger.save(out))
+    assert [row["samples"] for row in read_report(out)["experiments"]] == [200, 0]

@@ -6,7 +6,7 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -76,16 +76,28 @@ def command_line(*words: object) -> list[str]:
             *(windows_path(w) if isinstance(w, Path) else str(w) for w in words)]
 
 
-def wine(*words: object, **options: Any) -> Result:
-    """Errors go through a file. All of Wine's processes inherit that stream, and one that is ended
-    with its job while it is still starting never exits, so a pipe would never close."""
-    options.setdefault("timeout", 600)
-    with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as errors:
-        result = subprocess.run(command_line(*words), stdin=subprocess.DEVNULL, stderr=errors,
+def wine(*words: object, timeout: float = 600, **options: Any) -> Result:
+    """The end of the error stream is not awaited for long. All of Wine's processes inherit it, and
+    one that is ended with its job while it is still starting never exits. It must be a pipe, since
+    Python does not start under Wine with a file there."""
+    reader, writer = os.pipe()
+    errors: list[bytes] = []
+
+    def listen() -> None:
+        while data := os.read(reader, 1 << 16):
+            errors.append(data)
+        os.close(reader)
+
+    listener = threading.Thread(target=listen, daemon=True)
+    listener.start()
+    try:
+        result = subprocess.run(command_line(*words), stdin=subprocess.DEVNULL, stderr=writer,
                                 stdout=subprocess.PIPE, encoding="utf-8", errors="replace",
-                                **options)
-        errors.seek(0)
-        result.stderr = errors.read()
+                                timeout=timeout, **options)
+    finally:
+        os.close(writer)
+    listener.join(20)
+    result.stderr = b"".join(errors).decode(errors="replace").replace("\r\n", "\n")
     return result
 
 

@@ -4752,7 +4752,8 @@ typedef struct {
     i32 experiment;
     Interval gain;
     f64 p;
-    b32 is_cap; // it is of more code than the row, or a clock may take the saving up
+    b32 is_cap; // it is of more code than the row, a clock may take the saving up, or it was paid
+                // late
 } Measurement;
 
 typedef struct {
@@ -4879,6 +4880,8 @@ typedef struct {
     f64 unslowed_us;    // what they would have taken more, had their idle time been slowed too
     f64 excess, margin; // over the mark, as a share of it; half the 95 % interval of that
     b32 is_short;       // so the program keeps to a clock
+    f64 late; // the share of them that is owed for holds of a lock, but paid when that is free
+              // again
 } Control;
 
 // An experiment's code, and what its runs showed.
@@ -5261,6 +5264,41 @@ static f64 trial_factor(const Ledger *ledger, const Run *run)
     return (f64)run->base_percent / (f64)(100 - ledger->settings.speedup_percent);
 }
 
+// Whether the program's call into Windows is one of WaitOnAddress.
+static b32 trial_waits_on_address(const Ledger *ledger, i32 stack)
+{
+    b32 is_so = 0;
+    for (i32 depth = 0; stack >= 0 && depth < LIMIT_FRAMES && ledger_module(ledger, stack)->system;
+         stack = ledger->stacks.items[stack].parent, depth++)
+        is_so = base_path_ends(column_system_call(ledger, stack), "WaitOnAddress");
+    return is_so;
+}
+
+// A lock that is built on WaitOnAddress is free before the wake in which its hold is paid for, so
+// other threads can pass meanwhile. Returns the share of the plain runs in such holds: from a wait
+// to the wake of another thread that waits for the same. Wine does not say what for, only where.
+static f64 trial_find_unseen_holds(const Ranks *ranks)
+{
+    const Ledger *ledger = ranks->ledger;
+    f64 held_ns = 0, all_ns = 0;
+    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+        if (!ledger_is_plain(run) || !run->events.count) continue;
+        const Event **waits = BASE_NEW(ranks->scratch, const Event *, run->threads.count);
+        all_ns += 1000 * (f64)run->wall_us;
+        for (const Event *event = run->events.items; event < BASE_END(run->events); event++) {
+            if (ledger_is_hold(event->kind)) continue;
+            const Event *own = waits[event->thread],
+                        *other = event->kind == EVENT_ALERT ? waits[event->value] : 0;
+            waits[event->thread] = event->kind == EVENT_ALERTED ? event : 0;
+            if (own && other && own->object == other->object &&
+                (own->object >= 0 || own->stack == other->stack) &&
+                trial_waits_on_address(ledger, own->stack))
+                held_ns += (f64)BASE_MAX(event->at_ns - own->end_ns, 0);
+        }
+    }
+    return BASE_MIN(base_ratio(held_ns, all_ns), 1);
+}
+
 static Control trial_read_control(const Gains *gains)
 {
     const Ledger *ledger = gains->ranks->ledger;
@@ -5281,6 +5319,7 @@ static Control trial_read_control(const Gains *gains)
         gains->run_margin * base_root(1.0 / times.count + 1.0 / BASE_MAX(bare_runs, 1)) +
         (bare_runs ? 0 : gains->doubt);
     control.is_short = -control.excess > BASE_MAX(control.margin, 2 * GAIN_IDLE);
+    control.late = trial_find_unseen_holds(gains->ranks) * (1 - bare_us / control.mark_us);
     return control;
 }
 
@@ -5301,6 +5340,7 @@ static f64 trial_delivered(const Gains *gains, i32 id)
 // The spared code has its share of what put the control off its mark. An excess beyond the noise
 // may be all its own: holds come in lumps, which make threads wait that had slack. A gain is
 // concave in the saving, so one that was not delivered in full is at most that many times as large.
+// What is paid late may be missing from either run.
 static Measurement trial_measure(const Gains *gains, i32 id)
 {
     const Control *control = &gains->control;
@@ -5318,10 +5358,10 @@ static Measurement trial_measure(const Gains *gains, i32 id)
         margin = base_root(stats_dot(errors, errors, BASE_COUNT(errors)));
     return (Measurement){times.count,
                          id,
-                         {value, (value - margin - lumps) / BASE_MAX(delivered, 1),
-                          (value + margin) / BASE_MIN(delivered, 1)},
+                         {value, (value - margin - lumps) / BASE_MAX(delivered, 1) - control->late,
+                          (value + margin) / BASE_MIN(delivered, 1) + control->late},
                          gain_test(gains, gain_times(gains, RUN_CONTROL, -1), times, id),
-                         control->is_short};
+                         control->is_short || control->late > VERDICT_NARROW};
 }
 
 // The narrowest measurement of the code that has this name. No code gains more than a group that
@@ -11112,6 +11152,11 @@ static void profile_warn_of_control(Profile *profile)
             control->runs ? TEXT_MAKE(profile->ranks.arena, "%0 %% less than it should",
                                       -100 * control->excess)
                           : base_span("little"));
+    if (control->late > VERDICT_NARROW)
+        *BASE_PUSH(profile->ranks.arena, profile->warnings) =
+            base_span("Threads queue for a lock that is built on WaitOnAddress. A slowed run "
+                      "cannot make them hold it for longer, so gains are only simulated. Confirm a "
+                      "change with --against.");
     if (control->excess > BASE_MAX(control->margin, 2 * GAIN_IDLE))
         PROFILE_WARN(profile,
                      "With all code slowed, it took %0 %% longer than it should, which widens the "

@@ -201,3 +201,28 @@ def test_a_module_that_is_a_focus_has_one_gain(out):
     (module,) = [row for row in report["groups"] if row["name"] == "app.exe"]
     (focus,) = report["experiments"]
     assert [span(module), module["basis"]] == [span(focus), "tested"]
+
+
+@pytest.mark.parametrize("call, basis", [("WaitOnAddress", "replayed"),
+                                         ("SleepConditionVariableSRW", "measured")])
+def test_a_trial_cannot_lengthen_the_hold_of_a_lock_that_is_built_on_an_address(call, basis, out):
+    """Two threads hand a lock to each other, and do a little outside it, which gains nothing."""
+    ledger = Ledger("speedup", NAMES, version=4)
+    wait = ledger.add_system_call(call)
+    events = [("create", 0, 0, 0, 1, 1), ("quit", 1000 * MS, 0, 0)]
+    for turn in range(100):
+        at_ns, thread = 10 * MS * turn, turn % 2
+        events += [("sample", at_ns + ms * MS + 500, 0, thread, "-", 0, MAIN) for ms in range(10)]
+        events += [("sample", at_ns + ms * MS + 900, 0, 1 - thread, "-", 0, SIDE)
+                   for ms in range(5)]
+        events += [("alerted", at_ns + 5 * MS, 5 * MS, 1 - thread, "-", 0, wait),
+                   ("alert", at_ns + 10 * MS - 1000, 0, thread, "-", 1 - thread, WAIT)]
+    ledger.add_run("traced", 1000000, [[f"r{MAIN}", f"r{SIDE}"], [f"r{MAIN}", f"b{wait}"]] * 500,
+                   events=events)
+    for ms in (995, 1000, 1005):
+        ledger.add_run("undisturbed", 1000 * ms)
+    ledger.add_slowed(2000)
+    try_out(ledger, "side_leg", 12, 12, saved_ms=500)
+    report, _, side = judge(ledger, out)
+    assert side["basis"] == basis and (side["verdict"] == "matters") == (basis == "measured")
+    assert bool(warnings_with(report, "built on WaitOnAddress")) == (basis == "replayed")

@@ -67,6 +67,16 @@ class Ledger:
     def since_5(self, fields: str) -> str:
         return fields if self.version >= 5 else ""
 
+    def add_system_call(self, function: str) -> int:
+        """The one function of Windows, which `main` calls. Returns its stack."""
+        self.lines += [
+            'module id=1 name="kernelbase.dll" system=1 symbols=none maker=other pdb="" path=""',
+            f"address id={self.stacks} module=1 offset=4 start=0 end=16 spin=0 role=program "
+            f'fixed=0 function={quote(function)} file="" line=0 declared=0',
+            f"stack id={self.stacks} parent=0 address={self.stacks}"]
+        self.stacks += 1
+        return self.stacks - 1
+
     def add_trial(self, name: str, *members: str) -> int:
         """A function, or a group of them, for trials to spare. Returns its experiment."""
         return self.add_experiment("trial", name if members else "app.exe!" + name, members)

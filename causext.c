@@ -21690,8 +21690,7 @@ static i64 pipe_named_us(const Feeds *feeds)
 {
     for (i32 i = 0; i < feeds->list.count; i++) {
         const Feed *feed = feeds->list.items[i];
-        if (feed->is_open && !feed->listed_us && !feed->sessions[PIPE_METHODS].stream.has_start)
-            return 0;
+        if (!feed->listed_us && !feed->sessions[PIPE_METHODS].stream.has_start) return 0;
     }
     return os_now_us() - 1000 * PIPE_LAG_MS;
 }
@@ -23590,6 +23589,7 @@ typedef struct {
     Hook hooks[INJECT_MOST_HOOKS];
     Patch patches[INJECT_MOST_HOOKS];
     u32 functions[INJECT_MOST_HOOKS][3], unwind[2], wrapper_unwind[3];
+    u8 lacks[BASE_COUNT(inject_rules)]; // the rule's function got no hook
 } HookPage;
 
 // The recorder in one process, as causext sees it.
@@ -23602,6 +23602,11 @@ typedef struct {
     b32 allocations, seeks_point;
     const char *unhooked[BASE_COUNT(inject_rules)]; // why a rule's function has no hook, or null
 } Injection;
+
+static b32 inject_is_wanted(const Injection *injection, i32 rule)
+{
+    return inject_rules[rule].shape.call < CALL_HEAP || injection->allocations;
+}
 
 static struct {
     void *image; // a section with our code and constants
@@ -23946,7 +23951,8 @@ static const char *inject_put_hooks(Writer *out, Injection *injection, const Ima
         const char *why = is_foreign ? INJECT_FOREIGN
                                      : inject_put_hook(out, page, injection->page_address, function,
                                                        address, rule->shape);
-        if (rule->shape.call < CALL_HEAP || injection->allocations) injection->unhooked[id] = why;
+        page->lacks[id] = why != 0;
+        if (inject_is_wanted(injection, id)) injection->unhooked[id] = why;
         if (rule->shape.kind == EVENT_UNLOCK && page->count < before + 2) page->count = before;
         if (rule->shape.call == CALL_CLOSE && is_foreign)
             injection->buffer->doorbell_closed = 1; // for all we know
@@ -23989,6 +23995,9 @@ static const char *inject_share_again(Injection *injection)
     for (i32 i = 0; i < RECORDER_LANES; i++)
         injection->buffer->lanes[i].tail = injection->buffer->lanes[i].head;
     injection->buffer->lost = 0;
+    for (i32 id = 0; id < BASE_COUNT(inject_rules); id++)
+        if (injection->page.lacks[id] && inject_is_wanted(injection, id))
+            injection->unhooked[id] = "could not be hooked when causext first attached";
     return 0;
 }
 

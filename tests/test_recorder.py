@@ -68,8 +68,9 @@ def test_an_earlier_hook_of_another_product_is_left_to_it(waits, out, tmp_path):
     starter = compile_program(PROGRAMS / "starter.c", tmp_path / "starter.exe")
     pid = start_detached(starter, windows_path(waits) + " staying-hooked", tmp_path / "log")
     wait_for((tmp_path / "hooked.txt").exists)
-    report = profile(out, "--pid", pid, "--duration", 1)
+    report, again = (profile(out, "--pid", pid, "--duration", 1) for _ in range(2))
     (tmp_path / "stop.txt").touch()
+    assert warnings_with(again, "NtWriteFile in waits.exe could not be hooked")
     assert warnings_with(report, "NtWriteFile in waits.exe had another product's hook")
     assert any(run["events"] for run in report["runs"])
 

@@ -12070,6 +12070,7 @@ typedef struct {
     i64 timeout_us;        // of its sleep or wait, or 0
     Account account;       // in a slowed run, unless the recorder keeps it
     i64 due_ns;            // ... when it is next to be looked at or, while it `is_held`, let go
+    i64 gap_ns;            // ... the longest between looks at its stretch
 } Actor;
 
 // Blocked threads are read in turn, a few a look, so that hundreds of parked ones cost little.
@@ -25692,7 +25693,9 @@ static void slow_look_later(Slower *slower, Actor *actor, i64 from_ns, i64 gap_n
     actor->due_ns = from_ns + base_between(&slower->runner->random, gap_ns * 3 / 4, gap_ns * 5 / 4);
 }
 
-// The gap grows with a stretch whose rest is paid for at its call.
+// The gap grows with a stretch whose rest is paid for at its call, and never shrinks within it. A
+// look is billed for the gap before it, so code that began in a long gap and ended in a short one
+// would pay too much.
 static void slow_release(Slower *slower, i32 index, Account *account, b32 is_spared)
 {
     Actor *actor = &slower->runner->target->actors[index];
@@ -25700,7 +25703,7 @@ static void slow_release(Slower *slower, i32 index, Account *account, b32 is_spa
     slower->saved_ns += account->saved_ns;
     account->saved_ns = 0;
     slow_look_later(slower, actor, account->mark_ns,
-                    account != &actor->account                             ? account->billed_ns / 8
+                    account != &actor->account ? BASE_MAX(account->billed_ns / 8, actor->gap_ns)
                     : actor->wakes || actor->sample.state == STATE_RUNNING ? 0
                                                                            : account->billed_ns);
     actor->is_held = 0;
@@ -25784,6 +25787,7 @@ static void slow_look(Slower *slower, i32 index)
         runs || (doing == DOING_TRANSFER && (debtor || actor->sample.state == STATE_ASLEEP));
     b32 is_spared = works && (slow_spares_process(slower, thread->process) ||
                               slow_is_spared(slower, actor->sample.stack));
+    actor->gap_ns = BASE_MAX(account->billed_ns ? actor->gap_ns : 0, slower->terms.gap_ns);
     account_bill(account, slower->terms, works ? account_work(is_spared) : (Mix){0},
                  BASE_MAX(now_ns - account->mark_ns, 0));
     account->mark_ns = now_ns;

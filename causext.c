@@ -4797,8 +4797,9 @@ static Interval verdict_take_in(Interval gain, f64 low, f64 high)
 }
 
 // For a replay that nothing overrules. By itself it cannot show that there is no gain. It and a
-// trial each count by the inverse square of their interval. Its own interval has nothing of the
-// error of its model, so that of a gain takes in the trial's figure with one standard error.
+// trial each count by the inverse of their variance. Its own interval has nothing of the error of
+// its model, which is taken to be whatever their gap has beyond both variances. For the same
+// reason the interval of a gain takes in the trial's figure with one standard error.
 static Interval verdict_from_replay(const Evidence *evidence, i32 *reason)
 {
     Interval gain = evidence->replayed, bounds = evidence->bounds, seen = evidence->measured.gain;
@@ -4810,9 +4811,11 @@ static Interval verdict_from_replay(const Evidence *evidence, i32 *reason)
     else if (*reason != REASON_TESTED && gain.low < VERDICT_POINT && !evidence->is_paced)
         gain.high = bounds.high;
     if (!evidence->measured.runs || evidence->measured.is_cap) return gain;
-    f64 doubt = evidence->replayed.high - evidence->replayed.low, noise = seen.high - seen.low;
-    gain.value +=
-        (seen.value - gain.value) * base_ratio(doubt * doubt, doubt * doubt + noise * noise);
+    f64 gap = seen.value - gain.value,
+        noise = gap > 0 ? seen.value - seen.low : seen.high - seen.value;
+    f64 doubt = (evidence->replayed.high - evidence->replayed.low) / 2, apart = TALLY_NORMAL * gap;
+    gain.value += gap * (1 - base_ratio(noise * noise,
+                                        BASE_MAX(doubt * doubt + noise * noise, apart * apart)));
     f64 reach = evidence->replayed.high < VERDICT_POINT ? 0 : 1 / TALLY_NORMAL;
     gain = verdict_take_in(gain, seen.value + reach * (seen.low - seen.value),
                            seen.value + reach * (seen.high - seen.value));

@@ -46,12 +46,13 @@ class Outcome:
 
 
 def find_row(report: Report, function: str) -> dict[str, Any]:
-    """The function's largest row, which for a sleep is that of the call that it makes."""
+    """The function's most active row, which for a sleep is that of the call that it makes."""
     focuses = [row for row in report.get("experiments", []) if row["kind"] == "focus"]
     rows = [row for row in report["functions"] + focuses
             if row["name"] == function
             or row["name"].split(" > ")[0].endswith(tuple(mark + function for mark in "!.:"))]
-    return dict(max(rows, key=lambda row: int(row["samples"]), default=UNSEEN))
+    return dict(max(rows, key=lambda row: float(row.get("present_percent", row["samples"])),
+                    default=UNSEEN))
 
 
 def print_columns() -> None:

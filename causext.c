@@ -4763,6 +4763,8 @@ typedef struct {
     f64 median, spread; // of the replays; the part of their margin that is from how runs differ
     f64 unseen;         // what it could gain besides, in time that no sample accounts for
     f64 removed;        // the share of the run in which some thread would do less
+    const Effect *part; // of the routine in it that gains most, or null
+    f64 rest;           // what it can gain beyond that
     b32 bounds_meet, is_share, is_replayed;
     b32 is_doubted;
     b32 is_paced; // the control has shown the clock that the replay has
@@ -4833,6 +4835,15 @@ static Interval verdict_from_measurement(const Evidence *evidence)
     return verdict_take_in(gain, evidence->replayed.value, evidence->replayed.value);
 }
 
+// No code gains less than a part of it, nor more than that and all that is removed from the rest.
+static Interval verdict_agree_with_part(const Evidence *evidence, Interval gain)
+{
+    Interval part = evidence->part->gain;
+    return (Interval){base_clamp(gain.value, part.value, part.value + evidence->rest),
+                      base_clamp(gain.low, part.low, part.low + evidence->rest),
+                      base_clamp(gain.high, part.high, part.high + evidence->rest)};
+}
+
 // `most` is what any code could gain, of `run_us`.
 static Effect verdict_decide(const Evidence *evidence, f64 most, f64 run_us)
 {
@@ -4857,6 +4868,7 @@ static Effect verdict_decide(const Evidence *evidence, f64 most, f64 run_us)
     top = base_clamp(BASE_MIN(gain.high, top), bottom, most);
     effect.gain = (Interval){base_clamp(gain.value, bottom, top), base_clamp(gain.low, bottom, top),
                              BASE_MIN(top + evidence->unseen, most)};
+    if (evidence->part) effect.gain = verdict_agree_with_part(evidence, effect.gain);
     effect.basis = !effect.reason && evidence->bounds_meet ? BASIS_BOUNDED : bases[effect.reason];
     effect.impact_us = effect.gain.value * run_us;
     if (evidence->removed > 0) effect.robust = effect.slope = effect.gain.value / evidence->removed;
@@ -8676,6 +8688,29 @@ static void predict_replay(const Prediction *prediction, const Tally *tally, Cov
 
 static b32 predict_has_clock(const Prediction *prediction) { return prediction->paced > GAIN_IDLE; }
 
+// Of the routines that a trial has had a say in, finds the one that is covered whole and gains
+// most.
+static void predict_find_part(const Gains *gains, Cover cover, Evidence *evidence)
+{
+    const Ranks *ranks = gains->ranks;
+    const Level *level = &ranks->levels[LEVEL_ROUTINE];
+    i64 *covered = BASE_NEW(ranks->scratch, i64, level->rows.count), all = 0;
+    for (i32 i = 0; i < ranks->ledger->stacks.count; i++) {
+        if (!cover.stacks[i] || level->of_stack[i] < 0) continue;
+        covered[level->of_stack[i]] += ranks->by_stack[i].samples;
+        all += ranks->by_stack[i].samples;
+    }
+    for (i32 id = 0; id < level->rows.count; id++) {
+        const Row *row = &level->rows.items[id];
+        if (row->effect.experiment < 0 || !row->count.active || covered[id] != row->count.samples ||
+            (evidence->part && row->effect.gain.value <= evidence->part->gain.value))
+            continue;
+        f64 share = ranks->tallies[id].busy * (f64)(all - covered[id]) / (f64)row->count.active;
+        evidence->part = &row->effect;
+        evidence->rest = gains->most > gains->fraction && share > 0 ? 1 : gains->fraction * share;
+    }
+}
+
 // All that is known of the code that has this name, which is replayed unless `cover` is empty.
 static Evidence predict_gather(const Prediction *prediction, Span name, const Tally *tally,
                                Cover cover)
@@ -8690,6 +8725,7 @@ static Evidence predict_gather(const Prediction *prediction, Span name, const Ta
         gains->fraction * (prediction->unseen + column_is_call_tree(name) * gains->ranks->cut);
     if (cover.stacks && prediction->sources.count)
         predict_replay(prediction, tally, cover, &evidence);
+    if (cover.stacks) predict_find_part(gains, cover, &evidence);
     // Either the replay is wrong, or a clock ends the run while this code goes on. A control tells
     // which, unless it has stretched that clock.
     if (evidence.is_replayed && evidence.replayed.high < evidence.bounds.low &&
@@ -9266,7 +9302,7 @@ static i32 *wait_find_main_routines(Arena *scratch, const Model *model)
     for (i32 id = 0; id < model->pools.count; id++) leaders[id] = -1;
     for (const Hit *hit = model->hits.items; hit < BASE_END(model->hits); hit++)
         for (i32 id = hit->pool;
-             id >= 0 && (model->ranks->ledger->stacks.items[hit->stack].owner == hit->stack ||
+             id >= 0 && (!ledger_module(model->ranks->ledger, hit->stack)->system ||
                          is_hold[model_widen(model, hit->pool, POOL_SITES)]);
              id = model->pools.items[id].parent)
             wait_vote(&leaders[id], &leads[id],
@@ -9517,6 +9553,7 @@ static void explain_add_curve(Explanation *work, i32 row)
 {
     Curve curve = {.row = row, .knee = BASE_UNKNOWN, .limit = -1};
     f64 replayed = explain_gain(work, &row, 1, work->prediction->gains->fraction);
+    if (replayed <= VERDICT_POINT) return; // the row has its gain from elsewhere
     for (i32 i = 1, stride = work->prediction->is_large ? 6 : 1; i < EXPLAIN_POINTS; i += stride) {
         i32 to = i + stride - 1;
         f64 gain = explain_percents[to] == work->ranks->ledger->settings.speedup_percent
@@ -9531,7 +9568,7 @@ static void explain_add_curve(Explanation *work, i32 row)
     }
     // It goes through the row's own gain, which a trial or a bound may have moved.
     f64 own = work->ranks->levels[LEVEL_ROUTINE].rows.items[row].effect.gain.value;
-    for (i32 i = 0; i < EXPLAIN_POINTS && replayed > VERDICT_POINT; i++)
+    for (i32 i = 0; i < EXPLAIN_POINTS; i++)
         curve.gains[i] = BASE_MIN(curve.gains[i] * own / replayed, 1);
     f64 first = curve.gains[2], top = curve.gains[EXPLAIN_POINTS - 1];
     if (4 * (top - curve.gains[EXPLAIN_POINTS - 3]) < first) {
@@ -9634,6 +9671,7 @@ static void explain_add_trees(Explanation *work, const Names *names, const i32 *
     const Prediction *prediction = work->prediction;
     f64 *critical = BASE_NEW(ranks->scratch, f64, names->list.count);
     Count *counts = BASE_NEW(ranks->scratch, Count, names->list.count);
+    u64 *marks = BASE_NEW(ranks->scratch, u64, names->list.count); // a hash of its stacks
     i32 *last = BASE_NEW(ranks->scratch, i32, names->list.count), replayed = 0;
     f64 all_busy = 0;
     for (i32 i = 0; i < ranks->levels[LEVEL_ROUTINE].rows.count; i++)
@@ -9649,6 +9687,7 @@ static void explain_add_trees(Explanation *work, const Names *names, const i32 *
                  id < ids + address->first_source + address->source_count; id++) {
                 if (*id < 0 || address->role || last[*id] == stack + 1) continue;
                 last[*id] = stack + 1;
+                marks[*id] += base_mix((u64)stack + 1);
                 critical[*id] += prediction->gains->fraction *
                                  (has_path ? prediction->critical[stack]
                                            : base_ratio((f64)ranks->by_stack[stack].active,
@@ -9668,9 +9707,7 @@ static void explain_add_trees(Explanation *work, const Names *names, const i32 *
         Part part = {-1, base_clone(ranks->arena, names->list.items[id]), counts[id], rank_unknown,
                      per_sample * (f64)counts[id].active};
         // A caller that does nothing but call the one before needs no replay of its own.
-        b32 repeats = place && counts[id].samples == counts[order[place - 1]].samples &&
-                      critical[id] == critical[order[place - 1]];
-        if (repeats) {
+        if (place && marks[id] == marks[order[place - 1]]) {
             part.effect = parts.items[place - 1].effect;
             part.busy = parts.items[place - 1].busy;
         } else if (replayed++ < EXPLAIN_TREES / (prediction->is_large ? 4 : 1)) {

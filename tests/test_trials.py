@@ -226,3 +226,27 @@ def test_a_trial_cannot_lengthen_the_hold_of_a_lock_that_is_built_on_an_address(
     report, _, side = judge(ledger, out)
     assert side["basis"] == basis and (side["verdict"] == "matters") == (basis == "measured")
     assert bool(warnings_with(report, "built on WaitOnAddress")) == (basis == "replayed")
+
+
+@pytest.mark.parametrize("name, gain", [("side_leg", 20), ("main_leg", 30)])
+def test_a_function_with_its_calls_agrees_with_its_own_trials(name, gain, out):
+    """The replay has less than the trials for the first, and more for the second."""
+    ledger = record()
+    ledger.add_slowed(2000)
+    try_out(ledger, name, gain - 0.2, gain + 0.2)
+    report = judge(ledger, out)[0]
+    own = row_of(report, "app.exe!" + name)
+    tree = row_of({"functions": report["with_callees"]}, own["name"])
+    assert (tree["gain_percent"], span(tree)) == (gain, span(own))
+
+
+def test_a_trial_counts_for_more_the_further_it_is_from_the_replay(out):
+    weights = []
+    for gain in (49, 48, 41):
+        ledger = record(noise_ms=20)
+        ledger.add_slowed(2000)
+        try_out(ledger, "main_leg", gain)
+        main = judge(ledger, out)[1]
+        assert main["basis"] == "tested"
+        weights.append((50 - main["gain_percent"]) / (50 - gain))
+    assert weights[0] == pytest.approx(weights[1], abs=0.03) and weights[2] > 0.5 > weights[0]

@@ -3771,7 +3771,12 @@ static Span column_plain_name(Arena *arena, Span name)
     for (i64 at; (at = base_path_find(name, LEDGER_GENERATED "!")) >= 0;)
         name = TEXT_MAKE(arena, "%r%r", base_slice(name, 0, at),
                          base_skip(name, at + (i64)sizeof(LEDGER_GENERATED)));
-    if (base_is(name, LEDGER_GENERATED)) return base_span("code compiled at run time");
+    if (base_starts(name, LEDGER_GENERATED)) {
+        name = base_skip(name, sizeof(LEDGER_GENERATED) - 1);
+        name = TEXT_MAKE(
+            arena, "code compiled at run time%r",
+            base_starts(name, COLUMN_UNNAMED) ? base_skip(name, sizeof(COLUMN_UNNAMED) - 1) : name);
+    }
     i64 at = base_path_find(name, " > ntdll.dll!");
     if (at < 0 && !base_starts(name, "ntdll.dll!")) return name;
     Span call = base_skip(name, at < 0 ? 10 : at + 13);
@@ -10823,7 +10828,9 @@ static void profile_warn_of_generated(Profile *profile, i32 row, f64 share)
         PROFILE_WARN(
             profile,
             "%0 %% of the samples are in code compiled at run time, which has no names. %r",
-            unnamed, runtime >= MAKER_DOTNET ? profile_advise_symbols(runtime) : "");
+            unnamed,
+            runtime >= MAKER_DOTNET ? profile_advise_symbols(runtime)
+                                    : "causext can name only .NET's and Node's.");
 }
 
 // One warning has all the modules that lack symbols, with advice for the one that matters most. A
@@ -11643,7 +11650,7 @@ static f64 plan_find_routine_room(const Plan *plan, const Prediction *prediction
     if (ranks->ledger->stacks.items[row->stack].owner < 0 || rank_is_idle_runtime(ranks, row) ||
         (ledger_module(ranks->ledger, ledger_owner(ranks->ledger, row->stack))->symbols ==
              SYMBOLS_JIT &&
-         ledger_runtime(ranks->ledger) != MAKER_DOTNET) ||
+         ledger_runtime(ranks->ledger) == MAKER_NODE) ||
         (!works && (!plan->tracing || 2 * row->count.active <= row->count.samples)))
         return 0;
     return plan_find_room(prediction, row->name, &ranks->tallies[id], &row->effect) /
@@ -25644,6 +25651,14 @@ static i32 slow_find_stand_in(Slower *slower, i32 id)
     return *best;
 }
 
+// Whether the experiment with this name covers a function of the module that no sample has found.
+static b32 slow_spares_stranger(const Module *module, Span name)
+{
+    Span rest = base_skip(name, module->name.length);
+    return base_path_at(name, 0, module->name) &&
+           (!rest.length || (!ledger_has_names(module) && base_is(rest, COLUMN_UNNAMED)));
+}
+
 static b32 slow_is_spared(Slower *slower, i32 stack)
 {
     const Runner *runner = slower->runner;
@@ -25656,9 +25671,9 @@ static b32 slow_is_spared(Slower *slower, i32 stack)
         addresses[depth] = slow_find_stand_in(slower, ledger->stacks.items[at].address);
         i32 caller = ledger->stacks.items[at].parent;
         const Module *module = ledger_module(ledger, stack);
-        if (!depth && addresses[0] < 0 && // a function that no sample has found
+        if (!depth && addresses[0] < 0 &&
             (ledger_has_names(module) || caller < 0 || ledger_module(ledger, caller) != module))
-            return base_path_equal(module->name, experiment->name);
+            return slow_spares_stranger(module, experiment->name);
         depth += addresses[depth] >= 0;
     }
     while (depth) named = symbol_stack(runner->sampler.symbols, named, addresses[--depth]);

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from conftest import PROGRAMS, causext, contents, hottest, names, needs_wine, row_of, warnings_with
-from harness import compile_program, profile, read_rank, windows_path
+from harness import compile_program, profile, read_rank, read_report, windows_path
 
 SAMPLING = ("--sampling", "--runs", 1)
 
@@ -125,3 +125,11 @@ def test_generated_code_is_ranked(method, target, out):
     report = profile(out, *method, target, "generated")
     assert hottest(report)["name"] == "[generated] (unnamed)"
     assert warnings_with(report, "compiled at run time")
+
+
+def test_a_trial_spares_generated_code_wherever_it_lands(target, out):
+    result = causext("--runs", 3, "--undisturbed", 0, "--focus", "[generated] (unnamed)", target,
+                     "generated")
+    assert "`code compiled at run time` twice as fast" in result.stdout
+    (trial,) = (run for run in read_report(out)["runs"] if run["kind"] == "trial")
+    assert trial["saved_us"] > 0

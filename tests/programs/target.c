@@ -251,7 +251,9 @@ static void mode_linger(void)
 static void mode_generated(void)
 {
     static const unsigned char loop[] = {0x48, 0xff, 0xc9, 0x75, 0xfb, 0xc3}; // dec rcx; jnz; ret
-    void (*code)(long long) = VirtualAlloc(0, 4096, MEM_COMMIT, PAGE_EXECUTE_READWRITE);
+    size_t offset = (size_t)count_run() << 16; // each run has it somewhere else
+    char *pages = VirtualAlloc(0, offset + 4096, MEM_COMMIT, PAGE_EXECUTE_READWRITE);
+    void (*code)(long long) = (void (*)(long long))(pages + offset);
     memcpy((void *)code, loop, sizeof(loop));
     code(1000000000);
 }

@@ -7685,6 +7685,7 @@ typedef struct {
     b32 keeps_holds;    // causext's own samples take their time
     Cover cover;        // whose processes and files lose `fraction` of their time
     f64 fraction;
+    u64 key; // a hash of all that
 } Change;
 
 enum {
@@ -8266,10 +8267,17 @@ typedef struct {
     i32 *items, count;
 } Indices;
 
+// The lengths that replays have given. A row, its trial and its call tree are often the same code.
+typedef struct {
+    Map places; // by script and change
+    BASE_LIST(f64) lengths_ns;
+} Recall;
+
 // The replays in which a team's work stays, or those in which it moves.
 typedef struct {
     b32 moves;
     Script *scripts; // by graph, for those in use
+    Recall *recall;
     f64 *lengths_ns; // ... with causext's holds left out; unknown if that replay gets stuck
     f64 **units_ns;  // ... and each of their units, for a percentile
     Indices sources; // the graphs that gains come from; none if no replay can be trusted
@@ -8399,6 +8407,7 @@ static Way predict_make_way(Prediction *prediction, b32 moves)
     const Model *model = &prediction->model;
     Arena *arena = model->ranks->arena;
     Way way = {moves, .scripts = BASE_NEW(arena, Script, model->graphs.count),
+               .recall = BASE_NEW(arena, Recall, 1),
                .lengths_ns = BASE_NEW(arena, f64, model->graphs.count),
                .units_ns = BASE_NEW(arena, f64 *, model->graphs.count)};
     b32 can_pool = !moves && model->variance * MODEL_ENOUGH_SAMPLES * MODEL_ENOUGH_SAMPLES < 1;
@@ -8524,10 +8533,16 @@ static Change predict_change(const Prediction *prediction, Cover cover, f64 frac
         weights[i] = cover.stacks[i] ? fraction : 0;
         working[i] = model_waits_at(&prediction->model, i) ? 0 : weights[i];
     }
+    Span marks[] = {{cover.stacks, ranks->ledger->stacks.count},
+                    {cover.commands, cover.commands ? ranks->ledger->commands.list.count + 1 : 0},
+                    {cover.paths, cover.paths ? ranks->ledger->paths.list.count : 0}};
+    u64 key = (u64)(i64)(1e6 * fraction);
+    for (i32 i = 0; i < BASE_COUNT(marks); i++) key = base_mix(key + base_hash(marks[i]));
     return (Change){.weights = weights,
                     .shares = model_shares(&prediction->model, ranks->scratch, working),
                     .cover = cover,
-                    .fraction = fraction};
+                    .fraction = fraction,
+                    .key = key};
 }
 
 // The percentile of the units of all windows but `left_out`.
@@ -8575,9 +8590,16 @@ static i32 predict_gains_by_run(const Prediction *prediction, const Way *way, Ch
 {
     if (unit_percentile(prediction->gains->ranks->ledger) > 0)
         return predict_tail_gains(prediction, way, change, gains);
+    Arena *arena = prediction->gains->ranks->arena;
     i32 count = 0;
     for (const i32 *id = way->sources.items; id < BASE_END(way->sources); id++) {
-        f64 length_ns = predict_length_ns(prediction, predict_script(prediction, way, *id), change);
+        Recall *recall = way->recall;
+        i32 place =
+            base_lookup(arena, &recall->places, change.key + (u64)*id, recall->lengths_ns.count);
+        if (place == recall->lengths_ns.count)
+            *BASE_PUSH(arena, recall->lengths_ns) =
+                predict_length_ns(prediction, &way->scripts[*id], change);
+        f64 length_ns = recall->lengths_ns.items[place];
         if (base_known(length_ns) && way->lengths_ns[*id] > 0)
             gains[count++] = 1 - length_ns / way->lengths_ns[*id];
     }

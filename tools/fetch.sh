@@ -35,7 +35,7 @@ if command -v micromamba >/dev/null; then
     conda win-64 dotnet-runtime=10 dotnet-10 # under Wine 8, .NET 8 cannot catch an exception
     for version in 3.11 3.13 3.14; do conda win-64 "python=$version" "python-$version"; done
     conda linux-64 go-nocgo
-    [ "${1:-}" != bench ] || conda win-64 dotnet-aspnetcore=10
+    [ "${1:-}" != bench ] || for package in dotnet-aspnetcore=10 openjdk=24; do conda win-64 "$package"; done
     # Installing rewrites the paths inside this PDB, which damages it.
     package=$(grep -hoP '"extracted_package_dir": "\K[^"]*' python/conda-meta/python-3.*.json)
     [ ! -d "$package" ] || cp "$package/python312.pdb" python

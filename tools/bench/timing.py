@@ -22,6 +22,8 @@ SCRIPT = FOLDER / "script.lua"
 GREY = FOLDER / "picture.pgm"
 FILM = FOLDER / "film.y4m"
 PROGRAMS = OUT / "programs"
+HOSTS = ROOT / "tools/bench/hosts"
+JAVA = FETCHED / "openjdk/Library/lib/jvm/bin"
 
 
 def build() -> None:
@@ -47,6 +49,7 @@ def build() -> None:
         for at in range(0, 120, 3)))
     write_builds(text)
     wide.build()
+    wine(JAVA / "javac.exe", "-d", FOLDER, HOSTS / "Packing.java").check_returncode()
     compile_dotnet(ROOT / "tools/bench/dotnet/Jobs.cs", FOLDER / "jobs.dll", "dotnet-10")
     os.environ["DOTNET_EnableWriteXorExecute"] = "0"  # see docs/windows.md
 

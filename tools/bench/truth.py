@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import wide
-from bench.timing import FILM, FOLDER, GREY, PICTURE, PROGRAMS, SCRIPT, TEXT, bare_seconds
+from bench.timing import (FILM, FOLDER, GREY, HOSTS, JAVA, PICTURE, PROGRAMS, SCRIPT, TEXT,
+                          bare_seconds)
 from harness import FETCHED, IS_NATIVE, ROOT
 
 ROUNDS = 6
@@ -85,6 +86,9 @@ THIRD_PARTY = [
     planted("vpxenc", "-q", "--ivf", "--good", "--cpu-used=5", "-p", 1, "--threads=2",
             "-o", FOLDER / "film.ivf", FILM),
     planted("opj_compress", "-threads", 2, "-i", GREY, "-o", FOLDER / "picture.j2k"),
+    planted("zpaq", "add", "", FOLDER / "whole.txt", "-method", 30, "-threads", 2),
+    planted("bzip2", "-qkf", "-4", FOLDER / "whole.txt", functions="planted_critical"),
+    planted("brotli", "-kf", "-q", 9, FOLDER / "whole.txt", functions="planted_critical"),
     Workload("ninja-xz", [*NINJA, "whole.ninja"], ["liblzma.dll"], is_focused=True,
              halved=[*NINJA, "half.ninja"]),
     Workload("ninja-steps", [*NINJA, "steps.ninja"], ["planted_critical"]),
@@ -94,6 +98,7 @@ THIRD_PARTY = [
 
 PYTHON_JOBS: list[object] = [FETCHED / "python-3.14/python.exe", "-I", "-S",
                              ROOT / "tools/bench/python_jobs.py"]
+PYTHON_POOL: list[object] = [*PYTHON_JOBS[:3], HOSTS / "pool.py"]
 DOTNET_JOBS: list[object] = [FETCHED / "dotnet-10/dotnet/dotnet.exe", FOLDER / "jobs.dll"]
 
 SETS = {
@@ -143,9 +148,10 @@ SETS = {
                     ("tiles", "fetch shade merge", 14), ("tree", "fetch merge", 14),
                     ("video", "fetch encode mux", 14))],
     "Fresh": [
-        planted("zpaq", "add", "", FOLDER / "whole.txt", "-method", 30, "-threads", 2),
-        planted("bzip2", "-qkf", "-4", FOLDER / "whole.txt", functions="planted_critical"),
-        planted("brotli", "-kf", "-q", 9, FOLDER / "whole.txt", functions="planted_critical")],
+        Workload(name, command, [focus], is_focused=True) for name, focus, command in (
+            ("java-pool", "zip.dll", [JAVA / "java.exe", "-cp", FOLDER, "Packing"]),
+            ("node-pool", "PKCS5_PBKDF2_HMAC+", [FETCHED / "nodejs/node.exe", HOSTS / "keys.js"]),
+            ("pool-long", "liblzma.dll", PYTHON_POOL), ("pool-short", "libbz2.dll", PYTHON_POOL))],
 }
 if IS_NATIVE:
     SETS = {title: SETS[title] for title in ("Fine", "Coarse", "Assorted", "Scenes")}

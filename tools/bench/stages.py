@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bench.accuracy import Report, find_row
 from bench.cost import analyse
-from bench.timing import FOLDER, PROGRAMS, TEXT, bare_seconds, print_head, print_row
+from bench.timing import FOLDER, HOSTS, PROGRAMS, TEXT, bare_seconds, print_head, print_row
 from bench.truth import compare
 from harness import FETCHED, ROOT, profile, windows_path, wine
 
@@ -155,8 +155,7 @@ def run_start() -> None:
     print_head("Program", "Truth for deflate", "causext", "95 % interval", "Basis",
                "Time until ready / its own clock's: median", "Range")
     for (mode, program, option), more in itertools.product(STARTS, MORE_WORK):
-        command = [FETCHED / "python" / program, "-S", ROOT / "tools/bench/starting.py", mode, log,
-                   *more]
+        command = [FETCHED / "python" / program, "-S", HOSTS / "starting.py", mode, log, *more]
 
         def time_ms(halved: str) -> float:
             bare_seconds([*command, "leave"], halved)

@@ -9,7 +9,7 @@ from pathlib import Path
 import wide
 from bench.timing import (FILM, FOLDER, GREY, HOSTS, JAVA, PICTURE, PROGRAMS, SCRIPT, TEXT,
                           bare_seconds)
-from harness import FETCHED, IS_NATIVE, ROOT
+from harness import FETCHED, IS_NATIVE
 
 ROUNDS = 6
 STEADY_ROUNDS = 4  # for work that only waits out a clock
@@ -51,6 +51,10 @@ def planted(name: str, *arguments: object, functions: str = PLANTED) -> Workload
     return Workload(name, [PROGRAMS / f"{name}_planted.exe", *arguments], functions.split())
 
 
+def focused(name: str, focus: str, *command: object) -> Workload:
+    return Workload(name, list(command), [focus], is_focused=True)
+
+
 # A program, a workload of it, its functions, and the work and the serial part of a round, in ms.
 SCHEDULERS = [
     ("pools", "counted", "large small", 516, 5),
@@ -74,6 +78,7 @@ def on_cores(cores: int, rows: list[tuple[str, str, str, int, int]]) -> list[Wor
             for program, name, functions, work_ms, serial_ms in rows]
 
 
+PYTHON: list[object] = [FETCHED / "python-3.14/python.exe", "-I", "-S"]
 NINJA: list[object] = [PROGRAMS / "ninja.exe", "-j2", "-C", FOLDER, "-f"]
 THIRD_PARTY = [
     planted("xz", "-kf", "-T2", "-4", "--block-size=1MiB", TEXT),
@@ -92,13 +97,9 @@ THIRD_PARTY = [
     Workload("ninja-xz", [*NINJA, "whole.ninja"], ["liblzma.dll"], is_focused=True,
              halved=[*NINJA, "half.ninja"]),
     Workload("ninja-steps", [*NINJA, "steps.ninja"], ["planted_critical"]),
-    Workload("python", [FETCHED / "python-3.14/python.exe", "-I", "-S",
-                        ROOT / "tools/bench/interpreter_lock.py"], ["python314.dll"],
-             is_focused=True)]
+    focused("python", "python314.dll", *PYTHON, HOSTS / "interpreter_lock.py")]
 
-PYTHON_JOBS: list[object] = [FETCHED / "python-3.14/python.exe", "-I", "-S",
-                             ROOT / "tools/bench/python_jobs.py"]
-PYTHON_POOL: list[object] = [*PYTHON_JOBS[:3], HOSTS / "pool.py"]
+PYTHON_JOBS: list[object] = [*PYTHON, HOSTS / "python_jobs.py"]
 DOTNET_JOBS: list[object] = [FETCHED / "dotnet-10/dotnet/dotnet.exe", FOLDER / "jobs.dll"]
 
 SETS = {
@@ -148,10 +149,10 @@ SETS = {
                     ("tiles", "fetch shade merge", 14), ("tree", "fetch merge", 14),
                     ("video", "fetch encode mux", 14))],
     "Fresh": [
-        Workload(name, command, [focus], is_focused=True) for name, focus, command in (
-            ("java-pool", "zip.dll", [JAVA / "java.exe", "-cp", FOLDER, "Packing"]),
-            ("node-pool", "PKCS5_PBKDF2_HMAC+", [FETCHED / "nodejs/node.exe", HOSTS / "keys.js"]),
-            ("pool-long", "liblzma.dll", PYTHON_POOL), ("pool-short", "libbz2.dll", PYTHON_POOL))],
+        focused("java-pool", "zip.dll", JAVA / "java.exe", "-cp", FOLDER, "Packing"),
+        focused("node-pool", "PKCS5_PBKDF2_HMAC+", FETCHED / "nodejs/node.exe", HOSTS / "keys.js"),
+        focused("pool-long", "liblzma.dll", *PYTHON, HOSTS / "pool.py"),
+        focused("pool-short", "libbz2.dll", *PYTHON, HOSTS / "pool.py")],
 }
 if IS_NATIVE:
     SETS = {title: SETS[title] for title in ("Fine", "Coarse", "Assorted", "Scenes")}

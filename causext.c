@@ -5357,11 +5357,37 @@ static f64 trial_delivered(const Gains *gains, i32 id)
     return base_ratio(saved_us, due_us);
 }
 
+// Where spared and slowed code take turns within a stretch, looks place each turn only to half a
+// gap. Whoever waits for several such threads waits for the one that was billed most, so a trial
+// can take longer by that much of each stretch. Returns the share of a control that this may be.
+static f64 trial_find_blur(const Gains *gains, i32 id, const u8 *covered)
+{
+    const Ledger *ledger = gains->ranks->ledger;
+    f64 stretches = 0, wall_us = 0, gap_us = 0;
+    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+        if (run->kind == RUN_TRIAL && run->experiment == id)
+            gap_us = BASE_MAX(gap_us, (f64)run->slice_us);
+        if (run->kind != RUN_TRACED || !run->events.count) continue;
+        u8 *seen = BASE_NEW(gains->ranks->scratch, u8, run->threads.count); // a bit for each kind
+        i32 *counts = BASE_NEW(gains->ranks->scratch, i32, run->threads.count), most = 0;
+        for (const Event *at = run->events.items; at < BASE_END(run->events); at++) {
+            if (!ledger_is_hold(at->kind)) seen[at->thread] = 0;
+            else if (at->stack >= 0 && seen[at->thread] != 3 &&
+                     !ledger_address(ledger, at->stack)->spin)
+                counts[at->thread] += (seen[at->thread] |= covered[at->stack] ? 2 : 1) == 3;
+            most = BASE_MAX(most, counts[at->thread]);
+        }
+        stretches += most;
+        wall_us += (f64)run->wall_us;
+    }
+    return gains->fraction * base_ratio(stretches * gap_us / 2, wall_us);
+}
+
 // The spared code has its share of what put the control off its mark. An excess beyond the noise
 // may be all its own: holds come in lumps, which make threads wait that had slack. A gain is
 // concave in the saving, so one that was not delivered in full is at most that many times as large.
 // What is paid late may be missing from either run.
-static Measurement trial_measure(const Gains *gains, i32 id)
+static Measurement trial_measure(const Gains *gains, i32 id, const u8 *covered)
 {
     const Control *control = &gains->control;
     Times times = gain_times(gains, RUN_TRIAL, id);
@@ -5379,7 +5405,8 @@ static Measurement trial_measure(const Gains *gains, i32 id)
     return (Measurement){times.count,
                          id,
                          {value, (value - margin - lumps) / BASE_MAX(delivered, 1) - control->late,
-                          (value + margin) / BASE_MIN(delivered, 1) + control->late},
+                          (value + margin) / BASE_MIN(delivered, 1) + control->late +
+                              trial_find_blur(gains, id, covered)},
                          gain_test(gains, gain_times(gains, RUN_CONTROL, -1), times, id),
                          control->is_short || control->late > VERDICT_NARROW};
 }
@@ -5426,7 +5453,8 @@ static void trial_read_all(Gains *gains)
         *trial =
             (Trial){.tally = rank_tally(ranks, cover), .count = rank_count_covered(ranks, cover)};
         Legacy legacy = legacy_read(gains, id);
-        trial->measured = gains->control.runs ? trial_measure(gains, id) : legacy.measured;
+        trial->measured =
+            gains->control.runs ? trial_measure(gains, id, cover.stacks) : legacy.measured;
         gains->paced |= legacy.shows_clock;
     }
 }
@@ -25613,6 +25641,7 @@ typedef struct {
     i64 stop_ns;  // that a thread takes to stop, on average. It loses as much unseen in going on
     i64 look_ns;  // that a look takes, on average
     i64 saved_ns; // by the spared code
+    i64 looks, gaps_ns; // that billed a thread; the sum of the gaps that it was to have
     i64 idle_since_ns, unslowed_ns;
     Map stand_ins, spared; // by address; by stack
     i32 answered, settled; // of the recorders' questions; ... for good
@@ -25865,6 +25894,8 @@ static void slow_look(Slower *slower, i32 index)
     b32 is_spared = works && (slow_spares_process(slower, thread->process) ||
                               slow_is_spared(slower, actor->sample.stack));
     actor->gap_ns = BASE_MAX(account->billed_ns ? actor->gap_ns : 0, slower->terms.gap_ns);
+    slower->gaps_ns += actor->gap_ns;
+    slower->looks++;
     account_bill(account, slower->terms, works ? account_work(is_spared) : (Mix){0},
                  BASE_MAX(now_ns - account->mark_ns, 0));
     account->mark_ns = now_ns;
@@ -26011,7 +26042,7 @@ static void slow_run(Runner *runner, f64 length_us)
     target_thaw(target);
     slow_want_fillers(0);
     run->overran = !runner->outcome && !runner->sampling_for_a_time;
-    run->slice_us = (i64)((f64)slower.look_ns / PLAN_LOOK_SHARE / 1000);
+    run->slice_us = (i64)base_ratio((f64)slower.gaps_ns / 1000, (f64)slower.looks);
     run->saved_us = slower.saved_ns / 1000;
     run->unslowed_us = slower.unslowed_ns / 1000;
 }

@@ -250,3 +250,22 @@ def test_a_trial_counts_for_more_the_further_it_is_from_the_replay(out):
         assert main["basis"] == "tested"
         weights.append((50 - main["gain_percent"]) / (50 - gain))
     assert weights[0] == pytest.approx(weights[1], abs=0.03) and weights[2] > 0.5 > weights[0]
+
+
+@pytest.mark.parametrize("has_calls_between, blur", [(True, 0), (False, 6.25)])
+def test_code_that_takes_turns_without_a_call_may_gain_more_than_its_trial_shows(
+        has_calls_between, blur, out):
+    """Each stretch of 20 ms may be billed for half of a gap of 5 ms too much."""
+    ledger = Ledger("speedup", NAMES, version=4)
+    events = [("sample", i * MS + MS // 2, 0, 0, "-", 0, (MAIN, SIDE)[i // 10 % 2])
+              for i in range(1000)]
+    events += [("set", i * MS, 0, 0, 1, 0, WAIT)
+               for i in range(0, 1000, 10 if has_calls_between else 20)]
+    ledger.add_run("traced", 1000000, [[f"r{MAIN}"], [f"r{SIDE}"]] * 500,
+                   events=events + [("quit", 1000 * MS, 0, 0)])
+    for _ in range(3):
+        ledger.add_run("undisturbed", 1000000)
+    ledger.add_slowed(2000)
+    try_out(ledger, "main_leg", 25, saved_ms=500)
+    (trial,) = judge(ledger, out)[0]["experiments"]
+    assert [trial[f"measured_{end}_percent"] for end in ("low", "high")] == [25, 25 + blur]

@@ -6046,9 +6046,7 @@ static void graph_find_locks(Arena *arena, Arena *scratch, Graph *graph, const C
         if (graph->events[id].kind != EVENT_LOCK) continue;
         if (step->waker < 0)
             step->cause = -1; // an acquisition that did not wait depends on nothing
-        if (step->cause < 0 || graph->events[step->cause].kind != EVENT_UNLOCK ||
-            acquired[step->cause])
-            continue;
+        if (step->cause < 0 || acquired[step->cause]) continue;
         step->since = graph->steps[step->cause].previous;
         while (step->since >= 0 && (graph->steps[step->since].end_ns > step->at_ns ||
                                     graph->steps[step->since].action == STEP_HELD))
@@ -6670,11 +6668,41 @@ static i32 guess_find_partner(const Guesses *guesses, i32 id, i64 time_ns, i64 r
     return best;
 }
 
+// Whether the step's stretch has enough samples to speak for itself.
+static b32 guess_is_exact(const Guesses *guesses, i32 id)
+{
+    const Model *model = guesses->model;
+    return model->pools.items[model_widen(model, guesses->pools[id], POOL_STRETCH)].prior == 0;
+}
+
 // The longest gap between two looks.
 static i64 guess_reach_ns(const Graph *graph)
 {
     const Run *run = graph->run;
     return 1500 * BASE_MAX(run->slice_us, run->looks.count ? run->wall_us / run->looks.count : 0);
+}
+
+// A short spin often ends by chance just as a thread that keeps time wakes. It was for that thread
+// only if most of that one's waits end a spin.
+static void guess_drop_coincidences(Arena *scratch, Guesses *guesses)
+{
+    const Graph *graph = guesses->graph;
+    i32 *votes = BASE_NEW(scratch, i32, graph->run->threads.count);
+    for (i32 drops = 0; drops < 2; drops++) {
+        for (i32 id = 0; id < graph->count; id++) {
+            Guess *guess = &guesses->of[id];
+            votes[graph->events[id].thread] -= !drops && guess_is_outside(&graph->steps[id]);
+            i32 thread = guess->partner < 0 ? -1 : graph->events[guess->partner].thread;
+            if (thread < 0 || !guesses->keeps_time[thread] || guess_is_exact(guesses, id)) continue;
+            if (!drops) votes[thread] += 2;
+            if (!drops || votes[thread] >= 0) continue;
+            guess->partner = -1;
+            guess->part = PART_NONE;
+            for (i32 at = id; at == id || graph_sample(graph, at) >= 0;
+                 at = graph->steps[at].previous)
+                guesses->of[at].spin_share = 0;
+        }
+    }
 }
 
 // Turns spinning into waiting wherever it can be told what for. Goes backwards, since a spin is for
@@ -6688,7 +6716,7 @@ static void guess_spins(Guesses *guesses, const f64 *shares)
         Guess *guess = &guesses->of[id];
         i32 pool = step->action ? model_widen(model, guesses->pools[id], POOL_STRETCH) : -1;
         if (pool < 0 || shares[pool] <= 0) continue;
-        b32 held = step->action == STEP_HELD, exact = model->pools.items[pool].prior == 0;
+        b32 held = step->action == STEP_HELD, exact = guess_is_exact(guesses, id);
         b32 goes_on =
             held && step->next >= 0 && guesses->of[step->next].spin_share > 0 &&
             (exact || model_widen(model, guesses->pools[step->next], POOL_STRETCH) == pool);
@@ -6703,10 +6731,12 @@ static void guess_spins(Guesses *guesses, const f64 *shares)
             guess->part = PART_SPIN_END;
         }
         guess->spin_share = (f32)shares[guesses->pools[id]];
-        if (step->action != STEP_END)
-            guesses->waited_ns +=
-                guess->spin_share * (f64)(step->at_ns - graph_work_start_ns(graph, id));
     }
+    guess_drop_coincidences(model->ranks->scratch, guesses);
+    for (i32 id = 0; id < graph->count; id++)
+        if (guesses->of[id].spin_share > 0 && graph->steps[id].action != STEP_END)
+            guesses->waited_ns += guesses->of[id].spin_share *
+                                  (f64)(graph->steps[id].at_ns - graph_work_start_ns(graph, id));
 }
 
 // The sleep before `id` at its site, if there was next to no work between them, or -1.
@@ -11397,7 +11427,7 @@ static Span profile_describe_doubt(const Profile *profile)
     }
     if (profile->method == METHOD_SPEEDUP && top && highest < PROFILE_LITTLE)
         return base_span("No single function of the program, made faster, would save much time.");
-    TEXT_PUT(&text, "Unknown: no single function of the program was shown to change its %r.",
+    TEXT_PUT(&text, "Unknown: no single function of the program was shown to change its %r much.",
              unit_name_measure(arena, ledger));
     if (profile->method != METHOD_SPEEDUP || !top || top->effect.gain.value < 3 * VERDICT_POINT)
         return text_written(&text);
@@ -11467,6 +11497,15 @@ static void profile_conclude(Profile *profile)
     b32 leads = best && (!whole.subject.length ||
                          best->effect.gain.value >=
                              BASE_MIN(2 * PROFILE_LITTLE, whole.row.effect.gain.value / 2));
+    // Nor does any that gains little hide code which is likely to gain much.
+    const Row *top = level->rows.count ? profile_row(profile, LEVEL_ROUTINE, 0) : 0;
+    if (top && top->effect.verdict == VERDICT_UNKNOWN &&
+        !rank_is_idle_runtime(&profile->ranks, top) &&
+        top->effect.gain.value >= 2 * PROFILE_LITTLE &&
+        (leads ? best : &whole.row)->effect.gain.value < PROFILE_LITTLE) {
+        leads = 0;
+        whole = (Whole){0};
+    }
     profile->finding = leads ? TEXT_MAKE(arena, "%r.", profile_describe(profile, best))
                        : whole.subject.length
                            ? TEXT_MAKE(arena, "%r.",

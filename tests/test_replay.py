@@ -197,6 +197,20 @@ def test_a_brief_spin_is_not_taken_to_wait_for_a_ticking_thread(out):
     assert row["gain_percent"] == pytest.approx(45, abs=0.5)
 
 
+@pytest.mark.parametrize("every, gain", [(20, 47.5), (2, 0)])
+def test_spins_are_for_a_ticking_thread_only_if_most_of_its_ticks_end_one(every, gain, out):
+    events = [("quit", 1000 * MS + 100, 0, 0)]
+    for i in range(1, 201):
+        events += [("sample", (5 * i - 2) * MS, 0, 0, "-", 0, LONG if i % every else SPIN),
+                   ("set", 5 * i * MS, 0, 0, 1, 0, SIGNAL if i % every else SHORT)]
+    events += [("wait", 10 * i * MS - 900 * bool(i), 10 * MS - 100 - 900 * (not i), 1, 2, 10 * MS,
+                WAIT, TIMEOUT) for i in range(100)]
+    ledger = new_ledger()
+    ledger.add_run("traced", 1000000, [[f"r{LONG}", f"t{WAIT}"]] * 200, events=events)
+    row = row_of(report_of(ledger, out), "app.exe!long_leg")
+    assert row["gain_percent"] == pytest.approx(gain, abs=1)
+
+
 def test_a_watchdog_does_not_tie_the_run_to_its_sleeps(out):
     """Two threads work by turns for 20 ms. A third looks every millisecond, as Go's monitor does,
     and wakes one once the other has gone to sleep."""
@@ -406,15 +420,16 @@ def test_a_member_that_wakes_its_own_team_does_not_wait_for_it(out):
     assert row["curve"] and row["gain_percent"] == pytest.approx(50, abs=1)
 
 
-def test_a_lock_that_is_seldom_held_does_not_tie_a_thread_to_its_holders_sleeps(out):
-    """The holder finds the lock free each time, so only its release is recorded."""
+@pytest.mark.parametrize("release, lock", [("unlock", 1), ("alert", "-")])
+def test_a_lock_that_is_seldom_held_does_not_tie_a_thread_to_its_holders_sleeps(release, lock, out):
+    """The holder finds the lock free each time, so only its release is recorded, or its wake."""
     events = [("quit", 1000 * MS + 100, 0, 0)]
     for start in range(0, 1000 * MS, 100 * MS):
         events += [("sample", start + i * MS + MS // 2, 0, i // 80, "-", 0,
                     SETUP if i < 80 else LONG) for i in range(100)]
         events += [("sleep", start + 50, 80 * MS - 100, 1, "-", 80 * MS, WAIT),
                    ("lock", start + 80 * MS, 20 * MS, 0, 1, 0, SPIN),
-                   ("unlock", start + 100 * MS - 10, 0, 1, 1, 0, SIGNAL),
+                   (release, start + 100 * MS - 10, 0, 1, lock, 0, SIGNAL),
                    ("unlock", start + 100 * MS + 10, 0, 0, 1, 0, SHORT)]
     ledger = new_ledger()
     looks = [[f"r{SETUP}", f"b{WAIT}"]] * 80 + [[f"b{WAIT}", f"r{LONG}"]] * 20

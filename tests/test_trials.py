@@ -269,3 +269,14 @@ def test_code_that_takes_turns_without_a_call_may_gain_more_than_its_trial_shows
     try_out(ledger, "main_leg", 25, saved_ms=500)
     (trial,) = judge(ledger, out)[0]["experiments"]
     assert [trial[f"measured_{end}_percent"] for end in ("low", "high")] == [25, 25 + blur]
+
+
+def test_a_small_sure_gain_does_not_hide_a_large_likely_one(out):
+    ledger = Ledger("speedup", NAMES, version=4)
+    for _ in range(3):
+        ledger.add_run("survey", 1000000, [[f"r{OTHER}", f"b{WAIT}"]] * 60
+                       + [[f"r{MAIN}", f"r{SIDE}"]] * 940)
+        ledger.add_run("undisturbed", 1000000)
+    report = judge(ledger, out)[0]
+    assert row_of(report, "app.exe!other_leg")["verdict"] == "matters" and not report["lead"]
+    assert report["finding"].startswith("Unknown") and "is `main_leg` twice" in report["finding"]

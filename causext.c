@@ -11270,7 +11270,9 @@ static void profile_warn_of_control(Profile *profile)
         PROFILE_WARN(profile,
                      "Unchecked: gains were simulated, and no slowed run tested them. A timer or "
                      "an unseen wait could make them wrong.%r",
-                     ledger->settings.trials ? "" : " --trials 4 would, by slowing the program.");
+                     ledger->settings.trials || ledger->settings.percentile_ppm
+                         ? ""
+                         : " --trials 4 would, by slowing the program.");
     if (profile->gains.paced && !predict_has_clock(&profile->prediction) && !unit_measure(ledger))
         PROFILE_WARN(
             profile,

@@ -17,8 +17,11 @@ def run() -> None:
     for program, name, function in CASES:
         command: list[object] = [FOLDER / f"{program}.exe", name]
         report = profile(FOLDER / "curves", "--seed", 1, *command)
-        curve = dict(find_row(report, function)["curve"])
-        predicted = {f"{function}:{share}": curve[share] for share in (25, 75)}
+        predicted = {f"{function}:{share}": gain
+                     for share, gain in find_row(report, function).get("curve", [])
+                     if share in (25, 75)}
+        if not predicted:
+            print_row(name, function, "", "no curve")
         step = report["plan"][:2][-1]
         both = [row.partition("!")[2] for part in report["plan"][:2] for row in part["functions"]]
         predicted[",".join(both)] = step["joint_gain_percent"]

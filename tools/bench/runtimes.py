@@ -30,7 +30,7 @@ def run_verdicts() -> None:
 def run_shop() -> None:
     command = [*compile_dotnet(ROOT / "tools/bench/dotnet/Shop.cs", FOLDER / "shop.dll",
                                "dotnet-aspnetcore"), REQUESTS]
-    truth = measure_gains(command, ["Render"])["Render"]
+    truth = measure_gains(command, ["Render"], 12)["Render"]
     print_head("Seed", "First row", "Truth for Render", "With all that it calls", "95 % interval")
     for seed in range(3):
         report = profile(FOLDER / "shop", "--seed", seed, *command)

@@ -161,7 +161,7 @@ def run_start() -> None:
             bare_seconds([*command, "leave"], halved)
             return float(log.read_text().split()[-1])
 
-        truth = compare(time_ms, ["deflate"], ROUNDS)["deflate"]
+        truth = compare(time_ms, ["deflate"], 2 * ROUNDS)["deflate"]
         name = "-".join([mode, *more])
         report = profile(FOLDER / f"start-{name}", "--seed", 1, *option, *command, cwd=FOLDER)
         log.unlink()

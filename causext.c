@@ -4995,13 +4995,21 @@ static b32 gain_is_free(const Gains *gains, const Tally *tally)
            (control->runs && control->margin - control->excess < gains->idle / 2);
 }
 
+// What made the sampled runs longer or shorter than the others may lie all in the code or all
+// outside it. Returns by how much that may have changed its `share`.
+static f64 gain_skew(const Gains *gains, f64 share)
+{
+    return base_known(gains->disturbance) ? gains->doubt * BASE_MIN(share, 1 - share) : 0;
+}
+
 // Removing a fraction x of some code's time gains at most x times the time that it is present, and
 // at least x times that for which it is alone, unless a clock takes the saving up.
 static Evidence gain_bound(const Gains *gains, const Tally *tally, b32 has_clock)
 {
     f64 x = gains->fraction, percentile = unit_percentile(gains->ranks->ledger);
     f64 alone = !has_clock && gain_is_free(gains, tally) ? tally->alone : 0;
-    f64 gap = tally->present - alone, misplaced = gains->doubt * (tally->present - tally->solo);
+    f64 gap = tally->present - alone,
+        misplaced = gains->doubt * (tally->present - tally->solo) + gain_skew(gains, tally->solo);
     f64 stranded = BASE_MIN(gains->doubt, gap); // for looks kept its usual company from their cores
     Interval bounds = {x * base_clamp(tally->shared, alone, tally->present),
                        x * (alone - misplaced - stranded -
@@ -11879,15 +11887,21 @@ static b32 plan_is_futile(const Prediction *prediction)
            (control->is_short && predict_has_clock(prediction));
 }
 
-// Two plain runs tell little of how runs differ, so that alone can leave a row's bounds far apart.
+// Two plain runs tell little of how runs differ, and one may be unlike the rest. That alone can
+// leave a row's bounds far apart.
 static b32 plan_lacks_plain_runs(const Gains *gains)
 {
     const Ranks *ranks = gains->ranks;
-    for (i32 id = 0; id < ranks->levels[LEVEL_ROUTINE].rows.count; id++)
+    b32 has_one = ledger_count_runs(ranks->ledger, RUN_TRACED) +
+                      ledger_count_runs(ranks->ledger, RUN_SURVEY) ==
+                  1;
+    for (i32 id = 0; id < ranks->levels[LEVEL_ROUTINE].rows.count; id++) {
+        const Tally *tally = &ranks->tallies[id];
+        f64 doubt = has_one ? 2 * gain_skew(gains, tally->solo) : tally->margin - tally->grain;
         if (ranks->levels[LEVEL_ROUTINE].rows.items[id].effect.basis == BASIS_BOUNDED &&
-            gains->fraction * (ranks->tallies[id].margin - ranks->tallies[id].grain) >
-                VERDICT_NARROW)
+            gains->fraction * doubt > VERDICT_NARROW)
             return 1;
+    }
     return 0;
 }
 

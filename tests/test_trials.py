@@ -280,3 +280,14 @@ def test_a_small_sure_gain_does_not_hide_a_large_likely_one(out):
     report = judge(ledger, out)[0]
     assert row_of(report, "app.exe!other_leg")["verdict"] == "matters" and not report["lead"]
     assert report["finding"].startswith("Unknown") and "is `main_leg` twice" in report["finding"]
+
+
+@pytest.mark.parametrize("bare_ms, holds", [(1000, False), (1250, True)])
+def test_a_sampled_run_that_is_unlike_the_rest_widens_a_serial_gain(bare_ms, holds, out):
+    """Had all of the other runs' extra time been elsewhere, the gain would be 16."""
+    ledger = Ledger("speedup", NAMES, version=4)
+    ledger.add_run("survey", 1000000, [[f"r{MAIN}"]] * 4000 + [[f"r{SIDE}"]] * 6000)
+    for _ in range(3):
+        ledger.add_run("undisturbed", 1000 * bare_ms)
+    main = judge(ledger, out)[1]
+    assert main["gain_percent"] == 20 and (main["gain_low_percent"] <= 16) == holds

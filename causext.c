@@ -4757,8 +4757,7 @@ typedef struct {
     i32 experiment;
     Interval gain;
     f64 p;
-    b32 is_cap; // it is of more code than the row, a clock may take the saving up, or it was paid
-                // late
+    b32 is_cap; // it is of more code than the row, or of a program with a clock or an unseen lock
 } Measurement;
 
 typedef struct {
@@ -4844,9 +4843,10 @@ static Interval verdict_from_measurement(const Evidence *evidence)
 static Interval verdict_agree_with_part(const Evidence *evidence, Interval gain)
 {
     Interval part = evidence->part->gain;
-    return (Interval){base_clamp(gain.value, part.value, part.value + evidence->rest),
-                      base_clamp(gain.low, part.low, part.low + evidence->rest),
-                      base_clamp(gain.high, part.high, part.high + evidence->rest)};
+    return (Interval){
+        base_clamp(gain.value, part.value, part.value + evidence->rest),
+        base_clamp(gain.low, part.low, part.low + evidence->rest),
+        base_clamp(gain.high, part.high, part.high + evidence->rest + evidence->unseen)};
 }
 
 // `most` is what any code could gain, of `run_us`.
@@ -4900,8 +4900,7 @@ typedef struct {
     f64 unslowed_us;    // what they would have taken more, had their idle time been slowed too
     f64 excess, margin; // over the mark, as a share of it; half the 95 % interval of that
     b32 is_short;       // so the program keeps to a clock
-    f64 late; // the share of them that is owed for holds of a lock, but paid when that is free
-              // again
+    f64 late;           // the share of them that pays for a lock's hold after its release
 } Control;
 
 // An experiment's code, and what its runs showed.
@@ -11892,12 +11891,11 @@ static b32 plan_is_futile(const Prediction *prediction)
 static b32 plan_lacks_plain_runs(const Gains *gains)
 {
     const Ranks *ranks = gains->ranks;
-    b32 has_one = ledger_count_runs(ranks->ledger, RUN_TRACED) +
-                      ledger_count_runs(ranks->ledger, RUN_SURVEY) ==
-                  1;
+    i32 runs =
+        ledger_count_runs(ranks->ledger, RUN_TRACED) + ledger_count_runs(ranks->ledger, RUN_SURVEY);
     for (i32 id = 0; id < ranks->levels[LEVEL_ROUTINE].rows.count; id++) {
         const Tally *tally = &ranks->tallies[id];
-        f64 doubt = has_one ? 2 * gain_skew(gains, tally->solo) : tally->margin - tally->grain;
+        f64 doubt = runs == 1 ? gain_skew(gains, tally->solo) : tally->margin - tally->grain;
         if (ranks->levels[LEVEL_ROUTINE].rows.items[id].effect.basis == BASIS_BOUNDED &&
             gains->fraction * doubt > VERDICT_NARROW)
             return 1;
@@ -14773,8 +14771,8 @@ static const char *const page_body[] = {
 "}",
 "// Names stand between back quotes in the report's sentences.",
 "const marked = text => text.split('`').map((part, i) => i % 2 ? make('code', {}, part) : part);",
-"const plain = name =>",
-"  name === '[generated]' ? 'code compiled at run time' : name.replaceAll('[generated]!', '');",
+"const plain = name => name.replaceAll('[generated]!', '')",
+"                        .replace(/^\\[generated]( \\(unnamed\\))?/, 'code compiled at run time');",
 "const cell = (content, style = '') => make('td', {class: style}, content);",
 "const number = content => cell(content, 'number');",
 "const line = (...cells) => make('tr', {}, ...cells);",

@@ -21,7 +21,7 @@ METHODS = {
 
 needs_wine = pytest.mark.skipif(IS_NATIVE, reason="needs Linux's signals, devices or tools")
 collect_ignore = [f"test_{name}.py" for name in (
-    "browser", "build", "core", "dbghelp", "declarations", "faults", "names", "python",
+    "browser", "build", "core", "dbghelp", "declarations", "faults", "names", "plan", "python",
     "runtimes", "simulator") if IS_NATIVE]
 
 

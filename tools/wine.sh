@@ -126,7 +126,7 @@ need_for_tests() {
 # The tests that need no Wine depend on no clock, so they run beside each other and the installs.
 # The linters get only the time in which a core would be idle.
 test_all() {
-    local native=(tests/test_{declarations,formats,replay,simulator,tail,trials,units}.py)
+    local native=(tests/test_{declarations,formats,plan,replay,simulator,tail,trials,units}.py)
     command -v npm >/dev/null || need npm
     need clang lld llvm g++-mingw-w64-x86-64-win32 clang-format clang-tidy shellcheck flake8 mypy \
         python3-pytest libclang-rt-dev

@@ -1,4 +1,5 @@
-// `report FOLDER` does what `causext --report FOLDER` does, with no Windows.
+// `report FOLDER` does what `causext --report FOLDER` does, with no Windows. `report FOLDER
+// serial|threaded` says what kind of run the planner would make next.
 #define CHECK_ARENA_BYTES (1LL << 31)
 #include "check.h"
 
@@ -16,12 +17,26 @@ static void write_all(FILE *file, Span text)
     CHECK(!fclose(file));
 }
 
+static void print_next_run(Ledger *ledger, b32 is_serial)
+{
+    static Arena planning;
+    planning = host_arena(CHECK_ARENA_BYTES);
+    Plan plan = plan_start(ledger, &planning, &scratch, &(Options){0});
+    Run run;
+    plan.is_serial = is_serial;
+    puts(plan_next(&plan, &run) ? ledger_run_kinds[run.kind] : "none");
+}
+
 int main(int count, char **words)
 {
-    CHECK(count == 2);
+    CHECK(count == 2 || count == 3);
     check_start();
     Ledger ledger = {.arena = &arena};
     CHECK(!ledger_parse(&ledger, check_read(path_in(words[1], FILE_LEDGER))).length);
+    if (count == 3) {
+        print_next_run(&ledger, base_is(base_span(words[2]), "serial"));
+        return 0;
+    }
     const Profile *profile = profile_analyse(&arena, &scratch, &ledger);
     CHECK(!profile_lack(profile).length);
     f64 critical = 0;

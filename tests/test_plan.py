@@ -1,0 +1,48 @@
+"""Which run the planner makes next, after runs that went well or badly."""
+
+import pytest
+
+from conftest import run_core
+from simulate import Ledger
+
+MS = 1000000
+MAIN, SIDE = 1, 2
+
+
+def add_plain(ledger, *threads):
+    """Each thread is a list of stacks, one for each millisecond of a second."""
+    events = [("sample", i * MS + MS // 2 + thread, 0, thread, "-", 0, stack)
+              for thread, stacks in enumerate(threads) for i, stack in enumerate(stacks)]
+    events += [("create", 0, 0, 0, thread, thread) for thread in range(1, len(threads))]
+    ledger.add_run("traced", 1000000, [[f"r{stack}" for stack in look] for look in zip(*threads)],
+                   events=events + [("quit", 1000 * MS, 0, 0)])
+
+
+def next_run(folder, runs, bare_ms=1000, control_ms=2000):
+    ledger = Ledger("speedup", ["main_leg", "side_leg"], version=4)
+    for threads in runs:
+        add_plain(ledger, *threads)
+    for _ in range(4):
+        ledger.add_run("undisturbed", 1000 * bare_ms)
+    ledger.add_slowed(control_ms)
+    return run_core("report", ledger.save(folder),
+                    "serial" if len(runs[0]) == 1 else "threaded").strip()
+
+
+def split(main_ms):
+    return [MAIN] * main_ms + [SIDE] * (1000 - main_ms)
+
+
+@pytest.mark.parametrize("control_ms, kind", [(2000, "trial"), (2400, "control")])
+def test_a_control_that_went_astray_is_repeated(control_ms, kind, out):
+    assert next_run(out, [(split(1000), split(0))] * 2, control_ms=control_ms) == kind
+
+
+@pytest.mark.parametrize("second_ms, kind", [(500, "trial"), (600, "traced")])
+def test_two_runs_that_differ_get_a_third(second_ms, kind, out):
+    assert next_run(out, [(split(500), split(0)), (split(second_ms), split(0))]) == kind
+
+
+@pytest.mark.parametrize("bare_ms, kind", [(1000, "none"), (1400, "traced")])
+def test_a_serial_command_is_sampled_again_if_its_one_run_was_unlike_the_rest(bare_ms, kind, out):
+    assert next_run(out, [(split(400),)], bare_ms, 2 * bare_ms) == kind

@@ -11065,8 +11065,9 @@ static void profile_warn_of_quality(Profile *profile)
     i64 samples = profile->ranks.total.samples;
     if (profile->ranks.cut >= VERDICT_POINT)
         PROFILE_WARN(profile,
-                     "Up to %0 %% of the stacks were too deep to read whole. Their outer callers "
-                     "show as " LEDGER_CUT ", and a gain with callees may be that much higher.",
+                     "Up to %0 %% of the stacks were too deep to read whole, or pass through code "
+                     "without unwind tables. Their outer callers show as " LEDGER_CUT
+                     ", and a gain with callees may be that much higher.",
                      100 * profile->ranks.cut);
     if (profile->stalled_runs)
         PROFILE_WARN(profile,
@@ -22477,7 +22478,12 @@ static i32 sample_unwind(Sampler *sampler, Process *process, Mapping mapping, i3
         stack = splice_stack(process->python, sampler->scratch, sampler->still->id, native,
                              sampler->target->start_us + sampler->now_us);
     if (stack >= 0) return stack;
-    if (native.is_cut) stack = symbol_cut_stack(symbols);
+    // Every stack but a goroutine's begins in Windows. One that ends elsewhere has met code without
+    // true unwind tables, such as assembly or Java's.
+    b32 is_short = sampler->full_stacks && !symbols->ledger->modules.items[mapping.module].system &&
+                   !symbols->files.items[mapping.module].is_go;
+    if (native.is_cut || is_short) stack = symbol_cut_stack(symbols);
+
     while (depth) stack = symbol_stack(symbols, stack, addresses[--depth]);
     if (!process->feed && symbols->ledger->modules.items[mapping.module].system &&
         pipe_is_runtime_only(symbols->ledger, stack))

@@ -11,9 +11,11 @@ from simulate import Ledger
 ONCE = ("--runs", 1, "--undisturbed", 0)
 
 
-@pytest.mark.parametrize("options", [ONCE, ("--no-trace", "--runs", 3)])
-def test_cut_stacks_are_marked_and_clear_no_caller(options, target, out):
-    report = profile(out, *options, "--focus", "main+", target, "deep", 5000)
+@pytest.mark.parametrize("options, mode", [(ONCE, "deep"), (("--no-trace", "--runs", 3), "deep"),
+                                           (ONCE, "generated")])
+def test_cut_stacks_are_marked_and_clear_no_caller(options, mode, target, out):
+    report = profile(out, *options, "--focus", "main+", target, mode, 5000)
+
     row = row_of(report, "main+")
     assert row["verdict"] != "no-effect" and row["gain_high_percent"] > 25
     assert "[callers cut];" in (out / "profile.folded").read_text()

@@ -128,8 +128,9 @@ def test_generated_code_is_ranked(method, target, out):
 
 
 def test_a_trial_spares_generated_code_wherever_it_lands(target, out):
-    result = causext("--runs", 3, "--undisturbed", 0, "--focus", "[generated] (unnamed)", target,
+    # Five runs leave room for a trial even if the control must be repeated.
+    result = causext("--runs", 5, "--undisturbed", 0, "--focus", "[generated] (unnamed)", target,
                      "generated")
     assert "`code compiled at run time` twice as fast" in result.stdout
-    (trial,) = (run for run in read_report(out)["runs"] if run["kind"] == "trial")
-    assert trial["saved_us"] > 0
+    saved = [run["saved_us"] for run in read_report(out)["runs"] if run["kind"] == "trial"]
+    assert saved and min(saved) > 0

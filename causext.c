@@ -22483,7 +22483,6 @@ static i32 sample_unwind(Sampler *sampler, Process *process, Mapping mapping, i3
     b32 is_short = sampler->full_stacks && !symbols->ledger->modules.items[mapping.module].system &&
                    !symbols->files.items[mapping.module].is_go;
     if (native.is_cut || is_short) stack = symbol_cut_stack(symbols);
-
     while (depth) stack = symbol_stack(symbols, stack, addresses[--depth]);
     if (!process->feed && symbols->ledger->modules.items[mapping.module].system &&
         pipe_is_runtime_only(symbols->ledger, stack))

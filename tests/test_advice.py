@@ -15,7 +15,6 @@ ONCE = ("--runs", 1, "--undisturbed", 0)
                                            (ONCE, "generated")])
 def test_cut_stacks_are_marked_and_clear_no_caller(options, mode, target, out):
     report = profile(out, *options, "--focus", "main+", target, mode, 5000)
-
     row = row_of(report, "main+")
     assert row["verdict"] != "no-effect" and row["gain_high_percent"] > 25
     assert "[callers cut];" in (out / "profile.folded").read_text()

@@ -113,7 +113,8 @@ def test_go(flags, out):
     build_go(*flags)
     assert_named(profile(out, *ONCE, "app.exe"), "app.exe!main.parse", "parse.go")
     assert "app.exe!main.worker;app.exe!main.parse " in (out / "profile.folded").read_text()
-    assert "asmstdcall" not in (out / "rank_functions.txt").read_text()
+    # It may be sampled itself, but no call into Windows is named after it.
+    assert "asmstdcall " not in (out / "rank_functions.txt").read_text()
     assert "app.exe goroutines" in [thread["name"] for thread in read_report(out)["threads"]]
 
 

@@ -15,6 +15,7 @@
 //     >>ledger   the record of a series of runs, to and from text
 //     >>unit     units of work: pairing their ends, and what gains are a share of
 //     >>match    command lines and paths, across runs
+//     >>system   what a call into Windows does
 //     >>column   the names under which samples are summed
 //     >>service  a runtime's collector, compiler and scheduler
 //     >>tally    who ran beside whom: the bounds on a gain
@@ -39,7 +40,10 @@
 //     >>tail     the slowest units, and where their time went
 //     >>bytes    who allocates, and what allocating less would gain
 //     >>point    progress points: rates, latencies, suggestions
-//     >>profile  the whole analysis, with its warnings and its finding
+//     >>profile  the whole analysis
+//     >>label    names, for use in a sentence
+//     >>warn     the warnings
+//     >>finding  the headline, and the next step
 //     >>plan     the next run
 //     >>look     whom to read within a run, and what state it is in
 //     >>table    rank files and summed ledgers
@@ -179,6 +183,17 @@ static void *base_allocate(Arena *arena, i64 size)
 
 // Past the last item. An empty list may have a null pointer, to which C forbids adding even 0.
 #define BASE_END(list) ((list).count ? (list).items + (list).count : (list).items)
+
+// NOLINTBEGIN(bugprone-macro-parentheses): a declaration cannot have them
+#define BASE_EACH(Type, item, list) for (Type *item = (list).items; item < BASE_END(list); item++)
+// NOLINTEND(bugprone-macro-parentheses)
+
+// A binary search. `holds` is a condition on `at` that is true up to some index under `count`, and
+// false from there on. Leaves that index in `at`, or `count` if it is true throughout.
+#define BASE_SEARCH(at, count, holds) \
+    for (i32 low = 0, high = (count); (at) = (low + high) / 2, low < high;) \
+        if (holds) low = (at) + 1; \
+        else high = (at)
 
 // Appends an item and yields its address. Earlier items may move.
 #define BASE_PUSH(arena, list) \
@@ -377,6 +392,15 @@ static i32 *base_order(Arena *arena, const f64 *keys, i32 count)
         merged = swap;
     }
     return order;
+}
+
+// The index of the first of the largest `keys`, or -1 if there are none.
+static i32 base_largest(const f64 *keys, i32 count)
+{
+    i32 best = count ? 0 : -1;
+    for (i32 i = 1; i < count; i++)
+        if (keys[i] > keys[best]) best = i;
+    return best;
 }
 
 typedef struct {
@@ -1444,6 +1468,13 @@ static f64 stats_student(f64 freedom)
     return 1.96 + inverse * (2.3723 + inverse * (2.8225 + inverse * 2.9));
 }
 
+// Half the width of the 95 % interval of the values' mean. One value alone has `fallback`.
+static f64 stats_margin(const f64 *values, i32 count, f64 fallback)
+{
+    return count < 2 ? fallback
+                     : stats_student(count - 1) * base_root(stats_variance(values, count) / count);
+}
+
 // Solves `matrix` * x = row in place for each of `count` rows. The matrix must be symmetric and
 // positive definite; it is replaced by its Cholesky factor.
 static void stats_solve(f64 *matrix, i32 size, f64 *rows, i32 count)
@@ -2060,7 +2091,7 @@ static b32 ledger_is_measured(const Run *run)
 static i32 ledger_count_runs(const Ledger *ledger, i64 kind)
 {
     i32 count = 0;
-    for (i32 i = 0; i < ledger->runs.count; i++) count += ledger->runs.items[i].kind == kind;
+    BASE_EACH (const Run, run, ledger->runs) count += run->kind == kind;
     return count;
 }
 
@@ -2076,7 +2107,7 @@ static i32 ledger_find_experiment(const Ledger *ledger, Span name)
 static i32 ledger_count_trials(const Ledger *ledger, i64 experiment)
 {
     i32 count = 0;
-    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++)
+    BASE_EACH (const Run, run, ledger->runs)
         count += ledger_is_slowed(run) && run->experiment == experiment;
     return count;
 }
@@ -2084,8 +2115,7 @@ static i32 ledger_count_trials(const Ledger *ledger, i64 experiment)
 static i32 ledger_measured_runs(const Ledger *ledger)
 {
     i32 count = 0;
-    for (i32 i = 0; i < ledger->runs.count; i++)
-        count += ledger_is_measured(&ledger->runs.items[i]);
+    BASE_EACH (const Run, run, ledger->runs) count += ledger_is_measured(run);
     return count;
 }
 
@@ -2118,7 +2148,7 @@ static const Source *ledger_source(const Ledger *ledger, i32 stack)
 
 static const SourceText *ledger_find_text(const Ledger *ledger, const Source *source)
 {
-    for (const SourceText *text = ledger->texts.items; text < BASE_END(ledger->texts); text++)
+    BASE_EACH (const SourceText, text, ledger->texts)
         if (text->line == source->line && base_equal(text->file, source->file)) return text;
     return 0;
 }
@@ -2132,8 +2162,8 @@ static b32 ledger_is_cut(const Ledger *ledger, i32 stack)
 // The first note of its kind, or null.
 static const Note *ledger_find_note(const Ledger *ledger, i64 kind)
 {
-    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++)
-        for (const Note *note = run->notes.items; note < BASE_END(run->notes); note++)
+    BASE_EACH (const Run, run, ledger->runs)
+        BASE_EACH (const Note, note, run->notes)
             if (note->kind == kind) return note;
     return 0;
 }
@@ -2188,8 +2218,7 @@ static Toll ledger_sampled_toll(i64 kind, i64 stack, Span type, f64 size, f64 we
 static i64 ledger_runtime(const Ledger *ledger)
 {
     i64 maker = MAKER_OTHER;
-    for (i32 i = 0; i < ledger->modules.count; i++)
-        maker = BASE_MAX(maker, ledger->modules.items[i].maker);
+    BASE_EACH (const Module, module, ledger->modules) maker = BASE_MAX(maker, module->maker);
     return maker < MAKER_GO ? MAKER_OTHER : maker;
 }
 
@@ -2644,8 +2673,7 @@ static void ledger_write_run(Writer *out, Ledger *ledger, i32 id)
     ledger_code_run(ledger_open(&codec, "run"), ledger, id, run);
     for (i32 i = 0; i < run->threads.count; i++)
         ledger_code_thread(ledger_open(&codec, "thread"), ledger, i, &run->threads.items[i]);
-    for (i32 i = 0; i < run->looks.count; i++) {
-        Look *look = &run->looks.items[i];
+    BASE_EACH (Look, look, run->looks) {
         ledger_code_look(ledger_open(&codec, "look"), look);
         for (i32 k = 0; k < look->change_count; k++) {
             Sample change = run->changes.items[look->first_change + k];
@@ -3155,8 +3183,7 @@ static void unit_find_cycles(const Run *run, Units *units)
 static Units unit_list(Arena *arena, const Run *run, i32 measure)
 {
     Units units = {0};
-    for (i32 i = 0; i < run->events.count; i++)
-        units.count += run->events.items[i].kind == EVENT_PROGRESS;
+    BASE_EACH (const Event, event, run->events) units.count += event->kind == EVENT_PROGRESS;
     units.ends = BASE_NEW(arena, i32, units.count);
     units.begins = BASE_NEW(arena, i32, units.count);
     for (i32 i = 0, count = 0; i < run->events.count; i++)
@@ -3186,7 +3213,7 @@ static Units unit_list_ended(Arena *arena, const Run *run, i32 measure)
 static i64 unit_longest_us(const Run *run)
 {
     i64 longest_us = 0;
-    for (const Event *event = run->events.items; event < BASE_END(run->events); event++)
+    BASE_EACH (const Event, event, run->events)
         if (event->kind == EVENT_PROGRESS) longest_us = BASE_MAX(longest_us, event->value);
     return longest_us;
 }
@@ -3266,8 +3293,7 @@ static Ledger *unit_usual_runs(Arena *arena, const Ledger *ledger)
 {
     Map counts = {0};
     i64 usual = 0, most = 0;
-    for (i32 r = 0; r < ledger->runs.count; r++) {
-        const Run *run = &ledger->runs.items[r];
+    BASE_EACH (const Run, run, ledger->runs) {
         if ((!ledger_is_measured(run) && !ledger->settings.against.length) || ledger_is_slowed(run))
             continue;
         i32 count = ++*base_slot(arena, &counts, (u64)run->exit_code, 0);
@@ -3279,17 +3305,16 @@ static Ledger *unit_usual_runs(Arena *arena, const Ledger *ledger)
     *view = *ledger;
     view->runs.items = BASE_NEW(arena, Run, ledger->runs.count);
     view->runs.count = 0;
-    for (i32 r = 0; r < ledger->runs.count; r++)
-        if (ledger->runs.items[r].exit_code == usual || ledger->runs.items[r].overran)
-            view->runs.items[view->runs.count++] = ledger->runs.items[r];
+    BASE_EACH (const Run, run, ledger->runs)
+        if (run->exit_code == usual || run->overran) view->runs.items[view->runs.count++] = *run;
     const Settings *settings = &ledger->settings;
-    for (Run *run = view->runs.items; run < BASE_END(view->runs); run++) {
+    BASE_EACH (Run, run, view->runs) {
         run->blocked_ns = unit_blocked_ns(ledger);
         run->in_flight = settings->latency_from.length ? UNIT_BY_THREAD : UNIT_BY_GAP;
         run->percentile = (f64)settings->percentile_ppm / 1e8;
     }
     if (settings->latency_from.length && !options_wraps(settings)) unit_pair(arena, view);
-    for (Run *run = view->runs.items; run < BASE_END(view->runs); run++) {
+    BASE_EACH (Run, run, view->runs) {
         run->follows_units = ledger->version >= 4 && run->in_flight < 0 && ledger_is_plain(run);
         if (run->follows_units && unit_measure(view) == MEASURE_LATENCY)
             view->longest_us = BASE_MAX(view->longest_us, unit_longest_us(run));
@@ -3306,10 +3331,8 @@ typedef struct {
 static Times unit_measures(Arena *arena, const Ledger *ledger, i64 kind, i32 measure)
 {
     Times times = {BASE_NEW(arena, f64, ledger->runs.count), 0};
-    for (i32 i = 0; i < ledger->runs.count; i++) {
-        f64 time_us = ledger->runs.items[i].kind == kind
-                          ? unit_measure_us(arena, &ledger->runs.items[i], measure)
-                          : 0;
+    BASE_EACH (const Run, run, ledger->runs) {
+        f64 time_us = run->kind == kind ? unit_measure_us(arena, run, measure) : 0;
         if (time_us > 0) times.us[times.count++] = time_us;
     }
     return times;
@@ -3412,7 +3435,7 @@ static Matches match_find(Arena *arena, Arena *scratch, const Ledger *ledger, b3
     i32 count = work.texts->list.count;
     Matches found = {.of_text = BASE_NEW(arena, i32, count)};
     work.last_runs = BASE_NEW(scratch, i32, count);
-    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+    BASE_EACH (const Run, run, ledger->runs) {
         i32 number = work.runs + 1;
         for (i32 i = 0; i < run->threads.count && !of_paths && !run->overran; i++)
             match_count_words(scratch, &work, run->threads.items[i].command - 1, number);
@@ -3446,6 +3469,105 @@ static Matches match_find(Arena *arena, Arena *scratch, const Ledger *ledger, b3
     return found;
 }
 
+// >>system What a call into Windows does, by its name.
+
+enum {
+    SYSTEM_OTHER,
+    SYSTEM_YIELD,
+    SYSTEM_SLEEP,
+    SYSTEM_WAIT,     // for another thread
+    SYSTEM_MESSAGE,  // the same, but the recorder does not see it
+    SYSTEM_DEVICE,   // may block
+    SYSTEM_TRANSFER, // on a file, unless it blocks: then it is for a pipe, or another's lock
+    SYSTEM_FILE,
+    SYSTEM_START // of a process, by its parent or by its loader
+};
+
+typedef struct {
+    const char *prefix;
+    i32 kind;
+    const char *words; // that reports use in its place, or null
+} SystemCall;
+
+static const SystemCall system_calls[] = {
+    {"NtYieldExecution", SYSTEM_YIELD, "yielding"},
+    {"NtDelayExecution", SYSTEM_SLEEP, "sleeping"},
+    {"NtWaitFor", SYSTEM_WAIT, "waiting"},
+    {"NtSignalAndWait", SYSTEM_WAIT, "waiting"},
+    {"NtRemoveIoCompletion", SYSTEM_WAIT, "waiting"},
+    {"NtUserGetMessage", SYSTEM_MESSAGE, 0},
+    {"NtUserMsgWait", SYSTEM_MESSAGE, 0},
+    {"NtUserWaitMessage", SYSTEM_MESSAGE, 0},
+    {"NtUserMessageCall", SYSTEM_MESSAGE, 0},
+    {"NtAlpcSendWaitReceive", SYSTEM_MESSAGE, 0},
+    {"NtReplyWaitReceive", SYSTEM_MESSAGE, 0},
+    {"NtDeviceIoControlFile", SYSTEM_DEVICE, "socket or device"},
+    {"NtFsControlFile", SYSTEM_DEVICE, 0},
+    {"NtReadFile", SYSTEM_TRANSFER, "reading"},
+    {"NtWriteFile", SYSTEM_TRANSFER, "writing"},
+    {"NtLockFile", SYSTEM_TRANSFER, 0},
+    {"NtFlushBuffersFile", SYSTEM_FILE, 0},
+    {"NtFlushVirtualMemory", SYSTEM_FILE, 0},
+    {"NtCreateFile", SYSTEM_FILE, 0},
+    {"NtOpenFile", SYSTEM_FILE, 0},
+    {"NtDeleteFile", SYSTEM_FILE, 0},
+    {"NtQueryDirectoryFile", SYSTEM_FILE, 0},
+    {"NtQueryAttributesFile", SYSTEM_FILE, 0},
+    {"NtQueryFullAttributesFile", SYSTEM_FILE, 0},
+    {"NtQueryInformationFile", SYSTEM_FILE, 0},
+    {"NtQueryInformationByName", SYSTEM_FILE, 0},
+    {"NtSetInformationFile", SYSTEM_FILE, 0},
+    {"NtQueryVolumeInformationFile", SYSTEM_FILE, 0},
+    {"NtUnlockFile", SYSTEM_FILE, 0},
+    {"NtCopyFileChunk", SYSTEM_FILE, 0},
+    {"NtCreateUserProcess", SYSTEM_START, 0},
+    {"CreateProcess", SYSTEM_START, 0},
+    {"LdrInitializeThunk", SYSTEM_START, 0},
+    {"RtlEnterCriticalSection", SYSTEM_OTHER, "taking a lock"},
+    {"RtlAcquireSRWLock", SYSTEM_OTHER, "taking a lock"},
+    {"NtAlert", SYSTEM_OTHER, "waking a thread"},
+    {"NtSetEvent", SYSTEM_OTHER, "waking a thread"},
+    {"NtRelease", SYSTEM_OTHER, "waking a thread"},
+    {"NtSetIoCompletion", SYSTEM_OTHER, "waking a thread"}};
+
+static SystemCall system_find(Span name)
+{
+    for (i32 i = 0; i < BASE_COUNT(system_calls) && name.length; i++)
+        if (base_starts(name, system_calls[i].prefix)) return system_calls[i];
+    return (SystemCall){0};
+}
+
+// The function of Windows that the address is in, or nothing.
+static Span system_name(const Ledger *ledger, const Address *address)
+{
+    return ledger->modules.items[address->module].system
+               ? ledger_innermost(ledger, address)->function
+               : (Span){0};
+}
+
+// Of the call that the stack ends in.
+static i32 system_kind(const Ledger *ledger, i32 stack)
+{
+    return system_find(system_name(ledger, ledger_address(ledger, stack))).kind;
+}
+
+// The frame of Windows that called the one at `stack`, or -1 if it was called from elsewhere.
+static i32 system_caller(const Ledger *ledger, i32 stack, i32 depth)
+{
+    i32 parent = ledger->stacks.items[stack].parent;
+    return parent >= 0 && depth < LIMIT_FRAMES && ledger_module(ledger, stack)->system &&
+                   ledger_module(ledger, parent)->system
+               ? parent
+               : -1;
+}
+
+static b32 system_starts_process(const Ledger *ledger, i32 stack)
+{
+    for (i32 depth = 0; stack >= 0; stack = system_caller(ledger, stack, ++depth))
+        if (system_kind(ledger, stack) == SYSTEM_START) return 1;
+    return 0;
+}
+
 // >>column The names under which samples are summed, and which of them an experiment covers.
 
 // A routine is a function with the unnamed code that it calls. Experiments and reports go by
@@ -3465,7 +3587,7 @@ static void column_find_twins(Arena *scratch, Ledger *ledger)
     i64 mark = scratch->used;
     Map firsts = {0};
     for (i32 marks = 0; marks < 2; marks++) {
-        for (const Address *at = ledger->addresses.items; at < BASE_END(ledger->addresses); at++) {
+        BASE_EACH (const Address, at, ledger->addresses) {
             for (i32 i = 0; i < at->source_count; i++) {
                 Source *source = &ledger->sources.items[at->first_source + i];
                 if (!source->declared) continue;
@@ -3620,54 +3742,6 @@ static b32 column_is_call_tree(Span focus)
     return base_read(focus, focus.length - 1, 1) == '+' && !base_starts(focus, COLUMN_PROCESS);
 }
 
-// The function of Windows that the stack ends in, or nothing.
-static Span column_system_call(const Ledger *ledger, i32 stack)
-{
-    return ledger_module(ledger, stack)->system
-               ? ledger_innermost(ledger, ledger_address(ledger, stack))->function
-               : (Span){0};
-}
-
-// Whether the system call is one on a file unless it blocks: then it is for a pipe, or another's
-// lock.
-static b32 column_is_transfer(Span call)
-{
-    return base_starts(call, "NtReadFile") || base_starts(call, "NtWriteFile") ||
-           base_is(call, "NtLockFile");
-}
-
-// Whether it is another of the calls on files.
-static b32 column_is_file_call(Span call)
-{
-    static const char *const calls[] = {"NtFlushBuffersFile",
-                                        "NtFlushVirtualMemory",
-                                        "NtCreateFile",
-                                        "NtOpenFile",
-                                        "NtDeleteFile",
-                                        "NtQueryDirectoryFile",
-                                        "NtQueryAttributesFile",
-                                        "NtQueryFullAttributesFile",
-                                        "NtQueryInformationFile",
-                                        "NtQueryInformationByName",
-                                        "NtSetInformationFile",
-                                        "NtQueryVolumeInformationFile",
-                                        "NtUnlockFile",
-                                        "NtCopyFileChunk",
-                                        0};
-    return text_starts_with_any(call, calls);
-}
-
-// Whether the stack is in a call that creates a process, or in the loader as one starts.
-static b32 column_starts_process(const Ledger *ledger, i32 stack)
-{
-    static const char *const calls[] = {"NtCreateUserProcess", "CreateProcess",
-                                        "LdrInitializeThunk", 0};
-    for (i32 depth = 0; stack >= 0 && depth < LIMIT_FRAMES && ledger_module(ledger, stack)->system;
-         stack = ledger->stacks.items[stack].parent, depth++)
-        if (text_starts_with_any(column_system_call(ledger, stack), calls)) return 1;
-    return 0;
-}
-
 // Whether `text` is the address range of this frame, as call trees name code without symbols.
 static b32 column_frame_has_range(const Ledger *ledger, i32 stack, Span text)
 {
@@ -3683,8 +3757,7 @@ static b32 column_in_focus(const Ledger *ledger, i32 stack, Span focus)
     i32 owner = ledger_owner(ledger, stack);
     // Python's frames stand in the place of its interpreter's, which is a DLL.
     if (ledger_module(ledger, stack)->symbols == SYMBOLS_PYTHON && base_path_ends(focus, ".dll"))
-        for (const Module *module = ledger->modules.items; module < BASE_END(ledger->modules);
-             module++)
+        BASE_EACH (const Module, module, ledger->modules)
             if (module->maker == MAKER_PYTHON && base_path_equal(module->name, focus)) return 1;
     if (column_frame_is(ledger, owner, focus) || column_frame_is(ledger, stack, focus) ||
         column_frame_at_line(ledger, owner, focus) ||
@@ -3701,10 +3774,8 @@ static b32 column_in_focus(const Ledger *ledger, i32 stack, Span focus)
 
 static b32 column_is_focus(const Ledger *ledger, Span name)
 {
-    for (i32 id = 0; id < ledger->experiments.count; id++)
-        if (ledger->experiments.items[id].kind == EXPERIMENT_FOCUS &&
-            base_equal(ledger->experiments.items[id].name, name))
-            return 1;
+    BASE_EACH (const Experiment, experiment, ledger->experiments)
+        if (experiment->kind == EXPERIMENT_FOCUS && base_equal(experiment->name, name)) return 1;
     return 0;
 }
 
@@ -3712,16 +3783,14 @@ static b32 column_is_focus(const Ledger *ledger, Span name)
 static b32 column_in_experiment(const Ledger *ledger, const Experiment *experiment, i32 stack,
                                 Span routine)
 {
-    for (i32 i = 0; i < experiment->members.count; i++)
-        if (base_equal(experiment->members.items[i], routine) ||
-            (experiment->kind == EXPERIMENT_CHECK &&
-             column_is_focus(ledger, experiment->members.items[i]) &&
-             column_in_focus(ledger, stack, experiment->members.items[i])))
+    BASE_EACH (const Span, member, experiment->members)
+        if (base_equal(*member, routine) ||
+            (experiment->kind == EXPERIMENT_CHECK && column_is_focus(ledger, *member) &&
+             column_in_focus(ledger, stack, *member)))
             return 1;
     if (experiment->members.count) return 0;
-    if (base_is(experiment->name, COLUMN_FILES))
-        return column_is_file_call(column_system_call(ledger, stack));
-    if (base_is(experiment->name, COLUMN_STARTS)) return column_starts_process(ledger, stack);
+    if (base_is(experiment->name, COLUMN_FILES)) return system_kind(ledger, stack) == SYSTEM_FILE;
+    if (base_is(experiment->name, COLUMN_STARTS)) return system_starts_process(ledger, stack);
     if (experiment->kind == EXPERIMENT_WHOLE)
         return base_equal(ledger_module(ledger, ledger_owner(ledger, stack))->name,
                           experiment->name);
@@ -3754,20 +3823,7 @@ static Span column_short_name(Span name)
 // A name in which a call into Windows that waits, wakes or transfers is given in plain words.
 static Span column_plain_name(Arena *arena, Span name)
 {
-    static const char *const calls[][2] = {{"NtDelayExecution", "sleeping"},
-                                           {"NtWaitFor", "waiting"},
-                                           {"NtSignalAndWait", "waiting"},
-                                           {"NtRemoveIoCompletion", "waiting"},
-                                           {"RtlEnterCriticalSection", "taking a lock"},
-                                           {"RtlAcquireSRWLock", "taking a lock"},
-                                           {"NtAlert", "waking a thread"},
-                                           {"NtSetEvent", "waking a thread"},
-                                           {"NtRelease", "waking a thread"},
-                                           {"NtSetIoCompletion", "waking a thread"},
-                                           {"NtReadFile", "reading"},
-                                           {"NtWriteFile", "writing"},
-                                           {"NtDeviceIoControlFile", "socket or device"},
-                                           {"NtYieldExecution", "yielding"}};
+
     for (i64 at; (at = base_path_find(name, LEDGER_GENERATED "!")) >= 0;)
         name = TEXT_MAKE(arena, "%r%r", base_slice(name, 0, at),
                          base_skip(name, at + (i64)sizeof(LEDGER_GENERATED)));
@@ -3779,12 +3835,10 @@ static Span column_plain_name(Arena *arena, Span name)
     }
     i64 at = base_path_find(name, " > ntdll.dll!");
     if (at < 0 && !base_starts(name, "ntdll.dll!")) return name;
-    Span call = base_skip(name, at < 0 ? 10 : at + 13);
-    for (i32 i = 0; i < BASE_COUNT(calls); i++)
-        if (base_starts(call, calls[i][0]))
-            return TEXT_MAKE(arena, "%r (%r)",
-                             at < 0 ? base_span("Windows") : base_slice(name, 0, at), calls[i][1]);
-    return name;
+    const char *words = system_find(base_skip(name, at < 0 ? 10 : at + 13)).words;
+    return words ? TEXT_MAKE(arena, "%r (%r)",
+                             at < 0 ? base_span("Windows") : base_slice(name, 0, at), words)
+                 : name;
 }
 
 // The outermost of the program's own functions on a stack that is no start-up code, or nothing. Go
@@ -3901,17 +3955,13 @@ static u64 service_function_key(const Address *address)
 static void service_vote(Arena *scratch, const Ledger *ledger, Map *votes, const Run *run,
                          Sample sample, i64 at_us)
 {
-    i32 stack = sample.stack, low = 0;
+    i32 stack = sample.stack, begun = 0;
     while (stack >= 0 && ledger_module(ledger, stack)->system)
         stack = ledger->stacks.items[stack].parent;
     if (stack < 0 || !base_path_equal(ledger_module(ledger, stack)->name, base_span("coreclr.dll")))
         return;
-    for (i32 high = run->collections.count; low + 1 < high;) {
-        i32 middle = (low + high) / 2;
-        if (run->collections.items[middle].at_us <= at_us) low = middle;
-        else high = middle;
-    }
-    const Collection *last = &run->collections.items[low];
+    BASE_SEARCH(begun, run->collections.count, run->collections.items[begun].at_us <= at_us);
+    const Collection *last = &run->collections.items[BASE_MAX(begun - 1, 0)];
     Span thread = run->threads.items[sample.thread].name;
     b32 collects =
         (u64)(at_us - last->at_us) <= (u64)last->length_us || base_is(thread, ".NET BGC");
@@ -3924,9 +3974,9 @@ static void service_vote(Arena *scratch, const Ledger *ledger, Map *votes, const
 static Map service_find_dotnet_collector(Arena *scratch, const Ledger *ledger)
 {
     Map votes = {0};
-    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+    BASE_EACH (const Run, run, ledger->runs) {
         if (!run->collections.count) continue;
-        for (const Event *event = run->events.items; event < BASE_END(run->events); event++)
+        BASE_EACH (const Event, event, run->events)
             if (ledger_is_hold(event->kind) && !event->result)
                 service_vote(scratch, ledger, &votes, run,
                              (Sample){event->thread, event->stack, STATE_RUNNING},
@@ -3943,7 +3993,7 @@ static Map service_find_dotnet_collector(Arena *scratch, const Ledger *ledger)
 // wait is no service: a scheduler is where a runtime's threads are while the program sleeps.
 static void service_mark_stacks(Arena *scratch, Ledger *ledger)
 {
-    static const char *const waits[] = {"NtWaitFor", "NtDelayExecution", "NtRemoveIoCompletion", 0};
+
     if (!ledger_runtime(ledger)) return;
     i64 mark = scratch->used;
     Map votes = service_find_dotnet_collector(scratch, ledger);
@@ -3967,9 +4017,8 @@ static void service_mark_stacks(Arena *scratch, Ledger *ledger)
                        (address->role || ledger_module(ledger, id)->symbols != SYMBOLS_JIT);
         stack->service = inherits ? ledger->stacks.items[stack->parent].service : SERVICE_NONE;
         if (!stack->service) stack->service = own[stack->address];
-        if (ledger_module(ledger, id)->system &&
-            text_starts_with_any(ledger_innermost(ledger, address)->function, waits))
-            stack->service = SERVICE_NONE;
+        i32 call = system_kind(ledger, id);
+        if (call == SYSTEM_SLEEP || call == SYSTEM_WAIT) stack->service = SERVICE_NONE;
     }
     scratch->used = mark;
 }
@@ -3983,10 +4032,10 @@ static Stops service_count_stops(const Ledger *ledger)
 {
     Stops stops = {0};
     f64 runs = 0;
-    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+    BASE_EACH (const Run, run, ledger->runs) {
         if (!ledger_is_plain(run) || !run->looks.count) continue;
         runs++;
-        for (const Collection *at = run->collections.items; at < BASE_END(run->collections); at++) {
+        BASE_EACH (const Collection, at, run->collections) {
             stops.mean_us += ((f64)at->length_us - stops.mean_us) / ++stops.count;
             stops.longest_us = BASE_MAX(stops.longest_us, (f64)at->length_us);
         }
@@ -4013,13 +4062,13 @@ static i32 service_find_blocker(Arena *scratch, const Ledger *ledger)
                       base_starts(ledger_innermost(ledger, ledger_address(ledger, id))->function,
                                   "System.Threading.ThreadPoolWorkQueue.Dispatch");
     }
-    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++)
+    BASE_EACH (const Run, run, ledger->runs)
         for (Walk walk = ledger_walk(scratch, run); ledger_step(&walk);)
             for (const Sample *at = walk.live; at < walk.live + walk.count; at++)
                 blocked[1 + at->stack] +=
                     at->state != STATE_RUNNING && in_pool[ledger_owner(ledger, at->stack)] &&
                     !ledger_address(ledger, ledger_owner(ledger, at->stack))->role;
-    return base_order(scratch, blocked, ledger->stacks.count + 1)[0] - 1;
+    return base_largest(blocked, ledger->stacks.count + 1) - 1;
 }
 
 static Offender service_find_offender(Arena *scratch, const Ledger *ledger, i64 kind)
@@ -4028,11 +4077,11 @@ static Offender service_find_offender(Arena *scratch, const Ledger *ledger, i64 
     Map known = {0};
     Offender worst = {.stack = -1};
     f64 runs = 0, wall_ns = 0;
-    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+    BASE_EACH (const Run, run, ledger->runs) {
         if (!ledger_is_plain(run) || !run->looks.count) continue;
         runs++;
         wall_ns += 1000 * (f64)run->wall_us;
-        for (const Toll *toll = run->tolls.items; toll < BASE_END(run->tolls); toll++) {
+        BASE_EACH (const Toll, toll, run->tolls) {
             if (toll->kind != kind) continue;
             i32 stack = kind == TOLL_STARVATION ? -1 : (i32)toll->stack;
             i32 id = base_lookup(scratch, &known,
@@ -4193,12 +4242,11 @@ static Tally *tally_columns(Arena *arena, Arena *scratch, const Ledger *ledger, 
                             const i32 *of_command, i32 columns)
 {
     Tallying work = {ledger, 0, of_stack, of_command, BASE_NEW(arena, Tally, columns), 0, 0};
-    for (i32 r = 0; r < ledger->runs.count; r++) {
-        const Run *run = &ledger->runs.items[r];
+    BASE_EACH (const Run, run, ledger->runs) {
         if (!ledger_is_measured(run) || !ledger_is_plain(run) || run->kind == RUN_PAUSED) continue;
         i64 mark = scratch->used;
         f64 spanned_us = 0;
-        for (i32 i = 0; i < run->looks.count; i++) spanned_us += (f64)run->looks.items[i].span_us;
+        BASE_EACH (const Look, look, run->looks) spanned_us += (f64)look->span_us;
         f64 length_us = BASE_MAX(ledger_counted_us(run), spanned_us);
         i32 *moves = tally_last_moves(scratch, run);
         Sample *room = BASE_NEW(scratch, Sample, run->threads.count);
@@ -4430,13 +4478,24 @@ static Cover rank_cover(const Ranks *ranks, const Experiment *experiment)
     return cover;
 }
 
-// The stacks of one routine.
-static Cover rank_cover_row(const Ranks *ranks, i32 row)
+// The stacks of some routines.
+static Cover rank_cover_rows(const Ranks *ranks, const i32 *rows, i32 count)
 {
     Cover cover = rank_cover_nothing(ranks);
-    for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
-        cover.stacks[i] = ranks->levels[LEVEL_ROUTINE].of_stack[i] == row;
+    for (i32 stack = 0; stack < ranks->ledger->stacks.count; stack++)
+        for (i32 i = 0; i < count; i++)
+            cover.stacks[stack] |= ranks->levels[LEVEL_ROUTINE].of_stack[stack] == rows[i];
     return cover;
+}
+
+// Sums amounts that are by stack, or none, for each row of a level.
+static f64 *rank_sum_rows(Arena *arena, const Ranks *ranks, i32 id, const f64 *by_stack)
+{
+    const Level *level = &ranks->levels[id];
+    f64 *sums = BASE_NEW(arena, f64, level->rows.count);
+    for (i32 i = 0; i < ranks->ledger->stacks.count && by_stack; i++)
+        if (level->of_stack[i] >= 0) sums[level->of_stack[i]] += by_stack[i];
+    return sums;
 }
 
 // A file has at least one of the samples in calls on files, since it was seen to be used.
@@ -4485,9 +4544,8 @@ static void rank_count_files(Ranks *ranks)
     ranks->paths = match_find(ranks->arena, ranks->scratch, ledger, 1);
     ranks->by_path = BASE_NEW(ranks->arena, FileUse, ledger->paths.list.count);
     ranks->in_file = BASE_NEW(ranks->arena, u8, ledger->stacks.count);
-    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++)
-        runs += ledger_is_plain(run) && run->events.count;
-    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+    BASE_EACH (const Run, run, ledger->runs) runs += ledger_is_plain(run) && run->events.count;
+    BASE_EACH (const Run, run, ledger->runs) {
         for (const Event *at = run->events.items;
              at < BASE_END(run->events) && ledger_is_plain(run); at++) {
             votes[1 + at->stack] +=
@@ -4502,11 +4560,11 @@ static void rank_count_files(Ranks *ranks)
         }
     }
     for (i32 i = 0; i < ledger->stacks.count; i++) {
-        Span call = column_system_call(ledger, i);
-        b32 is_unrecorded = column_is_transfer(call) && !votes[1 + i] &&
+        Span call = system_name(ledger, ledger_address(ledger, i));
+        b32 is_unrecorded = system_find(call).kind == SYSTEM_TRANSFER && !votes[1 + i] &&
                             (!runs || ledger->version < 5 || base_is(call, "NtLockFile"));
         ranks->in_file[i] =
-            votes[1 + i] > 0 || column_is_file_call(call) ||
+            votes[1 + i] > 0 || system_find(call).kind == SYSTEM_FILE ||
             (is_unrecorded && 2 * ranks->by_stack[i].active > ranks->by_stack[i].samples);
     }
     ranks->scratch->used = mark;
@@ -4520,15 +4578,14 @@ static Ranks rank_count(Arena *arena, Arena *scratch, Ledger *ledger)
     ranks.by_stack = BASE_NEW(arena, Count, ledger->stacks.count);
     ranks.typical_us = unit_typical_us(scratch, ledger);
     u8 *listed = BASE_NEW(arena, u8, ledger->stacks.count); // with a row, even if it has no sample
-    for (i32 r = 0; r < ledger->runs.count; r++) {
-        const Run *run = &ledger->runs.items[r];
+    BASE_EACH (const Run, run, ledger->runs) {
         if (ledger_is_plain(run)) rank_count_run(scratch, run, ranks.by_stack);
         for (i32 i = 0; i < run->events.count && ledger_is_plain(run); i++)
             if (run->events.items[i].stack >= 0 &&
                 run->events.items[i].end_ns - run->events.items[i].at_ns >
                     1000 * BASE_MAX(run->slice_us, RANK_LONG_CALL_US))
                 listed[run->events.items[i].stack] = 1; // a call that outlasts a look has a row
-        for (i32 i = 0; i < run->pauses.count; i++) listed[run->pauses.items[i].stack] = 1;
+        BASE_EACH (const Pause, pause, run->pauses) listed[pause->stack] = 1;
     }
     for (i32 i = 0; i < ledger->stacks.count; i++) rank_add_count(&ranks.total, ranks.by_stack[i]);
     for (i32 id = 0; id < LEVEL_COUNT; id++) rank_name_level(&ranks, id, listed);
@@ -4668,19 +4725,18 @@ static void rank_fit_pauses(Ranks *ranks, Level *level)
     f64 *totals = BASE_NEW(scratch, f64, level->rows.count), mean_count = 0;
     i32 chosen = rank_choose_columns(ranks, level, runs, totals, columns), width = chosen;
     if (runs < RANK_LEAST_PAUSED_RUNS || !chosen) return;
-    for (i32 r = 0; r < ledger->runs.count; r++)
-        if (ledger->runs.items[r].kind == RUN_PAUSED)
-            mean_count += (f64)ledger->runs.items[r].pauses.count / runs;
+    BASE_EACH (const Run, run, ledger->runs)
+        if (run->kind == RUN_PAUSED) mean_count += (f64)run->pauses.count / runs;
     f64 *doses = BASE_NEW(scratch, f64, (i64)runs * (chosen + 1)),
         *excess = BASE_NEW(scratch, f64, runs);
     b32 uneven = 0;
     for (i32 r = 0, at = 0; r < ledger->runs.count; r++) {
         const Run *run = &ledger->runs.items[r];
         if (run->kind != RUN_PAUSED) continue;
-        for (i32 i = 0; i < run->pauses.count; i++) {
-            i32 column = columns[level->of_stack[run->pauses.items[i].stack]];
+        BASE_EACH (const Pause, pause, run->pauses) {
+            i32 column = columns[level->of_stack[pause->stack]];
             doses[(i64)column * runs + at] +=
-                (f64)run->pauses.items[i].measured_us * mean_count / run->pauses.count;
+                (f64)pause->measured_us * mean_count / run->pauses.count;
             width = BASE_MAX(width, column + 1);
         }
         excess[at] = run->pauses.count / mean_count - 1;
@@ -4722,8 +4778,8 @@ static b32 rank_is_advice(const Ranks *ranks, const Row *row)
     const Ledger *ledger = ranks->ledger;
     if (row->effect.verdict != VERDICT_MATTERS || rank_is_idle_runtime(ranks, row)) return 0;
     if (row->stack < 0 || ledger->stacks.items[row->stack].owner >= 0) return 1;
-    for (i32 i = 0; i < ledger->modules.count; i++)
-        if (!ledger->modules.items[i].system) return 0;
+    BASE_EACH (const Module, module, ledger->modules)
+        if (!module->system) return 0;
     return 1;
 }
 
@@ -4929,7 +4985,7 @@ static Times gain_times(const Gains *gains, i64 kind, i64 experiment)
 {
     const Ledger *ledger = gains->ranks->ledger;
     Times times = {BASE_NEW(gains->ranks->scratch, f64, 2 * (i64)ledger->runs.count), 0};
-    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+    BASE_EACH (const Run, run, ledger->runs) {
         if (run->kind != kind || run->experiment != experiment || run->overran) continue;
         times.us[times.count] = unit_measure_us(gains->ranks->scratch, run, unit_measure(ledger));
         times.count += times.us[times.count] > 0;
@@ -4967,8 +5023,7 @@ static f64 gain_run_margin(const Gains *gains)
 static f64 gain_count_units(const Ledger *ledger, const Run *run)
 {
     f64 calls = !unit_measure(ledger);
-    for (i32 i = 0; i < run->events.count; i++)
-        calls += run->events.items[i].kind == EVENT_PROGRESS;
+    BASE_EACH (const Event, event, run->events) calls += event->kind == EVENT_PROGRESS;
     return calls;
 }
 
@@ -5048,11 +5103,7 @@ static void gain_share_out(const Gains *gains, Level *level, const f64 *weights)
     const Ranks *ranks = gains->ranks;
     const Level *routines = &ranks->levels[LEVEL_ROUTINE];
     f64 *parts = BASE_NEW(ranks->scratch, f64, level->rows.count);
-    f64 *wholes = BASE_NEW(ranks->scratch, f64, routines->rows.count);
-    for (i32 stack = 0; stack < ranks->ledger->stacks.count; stack++) {
-        if (level->of_stack[stack] < 0) continue;
-        wholes[routines->of_stack[stack]] += weights[stack];
-    }
+    const f64 *wholes = rank_sum_rows(ranks->scratch, ranks, LEVEL_ROUTINE, weights);
     Interval *others = BASE_NEW(ranks->scratch, Interval, level->rows.count);
     for (i32 stack = 0; stack < ranks->ledger->stacks.count; stack++) {
         i32 row = level->of_stack[stack], owner = routines->of_stack[stack];
@@ -5138,10 +5189,10 @@ static void gain_spread(const Gains *gains, const Effect *effects, const f64 *we
 static f64 gain_look_share(const Ledger *ledger)
 {
     f64 look_us = 0, wall_us = 0;
-    for (i32 r = 0; r < ledger->runs.count; r++) {
-        if (!ledger->runs.items[r].looks.count) continue;
-        look_us += (f64)ledger->runs.items[r].look_us;
-        wall_us += (f64)ledger->runs.items[r].wall_us;
+    BASE_EACH (const Run, run, ledger->runs) {
+        if (!run->looks.count) continue;
+        look_us += (f64)run->look_us;
+        wall_us += (f64)run->wall_us;
     }
     return base_ratio(look_us, wall_us);
 }
@@ -5155,7 +5206,8 @@ static f64 gain_find_idle(const Ranks *ranks)
     for (i32 i = 0; i < ledger->stacks.count; i++) {
         works[i] = (2 * ranks->by_stack[i].running > ranks->by_stack[i].samples &&
                     !ledger_address(ledger, i)->spin) ||
-                   ranks->in_file[i] || base_path_ends(column_system_call(ledger, i), "File");
+                   ranks->in_file[i] || system_kind(ledger, i) == SYSTEM_DEVICE ||
+                   system_kind(ledger, i) == SYSTEM_TRANSFER;
         waits[i] = works[i] || ledger->stacks.items[i].owner >= 0;
     }
     return rank_tally(ranks, (Cover){.stacks = waits}).present -
@@ -5177,8 +5229,7 @@ static Block *legacy_blocks(const Gains *gains, i32 experiment, i32 *count)
 {
     const Ledger *ledger = gains->ranks->ledger;
     Block *blocks = BASE_NEW(gains->ranks->scratch, Block, LIMIT_RUNS);
-    for (i32 r = 0; r < ledger->runs.count; r++) {
-        const Run *run = &ledger->runs.items[r];
+    BASE_EACH (const Run, run, ledger->runs) {
         if (run->kind == RUN_DOSED && run->experiment == experiment) {
             blocks[run->block].time_us[0] = ledger_counted_us(run);
         } else if (run->kind == RUN_BASELINE) {
@@ -5208,7 +5259,7 @@ static void legacy_read_blocks(const Gains *gains, i32 id, Legacy *legacy)
     }
     f64 mean = stats_mean(values, count),
         spread = stats_student(count - 1) * base_root(stats_variance(values, count));
-    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+    BASE_EACH (const Run, run, ledger->runs) {
         f64 due_us = 2 * trial->count.running < trial->count.active // a sleeper got less than that
                          ? trial->tally.busy * baseline_us
                          : (f64)run->earned_us;
@@ -5244,11 +5295,10 @@ static void legacy_read_pauses(const Gains *gains, i32 id, Legacy *legacy)
     Times planted = gain_times(gains, RUN_PLANTED, id), plain = gain_times(gains, RUN_TRACED, -1);
     if (!plain.count) plain = gain_times(gains, RUN_SURVEY, -1);
     f64 held_us = 0, units = 0;
-    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+    BASE_EACH (const Run, run, ledger->runs) {
         if (run->experiment != id || run->kind != RUN_PLANTED) continue;
         units += gain_count_units(ledger, run);
-        for (i32 i = 0; i < run->pauses.count; i++)
-            held_us += (f64)run->pauses.items[i].measured_us;
+        BASE_EACH (const Pause, pause, run->pauses) held_us += (f64)pause->measured_us;
     }
     f64 slowing = base_ratio(held_us, units * tally->busy * gain_unit_us(gains));
     if (!planted.count || !plain.count || slowing == 0) return;
@@ -5294,11 +5344,10 @@ static f64 trial_factor(const Ledger *ledger, const Run *run)
 // Whether the program's call into Windows is one of WaitOnAddress.
 static b32 trial_waits_on_address(const Ledger *ledger, i32 stack)
 {
-    b32 is_so = 0;
-    for (i32 depth = 0; stack >= 0 && depth < LIMIT_FRAMES && ledger_module(ledger, stack)->system;
-         stack = ledger->stacks.items[stack].parent, depth++)
-        is_so = base_path_ends(column_system_call(ledger, stack), "WaitOnAddress");
-    return is_so;
+    Span call = {0};
+    for (i32 depth = 0; stack >= 0; stack = system_caller(ledger, stack, ++depth))
+        call = system_name(ledger, ledger_address(ledger, stack));
+    return base_path_ends(call, "WaitOnAddress");
 }
 
 // A lock that is built on WaitOnAddress is free before the wake in which its hold is paid for, so
@@ -5308,11 +5357,11 @@ static f64 trial_find_unseen_holds(const Ranks *ranks)
 {
     const Ledger *ledger = ranks->ledger;
     f64 held_ns = 0, all_ns = 0;
-    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+    BASE_EACH (const Run, run, ledger->runs) {
         if (!ledger_is_plain(run) || !run->events.count) continue;
         const Event **waits = BASE_NEW(ranks->scratch, const Event *, run->threads.count);
         all_ns += 1000 * (f64)run->wall_us;
-        for (const Event *event = run->events.items; event < BASE_END(run->events); event++) {
+        BASE_EACH (const Event, event, run->events) {
             if (ledger_is_hold(event->kind)) continue;
             const Event *own = waits[event->thread],
                         *other = event->kind == EVENT_ALERT ? waits[event->value] : 0;
@@ -5333,7 +5382,7 @@ static Control trial_read_control(const Gains *gains)
     f64 bare_us = gains->ranks->typical_us;
     if (!times.count || !base_known(bare_us)) return (Control){0};
     Control control = {.runs = times.count, .time_us = stats_mean(times.us, times.count)};
-    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+    BASE_EACH (const Run, run, ledger->runs) {
         if (run->kind != RUN_CONTROL || run->overran) continue;
         control.mark_us = trial_factor(ledger, run) * bare_us;
         if (unit_measure(ledger) != MEASURE_LATENCY) // time between units is no part of that
@@ -5355,7 +5404,7 @@ static f64 trial_delivered(const Gains *gains, i32 id)
 {
     const Ledger *ledger = gains->ranks->ledger;
     f64 saved_us = 0, due_us = 0;
-    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+    BASE_EACH (const Run, run, ledger->runs) {
         if (run->kind != RUN_TRIAL || run->experiment != id || run->overran) continue;
         saved_us += (f64)run->saved_us;
         due_us += gains->fraction * trial_factor(ledger, run) * gains->trials[id].tally.busy *
@@ -5371,13 +5420,13 @@ static f64 trial_find_blur(const Gains *gains, i32 id, const u8 *covered)
 {
     const Ledger *ledger = gains->ranks->ledger;
     f64 stretches = 0, wall_us = 0, gap_us = 0;
-    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+    BASE_EACH (const Run, run, ledger->runs) {
         if (run->kind == RUN_TRIAL && run->experiment == id)
             gap_us = BASE_MAX(gap_us, (f64)run->slice_us);
         if (run->kind != RUN_TRACED || !run->events.count) continue;
         u8 *seen = BASE_NEW(gains->ranks->scratch, u8, run->threads.count); // a bit for each kind
         i32 *counts = BASE_NEW(gains->ranks->scratch, i32, run->threads.count), most = 0;
-        for (const Event *at = run->events.items; at < BASE_END(run->events); at++) {
+        BASE_EACH (const Event, at, run->events) {
             if (!ledger_is_hold(at->kind)) seen[at->thread] = 0;
             else if (at->stack >= 0 && seen[at->thread] != 3 &&
                      !ledger_address(ledger, at->stack)->spin)
@@ -5437,8 +5486,7 @@ static Measurement trial_find(const Gains *gains, Span name)
         Measurement measured = gains->trials[id].measured;
         b32 is_in = base_equal(experiment->name, name);
         if (is_in && measured.runs && !measured.is_cap) return measured;
-        for (i32 i = 0; i < experiment->members.count; i++)
-            is_in |= base_equal(experiment->members.items[i], name);
+        BASE_EACH (const Span, member, experiment->members) is_in |= base_equal(*member, name);
         measured.is_cap = 1;
         if (is_in && measured.runs && (!found.runs || measured.gain.high < found.gain.high))
             found = measured;
@@ -5563,8 +5611,7 @@ static void cause_index(Arena *scratch, Causes *work)
         work->channels.items[id].count += cause_is_signal(event->kind);
         work->channels.items[id].awaited |= !cause_is_signal(event->kind);
     }
-    for (i32 id = 0; id < work->channels.count; id++) {
-        Channel *channel = &work->channels.items[id];
+    BASE_EACH (Channel, channel, work->channels) {
         channel->first = total;
         total += channel->count;
         channel->count = 0;
@@ -5590,13 +5637,9 @@ static void cause_index(Arena *scratch, Causes *work)
 // How many of the listed events have begun by `time_ns`.
 static i32 cause_count_by(const Causes *work, const i32 *list, i32 count, i64 time_ns)
 {
-    i32 low = 0;
-    while (low < count) {
-        i32 middle = (low + count) / 2;
-        if (work->events[list[middle]].at_ns <= time_ns) low = middle + 1;
-        else count = middle;
-    }
-    return low;
+    i32 begun = 0;
+    BASE_SEARCH(begun, count, work->events[list[begun]].at_ns <= time_ns);
+    return begun;
 }
 
 static i32 cause_signals_by(const Causes *work, const Channel *channel, i64 time_ns)
@@ -6206,17 +6249,9 @@ static b32 model_waits_at(const Model *model, i32 stack)
 // work. `is_blocked` is what most of the samples there say.
 static u8 model_classify(const Ledger *ledger, const Address *address, b32 is_blocked)
 {
-    static const char *const tries[] = {"NtYieldExecution", "NtDelayExecution", "NtWaitFor",
-                                        "NtRemoveIoCompletion"};
-    static const char *const waits[] = {"NtUserGetMessage", "NtUserMsgWait", "NtUserWaitMessage",
-                                        "NtUserMessageCall", "NtAlpcSendWaitReceive"};
-    Span call = ledger->modules.items[address->module].system
-                    ? ledger_innermost(ledger, address)->function
-                    : (Span){0};
-    for (i32 i = 0; i < BASE_COUNT(tries); i++)
-        if (base_starts(call, tries[i])) return DOING_SPIN;
-    for (i32 i = 0; i < BASE_COUNT(waits); i++)
-        if (base_starts(call, waits[i])) return DOING_UNSEEN_WAIT;
+    i32 call = system_find(system_name(ledger, address)).kind;
+    if (call >= SYSTEM_YIELD && call <= SYSTEM_WAIT) return DOING_SPIN;
+    if (call == SYSTEM_MESSAGE) return DOING_UNSEEN_WAIT;
     return address->spin ? DOING_SPIN : is_blocked ? DOING_TRANSFER : DOING_WORK;
 }
 
@@ -6343,7 +6378,7 @@ static f64 *model_shares(const Model *model, Arena *arena, const f64 *weights)
 {
     const Pool *pools = model->pools.items;
     f64 *shares = BASE_NEW(arena, f64, model->pools.count);
-    for (const Hit *hit = model->hits.items; hit < BASE_END(model->hits); hit++)
+    BASE_EACH (const Hit, hit, model->hits)
         for (i32 id = hit->pool; id >= 0 && weights[hit->stack] > 0; id = pools[id].parent)
             shares[id] += weights[hit->stack];
     for (i32 id = 0; id < model->pools.count; id++)
@@ -6361,7 +6396,7 @@ static void model_share_out(const Model *model, f64 *amounts, f64 *by_stack)
         amounts[id] = base_ratio(amounts[id], pool->samples + pool->prior);
         if (pool->parent >= 0) amounts[pool->parent] += pool->prior * amounts[id];
     }
-    for (const Hit *hit = model->hits.items; hit < BASE_END(model->hits); hit++)
+    BASE_EACH (const Hit, hit, model->hits)
         for (i32 id = hit->pool; id >= 0; id = model->pools.items[id].parent)
             by_stack[hit->stack] += amounts[id];
 }
@@ -6372,7 +6407,7 @@ static f64 model_counting_error(const Model *model, const u8 *covered)
 {
     i32 *counts = BASE_NEW(model->ranks->scratch, i32, model->pools.count);
     f64 count = 0, changes = 0, variance = 0;
-    for (const Hit *hit = model->hits.items; hit < BASE_END(model->hits); hit++) {
+    BASE_EACH (const Hit, hit, model->hits) {
         count += covered[hit->stack];
         changes += hit > model->hits.items && covered[hit->stack] != covered[hit[-1].stack];
         counts[model_widen(model, hit->pool, POOL_LENGTH)] += covered[hit->stack];
@@ -6411,7 +6446,7 @@ static Model model_build(const Ranks *ranks)
     i64 events[RUN_TRIAL + 1] = {0};
     Pooling pooling = {0};
     i32 *blocked = BASE_NEW(scratch, i32, ledger->stacks.count);
-    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+    BASE_EACH (const Run, run, ledger->runs) {
         b32 fits =
             run->events.count && ledger_is_plain(run) &&
             (!events[run->kind] || events[run->kind] + run->events.count <= MODEL_MOST_EVENTS);
@@ -6551,7 +6586,7 @@ static Sparing account_prepare(Arena *arena, const Model *model, const u8 *cover
     Sparing sparing = {.brief_ns = model->brief_ns};
     f64 *parts = BASE_NEW(model->ranks->scratch, f64, 2 * (i64)model->pools.count);
     f64 hits[2] = {0};
-    for (const Hit *hit = model->hits.items; hit < BASE_END(model->hits); hit++) {
+    BASE_EACH (const Hit, hit, model->hits) {
         if (model_waits_at(model, hit->stack)) continue;
         b32 is_spared = covered && covered[hit->stack];
         hits[is_spared]++;
@@ -6647,11 +6682,8 @@ static i32 guess_find_partner(const Guesses *guesses, i32 id, i64 time_ns, i64 r
     const Graph *graph = guesses->graph;
     i32 best = -1, middle = id;
     i64 least_ns = BASE_FOREVER;
-    for (i32 high = graph->count; middle + 1 < high;) {
-        i32 half = (middle + high) / 2;
-        if (graph->events[half].at_ns <= time_ns) middle = half;
-        else high = half;
-    }
+    BASE_SEARCH(middle, graph->count, graph->events[middle].at_ns <= time_ns);
+    middle = BASE_MAX(middle - 1, id);
     for (i32 i = BASE_MAX(middle - CAUSE_MOST_LOOKED, 0);
          i < BASE_MIN(middle + CAUSE_MOST_LOOKED, graph->count); i++) {
         const Step *step = &graph->steps[i];
@@ -6884,13 +6916,9 @@ static Crowdings guess_find_crowding(Arena *scratch, const Guesses *guesses, i64
 // The time on a core that a thread would have had by `time_ns`, had it always been runnable.
 static f64 guess_core_ns(const Crowdings *list, i64 time_ns)
 {
-    i32 low = 0;
-    for (i32 high = list->count; low + 1 < high;) {
-        i32 middle = (low + high) / 2;
-        if (list->items[middle].at_ns <= (f64)time_ns) low = middle;
-        else high = middle;
-    }
-    const Crowding *last = &list->items[low];
+    i32 begun = 0;
+    BASE_SEARCH(begun, list->count, list->items[begun].at_ns <= (f64)time_ns);
+    const Crowding *last = &list->items[begun - 1];
     return (f64)time_ns - last->lost_ns - ((f64)time_ns - last->at_ns) * (1 - last->share);
 }
 
@@ -6935,8 +6963,7 @@ static Guesses *guess_all(const Model *model)
     }
     const f64 *wait_shares = model_shares(model, scratch, waits),
               *away_shares = model_shares(model, scratch, away);
-    for (const Graph *graph = model->graphs.items; graph < BASE_END(model->graphs); graph++)
-        guess_paces(scratch, graph, paces, 0);
+    BASE_EACH (const Graph, graph, model->graphs) guess_paces(scratch, graph, paces, 0);
     for (i64 i = 0, mark = scratch->used; i < model->graphs.count; i++, scratch->used = mark) {
         const Graph *graph = &model->graphs.items[i];
         all[i] = (Guesses){.model = model,
@@ -7207,7 +7234,7 @@ static i32 *team_find_long_tasks(const Model *model, const Teams *all)
     f64 *samples = BASE_NEW(scratch, f64, ledger->stacks.count + 1),
         *lasts = BASE_NEW(scratch, f64, ledger->stacks.count + 1);
     for (const Teams *teams = all; teams < all + model->graphs.count; teams++) {
-        for (const Stint *stint = teams->stints.items; stint < BASE_END(teams->stints); stint++) {
+        BASE_EACH (const Stint, stint, teams->stints) {
             i32 last = -1;
             for (i32 id = team_first_step(teams->graph, stint); id >= 0 && stint->rush >= 0;
                  id = team_next_step(teams->graph, stint, id))
@@ -7680,11 +7707,11 @@ static void script_add_tasks(Arena *arena, Script *script, const Teams *teams, b
 static void script_free_slots(Arena *arena, Script *script, const Teams *teams)
 {
     i32 first = script->orders.count;
-    for (const Ending *at = teams->endings.items; at < BASE_END(teams->endings); at++) {
+    BASE_EACH (const Ending, at, teams->endings) {
         *BASE_PUSH(arena, script->orders) = (Order){.next = at->step, .cause = -1};
         script->orders.items[at->step].counts = 1 + first + at->first;
     }
-    for (const Collecting *at = teams->collectings.items; at < BASE_END(teams->collectings); at++) {
+    BASE_EACH (const Collecting, at, teams->collectings) {
         script->orders.items[at->step].gate = first + at->ending;
         if (at->is_full) script->orders.items[at->step].cause = -1;
     }
@@ -7704,8 +7731,7 @@ static Script script_make(Arena *arena, const Guesses *guesses, const Teams *tea
     const Graph *graph = guesses->graph;
     Arena *scratch = guesses->model->ranks->scratch;
     i32 most = teams->stints.count;
-    for (const Cut *cut = teams->cuts.items; cut < BASE_END(teams->cuts); cut++)
-        most += moves || cut->kind == CUT_SURE_LATCH;
+    BASE_EACH (const Cut, cut, teams->cuts) most += moves || cut->kind == CUT_SURE_LATCH;
     Script script = {.graph = graph,
                      .firsts = BASE_NEW(arena, i32, graph->run->threads.count),
                      .starters = BASE_NEW(arena, i32, graph->run->threads.count),
@@ -7725,8 +7751,7 @@ static Script script_make(Arena *arena, const Guesses *guesses, const Teams *tea
     Task *unsorted = BASE_NEW(scratch, Task, most);
     script_add_tasks(arena, &script, teams, moves, guesses->model->ranks->ledger->machine.cores);
     if (moves) script_free_slots(arena, &script, teams);
-    for (Order *order = script.orders.items; order < BASE_END(script.orders); order++)
-        order->cause = script_stand_in(guesses, order->cause);
+    BASE_EACH (Order, order, script.orders) order->cause = script_stand_in(guesses, order->cause);
     for (i32 i = 0; i < script.tasks.count; i++) keys[i] = -(f64)script.tasks.items[i].at_ns;
     const i32 *by_time = base_order(scratch, keys, script.tasks.count);
     for (i32 i = 0; i < script.tasks.count; i++)
@@ -8232,6 +8257,13 @@ typedef struct {
     f64 *by_command;
 } Path;
 
+static Path replay_new_path(const Model *model)
+{
+    return (Path){.by_pool = BASE_NEW(model->ranks->scratch, f64, model->pools.count),
+                  .by_stack =
+                      BASE_NEW(model->ranks->scratch, f64, model->ranks->ledger->stacks.count)};
+}
+
 // The step whose work the order is part of.
 static i32 replay_step_of(const Script *script, i32 order)
 {
@@ -8355,6 +8387,7 @@ typedef struct {
 
 typedef struct {
     const Gains *gains;
+    Ranks *ranks; // the gains'
     Model model;
     Guesses *guesses; // by graph
     Teams *teams;
@@ -8379,7 +8412,7 @@ typedef struct {
 
 static f64 predict_length_ns(const Prediction *prediction, const Script *script, Change change)
 {
-    Arena *scratch = prediction->gains->ranks->scratch;
+    Arena *scratch = prediction->ranks->scratch;
     i64 mark = scratch->used;
     Replay replay = replay_run(scratch, script, change);
     f64 length_ns = replay_length_ns(&replay);
@@ -8391,7 +8424,7 @@ static f64 predict_length_ns(const Prediction *prediction, const Script *script,
 static f64 *predict_latencies(Arena *arena, const Prediction *prediction, const Script *script,
                               Change change)
 {
-    Arena *scratch = prediction->gains->ranks->scratch;
+    Arena *scratch = prediction->ranks->scratch;
     f64 *lengths_ns = BASE_NEW(arena, f64, script->graph->units.count);
     i64 mark = scratch->used;
     Replay replay = replay_run(scratch, script, change);
@@ -8403,7 +8436,7 @@ static f64 *predict_latencies(Arena *arena, const Prediction *prediction, const 
 // Makes the way's script for a graph, if it has none yet.
 static const Script *predict_script(const Prediction *prediction, const Way *way, i32 graph)
 {
-    const Ranks *ranks = prediction->gains->ranks;
+    const Ranks *ranks = prediction->ranks;
     Script *script = &way->scripts[graph];
     if (script->graph) return script;
     *script = script_make(ranks->arena, &prediction->guesses[graph], &prediction->teams[graph],
@@ -8432,7 +8465,7 @@ static b32 predict_is_covered(const Guesses *guesses)
 static b32 predict_is_brief(const Model *model, const Run *run)
 {
     b32 has_longer = 0;
-    for (const Graph *graph = model->graphs.items; graph < BASE_END(model->graphs); graph++)
+    BASE_EACH (const Graph, graph, model->graphs)
         has_longer |= graph->run->kind == run->kind && !graph->is_extra &&
                       graph->run->wall_us > 2 * run->wall_us;
     return has_longer && run->wall_us < model->ranks->ledger->longest_us;
@@ -8478,7 +8511,7 @@ static Way predict_make_way(Prediction *prediction, b32 moves)
     b32 can_pool = !moves && model->variance * MODEL_ENOUGH_SAMPLES * MODEL_ENOUGH_SAMPLES < 1;
     Indices sampled = predict_find_fitting(prediction, &way, RUN_TRACED), clean = {0};
     f64 length_ns = 0;
-    for (const i32 *id = sampled.items; id < BASE_END(sampled); id++) {
+    BASE_EACH (const i32, id, sampled) {
         can_pool &= !prediction->guesses[*id].has_partners;
         length_ns += way.lengths_ns[*id] / sampled.count;
         way.looking +=
@@ -8498,7 +8531,7 @@ static Way predict_make_way(Prediction *prediction, b32 moves)
 // How many times as many units a percentile needs, or 0 if it has enough.
 static f64 predict_lack_of_units(const Prediction *prediction)
 {
-    f64 percentile = unit_percentile(prediction->gains->ranks->ledger),
+    f64 percentile = unit_percentile(prediction->ranks->ledger),
         beyond = prediction->units * BASE_MIN(percentile, 1 - percentile);
     return beyond < UNIT_LEAST_TAIL ? base_ratio(UNIT_LEAST_TAIL, beyond) : 0;
 }
@@ -8507,7 +8540,7 @@ static f64 predict_lack_of_units(const Prediction *prediction)
 static void predict_trace(const Prediction *prediction, i32 graph, Change change, f64 scale,
                           Path path)
 {
-    const Ranks *ranks = prediction->gains->ranks;
+    const Ranks *ranks = prediction->ranks;
     const Script *script = predict_script(prediction, prediction->ways, graph);
     i64 mark = ranks->scratch->used;
     if (!path.by_pool) path.by_pool = BASE_NEW(ranks->scratch, f64, prediction->model.pools.count);
@@ -8520,8 +8553,7 @@ static void predict_trace(const Prediction *prediction, i32 graph, Change change
 // By step, whether the critical path runs through it.
 static u8 *predict_mark_path(const Prediction *prediction, i32 graph)
 {
-    u8 *marks =
-        BASE_NEW(prediction->gains->ranks->arena, u8, prediction->model.graphs.items[graph].count);
+    u8 *marks = BASE_NEW(prediction->ranks->arena, u8, prediction->model.graphs.items[graph].count);
     predict_trace(prediction, graph, (Change){0}, 0, (Path){.marks = marks});
     return marks;
 }
@@ -8556,9 +8588,9 @@ static f64 predict_find_unseen(const Prediction *prediction, const f64 *critical
 // The share of the latency that lies in units too long for the windows that are replayed.
 static f64 predict_find_unheld(const Prediction *prediction)
 {
-    const Ranks *ranks = prediction->gains->ranks;
+    const Ranks *ranks = prediction->ranks;
     f64 share = 0;
-    for (const i32 *id = prediction->sources.items; id < BASE_END(prediction->sources); id++) {
+    BASE_EACH (const i32, id, prediction->sources) {
         const Graph *graph = &prediction->model.graphs.items[*id];
         if (graph->run->wall_us < ranks->ledger->longest_us)
             share += BASE_MAX(1 - graph->measured_ns / 1000 / ranks->typical_us, 0);
@@ -8569,14 +8601,13 @@ static f64 predict_find_unheld(const Prediction *prediction)
 // Each stack's share of the critical path, after `change`. Fills in the rest of a `summed` path.
 static f64 *predict_trace_paths(const Prediction *prediction, Change change, Prediction *summed)
 {
-    const Ranks *ranks = prediction->gains->ranks;
+    const Ranks *ranks = prediction->ranks;
     const Model *model = &prediction->model;
     Path path = {BASE_NEW(ranks->scratch, f64, model->pools.count),
                  BASE_NEW(ranks->arena, f64, ranks->ledger->stacks.count), 0,
                  summed ? &summed->paced : 0, summed ? summed->critical_by_command : 0};
     f64 *worked = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count);
-    for (const i32 *graph = prediction->sources.items; graph < BASE_END(prediction->sources);
-         graph++)
+    BASE_EACH (const i32, graph, prediction->sources)
         predict_trace(prediction, *graph, change, 1.0 / prediction->sources.count, path);
     if (summed)
         summed->unseen =
@@ -8591,7 +8622,7 @@ static f64 *predict_trace_paths(const Prediction *prediction, Change change, Pre
 // faster.
 static Change predict_change(const Prediction *prediction, Cover cover, f64 fraction)
 {
-    const Ranks *ranks = prediction->gains->ranks;
+    const Ranks *ranks = prediction->ranks;
     f64 *weights = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count);
     f64 *working = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count);
     for (i32 i = 0; i < ranks->ledger->stacks.count; i++) {
@@ -8625,11 +8656,11 @@ static f64 predict_percentile_ns(Arena *scratch, const Lengths *all, const i32 *
 static i32 predict_tail_gains(const Prediction *prediction, const Way *way, Change change,
                               f64 *gains)
 {
-    Arena *scratch = prediction->gains->ranks->scratch;
-    f64 percentile = unit_percentile(prediction->gains->ranks->ledger), pooled = 0;
+    Arena *scratch = prediction->ranks->scratch;
+    f64 percentile = unit_percentile(prediction->ranks->ledger), pooled = 0;
     Lengths before = {0}, after = {0};
     i32 count = 0;
-    for (const i32 *id = way->sources.items; id < BASE_END(way->sources); id++) {
+    BASE_EACH (const i32, id, way->sources) {
         const Script *script = predict_script(prediction, way, *id);
         const f64 *lengths_ns = predict_latencies(scratch, prediction, script, change);
         if (!lengths_ns || !way->units_ns[*id]) continue;
@@ -8653,11 +8684,11 @@ static i32 predict_tail_gains(const Prediction *prediction, const Way *way, Chan
 static i32 predict_gains_by_run(const Prediction *prediction, const Way *way, Change change,
                                 f64 *gains)
 {
-    if (unit_percentile(prediction->gains->ranks->ledger) > 0)
+    if (unit_percentile(prediction->ranks->ledger) > 0)
         return predict_tail_gains(prediction, way, change, gains);
-    Arena *arena = prediction->gains->ranks->arena;
+    Arena *arena = prediction->ranks->arena;
     i32 count = 0;
-    for (const i32 *id = way->sources.items; id < BASE_END(way->sources); id++) {
+    BASE_EACH (const i32, id, way->sources) {
         Recall *recall = way->recall;
         i32 place =
             base_lookup(arena, &recall->places, change.key + (u64)*id, recall->lengths_ns.count);
@@ -8674,7 +8705,7 @@ static i32 predict_gains_by_run(const Prediction *prediction, const Way *way, Ch
 // The mean over the way's sources, or unknown.
 static f64 predict_gain(const Prediction *prediction, const Way *way, Cover cover, f64 fraction)
 {
-    Arena *scratch = prediction->gains->ranks->scratch;
+    Arena *scratch = prediction->ranks->scratch;
     i64 mark = scratch->used;
     f64 *gains = BASE_NEW(scratch, f64, way->sources.count);
     f64 gain =
@@ -8718,7 +8749,7 @@ static void predict_choose_ways(Prediction *prediction)
     }
     prediction->way_count = 1 + (ways[1].sources.count && ways[1].strain < ways[0].strain + 1);
     prediction->sources = ways[0].sources;
-    for (const i32 *id = prediction->sources.items; id < BASE_END(prediction->sources); id++) {
+    BASE_EACH (const i32, id, prediction->sources) {
         const Graph *graph = &prediction->model.graphs.items[*id];
         prediction->units += graph->units.timed;
         for (const Event *event = graph->events; event < graph->events + graph->count; event++)
@@ -8749,12 +8780,8 @@ static void predict_replay(const Prediction *prediction, const Tally *tally, Cov
         other = prediction->way_count > 1
                     ? predict_gain(prediction, way + 1, cover, gains->fraction)
                     : value;
-    for (const Graph *graph = prediction->model.graphs.items;
-         graph < BASE_END(prediction->model.graphs); graph++)
-        looks += graph->run->looks.count;
-    f64 errors[] = {count > 1 ? stats_student(count - 1) *
-                                    base_root(stats_variance(values, count) / count)
-                              : gains->run_margin * value,
+    BASE_EACH (const Graph, graph, prediction->model.graphs) looks += graph->run->looks.count;
+    f64 errors[] = {stats_margin(values, count, gains->run_margin * value),
                     TALLY_NORMAL * model_counting_error(&prediction->model, cover.stacks) * value,
                     way->misfit * value, way->distortion * value,
                     gains->fraction * base_ratio(3, looks)}; // by the rule of three
@@ -8869,9 +8896,7 @@ static void predict_judge(Prediction *prediction)
     const Level *level = &ranks->levels[LEVEL_ROUTINE];
     i32 rows = level->rows.count, experiments = ranks->ledger->experiments.count;
     Evidence *all = BASE_NEW(ranks->scratch, Evidence, rows + experiments);
-    f64 *most = BASE_NEW(ranks->scratch, f64, rows);
-    for (i32 i = 0; i < ranks->ledger->stacks.count && prediction->critical; i++)
-        if (level->of_stack[i] >= 0) most[level->of_stack[i]] += prediction->critical[i];
+    f64 *most = rank_sum_rows(ranks->scratch, ranks, LEVEL_ROUTINE, prediction->critical);
     for (i32 i = 0; i < rows; i++) most[i] += ranks->tallies[i].present;
     const i32 *order = base_order(ranks->scratch, most, rows);
     i64 mark = ranks->scratch->used;
@@ -8880,7 +8905,7 @@ static void predict_judge(Prediction *prediction)
         b32 is_replayed = most[id] > VERDICT_POINT / 2 &&
                           place < PREDICT_MOST_REPLAYED / (prediction->is_large ? 5 : 1);
         all[id] = predict_gather(prediction, level->rows.items[id].name, &ranks->tallies[id],
-                                 is_replayed ? rank_cover_row(ranks, id) : (Cover){0});
+                                 is_replayed ? rank_cover_rows(ranks, &id, 1) : (Cover){0});
         prediction->spread = BASE_MAX(prediction->spread, all[id].spread);
         Count count = level->rows.items[id].count; // a wait's bounds say only when it was waited in
         if (2 * count.active > count.samples)
@@ -8906,6 +8931,7 @@ static void predict_gains(Prediction *prediction, const Gains *gains)
     const Ranks *ranks = gains->ranks;
     *prediction = (Prediction){
         .gains = gains,
+        .ranks = gains->ranks,
         .model.ranks = ranks,
         .critical_by_command = BASE_NEW(ranks->arena, f64, ranks->ledger->commands.list.count + 1),
         .effects = BASE_NEW(ranks->arena, Effect, ranks->ledger->experiments.count),
@@ -8991,9 +9017,8 @@ static b32 group_is_everything(const Groups *groups, f64 busy)
 
 static f64 group_critical_us(const Groups *groups, const Group *group)
 {
-    return base_known(group->critical)
-               ? group->critical * groups->prediction->gains->ranks->typical_us
-               : BASE_UNKNOWN;
+    return base_known(group->critical) ? group->critical * groups->prediction->ranks->typical_us
+                                       : BASE_UNKNOWN;
 }
 
 // Adds the groups of a kind, after those of the kinds before it. Returns the first.
@@ -9001,7 +9026,7 @@ static Group *group_add(Groups *groups, i32 kind, const Span *names, i32 count)
 {
     const Prediction *prediction = groups->prediction;
     for (i32 i = 0; i < count; i++)
-        *BASE_PUSH(prediction->gains->ranks->arena, groups->list) =
+        *BASE_PUSH(prediction->ranks->arena, groups->list) =
             (Group){.kind = kind,
                     .name = names[i],
                     .effect = rank_unknown,
@@ -9033,7 +9058,7 @@ static void group_see(Arena *scratch, Lives *lives, const Thread *thread, f64 fr
 // causext's holds.
 static Lives group_replay_lives(const Prediction *prediction, i32 index)
 {
-    Arena *scratch = prediction->gains->ranks->scratch;
+    Arena *scratch = prediction->ranks->scratch;
     const Script *script = predict_script(prediction, prediction->ways, index);
     const Graph *graph = script->graph;
     const Thread *threads = graph->run->threads.items;
@@ -9068,7 +9093,7 @@ static Lives group_sample_lives(Arena *scratch, const Run *run)
 static void group_measure_lives(Groups *groups, i32 *const *columns)
 {
     const Prediction *prediction = groups->prediction;
-    const Ranks *ranks = prediction->gains->ranks;
+    const Ranks *ranks = prediction->ranks;
     i32 count = prediction->sources.count ? prediction->sources.count : ranks->ledger->runs.count,
         runs = 0;
     f64 *seen = BASE_NEW(ranks->scratch, f64, groups->list.count);
@@ -9093,7 +9118,7 @@ static void group_measure_lives(Groups *groups, i32 *const *columns)
             has_started[id] = 1;
         }
     }
-    for (Group *group = groups->list.items; group < BASE_END(groups->list); group++) {
+    BASE_EACH (Group, group, groups->list) {
         group->processes = base_ratio(group->processes, runs);
         group->length_us = base_ratio(group->length_us, runs);
     }
@@ -9101,7 +9126,7 @@ static void group_measure_lives(Groups *groups, i32 *const *columns)
 
 static void group_add_commands(Groups *groups, i32 kind, const Names *names, const i32 *columns)
 {
-    const Ranks *ranks = groups->prediction->gains->ranks;
+    const Ranks *ranks = groups->prediction->ranks;
     Group *rows = group_add(groups, kind, names->list.items, names->list.count);
     if (!rows) return;
     const Tally *tallies =
@@ -9127,7 +9152,7 @@ static void group_add_use(FileUse *sum, const FileUse *use)
 // `all` is the tally of all calls on files.
 static void group_add_files(Groups *groups, Tally all)
 {
-    const Ranks *ranks = groups->prediction->gains->ranks;
+    const Ranks *ranks = groups->prediction->ranks;
     Group *rows =
         group_add(groups, GROUP_FILE, ranks->paths.names.list.items, ranks->paths.names.list.count);
     for (i32 id = 0; id < ranks->ledger->paths.list.count; id++)
@@ -9141,31 +9166,29 @@ static void group_add_files(Groups *groups, Tally all)
 
 static void group_add_modules(Groups *groups)
 {
-    const Prediction *prediction = groups->prediction;
-    const Ranks *ranks = prediction->gains->ranks;
+    const Ranks *ranks = groups->prediction->ranks;
     const Level *level = &ranks->levels[LEVEL_MODULE];
     const Tally *tallies = tally_columns(ranks->scratch, ranks->scratch, ranks->ledger,
                                          level->of_stack, 0, level->rows.count);
+    const f64 *critical =
+        rank_sum_rows(ranks->scratch, ranks, LEVEL_MODULE, groups->prediction->critical);
     groups->firsts[GROUP_MODULE + 1] = groups->list.count;
     for (i32 i = 0; i < level->rows.count; i++) {
-        group_add(groups, GROUP_MODULE, &level->rows.items[i].name, 1);
-        groups->list.items[groups->list.count - 1].tally = tallies[i];
-        groups->list.items[groups->list.count - 1].count = level->rows.items[i].count;
-        groups->list.items[groups->list.count - 1].is_no_advice =
-            ranks->ledger->stacks.items[level->rows.items[i].stack].owner < 0 ||
-            base_is(level->rows.items[i].name, LEDGER_GENERATED);
+        const Row *row = &level->rows.items[i];
+        Group *group = group_add(groups, GROUP_MODULE, &row->name, 1) + i;
+        group->tally = tallies[i];
+        group->count = row->count;
+        group->critical += critical[i];
+        group->is_no_advice = ranks->ledger->stacks.items[row->stack].owner < 0 ||
+                              base_is(row->name, LEDGER_GENERATED);
         groups->busy += tallies[i].busy;
     }
-    for (i32 i = 0; i < ranks->ledger->stacks.count && prediction->critical; i++)
-        if (level->of_stack[i] >= 0)
-            groups->list.items[groups->firsts[GROUP_MODULE] + level->of_stack[i]].critical +=
-                prediction->critical[i];
 }
 
 static Group *group_add_calls(Groups *groups, i32 kind, const char *text)
 {
     const Prediction *prediction = groups->prediction;
-    const Ranks *ranks = prediction->gains->ranks;
+    const Ranks *ranks = prediction->ranks;
     Span name = base_span(text);
     Group *group = group_add(groups, kind, &name, 1);
     Cover cover = rank_cover(ranks, &(Experiment){.kind = EXPERIMENT_WHOLE, .name = name});
@@ -9181,7 +9204,7 @@ static Group *group_add_calls(Groups *groups, i32 kind, const char *text)
 static void group_judge(Groups *groups, i32 kind)
 {
     const Prediction *prediction = groups->prediction;
-    const Ranks *ranks = prediction->gains->ranks;
+    const Ranks *ranks = prediction->ranks;
     i32 first = groups->firsts[kind], count = group_count(groups, kind), replayed = 0;
     f64 *keys = BASE_NEW(ranks->scratch, f64, count);
     for (i32 i = 0; i < count; i++)
@@ -9213,7 +9236,7 @@ static void group_judge(Groups *groups, i32 kind)
 
 static Groups group_find_all(const Prediction *prediction)
 {
-    const Ranks *ranks = prediction->gains->ranks;
+    const Ranks *ranks = prediction->ranks;
     i64 mark = ranks->scratch->used;
     i32 count = ranks->ledger->commands.list.count + 1;
     i32 *columns[] = {BASE_NEW(ranks->scratch, i32, count), BASE_NEW(ranks->scratch, i32, count)};
@@ -9297,24 +9320,21 @@ static i32 wait_kind_by_name(const Ledger *ledger, i32 stack)
     } parts[] = {{"ConditionVariable", WAIT_CONDITION},
                  {"CriticalSection", WAIT_LOCK},
                  {"AcquireSRWLock", WAIT_LOCK},
-                 {"NtDelayExecution", WAIT_SLEEP},
                  {"IoCompletion", WAIT_PORT},
-                 {"NtReadFile", WAIT_FILE},
-                 {"NtWriteFile", WAIT_FILE},
-
                  {"WaitOnAddress", WAIT_CONDITION}};
-    i32 best = BASE_COUNT(parts);
-    if (column_is_file_call(column_system_call(ledger, stack))) return WAIT_FILE;
-    for (i32 depth = 0; stack >= 0 && ledger_module(ledger, stack)->system && depth < LIMIT_FRAMES;
-         stack = ledger->stacks.items[stack].parent, depth++) {
+    i32 best = BASE_COUNT(parts), call = system_kind(ledger, stack);
+    if (call == SYSTEM_FILE || call == SYSTEM_TRANSFER) return WAIT_FILE;
+    for (i32 depth = 0; stack >= 0; stack = system_caller(ledger, stack, ++depth)) {
         if (base_path_equal(ledger_module(ledger, stack)->name, base_span("ws2_32.dll")))
             return WAIT_SOCKET;
         for (i32 i = 0; i < best; i++)
-            if (base_path_find(ledger_innermost(ledger, ledger_address(ledger, stack))->function,
-                               parts[i].part) >= 0)
+            if (base_path_find(system_name(ledger, ledger_address(ledger, stack)), parts[i].part) >=
+                0)
                 best = i;
     }
-    return best < BASE_COUNT(parts) ? parts[best].kind : WAIT_OTHER;
+    return best < BASE_COUNT(parts) ? parts[best].kind
+           : call == SYSTEM_SLEEP   ? WAIT_SLEEP
+                                    : WAIT_OTHER;
 }
 
 // A wait that timed out was for whatever its last try got, even if that came between two tries.
@@ -9392,7 +9412,7 @@ static i32 *wait_find_main_routines(Arena *scratch, const Model *model)
     i32 *leaders = BASE_NEW(scratch, i32, model->pools.count),
         *leads = BASE_NEW(scratch, i32, model->pools.count);
     for (i32 id = 0; id < model->pools.count; id++) leaders[id] = -1;
-    for (const Hit *hit = model->hits.items; hit < BASE_END(model->hits); hit++)
+    BASE_EACH (const Hit, hit, model->hits)
         for (i32 id = hit->pool;
              id >= 0 && (!ledger_module(model->ranks->ledger, hit->stack)->system ||
                          is_hold[model_widen(model, hit->pool, POOL_SITES)]);
@@ -9447,8 +9467,7 @@ static void wait_add_graph(Waits *waits, const Guesses *guesses, const u8 *marks
     const Ledger *ledger = waits->ranks->ledger;
     const Graph *graph = guesses->graph;
     Map globals = {0};
-    for (const Global *global = graph->run->globals.items; global < BASE_END(graph->run->globals);
-         global++)
+    BASE_EACH (const Global, global, graph->run->globals)
         base_lookup(waits->ranks->scratch, &globals, (u64)global->object, (i32)global->address);
     i32 *ends =
         BASE_NEW(waits->ranks->scratch, i32, graph->count); // the samples of one spin share one
@@ -9528,9 +9547,19 @@ static f64 wait_percent(const Wait *wait)
     return 100 * BASE_MIN(base_ratio(wait->wait_us, wait->life_us), 1);
 }
 
+static f64 wait_critical_percent(const Wait *wait)
+{
+    return 100 * base_ratio(wait->critical_us, wait->wait_us);
+}
+
+static const Wait *wait_at(const Waits *waits, i32 place)
+{
+    return &waits->rows.items[waits->order[place]];
+}
+
 static Waits wait_list(const Prediction *prediction)
 {
-    const Ranks *ranks = prediction->gains->ranks;
+    const Ranks *ranks = prediction->ranks;
     const Ledger *ledger = ranks->ledger;
     const Model *model = &prediction->model;
     Waits waits = {.ranks = ranks};
@@ -9544,14 +9573,13 @@ static Waits wait_list(const Prediction *prediction)
         wait_add_graph(&waits, &prediction->guesses[i], predict_mark_path(prediction, i), routines);
         recorded++;
     }
-    for (i32 r = 0; r < ledger->runs.count; r++)
-        sampled += ledger_is_plain(&ledger->runs.items[r]) && ledger->runs.items[r].looks.count;
-    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++)
+    BASE_EACH (const Run, run, ledger->runs) sampled += ledger_is_plain(run) && run->looks.count;
+    BASE_EACH (const Run, run, ledger->runs)
         if (ledger_is_plain(run) && run->looks.count && run->kind != RUN_PAUSED &&
             (!recorded || ledger->version < 5))
             wait_add_samples(&waits, run, recorded > 0, (f64)BASE_MAX(recorded, 1) / sampled);
     f64 *keys = BASE_NEW(ranks->scratch, f64, waits.rows.count);
-    for (Wait *row = waits.rows.items; row < BASE_END(waits.rows); row++) {
+    BASE_EACH (Wait, row, waits.rows) {
         f64 *amounts[] = {&row->count, &row->wait_us, &row->critical_us, &row->life_us};
         for (i32 i = 0; i < BASE_COUNT(amounts); i++) *amounts[i] /= BASE_MAX(recorded, 1);
         if (row->count == 0) row->count = BASE_UNKNOWN;
@@ -9605,21 +9633,12 @@ typedef struct {
     BASE_LIST(Joint) plan, pairs;
 } Explanation;
 
-static Cover explain_cover(const Ranks *ranks, const i32 *rows, i32 count)
-{
-    Cover cover = rank_cover_nothing(ranks);
-    for (i32 stack = 0; stack < ranks->ledger->stacks.count; stack++)
-        for (i32 i = 0; i < count; i++)
-            cover.stacks[stack] |= ranks->levels[LEVEL_ROUTINE].of_stack[stack] == rows[i];
-    return cover;
-}
-
 // Of removing `fraction` of each of the routines, or unknown.
 static f64 explain_gain(const Explanation *work, const i32 *rows, i32 count, f64 fraction)
 {
     i64 mark = work->ranks->scratch->used;
     f64 gain = predict_gain(work->prediction, work->prediction->ways,
-                            explain_cover(work->ranks, rows, count), fraction);
+                            rank_cover_rows(work->ranks, rows, count), fraction);
     work->ranks->scratch->used = mark;
     return gain;
 }
@@ -9628,14 +9647,12 @@ static f64 explain_gain(const Explanation *work, const i32 *rows, i32 count, f64
 static i32 explain_find_limit(const Explanation *work, i32 row)
 {
     const Ranks *ranks = work->ranks;
-    const Level *level = &ranks->levels[LEVEL_ROUTINE];
-    const f64 *after = predict_trace_paths(
-        work->prediction, predict_change(work->prediction, rank_cover_row(ranks, row), 1), 0);
-    f64 *growth = BASE_NEW(ranks->scratch, f64, level->rows.count);
-    for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
-        if (level->of_stack[i] >= 0 && level->of_stack[i] != row)
-            growth[level->of_stack[i]] += after[i] - work->prediction->critical[i];
-    i32 best = base_order(ranks->scratch, growth, level->rows.count)[0];
+    f64 *after = predict_trace_paths(
+        work->prediction, predict_change(work->prediction, rank_cover_rows(ranks, &row, 1), 1), 0);
+    for (i32 i = 0; i < ranks->ledger->stacks.count; i++) after[i] -= work->prediction->critical[i];
+    f64 *growth = rank_sum_rows(ranks->scratch, ranks, LEVEL_ROUTINE, after);
+    growth[row] = 0;
+    i32 best = base_largest(growth, ranks->levels[LEVEL_ROUTINE].rows.count);
     return growth[best] > VERDICT_POINT ? best : -1;
 }
 
@@ -9885,7 +9902,7 @@ static b32 explain_pays_later(const Explanation *work, i32 row)
 // than bounds do.
 static Explanation explain_gains(const Prediction *prediction)
 {
-    Ranks *ranks = prediction->gains->ranks;
+    Ranks *ranks = prediction->ranks;
     const Level *level = &ranks->levels[LEVEL_ROUTINE];
     Explanation work = {.prediction = prediction, .ranks = ranks};
     if (!unit_has_gains(ranks->ledger) || prediction->is_paced) return work;
@@ -9942,7 +9959,7 @@ typedef struct {
 static void scale_measure_use(const Ranks *ranks, Scaling *scaling)
 {
     f64 all_us = 0;
-    for (const Run *run = ranks->ledger->runs.items; run < BASE_END(ranks->ledger->runs); run++) {
+    BASE_EACH (const Run, run, ranks->ledger->runs) {
         for (Walk walk = ledger_walk(ranks->scratch, run);
              ledger_is_plain(run) && ledger_step(&walk);) {
             i64 working = 0;
@@ -9963,7 +9980,7 @@ static void scale_measure_use(const Ranks *ranks, Scaling *scaling)
 // `path`.
 static Interval scale_replay(const Prediction *prediction, const Way *way, i64 cores, Path path)
 {
-    Arena *scratch = prediction->gains->ranks->scratch, *arena = prediction->gains->ranks->arena;
+    Arena *scratch = prediction->ranks->scratch, *arena = prediction->ranks->arena;
     f64 gains[3];
     i32 count = 0;
     for (i32 i = 0; i < BASE_MIN(way->sources.count, prediction->is_large ? 1 : BASE_COUNT(gains));
@@ -9984,9 +10001,7 @@ static Interval scale_replay(const Prediction *prediction, const Way *way, i64 c
         scratch->used = marks[1];
     }
     f64 mean = stats_mean(gains, count),
-        margin = count > 1
-                     ? stats_student(count - 1) * base_root(stats_variance(gains, count) / count)
-                     : prediction->gains->run_margin * base_abs(mean);
+        margin = stats_margin(gains, count, prediction->gains->run_margin * base_abs(mean));
     return count ? (Interval){mean, mean - margin, mean + margin} : rank_unknown.gain;
 }
 
@@ -9995,7 +10010,7 @@ static Interval scale_replay(const Prediction *prediction, const Way *way, i64 c
 static Interval scale_row(const Prediction *prediction, i64 cores)
 {
     const Way *way = prediction->ways;
-    i64 own = prediction->gains->ranks->ledger->machine.cores;
+    i64 own = prediction->ranks->ledger->machine.cores;
     if (cores == own) return (Interval){0};
     Interval gain = scale_replay(prediction, way, cores, (Path){0}), other = gain;
     if (!base_known(gain.value)) return gain;
@@ -10008,26 +10023,24 @@ static Interval scale_row(const Prediction *prediction, i64 cores)
 
 static i32 scale_find_limit(const Prediction *prediction, i64 cores)
 {
-    const Ranks *ranks = prediction->gains->ranks;
+    const Ranks *ranks = prediction->ranks;
     const Level *level = &ranks->levels[LEVEL_ROUTINE];
-    Path path = {.by_pool = BASE_NEW(ranks->scratch, f64, prediction->model.pools.count),
-                 .by_stack = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count)};
-    f64 *shares = BASE_NEW(ranks->scratch, f64, level->rows.count + 1);
+    Path path = replay_new_path(&prediction->model);
     scale_replay(prediction, prediction->ways, cores, path);
     model_share_out(&prediction->model, path.by_pool, path.by_stack);
     for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
-        if (level->of_stack[i] >= 0 && ranks->ledger->stacks.items[i].owner >= 0 &&
-            !model_waits_at(&prediction->model, i))
-            shares[level->of_stack[i]] += path.by_stack[i];
-    i32 best = base_order(ranks->scratch, shares, level->rows.count + 1)[0];
-    return shares[best] > 0 ? best : -1;
+        if (ranks->ledger->stacks.items[i].owner < 0 || model_waits_at(&prediction->model, i))
+            path.by_stack[i] = 0;
+    const f64 *shares = rank_sum_rows(ranks->scratch, ranks, LEVEL_ROUTINE, path.by_stack);
+    i32 best = base_largest(shares, level->rows.count);
+    return best >= 0 && shares[best] > 0 ? best : -1;
 }
 
 // The sentence goes to the fewest cores that give nine tenths of all there is, if that is a tenth
 // or more.
 static Scaling scale_predict(const Prediction *prediction)
 {
-    const Ranks *ranks = prediction->gains->ranks;
+    const Ranks *ranks = prediction->ranks;
     Scaling scaling = {.told = -1, .limit = -1};
     if (ranks->ledger->settings.method != METHOD_PAUSE) scale_measure_use(ranks, &scaling);
     if (!prediction->sources.count || predict_is_doubted(prediction)) return scaling;
@@ -10129,19 +10142,10 @@ static f64 tail_began_us(const Prediction *prediction, const Unit *unit)
     return (f64)graph->run->start_us + (f64)graph->steps[unit->begin].at_ns / 1000;
 }
 
-static const f64 *tail_sum_by_routine(const Ranks *ranks, const f64 *by_stack)
-{
-    const Level *level = &ranks->levels[LEVEL_ROUTINE];
-    f64 *spent_us = BASE_NEW(ranks->arena, f64, level->rows.count);
-    for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
-        if (level->of_stack[i] >= 0) spent_us[level->of_stack[i]] += by_stack[i];
-    return spent_us;
-}
-
 // A slow unit is unlike the others, so only its own samples say what it did.
 static Unit tail_list(const Prediction *prediction, Unit unit)
 {
-    const Ranks *ranks = prediction->gains->ranks;
+    const Ranks *ranks = prediction->ranks;
     const Guesses *guesses = &prediction->guesses[unit.graph];
     i64 mark = ranks->scratch->used;
     Path path = {.by_stack = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count),
@@ -10149,7 +10153,7 @@ static Unit tail_list(const Prediction *prediction, Unit unit)
     tail_trace(guesses, unit.end, guesses->graph->steps[unit.begin].at_ns, 1e-3, path);
     for (i32 id = unit.begin; id <= unit.end; id++)
         unit.samples += path.marks[id] && graph_sample(guesses->graph, id) >= 0;
-    unit.spent_us = tail_sum_by_routine(ranks, path.by_stack);
+    unit.spent_us = rank_sum_rows(ranks->arena, ranks, LEVEL_ROUTINE, path.by_stack);
     ranks->scratch->used = mark;
     return unit;
 }
@@ -10158,10 +10162,9 @@ static Unit tail_list(const Prediction *prediction, Unit unit)
 static Unit tail_average(const Prediction *prediction, const Unit *units, const i32 *order,
                          i32 count)
 {
-    const Ranks *ranks = prediction->gains->ranks;
+    const Ranks *ranks = prediction->ranks;
     i64 mark = ranks->scratch->used;
-    Path path = {.by_pool = BASE_NEW(ranks->scratch, f64, prediction->model.pools.count),
-                 .by_stack = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count)};
+    Path path = replay_new_path(&prediction->model);
     Unit mean = {0};
     i32 followed = BASE_MIN(count, REPLAY_MOST_PATHS);
     for (i64 i = 0; i < followed; i++) {
@@ -10172,7 +10175,7 @@ static Unit tail_average(const Prediction *prediction, const Unit *units, const 
                    path);
     }
     model_share_out(&prediction->model, path.by_pool, path.by_stack);
-    mean.spent_us = tail_sum_by_routine(ranks, path.by_stack);
+    mean.spent_us = rank_sum_rows(ranks->arena, ranks, LEVEL_ROUTINE, path.by_stack);
     ranks->scratch->used = mark;
     return mean;
 }
@@ -10186,7 +10189,7 @@ static f64 tail_unsampled_us(const Ranks *ranks, const Unit *unit)
 
 static Tail tail_explain(const Prediction *prediction)
 {
-    const Ranks *ranks = prediction->gains->ranks;
+    const Ranks *ranks = prediction->ranks;
     const Model *model = &prediction->model;
     Tail tail = {.cause = -1};
     BASE_LIST(Unit) units = {0};
@@ -10216,9 +10219,8 @@ static Tail tail_explain(const Prediction *prediction)
     const f64 *mean_us = tail_average(prediction, units.items, order, tail.count).spent_us;
     f64 *more_us = BASE_NEW(ranks->scratch, f64, rows);
     for (i32 i = 0; i < rows; i++) more_us[i] = tail.slow.spent_us[i] - tail.typical.spent_us[i];
-    tail.cause = base_order(ranks->scratch, more_us, rows)[0];
-    tail.is_apart = slow >= UNIT_LEAST_TAIL &&
-                    tail.cause != base_order(ranks->scratch, mean_us, rows)[0] &&
+    tail.cause = base_largest(more_us, rows);
+    tail.is_apart = slow >= UNIT_LEAST_TAIL && tail.cause != base_largest(mean_us, rows) &&
                     more_us[tail.cause] > tail.typical.length_us;
     if (more_us[tail.cause] <= 0) tail.cause = -1;
     return tail;
@@ -10296,8 +10298,8 @@ static u8 *bytes_find_passers(const Ranks *ranks)
     u8 *passes_on = BASE_NEW(ranks->arena, u8, ledger->addresses.count);
     f64 *sizes = BASE_NEW(ranks->scratch, f64, ledger->addresses.count);
     i32 *callers = BASE_NEW(ranks->scratch, i32, ledger->addresses.count);
-    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
-        for (const Toll *toll = run->tolls.items; toll < BASE_END(run->tolls); toll++) {
+    BASE_EACH (const Run, run, ledger->runs) {
+        BASE_EACH (const Toll, toll, run->tolls) {
             if (toll->kind > TOLL_PAGES || toll->stack < 0) continue;
             const Stack *frame = &ledger->stacks.items[ledger_owner(ledger, (i32)toll->stack)];
             i32 id = frame->address,
@@ -10447,7 +10449,7 @@ typedef struct {
 
 static Saving bytes_save(const Prediction *prediction, Cover cover)
 {
-    Tally tally = rank_tally(prediction->gains->ranks, cover);
+    Tally tally = rank_tally(prediction->ranks, cover);
     Effect effect = predict_effect(prediction, (Span){0}, &tally, cover);
     return (Saving){effect.gain, prediction->gains->fraction * tally.busy, effect.basis};
 }
@@ -10485,7 +10487,7 @@ static Effect bytes_judge_site(const Prediction *prediction, Saving own, Saving 
 // The leaders are those with most of the bytes or of the count.
 static void bytes_judge_sites(const Prediction *prediction, Bytes *bytes)
 {
-    const Ranks *ranks = prediction->gains->ranks;
+    const Ranks *ranks = prediction->ranks;
     const Ledger *ledger = ranks->ledger;
     const u8 *uses = bytes_classify_stacks(ranks, bytes);
     Allocators *sites = &bytes->by[BYTES_BY_SITE];
@@ -10523,7 +10525,7 @@ static void bytes_judge_sites(const Prediction *prediction, Bytes *bytes)
 
 static Bytes bytes_analyse(const Prediction *prediction)
 {
-    const Ranks *ranks = prediction->gains->ranks;
+    const Ranks *ranks = prediction->ranks;
     const Ledger *ledger = ranks->ledger;
     Bytes bytes = {.per = !options_has_windows(&ledger->settings) ? "run"
                           : unit_has_gains(ledger)                ? "unit"
@@ -10533,10 +10535,9 @@ static Bytes bytes_analyse(const Prediction *prediction)
     bytes.by_stack = BASE_NEW(ranks->arena, f64, ledger->stacks.count);
     bytes.passes_on = bytes_find_passers(ranks);
     f64 units = 0;
-    for (i32 r = 0; r < ledger->runs.count; r++)
-        units += bytes_units(ledger, &ledger->runs.items[r]);
+    BASE_EACH (const Run, run, ledger->runs) units += bytes_units(ledger, run);
     bytes.is_seen = units > 0;
-    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++)
+    BASE_EACH (const Run, run, ledger->runs)
         for (i32 i = bytes_units(ledger, run) > 0 ? 0 : run->tolls.count; i < run->tolls.count; i++)
             if (run->tolls.items[i].kind <= TOLL_OBJECTS)
                 bytes_add_toll(ranks, &bytes, &run->tolls.items[i], 1 / units);
@@ -10596,8 +10597,7 @@ static void point_measure_rate(Arena *scratch, const Ledger *ledger, i64 kind, T
     if (longest_us[1] == 0) result->windows = 0;
     if (result->windows < 2) return;
     result->steadiness = base_root(stats_variance(rates, result->windows)) / result->rate;
-    result->margin =
-        stats_student(result->windows - 1) * result->steadiness / base_root(result->windows);
+    result->margin = stats_margin(rates, result->windows, 0) / result->rate;
 }
 
 // From the undisturbed windows, or if there is none from the sampled ones.
@@ -10609,7 +10609,7 @@ static Throughput point_measure(Arena *scratch, const Ledger *ledger)
     Throughput result = {0};
     Lengths all = {0};
     point_measure_rate(scratch, ledger, kind, &result);
-    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+    BASE_EACH (const Run, run, ledger->runs) {
         if (run->kind != kind || unit_measure(ledger) != MEASURE_LATENCY) continue;
         result.pairing = run->in_flight;
         Units units = unit_list_ended(scratch, run, MEASURE_LATENCY);
@@ -10678,9 +10678,9 @@ static i32 point_suggest(Arena *scratch, const Ledger *ledger, Span except, Span
     Names names = {0};
     Map visited = {0};
     BASE_LIST(f64) visits = {0}, keys = {0};
-    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+    BASE_EACH (const Run, run, ledger->runs) {
         i32 *last = BASE_NEW(scratch, i32, run->threads.count); // 1 + each thread's stack
-        for (const Sample *now = run->changes.items; now < BASE_END(run->changes); now++) {
+        BASE_EACH (const Sample, now, run->changes) {
             if (now->state == STATE_GONE) continue;
             i32 depth = 0,
                 entered = point_find_entered(ledger, last[now->thread] - 1, now->stack, &depth);
@@ -10717,8 +10717,7 @@ static Span point_offer(Arena *arena, Arena *scratch, const Ledger *ledger, Span
 // Whether the samples have the function only inlined into others.
 static b32 point_is_inlined(const Ledger *ledger, Span name)
 {
-    for (const Address *address = ledger->addresses.items; address < BASE_END(ledger->addresses);
-         address++)
+    BASE_EACH (const Address, address, ledger->addresses)
         for (i32 i = 1; i < address->source_count; i++)
             if (base_equal(ledger->sources.items[address->first_source + i].function,
                            column_short_name(name)))
@@ -10726,7 +10725,7 @@ static b32 point_is_inlined(const Ledger *ledger, Span name)
     return 0;
 }
 
-// >>profile The whole analysis of a ledger, with its warnings and its finding.
+// >>profile The whole analysis of a ledger.
 
 #define PROFILE_LITTLE (5 * VERDICT_POINT) // a gain that few would spend days on
 
@@ -10743,7 +10742,8 @@ typedef struct {
 } Whole;
 
 typedef struct {
-    Ledger *whole; // `ranks` has only the runs that ended in the usual way
+    Arena *arena, *scratch;
+    Ledger *whole, *ledger; // all runs; those that ended in the usual way
     Ranks ranks;
     Gains gains;
     Prediction prediction;
@@ -10769,10 +10769,6 @@ typedef struct {
     Whole larger;
 } Profile;
 
-#define PROFILE_WARN(profile, ...) \
-    (*BASE_PUSH((profile)->ranks.arena, (profile)->warnings) = \
-         TEXT_MAKE((profile)->ranks.arena, __VA_ARGS__))
-
 static f64 profile_percent(f64 share) { return base_known(share) ? 100 * share : BASE_UNKNOWN; }
 
 static const Row *profile_row(const Profile *profile, i32 level, i32 position)
@@ -10787,7 +10783,7 @@ static const Row *profile_row(const Profile *profile, i32 level, i32 position)
 static Span *profile_name_threads(Arena *arena, const Ledger *ledger, const Run *run)
 {
     Span *names = BASE_NEW(arena, Span, run->threads.count);
-    for (const Sample *sample = run->changes.items; sample < BASE_END(run->changes); sample++)
+    BASE_EACH (const Sample, sample, run->changes)
         if (sample->state != STATE_GONE && !names[sample->thread].length)
             names[sample->thread] = column_start_function(ledger, sample->stack);
     for (i32 i = 0; i < run->events.count && !run->looks.count; i++)
@@ -10813,10 +10809,10 @@ static Span *profile_name_threads(Arena *arena, const Ledger *ledger, const Run 
 
 static void profile_total_threads(Profile *profile, const Run *run, Names *names)
 {
-    Arena *arena = profile->ranks.arena, *scratch = profile->ranks.scratch;
+    Arena *arena = profile->arena, *scratch = profile->scratch;
     i64 mark = scratch->used;
     Count *counts = BASE_NEW(scratch, Count, run->threads.count);
-    const Span *own = profile_name_threads(scratch, profile->ranks.ledger, run);
+    const Span *own = profile_name_threads(scratch, profile->ledger, run);
     for (Walk walk = ledger_walk(scratch, run); ledger_step(&walk);)
         for (i32 i = 0; i < walk.count; i++)
             rank_add_sample(&counts[walk.live[i].thread], &walk, walk.live[i].state);
@@ -10832,11 +10828,10 @@ static void profile_total_threads(Profile *profile, const Run *run, Names *names
 
 static void profile_total_runs(Profile *profile)
 {
-    const Ledger *ledger = profile->ranks.ledger;
-    Arena *scratch = profile->ranks.scratch;
+    const Ledger *ledger = profile->ledger;
+    Arena *scratch = profile->scratch;
     Names names = {0};
-    for (i32 r = 0; r < ledger->runs.count; r++) {
-        const Run *run = &ledger->runs.items[r];
+    BASE_EACH (const Run, run, ledger->runs) {
         profile->failed_samples += run->failed_samples;
         profile->skipped_samples += run->skipped_samples;
         profile->stalled_runs += run->stalls > 0;
@@ -10858,10 +10853,10 @@ static void profile_total_runs(Profile *profile)
 // one with a graph, if any has.
 static void profile_choose_shown(Profile *profile)
 {
-    const Ledger *ledger = profile->ranks.ledger;
+    const Ledger *ledger = profile->ledger;
     const Model *model = &profile->prediction.model;
     i32 shown = -1;
-    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++)
+    BASE_EACH (const Run, run, ledger->runs)
         if (!profile->shown || (ledger_is_plain(run) && run->looks.count)) profile->shown = run;
     for (i32 i = 0; i < model->graphs.count; i++)
         if (model->graphs.items[i].run->kind == RUN_TRACED) shown = i;
@@ -10870,7 +10865,7 @@ static void profile_choose_shown(Profile *profile)
     const Guesses *guesses = &profile->prediction.guesses[shown];
     const Graph *graph = profile->shown_graph = guesses->graph;
     const Units *units = &graph->units;
-    Path path = {.marks = BASE_NEW(profile->ranks.arena, u8, graph->count)};
+    Path path = {.marks = BASE_NEW(profile->arena, u8, graph->count)};
     profile->shown = graph->run;
     profile->shown_marks = path.marks;
     if (graph->measure != MEASURE_LATENCY)
@@ -10882,8 +10877,125 @@ static void profile_choose_shown(Profile *profile)
             tail_trace(guesses, units->ends[i], graph->steps[units->begins[i]].at_ns, 0, path);
 }
 
+static void profile_count_command_words(Profile *profile)
+{
+    const Names *names = &profile->ranks.commands.names;
+    Arena *scratch = profile->scratch;
+    for (i64 i = 0, mark = scratch->used; i < names->list.count; i++, scratch->used = mark)
+        for (Span rest = names->list.items[i]; rest.length;)
+            ++*base_slot(profile->arena, &profile->command_words,
+                         base_hash(options_take_word(scratch, &rest, 1)), 0);
+}
+
+// All but its warnings and its finding. The profile points into itself, so it is made in place.
+static Profile *profile_measure(Arena *arena, Arena *scratch, Ledger *ledger)
+{
+    i64 mark = scratch->used;
+    Profile *profile = BASE_NEW(arena, Profile, 1);
+    profile->method = ledger->settings.method == METHOD_SPEEDUP && !unit_has_gains(ledger)
+                          ? METHOD_SAMPLING
+                          : ledger->settings.method;
+    profile->arena = arena;
+    profile->scratch = scratch;
+    profile->whole = ledger;
+    profile->ledger = unit_usual_runs(arena, ledger);
+    profile->ranks = rank_count(arena, scratch, profile->ledger);
+    profile->gains = trial_estimate(&profile->ranks);
+    predict_gains(&profile->prediction, &profile->gains);
+    if (profile->method == METHOD_SPEEDUP)
+        gain_spread(&profile->gains, profile->prediction.effects,
+                    predict_is_doubted(&profile->prediction) ? 0 : profile->prediction.critical);
+    for (i32 id = 0; id < LEVEL_COUNT; id++) {
+        scratch->used = mark;
+        if (profile->method == METHOD_PAUSE && id != LEVEL_MODULE)
+            rank_fit_pauses(&profile->ranks, &profile->ranks.levels[id]);
+        rank_sort(&profile->ranks, &profile->ranks.levels[id]);
+    }
+    if (ledger->settings.progress.length && unit_has_gains(ledger))
+        profile->throughput = point_measure(scratch, profile->ledger);
+    profile->groups = group_find_all(&profile->prediction);
+    profile_count_command_words(profile);
+    profile->waits = wait_list(&profile->prediction);
+    profile->explanation = explain_gains(&profile->prediction);
+    profile->scaling = scale_predict(&profile->prediction);
+    profile->tail = tail_explain(&profile->prediction);
+    profile->bytes = bytes_analyse(&profile->prediction);
+    profile_choose_shown(profile);
+    profile_total_runs(profile);
+
+    scratch->used = mark;
+    return profile;
+}
+
+// >>label Names of code, commands and files, for use in a sentence.
+
+static Span label_speedup(Arena *arena, const Ledger *ledger)
+{
+    i64 percent = ledger->settings.speedup_percent;
+    return percent == 50 ? base_span("twice as fast")
+                         : TEXT_MAKE(arena, "in %d %% less time", percent);
+}
+
+// Text for use in a sentence, where back quotes mark names and so cannot be part of one.
+static Span label_quote_text(Arena *arena, Span name)
+{
+    Writer text = {.arena = arena};
+    TEXT_PUT(&text, "`%s`", name);
+    for (i64 i = 1; i < text.length - 1; i++)
+        if (text.bytes[i] == '`') text.bytes[i] = '\'';
+    return text_written(&text);
+}
+
+// ... and a row's name.
+static Span label_quote(Arena *arena, Span name, i64 width)
+{
+    return label_quote_text(arena,
+                            text_clip(arena, column_fit_name(arena, name, width), 4 * width));
+}
+
+// A command line in `width` characters. Folders go first, and then the words that most others have.
+static Span label_command(const Profile *profile, Span line, i64 width)
+{
+    Arena *arena = profile->arena;
+    Writer text = {.arena = arena};
+    if (text_width(line) <= width) return line;
+    for (i32 most = 2 * profile->ranks.commands.names.list.count;
+         most && (!text.length || text_width(text_written(&text)) > width); most /= 2) {
+        text.length = 0;
+        for (Span rest = line; rest.length;) {
+            i64 mark = profile->scratch->used;
+            Span word = options_take_word(profile->scratch, &rest, 1);
+            if (!text.length || base_find(&profile->command_words, base_hash(word)) <= most)
+                TEXT_PUT(&text, text.length ? " %r" : "%r",
+                         base_file_name(word).length + 1 < word.length &&
+                                 base_file_name(word).length
+                             ? base_file_name(word)
+                             : word);
+            else if (!base_path_ends(text_written(&text), " ...")) text_put(&text, " ...");
+            profile->scratch->used = mark;
+        }
+    }
+    return text_clip(arena, text_written(&text), width);
+}
+
+static Span label_group(const Profile *profile, const Group *group, i64 width)
+{
+    if (group->kind == GROUP_PROCESS) return label_command(profile, group->name, width);
+    if (group->kind == GROUP_MODULE) return column_plain_name(profile->arena, group->name);
+    return text_clip(profile->arena,
+                     group->kind == GROUP_FILE && text_width(group->name) > width
+                         ? base_file_name(group->name)
+                         : group->name,
+                     width);
+}
+
+// >>warn What makes a profile less sure than it looks, and what to do about it.
+
+#define WARN_PUT(profile, ...) \
+    (*BASE_PUSH((profile)->arena, (profile)->warnings) = TEXT_MAKE((profile)->arena, __VA_ARGS__))
+
 // How to get names for code of this maker.
-static const char *profile_advise_symbols(i64 maker)
+static const char *warn_advise_symbols(i64 maker)
 {
     static const char *const advice[] = {
         "Build it with /Zi and link with /DEBUG (MSVC), or with -g -gcodeview -Wl,--pdb= (clang).",
@@ -10897,7 +11009,7 @@ static const char *profile_advise_symbols(i64 maker)
 }
 
 // The share of a module's samples, or of the running time, that is in code without a name.
-static f64 profile_unnamed_percent(const Ranks *ranks, i32 module_row)
+static f64 warn_unnamed_percent(const Ranks *ranks, i32 module_row)
 {
     Count count = {0};
     for (i32 stack = 0; stack < ranks->ledger->stacks.count; stack++)
@@ -10907,22 +11019,21 @@ static f64 profile_unnamed_percent(const Ranks *ranks, i32 module_row)
     return BASE_MAX(rank_running_percent(ranks, count), rank_share_percent(ranks, count));
 }
 
-static void profile_warn_of_generated(Profile *profile, i32 row, f64 share)
+static void warn_of_generated(Profile *profile, i32 row, f64 share)
 {
     i64 runtime = ledger_runtime(profile->whole); // generated code goes by the one beside it
-    f64 unnamed = profile_unnamed_percent(&profile->ranks, row);
+    f64 unnamed = warn_unnamed_percent(&profile->ranks, row);
     if (2 * unnamed > share)
-        PROFILE_WARN(
-            profile,
-            "%0 %% of the samples are in code compiled at run time, which has no names. %r",
-            unnamed,
-            runtime >= MAKER_DOTNET ? profile_advise_symbols(runtime)
-                                    : "causext can name only .NET's and Node's.");
+        WARN_PUT(profile,
+                 "%0 %% of the samples are in code compiled at run time, which has no names. %r",
+                 unnamed,
+                 runtime >= MAKER_DOTNET ? warn_advise_symbols(runtime)
+                                         : "causext can name only .NET's and Node's.");
 }
 
 // One warning has all the modules that lack symbols, with advice for the one that matters most. A
 // runtime's own code is nobody's to rebuild.
-static void profile_warn_of_symbols(Profile *profile)
+static void warn_of_symbols(Profile *profile)
 {
     const Ranks *ranks = &profile->ranks;
     const Level *level = &ranks->levels[LEVEL_MODULE];
@@ -10938,12 +11049,12 @@ static void profile_warn_of_symbols(Profile *profile)
         i64 symbols = module->symbols;
         if (module->system || symbols == SYMBOLS_PDB || symbols >= SYMBOLS_DWARF || share < 2)
             continue;
-        if (symbols == SYMBOLS_JIT) profile_warn_of_generated(profile, level->order[i], share);
+        if (symbols == SYMBOLS_JIT) warn_of_generated(profile, level->order[i], share);
         if (symbols == SYMBOLS_JIT || module->maker >= MAKER_DOTNET ||
             module->maker == MAKER_PYTHON)
             continue;
         if (symbols == SYMBOLS_STALE || symbols == SYMBOLS_UNREADABLE) {
-            PROFILE_WARN(
+            WARN_PUT(
                 profile, "%r has no symbols: %r %r.", module->name, module->pdb,
                 symbols == SYMBOLS_UNREADABLE
                     ? "is unreadable: it is damaged, or DbgHelp is too old for it (see --dbghelp)"
@@ -10956,7 +11067,7 @@ static void profile_warn_of_symbols(Profile *profile)
         if (!first) first = module;
     }
     if (!first) return;
-    PROFILE_WARN(
+    WARN_PUT(
         profile,
         "%r %r no debug information, so code there goes by %r, without lines. If %r is yours: %r",
         text_written(&names), count > 1 ? "have" : "has",
@@ -10967,10 +11078,10 @@ static void profile_warn_of_symbols(Profile *profile)
                   ranks->arena,
                   "%r was not found. Put it beside the module, or name its folder with --symbols.",
                   base_file_name(first->pdb))
-            : base_span(profile_advise_symbols(first->maker)));
+            : base_span(warn_advise_symbols(first->maker)));
 }
 
-static void profile_warn_of_processes(Profile *profile)
+static void warn_of_processes(Profile *profile)
 {
     static const char *const texts[] = {
         ("%r was still running when the command ended, and was left running. Only the command's "
@@ -10990,13 +11101,12 @@ static void profile_warn_of_processes(Profile *profile)
         "Left out: a run that was stopped and made again, because %r.",
         ("%r dropped some of its events, so names may be missing, and its objects and pauses count "
          "too low.")};
-    const Ledger *ledger = profile->ranks.ledger;
-    Arena *arena = profile->ranks.arena;
+    const Ledger *ledger = profile->ledger;
+    Arena *arena = profile->arena;
     Names seen = {0};
-    for (i32 r = 0; r < ledger->runs.count; r++) {
-        for (i32 i = 0; i < ledger->runs.items[r].notes.count; i++) {
-            const Note *note = &ledger->runs.items[r].notes.items[i];
-            Span text = TEXT_MAKE(profile->ranks.scratch, texts[note->kind], note->process);
+    BASE_EACH (const Run, run, ledger->runs) {
+        BASE_EACH (const Note, note, run->notes) {
+            Span text = TEXT_MAKE(profile->scratch, texts[note->kind], note->process);
             i32 known = seen.list.count;
             if (base_intern(arena, &seen, text) == known)
                 *BASE_PUSH(arena, profile->warnings) = seen.list.items[known];
@@ -11005,7 +11115,7 @@ static void profile_warn_of_processes(Profile *profile)
 }
 
 // The windows that give no rate, although an earlier one that was no longer did.
-static i32 profile_count_empty_windows(const Ranks *ranks)
+static i32 warn_count_empty_windows(const Ranks *ranks)
 {
     const Ledger *ledger = ranks->ledger;
     i32 count = 0;
@@ -11020,128 +11130,124 @@ static i32 profile_count_empty_windows(const Ranks *ranks)
     return count;
 }
 
-static void profile_warn_of_omissions(Profile *profile)
+static void warn_of_omissions(Profile *profile)
 {
-    const Ledger *ledger = profile->ranks.ledger;
+    const Ledger *ledger = profile->ledger;
     i64 runs = ledger_measured_runs(ledger);
     if (ledger->ending != ENDING_COMPLETE)
-        PROFILE_WARN(profile, "The %r. These results are from the %d measured run%+ that finished.",
-                     ledger->ending == ENDING_CUT_OFF ? "ledger is cut off"
-                                                      : "series was interrupted",
-                     runs);
-    if (ledger->stopped.length)
-        PROFILE_WARN(profile, "The profile ended early: %r.", ledger->stopped);
+        WARN_PUT(profile, "The %r. These results are from the %d measured run%+ that finished.",
+                 ledger->ending == ENDING_CUT_OFF ? "ledger is cut off" : "series was interrupted",
+                 runs);
+    if (ledger->stopped.length) WARN_PUT(profile, "The profile ended early: %r.", ledger->stopped);
     if (ledger->no_latency.length)
-        PROFILE_WARN(profile, "No latency can be given, so gains are for the rate: %r.",
-                     ledger->no_latency);
+        WARN_PUT(profile, "No latency can be given, so gains are for the rate: %r.",
+                 ledger->no_latency);
     if (ledger->runs.count < profile->whole->runs.count)
-        PROFILE_WARN(profile,
-                     "Left out: %d run%+ with an exit code other than %d, that of the rest.",
-                     profile->whole->runs.count - ledger->runs.count,
-                     ledger->runs.count ? ledger->runs.items[0].exit_code : 0);
+        WARN_PUT(profile, "Left out: %d run%+ with an exit code other than %d, that of the rest.",
+                 profile->whole->runs.count - ledger->runs.count,
+                 ledger->runs.count ? ledger->runs.items[0].exit_code : 0);
     else if (profile->failed_runs)
-        PROFILE_WARN(profile, "Every run ended with exit code %d.",
-                     ledger->runs.items[0].exit_code);
+        WARN_PUT(profile, "Every run ended with exit code %d.", ledger->runs.items[0].exit_code);
     const Run *last = ledger->runs.count ? &ledger->runs.items[ledger->runs.count - 1] : 0;
     if (last && last->follows_units && unit_measure(ledger) == MEASURE_LATENCY &&
         last->open_us > BASE_MAX(ledger->longest_us, last->wall_us))
-        PROFILE_WARN(profile,
-                     "Left out: a request was still open at the end, after %0 ms, which is longer "
-                     "than any that ended. Raise --duration.",
-                     (f64)last->open_us / 1000);
-    i32 empty = profile_count_empty_windows(&profile->ranks);
+        WARN_PUT(profile,
+                 "Left out: a request was still open at the end, after %0 ms, which is longer "
+                 "than any that ended. Raise --duration.",
+                 (f64)last->open_us / 1000);
+    i32 empty = warn_count_empty_windows(&profile->ranks);
     if (empty)
-        PROFILE_WARN(profile,
-                     "Left out: %d period%+ with too few calls of %r to time. If the program "
-                     "stalled there, it is slower than shown.",
-                     empty, ledger->settings.progress);
-    profile_warn_of_processes(profile);
+        WARN_PUT(profile,
+                 "Left out: %d period%+ with too few calls of %r to time. If the program "
+                 "stalled there, it is slower than shown.",
+                 empty, ledger->settings.progress);
+    warn_of_processes(profile);
     profile->omissions = profile->warnings.count;
 }
 
-static void profile_warn_of_quality(Profile *profile)
+static void warn_of_quality(Profile *profile)
 {
     const Gains *gains = &profile->gains;
     i64 samples = profile->ranks.total.samples;
     if (profile->ranks.cut >= VERDICT_POINT)
-        PROFILE_WARN(profile,
-                     "Up to %0 %% of the stacks were too deep to read whole, or pass through code "
-                     "without unwind tables. Their outer callers show as " LEDGER_CUT
-                     ", and a gain with callees may be that much higher.",
-                     100 * profile->ranks.cut);
+        WARN_PUT(profile,
+                 "Up to %0 %% of the stacks were too deep to read whole, or pass through code "
+                 "without unwind tables. Their outer callers show as " LEDGER_CUT
+                 ", and a gain with callees may be that much higher.",
+                 100 * profile->ranks.cut);
     if (profile->stalled_runs)
-        PROFILE_WARN(profile,
-                     "causext itself stalled in %d run%+, and missed %d round%+ of samples. Close "
-                     "other programs.",
-                     profile->stalled_runs, profile->skipped_samples);
+        WARN_PUT(profile,
+                 "causext itself stalled in %d run%+, and missed %d round%+ of samples. Close "
+                 "other programs.",
+                 profile->stalled_runs, profile->skipped_samples);
     if (profile->failed_samples * 20 > samples)
-        PROFILE_WARN(profile,
-                     "%d sample%+ could not be taken, against %d that were: a thread cannot be "
-                     "read while it starts or exits.",
-                     profile->failed_samples, samples);
-    b32 is_endless = options_has_windows(&profile->ranks.ledger->settings);
+        WARN_PUT(profile,
+                 "%d sample%+ could not be taken, against %d that were: a thread cannot be "
+                 "read while it starts or exits.",
+                 profile->failed_samples, samples);
+    b32 is_endless = options_has_windows(&profile->ledger->settings);
     const char *more = is_endless ? "--duration" : "--runs";
     if (samples < 100)
-        PROFILE_WARN(profile,
-                     "Only %d sample%+: too little data to rely on. Give the command more "
-                     "work (a second is good), or raise %r.",
-                     samples, more);
+        WARN_PUT(profile,
+                 "Only %d sample%+: too little data to rely on. Give the command more "
+                 "work (a second is good), or raise %r.",
+                 samples, more);
     if (profile->method != METHOD_SPEEDUP) return;
     if (!base_known(gains->disturbance) && !profile->prediction.sources.count)
-        PROFILE_WARN(profile,
-                     "Every run was sampled, so it is not known how much that slowed the command. "
-                     "The intervals allow for %0 %%; --undisturbed 4 would measure it.",
-                     100 * gains->doubt);
+        WARN_PUT(profile,
+                 "Every run was sampled, so it is not known how much that slowed the command. "
+                 "The intervals allow for %0 %%; --undisturbed 4 would measure it.",
+                 100 * gains->doubt);
     if (gains->noise > (profile->prediction.sources.count ? 0.15 : 0.05))
-        PROFILE_WARN(profile,
-                     "Run times are noisy (%0 %% from run to run), so intervals are wide, and "
-                     "gains are those of a busy machine. Close other programs or raise %r.",
-                     100 * gains->noise, more);
+        WARN_PUT(profile,
+                 "Run times are noisy (%0 %% from run to run), so intervals are wide, and "
+                 "gains are those of a busy machine. Close other programs or raise %r.",
+                 100 * gains->noise, more);
     if (base_known(profile->drift) && base_abs(profile->drift) > 0.05)
-        PROFILE_WARN(profile,
-                     is_endless
-                         ? "The program's speed drifted by %0 %% during the profile. Let it warm "
-                           "up first, and keep its load steady."
-                         : "Run time drifted by %0 %% during the series. If runs leave state "
-                           "behind, reset it with --prepare.",
-                     100 * profile->drift);
+        WARN_PUT(profile,
+                 is_endless
+                     ? "The program's speed drifted by %0 %% during the profile. Let it warm "
+                       "up first, and keep its load steady."
+                     : "Run time drifted by %0 %% during the series. If runs leave state "
+                       "behind, reset it with --prepare.",
+                 100 * profile->drift);
     if (gains->disturbance > (profile->prediction.sources.count ? 0.25 : 0.12))
-        PROFILE_WARN(profile,
-                     "Sampling slowed the command by %0 %%, %r. It helps to leave one core free.",
-                     100 * gains->disturbance,
-                     profile->prediction.sources.count ? "which the gains allow for"
-                                                       : "which widens the intervals");
+        WARN_PUT(profile,
+                 "Sampling slowed the command by %0 %%, %r. It helps to leave one core free.",
+                 100 * gains->disturbance,
+                 profile->prediction.sources.count ? "which the gains allow for"
+                                                   : "which widens the intervals");
 }
 
-static void profile_warn_of_experiments(Profile *profile)
+static void warn_of_experiments(Profile *profile)
 {
-    const Ledger *ledger = profile->ranks.ledger;
+    const Ledger *ledger = profile->ledger;
     for (i32 id = 0; id < ledger->experiments.count && profile->method == METHOD_SPEEDUP; id++)
         if (ledger->experiments.items[id].kind == EXPERIMENT_FOCUS &&
             !profile->gains.trials[id].count.samples)
-            PROFILE_WARN(profile, "No thread was found in '%r'.",
-                         text_clip(profile->ranks.arena, ledger->experiments.items[id].name, 200));
+            WARN_PUT(profile, "No thread was found in '%r'.",
+                     text_clip(profile->arena, ledger->experiments.items[id].name, 200));
     i32 paused = ledger_count_runs(ledger, RUN_PAUSED);
     if (profile->method != METHOD_PAUSE) return;
     if (paused < RANK_LEAST_PAUSED_RUNS)
-        PROFILE_WARN(profile, "Slopes need at least %d runs, so all are unknown. Use --runs 20.",
-                     RANK_LEAST_PAUSED_RUNS);
+        WARN_PUT(profile, "Slopes need at least %d runs, so all are unknown. Use --runs 20.",
+                 RANK_LEAST_PAUSED_RUNS);
     const Effect *top =
         profile->pauses ? &profile_row(profile, LEVEL_ROUTINE, 0)->effect : &rank_unknown;
     if (top->basis == BASIS_TESTED && (top->slope_margin > 1 || rank_slope_is_wild(top)))
-        PROFILE_WARN(
+        WARN_PUT(
             profile,
             "The first slope is %1, give or take %1, where a true one lies between 0 and 1: noise "
             "outweighs the pauses. Raise --runs or --pause-max-us, or close other programs.",
             top->slope, top->slope_margin);
     if (profile->pauses * 2 < paused * ledger->settings.samples)
-        PROFILE_WARN(profile,
-                     "Runs ended after %0 of their %d pause%+ on average. Shorten the "
-                     "pauses, the gaps or --warmup-us.",
-                     base_ratio((f64)profile->pauses, paused), ledger->settings.samples);
+        WARN_PUT(profile,
+                 "Runs ended after %0 of their %d pause%+ on average. Shorten the "
+                 "pauses, the gaps or --warmup-us.",
+                 base_ratio((f64)profile->pauses, paused), ledger->settings.samples);
 }
 
-static void profile_warn_of_allocations(Profile *profile)
+static void warn_of_allocations(Profile *profile)
 {
     static const char *const hidden[] = {
         "Go keeps a heap of its own, so its objects are not seen: only what it asks of Windows. "
@@ -11154,162 +11260,104 @@ static void profile_warn_of_allocations(Profile *profile)
     const Bytes *bytes = &profile->bytes;
     i64 runtime = ledger_runtime(profile->whole);
     if (!bytes->by_stack || bytes->total.managed > 0) return;
-    if (runtime) PROFILE_WARN(profile, "%r.", hidden[runtime - MAKER_GO]);
+    if (runtime) WARN_PUT(profile, "%r.", hidden[runtime - MAKER_GO]);
     else if (bytes->total.bytes == 0)
-        PROFILE_WARN(profile, "No allocation was seen: %r.",
-                     ledger_find_note(profile->whole, NOTE_UNTRACED)
-                         ? "that needs the recorder"
-                         : "there were next to none, or a private allocator served them");
+        WARN_PUT(profile, "No allocation was seen: %r.",
+                 ledger_find_note(profile->whole, NOTE_UNTRACED)
+                     ? "that needs the recorder"
+                     : "there were next to none, or a private allocator served them");
     else if (2 * bytes->pages > bytes->total.bytes)
-        PROFILE_WARN(profile,
-                     "%0 %% of the bytes came straight from VirtualAlloc. If that is a private "
-                     "allocator's, what it hands out, and to whom, is not seen.",
-                     100 * bytes->pages / bytes->total.bytes);
+        WARN_PUT(profile,
+                 "%0 %% of the bytes came straight from VirtualAlloc. If that is a private "
+                 "allocator's, what it hands out, and to whom, is not seen.",
+                 100 * bytes->pages / bytes->total.bytes);
 }
 
-static Span profile_speedup_words(Arena *arena, const Ledger *ledger)
-{
-    i64 percent = ledger->settings.speedup_percent;
-    return percent == 50 ? base_span("twice as fast")
-                         : TEXT_MAKE(arena, "in %d %% less time", percent);
-}
-
-// Text for use in a sentence, where back quotes mark names and so cannot be part of one.
-static Span profile_quote_text(Arena *arena, Span name)
-{
-    Writer text = {.arena = arena};
-    TEXT_PUT(&text, "`%s`", name);
-    for (i64 i = 1; i < text.length - 1; i++)
-        if (text.bytes[i] == '`') text.bytes[i] = '\'';
-    return text_written(&text);
-}
-
-// ... and a row's name.
-static Span profile_quote(Arena *arena, Span name, i64 width)
-{
-    return profile_quote_text(arena,
-                              text_clip(arena, column_fit_name(arena, name, width), 4 * width));
-}
-
-static void profile_count_command_words(Profile *profile)
-{
-    const Names *names = &profile->ranks.commands.names;
-    Arena *scratch = profile->ranks.scratch;
-    for (i64 i = 0, mark = scratch->used; i < names->list.count; i++, scratch->used = mark)
-        for (Span rest = names->list.items[i]; rest.length;)
-            ++*base_slot(profile->ranks.arena, &profile->command_words,
-                         base_hash(options_take_word(scratch, &rest, 1)), 0);
-}
-
-// A command line in `width` characters. Folders go first, and then the words that most others have.
-static Span profile_label_command(const Profile *profile, Span line, i64 width)
-{
-    Arena *arena = profile->ranks.arena;
-    Writer text = {.arena = arena};
-    if (text_width(line) <= width) return line;
-    for (i32 most = 2 * profile->ranks.commands.names.list.count;
-         most && (!text.length || text_width(text_written(&text)) > width); most /= 2) {
-        text.length = 0;
-        for (Span rest = line; rest.length;) {
-            i64 mark = profile->ranks.scratch->used;
-            Span word = options_take_word(profile->ranks.scratch, &rest, 1);
-            if (!text.length || base_find(&profile->command_words, base_hash(word)) <= most)
-                TEXT_PUT(&text, text.length ? " %r" : "%r",
-                         base_file_name(word).length + 1 < word.length &&
-                                 base_file_name(word).length
-                             ? base_file_name(word)
-                             : word);
-            else if (!base_path_ends(text_written(&text), " ...")) text_put(&text, " ...");
-            profile->ranks.scratch->used = mark;
-        }
-    }
-    return text_clip(arena, text_written(&text), width);
-}
-
-static Span profile_label_group(const Profile *profile, const Group *group, i64 width)
-{
-    if (group->kind == GROUP_PROCESS) return profile_label_command(profile, group->name, width);
-    if (group->kind == GROUP_MODULE) return column_plain_name(profile->ranks.arena, group->name);
-    return text_clip(profile->ranks.arena,
-                     group->kind == GROUP_FILE && text_width(group->name) > width
-                         ? base_file_name(group->name)
-                         : group->name,
-                     width);
-}
-
-static void profile_warn_of_replay(Profile *profile)
+static void warn_of_replay(Profile *profile)
 {
     const Prediction *prediction = &profile->prediction;
     if (prediction->ways->distrusted)
-        PROFILE_WARN(profile,
-                     "causext simulates the program from its waits, but for %d run%+ that came out "
-                     "over 10 %% too long or short. %r",
-                     prediction->ways->distrusted,
-                     prediction->sources.count ? "Gains come from the others."
-                                               : "So gains rest on samples and slowed runs alone.");
+        WARN_PUT(profile,
+                 "causext simulates the program from its waits, but for %d run%+ that came out "
+                 "over 10 %% too long or short. %r",
+                 prediction->ways->distrusted,
+                 prediction->sources.count ? "Gains come from the others."
+                                           : "So gains rest on samples and slowed runs alone.");
     if (prediction->sources.count && prediction->ways->distortion > 2 * PREDICT_MISFIT)
-        PROFILE_WARN(profile,
-                     "Sampling changed how the threads ran, by %0 %% of the run time, which widens "
-                     "the intervals. It helps to leave one core free.",
-                     100 * prediction->ways->distortion);
+        WARN_PUT(profile,
+                 "Sampling changed how the threads ran, by %0 %% of the run time, which widens "
+                 "the intervals. It helps to leave one core free.",
+                 100 * prediction->ways->distortion);
     if (prediction->overruled.length)
-        PROFILE_WARN(profile,
-                     "A simulation gave %r a gain of %0 %%, but the real program shows %0 %%. So "
-                     "code that was not measured has a wide interval, and curves, callers, the "
-                     "plan and more cores are left out. To measure other code, use --focus.",
-                     profile_quote(profile->ranks.arena, prediction->overruled, 60),
-                     100 * BASE_MAX(prediction->claimed, 0), 100 * prediction->found);
+        WARN_PUT(profile,
+                 "A simulation gave %r a gain of %0 %%, but the real program shows %0 %%. So "
+                 "code that was not measured has a wide interval, and curves, callers, the "
+                 "plan and more cores are left out. To measure other code, use --focus.",
+                 label_quote(profile->arena, prediction->overruled, 60),
+                 100 * BASE_MAX(prediction->claimed, 0), 100 * prediction->found);
 }
 
-static void profile_warn_of_control(Profile *profile)
+static void warn_of_control(Profile *profile)
 {
-    const Ledger *ledger = profile->ranks.ledger;
+    const Ledger *ledger = profile->ledger;
     const Control *control = &profile->gains.control;
     i32 overran = 0, tested = control->runs;
-    for (i32 r = 0; r < ledger->runs.count; r++) overran += ledger->runs.items[r].overran != 0;
+    BASE_EACH (const Run, run, ledger->runs) overran += run->overran != 0;
     for (i32 id = 0; id < ledger->experiments.count; id++)
         tested += profile->gains.trials[id].measured.runs;
     if (overran)
-        PROFILE_WARN(profile,
-                     "Left out: %d slowed run%+ that failed or took far too long. The program may "
-                     "not bear being slowed.",
-                     overran);
+        WARN_PUT(profile,
+                 "Left out: %d slowed run%+ that failed or took far too long. The program may "
+                 "not bear being slowed.",
+                 overran);
     if (profile->prediction.sources.count && !tested)
-        PROFILE_WARN(profile,
-                     "Unchecked: gains were simulated, and no slowed run tested them. A timer or "
-                     "an unseen wait could make them wrong.%r",
-                     ledger->settings.trials || ledger->settings.percentile_ppm
-                         ? ""
-                         : " --trials 4 would, by slowing the program.");
+        WARN_PUT(profile,
+                 "Unchecked: gains were simulated, and no slowed run tested them. A timer or "
+                 "an unseen wait could make them wrong.%r",
+                 ledger->settings.trials || ledger->settings.percentile_ppm
+                     ? ""
+                     : " --trials 4 would, by slowing the program.");
     if (profile->gains.paced && !predict_has_clock(&profile->prediction) && !unit_measure(ledger))
-        PROFILE_WARN(
-            profile,
-            "Slowing all code cost %r, so gains may be as low as 0. A timer or deadline may "
-            "set the pace, or the time may go where nothing can be slowed.",
-            control->runs ? TEXT_MAKE(profile->ranks.arena, "%0 %% less than it should",
-                                      -100 * control->excess)
-                          : base_span("little"));
+        WARN_PUT(profile,
+                 "Slowing all code cost %r, so gains may be as low as 0. A timer or deadline may "
+                 "set the pace, or the time may go where nothing can be slowed.",
+                 control->runs ? TEXT_MAKE(profile->arena, "%0 %% less than it should",
+                                           -100 * control->excess)
+                               : base_span("little"));
     if (control->late > VERDICT_NARROW)
-        *BASE_PUSH(profile->ranks.arena, profile->warnings) =
+        *BASE_PUSH(profile->arena, profile->warnings) =
             base_span("Threads queue for a lock that is built on WaitOnAddress. A slowed run "
                       "cannot make them hold it for longer, so gains are only simulated. Confirm a "
                       "change with --against.");
     if (control->excess > BASE_MAX(control->margin, 2 * GAIN_IDLE))
-        PROFILE_WARN(profile,
-                     "With all code slowed, it took %0 %% longer than it should, which widens the "
-                     "intervals. It helps to leave one core free.",
-                     100 * control->excess);
+        WARN_PUT(profile,
+                 "With all code slowed, it took %0 %% longer than it should, which widens the "
+                 "intervals. It helps to leave one core free.",
+                 100 * control->excess);
 }
 
-// What is to change is `subject`. Without the full stop.
-static Span profile_describe_gain(const Profile *profile, Span subject, Interval gain)
+static void warn_of_all(Profile *profile)
 {
-    const Ledger *ledger = profile->ranks.ledger;
-    Arena *arena = profile->ranks.arena;
+    warn_of_omissions(profile);
+    warn_of_replay(profile);
+    warn_of_control(profile);
+    warn_of_quality(profile);
+    warn_of_symbols(profile);
+    warn_of_experiments(profile);
+    warn_of_allocations(profile);
+}
+
+// >>finding The one sentence that a profile leads with, and the step to take next.
+
+// What is to change is `subject`. Without the full stop.
+static Span finding_describe_gain(const Profile *profile, Span subject, Interval gain)
+{
+    const Ledger *ledger = profile->ledger;
+    Arena *arena = profile->arena;
     Span what = unit_measure(ledger) == MEASURE_RUN ? base_span("less time")
                 : unit_measure(ledger) == MEASURE_PER_CALL
                     ? TEXT_MAKE(arena, "less time per call of %r",
-                                profile_quote(arena, ledger->settings.progress, 60))
+                                label_quote(arena, ledger->settings.progress, 60))
                     : TEXT_MAKE(arena, "lower %r", unit_name_measure(arena, ledger));
     return TEXT_MAKE(arena,
                      gain.value < 0.03 ? "%r: %r%1 %% %r (%1 to %1)" : "%r: %r%0 %% %r (%0 to %0)",
@@ -11321,28 +11369,28 @@ static Span profile_describe_gain(const Profile *profile, Span subject, Interval
 }
 
 // Code gets faster, but a sleep or a wait gets shorter.
-static Span profile_name_change(const Profile *profile, Span name)
+static Span finding_name_change(const Profile *profile, Span name)
 {
     static const char *const waits[][2] = {{" (sleeping)", "sleeping"}, {" (waiting)", "waiting"}};
-    Arena *arena = profile->ranks.arena;
+    Arena *arena = profile->arena;
     Span plain = column_plain_name(arena, name);
     for (i32 i = 0; i < BASE_COUNT(waits); i++)
         if (base_path_ends(plain, waits[i][0]))
             return TEXT_MAKE(
                 arena, "%r %r %d %% less",
-                profile_quote(
+                label_quote(
                     arena, base_slice(plain, 0, plain.length - base_span(waits[i][0]).length), 200),
                 waits[i][1], profile->whole->settings.speedup_percent);
-    return TEXT_MAKE(arena, "%r %r", profile_quote(arena, name, 200),
-                     profile_speedup_words(arena, profile->whole));
+    return TEXT_MAKE(arena, "%r %r", label_quote(arena, name, 200),
+                     label_speedup(arena, profile->whole));
 }
 
 // A row's result as a sentence, without the full stop.
-static Span profile_describe(const Profile *profile, const Row *row)
+static Span finding_describe(const Profile *profile, const Row *row)
 {
-    Arena *arena = profile->ranks.arena;
+    Arena *arena = profile->arena;
     const Effect *effect = &row->effect;
-    Span name = profile_quote(arena, row->name, 200);
+    Span name = label_quote(arena, row->name, 200);
     if (profile->method == METHOD_SAMPLING)
         return TEXT_MAKE(arena, "%r had %0 %% of the running threads' time", name,
                          rank_running_percent(&profile->ranks, row->count));
@@ -11350,11 +11398,11 @@ static Span profile_describe(const Profile *profile, const Row *row)
         return TEXT_MAKE(arena, "Each 1 ms lost in %r delays the command by %2 ms (%2 to %2)", name,
                          effect->slope, effect->slope - effect->slope_margin,
                          effect->slope + effect->slope_margin);
-    return profile_describe_gain(profile, profile_name_change(profile, row->name), effect->gain);
+    return finding_describe_gain(profile, finding_name_change(profile, row->name), effect->gain);
 }
 
 // Whether a CPU profiler would point here although speeding it up gains little or nothing.
-static b32 profile_misleads(const Profile *profile, const Row *row)
+static b32 finding_misleads(const Profile *profile, const Row *row)
 {
     f64 share = rank_running_percent(&profile->ranks, row->count) / 100;
     if (share < 0.05 || row->effect.verdict == VERDICT_MATTERS ||
@@ -11366,41 +11414,40 @@ static b32 profile_misleads(const Profile *profile, const Row *row)
             row->effect.gain.high < BASE_MIN(share * profile->gains.fraction / 2, PROFILE_LITTLE));
 }
 
-static Span profile_name_group(const Profile *profile, const Group *group)
+static Span finding_name_group(const Profile *profile, const Group *group)
 {
     static const char *const subjects[GROUP_KINDS] = {"The process %r", "Reading and writing %r",
                                                       "The program %r", "The module %r",
                                                       "File I/O%r",     "Starting processes%r"};
-    Arena *arena = profile->ranks.arena;
+    Arena *arena = profile->arena;
     return TEXT_MAKE(arena, subjects[group->kind],
                      group->kind < GROUP_FILES
-                         ? profile_quote_text(arena, profile_label_group(profile, group, 60))
+                         ? label_quote_text(arena, label_group(profile, group, 60))
                          : (Span){0});
 }
 
 // The smallest that gains much, short of the whole program; or none. Much is twice what is little,
 // but from one to two thirds of the most that any gains.
-static Whole profile_choose_whole(const Profile *profile)
+static Whole finding_choose_whole(const Profile *profile)
 {
     const Groups *groups = &profile->groups;
-    Arena *arena = profile->ranks.arena, *scratch = profile->ranks.scratch;
+    Arena *arena = profile->arena, *scratch = profile->scratch;
     BASE_LIST(Whole) all = {0};
     Whole best = {.busy = 1e30};
     f64 most = 0;
-    for (const Part *tree = profile->explanation.trees.items;
-         tree < BASE_END(profile->explanation.trees); tree++)
+    BASE_EACH (const Part, tree, profile->explanation.trees)
         if (tree->effect.stable && !group_is_everything(groups, tree->busy))
             *BASE_PUSH(scratch, all) = (Whole){
                 TEXT_MAKE(arena, "%r with all that it calls",
-                          profile_quote(scratch, tree->name, 200)),
+                          label_quote(scratch, tree->name, 200)),
                 {TEXT_MAKE(arena, "%r and its calls", tree->name), -1, tree->count, tree->effect},
                 tree->busy};
-    for (const Group *group = groups->list.items; group < BASE_END(groups->list); group++)
+    BASE_EACH (const Group, group, groups->list)
         if (group->effect.stable && !group->is_no_advice &&
             (group->kind >= GROUP_FILES || !group_is_everything(groups, group->tally.busy)))
             *BASE_PUSH(scratch, all) =
-                (Whole){profile_name_group(profile, group),
-                        {profile_label_group(profile, group, 60), -1, group->count, group->effect},
+                (Whole){finding_name_group(profile, group),
+                        {label_group(profile, group, 60), -1, group->count, group->effect},
                         group->tally.busy};
     for (i32 i = 0; i < all.count; i++) most = BASE_MAX(most, all.items[i].row.effect.gain.value);
     for (i32 i = 0; i < all.count; i++)
@@ -11412,10 +11459,10 @@ static Whole profile_choose_whole(const Profile *profile)
 }
 
 // What can still be said when no single function has proved to matter.
-static Span profile_describe_doubt(const Profile *profile)
+static Span finding_describe_doubt(const Profile *profile)
 {
-    Arena *arena = profile->ranks.arena;
-    const Ledger *ledger = profile->ranks.ledger;
+    Arena *arena = profile->arena;
+    const Ledger *ledger = profile->ledger;
     const Row *top = profile->ranks.levels[LEVEL_ROUTINE].rows.count
                          ? profile_row(profile, LEVEL_ROUTINE, 0)
                          : 0;
@@ -11428,7 +11475,7 @@ static Span profile_describe_doubt(const Profile *profile)
             "Paced: a cap or the clients set the rate of %r, so faster code would not raise it. "
             "To see what would cut its latency, use --latency-of; for its slow calls, "
             "--percentile.",
-            profile_quote(arena, ledger->settings.progress, 60));
+            label_quote(arena, ledger->settings.progress, 60));
     f64 highest = 0;
     for (i32 i = 0; i < profile->ranks.levels[LEVEL_ROUTINE].rows.count; i++) {
         const Row *row = profile_row(profile, LEVEL_ROUTINE, i);
@@ -11441,7 +11488,7 @@ static Span profile_describe_doubt(const Profile *profile)
              unit_name_measure(arena, ledger));
     if (profile->method != METHOD_SPEEDUP || !top || top->effect.gain.value < 3 * VERDICT_POINT)
         return text_written(&text);
-    TEXT_PUT(&text, " The likeliest is %r.", profile_describe(profile, top));
+    TEXT_PUT(&text, " The likeliest is %r.", finding_describe(profile, top));
     for (i32 id = 0; id < ledger->experiments.count; id++) {
         const Effect *effect = &profile->prediction.effects[id];
         i32 members = ledger->experiments.items[id].members.count;
@@ -11453,9 +11500,9 @@ static Span profile_describe_doubt(const Profile *profile)
 }
 
 // The next step for a program that does not end: a progress point, or a longer look.
-static void profile_advise_windows(Profile *profile, b32 has_answer)
+static void finding_advise_windows(Profile *profile, b32 has_answer)
 {
-    const Ledger *ledger = profile->ranks.ledger;
+    const Ledger *ledger = profile->ledger;
     Settings settings = ledger->settings;
     Span found[POINT_SUGGESTIONS];
     f64 lack = predict_lack_of_units(&profile->prediction);
@@ -11464,31 +11511,31 @@ static void profile_advise_windows(Profile *profile, b32 has_answer)
     i64 seconds = settings.progress.length ? BASE_MAX(2 * settings.duration_us / 1000000, 40) : 20;
     if (lack > 0) { // twice the least, so as not to fall short again
         f64 spent_us = 0;
-        for (i32 r = 0; r < ledger->runs.count; r++) spent_us += (f64)ledger->runs.items[r].wall_us;
+        BASE_EACH (const Run, run, ledger->runs) spent_us += (f64)run->wall_us;
         seconds = (i64)BASE_MIN(2 * lack * spent_us / 1e6 + 1, 1e6);
-        PROFILE_WARN(profile,
-                     "Only %d of the requests or frames were recorded, too few for the %r: it "
-                     "needs %0. Profile for %d s.",
-                     profile->prediction.units, unit_name_measure(profile->ranks.arena, ledger),
-                     lack * profile->prediction.units, seconds);
+        WARN_PUT(profile,
+                 "Only %d of the requests or frames were recorded, too few for the %r: it "
+                 "needs %0. Profile for %d s.",
+                 profile->prediction.units, unit_name_measure(profile->arena, ledger),
+                 lack * profile->prediction.units, seconds);
     }
     if (!settings.progress.length) {
-        if (!point_suggest(profile->ranks.scratch, ledger, (Span){0}, found))
+        if (!point_suggest(profile->scratch, ledger, (Span){0}, found))
             found[0] = base_span("FUNCTION");
         settings.progress = found[0];
-        PROFILE_WARN(profile,
-                     "Gains need --progress or --latency-of, with a function that is called once "
-                     "for each request or frame.%r",
-                     point_offer(profile->ranks.arena, profile->ranks.scratch, ledger, (Span){0}));
+        WARN_PUT(profile,
+                 "Gains need --progress or --latency-of, with a function that is called once "
+                 "for each request or frame.%r",
+                 point_offer(profile->arena, profile->scratch, ledger, (Span){0}));
     }
-    profile->next_step = options_repeat(profile->ranks.arena, &settings,
-                                        TEXT_MAKE(profile->ranks.arena, " --duration %d", seconds));
+    profile->next_step = options_repeat(profile->arena, &settings,
+                                        TEXT_MAKE(profile->arena, " --duration %d", seconds));
 }
 
-static void profile_conclude(Profile *profile)
+static void finding_conclude(Profile *profile)
 {
-    Arena *arena = profile->ranks.arena;
-    const Settings *settings = &profile->ranks.ledger->settings;
+    Arena *arena = profile->arena;
+    const Settings *settings = &profile->ledger->settings;
     const Level *level = &profile->ranks.levels[LEVEL_ROUTINE];
     i32 lead = rank_find_lead(&profile->ranks);
     const Row *best = lead < 0 ? 0 : &level->rows.items[lead], *open = 0;
@@ -11498,12 +11545,12 @@ static void profile_conclude(Profile *profile)
             row->count.running_us > (best ? best->count.running_us : 0))
             best = row;
         if (!open || row->effect.gain.high > open->effect.gain.high)
-            if (row->effect.verdict == VERDICT_UNKNOWN && !profile_misleads(profile, row) &&
+            if (row->effect.verdict == VERDICT_UNKNOWN && !finding_misleads(profile, row) &&
                 !rank_is_idle_runtime(&profile->ranks, row))
                 open = row;
     }
     // A function leads unless it gains little, and under half of what larger code does.
-    Whole whole = profile->larger = profile_choose_whole(profile);
+    Whole whole = profile->larger = finding_choose_whole(profile);
     b32 leads = best && (!whole.subject.length ||
                          best->effect.gain.value >=
                              BASE_MIN(2 * PROFILE_LITTLE, whole.row.effect.gain.value / 2));
@@ -11516,21 +11563,21 @@ static void profile_conclude(Profile *profile)
         leads = 0;
         whole = (Whole){0};
     }
-    profile->finding = leads ? TEXT_MAKE(arena, "%r.", profile_describe(profile, best))
-                       : whole.subject.length
-                           ? TEXT_MAKE(arena, "%r.",
-                                       profile_describe_gain(
-                                           profile,
-                                           TEXT_MAKE(arena, "%r %r", whole.subject,
-                                                     profile_speedup_words(arena, profile->whole)),
-                                           whole.row.effect.gain))
-                           : profile_describe_doubt(profile);
+    profile->finding =
+        leads ? TEXT_MAKE(arena, "%r.", finding_describe(profile, best))
+        : whole.subject.length
+            ? TEXT_MAKE(arena, "%r.",
+                        finding_describe_gain(profile,
+                                              TEXT_MAKE(arena, "%r %r", whole.subject,
+                                                        label_speedup(arena, profile->whole)),
+                                              whole.row.effect.gain))
+            : finding_describe_doubt(profile);
     profile->lead = leads ? best : whole.subject.length ? &profile->larger.row : 0;
-    i64 runs = ledger_measured_runs(profile->ranks.ledger),
+    i64 runs = ledger_measured_runs(profile->ledger),
         more = BASE_MIN(BASE_MAX(2 * runs, 20), LIMIT_RUNS);
     f64 to_beat = BASE_MAX(best ? best->effect.gain.value : 0.03, whole.row.effect.gain.value);
     if (settings->duration_us || options_has_windows(settings)) {
-        profile_advise_windows(profile, best || whole.subject.length);
+        finding_advise_windows(profile, best || whole.subject.length);
         return;
     }
     Writer change = {.arena = arena};
@@ -11550,55 +11597,21 @@ static void profile_conclude(Profile *profile)
     profile->next_step = options_repeat(arena, settings, text_written(&change));
 }
 
-// The profile points into itself, so it is made in place.
-static Profile *profile_analyse(Arena *arena, Arena *scratch, Ledger *ledger)
+static Profile *finding_analyse(Arena *arena, Arena *scratch, Ledger *ledger)
 {
     i64 mark = scratch->used;
-    Profile *profile = BASE_NEW(arena, Profile, 1);
-    profile->method = ledger->settings.method == METHOD_SPEEDUP && !unit_has_gains(ledger)
-                          ? METHOD_SAMPLING
-                          : ledger->settings.method;
-    profile->whole = ledger;
-    profile->ranks = rank_count(arena, scratch, unit_usual_runs(arena, ledger));
-    profile->gains = trial_estimate(&profile->ranks);
-    predict_gains(&profile->prediction, &profile->gains);
-    if (profile->method == METHOD_SPEEDUP)
-        gain_spread(&profile->gains, profile->prediction.effects,
-                    predict_is_doubted(&profile->prediction) ? 0 : profile->prediction.critical);
-    for (i32 id = 0; id < LEVEL_COUNT; id++) {
-        scratch->used = mark;
-        if (profile->method == METHOD_PAUSE && id != LEVEL_MODULE)
-            rank_fit_pauses(&profile->ranks, &profile->ranks.levels[id]);
-        rank_sort(&profile->ranks, &profile->ranks.levels[id]);
-    }
-    if (ledger->settings.progress.length && unit_has_gains(ledger))
-        profile->throughput = point_measure(scratch, profile->ranks.ledger);
-    profile->groups = group_find_all(&profile->prediction);
-    profile_count_command_words(profile);
-    profile->waits = wait_list(&profile->prediction);
-    profile->explanation = explain_gains(&profile->prediction);
-    profile->scaling = scale_predict(&profile->prediction);
-    profile->tail = tail_explain(&profile->prediction);
-    profile->bytes = bytes_analyse(&profile->prediction);
-    profile_choose_shown(profile);
-    profile_total_runs(profile);
-    profile_warn_of_omissions(profile);
-    profile_warn_of_replay(profile);
-    profile_warn_of_control(profile);
-    profile_warn_of_quality(profile);
-    profile_warn_of_symbols(profile);
-    profile_warn_of_experiments(profile);
-    profile_warn_of_allocations(profile);
-    profile_conclude(profile);
+    Profile *profile = profile_measure(arena, scratch, ledger);
+    warn_of_all(profile);
+    finding_conclude(profile);
     scratch->used = mark;
     return profile;
 }
 
 // Why there is nothing to rank, or nothing.
-static Span profile_lack(const Profile *profile)
+static Span finding_lack(const Profile *profile)
 {
-    Arena *arena = profile->ranks.arena;
-    const Ledger *ledger = profile->ranks.ledger;
+    Arena *arena = profile->arena;
+    const Ledger *ledger = profile->ledger;
     if (!ledger_measured_runs(ledger))
         return base_span("no measured run finished, so there is nothing to rank");
     if (unit_has_gains(ledger) && unit_measure(ledger) && !base_known(profile->ranks.typical_us))
@@ -11672,9 +11685,8 @@ static const Module *plan_find_lineless(const Ranks *ranks)
     const Level *modules = &ranks->levels[LEVEL_MODULE];
     const Ledger *ledger = ranks->ledger;
     u8 *has_lines = BASE_NEW(ranks->scratch, u8, ledger->modules.count);
-    for (i32 i = 0; i < ledger->addresses.count; i++)
-        if (ledger_innermost(ledger, &ledger->addresses.items[i])->line)
-            has_lines[ledger->addresses.items[i].module] = 1;
+    BASE_EACH (const Address, address, ledger->addresses)
+        if (ledger_innermost(ledger, address)->line) has_lines[address->module] = 1;
     for (i32 i = 0; i < modules->rows.count; i++) {
         i64 module =
             ledger_address(ledger, ledger_owner(ledger, modules->rows.items[i].stack))->module;
@@ -11730,7 +11742,7 @@ static i32 plan_find_trial(Ledger *ledger, Experiment trial, const Span *members
 static f64 plan_find_room(const Prediction *prediction, Span name, const Tally *tally,
                           const Effect *effect)
 {
-    const Ledger *ledger = prediction->gains->ranks->ledger;
+    const Ledger *ledger = prediction->ranks->ledger;
     Evidence evidence = predict_gather(prediction, name, tally, (Cover){0});
     Interval gain = gain_decide(prediction->gains, &evidence).gain;
     b32 is_tried = evidence.measured.runs && evidence.measured.experiment >= 0 &&
@@ -11743,7 +11755,7 @@ static f64 plan_find_room(const Prediction *prediction, Span name, const Tally *
 // A routine must be the program's own code, and one that a look can know while the program runs.
 static f64 plan_find_routine_room(const Plan *plan, const Prediction *prediction, i32 id)
 {
-    const Ranks *ranks = prediction->gains->ranks;
+    const Ranks *ranks = prediction->ranks;
     const Row *row = &ranks->levels[LEVEL_ROUTINE].rows.items[id];
     b32 works = 2 * row->count.running > row->count.samples || ranks->in_file[row->stack];
     if (ranks->ledger->stacks.items[row->stack].owner < 0 || rank_is_idle_runtime(ranks, row) ||
@@ -11761,13 +11773,13 @@ static f64 plan_find_routine_room(const Plan *plan, const Prediction *prediction
 // come last, since they can only be changed through such parts.
 static const Group *plan_choose_group(const Plan *plan, const Groups *groups, f64 *least)
 {
-    const Ranks *ranks = groups->prediction->gains->ranks;
+    const Ranks *ranks = groups->prediction->ranks;
     const Group *best = 0;
     f64 largest = 0;
     for (i32 id = 0; id < ranks->levels[LEVEL_ROUTINE].rows.count; id++)
         if (ranks->levels[LEVEL_ROUTINE].rows.items[id].count.active)
             largest = BASE_MAX(largest, ranks->tallies[id].busy);
-    for (const Group *group = groups->list.items; group < BASE_END(groups->list); group++) {
+    BASE_EACH (const Group, group, groups->list) {
         b32 is_step = group->kind == GROUP_PROCESS;
         if (group->is_no_advice || group_is_everything(groups, group->tally.busy) ||
             group->tally.present < 2 * *least || (!is_step && 2 * largest > group->tally.busy))
@@ -11786,7 +11798,7 @@ static const Group *plan_choose_group(const Plan *plan, const Groups *groups, f6
 // hot and replay to nothing first share a trial: if together they gain nothing, none does.
 static i32 plan_choose_routine(Plan *plan, const Prediction *prediction, f64 least)
 {
-    const Level *level = &prediction->gains->ranks->levels[LEVEL_ROUTINE];
+    const Level *level = &prediction->ranks->levels[LEVEL_ROUTINE];
     Span *idle = BASE_NEW(plan->arena, Span, level->rows.count);
     i32 best = -1, idle_count = 0, count = plan->ledger->experiments.count;
     b32 best_is_idle = 0;
@@ -11827,7 +11839,7 @@ static i32 plan_choose_routine(Plan *plan, const Prediction *prediction, f64 lea
 // choice.
 static i32 plan_choose_trial(Plan *plan, const Prediction *prediction)
 {
-    const Ledger *ledger = prediction->gains->ranks->ledger;
+    const Ledger *ledger = prediction->ranks->ledger;
     f64 most = VERDICT_NARROW / 2;
     i32 best = PLAN_NOTHING;
     b32 has_focus = 0;
@@ -11854,7 +11866,7 @@ static i32 plan_choose_trial(Plan *plan, const Prediction *prediction)
 static b32 plan_may_slow(const Ledger *ledger)
 {
     i32 trials = 0;
-    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+    BASE_EACH (const Run, run, ledger->runs) {
         if (run->overran) return 0;
         trials += run->kind == RUN_TRIAL;
     }
@@ -11962,7 +11974,7 @@ static i32 plan_expected_runs(const Plan *plan)
     if (ledger->settings.method == METHOD_SPEEDUP)
         return BASE_MAX(plan->is_serial || !ledger->settings.trials ? 2 : 6, done + 1);
     // Sampling goes on until it has some 300 rounds.
-    for (i32 r = 0; r < ledger->runs.count; r++) looks += ledger->runs.items[r].looks.count;
+    BASE_EACH (const Run, run, ledger->runs) looks += run->looks.count;
     if (!done || ledger->settings.duration_us) return 1;
     return BASE_MAX(
         done, BASE_MIN((300 * done + looks - 1) / BASE_MAX(looks, 1), PLAN_MOST_SAMPLED_RUNS));
@@ -11975,7 +11987,7 @@ static i32 plan_choose(Plan *plan, b32 goes_on)
 {
     const Ledger *ledger = plan->ledger;
     i32 done = ledger_measured_runs(ledger), plain = 0, slowed = 0;
-    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++) {
+    BASE_EACH (const Run, run, ledger->runs) {
         plain += ledger_is_measured(run) && ledger_is_plain(run) &&
                  (run->events.count > 0) == plan->tracing;
         slowed += ledger_is_slowed(run);
@@ -12073,7 +12085,7 @@ static b32 plan_looks_serial(Arena *scratch, const Run *run)
 static f64 plan_recording_us(const Run *run)
 {
     f64 cost_us = run->events.count * PLAN_EVENT_US;
-    for (const Event *event = run->events.items; event < BASE_END(run->events); event++)
+    BASE_EACH (const Event, event, run->events)
         if (event->kind == EVENT_SAMPLE && event->stack < 0)
             cost_us += (f64)(event->end_ns - event->at_ns) / 1000;
     return cost_us;
@@ -12103,7 +12115,7 @@ static void plan_accept(Plan *plan, Run *run)
     Ledger *ledger = plan->ledger;
     Settings *settings = &ledger->settings;
     b32 is_first = !ledger->runs.count && settings->method == METHOD_SPEEDUP;
-    for (const Note *note = run->notes.items; note < BASE_END(run->notes); note++)
+    BASE_EACH (const Note, note, run->notes)
         plan->tracing &= note->kind != NOTE_UNTRACED &&
                          !(note->kind == NOTE_LOST && ledger_find_note(ledger, NOTE_LOST));
     run->overran |= ledger_is_slowed(run) && run->recorded != plan->tracing;
@@ -12162,9 +12174,9 @@ static void plan_next_window(Plan *plan, Run *run, i32 usable)
 static i64 plan_sampling_gap_us(const Ledger *ledger)
 {
     f64 look_us = 0, looks = 0;
-    for (i32 r = 0; r < ledger->runs.count; r++) {
-        look_us += (f64)ledger->runs.items[r].look_us;
-        looks += ledger->runs.items[r].looks.count;
+    BASE_EACH (const Run, run, ledger->runs) {
+        look_us += (f64)run->look_us;
+        looks += run->looks.count;
     }
     return (i64)base_clamp(50 * base_ratio(look_us, looks * (f64)ledger->machine.cores),
                            PLAN_SAMPLING_GAP_US, 6 * PLAN_SAMPLING_GAP_US);
@@ -12267,27 +12279,20 @@ static b32 look_needs_reading(i32 last_state, i32 kernel, b32 has_run)
 // not be waiting: where the kernel does not say, a thread found in the very same call twice is.
 static i32 look_classify(Span call, i32 kernel, b32 unchanged)
 {
-    static const char *const waits[] = {
-        "NtWaitFor",        "NtSignalAndWait",   "NtRemoveIoCompletion",  "NtUserGetMessage",
-        "NtUserMsgWait",    "NtUserWaitMessage", "NtAlpcSendWaitReceive", "NtReplyWaitReceive",
-        "NtUserMessageCall"};
-    static const char *const transfers[] = {
-        "NtReadFile", "NtWriteFile", "NtFsControlFile", "NtDeviceIoControlFile", "NtLockFile", 0};
+    i32 kind = system_find(call).kind;
     if (kernel == KERNEL_RUNNING || kernel == KERNEL_READY) return STATE_RUNNING;
-    if (base_is(call, "NtDelayExecution")) return STATE_ASLEEP;
-    for (i32 i = 0; i < BASE_COUNT(waits); i++)
-        if (base_starts(call, waits[i])) return STATE_BLOCKED;
-    return kernel == KERNEL_WAITING || (unchanged && text_choice(call, transfers) >= 0)
-               ? STATE_BLOCKED
-               : STATE_RUNNING;
+    if (kind == SYSTEM_SLEEP) return STATE_ASLEEP;
+    b32 is_blocked = kind == SYSTEM_WAIT || kind == SYSTEM_MESSAGE || kernel == KERNEL_WAITING ||
+                     (unchanged && (kind == SYSTEM_DEVICE || kind == SYSTEM_TRANSFER));
+    return is_blocked ? STATE_BLOCKED : STATE_RUNNING;
 }
 
 // Time in a call on a file is neither CPU time nor a wait for another thread.
 static i32 look_allow_for_files(Span call, i32 state)
 {
-    return column_is_file_call(call) || (column_is_transfer(call) && state == STATE_RUNNING)
-               ? STATE_ASLEEP
-               : state;
+    i32 kind = system_find(call).kind;
+    return kind == SYSTEM_FILE || (kind == SYSTEM_TRANSFER && state == STATE_RUNNING) ? STATE_ASLEEP
+                                                                                      : state;
 }
 
 static void look_observe(Actor *actor, i32 stack, i32 state, i64 timeout_us, i64 now_us)
@@ -12346,7 +12351,7 @@ static const char table_speedup_specification[] =
 
 static void table_write_specification(Writer *out, const Profile *profile)
 {
-    const Settings *settings = &profile->ranks.ledger->settings;
+    const Settings *settings = &profile->ledger->settings;
     if (profile->method == METHOD_SAMPLING) text_put(out, table_sampling_specification);
     else if (profile->method == METHOD_PAUSE)
         TEXT_PUT(out, table_pause_specification, settings->permutations, settings->seed);
@@ -12355,23 +12360,90 @@ static void table_write_specification(Writer *out, const Profile *profile)
                  settings->permutations, settings->seed, profile->ranks.typical_us);
 }
 
-static void table_write_effect(Writer *out, const Effect *effect)
+// One description of a row's columns serves for a rank file's heading, for its lines, and for JSON.
+typedef struct {
+    Writer *out;
+    b32 is_heading;
+} Sheet;
+
+static void table_number(Sheet sheet, const char *key, f64 value, i32 decimals, i64 width)
 {
-    text_cell(out, effect->impact_us, 0, 12);
-    text_cell(out, effect->slope, 3, 8);
-    text_cell(out, effect->robust, 3, 13);
-    text_cell(out, profile_percent(effect->gain.value), 2, 13);
-    text_cell(out, profile_percent(effect->gain.low), 2, 9);
-    text_cell(out, profile_percent(effect->gain.high), 2, 10);
-    text_cell(out, effect->p, 5, 8);
-    text_label(out, base_span(effect->stable ? "stable" : "unstable"), 10);
-    text_label(out, base_span(rank_verdicts[effect->verdict]), 10);
-    text_label(out, base_span(rank_bases[effect->basis]), 9);
+    i64 start = sheet.out->length;
+    if (sheet.out->json) TEXT_PUT(sheet.out, ",%j:", key);
+    else TEXT_PUT(sheet.out, " %r", sheet.is_heading ? key : "");
+    if (!sheet.is_heading) text_real(sheet.out, value, decimals);
+    if (!sheet.out->json) text_align(sheet.out, start, width);
+}
+
+// In a rank file, a column that is not the last can have no space in it.
+static void table_word(Sheet sheet, const char *key, Span word, i64 width)
+{
+    Writer *out = sheet.out;
+    if (out->json) {
+        TEXT_PUT(out, ",%j:%j", key, word);
+        return;
+    }
+    i64 start = out->length + 1;
+    if (sheet.is_heading || !word.length) word = base_span(sheet.is_heading ? key : "-");
+    text_label(out, word, width);
+    for (i64 i = start; i < BASE_MIN(start + word.length, out->length); i++)
+        if (out->bytes[i] == ' ') out->bytes[i] = '_';
+}
+
+static void table_gain(Sheet sheet, Interval gain)
+{
+    table_number(sheet, "gain_percent", profile_percent(gain.value), 2, 13);
+    table_number(sheet, sheet.out->json ? "gain_low_percent" : "gain_low",
+                 profile_percent(gain.low), 2, 9);
+    table_number(sheet, sheet.out->json ? "gain_high_percent" : "gain_high",
+                 profile_percent(gain.high), 2, 10);
+}
+
+static void table_verdict(Sheet sheet, const Effect *effect)
+{
+    table_word(sheet, "verdict", base_span(rank_verdicts[effect->verdict]), 10);
+    if (sheet.out->json && !effect->basis) text_put(sheet.out, ",\"basis\":null");
+    else table_word(sheet, "basis", base_span(rank_bases[effect->basis]), 9);
+}
+
+static void table_effect(Sheet sheet, const Effect *effect)
+{
+    table_number(sheet, "impact_us", effect->impact_us, 0, 12);
+    table_number(sheet, "slope", effect->slope, 3, 8);
+    table_number(sheet, "slope_robust", effect->robust, 3, 13);
+    table_gain(sheet, effect->gain);
+    table_number(sheet, "p", effect->p, 5, 8);
+    table_word(sheet, "stability", base_span(effect->stable ? "stable" : "unstable"), 10);
+    table_verdict(sheet, effect);
+}
+
+static void table_count(Sheet sheet, const Ranks *ranks, Count count)
+{
+    table_number(sheet, "samples", (f64)count.samples, 0, 10);
+    table_number(sheet, "share_percent", rank_share_percent(ranks, count), 2, 14);
+}
+
+// Starts the line of the row at `place`, or with -1 the heading.
+static Sheet table_open_line(Writer *out, i32 place)
+{
+    Sheet sheet = {out, place < 0};
+    table_number(sheet, "rank", place + 1, 0, 7);
+    return sheet;
+}
+
+static void table_close_line(Sheet sheet, Span name)
+{
+    TEXT_PUT(sheet.out, " %s\n", sheet.is_heading ? base_span("name") : name);
+}
+
+static void table_write_warnings(Writer *out, const Profile *profile)
+{
+    BASE_EACH (const Span, warning, profile->warnings) TEXT_PUT(out, "# warning: %s\n", *warning);
 }
 
 static void table_write_rank(Writer *out, const Profile *profile, i32 level)
 {
-    const Ledger *ledger = profile->ranks.ledger;
+    const Ledger *ledger = profile->ledger;
     b32 causal = profile->method != METHOD_SAMPLING;
     TEXT_PUT(
         out,
@@ -12379,20 +12451,13 @@ static void table_write_rank(Writer *out, const Profile *profile, i32 level)
         table_level_names[level], options_methods[profile->method], causal ? "causal" : "sampling",
         ledger->settings.command, ledger_measured_runs(ledger));
     table_write_specification(out, profile);
-    for (i32 i = 0; i < profile->warnings.count; i++)
-        TEXT_PUT(out, "# warning: %s\n", profile->warnings.items[i]);
-    text_put(out, "   rank   samples share_percent");
-    if (causal)
-        text_put(out, "   impact_us   slope slope_robust gain_percent gain_low gain_high       p "
-                      "stability verdict   basis   ");
-    text_put(out, " name\n");
-    for (i32 i = 0; i < profile->ranks.levels[level].rows.count; i++) {
-        const Row *row = profile_row(profile, level, i);
-        text_cell(out, i + 1, 0, 7);
-        text_cell(out, (f64)row->count.samples, 0, 10);
-        text_cell(out, rank_share_percent(&profile->ranks, row->count), 2, 14);
-        if (causal) table_write_effect(out, &row->effect);
-        TEXT_PUT(out, " %s\n", row->name);
+    table_write_warnings(out, profile);
+    for (i32 i = -1; i < profile->ranks.levels[level].rows.count; i++) {
+        Row row = i < 0 ? (Row){0} : *profile_row(profile, level, i);
+        Sheet sheet = table_open_line(out, i);
+        table_count(sheet, &profile->ranks, row.count);
+        if (causal) table_effect(sheet, &row.effect);
+        table_close_line(sheet, row.name);
     }
 }
 
@@ -12411,8 +12476,7 @@ static void table_write_sums(Writer *out, Arena *scratch, const Level *level, co
             if (row >= 0 && !sums[row].samples++) *BASE_PUSH(scratch, touched) = row;
         }
     }
-    for (i32 i = 0; i < run->pauses.count; i++) {
-        const Pause *pause = &run->pauses.items[i];
+    BASE_EACH (const Pause, pause, run->pauses) {
         if (level->of_stack[pause->stack] < 0) continue; // seen only in runs that are left out
         Sum *sum = &sums[level->of_stack[pause->stack]];
         if (!sum->pauses++ && !sum->samples)
@@ -12433,7 +12497,7 @@ static void table_write_sums(Writer *out, Arena *scratch, const Level *level, co
 static void table_write_ledger(Writer *out, const Profile *profile, i32 id)
 {
     Ledger *ledger = profile->whole;
-    Arena *scratch = profile->ranks.scratch;
+    Arena *scratch = profile->scratch;
     const Level *level = &profile->ranks.levels[id];
     Codec codec = {.out = out};
     Sum *sums = BASE_NEW(scratch, Sum, level->rows.count);
@@ -12452,19 +12516,23 @@ static void table_write_ledger(Writer *out, const Profile *profile, i32 id)
     ledger_open(&codec, "");
 }
 
-// A column that is not the last can have no space in it.
-static void table_write_word(Writer *out, Span word, i64 width)
-{
-    i64 start = out->length + 1;
-    text_label(out, word.length ? word : base_span("-"), width);
-    for (i64 i = start; i < BASE_MIN(start + word.length, out->length); i++)
-        if (out->bytes[i] == ' ') out->bytes[i] = '_';
-}
-
 static Span table_ender(const Profile *profile, const Wait *wait)
 {
     return wait->ender < 0 ? (Span){0}
                            : profile->ranks.levels[LEVEL_ROUTINE].rows.items[wait->ender].name;
+}
+
+static void table_wait(Sheet sheet, const Profile *profile, const Wait *wait)
+{
+    table_number(sheet, "count", wait->count, 1, 11);
+    table_number(sheet, "wait_us", wait->wait_us, 0, 12);
+    table_number(sheet, "wait_percent", wait_percent(wait), 2, 13);
+    table_number(sheet, "critical_percent", wait_critical_percent(wait), 2, 17);
+    table_word(sheet, "kind", base_span(wait_kinds[wait->kind][0]), 10);
+    if (sheet.out->json) TEXT_PUT(sheet.out, ",\"idle\":%r", wait_is_idle(wait) ? "true" : "false");
+    else table_word(sheet, "idle", base_span(wait_is_idle(wait) ? "yes" : "no"), 5);
+    table_word(sheet, "object", wait->object, 21);
+    table_word(sheet, "ended_by", table_ender(profile, wait), 31);
 }
 
 static void table_write_waits(Writer *out, const Profile *profile)
@@ -12476,54 +12544,61 @@ static void table_write_waits(Writer *out, const Profile *profile)
              "# critical_percent: of the wait, on the critical path; without the recorder, while "
              "nothing ran.\n"
              "# Joins come after other waits, and idle waits last. In object and ended_by, _ "
-             "stands for a space.\n"
-             "   rank      count     wait_us wait_percent critical_percent kind      idle object   "
-             "            ended_by                       name\n",
+             "stands for a space.\n",
              options_methods[profile->method], profile->whole->settings.command);
-    for (i32 i = 0; i < profile->waits.rows.count; i++) {
-        const Wait *wait = &profile->waits.rows.items[profile->waits.order[i]];
-        text_cell(out, i + 1, 0, 7);
-        text_cell(out, wait->count, 1, 11);
-        text_cell(out, wait->wait_us, 0, 12);
-        text_cell(out, wait_percent(wait), 2, 13);
-        text_cell(out, 100 * base_ratio(wait->critical_us, wait->wait_us), 2, 17);
-        table_write_word(out, base_span(wait_kinds[wait->kind][0]), 10);
-        table_write_word(out, base_span(wait_is_idle(wait) ? "yes" : "no"), 5);
-        table_write_word(out, wait->object, 21);
-        table_write_word(out, table_ender(profile, wait), 31);
-        TEXT_PUT(out, " %s\n", wait->place);
+    for (i32 i = -1; i < profile->waits.rows.count; i++) {
+        Wait wait = i < 0 ? (Wait){.ender = -1} : *wait_at(&profile->waits, i);
+        Sheet sheet = table_open_line(out, i);
+        table_wait(sheet, profile, &wait);
+        table_close_line(sheet, wait.place);
     }
+}
+
+static void table_group(Sheet sheet, const Groups *groups, const Group *group)
+{
+    static const char *const calls[] = {"reads", "writes", "flushes"};
+    b32 has_life = group->kind == GROUP_PROCESS || group->kind == GROUP_PROGRAM;
+    if (group->kind == GROUP_FILE || group->kind == GROUP_FILES) {
+        for (i32 i = 0; i < BASE_COUNT(calls); i++)
+            table_number(sheet, calls[i], group->use.calls[i], 1, 11);
+        table_number(sheet, "read_bytes", group->use.bytes[0], 0, 14);
+        table_number(sheet, "written_bytes", group->use.bytes[1], 0, 14);
+        table_number(sheet, "time_us", group->use.time_us, 0, 12);
+    } else if (group->kind != GROUP_MODULE) {
+        table_number(sheet, "count", group->processes, 1, 11);
+    }
+    if (has_life) table_number(sheet, "start_us", group->start_us, 0, 12);
+    if (has_life) table_number(sheet, "length_us", group->length_us, 0, 12);
+    if (has_life || sheet.out->json)
+        table_number(sheet, "critical_us", group_critical_us(groups, group), 0, 12);
 }
 
 static void table_write_groups(Writer *out, const Profile *profile, i32 kind)
 {
-    b32 is_file = kind == GROUP_FILE;
     TEXT_PUT(out,
              "# causext rank by %r\n# method: %r\n# command: %s\n# Counts and times are per run or "
              "window. In a name, * is a word that changes between runs.\n",
              group_kinds[kind][0], options_methods[profile->method],
              profile->whole->settings.command);
-    for (i32 i = 0; i < profile->warnings.count; i++)
-        TEXT_PUT(out, "# warning: %s\n", profile->warnings.items[i]);
-    TEXT_PUT(out, "   rank%r gain_percent gain_low gain_high verdict   basis    name\n",
-             is_file ? "      reads     writes    flushes    read_bytes written_bytes     time_us"
-                     : "      count    start_us   length_us critical_us");
-    for (i32 i = 0; i < group_count(&profile->groups, kind); i++) {
-        const Group *group = group_row(&profile->groups, kind, i);
-        text_cell(out, i + 1, 0, 7);
-        for (i32 k = 0; k < (is_file ? 3 : 1); k++)
-            text_cell(out, is_file ? group->use.calls[k] : group->processes, 1, 11);
-        for (i32 k = 0; k < 2 && is_file; k++) text_cell(out, group->use.bytes[k], 0, 14);
-        if (!is_file) text_cell(out, group->start_us, 0, 12);
-        text_cell(out, is_file ? group->use.time_us : group->length_us, 0, 12);
-        if (!is_file) text_cell(out, group_critical_us(&profile->groups, group), 0, 12);
-        text_cell(out, profile_percent(group->effect.gain.value), 2, 13);
-        text_cell(out, profile_percent(group->effect.gain.low), 2, 9);
-        text_cell(out, profile_percent(group->effect.gain.high), 2, 10);
-        text_label(out, base_span(rank_verdicts[group->effect.verdict]), 10);
-        text_label(out, base_span(rank_bases[group->effect.basis]), 9);
-        TEXT_PUT(out, " %s\n", group->name);
+    table_write_warnings(out, profile);
+    for (i32 i = -1; i < group_count(&profile->groups, kind); i++) {
+        Group group = i < 0 ? (Group){.kind = kind} : *group_row(&profile->groups, kind, i);
+        Sheet sheet = table_open_line(out, i);
+        table_group(sheet, &profile->groups, &group);
+        table_gain(sheet, group.effect.gain);
+        table_verdict(sheet, &group.effect);
+        table_close_line(sheet, group.name);
     }
+}
+
+static void table_allocator(Sheet sheet, const Bytes *bytes, const Allocator *row, b32 is_site)
+{
+    table_number(sheet, "bytes", row->bytes, 0, 15);
+    table_number(sheet, "bytes_error", bytes_margin(row), 0, 15);
+    table_number(sheet, "count", row->count, 1, 13);
+    table_number(sheet, "share_percent", bytes_percent(bytes, row), 2, 14);
+    if (is_site) table_gain(sheet, row->effect.gain);
+    if (is_site) table_word(sheet, "verdict", base_span(rank_verdicts[row->effect.verdict]), 10);
 }
 
 static void table_write_allocations(Writer *out, const Profile *profile)
@@ -12538,22 +12613,12 @@ static void table_write_allocations(Writer *out, const Profile *profile)
              "#   the freeing and of the collector. Only the leading sites have one.\n",
              profile->whole->settings.command, bytes->per,
              profile->whole->settings.speedup_percent);
-    for (i32 i = 0; i < profile->warnings.count; i++)
-        TEXT_PUT(out, "# warning: %s\n", profile->warnings.items[i]);
-    text_put(out, "   rank          bytes    bytes_error        count share_percent gain_percent "
-                  "gain_low gain_high verdict   name\n");
-    for (i32 i = 0; i < bytes->by[BYTES_BY_SITE].rows.count; i++) {
-        const Allocator *site = bytes_row(bytes, BYTES_BY_SITE, i);
-        text_cell(out, i + 1, 0, 7);
-        text_cell(out, site->bytes, 0, 15);
-        text_cell(out, bytes_margin(site), 0, 15);
-        text_cell(out, site->count, 1, 13);
-        text_cell(out, bytes_percent(bytes, site), 2, 14);
-        text_cell(out, profile_percent(site->effect.gain.value), 2, 13);
-        text_cell(out, profile_percent(site->effect.gain.low), 2, 9);
-        text_cell(out, profile_percent(site->effect.gain.high), 2, 10);
-        text_label(out, base_span(rank_verdicts[site->effect.verdict]), 10);
-        TEXT_PUT(out, " %s\n", site->name);
+    table_write_warnings(out, profile);
+    for (i32 i = -1; i < bytes->by[BYTES_BY_SITE].rows.count; i++) {
+        Allocator site = i < 0 ? (Allocator){0} : *bytes_row(bytes, BYTES_BY_SITE, i);
+        Sheet sheet = table_open_line(out, i);
+        table_allocator(sheet, bytes, &site, 1);
+        table_close_line(sheet, site.name);
     }
 }
 
@@ -12561,8 +12626,8 @@ static void table_write_allocations(Writer *out, const Profile *profile)
 
 static Span words_routine(const Profile *profile, i32 row)
 {
-    return profile_quote(profile->ranks.arena,
-                         profile->ranks.levels[LEVEL_ROUTINE].rows.items[row].name, 60);
+    return label_quote(profile->arena, profile->ranks.levels[LEVEL_ROUTINE].rows.items[row].name,
+                       60);
 }
 
 static const char *words_run(const Profile *profile)
@@ -12588,17 +12653,16 @@ static const char *words_per(const Bytes *bytes)
 static Span words_line(const Profile *profile, i32 stack)
 {
     const Source *source = ledger_source(profile->whole, stack);
-    return source->line ? TEXT_MAKE(profile->ranks.arena, "%r:%d", base_file_name(source->file),
-                                    source->line)
-                        : (Span){0};
+    return source->line
+               ? TEXT_MAKE(profile->arena, "%r:%d", base_file_name(source->file), source->line)
+               : (Span){0};
 }
 
 // The wait that is most worth knowing of, or nothing.
 static Span words_wait(const Profile *profile)
 {
-    Arena *arena = profile->ranks.arena;
-    const Wait *wait =
-        profile->waits.rows.count ? &profile->waits.rows.items[profile->waits.order[0]] : 0;
+    Arena *arena = profile->arena;
+    const Wait *wait = profile->waits.rows.count ? wait_at(&profile->waits, 0) : 0;
     if (!wait || wait_is_idle(wait) || wait->kind == WAIT_JOIN || wait_percent(wait) < 10 ||
         profile->ranks.in_file[wait->stack] ||
         (wait->kind != WAIT_LOCK && rank_is_runtime(&profile->ranks, wait->stack)))
@@ -12608,10 +12672,10 @@ static Span words_wait(const Profile *profile)
     TEXT_PUT(&text, "Threads wait %0 %% of the time ", wait_percent(wait));
     if (wait->object.length)
         TEXT_PUT(&text, "for the %r %r", wait_kinds[wait->kind][0],
-                 profile_quote(arena, wait->object, 60));
+                 label_quote(arena, wait->object, 60));
     else text_put(&text, wait_kinds[wait->kind][1]);
     TEXT_PUT(&text, line.length ? " at %r" : " in %r",
-             profile_quote(arena, line.length ? line : wait->place, 60));
+             label_quote(arena, line.length ? line : wait->place, 60));
     if (wait->ender >= 0 && wait->kind != WAIT_SLEEP) // that a sleep polls is only a guess
         TEXT_PUT(&text, wait->kind == WAIT_LOCK ? ", which %r holds" : ", until %r is done",
                  words_routine(profile, wait->ender));
@@ -12623,10 +12687,10 @@ static Span words_wait(const Profile *profile)
 static Span words_thread(const Profile *profile)
 {
     const Graph *graph = profile->shown_graph;
-    Arena *scratch = profile->ranks.scratch;
+    Arena *scratch = profile->scratch;
     if (!graph || !profile->prediction.sources.count || predict_is_doubted(&profile->prediction))
         return (Span){0};
-    const Span *threads = profile_name_threads(scratch, profile->ranks.ledger, graph->run);
+    const Span *threads = profile_name_threads(scratch, profile->ledger, graph->run);
     f64 *times_ns = BASE_NEW(scratch, f64, graph->run->threads.count), all_ns = 0, work_ns = 0;
     for (i32 id = 0; id < graph->count; id++) {
         f64 time_ns = graph->steps[id].action
@@ -12637,18 +12701,18 @@ static Span words_thread(const Profile *profile)
         times_ns[graph->events[id].thread] += time_ns;
         all_ns += time_ns;
     }
-    i32 best = base_order(scratch, times_ns, graph->run->threads.count)[0];
+    i32 best = base_largest(times_ns, graph->run->threads.count);
     if (4 * times_ns[best] < 3 * all_ns || 10 * all_ns >= 9 * work_ns) return (Span){0};
-    return TEXT_MAKE(profile->ranks.arena,
+    return TEXT_MAKE(profile->arena,
                      "The thread %r does %0 %% of the work that holds the program up.",
-                     profile_quote(scratch, threads[best], 60), 100 * times_ns[best] / all_ns);
+                     label_quote(scratch, threads[best], 60), 100 * times_ns[best] / all_ns);
 }
 
 // The callers through which the leading routine gains, if those differ from the ones that call it.
 static Span words_callers(const Profile *profile)
 {
     const Explanation *explanation = &profile->explanation;
-    Writer text = {.arena = profile->ranks.arena};
+    Writer text = {.arena = profile->arena};
     for (i32 i = 0; i < BASE_MIN(explanation->callers.count, 3); i++) {
         const Part *part = &explanation->callers.items[i];
         if (part->row != explanation->callers.items[0].row ||
@@ -12656,7 +12720,7 @@ static Span words_callers(const Profile *profile)
             break;
         if (!i) TEXT_PUT(&text, "By caller, %r gains", words_routine(profile, part->row));
         TEXT_PUT(&text, "%r %0 %% under %r", i ? "," : "", 100 * part->effect.gain.value,
-                 profile_quote(text.arena, part->name, 60));
+                 label_quote(text.arena, part->name, 60));
     }
     if (text.length) text_byte(&text, '.');
     return text_written(&text);
@@ -12665,7 +12729,7 @@ static Span words_callers(const Profile *profile)
 // Where a curve stops paying, or nothing.
 static Span words_knee(const Profile *profile, const Curve *curve)
 {
-    Writer text = {.arena = profile->ranks.arena};
+    Writer text = {.arena = profile->arena};
     if (!base_known(curve->knee)) return (Span){0};
     TEXT_PUT(&text, "%r gains little more once %0 %% of its time is gone",
              words_routine(profile, curve->row), 100 * curve->knee);
@@ -12678,7 +12742,7 @@ static Span words_knee(const Profile *profile, const Curve *curve)
 static Span words_joint(const Profile *profile, const Joint *joint)
 {
     if (joint->rows[1] < 0) return words_routine(profile, joint->rows[0]);
-    return TEXT_MAKE(profile->ranks.arena, "%r and %r, which pay only together",
+    return TEXT_MAKE(profile->arena, "%r and %r, which pay only together",
                      words_routine(profile, joint->rows[0]),
                      words_routine(profile, joint->rows[1]));
 }
@@ -12686,7 +12750,7 @@ static Span words_joint(const Profile *profile, const Joint *joint)
 static Span words_plan(const Profile *profile)
 {
     const Explanation *explanation = &profile->explanation;
-    Writer text = {.arena = profile->ranks.arena};
+    Writer text = {.arena = profile->arena};
     if (!explanation->plan.count || profile->lead == &profile->larger.row ||
         (explanation->plan.count == 1 && explanation->plan.items[0].rows[1] < 0))
         return (Span){0};
@@ -12717,7 +12781,7 @@ static void words_put_reason(Writer *text, const Profile *profile, const Effect 
     if (effect->experiment < 0) {
         if (effect->reason == REASON_REPLAY)
             TEXT_PUT(text, " No slowed run tested that%r.",
-                     profile->ranks.ledger->settings.percentile_ppm ? "" : "; --focus would");
+                     profile->ledger->settings.percentile_ppm ? "" : "; --focus would");
         if (effect->reason == REASON_CAPPED)
             text_put(text, " Slowing all code cost little, so it cannot gain more.");
         return;
@@ -12742,7 +12806,7 @@ static i32 words_service_of(const Profile *profile, i32 row)
 // A service's pauses, and the setting that bears on it. It starts with a space.
 static void words_put_service(Writer *text, const Profile *profile, i32 service)
 {
-    Stops stops = service_count_stops(profile->ranks.ledger);
+    Stops stops = service_count_stops(profile->ledger);
     if (service == SERVICE_COLLECTOR && stops.count > 0)
         TEXT_PUT(text,
                  " It stopped the program %0 time%+ a %r, for %2 ms on average and %2 at most.",
@@ -12757,7 +12821,7 @@ static void words_put_service(Writer *text, const Profile *profile, i32 service)
 static Span words_evidence(const Profile *profile, i32 id)
 {
     const Effect *effect = &profile->ranks.levels[LEVEL_ROUTINE].rows.items[id].effect;
-    Writer text = {.arena = profile->ranks.scratch};
+    Writer text = {.arena = profile->scratch};
     if (profile->method == METHOD_SAMPLING) return (Span){0};
     if (profile->method == METHOD_PAUSE) {
         if (!effect->basis) return base_span("It was paused too seldom to estimate a slope.");
@@ -12788,7 +12852,7 @@ static Span words_misleading(const Profile *profile)
     const Level *level = &ranks->levels[LEVEL_ROUTINE];
     f64 *keys = BASE_NEW(ranks->scratch, f64, level->rows.count);
     for (i32 i = 0; i < level->rows.count && !profile->prediction.is_paced; i++)
-        if (profile_misleads(profile, &level->rows.items[i]))
+        if (finding_misleads(profile, &level->rows.items[i]))
             keys[i] = rank_running_percent(ranks, level->rows.items[i].count);
     i32 *order = base_order(ranks->scratch, keys, level->rows.count);
     Writer text = {.arena = ranks->arena};
@@ -12808,10 +12872,10 @@ static Span words_misleading(const Profile *profile)
 static Span words_throughput(const Profile *profile)
 {
     const Throughput *measured = &profile->throughput;
-    Writer text = {.arena = profile->ranks.arena};
+    Writer text = {.arena = profile->arena};
     if (!measured->windows) return (Span){0};
     TEXT_PUT(&text, "%1 calls of %r a second", measured->rate,
-             profile_quote(profile->ranks.scratch, profile->whole->settings.progress, 60));
+             label_quote(profile->scratch, profile->whole->settings.progress, 60));
     if (base_known(measured->steadiness))
         TEXT_PUT(&text,
                  measured->margin > 0.1 ? ", give or take %0 %%: it varies between the %d periods"
@@ -12834,7 +12898,7 @@ static Span words_throughput(const Profile *profile)
 
 static Span words_ms(const Profile *profile, f64 time_us)
 {
-    return TEXT_MAKE(profile->ranks.arena,
+    return TEXT_MAKE(profile->arena,
                      time_us < 1000    ? "%2"
                      : time_us < 10000 ? "%1"
                                        : "%0",
@@ -12845,10 +12909,10 @@ static Span words_ms(const Profile *profile, f64 time_us)
 static Span words_tail(const Profile *profile)
 {
     const Tail *tail = &profile->tail;
-    Writer text = {.arena = profile->ranks.arena};
+    Writer text = {.arena = profile->arena};
     if (!tail->listed) return (Span){0};
     TEXT_PUT(&text, "The slowest %r %% of the %r take %r ms against %r",
-             text_millionths(text.arena, (i64)(1e8 * unit_slow_share(profile->ranks.ledger) + 0.5)),
+             text_millionths(text.arena, (i64)(1e8 * unit_slow_share(profile->ledger) + 0.5)),
              words_units(profile), words_ms(profile, tail->slow.length_us),
              words_ms(profile, tail->typical.length_us));
     if (tail->cause >= 0)
@@ -12863,12 +12927,12 @@ static Span words_tail(const Profile *profile)
 static Span words_scaling(const Profile *profile)
 {
     const Scaling *scaling = &profile->scaling;
-    Writer text = {.arena = profile->ranks.arena};
+    Writer text = {.arena = profile->arena};
     if (scaling->told < 0) return (Span){0};
     Interval gain = scaling->gains[scaling->told];
     TEXT_PUT(&text,
-             unit_measure(profile->ranks.ledger) ? "On %d cores a request or frame would take"
-                                                 : "On %d cores it would take",
+             unit_measure(profile->ledger) ? "On %d cores a request or frame would take"
+                                           : "On %d cores it would take",
              1 << scaling->told);
     TEXT_PUT(&text, " %0 %% less time (%0 to %0)%r", 100 * gain.value, 100 * gain.low,
              100 * gain.high, scaling->team ? ", if its pool grew" : "");
@@ -12881,7 +12945,7 @@ static Span words_scaling(const Profile *profile)
 static Span words_scaling_basis(const Profile *profile)
 {
     const Scaling *scaling = &profile->scaling;
-    Writer text = {.arena = profile->ranks.arena};
+    Writer text = {.arena = profile->arena};
     if (!scaling->count)
         return profile->prediction.sources.count
                    ? base_span("The gain of more cores is unknown: it rests on a simulation, which "
@@ -12909,7 +12973,7 @@ static Span words_scaling_basis(const Profile *profile)
 static Span words_service(const Profile *profile)
 {
     const Level *level = &profile->ranks.levels[LEVEL_ROUTINE];
-    Writer text = {.arena = profile->ranks.arena};
+    Writer text = {.arena = profile->arena};
     for (i32 i = 0; i < level->rows.count && !text.length; i++) {
         const Row *row = profile_row(profile, LEVEL_ROUTINE, i);
         Interval gain = row->effect.gain;
@@ -12930,18 +12994,17 @@ static Span words_service(const Profile *profile)
 // The worst offender of each kind that costs a point or more; or nothing.
 static Span words_offenders(const Profile *profile)
 {
-    Writer text = {.arena = profile->ranks.arena};
+    Writer text = {.arena = profile->arena};
     for (i32 kind = TOLL_EXCEPTION; kind < TOLL_KINDS; kind++) {
-        Offender worst = service_find_offender(profile->ranks.scratch, profile->ranks.ledger, kind);
+        Offender worst = service_find_offender(profile->scratch, profile->ledger, kind);
         if (worst.share < VERDICT_POINT || rank_is_runtime(&profile->ranks, worst.stack)) continue;
         Span method =
             worst.stack < 0 ? (Span){0} : ledger_source(profile->whole, worst.stack)->function;
-        method = method.length ? profile_quote(profile->ranks.scratch, method, 60)
+        method = method.length ? label_quote(profile->scratch, method, 60)
                                : base_span("an unknown method");
         if (text.length) text_byte(&text, ' ');
         if (kind == TOLL_EXCEPTION)
-            TEXT_PUT(&text, "%r throws %r", method,
-                     profile_quote(profile->ranks.scratch, worst.type, 60));
+            TEXT_PUT(&text, "%r throws %r", method, label_quote(profile->scratch, worst.type, 60));
         else if (kind == TOLL_CONTENTION) TEXT_PUT(&text, "%r finds a lock taken", method);
         else TEXT_PUT(&text, "The thread pool, whose workers block in %r, is starved", method);
         if (worst.count < 1.5) text_put(&text, " once");
@@ -12963,7 +13026,7 @@ static Span words_size(Arena *arena, f64 bytes)
 static Span words_allocations(const Profile *profile)
 {
     const Bytes *bytes = &profile->bytes;
-    Writer text = {.arena = profile->ranks.arena};
+    Writer text = {.arena = profile->arena};
     if (bytes->total.bytes <= 0) return (Span){0};
     const Allocator *best = bytes_row(bytes, BYTES_BY_SITE, 0);
     for (i32 i = 1; i < bytes->by[BYTES_BY_SITE].rows.count; i++)
@@ -12975,10 +13038,10 @@ static Span words_allocations(const Profile *profile)
         of_calls = 100 * base_ratio(best->count, bytes->total.count);
     b32 is_frequent = best != bytes_row(bytes, BYTES_BY_SITE, 0) && of_calls > of_bytes;
     TEXT_PUT(&text, "It allocates an estimated %r a %r, give or take %0 %%; %r has %0 %% of %r.",
-             words_size(profile->ranks.scratch, bytes->total.bytes), words_per(bytes),
+             words_size(profile->scratch, bytes->total.bytes), words_per(bytes),
              BASE_MAX(100 * bytes_margin(&bytes->total) / bytes->total.bytes, 1),
-             profile_quote(profile->ranks.scratch, best->name, 60),
-             is_frequent ? of_calls : of_bytes, is_frequent ? "the allocations, by count" : "that");
+             label_quote(profile->scratch, best->name, 60), is_frequent ? of_calls : of_bytes,
+             is_frequent ? "the allocations, by count" : "that");
     if (base_known(gain.value))
         TEXT_PUT(&text, " Allocating %d %% less there gains %0 %% (%0 to %0).",
                  profile->whole->settings.speedup_percent, 100 * gain.value, 100 * gain.low,
@@ -12991,8 +13054,8 @@ static Span words_gain(const Profile *profile, const Group *group)
 {
     Interval gain = group->effect.gain;
     if (!base_known(gain.value)) return (Span){0};
-    return TEXT_MAKE(profile->ranks.arena, " gains %0 %% (%0 to %0)", 100 * gain.value,
-                     100 * gain.low, 100 * gain.high);
+    return TEXT_MAKE(profile->arena, " gains %0 %% (%0 to %0)", 100 * gain.value, 100 * gain.low,
+                     100 * gain.high);
 }
 
 // Whether the group gains a point or, where gains are not known, takes that much of the time.
@@ -13006,14 +13069,14 @@ static b32 words_is_notable(const Group *group)
 static Span words_groups(const Profile *profile, i32 kind)
 {
     const Groups *groups = &profile->groups;
-    Writer text = {.arena = profile->ranks.arena};
+    Writer text = {.arena = profile->arena};
     i32 count = 0;
     for (i32 i = 0; i < group_count(groups, kind) && count < 3 && profile->method == METHOD_SPEEDUP;
          i++) {
         const Group *group = group_row(groups, kind, i);
         if (!words_is_notable(group) || group->is_no_advice) continue;
         TEXT_PUT(&text, "%r %r%r", count++ ? "," : "",
-                 profile_quote_text(text.arena, profile_label_group(profile, group, 40)),
+                 label_quote_text(text.arena, label_group(profile, group, 40)),
                  words_gain(profile, group));
     }
     return count < 2
@@ -13026,7 +13089,7 @@ static Span words_calls(const Profile *profile, i32 kind)
 {
     const Groups *groups = &profile->groups;
     const Group *group = group_row(groups, kind, 0);
-    Writer text = {.arena = profile->ranks.arena};
+    Writer text = {.arena = profile->arena};
     if (!words_is_notable(group) || group->tally.busy < PROFILE_LITTLE ||
         (kind == GROUP_STARTS && group->processes < 2))
         return (Span){0};
@@ -13038,7 +13101,7 @@ static Span words_calls(const Profile *profile, i32 kind)
         TEXT_PUT(&text, " takes %r ms",
                  words_ms(profile, group->tally.busy * profile->ranks.typical_us));
     if (profile->method == METHOD_SPEEDUP)
-        TEXT_PUT(&text, "; %r, it%r", profile_speedup_words(text.arena, profile->whole),
+        TEXT_PUT(&text, "; %r, it%r", label_speedup(text.arena, profile->whole),
                  words_gain(profile, group));
     text_byte(&text, '.');
     const Group *file = kind == GROUP_FILES && group_count(groups, GROUP_FILE)
@@ -13046,9 +13109,9 @@ static Span words_calls(const Profile *profile, i32 kind)
                             : 0;
     if (file && words_is_notable(file))
         TEXT_PUT(&text, " %r, with %0 read%+, %0 write%+ and %0 flush%r,%r.",
-                 profile_quote_text(text.arena, profile_label_group(profile, file, 40)),
-                 file->use.calls[0], file->use.calls[1], file->use.calls[2],
-                 file->use.calls[2] == 1 ? "" : "es", words_gain(profile, file));
+                 label_quote_text(text.arena, label_group(profile, file, 40)), file->use.calls[0],
+                 file->use.calls[1], file->use.calls[2], file->use.calls[2] == 1 ? "" : "es",
+                 words_gain(profile, file));
     return text_written(&text);
 }
 
@@ -13058,9 +13121,8 @@ static Span words_calls(const Profile *profile, i32 kind)
 static void words_notes(const Profile *profile, Span *notes)
 {
     notes[0] = words_throughput(profile);
-    notes[1] = unit_percentile(profile->ranks.ledger) > 0 || profile->tail.is_apart
-                   ? words_tail(profile)
-                   : (Span){0};
+    notes[1] = unit_percentile(profile->ledger) > 0 || profile->tail.is_apart ? words_tail(profile)
+                                                                              : (Span){0};
     notes[2] = words_callers(profile);
     notes[3] = profile->explanation.curves.count
                    ? words_knee(profile, profile->explanation.curves.items)
@@ -13086,8 +13148,8 @@ static void words_notes(const Profile *profile, Span *notes)
 
 static Span summary_basis(const Profile *profile)
 {
-    Writer text = {.arena = profile->ranks.arena};
-    i64 runs = ledger_measured_runs(profile->ranks.ledger),
+    Writer text = {.arena = profile->arena};
+    i64 runs = ledger_measured_runs(profile->ledger),
         lost = profile->failed_samples + profile->skipped_samples;
     TEXT_PUT(&text, "From %d %r%r", runs, words_run(profile), runs == 1 ? "" : "s");
     if (base_known(profile->ranks.typical_us) && !options_has_windows(&profile->whole->settings))
@@ -13105,11 +13167,11 @@ static Span summary_basis(const Profile *profile)
 static Span summary_legend(const Profile *profile)
 {
     if (profile->method == METHOD_SPEEDUP)
-        return TEXT_MAKE(profile->ranks.arena,
+        return TEXT_MAKE(profile->arena,
                          "Gain is the %r saved if that code alone ran %r. "
                          "CPU is its share in an ordinary profiler.",
-                         unit_name_measure(profile->ranks.arena, profile->ranks.ledger),
-                         profile_speedup_words(profile->ranks.arena, profile->ranks.ledger));
+                         unit_name_measure(profile->arena, profile->ledger),
+                         label_speedup(profile->arena, profile->ledger));
     return base_span(
         profile->method == METHOD_PAUSE
             ? "Slope is the delay to the command per unit of pause there: 1 holds it up, 0 "
@@ -13142,12 +13204,12 @@ static b32 summary_is_worth_showing(const Profile *profile, const Row *row)
 static i32 summary_choose_rows(const Profile *profile, const Row **rows, i32 most)
 {
     const Level *level = &profile->ranks.levels[LEVEL_ROUTINE];
-    f64 *keys = BASE_NEW(profile->ranks.scratch, f64, level->rows.count);
+    f64 *keys = BASE_NEW(profile->scratch, f64, level->rows.count);
     for (i32 i = 0; i < level->rows.count; i++)
         keys[i] =
             level->rows.items[i].count.running_us + 1e-9 * (f64)level->rows.items[i].count.samples;
     const i32 *order = profile->method == METHOD_SAMPLING
-                           ? base_order(profile->ranks.scratch, keys, level->rows.count)
+                           ? base_order(profile->scratch, keys, level->rows.count)
                            : level->order;
     i32 count = 0;
     if (profile->lead) rows[count++] = profile->lead;
@@ -13197,7 +13259,7 @@ static i32 summary_hottest_stack(const Profile *profile, const Row *row)
     const Level *routines = &profile->ranks.levels[LEVEL_ROUTINE];
     const Level *blocks = &profile->ranks.levels[LEVEL_BLOCK];
     const Row *best = 0;
-    for (const Row *block = blocks->rows.items; block < BASE_END(blocks->rows); block++)
+    BASE_EACH (const Row, block, blocks->rows)
         if (block->stack >= 0 && &routines->rows.items[routines->of_stack[block->stack]] == row &&
             (!best || block->count.samples > best->count.samples))
             best = block;
@@ -13213,7 +13275,7 @@ static void summary_write_table(Writer *out, const Profile *profile, i32 most, b
          "|\n|--:|--:|--:|---|---|---|\n",
          "| Slope | 95 % interval | CPU % | Verdict | Function |\n|--:|--:|--:|---|---|\n",
          "| Share % | CPU % | Function |\n|--:|--:|---|\n"}};
-    Arena *scratch = profile->ranks.scratch;
+    Arena *scratch = profile->scratch;
     const char *bar = markdown ? " |" : "";
     i32 decimals = profile->method == METHOD_PAUSE ? 2 : 1;
     text_put(out, heads[markdown][profile->method]);
@@ -13272,16 +13334,15 @@ static void summary_write_processes(Writer *out, const Profile *profile, i32 mos
     for (i32 i = 0; i < BASE_MIN(count, most); i++) {
         const Group *group = group_row(&profile->groups, GROUP_PROCESS, i);
         Interval gain = group->effect.gain;
-        Span range = base_known(gain.value) ? TEXT_MAKE(profile->ranks.scratch, "%1 to %1",
-                                                        100 * gain.low, 100 * gain.high)
-                                            : base_span("-");
-        Span times = group->processes > 1.5
-                         ? TEXT_MAKE(profile->ranks.scratch, "%0 x ", group->processes)
-                         : (Span){0};
+        Span range = base_known(gain.value)
+                         ? TEXT_MAKE(profile->scratch, "%1 to %1", 100 * gain.low, 100 * gain.high)
+                         : base_span("-");
+        Span times = group->processes > 1.5 ? TEXT_MAKE(profile->scratch, "%0 x ", group->processes)
+                                            : (Span){0};
         if (markdown) {
             TEXT_PUT(out, "| %1 | %r | %2 | %2 | %r%m |\n", profile_percent(gain.value), range,
                      group->start_us / 1e6, group->length_us / 1e6, times,
-                     profile_label_group(profile, group, 100));
+                     label_group(profile, group, 100));
             continue;
         }
         text_cell(out, profile_percent(gain.value), 1, 7);
@@ -13290,7 +13351,7 @@ static void summary_write_processes(Writer *out, const Profile *profile, i32 mos
         text_cell(out, group->start_us / 1e6, 2, 9);
         text_cell(out, group->length_us / 1e6, 2, 10);
         TEXT_PUT(out, "  %r%s\n", times,
-                 profile_label_group(profile, group, TEXT_COLUMNS - 43 - times.length));
+                 label_group(profile, group, TEXT_COLUMNS - 43 - times.length));
     }
 }
 
@@ -13334,7 +13395,7 @@ static void summary_paragraph(Writer *out, const char *colour, const char *prefi
 // in turn, so its profiles are compared.
 static void summary_write_next(Writer *out, const Profile *profile, Span folder)
 {
-    Arena *scratch = profile->ranks.scratch;
+    Arena *scratch = profile->scratch;
     Settings settings = profile->whole->settings;
     Writer after = {.arena = scratch}, change = {.arena = scratch};
     Span own = folder;
@@ -13364,7 +13425,7 @@ static void summary_write_next(Writer *out, const Profile *profile, Span folder)
 
 static void summary_write_terminal(Writer *out, const Profile *profile, Span folder, b32 colour)
 {
-    Arena *scratch = profile->ranks.scratch;
+    Arena *scratch = profile->scratch;
     text_byte(out, '\n');
     summary_paragraph(out, colour ? "1;32" : 0, "", profile->finding);
     Span notes[WORDS_NOTES];
@@ -13375,7 +13436,7 @@ static void summary_write_terminal(Writer *out, const Profile *profile, Span fol
         const Row *row = profile_row(profile, LEVEL_ROUTINE, i);
         if (profile->method == METHOD_SPEEDUP && rank_is_advice(&profile->ranks, row) &&
             (found++ || row != profile->lead))
-            text_wrap(out, "", TEXT_MAKE(scratch, "%r.", profile_describe(profile, row)));
+            text_wrap(out, "", TEXT_MAKE(scratch, "%r.", finding_describe(profile, row)));
     }
     for (i32 i = 0; i < WORDS_NOTES; i++) summary_paragraph(out, 0, "", notes[i]);
     text_byte(out, '\n');
@@ -13403,9 +13464,9 @@ static void summary_write_marked(Writer *out, Span sentence, const char *words, 
 
 static void summary_write_waits(Writer *out, const Profile *profile)
 {
-    Arena *scratch = profile->ranks.scratch;
+    Arena *scratch = profile->scratch;
     for (i32 i = 0; i < BASE_MIN(profile->waits.rows.count, SUMMARY_ROWS); i++) {
-        const Wait *wait = &profile->waits.rows.items[profile->waits.order[i]];
+        const Wait *wait = wait_at(&profile->waits, i);
         if (wait_is_idle(wait)) break;
         if (!i)
             text_put(out, "\n| Threads wait | Where | Held or ended by | Times | % of their time | "
@@ -13416,8 +13477,7 @@ static void summary_write_waits(Writer *out, const Profile *profile)
                  column_plain_name(scratch, table_ender(profile, wait)));
         if (base_known(wait->count) && wait->count < 1) text_put(out, " under 1 |");
         else TEXT_PUT(out, " %0 |", wait->count);
-        TEXT_PUT(out, " %1 | %0 |\n", wait_percent(wait),
-                 100 * base_ratio(wait->critical_us, wait->wait_us));
+        TEXT_PUT(out, " %1 | %0 |\n", wait_percent(wait), wait_critical_percent(wait));
     }
 }
 
@@ -13431,7 +13491,7 @@ static void summary_write_files(Writer *out, const Profile *profile)
                           "interval |\n|---|--:|--:|--:|--:|--:|--:|--:|\n");
         TEXT_PUT(out, "| %m | %0 | %0 | %0 | %r | %r |", file->name, file->use.calls[0],
                  file->use.calls[1], file->use.calls[2],
-                 words_size(profile->ranks.scratch, file->use.bytes[0] + file->use.bytes[1]),
+                 words_size(profile->scratch, file->use.bytes[0] + file->use.bytes[1]),
                  words_ms(profile, file->use.time_us));
         TEXT_PUT(out, " %1 | %1 to %1 |\n", profile_percent(file->effect.gain.value),
                  profile_percent(file->effect.gain.low), profile_percent(file->effect.gain.high));
@@ -13449,15 +13509,15 @@ static void summary_write_slowest(Writer *out, const Profile *profile)
         "|\n|--:|--:|---|--:|--:|--:|\n",
         words_units(profile));
     for (const Unit *unit = tail->slowest; unit < tail->slowest + tail->listed; unit++) {
-        i32 row = base_order(profile->ranks.scratch, unit->spent_us, level->rows.count)[0];
+        i32 row = base_largest(unit->spent_us, level->rows.count);
         TEXT_PUT(out, "| %3 | %r |", tail_began_us(&profile->prediction, unit) / 1e6,
                  words_ms(profile, unit->length_us));
         if (unit->spent_us[row] <= 0) text_put(out, " - | - | - |");
         else
             TEXT_PUT(out, " %m | %r | %r |",
-                     column_plain_name(profile->ranks.scratch, level->rows.items[row].name),
+                     column_plain_name(profile->scratch, level->rows.items[row].name),
                      unit->samples < TAIL_FEW_SAMPLES
-                         ? TEXT_MAKE(profile->ranks.scratch, "about %0", unit->spent_us[row] / 1000)
+                         ? TEXT_MAKE(profile->scratch, "about %0", unit->spent_us[row] / 1000)
                          : words_ms(profile, unit->spent_us[row]),
                      words_ms(profile, tail->typical.spent_us[row]));
         TEXT_PUT(out, " %r |\n", words_ms(profile, tail_unsampled_us(&profile->ranks, unit)));
@@ -13478,8 +13538,8 @@ static void summary_write_allocations(Writer *out, const Profile *profile)
             const Allocator *row = bytes_row(bytes, by, i);
             Interval gain = row->effect.gain;
             TEXT_PUT(out, "| %m | %r | %r | %0 | %1 |", row->name,
-                     words_size(profile->ranks.scratch, row->bytes),
-                     words_size(profile->ranks.scratch, bytes_margin(row)), row->count,
+                     words_size(profile->scratch, row->bytes),
+                     words_size(profile->scratch, bytes_margin(row)), row->count,
                      bytes_percent(bytes, row));
             if (base_known(gain.value))
                 TEXT_PUT(out, " %1 | %1 to %1 |\n", 100 * gain.value, 100 * gain.low,
@@ -13491,7 +13551,7 @@ static void summary_write_allocations(Writer *out, const Profile *profile)
 
 static void summary_write_markdown(Writer *out, const Profile *profile)
 {
-    const Settings *settings = &profile->ranks.ledger->settings;
+    const Settings *settings = &profile->ledger->settings;
     Span notes[WORDS_NOTES], lines[] = {summary_legend(profile), words_scaling_basis(profile),
                                         summary_totals(profile), summary_basis(profile)};
     words_notes(profile, notes);
@@ -13574,21 +13634,20 @@ static CallTree export_tree(Arena *arena, const Ledger *ledger, const Count *cou
 static CallTree export_call_tree(Arena *arena, const Ledger *ledger)
 {
     Count *counts = BASE_NEW(arena, Count, ledger->stacks.count);
-    for (i32 r = 0; r < ledger->runs.count; r++)
-        if (ledger_is_plain(&ledger->runs.items[r]) && ledger->runs.items[r].full_stacks)
-            rank_count_run(arena, &ledger->runs.items[r], counts);
+    BASE_EACH (const Run, run, ledger->runs)
+        if (ledger_is_plain(run) && run->full_stacks) rank_count_run(arena, run, counts);
     return export_tree(arena, ledger, counts);
 }
 
 // Each allocated byte counts as a sample.
 static CallTree export_bytes_tree(const Profile *profile)
 {
-    const Ledger *ledger = profile->ranks.ledger;
-    Count *counts = BASE_NEW(profile->ranks.scratch, Count, ledger->stacks.count);
+    const Ledger *ledger = profile->ledger;
+    Count *counts = BASE_NEW(profile->scratch, Count, ledger->stacks.count);
     for (i32 i = 0; i < ledger->stacks.count; i++)
         counts[i].samples = (i64)BASE_MIN(profile->bytes.by_stack[i] + 0.5,
                                           (f64)BASE_FOREVER / ledger->stacks.count);
-    return export_tree(profile->ranks.scratch, ledger, counts);
+    return export_tree(profile->scratch, ledger, counts);
 }
 
 // Fills `path` with the names from a node up towards the root, and returns how many.
@@ -13662,7 +13721,7 @@ static void export_write_speedscope(Writer *out, const Ledger *ledger, const Cal
 static void export_write_bytes(Writer *out, const Profile *profile)
 {
     CallTree tree = export_bytes_tree(profile);
-    export_write_speedscope(out, profile->ranks.ledger, &tree, 1);
+    export_write_speedscope(out, profile->ledger, &tree, 1);
 }
 
 // Coz drops points with fewer than five visits, so each counts as five of five times the duration.
@@ -13677,10 +13736,9 @@ static void export_coz_point(Writer *out, Span name, f64 speedup, f64 time_us)
 // The replayed curves, and the three runs of each whole block as they were measured.
 static void export_write_coz(Writer *out, const Profile *profile)
 {
-    const Ledger *ledger = profile->ranks.ledger;
+    const Ledger *ledger = profile->ledger;
     f64 total_ns = 0;
-    for (const Curve *curve = profile->explanation.curves.items;
-         curve < BASE_END(profile->explanation.curves); curve++)
+    BASE_EACH (const Curve, curve, profile->explanation.curves)
         for (i32 i = 0; i < EXPLAIN_POINTS; i++)
             export_coz_point(out, profile->ranks.levels[LEVEL_ROUTINE].rows.items[curve->row].name,
                              explain_percents[i] / 100.0,
@@ -13692,8 +13750,7 @@ static void export_write_coz(Writer *out, const Profile *profile)
             export_coz_point(out, ledger->experiments.items[id].name,
                              i % 3 ? 0.0 : profile->gains.fraction, blocks[i / 3].time_us[i % 3]);
     }
-    for (i32 r = 0; r < ledger->runs.count; r++)
-        total_ns += 1000 * (f64)ledger->runs.items[r].wall_us;
+    BASE_EACH (const Run, run, ledger->runs) total_ns += 1000 * (f64)run->wall_us;
     TEXT_PUT(out, "runtime\ttime=%0\n", total_ns);
 }
 
@@ -13730,7 +13787,7 @@ typedef struct {
 
 static i32 timeline_name(Timeline *line, i32 stack)
 {
-    Arena *scratch = line->profile->ranks.scratch;
+    Arena *scratch = line->profile->scratch;
     i32 name = base_find(&line->named, (u64)stack);
     if (name >= 0) return name;
     Span text = stack < 0 ? base_span("[not sampled]")
@@ -13758,7 +13815,7 @@ static void timeline_add(Timeline *line, Stretches *to, Stretch stretch)
         last->end_us = stretch.end_us;
         return;
     }
-    *BASE_PUSH(line->profile->ranks.scratch, to->list) = stretch;
+    *BASE_PUSH(line->profile->scratch, to->list) = stretch;
     to->lasts[stretch.thread] = to->list.count;
 }
 
@@ -13771,13 +13828,13 @@ static void timeline_draw_looks(Timeline *line)
 {
     const Run *run = line->run;
     b32 is_sampled = line->profile->method != METHOD_PAUSE && ledger_is_plain(run);
-    for (Walk walk = ledger_walk(line->profile->ranks.scratch, run);
+    for (Walk walk = ledger_walk(line->profile->scratch, run);
          is_sampled && !timeline_is_full(line) && ledger_step(&walk);)
         for (const Sample *at = walk.live; at < walk.live + walk.count; at++)
             timeline_add(line, &line->bars,
                          (Stretch){walk.look->at_us - walk.look->span_us, walk.look->at_us,
                                    at->thread, at->stack, at->state});
-    for (const Pause *at = run->pauses.items; at < BASE_END(run->pauses); at++)
+    BASE_EACH (const Pause, at, run->pauses)
         timeline_add(line, &line->bars,
                      (Stretch){at->at_us, at->at_us + at->measured_us, (i32)at->thread,
                                (i32)at->stack, STATE_GONE});
@@ -13815,7 +13872,7 @@ static void timeline_draw_step(Timeline *line, const i32 *pools, const i32 *rout
 
 static void timeline_find_wakes(Timeline *line, i32 most)
 {
-    Arena *scratch = line->profile->ranks.scratch;
+    Arena *scratch = line->profile->scratch;
     const Graph *graph = line->graph;
     BASE_LIST(f64) keys = {0};
     BASE_LIST(i32) steps = {0};
@@ -13838,7 +13895,7 @@ static void timeline_find_wakes(Timeline *line, i32 most)
 // critical path, and then anywhere.
 static void timeline_choose_lanes(Timeline *line)
 {
-    Arena *scratch = line->profile->ranks.scratch;
+    Arena *scratch = line->profile->scratch;
     const Graph *graph = line->graph;
     const Thread *threads = line->run->threads.items;
     i32 count = line->run->threads.count;
@@ -13884,7 +13941,7 @@ static b32 timeline_opens_process(const Timeline *line, i32 lane)
 // `most` stretches at most, and stays in the scratch arena.
 static Timeline timeline_make(const Profile *profile, const Unit *unit, i32 threads, i32 most)
 {
-    Arena *scratch = profile->ranks.scratch;
+    Arena *scratch = profile->scratch;
     const Model *model = &profile->prediction.model;
     const Graph *graph = unit ? &model->graphs.items[unit->graph] : profile->shown_graph;
     const Run *run = graph ? graph->run : profile->shown;
@@ -13928,8 +13985,8 @@ static Timeline timeline_make(const Profile *profile, const Unit *unit, i32 thre
 // By lane. Threads of one name in one process are numbered.
 static Span *timeline_label_threads(const Timeline *line)
 {
-    Arena *scratch = line->profile->ranks.scratch;
-    const Span *names = profile_name_threads(scratch, line->profile->ranks.ledger, line->run);
+    Arena *scratch = line->profile->scratch;
+    const Span *names = profile_name_threads(scratch, line->profile->ledger, line->run);
     Span *labels = BASE_NEW(scratch, Span, line->threads);
     Map all = {0}, seen = {0};
     for (i32 i = 0; i < line->threads; i++)
@@ -13964,34 +14021,50 @@ typedef struct {
     JsonExtent extent;
 } Json;
 
-static void json_count(const Json *json, Span name, Count count)
+static Sheet json_sheet(const Json *json) { return (Sheet){json->out, 0}; }
+
+static void json_number(const Json *json, const char *key, f64 value, i32 decimals)
+{
+    table_number(json_sheet(json), key, value, decimals, 0);
+}
+
+static void json_percent(const Json *json, const char *key, f64 share)
+{
+    json_number(json, key, profile_percent(share), 2);
+}
+
+static void json_interval(Writer *out, const char *key, Interval shares)
+{
+    TEXT_PUT(out, ",\"%r_percent\":%2,\"%r_low_percent\":%2,\"%r_high_percent\":%2", key,
+             profile_percent(shares.value), key, profile_percent(shares.low), key,
+             profile_percent(shares.high));
+}
+
+// Opens the next object of an array.
+static void json_name(const Json *json, Span name)
 {
     export_next(json->out);
-    TEXT_PUT(json->out,
-             "\n{\"name\":%j,\"samples\":%d,\"share_percent\":%2,\"running_share_percent\":%2",
-             name, count.samples, rank_share_percent(&json->profile->ranks, count),
-             rank_running_percent(&json->profile->ranks, count));
+    TEXT_PUT(json->out, "\n{\"name\":%j", name);
+}
+
+static void json_count(const Json *json, Span name, Count count)
+{
+    json_name(json, name);
+    table_count(json_sheet(json), &json->profile->ranks, count);
+    json_number(json, "running_share_percent", rank_running_percent(&json->profile->ranks, count),
+                2);
 }
 
 static void json_effect(const Json *json, const Effect *effect)
 {
-    Writer *out = json->out;
     if (json->profile->method == METHOD_SAMPLING) return;
     b32 has_margin = base_known(effect->slope_margin);
-    TEXT_PUT(out,
-             ",\"impact_us\":%0,\"slope\":%3,\"slope_robust\":%3,"
-             "\"slope_low\":%3,\"slope_high\":%3,\"p\":%5",
-             effect->impact_us, effect->slope, effect->robust,
-             has_margin ? effect->slope - effect->slope_margin : BASE_UNKNOWN,
-             has_margin ? effect->slope + effect->slope_margin : BASE_UNKNOWN, effect->p);
-    TEXT_PUT(out,
-             ",\"gain_percent\":%2,\"gain_low_percent\":%2,\"gain_high_percent\":%2,"
-             "\"stability\":%j,\"verdict\":%j,\"experiment\":%0,\"basis\":",
-             profile_percent(effect->gain.value), profile_percent(effect->gain.low),
-             profile_percent(effect->gain.high), effect->stable ? "stable" : "unstable",
-             rank_verdicts[effect->verdict],
-             effect->experiment < 0 ? BASE_UNKNOWN : (f64)effect->experiment);
-    TEXT_PUT(out, effect->basis ? "%j" : "%r", effect->basis ? rank_bases[effect->basis] : "null");
+    table_effect(json_sheet(json), effect);
+    json_number(json, "slope_low", has_margin ? effect->slope - effect->slope_margin : BASE_UNKNOWN,
+                3);
+    json_number(json, "slope_high",
+                has_margin ? effect->slope + effect->slope_margin : BASE_UNKNOWN, 3);
+    json_number(json, "experiment", effect->experiment < 0 ? BASE_UNKNOWN : effect->experiment, 0);
 }
 
 static void json_tally(const Json *json, const Tally *tally)
@@ -14009,9 +14082,9 @@ static void json_doses(const Json *json, i32 row)
     for (i32 r = 0; r < json->profile->whole->runs.count; r++) {
         const Run *run = &json->profile->whole->runs.items[r];
         f64 dose_us = 0;
-        for (i32 i = 0; i < run->pauses.count; i++)
-            if (ranks->levels[LEVEL_ROUTINE].of_stack[run->pauses.items[i].stack] == row)
-                dose_us += (f64)run->pauses.items[i].measured_us;
+        BASE_EACH (const Pause, pause, run->pauses)
+            if (ranks->levels[LEVEL_ROUTINE].of_stack[pause->stack] == row)
+                dose_us += (f64)pause->measured_us;
         TEXT_PUT(json->out, r ? ",%0" : "%0", dose_us);
     }
     text_byte(json->out, ']');
@@ -14036,8 +14109,7 @@ static void json_chain_blocks(const Json *json, i32 *first, i32 *next)
 static void json_curve(const Json *json, i32 row)
 {
     const Explanation *explanation = &json->profile->explanation;
-    for (const Curve *curve = explanation->curves.items; curve < BASE_END(explanation->curves);
-         curve++) {
+    BASE_EACH (const Curve, curve, explanation->curves) {
         if (curve->row != row) continue;
         TEXT_PUT(json->out, ",\"knee_percent\":%0,\"knee\":%j,\"curve\":[",
                  profile_percent(curve->knee), words_knee(json->profile, curve));
@@ -14053,11 +14125,9 @@ static void json_parts(const Json *json, const char *key, const Part *parts, i32
     TEXT_PUT(json->out, ",\"%r\":[", key);
     for (i32 i = 0; i < BASE_MIN(count, json->extent.rows); i++) {
         if (parts[i].row != row) continue;
-        Interval gain = parts[i].effect.gain;
         json_count(json, parts[i].name, parts[i].count);
-        TEXT_PUT(json->out,
-                 ",\"gain_percent\":%2,\"gain_low_percent\":%2,\"gain_high_percent\":%2}",
-                 100 * gain.value, 100 * gain.low, 100 * gain.high);
+        table_gain(json_sheet(json), parts[i].effect.gain);
+        text_byte(json->out, '}');
     }
     text_byte(json->out, ']');
 }
@@ -14080,16 +14150,10 @@ static void json_waits(const Json *json)
     const Profile *profile = json->profile;
     text_put(json->out, ",\n\"waits\":[");
     for (i32 i = 0; i < BASE_MIN(profile->waits.rows.count, json->extent.rows); i++) {
-        const Wait *wait = &profile->waits.rows.items[profile->waits.order[i]];
-        TEXT_PUT(json->out,
-                 "%r\n{\"name\":%j,\"kind\":%j,\"object\":%j,\"ended_by\":%j,\"idle\":%r,",
-                 i ? "," : "", wait->place, wait_kinds[wait->kind][0], wait->object,
-                 table_ender(profile, wait), wait_is_idle(wait) ? "true" : "false");
-        TEXT_PUT(
-            json->out,
-            "\"words\":%j,\"count\":%1,\"wait_us\":%0,\"wait_percent\":%2,\"critical_percent\":%2}",
-            wait_kinds[wait->kind][1], wait->count, wait->wait_us, wait_percent(wait),
-            100 * base_ratio(wait->critical_us, wait->wait_us));
+        const Wait *wait = wait_at(&profile->waits, i);
+        json_name(json, wait->place);
+        table_wait(json_sheet(json), profile, wait);
+        TEXT_PUT(json->out, ",\"words\":%j}", wait_kinds[wait->kind][1]);
     }
     text_byte(json->out, ']');
 }
@@ -14117,7 +14181,7 @@ static void json_functions(const Json *json)
         json_parts(json, "callers", json->profile->explanation.callers.items,
                    json->profile->explanation.callers.count, id);
         TEXT_PUT(out, ",\"misleading\":%r",
-                 profile_misleads(json->profile, row) ? "true" : "false");
+                 finding_misleads(json->profile, row) ? "true" : "false");
         if (json->profile->method == METHOD_PAUSE && row->effect.basis && i < json->extent.rows / 8)
             json_doses(json, id);
         text_put(out, ",\"lines\":[");
@@ -14149,7 +14213,7 @@ static void json_totals(const Json *json)
          i++) {
         const Row *row = profile_row(profile, LEVEL_MODULE, i);
         const Module *module =
-            ledger_module(profile->ranks.ledger, ledger_owner(profile->ranks.ledger, row->stack));
+            ledger_module(profile->ledger, ledger_owner(profile->ledger, row->stack));
         json_count(json, row->name, row->count);
         TEXT_PUT(out, ",\"symbols\":%j}", ledger_symbol_kinds[module->symbols]);
     }
@@ -14163,27 +14227,16 @@ static void json_totals(const Json *json)
 
 static void json_group(const Json *json, const Group *group)
 {
-    const Profile *profile = json->profile;
-    const FileUse *use = &group->use;
     json_count(json,
                json->extent.rows < json_everything.rows
                    ? text_clip(json->scratch, group->name, 1000)
                    : group->name,
                group->count);
     json_effect(json, &group->effect);
-    TEXT_PUT(json->out, ",\"kind\":%j,\"label\":%j,\"busy_percent\":%2,\"critical_us\":%0",
-             group_kinds[group->kind][0], profile_label_group(profile, group, 80),
-             100 * group->tally.busy, group_critical_us(&profile->groups, group));
-    if (group->kind == GROUP_FILE || group->kind == GROUP_FILES)
-        TEXT_PUT(json->out,
-                 ",\"reads\":%1,\"writes\":%1,\"flushes\":%1,\"read_bytes\":%0,\"written_bytes\":%"
-                 "0,\"time_us\":%0",
-                 use->calls[0], use->calls[1], use->calls[2], use->bytes[0], use->bytes[1],
-                 use->time_us);
-    else if (group->kind != GROUP_MODULE) TEXT_PUT(json->out, ",\"count\":%1", group->processes);
-    if (group->kind == GROUP_PROCESS || group->kind == GROUP_PROGRAM)
-        TEXT_PUT(json->out, ",\"start_us\":%0,\"length_us\":%0", group->start_us, group->length_us);
-    text_byte(json->out, '}');
+    table_group(json_sheet(json), &json->profile->groups, group);
+    TEXT_PUT(json->out, ",\"kind\":%j,\"label\":%j,\"busy_percent\":%2}",
+             group_kinds[group->kind][0], label_group(json->profile, group, 80),
+             100 * group->tally.busy);
 }
 
 // Processes and files have a list each, and the other kinds share one. All go by gain.
@@ -14210,16 +14263,13 @@ static void json_groups(const Json *json)
 static void json_throughput(const Json *json)
 {
     const Throughput *measured = &json->profile->throughput;
-    text_put(json->out, ",\n\"throughput\":");
-    if (!measured->windows) text_put(json->out, "null");
-    else
-        TEXT_PUT(json->out,
-                 "{\"calls_per_second\":%3,\"steadiness_percent\":%2,\"paced\":%r,\"latency_mean_"
-                 "us\":%1,"
-                 "\"latency_median_us\":%1,\"latency_99_us\":%1}",
-                 measured->rate, profile_percent(measured->steadiness),
-                 json->profile->prediction.is_paced ? "true" : "false", measured->mean_us,
-                 measured->median_us, measured->tail_us);
+    text_put(json->out, measured->windows ? ",\n\"throughput\":" : ",\n\"throughput\":null");
+    if (!measured->windows) return;
+    TEXT_PUT(json->out, "{\"calls_per_second\":%3,\"paced\":%r", measured->rate,
+             json->profile->prediction.is_paced ? "true" : "false");
+    json_percent(json, "steadiness_percent", measured->steadiness);
+    TEXT_PUT(json->out, ",\"latency_mean_us\":%1,\"latency_median_us\":%1,\"latency_99_us\":%1}",
+             measured->mean_us, measured->median_us, measured->tail_us);
 }
 
 static void json_scaling(const Json *json)
@@ -14230,12 +14280,11 @@ static void json_scaling(const Json *json)
              ",\n\"busy_cores\":%2,\"serial_percent\":%1,\"scaling_basis\":%j,\"scaling\":[",
              has_use ? scaling->busy : BASE_UNKNOWN, has_use ? 100 * scaling->serial : BASE_UNKNOWN,
              words_scaling_basis(json->profile));
-    for (i32 i = 0; i < scaling->count; i++)
-        TEXT_PUT(json->out,
-                 "%r\n{\"cores\":%d,\"gain_percent\":%2,\"gain_low_percent\":%2,\"gain_high_"
-                 "percent\":%2}",
-                 i ? "," : "", 1 << i, profile_percent(scaling->gains[i].value),
-                 profile_percent(scaling->gains[i].low), profile_percent(scaling->gains[i].high));
+    for (i32 i = 0; i < scaling->count; i++) {
+        TEXT_PUT(json->out, "%r\n{\"cores\":%d", i ? "," : "", 1 << i);
+        table_gain(json_sheet(json), scaling->gains[i]);
+        text_byte(json->out, '}');
+    }
     text_byte(json->out, ']');
 }
 
@@ -14244,32 +14293,29 @@ static void json_experiment(const Json *json, i32 id)
     const Gains *gains = &json->profile->gains;
     const Experiment *experiment = &json->profile->whole->experiments.items[id];
     const Trial *trial = &gains->trials[id];
-    Interval gain = trial->measured.runs ? trial->measured.gain : rank_unknown.gain;
+    f64 replayed = json->profile->prediction.replayed[id];
     Legacy legacy = legacy_read(gains, id);
     json_count(json, experiment->name, trial->count);
     json_effect(json, &json->profile->prediction.effects[id]);
     json_tally(json, &trial->tally);
-    TEXT_PUT(
-        json->out,
-        ",\"kind\":%j,\"blocks\":%d,\"dose_delivered_percent\":%1,\"check_ceiling_percent\":%2",
-        ledger_experiment_kinds[experiment->kind], legacy.blocks,
-        profile_percent(gains->control.runs && trial->measured.runs ? trial_delivered(gains, id)
-                                                                    : legacy.delivered),
-        profile_percent(legacy.cap));
+    json_interval(json->out, "measured",
+                  trial->measured.runs ? trial->measured.gain : rank_unknown.gain);
+    json_percent(json, "replayed_percent", replayed);
+    json_percent(json, "check_ceiling_percent", legacy.cap);
+    json_number(json, "dose_delivered_percent",
+                profile_percent(gains->control.runs && trial->measured.runs
+                                    ? trial_delivered(gains, id)
+                                    : legacy.delivered),
+                1);
     if (legacy.planted)
         TEXT_PUT(json->out,
                  ",\"planted_runs\":%d,\"dose_percent\":%2,\"cost_percent\":%2,"
                  "\"residual_percent\":null,\"limit_percent\":%2,\"disputes\":%r",
                  legacy.planted, 100 * legacy.dose, 100 * legacy.cost, 100 * legacy.margin,
-                 base_known(json->profile->prediction.replayed[id]) &&
-                         verdict_refutes(&trial->measured, json->profile->prediction.replayed[id])
-                     ? "true"
-                     : "false");
-    TEXT_PUT(json->out,
-             ",\"measured_runs\":%d,\"measured_percent\":%2,\"measured_low_percent\":%2,"
-             "\"measured_high_percent\":%2,\"replayed_percent\":%2}",
-             trial->measured.runs, profile_percent(gain.value), profile_percent(gain.low),
-             profile_percent(gain.high), profile_percent(json->profile->prediction.replayed[id]));
+                 base_known(replayed) && verdict_refutes(&trial->measured, replayed) ? "true"
+                                                                                     : "false");
+    TEXT_PUT(json->out, ",\"kind\":%j,\"blocks\":%d,\"measured_runs\":%d}",
+             ledger_experiment_kinds[experiment->kind], legacy.blocks, trial->measured.runs);
 }
 
 static void json_runs(const Json *json)
@@ -14335,18 +14381,8 @@ static void json_allocations(const Json *json)
         TEXT_PUT(out, ",\n%j:[", keys[by]);
         for (i32 i = 0; i < BASE_MIN(bytes->by[by].rows.count, json->extent.rows / 8); i++) {
             const Allocator *row = bytes_row(bytes, by, i);
-            TEXT_PUT(out,
-                     "%r\n{\"name\":%j,\"bytes\":%0,\"bytes_error\":%0,\"count\":%1,\"share_"
-                     "percent\":%2",
-                     i ? "," : "", row->name, row->bytes, bytes_margin(row), row->count,
-                     bytes_percent(bytes, row));
-            if (by == BYTES_BY_SITE)
-                TEXT_PUT(
-                    out,
-                    ",\"gain_percent\":%2,\"gain_low_percent\":%2,\"gain_high_percent\":%2,"
-                    "\"verdict\":%j",
-                    profile_percent(row->effect.gain.value), profile_percent(row->effect.gain.low),
-                    profile_percent(row->effect.gain.high), rank_verdicts[row->effect.verdict]);
+            json_name(json, row->name);
+            table_allocator(json_sheet(json), bytes, row, by == BYTES_BY_SITE);
             text_byte(out, '}');
         }
         text_byte(out, ']');
@@ -14358,7 +14394,7 @@ static void json_allocations(const Json *json)
 
 static void json_runtime(const Json *json)
 {
-    const Ledger *ledger = json->profile->ranks.ledger;
+    const Ledger *ledger = json->profile->ledger;
     Stops stops = service_count_stops(ledger);
     text_put(json->out, stops.count > 0 ? ",\n\"collections\":" : ",\n\"collections\":null");
     if (stops.count > 0)
@@ -14393,18 +14429,18 @@ static void json_timeline(const Json *json, const Unit *unit)
              "d,\"thread_count\":%d,\"stretches\":[",
              line.run->id, line.run->wall_us, line.from_us, line.to_us, line.grain_us,
              line.run->threads.count);
-    for (const Stretch *at = line.bars.list.items; at < BASE_END(line.bars.list); at++) {
+    BASE_EACH (const Stretch, at, line.bars.list) {
         export_next(out);
         TEXT_PUT(out, "[%d,%d,%d,%j,%d]", at->thread, at->start_us, at->end_us,
                  json_states[at->state], at->name);
     }
     text_put(out, "],\n\"path\":[");
-    for (const Stretch *at = line.path.list.items; at < BASE_END(line.path.list); at++) {
+    BASE_EACH (const Stretch, at, line.path.list) {
         export_next(out);
         TEXT_PUT(out, "[%d,%d,%d,%d]", at->thread, at->start_us, at->end_us, at->name);
     }
     text_put(out, "],\n\"wakes\":[");
-    for (const i32 *id = line.wakes.items; id < BASE_END(line.wakes); id++) {
+    BASE_EACH (const i32, id, line.wakes) {
         const Step *step = &graph->steps[*id];
         export_next(out);
         TEXT_PUT(out, "[%d,%d,%d,%d]", line.lanes[graph->events[step->waker].thread],
@@ -14416,13 +14452,13 @@ static void json_timeline(const Json *json, const Unit *unit)
         if (timeline_opens_process(&line, i))
             TEXT_PUT(out, "%r\n{\"first_thread\":%d,\"name\":%j,\"label\":%j}", i ? "," : "", i,
                      text_clip(json->scratch, timeline_command(&line, i), 300),
-                     profile_label_command(json->profile, timeline_command(&line, i), 30));
+                     label_command(json->profile, timeline_command(&line, i), 30));
     text_put(out, "],\n\"threads\":[");
     const Span *threads = timeline_label_threads(&line);
     for (i32 i = 0; i < line.threads; i++) TEXT_PUT(out, i ? ",%j" : "%j", threads[i]);
     for (i32 is_plain = 0; is_plain < 2; is_plain++) {
         text_put(out, is_plain ? "],\n\"labels\":[" : "],\n\"names\":[");
-        for (const Span *name = line.names.list.items; name < BASE_END(line.names.list); name++) {
+        BASE_EACH (const Span, name, line.names.list) {
             export_next(out);
             TEXT_PUT(out, "%j",
                      text_clip(json->scratch,
@@ -14458,8 +14494,8 @@ static void json_slowest(const Json *json)
     if (tail->listed) {
         json_unit(json, &tail->slow);
         TEXT_PUT(out, ",\"share_percent\":%2,\"units\":%d,\"typical_us\":%0,\"finding\":%j}",
-                 100 * unit_slow_share(json->profile->ranks.ledger), tail->count,
-                 tail->typical.length_us, words_tail(json->profile));
+                 100 * unit_slow_share(json->profile->ledger), tail->count, tail->typical.length_us,
+                 words_tail(json->profile));
     }
     text_put(out, ",\n\"slowest\":[");
     for (const Unit *unit = tail->slowest; unit < tail->slowest + tail->listed; unit++) {
@@ -14501,13 +14537,13 @@ static void json_trace_group(Writer *out, const Timeline *line, b32 is_path)
                  "\"name\":%j}}",
                  group, i + 1, threads[i]);
     }
-    for (const Stretch *at = stretches->list.items; at < BASE_END(stretches->list); at++)
+    BASE_EACH (const Stretch, at, stretches->list)
         TEXT_PUT(
             out,
             ",\n{\"ph\":\"X\",\"pid\":%d,\"tid\":%d,\"ts\":%d,\"dur\":%d,\"cat\":%j,\"name\":%j}",
             is_path ? JSON_PATH_TRACKS : json_tracks(line, at->thread), at->thread + 1,
             at->start_us, at->end_us - at->start_us, json_states[at->state],
-            column_plain_name(line->profile->ranks.scratch, line->names.list.items[at->name]));
+            column_plain_name(line->profile->scratch, line->names.list.items[at->name]));
 }
 
 // Units may overlap, so each is a pair of asynchronous events.
@@ -14515,7 +14551,7 @@ static void json_trace_units(Writer *out, const Timeline *line)
 {
     const Profile *profile = line->profile;
     const Graph *graph = profile->shown_graph;
-    Units units = unit_list(profile->ranks.scratch, graph->run, MEASURE_LATENCY);
+    Units units = unit_list(profile->scratch, graph->run, MEASURE_LATENCY);
     f64 slowest_us = profile->tail.slowest[profile->tail.listed - 1].length_us;
     for (i32 i = 0; i < 2 * units.count; i++) {
         i32 lane = line->lanes[graph->events[units.ends[i / 2]].thread];
@@ -14555,8 +14591,8 @@ static void json_write_trace(Writer *out, const Profile *profile)
 static void json_write_report(Writer *out, const Profile *profile, const CallTree *tree,
                               JsonExtent extent)
 {
-    Ledger *ledger = profile->ranks.ledger;
-    Json json = {out, profile, profile->ranks.scratch, extent};
+    Ledger *ledger = profile->ledger;
+    Json json = {out, profile, profile->scratch, extent};
     Codec codec = {.out = out};
     out->json = 1;
     TEXT_PUT(out,
@@ -15621,11 +15657,11 @@ static void page_write_lines(Writer *out, const char *const *lines)
 static void page_write(Writer *out, const Profile *profile, const CallTree *tree)
 {
     static const JsonExtent extent = {1000, 8, 128, 14000, 0.002};
-    Span command = profile->ranks.ledger->settings.command, notes[WORDS_NOTES];
+    Span command = profile->ledger->settings.command, notes[WORDS_NOTES];
     words_notes(profile, notes);
     page_write_lines(out, page_head);
-    TEXT_PUT(out, "<title>%h - causext %r</title>\n",
-             text_clip(profile->ranks.scratch, command, 60), options_methods[profile->method]);
+    TEXT_PUT(out, "<title>%h - causext %r</title>\n", text_clip(profile->scratch, command, 60),
+             options_methods[profile->method]);
     TEXT_PUT(out, "<p class='dim'>causext profile of <code>%h</code></p>\n<h1>", command);
     summary_write_marked(out, profile->finding, "%h", "<code>%h</code>");
     text_put(out, "</h1>\n");
@@ -15681,7 +15717,7 @@ static void file_render(Writer *out, const Profile *profile, const CallTree *tre
     else if (file == FILE_HTML) page_write(out, profile, tree);
     else if (file == FILE_MARKDOWN) summary_write_markdown(out, profile);
     else if (file == FILE_JSON) json_write_report(out, profile, tree, json_everything);
-    else if (file == FILE_SPEEDSCOPE) export_write_speedscope(out, profile->ranks.ledger, tree, 0);
+    else if (file == FILE_SPEEDSCOPE) export_write_speedscope(out, profile->ledger, tree, 0);
     else if (file == FILE_FOLDED) export_write_folded(out, tree);
     else if (file == FILE_WAITS) table_write_waits(out, profile);
     else if (file == FILE_TRACE) json_write_trace(out, profile);
@@ -15787,8 +15823,7 @@ static Pairs compare_ledgers(Arena *scratch, const Ledger *const *ledgers)
     for (i32 side = 0; side < 2; side++) {
         means[side] = BASE_NEW(scratch, f64, LIMIT_RUNS);
         counts[side] = BASE_NEW(scratch, f64, LIMIT_RUNS);
-        for (const Run *run = ledgers[side]->runs.items; run < BASE_END(ledgers[side]->runs);
-             run++) {
+        BASE_EACH (const Run, run, ledgers[side]->runs) {
             f64 time_us = run->kind == RUN_UNDISTURBED && run->block >= 0
                               ? unit_measure_us(scratch, run, unit_measure(ledgers[side]))
                               : 0;
@@ -15809,8 +15844,8 @@ static Pairs compare_ledgers(Arena *scratch, const Ledger *const *ledgers)
 // Why the two cannot be compared, or nothing.
 static Span compare_refusal(const Profile *before, const Profile *after)
 {
-    Arena *arena = before->ranks.arena;
-    const Machine *a = &before->ranks.ledger->machine, *b = &after->ranks.ledger->machine;
+    Arena *arena = before->arena;
+    const Machine *a = &before->ledger->machine, *b = &after->ledger->machine;
     if (before->method != after->method)
         return TEXT_MAKE(arena, "the two were profiled with different methods, %r and %r",
                          options_methods[before->method], options_methods[after->method]);
@@ -15823,7 +15858,7 @@ static Span compare_refusal(const Profile *before, const Profile *after)
     if (old->until != now->until || !base_equal(old->until_text, now->until_text))
         return base_span(
             "the two were profiled with different --until-call, --until-output or --until-idle");
-    if (unit_measure(before->ranks.ledger) != unit_measure(after->ranks.ledger))
+    if (unit_measure(before->ledger) != unit_measure(after->ledger))
         return base_span("the latency of one of the two is not known");
     if (base_equal(a->name, b->name) && base_equal(a->processor, b->processor) &&
         a->cores == b->cores)
@@ -15861,7 +15896,7 @@ typedef struct {
 // without a name is not where it was, so each module's counts as one.
 static Move *compare_match(const Profile *const *profiles, Names *names)
 {
-    Arena *arena = profiles[0]->ranks.arena;
+    Arena *arena = profiles[0]->arena;
     Move *moves = BASE_NEW(arena, Move,
                            profiles[0]->ranks.levels[LEVEL_ROUTINE].rows.count +
                                profiles[1]->ranks.levels[LEVEL_ROUTINE].rows.count);
@@ -15907,7 +15942,7 @@ static Move *compare_match(const Profile *const *profiles, Names *names)
 // Whether `caller`, a row of the profile after, is called on the way to `callee` before.
 static b32 compare_calls(const Profile *const *profiles, const Row *caller, const Row *callee)
 {
-    const Ledger *before = profiles[0]->ranks.ledger, *after = profiles[1]->ranks.ledger;
+    const Ledger *before = profiles[0]->ledger, *after = profiles[1]->ledger;
     Span name = ledger_innermost(after, ledger_address(after, ledger_owner(after, caller->stack)))
                     ->function;
     const Level *routines = &profiles[0]->ranks.levels[LEVEL_ROUTINE];
@@ -15936,19 +15971,19 @@ static Span compare_explain(const Comparison *comparison, const Move *moves, i32
                             const Move *lost)
 {
     const Profile *before = comparison->profiles[0];
-    Writer text = {.arena = before->ranks.arena};
+    Writer text = {.arena = before->arena};
     i32 heir = compare_find_heir(comparison->profiles, moves, count, lost);
     const Interval *gain = &lost->rows[0]->effect.gain, *change = &comparison->change;
     if (heir >= 0)
         return TEXT_MAKE(
             text.arena,
             "The time of %r moved to its caller %r, as it does when a function is inlined.",
-            profile_quote(text.arena, lost->name, 200),
-            profile_quote(text.arena, moves[heir].name, 200));
+            label_quote(text.arena, lost->name, 200),
+            label_quote(text.arena, moves[heir].name, 200));
     if (comparison->pairs >= 0) return (Span){0}; // nothing was predicted
     TEXT_PUT(&text,
              "%r lost %0 %% of its time. For %0 %%, the predicted gain was %1 %% (%1 to %1).",
-             profile_quote(before->ranks.scratch, lost->name, 200),
+             label_quote(before->scratch, lost->name, 200),
              100 * (1 - lost->time_us[1] / lost->time_us[0]), 100 * before->gains.fraction,
              100 * gain->value, 100 * gain->low, 100 * gain->high);
     if (base_known(change->value))
@@ -15962,7 +15997,7 @@ static void compare_find_moves(Comparison *comparison)
     const Profile *before = comparison->profiles[0];
     Names names = {0};
     const Move *moves = compare_match(comparison->profiles, &names), *shrunk = 0;
-    f64 *sizes = BASE_NEW(before->ranks.scratch, f64, names.list.count);
+    f64 *sizes = BASE_NEW(before->scratch, f64, names.list.count);
     f64 unit_us = comparison->measure == MEASURE_LATENCY ? gain_unit_us(&before->gains)
                                                          : before->ranks.typical_us;
     for (i32 i = 0; i < names.list.count; i++) {
@@ -15971,11 +16006,11 @@ static void compare_find_moves(Comparison *comparison)
             size_us > comparison->threshold * BASE_MIN(unit_us, before->ranks.typical_us))
             sizes[i] = size_us;
     }
-    const i32 *order = base_order(before->ranks.scratch, sizes, names.list.count);
+    const i32 *order = base_order(before->scratch, sizes, names.list.count);
     for (i32 i = 0; i < BASE_MIN(names.list.count, COMPARE_MOST_MOVES) && sizes[order[i]] > 0;
          i++) {
         const Move *move = &moves[order[i]];
-        *BASE_PUSH(before->ranks.arena, comparison->moves) = *move;
+        *BASE_PUSH(before->arena, comparison->moves) = *move;
         // A spinner gets shorter with the run, so the largest predicted gain is the one meant.
         if (move->time_us[1] < move->time_us[0] && before->method == METHOD_SPEEDUP &&
             (!shrunk || move->rows[0]->effect.gain.value > shrunk->rows[0]->effect.gain.value))
@@ -15988,8 +16023,8 @@ static void compare_find_moves(Comparison *comparison)
 static void compare_bytes(Comparison *comparison)
 {
     const Bytes *sides[] = {&comparison->profiles[0]->bytes, &comparison->profiles[1]->bytes};
-    Arena *scratch = comparison->profiles[0]->ranks.scratch;
-    Writer text = {.arena = comparison->profiles[0]->ranks.arena};
+    Arena *scratch = comparison->profiles[0]->scratch;
+    Writer text = {.arena = comparison->profiles[0]->arena};
     f64 before = sides[0]->total.bytes, after = sides[1]->total.bytes;
     comparison->bytes = rank_unknown.gain;
     if (sides[0]->by_stack && sides[1]->by_stack && !(sides[0]->is_seen && sides[1]->is_seen))
@@ -16009,17 +16044,16 @@ static void compare_bytes(Comparison *comparison)
     Names names = {0};
     f64 *changes = BASE_NEW(scratch, f64, sides[0]->by->rows.count + sides[1]->by->rows.count + 1);
     for (i32 side = 0; side < 2; side++)
-        for (const Allocator *site = sides[side]->by->rows.items;
-             site < BASE_END(sides[side]->by->rows); site++)
+        BASE_EACH (const Allocator, site, sides[side]->by->rows)
             changes[base_intern(
                 scratch, &names,
                 site->stack < 0
                     ? (Span){0}
                     : ledger_source(comparison->profiles[side]->whole, site->stack)->function)] +=
                 side == (after > before) ? site->bytes : -site->bytes;
-    i32 most = base_order(scratch, changes, names.list.count)[0];
+    i32 most = base_largest(changes, names.list.count);
     if (base_abs(ratio - 1) > margin && names.list.items[most].length)
-        TEXT_PUT(&text, " %r allocates %r %r.", profile_quote(scratch, names.list.items[most], 60),
+        TEXT_PUT(&text, " %r allocates %r %r.", label_quote(scratch, names.list.items[most], 60),
                  words_size(scratch, changes[most]), after > before ? "more" : "less");
     comparison->bytes_note = text_written(&text);
 }
@@ -16029,7 +16063,7 @@ static Span compare_describe(const Comparison *comparison)
     const Settings *old = &comparison->profiles[0]->whole->settings,
                    *now = &comparison->profiles[1]->whole->settings;
     const Interval *change = &comparison->change;
-    Writer text = {.arena = comparison->profiles[0]->ranks.arena};
+    Writer text = {.arena = comparison->profiles[0]->arena};
     TEXT_PUT(&text, "%r: ", compare_words[comparison->outcome]);
     if (!comparison->measure && (old->duration_us || now->duration_us || old->pid || now->pid)) {
         text_put(&text,
@@ -16039,8 +16073,8 @@ static Span compare_describe(const Comparison *comparison)
     if (!comparison->ends_alike) {
         TEXT_PUT(&text,
                  "the two did not do the same work: the exit code was %d before, and is %d after.",
-                 compare_exit_code(comparison->profiles[0]->ranks.ledger),
-                 compare_exit_code(comparison->profiles[1]->ranks.ledger));
+                 compare_exit_code(comparison->profiles[0]->ledger),
+                 compare_exit_code(comparison->profiles[1]->ledger));
         return text_written(&text);
     }
     if (base_known(change->value))
@@ -16065,25 +16099,25 @@ static Span compare_describe(const Comparison *comparison)
 // With `threshold_ppm` below 0, it is that of the ledgers.
 static Comparison compare_analyse(const Profile *before, const Profile *after, i64 threshold_ppm)
 {
-    const Ledger *ledgers[] = {before->ranks.ledger, after->ranks.ledger};
+    const Ledger *ledgers[] = {before->ledger, after->ledger};
     const Settings *old = &ledgers[0]->settings, *now = &ledgers[1]->settings;
-    b32 is_paired = before->ranks.ledger->runs.count && old->against.length &&
-                    old->seed == now->seed && base_equal(old->against, now->command) &&
+    b32 is_paired = before->ledger->runs.count && old->against.length && old->seed == now->seed &&
+                    base_equal(old->against, now->command) &&
                     base_equal(now->against, old->command);
     if (threshold_ppm < 0) threshold_ppm = is_paired ? old->threshold_ppm : 2000000;
     Comparison comparison = {{before, after},
                              .measure = unit_measure(ledgers[0]),
-                             .measure_name = unit_name_measure(before->ranks.arena, ledgers[0]),
+                             .measure_name = unit_name_measure(before->arena, ledgers[0]),
                              .threshold = (f64)threshold_ppm / 1e8};
     for (i32 side = 0; side < 2; side++) {
-        comparison.times[side] = unit_times(before->ranks.arena, ledgers[side], RUN_UNDISTURBED);
+        comparison.times[side] = unit_times(before->arena, ledgers[side], RUN_UNDISTURBED);
         for (i32 i = 0; i < comparison.profiles[side]->omissions; i++)
-            *BASE_PUSH(before->ranks.arena, comparison.warnings) =
-                TEXT_MAKE(before->ranks.arena, "%r: %r", side ? "After" : "Before",
+            *BASE_PUSH(before->arena, comparison.warnings) =
+                TEXT_MAKE(before->arena, "%r: %r", side ? "After" : "Before",
                           comparison.profiles[side]->warnings.items[i]);
     }
     Pairs pairs = is_paired
-                      ? compare_ledgers(before->ranks.scratch, ledgers)
+                      ? compare_ledgers(before->scratch, ledgers)
                       : (Pairs){compare_series(comparison.times[0], comparison.times[1]), -1, 0};
     comparison.ends_alike = compare_end_alike(ledgers);
     comparison.change = comparison.ends_alike ? pairs.change : rank_unknown.gain;
@@ -16102,7 +16136,7 @@ static Span compare_describe_side(const Comparison *comparison, i32 side)
 {
     const Profile *profile = comparison->profiles[side];
     const Times *times = &comparison->times[side];
-    Writer text = {.arena = profile->ranks.scratch};
+    Writer text = {.arena = profile->scratch};
     if (times->count && !comparison->measure)
         TEXT_PUT(&text, "%3 s, the mean of ", stats_mean(times->us, times->count) / 1e6);
     if (comparison->measure) text_write(&text, words_throughput(profile));
@@ -16128,13 +16162,12 @@ static void compare_write_terminal(Writer *out, const Comparison *comparison)
         text_put(out, comparison->moves.count ? COMPARE_MOVES
                           "  before ms   after ms  change ms  function\n"
                                               : COMPARE_NO_MOVE);
-    for (const Move *move = comparison->moves.items; move < BASE_END(comparison->moves); move++) {
+    BASE_EACH (const Move, move, comparison->moves) {
         f64 cells_us[] = {move->time_us[0], move->time_us[1], move->time_us[1] - move->time_us[0]};
         for (i32 i = 0; i < BASE_COUNT(cells_us); i++)
             text_cell(out, cells_us[i] / 1000, comparison->measure ? 3 : 0, 11);
-        TEXT_PUT(
-            out, "  %s\n",
-            column_fit_name(comparison->profiles[0]->ranks.scratch, move->name, TEXT_COLUMNS - 36));
+        TEXT_PUT(out, "  %s\n",
+                 column_fit_name(comparison->profiles[0]->scratch, move->name, TEXT_COLUMNS - 36));
     }
     if (comparison->note.length) text_byte(out, '\n');
     if (comparison->note.length) text_wrap(out, "", comparison->note);
@@ -16147,20 +16180,20 @@ static void compare_write_markdown(Writer *out, const Comparison *comparison)
     for (i32 side = 0; side < 2; side++)
         TEXT_PUT(out, "- %r: %m\n", side ? "After" : "Before",
                  compare_describe_side(comparison, side));
-    for (i32 i = 0; i < comparison->warnings.count; i++)
-        TEXT_PUT(out, "- Warning: %m\n", comparison->warnings.items[i]);
+    BASE_EACH (const Span, warning, comparison->warnings)
+        TEXT_PUT(out, "- Warning: %m\n", *warning);
     TEXT_PUT(out, "- A change counts from %2 %%.\n", 100 * comparison->threshold);
     if (comparison->bytes_note.length)
         summary_write_marked(
-            out, TEXT_MAKE(comparison->profiles[0]->ranks.scratch, "- %r", comparison->bytes_note),
-            "%m", "`%s`");
+            out, TEXT_MAKE(comparison->profiles[0]->scratch, "- %r", comparison->bytes_note), "%m",
+            "`%s`");
     if (comparison->bytes_note.length) text_byte(out, '\n');
     if (comparison->has_samples)
         text_put(out,
                  comparison->moves.count ? COMPARE_MOVES
                      "\n| Before, ms | After, ms | Change, ms | Function |\n|--:|--:|--:|---|\n"
                                          : COMPARE_NO_MOVE);
-    for (const Move *move = comparison->moves.items; move < BASE_END(comparison->moves); move++)
+    BASE_EACH (const Move, move, comparison->moves)
         TEXT_PUT(out, comparison->measure ? "| %3 | %3 | %3 | %m |\n" : "| %0 | %0 | %0 | %m |\n",
                  move->time_us[0] / 1000, move->time_us[1] / 1000,
                  (move->time_us[1] - move->time_us[0]) / 1000, move->name);
@@ -16174,19 +16207,13 @@ static void compare_write_json(Writer *out, const Comparison *comparison)
 {
     out->json = 1;
     TEXT_PUT(out,
-             "{\"schema_version\":%d,\"outcome\":%j,\"finding\":%j,\n\"measure\":%j,\"threshold_"
-             "percent\":%2,\"pairs\":%0,",
+             "{\"schema_version\":%d,\"outcome\":%j,\"finding\":%j,\n"
+             "\"measure\":%j,\"threshold_percent\":%2,\"pairs\":%0",
              JSON_SCHEMA_VERSION, compare_words[comparison->outcome], comparison->finding,
              comparison->measure_name, 100 * comparison->threshold,
              comparison->pairs < 0 ? BASE_UNKNOWN : (f64)comparison->pairs);
-    TEXT_PUT(out, "\"change_percent\":%2,\"change_low_percent\":%2,\"change_high_percent\":%2",
-             profile_percent(comparison->change.value), profile_percent(comparison->change.low),
-             profile_percent(comparison->change.high));
-    TEXT_PUT(out,
-             ",\n\"bytes_change_percent\":%2,\"bytes_change_low_percent\":%2,\"bytes_change_high_"
-             "percent\":%2",
-             profile_percent(comparison->bytes.value), profile_percent(comparison->bytes.low),
-             profile_percent(comparison->bytes.high));
+    json_interval(out, "change", comparison->change);
+    json_interval(out, "bytes_change", comparison->bytes);
     for (i32 side = 0; side < 2; side++)
         TEXT_PUT(out,
                  ",\n%j:{\"command\":%j,\"runs\":%d,\"mean_us\":%1,\"bytes\":%0,\"exit_code\":%d}",
@@ -16196,12 +16223,12 @@ static void compare_write_json(Writer *out, const Comparison *comparison)
                  comparison->profiles[side]->bytes.is_seen
                      ? comparison->profiles[side]->bytes.total.bytes
                      : BASE_UNKNOWN,
-                 compare_exit_code(comparison->profiles[side]->ranks.ledger));
+                 compare_exit_code(comparison->profiles[side]->ledger));
     text_put(out, ",\n\"warnings\":[");
     for (i32 i = 0; i < comparison->warnings.count; i++)
         TEXT_PUT(out, i ? ",%j" : "%j", comparison->warnings.items[i]);
     text_put(out, "],\n\"functions\":[");
-    for (const Move *move = comparison->moves.items; move < BASE_END(comparison->moves); move++)
+    BASE_EACH (const Move, move, comparison->moves)
         TEXT_PUT(out, "%r\n{\"name\":%j,\"before_us\":%1,\"after_us\":%1}",
                  move > comparison->moves.items ? "," : "", move->name, move->time_us[0],
                  move->time_us[1]);
@@ -16339,22 +16366,17 @@ static CodeRange image_read_range(const Image *image, Span entry)
 
 static CodeRange image_find_range(const Image *image, i64 address)
 {
-    CodeRange gap = {0, BASE_MAX(image->size, address + 1), 0};
-    for (i64 low = 0, high = image->functions.length / IMAGE_FUNCTION_BYTES; low < high;) {
-        i64 middle = (low + high) / 2;
-        CodeRange range =
-            image_read_range(image, base_skip(image->functions, middle * IMAGE_FUNCTION_BYTES));
-        if (address < range.start) {
-            high = middle;
-            gap.end = range.start;
-        } else if (address >= range.end) {
-            low = middle + 1;
-            gap.start = range.end;
-        } else {
-            return range;
-        }
-    }
-    return gap;
+    i32 count = (i32)(image->functions.length / IMAGE_FUNCTION_BYTES), begun = 0;
+    BASE_SEARCH(begun, count,
+                image_u32(image->functions, (i64)begun * IMAGE_FUNCTION_BYTES) <= address);
+    CodeRange last =
+        image_read_range(image, base_skip(image->functions, (begun - 1LL) * IMAGE_FUNCTION_BYTES));
+    if (address < last.end) return last;
+    return (CodeRange){last.end,
+                       begun < count
+                           ? image_u32(image->functions, (i64)begun * IMAGE_FUNCTION_BYTES)
+                           : BASE_MAX(image->size, address + 1),
+                       0};
 }
 
 // Moves to the entry that `range` continues, if it is a chained one.
@@ -16477,14 +16499,11 @@ static const ImageSymbol *image_find_symbol(const Image *image, const ImageSymbo
 {
     CodeRange range = image_find_function(image, address);
     i64 limit = range.unwind ? range.start : address;
-    i32 low = 0;
-    for (i32 high = symbols->list.count; low < high;) {
-        i32 middle = (low + high) / 2;
-        if (symbols->list.items[symbols->order[middle]].address > limit) low = middle + 1;
-        else high = middle;
-    }
-    if (low == symbols->list.count) return 0;
-    const ImageSymbol *symbol = &symbols->list.items[symbols->order[low]];
+    i32 above = 0;
+    BASE_SEARCH(above, symbols->list.count,
+                symbols->list.items[symbols->order[above]].address > limit);
+    if (above == symbols->list.count) return 0;
+    const ImageSymbol *symbol = &symbols->list.items[symbols->order[above]];
     return image_symbol_covers(image, symbol->address, address, symbols->has_coff) ? symbol : 0;
 }
 
@@ -17113,13 +17132,9 @@ static void namer_sort(Arena *arena, Extents *list)
 // How many of the sorted extents start at or before `address`.
 static i32 namer_count_to(const Extents *list, i64 address)
 {
-    i32 low = 0;
-    for (i32 high = list->count; low < high;) {
-        i32 middle = (low + high) / 2;
-        if (list->items[middle].start <= address) low = middle + 1;
-        else high = middle;
-    }
-    return low;
+    i32 count = 0;
+    BASE_SEARCH(count, list->count, list->items[count].start <= address);
+    return count;
 }
 
 static const Extent *namer_find_extent(const Extents *list, i64 address)
@@ -17873,23 +17888,13 @@ static void dwarf_read_unit(Dwarf *dwarf, DebugUnit *unit)
 // The scope whose entry is at `offset`, and its unit, or null.
 static Scope *dwarf_find_scope(Dwarf *dwarf, u64 offset, DebugUnit **unit)
 {
-    i32 low = 0;
-    for (i32 high = dwarf->units.count; low + 1 < high;) {
-        i32 middle = (low + high) / 2;
-        if ((u64)dwarf->units.items[middle].start <= offset) low = middle;
-        else high = middle;
-    }
-    *unit = &dwarf->units.items[low];
+    i32 at = 0;
+    BASE_SEARCH(at, dwarf->units.count, (u64)dwarf->units.items[at].start <= offset);
+    *unit = &dwarf->units.items[BASE_MAX(at - 1, 0)];
     dwarf_read_unit(dwarf, *unit);
-    low = 0;
-    for (i32 high = (*unit)->scopes.count; low < high;) {
-        i32 middle = (low + high) / 2;
-        Scope *scope = &(*unit)->scopes.items[middle];
-        if ((u64)scope->offset == offset) return scope;
-        if ((u64)scope->offset < offset) low = middle + 1;
-        else high = middle;
-    }
-    return 0;
+    Scope *scopes = (*unit)->scopes.items;
+    BASE_SEARCH(at, (*unit)->scopes.count, (u64)scopes[at].offset < offset);
+    return at < (*unit)->scopes.count && (u64)scopes[at].offset == offset ? &scopes[at] : 0;
 }
 
 // Rust numbers the blocks that implement a type, and only a linker name has the type. Returns that,
@@ -18015,7 +18020,7 @@ static i32 dwarf_name(Namer *namer, const Image *image, Address *address, Source
 static void dwarf_find(Namer *namer, const Image *image, Span name, Namesakes *found)
 {
     Dwarf *dwarf = dwarf_enter(namer, image);
-    for (DebugUnit *unit = dwarf->units.items; unit < BASE_END(dwarf->units); unit++) {
+    BASE_EACH (DebugUnit, unit, dwarf->units) {
         dwarf_read_unit(dwarf, unit);
         const Extent *first = unit->functions.items, *end = BASE_END(unit->functions);
         for (const Extent *extent = first; extent < end; extent++) {
@@ -18084,14 +18089,11 @@ static Span go_function(const Image *image, const GoTable *go, i64 index, CodeRa
 
 static Span go_function_at(const Image *image, const GoTable *go, i64 address, CodeRange *range)
 {
-    for (i64 low = 0, high = go->count; low < high;) {
-        i64 middle = (low + high) / 2;
-        Span function = go_function(image, go, middle, range);
-        if (address < range->start) high = middle;
-        else if (address >= range->end) low = middle + 1;
-        else return function;
-    }
-    return (Span){0};
+    i32 ended = 0;
+    BASE_SEARCH(ended, (i32)go->count,
+                (go_function(image, go, ended, range), range->end <= address));
+    Span function = go_function(image, go, ended, range);
+    return ended < go->count && range->start <= address ? function : (Span){0};
 }
 
 // One of a function's tables from code to values, at `within` bytes of its start; -1 if it has
@@ -20973,7 +20975,7 @@ static b32 symbol_needs_tables(const Symbols *symbols, i64 module)
 // start of its function, which .pdata gives.
 static i32 symbol_find_method(Symbols *symbols, i32 module, i64 offset, Sighting sighting)
 {
-    for (ProcessTable *table = symbols->tables.items; table < BASE_END(symbols->tables); table++) {
+    BASE_EACH (ProcessTable, table, symbols->tables) {
         Address absolute = {.offset = (i64)sighting.absolute};
         Source source = {0};
         if (table->process != sighting.process) continue;
@@ -21058,13 +21060,13 @@ static void symbol_settle_run(Symbols *symbols, Arena *scratch, Run *run)
 {
     Map known = {0};
     if (!symbols->tables.count) return;
-    for (Sample *at = run->changes.items; at < BASE_END(run->changes); at++)
+    BASE_EACH (Sample, at, run->changes)
         if (at->state) at->stack = symbol_settle_once(symbols, scratch, &known, at->stack);
-    for (Event *at = run->events.items; at < BASE_END(run->events); at++)
+    BASE_EACH (Event, at, run->events)
         at->stack = symbol_settle_once(symbols, scratch, &known, at->stack);
-    for (Pause *at = run->pauses.items; at < BASE_END(run->pauses); at++)
+    BASE_EACH (Pause, at, run->pauses)
         at->stack = symbol_settle_once(symbols, scratch, &known, at->stack);
-    for (Toll *at = run->tolls.items; at < BASE_END(run->tolls); at++)
+    BASE_EACH (Toll, at, run->tolls)
         at->stack = symbol_settle_once(symbols, scratch, &known, at->stack);
 }
 
@@ -21261,7 +21263,7 @@ static void symbol_find_in_pdb(Namer *namer, const Image *image, Span name, Name
     const PdbTable *table = namer->state;
     const Symbols *symbols = table->symbols;
     (void)image;
-    for (const Public *known = symbols->publics.items; known < BASE_END(symbols->publics); known++)
+    BASE_EACH (const Public, known, symbols->publics)
         if (known->module == table->module && base_equal(known->name, name))
             namer_add_namesake(
                 namer, found,
@@ -21482,7 +21484,7 @@ static Namesakes symbol_find_function(Symbols *symbols, Arena *scratch, i32 modu
         if (matches)
             namer_add_namesake(namer, &found, (CodeRange){symbol->address, symbol->address, 0});
     }
-    for (CodeRange *range = found.items; range < BASE_END(found); range++) {
+    BASE_EACH (CodeRange, range, found) {
         Span code = image_at(image, range->start);
         if (range->end > range->start) continue;
         if (base_read(code, 0, 1) == 0xe9) // an incremental link's thunk
@@ -21535,7 +21537,7 @@ static Span symbol_find_inliner(Symbols *symbols, i32 module, Span name, CodeRan
 
 static void symbol_unmap(Symbols *symbols)
 {
-    for (ModuleFile *file = symbols->files.items; file < BASE_END(symbols->files); file++) {
+    BASE_EACH (ModuleFile, file, symbols->files) {
         os_unmap(file->image.file);
         file->image = (Image){0};
         file->mapped = 0;
@@ -21594,7 +21596,7 @@ static void log_add_tables(const Logs *logs, Symbols *symbols, Arena *scratch, i
                            b32 is_over)
 {
     Names files = logs->wants_node ? os_list(scratch, (Span){0}, LOG_NODE_FILES) : (Names){0};
-    for (const Span *path = files.list.items; path < BASE_END(files.list); path++) {
+    BASE_EACH (const Span, path, files.list) {
         if (base_find(&logs->earlier.map, base_hash(*path)) >= 0) continue;
         Span rest = base_file_name(*path), file = os_map_path(*path);
         ProcessTable table = {BASE_NEW(scratch, Namer, 1), 0, start_us};
@@ -21867,7 +21869,7 @@ static void pipe_add_events(Symbols *symbols, Arena *scratch, DotnetStream *stre
     Run *run = symbols->run;
     Arena *arena = symbols->ledger->arena;
     Map stacks = {0}, tolls = {0};
-    for (DotnetEvent *event = stream->events.items; event < BASE_END(stream->events); event++) {
+    BASE_EACH (DotnetEvent, event, stream->events) {
         if (event->at_us < from_us || event->at_us > from_us + run->wall_us) continue;
         if (event->toll.kind == TOLL_KINDS) {
             i32 at = run->collections.count;
@@ -22025,7 +22027,7 @@ static void splice_open(Target *target, Symbols *symbols, Process *process, Mapp
     u64 runtime = 0, version = 0;
     b32 is_interpreter = 0;
     symbol_from_table(symbols, &(Address){.module = mapping.module});
-    for (const ImageSymbol *at = table->list.items; at < BASE_END(table->list); at++) {
+    BASE_EACH (const ImageSymbol, at, table->list) {
         if (base_is(at->name, "_PyRuntime")) runtime = mapping.base + (u64)at->address;
         if (base_is(at->name, "Py_Version"))
             version = base_read(image_at(symbol_image(symbols, mapping.module), at->address), 0, 4);
@@ -22245,14 +22247,13 @@ static b32 sample_still_mapped(Sampler *sampler, Process *process, Mapping *mapp
 static u64 sample_find_base(Sampler *sampler, const Process *process, u64 address, Span name,
                             i64 size)
 {
-    u64 high = address >> 16, low = high - BASE_MIN((u64)size >> 16, high);
-    while (low < high) {
-        u64 middle = (low + high) / 2;
-        if (base_equal(symbol_mapped_name(sampler->scratch, process->handle, middle << 16), name))
-            high = middle;
-        else low = middle + 1;
-    }
-    return low << 16;
+    u64 first = (address >> 16) - BASE_MIN((u64)size >> 16, address >> 16);
+    i32 others = 0;
+    BASE_SEARCH(others, (i32)((address >> 16) - first),
+                !base_equal(symbol_mapped_name(sampler->scratch, process->handle,
+                                               (first + (u64)others) << 16),
+                            name));
+    return (first + (u64)others) << 16;
 }
 
 // Finds the module, or else the region of generated code, at `address`.
@@ -24478,7 +24479,7 @@ static volatile Journal *guard_open_journal(Span path, u32 disposition, void **f
 static void guard_repair(const Process *process, b32 may_write, Arena *arena, Arena *scratch)
 {
     Names files = os_list(scratch, guard_folder(scratch), "causext-*.journal");
-    for (const Span *path = files.list.items; path < BASE_END(files.list); path++) {
+    BASE_EACH (const Span, path, files.list) {
         void *file = 0, *section = 0;
         volatile Journal *journal = guard_open_journal(*path, OPEN_EXISTING, &file, &section);
         Repairs repairs = {0};
@@ -25255,7 +25256,7 @@ static void trace_collect(Trace *trace)
         trace_cut_call(trace, i, now_ticks, RESULT_OPEN);
         trace->tracks.items[i].in_call = in_call;
     }
-    for (const u64 *begun = trace->begun_ticks.items; begun < BASE_END(trace->begun_ticks); begun++)
+    BASE_EACH (const u64, begun, trace->begun_ticks)
         if (*begun)
             run->open_us =
                 BASE_MAX(run->open_us, (i64)((f64)(i64)(now_ticks - *begun) * tick_ns / 1000));
@@ -26173,8 +26174,7 @@ static void launch_prepare(Runner *runner, Run *run)
     trace->loss = (Span){0};
     trace->skips_locks |= runner->plan->skips_locks;
     trace->most_events = LIMIT_EVENTS;
-    for (i32 r = 0; r < ledger->runs.count; r++)
-        trace->most_events -= ledger->runs.items[r].events.count;
+    BASE_EACH (const Run, done, ledger->runs) trace->most_events -= done->events.count;
     trace->most_events =
         BASE_MIN(trace->most_events / 4, LIMIT_RUN_EVENTS); // later runs need some too
 }
@@ -26853,7 +26853,7 @@ static void ready_cut_run(const Ready *ready, Run *run)
         run->changes.count = run->looks.items[--run->looks.count].first_change;
     if (!run->events.count || moment.thread < 0) return;
     run->events.count = count;
-    for (Event *event = run->events.items; event < BASE_END(run->events); event++) {
+    BASE_EACH (Event, event, run->events) {
         if (event->end_ns <= moment.at_ns) continue;
         event->end_ns = moment.at_ns;
         if (ledger_is_wait(event->kind) && event->thread != moment.thread)
@@ -27044,8 +27044,8 @@ static Span folder_write(const Folder *folder, Span path, Span text)
 
 static Span folder_write_drafts(const Folder *folder, const Profile *profile)
 {
-    Arena *scratch = profile->ranks.scratch, output = os_arena();
-    CallTree tree = export_call_tree(scratch, profile->ranks.ledger);
+    Arena *scratch = profile->scratch, output = os_arena();
+    CallTree tree = export_call_tree(scratch, profile->ledger);
     Writer out = {.arena = &output};
     Span error = {0};
     for (i32 id = 0; id < FILE_COUNT && !error.length; id++) {
@@ -27098,7 +27098,7 @@ static Span folder_publish_comparison(const Folder *folder, const Comparison *co
 {
     Span error = {0};
     for (i32 i = 0; i < 2 && !error.length; i++) {
-        Writer out = {.arena = comparison->profiles[0]->ranks.arena};
+        Writer out = {.arena = comparison->profiles[0]->arena};
         if (i) compare_write_markdown(&out, comparison);
         else compare_write_json(&out, comparison);
         Span path = folder_path(folder, i ? "compare.md" : "compare.json"),
@@ -27228,7 +27228,7 @@ static Span series_judge(const Series *series, const Run *run, i32 outcome, b32 
 static void series_quote_sources(Ledger *ledger, Arena *scratch)
 {
     f64 *samples = BASE_NEW(scratch, f64, ledger->addresses.count);
-    for (const Run *run = ledger->runs.items; run < BASE_END(ledger->runs); run++)
+    BASE_EACH (const Run, run, ledger->runs)
         for (Walk walk = ledger_walk(scratch, run); ledger_step(&walk);)
             for (i32 i = 0; i < walk.count; i++)
                 samples[ledger->stacks.items[ledger_owner(ledger, walk.live[i].stack)].address]++;
@@ -28044,7 +28044,7 @@ static Profile *check_profile(const char *arguments, const Folder *folder)
     CHECK(check_causext(arguments, folder->path) == EXIT_DONE);
     CHECK(!folder_read_ledger(folder, FILE_LEDGER, ledger).length &&
           ledger->ending == ENDING_COMPLETE);
-    return profile_analyse(check.arena, check.scratch, ledger);
+    return finding_analyse(check.arena, check.scratch, ledger);
 }
 
 static const Row *check_find(const Profile *profile, const char *ending)
@@ -28061,7 +28061,7 @@ static void check_child(void)
 {
     Folder folder = {.arena = check.arena, .path = base_span("out\\self_test")};
     Profile *profile = check_profile("--sampling --runs 2 --out", &folder);
-    const Ledger *ledger = profile->ranks.ledger;
+    const Ledger *ledger = profile->ledger;
     const Row *critical = check_find(profile, "!burn_critical");
     CHECK(ledger_measured_runs(ledger) == 2 && check_find(profile, "!burn_slack")->count.running);
     CHECK(base_path_ends(ledger_innermost(ledger, ledger_address(ledger, critical->stack))->file,
@@ -28128,7 +28128,7 @@ static b32 check_way(const Folder *folder, i32 way)
     if (way != BURN_TIMER && way != BURN_POOL_TIMER) // followed or not
         CHECK(check_find(profile, "!burn_critical")->effect.verdict != VERDICT_NO_EFFECT);
     if (way > BURN_MESSAGE) return check_pool(profile, way);
-    for (const Wait *wait = profile->waits.rows.items; wait < BASE_END(profile->waits.rows); wait++)
+    BASE_EACH (const Wait, wait, profile->waits.rows)
         if (column_in_focus(profile->whole, wait->stack, base_span("burn_await+")) &&
             (way == BURN_TIMER ? wait->kind == WAIT_TIMER
                                : base_path_ends(table_ender(profile, wait), "!burn_critical")))
@@ -28220,9 +28220,9 @@ static Span main_load(const Folder *folder, const char *name, Arena *arena, Aren
     ledger->arena = arena;
     Span error = folder_read_ledger(folder, name, ledger);
     if (error.length) return error;
-    *profile = profile_analyse(arena, scratch, ledger);
+    *profile = finding_analyse(arena, scratch, ledger);
     return ledger->settings.against.length && ledger->runs.count ? (Span){0}
-                                                                 : profile_lack(*profile);
+                                                                 : finding_lack(*profile);
 }
 
 // Profiling ends here too, so its reports are the very ones that --report makes.
@@ -28230,7 +28230,7 @@ static Span main_publish(const Folder *folder, const char *name, Arena *arena, A
 {
     Profile *profile = 0;
     Span error = main_load(folder, name, arena, scratch, &profile);
-    if (!error.length) error = profile_lack(profile);
+    if (!error.length) error = finding_lack(profile);
     if (!error.length)
         error = folder_publish(folder, profile, base_is(base_span(name), FOLDER_PARTIAL));
     if (error.length) return error;
@@ -28333,7 +28333,7 @@ static i32 main_show_comparison(Profile *const *profiles, i64 threshold_ppm, con
     if (error.length) return main_fail(error);
     Comparison comparison = compare_analyse(profiles[0], profiles[1], threshold_ppm);
     if (folder) error = folder_publish_comparison(folder, &comparison);
-    Writer out = {.arena = profiles[0]->ranks.arena};
+    Writer out = {.arena = profiles[0]->arena};
     compare_write_terminal(&out, &comparison);
     os_print(STD_OUTPUT_HANDLE, text_written(&out));
     if (error.length) return main_fail(error);
@@ -28389,7 +28389,7 @@ static i32 main_against(const Options *options, Arena *arena, Arena *scratch)
     for (i32 i = 0; i < 2 && !error.length; i++)
         error = main_load(&folders[i], FOLDER_PARTIAL, arena, scratch, &profiles[i]);
     for (i32 i = 0; i < 2 && !error.length; i++)
-        error = folder_publish(&folders[i], profile_lack(profiles[i]).length ? 0 : profiles[i], 1);
+        error = folder_publish(&folders[i], finding_lack(profiles[i]).length ? 0 : profiles[i], 1);
     return error.length ? main_fail(error) : main_show_comparison(profiles, -1, &out);
 }
 

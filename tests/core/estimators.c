@@ -167,7 +167,7 @@ static Profile *speedup_world(f64 gain, f64 check_cost, i64 seed)
             *BASE_PUSH(&arena, run->looks) =
                 (Look){run->wall_us / 100 * (k + 1), run->wall_us / 100, 0, k ? 0 : 2};
     }
-    return profile_analyse(&arena, &scratch, ledger);
+    return finding_analyse(&arena, &scratch, ledger);
 }
 
 static void test_speedup_gains(void)
@@ -197,7 +197,7 @@ static void test_fine_hand_offs(void)
     Ledger *ledger = speedup_world(0.05, 1, 1)->ranks.ledger;
     for (i32 i = 0; i < ledger->runs.count; i++)
         ledger->runs.items[i].bonus_slices = ledger->runs.items[i].cut_slices = 100;
-    Profile *profile = profile_analyse(&arena, &scratch, ledger);
+    Profile *profile = finding_analyse(&arena, &scratch, ledger);
     CHECK_NEAR(effect_of(&profile->ranks.levels[LEVEL_FUNCTION], 0).gain.high, 0.5, 1e-9);
 }
 
@@ -210,7 +210,7 @@ static void test_check_of_a_sleep(void)
         if (run->kind == RUN_CHECK) run->earned_us = run->dose_us = 500000;
     }
     Effect effect =
-        effect_of(&profile_analyse(&arena, &scratch, ledger)->ranks.levels[LEVEL_FUNCTION], 0);
+        effect_of(&finding_analyse(&arena, &scratch, ledger)->ranks.levels[LEVEL_FUNCTION], 0);
     CHECK(effect.verdict == VERDICT_MATTERS);
     CHECK_NEAR(effect.gain.value, 0.45, 0.03);
 }

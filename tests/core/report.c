@@ -37,8 +37,8 @@ int main(int count, char **words)
         print_next_run(&ledger, base_is(base_span(words[2]), "serial"));
         return 0;
     }
-    const Profile *profile = profile_analyse(&arena, &scratch, &ledger);
-    CHECK(!profile_lack(profile).length);
+    const Profile *profile = finding_analyse(&arena, &scratch, &ledger);
+    CHECK(!finding_lack(profile).length);
     f64 critical = 0;
     for (i32 i = 0; i < ledger.stacks.count && profile->prediction.critical; i++)
         critical += profile->prediction.critical[i];

@@ -158,7 +158,7 @@ static void judge(const Options *options, b32 checks_laws)
     world.stacks = (Map){0};
     world.names = (Names){0};
     f64 bare_ns = true_length_ns(0), spent_ns = record_series(&ledger, options);
-    if (checks_laws) check_laws(profile_analyse(&arena, &scratch, &ledger));
+    if (checks_laws) check_laws(finding_analyse(&arena, &scratch, &ledger));
     Ranks ranks = rank_count(&arena, &scratch, unit_usual_runs(&arena, &ledger));
     Gains gains = trial_estimate(&ranks);
     Prediction prediction;

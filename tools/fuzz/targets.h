@@ -64,9 +64,9 @@ static void target_ledger(Arena *arena, Arena *scratch, Span input)
     BASE_ASSERT(!ledger_parse(&again, text).length &&
                 base_equal(text, host_write_ledger(arena, &again)));
     ledger.settings.permutations = BASE_MIN(ledger.settings.permutations, 19);
-    Profile *profile = profile_analyse(arena, scratch, &ledger);
+    Profile *profile = finding_analyse(arena, scratch, &ledger);
     Writer out = {.arena = arena};
-    if (!profile_lack(profile).length) host_render(&out, profile);
+    if (!finding_lack(profile).length) host_render(&out, profile);
 }
 
 // A symbol that is found never starts after the function that it is said to name.

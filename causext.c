@@ -197,13 +197,15 @@ static void *base_allocate(Arena *arena, i64 size)
 
 // Appends an item and yields its address. Earlier items may move.
 #define BASE_PUSH(arena, list) \
-    ((list).items = base_reserve(arena, (list).items, (list).count, &(list).capacity, \
-                                 (i64)sizeof(*(list).items)), \
+    ((list).items = (list).count < (list).capacity \
+                        ? (list).items \
+                        : base_enlarge(arena, (list).items, (list).count, &(list).capacity, \
+                                       (i64)sizeof(*(list).items)), \
      &(list).items[(list).count++])
 
-static void *base_reserve(Arena *arena, void *items, i32 count, i32 *capacity, i64 item_bytes)
+static void *base_enlarge(Arena *arena, void *items, i32 count, i32 *capacity, i64 item_bytes)
 {
-    if (count < *capacity) return items;
+
     BASE_ASSERT(count < 1 << 30);
     *capacity = BASE_MAX(2 * count, 16);
     if (count && count * item_bytes % 16 == 0 &&
@@ -262,12 +264,16 @@ static b32 base_equal(Span a, Span b)
     return 1;
 }
 
-static b32 base_is(Span span, const char *text) { return base_equal(span, base_span(text)); }
-
 static b32 base_starts(Span span, const char *text)
 {
-    Span prefix = base_span(text);
-    return base_equal(base_slice(span, 0, prefix.length), prefix);
+    i64 at = 0;
+    while (text[at] && at < span.length && span.bytes[at] == (u8)text[at]) at++;
+    return !text[at];
+}
+
+static b32 base_is(Span span, const char *text)
+{
+    return base_starts(span, text) && base_span(text).length == span.length;
 }
 
 // Removes and returns what precedes the first `separator`, or everything if there is none.
@@ -4498,6 +4504,15 @@ static f64 *rank_sum_rows(Arena *arena, const Ranks *ranks, i32 id, const f64 *b
     return sums;
 }
 
+// The same for all covers of the same samples, by whatever name; 0 for a cover of none.
+static u64 rank_identify(const Ranks *ranks, Cover cover)
+{
+    u64 key = 0;
+    for (i32 i = 0; i < ranks->ledger->stacks.count && cover.stacks; i++)
+        if (cover.stacks[i] && ranks->by_stack[i].samples) key += base_mix((u64)i + 1);
+    return key;
+}
+
 // A file has at least one of the samples in calls on files, since it was seen to be used.
 static Count rank_count_covered(const Ranks *ranks, Cover cover)
 {
@@ -4813,7 +4828,7 @@ typedef struct {
     i32 experiment;
     Interval gain;
     f64 p;
-    b32 is_cap; // it is of more code than the row, or of a program with a clock or an unseen lock
+    b32 is_cap; // it is of more code than the row, or of a program with a clock
 } Measurement;
 
 typedef struct {
@@ -4953,17 +4968,21 @@ static Effect verdict_decide(const Evidence *evidence, f64 most, f64 run_us)
 typedef struct {
     i32 runs;
     f64 time_us, mark_us;
+    i64 gap_us;         // between two looks at a thread
     f64 unslowed_us;    // what they would have taken more, had their idle time been slowed too
     f64 excess, margin; // over the mark, as a share of it; half the 95 % interval of that
     b32 is_short;       // so the program keeps to a clock
-    f64 late;           // the share of them that pays for a lock's hold after its release
+
 } Control;
 
 // An experiment's code, and what its runs showed.
 typedef struct {
     Tally tally;
     Count count;
+    u64 identity; // of its cover
     Measurement measured;
+    f64 late; // the share of a control that other code pays only after it has let other threads
+              // pass
 } Trial;
 
 typedef struct {
@@ -5049,11 +5068,26 @@ static b32 gain_is_free(const Gains *gains, const Tally *tally)
            (control->runs && control->margin - control->excess < gains->idle / 2);
 }
 
-// What made the sampled runs longer or shorter than the others may lie all in the code or all
-// outside it. Returns by how much that may have changed its `share`.
+// The share of the sampled runs that looks took.
+static f64 gain_look_share(const Ledger *ledger)
+{
+    f64 look_us = 0, wall_us = 0;
+    BASE_EACH (const Run, run, ledger->runs) {
+        if (!run->looks.count) continue;
+        look_us += (f64)run->look_us;
+        wall_us += (f64)run->wall_us;
+    }
+    return base_ratio(look_us, wall_us);
+}
+
+// Looks hold all code alike. Whatever else made the sampled runs longer or shorter than the others
+// may lie all in the code or all outside it. Returns by how much that may have changed its `share`.
 static f64 gain_skew(const Gains *gains, f64 share)
 {
-    return base_known(gains->disturbance) ? gains->doubt * BASE_MIN(share, 1 - share) : 0;
+    if (!base_known(gains->disturbance)) return 0;
+    f64 held = (1 + gains->disturbance) * gain_look_share(gains->ranks->ledger);
+    return base_clamp(gains->doubt - (gains->disturbance > 0 ? held : 0), 0, 1) *
+           BASE_MIN(share, 1 - share);
 }
 
 // Removing a fraction x of some code's time gains at most x times the time that it is present, and
@@ -5183,18 +5217,6 @@ static void gain_spread(const Gains *gains, const Effect *effects, const f64 *we
         gain_share_out(gains, &ranks->levels[id], weights ? weights : active);
         gain_place_focuses(gains, id, effects);
     }
-}
-
-// With no undisturbed run to tell, looking may have cost all the time that it took.
-static f64 gain_look_share(const Ledger *ledger)
-{
-    f64 look_us = 0, wall_us = 0;
-    BASE_EACH (const Run, run, ledger->runs) {
-        if (!run->looks.count) continue;
-        look_us += (f64)run->look_us;
-        wall_us += (f64)run->wall_us;
-    }
-    return base_ratio(look_us, wall_us);
 }
 
 // The share of the run in which the program's own code waited, and no thread worked, read or wrote.
@@ -5350,29 +5372,53 @@ static b32 trial_waits_on_address(const Ledger *ledger, i32 stack)
     return base_path_ends(call, "WaitOnAddress");
 }
 
-// A lock that is built on WaitOnAddress is free before the wake in which its hold is paid for, so
-// other threads can pass meanwhile. Returns the share of the plain runs in such holds: from a wait
-// to the wake of another thread that waits for the same. Wine does not say what for, only where.
-static f64 trial_find_unseen_holds(const Ranks *ranks)
+// Whether the `wake` may come after the hand-over that it tells of. A lock that is built on
+// WaitOnAddress is free before its holder, whose last call was `own`, wakes the thread that is in
+// `other`. Wine does not say what those wait for, only where. Go sets an event to have a
+// goroutine fetched, which a passing thread may have taken by then.
+static b32 trial_is_late(const Ledger *ledger, const Event *wake, const Event *own,
+                         const Event *other)
+{
+    if (wake->kind == EVENT_SET) return ledger_runtime(ledger) == MAKER_GO;
+    return other && own->kind == EVENT_ALERTED && other->kind == EVENT_ALERTED &&
+           own->object == other->object && (own->object >= 0 || own->stack == other->stack) &&
+           trial_waits_on_address(ledger, own->stack);
+}
+
+// Whether another thread is between calls as the `event` begins. `calls` has each one's last.
+static b32 trial_has_company(const Run *run, const Event *const *calls, const Event *event)
+{
+    for (i32 i = 0; i < run->threads.count; i++)
+        if (calls[i] && calls[i]->end_ns < event->at_ns && calls[i]->kind != EVENT_EXIT) return 1;
+    return 0;
+}
+
+// Work in the last `gap_ns` before such a wake is paid for in it, while other threads can already
+// pass. Returns each stack's share of the plain runs in that work. Without the recorder, all is
+// paid at looks, which fall inside a hold as often as its length demands.
+static f64 *trial_find_late_work(const Ranks *ranks, i64 gap_ns)
 {
     const Ledger *ledger = ranks->ledger;
-    f64 held_ns = 0, all_ns = 0;
+    f64 *shares = BASE_NEW(ranks->scratch, f64, ledger->stacks.count), looks = 0;
     BASE_EACH (const Run, run, ledger->runs) {
-        if (!ledger_is_plain(run) || !run->events.count) continue;
-        const Event **waits = BASE_NEW(ranks->scratch, const Event *, run->threads.count);
-        all_ns += 1000 * (f64)run->wall_us;
+        if (run->kind != RUN_TRACED) continue;
+        const Event **calls = BASE_NEW(ranks->scratch, const Event *, run->threads.count);
+        looks += run->looks.count;
         BASE_EACH (const Event, event, run->events) {
             if (ledger_is_hold(event->kind)) continue;
-            const Event *own = waits[event->thread],
-                        *other = event->kind == EVENT_ALERT ? waits[event->value] : 0;
-            waits[event->thread] = event->kind == EVENT_ALERTED ? event : 0;
-            if (own && other && own->object == other->object &&
-                (own->object >= 0 || own->stack == other->stack) &&
-                trial_waits_on_address(ledger, own->stack))
-                held_ns += (f64)BASE_MAX(event->at_ns - own->end_ns, 0);
+            const Event *own = calls[event->thread];
+            calls[event->thread] = event;
+            if (!own ||
+                !trial_is_late(ledger, event, own,
+                               event->kind == EVENT_ALERT ? calls[event->value] : 0) ||
+                !trial_has_company(run, calls, event))
+                continue;
+            for (const Event *at = event - 1; at > own && event->at_ns - at->at_ns < gap_ns; at--)
+                if (at->thread == event->thread && at->stack >= 0) shares[at->stack]++;
         }
     }
-    return BASE_MIN(base_ratio(held_ns, all_ns), 1);
+    for (i32 i = 0; i < ledger->stacks.count; i++) shares[i] = base_ratio(shares[i], looks);
+    return shares;
 }
 
 static Control trial_read_control(const Gains *gains)
@@ -5385,6 +5431,7 @@ static Control trial_read_control(const Gains *gains)
     BASE_EACH (const Run, run, ledger->runs) {
         if (run->kind != RUN_CONTROL || run->overran) continue;
         control.mark_us = trial_factor(ledger, run) * bare_us;
+        control.gap_us = BASE_MAX(control.gap_us, run->slice_us);
         if (unit_measure(ledger) != MEASURE_LATENCY) // time between units is no part of that
             control.unslowed_us += (trial_factor(ledger, run) - 1) * control.time_us *
                                    (f64)run->unslowed_us / (f64)run->wall_us / times.count;
@@ -5395,7 +5442,7 @@ static Control trial_read_control(const Gains *gains)
         gains->run_margin * base_root(1.0 / times.count + 1.0 / BASE_MAX(bare_runs, 1)) +
         (bare_runs ? 0 : gains->doubt);
     control.is_short = -control.excess > BASE_MAX(control.margin, 2 * GAIN_IDLE);
-    control.late = trial_find_unseen_holds(gains->ranks) * (1 - bare_us / control.mark_us);
+
     return control;
 }
 
@@ -5413,9 +5460,25 @@ static f64 trial_delivered(const Gains *gains, i32 id)
     return base_ratio(saved_us, due_us);
 }
 
+// A thread's stretches in which both spared and other code were found.
+typedef struct {
+    b32 has[2];
+    i32 count;
+} Turns;
+
+// A `stack` of -1 ends the stretch.
+static void trial_count_turns(const Ledger *ledger, const u8 *covered, Turns *turns, i32 stack)
+{
+    if (stack < 0) *turns = (Turns){.count = turns->count};
+    if (stack < 0 || ledger_address(ledger, stack)->spin || turns->has[covered[stack]]) return;
+    turns->has[covered[stack]] = 1;
+    turns->count += turns->has[0] && turns->has[1];
+}
+
 // Where spared and slowed code take turns within a stretch, looks place each turn only to half a
 // gap. Whoever waits for several such threads waits for the one that was billed most, so a trial
 // can take longer by that much of each stretch. Returns the share of a control that this may be.
+// Without the recorder, only a wait ends a stretch.
 static f64 trial_find_blur(const Gains *gains, i32 id, const u8 *covered)
 {
     const Ledger *ledger = gains->ranks->ledger;
@@ -5423,16 +5486,19 @@ static f64 trial_find_blur(const Gains *gains, i32 id, const u8 *covered)
     BASE_EACH (const Run, run, ledger->runs) {
         if (run->kind == RUN_TRIAL && run->experiment == id)
             gap_us = BASE_MAX(gap_us, (f64)run->slice_us);
-        if (run->kind != RUN_TRACED || !run->events.count) continue;
-        u8 *seen = BASE_NEW(gains->ranks->scratch, u8, run->threads.count); // a bit for each kind
-        i32 *counts = BASE_NEW(gains->ranks->scratch, i32, run->threads.count), most = 0;
-        BASE_EACH (const Event, at, run->events) {
-            if (!ledger_is_hold(at->kind)) seen[at->thread] = 0;
-            else if (at->stack >= 0 && seen[at->thread] != 3 &&
-                     !ledger_address(ledger, at->stack)->spin)
-                counts[at->thread] += (seen[at->thread] |= covered[at->stack] ? 2 : 1) == 3;
-            most = BASE_MAX(most, counts[at->thread]);
+        if (run->kind != RUN_TRACED && run->kind != RUN_SURVEY) continue;
+        Turns *turns = BASE_NEW(gains->ranks->scratch, Turns, run->threads.count);
+        BASE_EACH (const Event, at, run->events)
+            if (!ledger_is_hold(at->kind) || at->stack >= 0)
+                trial_count_turns(ledger, covered, &turns[at->thread],
+                                  ledger_is_hold(at->kind) ? at->stack : -1);
+        for (i32 i = 0; i < run->changes.count && !run->events.count; i++) {
+            Sample at = run->changes.items[i];
+            trial_count_turns(ledger, covered, &turns[at.thread],
+                              ledger_is_active(at.state) ? at.stack : -1);
         }
+        i32 most = 0;
+        for (i32 i = 0; i < run->threads.count; i++) most = BASE_MAX(most, turns[i].count);
         stretches += most;
         wall_us += (f64)run->wall_us;
     }
@@ -5442,7 +5508,7 @@ static f64 trial_find_blur(const Gains *gains, i32 id, const u8 *covered)
 // The spared code has its share of what put the control off its mark. An excess beyond the noise
 // may be all its own: holds come in lumps, which make threads wait that had slack. A gain is
 // concave in the saving, so one that was not delivered in full is at most that many times as large.
-// What is paid late may be missing from either run.
+// What is paid late may be missing from the trial. The control has a mark to show that by.
 static Measurement trial_measure(const Gains *gains, i32 id, const u8 *covered)
 {
     const Control *control = &gains->control;
@@ -5458,13 +5524,25 @@ static Measurement trial_measure(const Gains *gains, i32 id, const u8 *covered)
     f64 lumps = BASE_MAX(1 - control->mark_us / whole_us - control->margin, 0);
     f64 value = BASE_MAX(slowed - spared, 0),
         margin = base_root(stats_dot(errors, errors, BASE_COUNT(errors)));
-    return (Measurement){times.count,
-                         id,
-                         {value, (value - margin - lumps) / BASE_MAX(delivered, 1) - control->late,
-                          (value + margin) / BASE_MIN(delivered, 1) + control->late +
-                              trial_find_blur(gains, id, covered)},
-                         gain_test(gains, gain_times(gains, RUN_CONTROL, -1), times, id),
-                         control->is_short || control->late > VERDICT_NARROW};
+    return (Measurement){
+        times.count,
+        id,
+        {value, (value - margin - lumps) / BASE_MAX(delivered, 1) - gains->trials[id].late,
+         (value + margin) / BASE_MIN(delivered, 1) + trial_find_blur(gains, id, covered)},
+        gain_test(gains, gain_times(gains, RUN_CONTROL, -1), times, id),
+        control->is_short};
+}
+
+// The name of an experiment on just this code, or else the code's own `name`.
+static Span trial_find_name(const Gains *gains, Span name, Cover cover)
+{
+    const Ledger *ledger = gains->ranks->ledger;
+    u64 identity = rank_identify(gains->ranks, cover);
+    for (i32 id = 0; id < ledger->experiments.count && ledger_find_experiment(ledger, name) < 0;
+         id++)
+        if (identity && gains->trials[id].identity == identity)
+            return ledger->experiments.items[id].name;
+    return name;
 }
 
 // The narrowest measurement of the code that has this name. No code gains more than a group that
@@ -5501,12 +5579,16 @@ static void trial_read_all(Gains *gains)
     gains->idle = gain_find_idle(ranks);
     gains->control = trial_read_control(gains);
     gains->paced = gains->control.is_short;
+    const f64 *late = trial_find_late_work(ranks, 1000 * gains->control.gap_us);
     i64 mark = ranks->scratch->used;
     for (i32 id = 0; id < ranks->ledger->experiments.count; id++, ranks->scratch->used = mark) {
         Trial *trial = &gains->trials[id];
         Cover cover = rank_cover(ranks, &ranks->ledger->experiments.items[id]);
-        *trial =
-            (Trial){.tally = rank_tally(ranks, cover), .count = rank_count_covered(ranks, cover)};
+        *trial = (Trial){.tally = rank_tally(ranks, cover),
+                         .count = rank_count_covered(ranks, cover),
+                         .identity = rank_identify(ranks, cover)};
+        for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
+            trial->late += cover.stacks[i] ? 0 : gains->fraction * late[i];
         Legacy legacy = legacy_read(gains, id);
         trial->measured =
             gains->control.runs ? trial_measure(gains, id, cover.stacks) : legacy.measured;
@@ -5533,6 +5615,7 @@ static Gains trial_estimate(Ranks *ranks)
     f64 sampled_us = stats_median(scratch, times.us, 0, times.count);
     f64 undisturbed_us = unit_median_us(scratch, ledger, RUN_UNDISTURBED);
     if (times.count && undisturbed_us > 0) gains.disturbance = sampled_us / undisturbed_us - 1;
+    // With no undisturbed run to tell, looking may have cost all the time that it took.
     gains.doubt = BASE_MIN(
         base_known(gains.disturbance) ? base_abs(gains.disturbance) : gain_look_share(ledger), 1);
     if (times.count < 2) times = unit_times(scratch, ledger, RUN_UNDISTURBED);
@@ -5550,12 +5633,12 @@ static Gains trial_estimate(Ranks *ranks)
 
 // The signals on one object or, for a pipe or socket, its writes or its reads.
 typedef struct {
-    i32 first, count;      // in `signals`
-    b32 awaited;           // some thread waits for it under the same handle
-    i32 peer, lead, votes; // the channel that seems to feed it, by Boyer and Moore's majority vote
-    i32 cursor;            // signals that have been used up
-    i64 left;              // tokens or bytes that remain of those
-    i64 initial;           // the tokens that it must have started with
+    i32 first, count; // in `signals`
+    b32 awaited;      // some thread waits for it under the same handle
+    i32 peer, lead;   // the channel that seems to feed it, by Boyer and Moore's majority vote
+    i32 cursor;       // signals that have been used up
+    i64 left;         // tokens or bytes that remain of those
+    i64 initial;      // the tokens that it must have started with
 } Channel;
 
 typedef struct {
@@ -5694,29 +5777,30 @@ static void cause_vote(Channel *channel, i32 peer)
 {
     if (!channel->lead) channel->peer = peer;
     channel->lead += channel->peer == peer ? 1 : -1;
-    channel->votes++;
 }
 
-// Learns which handles are two ends of one thing, and how many tokens each semaphore began with.
+// Learns how many tokens a semaphore began with.
+static void cause_count_tokens(const Causes *work, Channel *channel, const Event *wait)
+{
+    i32 count = cause_signals_by(work, channel, wait->end_ns);
+    if (!channel->count ||
+        work->events[work->signals[channel->first + BASE_MAX(count - 1, 0)]].kind != EVENT_POST)
+        return;
+    i64 given = count ? work->tokens[channel->first + count - 1] : 0;
+    channel->left++;
+    channel->initial = BASE_MAX(channel->initial, channel->left - given);
+}
+
+// ... or which handles are the two ends of one stream.
 static void cause_survey(Causes *work, i32 id)
 {
     const Event *wait = &work->events[id];
-    Channel *channel = &work->channels.items[work->channel_of[id]];
-    b32 is_stream = cause_is_read(wait->kind) || cause_is_write(wait->kind);
-    i32 count = is_stream ? 0 : cause_signals_by(work, channel, wait->end_ns);
-    if (!is_stream && channel->count &&
-        work->events[work->signals[channel->first + BASE_MAX(count - 1, 0)]].kind == EVENT_POST) {
-        i64 given = count ? work->tokens[channel->first + count - 1] : 0;
-        channel->left++;
-        channel->initial = BASE_MAX(channel->initial, channel->left - given);
-    }
-    i32 wake = count || (cause_is_write(wait->kind) && !cause_blocked(work->run, wait))
-                   ? -1
-                   : cause_guess(work, wait);
+    Channel *channels = work->channels.items;
+    b32 reads = cause_is_read(wait->kind), writes = cause_is_write(wait->kind);
+    if (!reads && !writes) cause_count_tokens(work, &channels[work->channel_of[id]], wait);
+    i32 wake = reads || (writes && cause_blocked(work->run, wait)) ? cause_guess(work, wait) : -1;
     if (wake < 0 || work->channel_of[wake] < 0) return;
-    if (cause_is_write(wait->kind))
-        cause_vote(&work->channels.items[work->channel_of[wake]], work->channel_of[id]);
-    else cause_vote(channel, work->channel_of[wake]);
+    cause_vote(&channels[work->channel_of[reads ? id : wake]], work->channel_of[reads ? wake : id]);
 }
 
 // The write that held the last byte of a read. One that blocked had found the stream empty.
@@ -5772,10 +5856,7 @@ static i32 cause_by_object(const Causes *work, Channel *channel, const Event *wa
                : channel->count ? work->events[work->signals[channel->first]].kind
                                 : -1;
     if (kind == EVENT_POST) return cause_of_take(work, channel, wait);
-    if (last < 0) // a lead of half the votes is a majority of three in four
-        return 2 * channel->lead > channel->votes && !cause_blocked(work->run, wait)
-                   ? cause_nearest(work, &work->channels.items[channel->peer], wait)
-                   : -1;
+    if (last < 0) return -1;
     if (kind == EVENT_CREATE) return work->exits[work->events[last].value] - 1;
     if (kind == EVENT_SPAWN) return work->quits[work->events[last].value] - 1;
     return kind == EVENT_SET || kind == EVENT_ALERT ? cause_nearest(work, channel, wait) : last;
@@ -5810,29 +5891,33 @@ static i64 cause_lead_ns(const Causes *work, i32 id, i64 time_ns)
     return cause < 0 ? BASE_FOREVER / 4 : time_ns - work->events[cause].at_ns;
 }
 
+// Whether the wait has no cause, or one that rests on times alone.
+static b32 cause_is_unsure(const Causes *work, i32 id)
+{
+    return work->causes[id] < 0 || work->guessed[id] || cause_is_read(work->events[id].kind);
+}
+
 // A busy program always has some send just before a client's request arrives. So causes that rest
 // on times alone stand only at a site whose waits mostly end sooner after one than chance would
 // have it, which the middle of each wait shows.
 static void cause_drop_coincidences(Arena *scratch, Causes *work, const i32 *waits, i32 count)
 {
     Map votes = {0};
-    for (i32 drops = 0; drops < 2; drops++) {
-        for (const i32 *id = waits; id < waits + count; id++) {
-            const Event *wait = &work->events[*id];
-            i32 cause = work->causes[*id];
-            if (cause >= 0 && !work->guessed[*id] && !cause_is_read(wait->kind)) continue;
-            i32 *vote = base_slot(scratch, &votes, (u64)wait->stack, 0);
-            if (drops && *vote < 0) work->causes[*id] = -1;
-            if (drops) work->guessed[*id] = work->causes[*id] >= 0;
-            if (drops || !cause_blocked(work->run, wait) ||
-                (cause < 0 && cause_is_write(wait->kind)))
-                continue;
-            b32 is_prompt =
-                cause >= 0 && cause_lead_ns(work, *id, wait->end_ns) <
-                                  cause_lead_ns(work, *id, (wait->at_ns + wait->end_ns) / 2) / 2;
-            *vote += is_prompt ? 1 : -1;
-        }
+    for (const i32 *id = waits; id < waits + count; id++) {
+        const Event *wait = &work->events[*id];
+        b32 has_cause = work->causes[*id] >= 0;
+        if (!cause_is_unsure(work, *id) || !cause_blocked(work->run, wait) ||
+            (!has_cause && cause_is_write(wait->kind)))
+            continue;
+        b32 is_prompt =
+            has_cause && cause_lead_ns(work, *id, wait->end_ns) <
+                             cause_lead_ns(work, *id, (wait->at_ns + wait->end_ns) / 2) / 2;
+        *base_slot(scratch, &votes, (u64)wait->stack, 0) += is_prompt ? 1 : -1;
     }
+    for (const i32 *id = waits; id < waits + count; id++)
+        if (cause_is_unsure(work, *id) &&
+            base_lookup(scratch, &votes, (u64)work->events[*id].stack, 0) < 0)
+            work->causes[*id] = -1;
 }
 
 // A wait for a timer has the event that set the timer as its cause.
@@ -6038,18 +6123,16 @@ static void graph_start_strangers(Graph *graph, b32 is_window)
 static b32 graph_is_release(i32 kind) { return kind == EVENT_UNLOCK || kind == EVENT_RELEASE; }
 
 // Pairs each release with its thread's acquisition. A lock must not keep its recorded order, so a
-// hold that is whole loses its cause, unless the hold before it was not whole or waited for
-// another thread. Returns each release's acquisition, plus 1.
+// hold that is whole loses its cause, unless the hold before it was not whole. Returns each
+// release's acquisition, plus 1.
 static i32 *graph_pair_holds(Arena *scratch, Graph *graph, const Causes *causes, Map *locks)
 {
     Map open = {0};
-    i32 *acquired = BASE_NEW(scratch, i32, graph->count),
-        *blocked = BASE_NEW(scratch, i32, graph->run->threads.count);
-    u8 *clean = BASE_NEW(scratch, u8, graph->count);
+    i32 *acquired = BASE_NEW(scratch, i32, graph->count);
     for (i32 id = 0; id < graph->count; id++) {
         const Event *event = &graph->events[id];
         i32 channel = causes->channel_of[id];
-        if (event->kind != EVENT_LOCK && graph->steps[id].waker >= 0) blocked[event->thread] = id;
+
         b32 acquires = (event->kind == EVENT_LOCK || event->kind == EVENT_WAIT) && !event->result;
         if (channel < 0 || !(acquires || graph_is_release(event->kind))) continue;
         i32 *slot = base_slot(scratch, &open, base_pair(event->thread, channel), -1), start = *slot;
@@ -6060,12 +6143,12 @@ static i32 *graph_pair_holds(Arena *scratch, Graph *graph, const Causes *causes,
         b32 shared = graph->events[start].kind == EVENT_LOCK && graph->events[start].value;
         if (!shared && before >= 0 && graph->events[before].at_ns > step->end_ns) continue;
         acquired[id] = start + 1;
-        clean[id] = blocked[event->thread] <= start;
+
         step->action = STEP_LOCK;
         graph->steps[id].action = STEP_UNLOCK;
         step->lock = graph->steps[id].lock =
             base_lookup(scratch, locks, (u64)channel, locks->count);
-        if (step->waker < 0 || clean[step->waker]) step->cause = -1;
+        if (step->waker < 0 || acquired[step->waker]) step->cause = -1;
         if (step->waker >= 0 && step->cause < 0) step->leave_ns = step->end_ns;
     }
     return acquired;
@@ -6303,7 +6386,7 @@ typedef struct {
 typedef struct {
     Map sites, threads, routines, in_stretch;
     BASE_LIST(Likeness) likenesses; // by pool
-    f64 *holds_ns;                  // by lock of the graph at hand: the mean work before a release
+
 } Pooling;
 
 // Pools the stretch whose steps run from `first` to `last`, after an event at the stack `from`.
@@ -6319,10 +6402,7 @@ static void model_pool_stretch(Model *model, Pooling *pooling, i32 index, i32 fr
         count += graph_sample(graph, id) >= 0;
         length_ns += graph->steps[id].at_ns - graph_work_start_ns(graph, id);
     }
-    if ((f64)length_ns < model->brief_ns)
-        length_ns = graph->steps[last].action == STEP_UNLOCK
-                        ? (i64)pooling->holds_ns[graph->steps[last].lock] / 16
-                        : 0;
+    if ((f64)length_ns < model->brief_ns) length_ns = 0;
     i32 to = ledger_is_hold(end->kind) ? -2 : end->stack;
     i32 sites = model_pool(model, &pooling->sites, model_key(from, to, -1), -1);
     i32 alike = model_pool(model, &pooling->sites, model_key(from, to, length_ns), sites);
@@ -6419,21 +6499,6 @@ static f64 model_counting_error(const Model *model, const u8 *covered)
     return base_ratio(base_root(BASE_MIN(variance, changes / 2)), count);
 }
 
-// One site may take many locks, which differ in how long they are held.
-static f64 *model_measure_holds(Arena *scratch, const Graph *graph)
-{
-    f64 *means_ns = BASE_NEW(scratch, f64, graph->lock_count),
-        *counts = BASE_NEW(scratch, f64, graph->lock_count);
-    for (i32 id = 0; id < graph->count; id++) {
-        const Step *step = &graph->steps[id];
-        if (step->action == STEP_UNLOCK && graph_sample(graph, step->previous) < 0)
-            means_ns[step->lock] +=
-                ((f64)(step->at_ns - graph_work_start_ns(graph, id)) - means_ns[step->lock]) /
-                ++counts[step->lock];
-    }
-    return means_ns;
-}
-
 static Model model_build(const Ranks *ranks)
 {
     const Ledger *ledger = ranks->ledger;
@@ -6458,7 +6523,7 @@ static Model model_build(const Ranks *ranks)
         *BASE_PUSH(arena, model.graphs) = graph;
         events[run->kind] += fits ? graph.count : 0;
         model.pools_of[index] = BASE_NEW(arena, i32, graph.count);
-        pooling.holds_ns = model_measure_holds(scratch, &graph);
+
         for (const Strand *strand = graph.strands; strand < graph_strands_end(&graph); strand++) {
             i32 from = strand->starter < 0 ? -1 : graph.events[strand->starter].stack;
             for (i32 id = strand->first, first = id; id >= 0; id = graph.steps[id].next) {
@@ -6721,26 +6786,30 @@ static i64 guess_reach_ns(const Graph *graph)
     return 1500 * BASE_MAX(run->slice_us, run->looks.count ? run->wall_us / run->looks.count : 0);
 }
 
+// The thread that keeps time for which the step's short spin seems to be, or -1.
+static i32 guess_find_ticker(const Guesses *guesses, i32 id)
+{
+    i32 partner = guesses->of[id].partner,
+        thread = partner < 0 ? -1 : guesses->graph->events[partner].thread;
+    return thread >= 0 && guesses->keeps_time[thread] && !guess_is_exact(guesses, id) ? thread : -1;
+}
+
 // A short spin often ends by chance just as a thread that keeps time wakes. It was for that thread
 // only if most of that one's waits end a spin.
 static void guess_drop_coincidences(Arena *scratch, Guesses *guesses)
 {
     const Graph *graph = guesses->graph;
-    i32 *votes = BASE_NEW(scratch, i32, graph->run->threads.count);
-    for (i32 drops = 0; drops < 2; drops++) {
-        for (i32 id = 0; id < graph->count; id++) {
-            Guess *guess = &guesses->of[id];
-            votes[graph->events[id].thread] -= !drops && guess_is_outside(&graph->steps[id]);
-            i32 thread = guess->partner < 0 ? -1 : graph->events[guess->partner].thread;
-            if (thread < 0 || !guesses->keeps_time[thread] || guess_is_exact(guesses, id)) continue;
-            if (!drops) votes[thread] += 2;
-            if (!drops || votes[thread] >= 0) continue;
-            guess->partner = -1;
-            guess->part = PART_NONE;
-            for (i32 at = id; at == id || graph_sample(graph, at) >= 0;
-                 at = graph->steps[at].previous)
-                guesses->of[at].spin_share = 0;
-        }
+    i32 *votes = BASE_NEW(scratch, i32, 1 + graph->run->threads.count) + 1; // by thread, from -1
+    for (i32 id = 0; id < graph->count; id++) {
+        votes[graph->events[id].thread] -= guess_is_outside(&graph->steps[id]);
+        votes[guess_find_ticker(guesses, id)] += 2;
+    }
+    for (i32 id = 0; id < graph->count; id++) {
+        if (votes[guess_find_ticker(guesses, id)] >= 0) continue;
+        guesses->of[id].partner = -1;
+        guesses->of[id].part = PART_NONE;
+        for (i32 at = id; at == id || graph_sample(graph, at) >= 0; at = graph->steps[at].previous)
+            guesses->of[at].spin_share = 0;
     }
 }
 
@@ -7198,6 +7267,7 @@ static void team_find_rushes(const Model *model, Teams *teams)
             *BASE_PUSH(model->ranks->arena, teams->rushes) =
                 (Rush){stint->start_ns, BASE_FOREVER, opener, -1, now};
         }
+
         Rush *rush = team->rush_count ? &teams->rushes.items[teams->rushes.count - 1] : 0;
         if (!rush) continue;
         if (now >= team->width) rush->busy = BASE_MAX(rush->busy, now);
@@ -7996,18 +8066,16 @@ static void replay_count_ending(Replay *replay, i32 order)
     replay_arrive(replay, place);
 }
 
-// Returns 1, since the player does no more.
-static b32 replay_retire(Replay *replay, i32 id)
+static void replay_retire(Replay *replay, i32 id)
 {
     Player *player = &replay->players.items[id];
     while (player->held_count) replay_unlock(replay, player, 0);
     replay_set_core(replay, player, 0);
     player->next_in_queue = replay->spare;
     replay->spare = id + 1;
-    if (player->team < 0) return 1;
+    if (player->team < 0) return;
     replay->unfinished[player->team]--;
     replay_start_tasks(replay, player->team, player->order);
-    return 1;
 }
 
 static b32 replay_has_process(const Replay *replay, const Order *order)
@@ -8104,6 +8172,12 @@ static b32 replay_act(Replay *replay, i32 id, const Order *order)
     return 1;
 }
 
+// Whether the player has come to this phase, in which case it is next to go on after it.
+static b32 replay_enter(Player *player, i32 phase)
+{
+    return player->phase == phase && ++player->phase;
+}
+
 // Takes the player on until it has to work or wait.
 static void replay_advance(Replay *replay, i32 id)
 {
@@ -8111,36 +8185,34 @@ static void replay_advance(Replay *replay, i32 id)
     player->ticket++;
     if (player->awaits_ns) replay->awaiting[player->team]--;
     player->awaits_ns = 0;
-    for (b32 stops = 0; !stops;) {
+    for (;; player->phase = PHASE_WORK) {
         const Order *order = &replay->script->orders.items[player->order];
-        switch (player->phase++) {
-        case PHASE_WORK: stops = replay_work(replay, id, order); break;
-        case PHASE_HOLD:
-            stops = replay->change.keeps_holds && order->hold_ns > 0 &&
-                    replay_sleep(replay, id, replay->now_ns + order->hold_ns);
-            break;
-        case PHASE_GATE: stops = replay_await(replay, id, order->gate, order->spins); break;
-        case PHASE_ARRIVE:
+        if (replay_enter(player, PHASE_WORK) && replay_work(replay, id, order)) return;
+        if (replay_enter(player, PHASE_HOLD) && replay->change.keeps_holds && order->hold_ns > 0 &&
+            replay_sleep(replay, id, replay->now_ns + order->hold_ns))
+            return;
+        if (replay_enter(player, PHASE_GATE) && replay_await(replay, id, order->gate, order->spins))
+            return;
+        if (replay_enter(player, PHASE_ARRIVE)) {
             replay_arrive(replay, player->order);
             if (order->counts) replay_count_ending(replay, player->order);
             player->phase = PHASE_CAUSE;
-            stops = order->task >= 0 && replay_retire(replay, id);
-            break;
-        case PHASE_BOUND:
-            stops = replay->script->tasks.items[order->task].is_bound &&
-                    replay_await(replay, id, player->order, 0);
-            break;
-        case PHASE_CAUSE:
-            stops = !order->is_cut_short && replay_await_cause(replay, id, order);
-            break;
-        case PHASE_ACT: stops = order->action && replay_act(replay, id, order); break;
-        default:
-            replay->visits[player->order].left_ns = 1 + replay->now_ns;
-            stops = order->next < 0 && replay_retire(replay, id);
-            if (!stops) player->order = order->next;
-            if (!stops) player->phase = PHASE_WORK;
+            if (order->task >= 0) break;
         }
+        if (replay_enter(player, PHASE_BOUND) &&
+            replay->script->tasks.items[order->task].is_bound &&
+            replay_await(replay, id, player->order, 0))
+            return;
+        if (replay_enter(player, PHASE_CAUSE) && !order->is_cut_short &&
+            replay_await_cause(replay, id, order))
+            return;
+        if (replay_enter(player, PHASE_ACT) && order->action && replay_act(replay, id, order))
+            return;
+        replay->visits[player->order].left_ns = 1 + replay->now_ns;
+        if (order->next < 0) break;
+        player->order = order->next;
     }
+    replay_retire(replay, id);
 }
 
 // Moves the clock to the next player that finishes its work or is woken. Returns 0 if there is
@@ -8316,7 +8388,7 @@ static void replay_trace_path(const Replay *replay, i32 id, f64 floor_ns, f64 sc
         const Order *before = &orders[id];
         if (path.marks && id < graph->count) path.marks[id] |= CRITICAL_WAIT;
         f64 delay_ns = before->action == ORDER_SLEEP || before->action == ORDER_FILE
-                           ? scale * before->delay_ns
+                           ? scale * BASE_MIN(before->delay_ns, since_ns - floor_ns)
                            : 0;
         if (before->stack >= 0) path.by_stack[before->stack] += delay_ns;
         if (path.by_command) path.by_command[before->command] += delay_ns;
@@ -8401,12 +8473,13 @@ typedef struct {
     f64 spread;      // as in Evidence, of the routine that has most
     f64 *critical;   // by stack: its share of the critical path
     f64 *critical_by_command;
+    u8 **marks;         // by graph: those of that path, or null if it has not been followed
     Effect *effects;    // by experiment
     f64 *replayed;      // ... and what the replay alone says, or unknown
     Span overruled;     // the code about which the replay is most wrong, if it is
     f64 claimed, found; // the replay's gain for that; the trials' or the bounds'
     b32 has_timers;     // for a relative time, which no look can tell from other objects
-    b32 is_large;       // so replays are rationed
+    i64 orders;         // that one question replays, over both ways
     b32 is_paced;       // a cap, or the clients, set a window's rate
 } Prediction;
 
@@ -8472,11 +8545,10 @@ static b32 predict_is_brief(const Model *model, const Run *run)
 }
 
 // The runs of one kind whose unchanged replay gives their length back.
-static Indices predict_find_fitting(Prediction *prediction, Way *way, i64 kind)
+static Indices predict_find_fitting(const Prediction *prediction, Way *way, i64 kind)
 {
     const Model *model = &prediction->model;
     Indices found = {BASE_NEW(model->ranks->arena, i32, model->graphs.count), 0};
-    i64 orders = 0;
     for (i32 i = 0; i < model->graphs.count; i++) {
         const Graph *graph = &model->graphs.items[i];
         if (graph->run->kind != kind || graph->is_extra || predict_is_brief(model, graph->run) ||
@@ -8490,17 +8562,17 @@ static Indices predict_find_fitting(Prediction *prediction, Way *way, i64 kind)
         way->distrusted += !fits && kind == RUN_TRACED;
         if (!fits) continue;
         found.items[found.count++] = i;
-        orders += script->orders.count;
+
         way->misfit += (misfit - way->misfit) / found.count;
     }
-    prediction->is_large |= orders > MODEL_MOST_EVENTS / 2;
+
     return found;
 }
 
 // Sampling changes how threads are scheduled, so gains come from the undisturbed runs where those
 // were recorded. Spinning and work that moves need a run's own samples, and so do stretches that
 // differ from their pool by more than their own samples would err.
-static Way predict_make_way(Prediction *prediction, b32 moves)
+static Way predict_make_way(const Prediction *prediction, b32 moves)
 {
     const Model *model = &prediction->model;
     Arena *arena = model->ranks->arena;
@@ -8543,19 +8615,20 @@ static void predict_trace(const Prediction *prediction, i32 graph, Change change
     const Ranks *ranks = prediction->ranks;
     const Script *script = predict_script(prediction, prediction->ways, graph);
     i64 mark = ranks->scratch->used;
-    if (!path.by_pool) path.by_pool = BASE_NEW(ranks->scratch, f64, prediction->model.pools.count);
-    if (!path.by_stack) path.by_stack = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count);
+
     Replay replay = replay_run(ranks->scratch, script, change);
     replay_trace_paths(&replay, scale, path);
     ranks->scratch->used = mark;
 }
 
-// By step, whether the critical path runs through it.
-static u8 *predict_mark_path(const Prediction *prediction, i32 graph)
+// By step, whether the critical path runs through it. Adds that path to `path` too.
+static const u8 *predict_mark_path(const Prediction *prediction, i32 graph, f64 scale, Path path)
 {
-    u8 *marks = BASE_NEW(prediction->ranks->arena, u8, prediction->model.graphs.items[graph].count);
-    predict_trace(prediction, graph, (Change){0}, 0, (Path){.marks = marks});
-    return marks;
+    if (prediction->marks[graph]) return prediction->marks[graph];
+    path.marks = prediction->marks[graph] =
+        BASE_NEW(prediction->ranks->arena, u8, prediction->model.graphs.items[graph].count);
+    predict_trace(prediction, graph, (Change){0}, scale, path);
+    return path.marks;
 }
 
 // Looks that were lost could have found any code at all. They were, as far as a pool has under half
@@ -8608,7 +8681,8 @@ static f64 *predict_trace_paths(const Prediction *prediction, Change change, Pre
                  summed ? &summed->paced : 0, summed ? summed->critical_by_command : 0};
     f64 *worked = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count);
     BASE_EACH (const i32, graph, prediction->sources)
-        predict_trace(prediction, *graph, change, 1.0 / prediction->sources.count, path);
+        if (summed) predict_mark_path(prediction, *graph, 1.0 / prediction->sources.count, path);
+        else predict_trace(prediction, *graph, change, 1.0 / prediction->sources.count, path);
     if (summed)
         summed->unseen =
             predict_find_unseen(prediction, path.by_pool) + predict_find_unheld(prediction);
@@ -8749,6 +8823,9 @@ static void predict_choose_ways(Prediction *prediction)
     }
     prediction->way_count = 1 + (ways[1].sources.count && ways[1].strain < ways[0].strain + 1);
     prediction->sources = ways[0].sources;
+    for (const Way *way = ways; way < ways + prediction->way_count; way++)
+        BASE_EACH (const i32, id, way->sources)
+            prediction->orders += way->scripts[*id].orders.count;
     BASE_EACH (const i32, id, prediction->sources) {
         const Graph *graph = &prediction->model.graphs.items[*id];
         prediction->units += graph->units.timed;
@@ -8805,6 +8882,15 @@ static void predict_replay(const Prediction *prediction, const Tally *tally, Cov
     if (2 * found.active <= found.samples) evidence->bounds.high = BASE_MAX(bounds.high, gain.high);
 }
 
+// How many of `most` questions there is time for. Past a size, twice the orders get half as many,
+// down to an eighth.
+static i32 predict_ration(const Prediction *prediction, i32 most)
+{
+    return (i32)(most *
+                     base_clamp(MODEL_MOST_EVENTS / 2.0 / (f64)(prediction->orders + 1), 0.125, 1) +
+                 0.999);
+}
+
 static b32 predict_has_clock(const Prediction *prediction) { return prediction->paced > GAIN_IDLE; }
 
 // Of the routines that a trial has had a say in, finds the one that is covered whole and gains
@@ -8837,14 +8923,15 @@ static Evidence predict_gather(const Prediction *prediction, Span name, const Ta
     const Gains *gains = prediction->gains;
     i64 mark = gains->ranks->scratch->used;
     Evidence evidence = gain_bound(gains, tally, predict_has_clock(prediction));
-    evidence.measured = trial_find(gains, name);
+    evidence.measured = trial_find(gains, trial_find_name(gains, name, cover));
     evidence.measured.is_cap |= predict_has_clock(prediction);
     evidence.is_paced = gains->paced && predict_has_clock(prediction);
     evidence.unseen =
         gains->fraction * (prediction->unseen + column_is_call_tree(name) * gains->ranks->cut);
     if (cover.stacks && prediction->sources.count)
         predict_replay(prediction, tally, cover, &evidence);
-    if (cover.stacks) predict_find_part(gains, cover, &evidence);
+    if (cover.stacks && gains->ranks->ledger->experiments.count)
+        predict_find_part(gains, cover, &evidence);
     // Either the replay is wrong, or a clock ends the run while this code goes on. A control tells
     // which, unless it has stretched that clock.
     if (evidence.is_replayed && evidence.replayed.high < evidence.bounds.low &&
@@ -8903,7 +8990,7 @@ static void predict_judge(Prediction *prediction)
     for (i32 place = 0; place < rows; place++, ranks->scratch->used = mark) {
         i32 id = order[place];
         b32 is_replayed = most[id] > VERDICT_POINT / 2 &&
-                          place < PREDICT_MOST_REPLAYED / (prediction->is_large ? 5 : 1);
+                          place < predict_ration(prediction, PREDICT_MOST_REPLAYED);
         all[id] = predict_gather(prediction, level->rows.items[id].name, &ranks->tallies[id],
                                  is_replayed ? rank_cover_rows(ranks, &id, 1) : (Cover){0});
         prediction->spread = BASE_MAX(prediction->spread, all[id].spread);
@@ -8938,6 +9025,7 @@ static void predict_gains(Prediction *prediction, const Gains *gains)
         .replayed = BASE_NEW(ranks->arena, f64, ranks->ledger->experiments.count)};
     if (ranks->ledger->settings.method != METHOD_SPEEDUP) return;
     prediction->model = model_build(ranks);
+    prediction->marks = BASE_NEW(ranks->arena, u8 *, prediction->model.graphs.count);
     prediction->guesses = guess_all(&prediction->model);
     prediction->teams = team_find_all(&prediction->model, prediction->guesses);
     predict_choose_ways(prediction);
@@ -9223,7 +9311,7 @@ static void group_judge(Groups *groups, i32 kind)
                 predict_gather(prediction, experiment.name, &group->tally, (Cover){0});
             if (keys[order[i]] > VERDICT_POINT / 2 &&
                 !(evidence.bounds_meet && group_is_everything(groups, group->tally.busy)) &&
-                replayed++ < GROUP_MOST_REPLAYED / (prediction->is_large ? 5 : 1))
+                replayed++ < predict_ration(prediction, GROUP_MOST_REPLAYED))
                 evidence = predict_gather(prediction, experiment.name, &group->tally,
                                           rank_cover(ranks, &experiment));
             group->effect = predict_decide(prediction, evidence);
@@ -9570,7 +9658,8 @@ static Waits wait_list(const Prediction *prediction)
         for (i32 k = 0; k < prediction->sources.count; k++)
             is_used |= prediction->sources.items[k] == i;
         if (!is_used) continue;
-        wait_add_graph(&waits, &prediction->guesses[i], predict_mark_path(prediction, i), routines);
+        wait_add_graph(&waits, &prediction->guesses[i],
+                       predict_mark_path(prediction, i, 0, replay_new_path(model)), routines);
         recorded++;
     }
     BASE_EACH (const Run, run, ledger->runs) sampled += ledger_is_plain(run) && run->looks.count;
@@ -9663,7 +9752,8 @@ static void explain_add_curve(Explanation *work, i32 row)
     Curve curve = {.row = row, .knee = BASE_UNKNOWN, .limit = -1};
     f64 replayed = explain_gain(work, &row, 1, work->prediction->gains->fraction);
     if (replayed <= VERDICT_POINT) return; // the row has its gain from elsewhere
-    for (i32 i = 1, stride = work->prediction->is_large ? 6 : 1; i < EXPLAIN_POINTS; i += stride) {
+    i32 stride = predict_ration(work->prediction, 2) == 2 ? 1 : EXPLAIN_POINTS / 2;
+    for (i32 i = 1; i < EXPLAIN_POINTS; i += stride) {
         i32 to = i + stride - 1;
         f64 gain = explain_percents[to] == work->ranks->ledger->settings.speedup_percent
                        ? replayed
@@ -9819,7 +9909,7 @@ static void explain_add_trees(Explanation *work, const Names *names, const i32 *
         if (place && marks[id] == marks[order[place - 1]]) {
             part.effect = parts.items[place - 1].effect;
             part.busy = parts.items[place - 1].busy;
-        } else if (replayed++ < EXPLAIN_TREES / (prediction->is_large ? 4 : 1)) {
+        } else if (replayed++ < predict_ration(prediction, EXPLAIN_TREES)) {
             explain_cover_tree(ledger, ids, id, covered);
             part = explain_part(work, -1, part.name, (Cover){.stacks = covered});
         } else {
@@ -9910,7 +10000,8 @@ static Explanation explain_gains(const Prediction *prediction)
     const i32 *ids = explain_name_sources(ranks, &names);
     explain_add_trees(&work, &names, ids);
     if (!prediction->sources.count || predict_is_doubted(prediction)) return work;
-    i32 leaders = prediction->is_large ? 2 : EXPLAIN_LEADERS, rows[2 * EXPLAIN_LEADERS], count = 0;
+    i32 leaders = BASE_MAX(predict_ration(prediction, EXPLAIN_LEADERS), 2),
+        rows[2 * EXPLAIN_LEADERS], count = 0;
     f64 *busy = BASE_NEW(ranks->scratch, f64, level->rows.count);
     for (i32 place = 0; place < level->rows.count; place++) {
         i32 id = level->order[place];
@@ -9983,7 +10074,7 @@ static Interval scale_replay(const Prediction *prediction, const Way *way, i64 c
     Arena *scratch = prediction->ranks->scratch, *arena = prediction->ranks->arena;
     f64 gains[3];
     i32 count = 0;
-    for (i32 i = 0; i < BASE_MIN(way->sources.count, prediction->is_large ? 1 : BASE_COUNT(gains));
+    for (i32 i = 0; i < BASE_MIN(way->sources.count, predict_ration(prediction, BASE_COUNT(gains)));
          i++) {
         i32 graph = way->sources.items[i];
         i64 marks[] = {arena->used, scratch->used};
@@ -10014,7 +10105,7 @@ static Interval scale_row(const Prediction *prediction, i64 cores)
     if (cores == own) return (Interval){0};
     Interval gain = scale_replay(prediction, way, cores, (Path){0}), other = gain;
     if (!base_known(gain.value)) return gain;
-    if (prediction->way_count > 1 && (cores > own || !prediction->is_large))
+    if (prediction->way_count > 1 && (cores > own || predict_ration(prediction, 2) == 2))
         other = scale_replay(prediction, way + 1, cores, (Path){0});
     if (base_known(other.value)) gain = verdict_take_in(gain, other.value, other.value);
     f64 margin = (way->misfit + way->distortion) * base_abs(gain.value) + VERDICT_POINT;
@@ -10037,7 +10128,7 @@ static i32 scale_find_limit(const Prediction *prediction, i64 cores)
 }
 
 // The sentence goes to the fewest cores that give nine tenths of all there is, if that is a tenth
-// or more.
+// or more, and sure.
 static Scaling scale_predict(const Prediction *prediction)
 {
     const Ranks *ranks = prediction->ranks;
@@ -10065,7 +10156,7 @@ static Scaling scale_predict(const Prediction *prediction)
     f64 most = scaling.gains[SCALE_ROWS - 1].value;
     for (i32 i = SCALE_ROWS - 1;
          i >= 0 && most >= 10 * VERDICT_POINT && scaling.gains[i].value >= 0.9 * most; i--)
-        scaling.told = i;
+        if (scaling.gains[i].low >= VERDICT_POINT) scaling.told = i;
     if (scaling.told >= 0) scaling.limit = scale_find_limit(prediction, 1LL << scaling.told);
     return scaling;
 }
@@ -10505,7 +10596,7 @@ static void bytes_judge_sites(const Prediction *prediction, Bytes *bytes)
                            base_ratio(sites->rows.items[i].count, bytes->total.count));
     const i32 *order = base_order(ranks->scratch, keys, sites->rows.count);
     for (i32 place = 0;
-         place < BASE_MIN(sites->rows.count, BYTES_LEADERS / (prediction->is_large ? 2 : 1)) &&
+         place < BASE_MIN(sites->rows.count, predict_ration(prediction, BYTES_LEADERS)) &&
          keys[order[place]] >= VERDICT_POINT;
          place++) {
         Allocator *site = &sites->rows.items[order[place]];
@@ -11303,8 +11394,13 @@ static void warn_of_control(Profile *profile)
     const Control *control = &profile->gains.control;
     i32 overran = 0, tested = control->runs;
     BASE_EACH (const Run, run, ledger->runs) overran += run->overran != 0;
-    for (i32 id = 0; id < ledger->experiments.count; id++)
-        tested += profile->gains.trials[id].measured.runs;
+    f64 late = 0;
+    for (const Trial *trial = profile->gains.trials;
+         trial < profile->gains.trials + ledger->experiments.count; trial++) {
+        tested += trial->measured.runs;
+        if (trial->measured.runs)
+            late = BASE_MAX(late, BASE_MIN(trial->late, trial->measured.gain.value));
+    }
     if (overran)
         WARN_PUT(profile,
                  "Left out: %d slowed run%+ that failed or took far too long. The program may "
@@ -11324,11 +11420,12 @@ static void warn_of_control(Profile *profile)
                  control->runs ? TEXT_MAKE(profile->arena, "%0 %% less than it should",
                                            -100 * control->excess)
                                : base_span("little"));
-    if (control->late > VERDICT_NARROW)
-        *BASE_PUSH(profile->arena, profile->warnings) =
-            base_span("Threads queue for a lock that is built on WaitOnAddress. A slowed run "
-                      "cannot make them hold it for longer, so gains are only simulated. Confirm a "
-                      "change with --against.");
+    if (late > VERDICT_NARROW)
+        WARN_PUT(profile,
+                 "Threads hand over a lock or a goroutine before Windows hears of it. So a slowed "
+                 "run may show up to %0 %% too much, which widens the intervals. Confirm a change "
+                 "with --against.",
+                 100 * late);
     if (control->excess > BASE_MAX(control->margin, 2 * GAIN_IDLE))
         WARN_PUT(profile,
                  "With all code slowed, it took %0 %% longer than it should, which widens the "
@@ -11426,6 +11523,16 @@ static Span finding_name_group(const Profile *profile, const Group *group)
                          : (Span){0});
 }
 
+// Whether code with these samples is a --focus, and so has a row already.
+static b32 finding_has_row(const Profile *profile, Count count)
+{
+    BASE_EACH (const Row, row, profile->ranks.levels[LEVEL_ROUTINE].rows)
+        if (row->stack < 0 && row->count.samples == count.samples &&
+            row->count.running_us == count.running_us)
+            return 1;
+    return 0;
+}
+
 // The smallest that gains much, short of the whole program; or none. Much is twice what is little,
 // but from one to two thirds of the most that any gains.
 static Whole finding_choose_whole(const Profile *profile)
@@ -11436,7 +11543,8 @@ static Whole finding_choose_whole(const Profile *profile)
     Whole best = {.busy = 1e30};
     f64 most = 0;
     BASE_EACH (const Part, tree, profile->explanation.trees)
-        if (tree->effect.stable && !group_is_everything(groups, tree->busy))
+        if (tree->effect.stable && !group_is_everything(groups, tree->busy) &&
+            !finding_has_row(profile, tree->count))
             *BASE_PUSH(scratch, all) = (Whole){
                 TEXT_MAKE(arena, "%r with all that it calls",
                           label_quote(scratch, tree->name, 200)),
@@ -12333,7 +12441,7 @@ static const char table_pause_specification[] =
 
 static const char table_speedup_specification[] =
 "# gain: share of run time saved by removing x = %d %% of the row's time; 95 %% interval.\n"
-"#   With a progress point, it is the share of the time per unit, or of the mean latency.\n"
+"#   With a progress point, it is the share of the time per call, or of the mean latency.\n"
 "# bounds: x * alone <= gain <= x * present, widened by their sampling error and the\n"
 "#   disturbance. bounded: they meet. inferred: shared time is split equally.\n"
 "# measured: 1 - trial / control, where the control has all code slowed and the trial all but\n"
@@ -12539,11 +12647,12 @@ static void table_write_waits(Writer *out, const Profile *profile)
 {
     TEXT_PUT(out,
              "# causext rank by wait\n# method: %r\n# command: %s\n"
-             "# count, wait_us: per run or window. wait_percent: of the time of the threads that "
+             "# count, wait_us: per run or period. wait_percent: of the time of the threads that "
              "wait there.\n"
              "# critical_percent: of the wait, on the critical path; without the recorder, while "
              "nothing ran.\n"
-             "# Joins come after other waits, and idle waits last. In object and ended_by, _ "
+             "# Waits for a thread's end come after others, and idle waits last. In object and "
+             "ended_by, _ "
              "stands for a space.\n",
              options_methods[profile->method], profile->whole->settings.command);
     for (i32 i = -1; i < profile->waits.rows.count; i++) {
@@ -12577,7 +12686,7 @@ static void table_write_groups(Writer *out, const Profile *profile, i32 kind)
 {
     TEXT_PUT(out,
              "# causext rank by %r\n# method: %r\n# command: %s\n# Counts and times are per run or "
-             "window. In a name, * is a word that changes between runs.\n",
+             "period. In a name, * is a word that changes between runs.\n",
              group_kinds[kind][0], options_methods[profile->method],
              profile->whole->settings.command);
     table_write_warnings(out, profile);
@@ -13232,24 +13341,27 @@ static Span summary_fit_name(Arena *scratch, const Row *const *rows, i32 count, 
     return text_width(whole) <= room ? whole : name;
 }
 
-// A line for each basis that the table has, the most trustworthy first.
+// How far to trust each basis, the most trustworthy first.
+static const struct {
+    i32 basis;
+    const char *trust;
+} summary_bases[] = {
+    {BASIS_BOUNDED, "follows from who ran beside whom. Trust it most."},
+    {BASIS_MEASURED, "seen in real runs with all other code slowed. Trust its interval."},
+    {BASIS_TESTED, "simulated, and real slowed runs agree. Trust its interval."},
+    {BASIS_REPLAYED, "only simulated from the program's waits. Trust it less."},
+    {BASIS_INFERRED, "a guess from samples. Trust the interval, and not the figure."}};
+
+// A line for each basis that the table has.
 static void summary_write_bases(Writer *out, const Profile *profile, i32 most, const char *format)
 {
-    static const struct {
-        i32 basis;
-        const char *trust;
-    } lines[] = {
-        {BASIS_BOUNDED, "follows from who ran beside whom. Trust it most."},
-        {BASIS_MEASURED, "seen in real runs with all other code slowed. Trust its interval."},
-        {BASIS_TESTED, "simulated, and real slowed runs agree. Trust its interval."},
-        {BASIS_REPLAYED, "only simulated from the program's waits. Trust it less."},
-        {BASIS_INFERRED, "a guess from samples. Trust the interval, and not the figure."}};
     const Row *rows[SUMMARY_MARKDOWN_ROWS];
     i32 count = profile->method == METHOD_SPEEDUP ? summary_choose_rows(profile, rows, most) : 0;
-    for (i32 i = 0; i < BASE_COUNT(lines); i++) {
+    for (i32 i = 0; i < BASE_COUNT(summary_bases); i++) {
         b32 is_shown = 0;
-        for (i32 k = 0; k < count; k++) is_shown |= rows[k]->effect.basis == lines[i].basis;
-        if (is_shown) TEXT_PUT(out, format, rank_bases[lines[i].basis], lines[i].trust);
+        for (i32 k = 0; k < count; k++) is_shown |= rows[k]->effect.basis == summary_bases[i].basis;
+        if (is_shown)
+            TEXT_PUT(out, format, rank_bases[summary_bases[i].basis], summary_bases[i].trust);
     }
 }
 
@@ -13968,15 +14080,18 @@ static Timeline timeline_make(const Profile *profile, const Unit *unit, i32 thre
     }
     timeline_choose_lanes(&line);
     const i32 *routines = unit ? 0 : wait_find_main_routines(scratch, model);
-    for (;; line.grain_us = BASE_MAX(2 * line.grain_us, (line.to_us - line.from_us) / most)) {
+    for (;;) {
+        i32 drawn = 0;
         line.bars = (Stretches){.lasts = BASE_NEW(scratch, i32, line.threads)};
         line.path = (Stretches){.lasts = BASE_NEW(scratch, i32, line.threads)};
         if (!graph) timeline_draw_looks(&line);
-        for (i32 id = 0; graph && id < graph->count && !timeline_is_full(&line); id++)
-            if (graph->steps[id].action)
+        for (; graph && drawn < graph->count && !timeline_is_full(&line); drawn++)
+            if (graph->steps[drawn].action)
                 timeline_draw_step(&line, model->pools_of[graph - model->graphs.items], routines,
-                                   id);
+                                   drawn);
         if (!timeline_is_full(&line)) break;
+        i64 excess = graph ? BASE_MAX(graph->count / drawn, 2) : 2;
+        line.grain_us = BASE_MAX(excess * line.grain_us, (line.to_us - line.from_us) / most);
     }
     if (graph) timeline_find_wakes(&line, most / 20);
     return line;
@@ -14618,6 +14733,10 @@ static void json_write_report(Writer *out, const Profile *profile, const CallTre
         TEXT_PUT(out, i ? ",\n%j" : "%j", profile->warnings.items[i]);
     TEXT_PUT(out, "],\"lead\":%j,\"units\":%j", profile->lead ? profile->lead->name : (Span){0},
              words_units(profile));
+    for (i32 i = 0; i < BASE_COUNT(summary_bases); i++)
+        TEXT_PUT(out, i ? ",%j:%j" : ",\n\"bases\":{%j:%j", rank_bases[summary_bases[i].basis],
+                 summary_bases[i].trust);
+    text_byte(out, '}');
     json_throughput(&json);
     json_functions(&json);
     json_groups(&json);
@@ -14716,11 +14835,7 @@ static const char *const page_body[] = {
 "    <i>unknown</i>: the evidence does not settle it.</dd>",
 "  <dt>hot, but little gain</dt><dd>An ordinary profiler would point here, but the time that it saved",
 "    would mostly go to waiting for other code.</dd>",
-"  <dt>Basis, from the most trustworthy</dt><dd><i>bounded</i>: follows from who ran beside whom. Trust it most.</dd>",
-"  <dd><i>measured</i>: seen in real runs with all other code slowed. Trust its interval.</dd>",
-"  <dd><i>tested</i>: simulated, and real slowed runs agree. Trust its interval.</dd>",
-"  <dd><i>replayed</i>: only simulated from the program's waits. Trust it less.</dd>",
-"  <dd><i>inferred</i>: a guess from samples. Trust the interval, and not the figure.</dd>",
+"  <dt id='bases'>Basis, from the most trustworthy</dt>",
 "  <dt>p</dt><dd>How often chance alone would change the run time as much as the experiment did.</dd>",
 "  <dt>A &gt; B, or A (waiting)</dt><dd>Time in B, a part of Windows or of a library, that your function A asked for.</dd>",
 "  <dt>Critical path</dt><dd>The chain of work and wakes that decides when the program is done.</dd>",
@@ -15607,6 +15722,8 @@ static const char *const page_body[] = {
 "}",
 "",
 "showWarnings();",
+"byId('bases').after(...Object.entries(data.bases).map(",
+"  ([basis, trust]) => make('dd', {}, make('i', {}, basis), ': ' + trust)));",
 "for (const node of document.querySelectorAll('h1, body > p, dd, dt'))",
 "  for (const part of node.childNodes)",
 "    if (part.nodeType === Node.TEXT_NODE) part.data = glued(part.data);",
@@ -16883,6 +17000,19 @@ static b32 unwind_step(Unwinder *state, const Image *image, i64 address, b32 is_
     }
     if (!returned) state->rip = unwind_pop(state);
     return !state->failed && state->rip && state->registers[UNWIND_RSP] > old_rsp;
+}
+
+// Whether the instruction before `address` is a call that may have led to code whose unwind table
+// is missing or empty, as that of assembly often is.
+static b32 unwind_may_call_assembly(const Image *image, i64 address)
+{
+    for (i32 length = 2; length <= 7; length++) {
+        Instruction call = code_decode(image_at(image, address - length));
+        if (call.length != length || call.flow != CODE_CALL) continue;
+        i64 info = call.distance ? image_find_range(image, address + call.distance).unwind : 0;
+        if (!info || !base_read(image_at(image, info), 2, 1)) return 1;
+    }
+    return 0;
 }
 
 #define UNWIND_COPIED_WORDS 64 // of a wrapped function's arguments
@@ -22286,18 +22416,23 @@ static b32 sample_make_mapping(Sampler *sampler, const Process *process, u64 add
            (name.length || region.Type != MEM_IMAGE);
 }
 
+// Or null.
+static Mapping *sample_recall_mapping(const Process *process, u64 address)
+{
+    for (i32 i = 0; i < process->mapping_count; i++)
+        if (address >= process->mappings[i].base && address < process->mappings[i].end)
+            return &process->mappings[i];
+    return 0;
+}
+
 // Null if no code is mapped at `address`.
 static const Mapping *sample_find_mapping(Sampler *sampler, Process *process, u64 address)
 {
     if (!process->mappings)
         process->mappings = BASE_NEW(sampler->target->arena, Mapping, TARGET_MOST_MAPPINGS);
-    for (Mapping *mapping = process->mappings; mapping < process->mappings + process->mapping_count;
-         mapping++) {
-        if (address < mapping->base || address >= mapping->end) continue;
-        if (sample_still_mapped(sampler, process, mapping)) return mapping;
-        *mapping = process->mappings[--process->mapping_count];
-        break;
-    }
+    Mapping *known = sample_recall_mapping(process, address);
+    if (known && sample_still_mapped(sampler, process, known)) return known;
+    if (known) *known = process->mappings[--process->mapping_count];
     if (process->mapping_count == TARGET_MOST_MAPPINGS) process->mapping_count = 0;
     if (!sample_make_mapping(sampler, process, address, &process->mappings[process->mapping_count]))
         return 0;
@@ -22424,6 +22559,51 @@ static b32 sample_step(Sampler *sampler, i32 module, i64 offset, b32 is_top)
            unwind_by_frame_pointer(&sampler->unwinder);
 }
 
+// Whether the unwind tables lead from the unwinder's return address to the start of its thread.
+static b32 sample_reaches_start(Sampler *sampler, Process *process)
+{
+    Unwinder *unwinder = &sampler->unwinder;
+    for (i32 depth = 0; depth < LIMIT_FRAMES; depth++) {
+        const Mapping *mapping = sample_find_mapping(sampler, process, unwinder->rip - 1);
+        if (!mapping) return 0;
+        if (!sample_step(sampler, mapping->module, (i64)(unwinder->rip - 1 - mapping->base), 0) ||
+            !sample_skip_recorder(unwinder, process))
+            return !unwinder->rip &&
+                   sampler->symbols->ledger->modules.items[mapping->module].system;
+    }
+    return 0;
+}
+
+#define SAMPLE_ASSEMBLY_BYTES 4096 // a larger frame would have to probe the stack
+
+// Steps from a `frame` that no table describes. Its return address is the nearest word above that
+// follows a call of such code, and from which the rest of the stack can be walked.
+static const Mapping *sample_search_caller(Sampler *sampler, Process *process, Unwinder frame)
+{
+    for (u64 end = frame.registers[UNWIND_RSP] + SAMPLE_ASSEMBLY_BYTES;
+         frame.registers[UNWIND_RSP] < end && !frame.failed;) {
+        frame.rip = unwind_pop(&frame);
+        const Mapping *mapping = sample_recall_mapping(process, frame.rip - 1);
+        if (!mapping || !unwind_may_call_assembly(symbol_image(sampler->symbols, mapping->module),
+                                                  (i64)(frame.rip - mapping->base)))
+            continue;
+        Unwinder stuck = sampler->unwinder;
+        sampler->unwinder = frame;
+        b32 is_caller = sample_reaches_start(sampler, process);
+        sampler->unwinder = is_caller ? frame : stuck;
+        if (is_caller) return sample_find_mapping(sampler, process, frame.rip - 1);
+    }
+    return 0;
+}
+
+// Every stack but a goroutine's begins in Windows. One that ends in another module has met code
+// without true unwind tables, such as assembly or Java's.
+static b32 sample_ends_short(const Sampler *sampler, i32 module)
+{
+    return sampler->full_stacks && !sampler->symbols->ledger->modules.items[module].system &&
+           !sampler->symbols->files.items[module].is_go;
+}
+
 // Opens the way to a runtime's names, at the first sign of it in a process.
 static void sample_meet_runtime(Sampler *sampler, Process *process, Mapping mapping)
 {
@@ -22458,14 +22638,18 @@ static i32 sample_unwind(Sampler *sampler, Process *process, Mapping mapping, i3
             *system_bytes = (i64)(unwinder->registers[UNWIND_RSP] - unwinder->stack_start);
         in_system &= symbols->ledger->modules.items[mapping.module].system != 0;
         const Mapping *caller = 0;
-        b32 is_dotnet = symbols->runtime == MAKER_DOTNET &&
-                        symbols->ledger->modules.items[mapping.module].symbols == SYMBOLS_JIT;
+        Unwinder frame = *unwinder;
+        b32 is_generated = symbols->ledger->modules.items[mapping.module].symbols == SYMBOLS_JIT;
         sample_meet_runtime(sampler, process, mapping);
         if ((in_system || sampler->full_stacks || process->python) &&
-            (is_dotnet ? sample_step_in_dotnet(sampler, process, addresses[depth - 1])
-                       : sample_step(sampler, mapping.module, offset, depth == 1)) &&
+            (is_generated && symbols->runtime == MAKER_DOTNET
+                 ? sample_step_in_dotnet(sampler, process, addresses[depth - 1])
+                 : sample_step(sampler, mapping.module, offset, depth == 1)) &&
             sample_skip_recorder(unwinder, process))
             caller = sample_find_mapping(sampler, process, unwinder->rip - 1);
+        if (!caller && !is_generated && !sampler->stack_is_cut &&
+            sample_ends_short(sampler, mapping.module))
+            caller = sample_search_caller(sampler, process, frame);
         if (caller) mapping = *caller;
         ended = !caller;
     }
@@ -22479,11 +22663,8 @@ static i32 sample_unwind(Sampler *sampler, Process *process, Mapping mapping, i3
         stack = splice_stack(process->python, sampler->scratch, sampler->still->id, native,
                              sampler->target->start_us + sampler->now_us);
     if (stack >= 0) return stack;
-    // Every stack but a goroutine's begins in Windows. One that ends elsewhere has met code without
-    // true unwind tables, such as assembly or Java's.
-    b32 is_short = sampler->full_stacks && !symbols->ledger->modules.items[mapping.module].system &&
-                   !symbols->files.items[mapping.module].is_go;
-    if (native.is_cut || is_short) stack = symbol_cut_stack(symbols);
+    if (native.is_cut || sample_ends_short(sampler, mapping.module))
+        stack = symbol_cut_stack(symbols);
     while (depth) stack = symbol_stack(symbols, stack, addresses[--depth]);
     if (!process->feed && symbols->ledger->modules.items[mapping.module].system &&
         pipe_is_runtime_only(symbols->ledger, stack))

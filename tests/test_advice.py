@@ -1,5 +1,6 @@
 """Programs and settings that invite a wrong answer or wrong advice."""
 
+import re
 import subprocess
 
 import pytest
@@ -19,6 +20,14 @@ def test_cut_stacks_are_marked_and_clear_no_caller(options, mode, target, out):
     assert row["verdict"] != "no-effect" and row["gain_high_percent"] > 25
     assert "[callers cut];" in (out / "profile.folded").read_text()
     assert warnings_with(report, "too deep")
+
+
+def test_callers_are_found_beyond_assembly_that_has_no_unwind_table(target, out):
+    report = profile(out, *ONCE, "--focus", "mode_assembly+", target, "assembly")
+    assert row_of(report, "mode_assembly+")["running_share_percent"] > 50
+    stacks = (out / "profile.folded").read_text()
+    assert re.search(r"!main;target\.exe!mode_assembly;[^;\n]*\n", stacks)
+    assert not re.search(r"!mode_assembly;.*;|callers cut", stacks)
 
 
 def test_failed_runs_are_counted_apart(target, out):

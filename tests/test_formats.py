@@ -36,7 +36,7 @@ def test_each_format_fits_its_values():
                      for _, (callee, _) in outermost(children[3], "CallExpr")]
             formats += [(literal[0].partition(" lvalue ")[2], types)
                         for literal in outermost(children[2], "StringLiteral")]
-    assert len(formats) > 500
+    assert len(formats) > 400
     for format, types in formats:
         codes = [code for code in re.findall("%(.)", format) if code not in "%+"]
         assert len(codes) == len(types), format

@@ -9,19 +9,19 @@ MS = 1000000
 MAIN, SIDE = 1, 2
 
 
-def add_plain(ledger, *threads):
+def add_plain(ledger, *threads, look_ms=0):
     """Each thread is a list of stacks, one for each millisecond of a second."""
     events = [("sample", i * MS + MS // 2 + thread, 0, thread, "-", 0, stack)
               for thread, stacks in enumerate(threads) for i, stack in enumerate(stacks)]
     events += [("create", 0, 0, 0, thread, thread) for thread in range(1, len(threads))]
     ledger.add_run("traced", 1000000, [[f"r{stack}" for stack in look] for look in zip(*threads)],
-                   events=events + [("quit", 1000 * MS, 0, 0)])
+                   events=events + [("quit", 1000 * MS, 0, 0)], look_us=1000 * look_ms)
 
 
-def next_run(folder, runs, bare_ms=1000, control_ms=2000):
+def next_run(folder, runs, bare_ms=1000, control_ms=2000, look_ms=0):
     ledger = Ledger("speedup", ["main_leg", "side_leg"], version=4)
     for threads in runs:
-        add_plain(ledger, *threads)
+        add_plain(ledger, *threads, look_ms=look_ms)
     for _ in range(4):
         ledger.add_run("undisturbed", 1000 * bare_ms)
     ledger.add_slowed(control_ms)
@@ -43,6 +43,8 @@ def test_two_runs_that_differ_get_a_third(second_ms, kind, out):
     assert next_run(out, [(split(500), split(0)), (split(second_ms), split(0))]) == kind
 
 
-@pytest.mark.parametrize("bare_ms, kind", [(1000, "none"), (1400, "traced")])
-def test_a_serial_command_is_sampled_again_if_its_one_run_was_unlike_the_rest(bare_ms, kind, out):
-    assert next_run(out, [(split(400),)], bare_ms, 2 * bare_ms) == kind
+@pytest.mark.parametrize("bare_ms, look_ms, kind", [(1000, 0, "none"), (1400, 0, "traced"),
+                                                    (750, 0, "traced"), (750, 250, "none")])
+def test_a_serial_command_is_sampled_again_if_its_looks_do_not_explain_its_length(
+        bare_ms, look_ms, kind, out):
+    assert next_run(out, [(split(400),)], bare_ms, 2 * bare_ms, look_ms) == kind

@@ -203,29 +203,36 @@ def test_a_module_that_is_a_focus_has_one_gain(out):
     assert [span(module), module["basis"]] == [span(focus), "tested"]
 
 
-@pytest.mark.parametrize("call, basis", [("WaitOnAddress", "replayed"),
-                                         ("SleepConditionVariableSRW", "measured")])
-def test_a_trial_cannot_lengthen_the_hold_of_a_lock_that_is_built_on_an_address(call, basis, out):
-    """Two threads hand a lock to each other, and do a little outside it, which gains nothing."""
+@pytest.mark.parametrize("lock, has_company, is_late", [
+    ("WaitOnAddress", True, True), ("go", True, True), ("WaitOnAddress", False, False),
+    ("SleepConditionVariableSRW", True, False)])
+def test_a_trial_cannot_lengthen_a_hold_that_ends_before_its_wake(lock, has_company, is_late, out):
+    """Two threads hand a lock to each other, and do a little outside it, which gains nothing. Only
+    a third could take the lock while a hold is being paid for."""
     ledger = Ledger("speedup", NAMES, version=4)
-    wait = ledger.add_system_call(call)
+    wait = ledger.add_system_call(lock)
     events = [("create", 0, 0, 0, 1, 1), ("quit", 1000 * MS, 0, 0)]
+    events += [("create", 0, 0, 0, 2, 2), ("post", 1, 0, 2, 9)] * has_company
     for turn in range(100):
         at_ns, thread = 10 * MS * turn, turn % 2
         events += [("sample", at_ns + ms * MS + 500, 0, thread, "-", 0, MAIN) for ms in range(10)]
         events += [("sample", at_ns + ms * MS + 900, 0, 1 - thread, "-", 0, SIDE)
                    for ms in range(5)]
-        events += [("alerted", at_ns + 5 * MS, 5 * MS, 1 - thread, "-", 0, wait),
-                   ("alert", at_ns + 10 * MS - 1000, 0, thread, "-", 1 - thread, WAIT)]
-    ledger.add_run("traced", 1000000, [[f"r{MAIN}", f"r{SIDE}"], [f"r{MAIN}", f"b{wait}"]] * 500,
-                   events=events)
+        waits, wakes, thing = ("wait", "set", 5) if lock == "go" else ("alerted", "alert", "-")
+        events += [(waits, at_ns + 5 * MS, 5 * MS, 1 - thread, thing, 0, wait),
+                   (wakes, at_ns + 10 * MS - 1000, 0, thread, thing, 1 - thread, WAIT)]
+    ledger.add_run("traced", 1000000, [[f"r{MAIN}", other, f"b{WAIT}"]
+                                       for other in (f"r{SIDE}", f"b{wait}")] * 500, events=events)
     for ms in (995, 1000, 1005):
         ledger.add_run("undisturbed", 1000 * ms)
     ledger.add_slowed(2000)
     try_out(ledger, "side_leg", 12, 12, saved_ms=500)
+    if lock == "go":
+        ledger.lines[3] = ledger.lines[3].replace("maker=other", "maker=go")
     report, _, side = judge(ledger, out)
-    assert side["basis"] == basis and (side["verdict"] == "matters") == (basis == "measured")
-    assert bool(warnings_with(report, "built on WaitOnAddress")) == (basis == "replayed")
+    assert (side["verdict"], round(side["gain_percent"] / 12)) == (
+        ("unknown", 0) if is_late else ("matters", 1))
+    assert bool(warnings_with(report, "before Windows hears of it")) == is_late
 
 
 @pytest.mark.parametrize("name, gain", [("side_leg", 20), ("main_leg", 30)])
@@ -269,6 +276,36 @@ def test_code_that_takes_turns_without_a_call_may_gain_more_than_its_trial_shows
     try_out(ledger, "main_leg", 25, saved_ms=500)
     (trial,) = judge(ledger, out)[0]["experiments"]
     assert [trial[f"measured_{end}_percent"] for end in ("low", "high")] == [25, 25 + blur]
+
+
+def test_without_the_recorder_such_turns_are_counted_between_waits(out):
+    """There are 50 stretches in a second, each of which may be billed 2.5 ms too much."""
+    ledger = Ledger("speedup", NAMES, version=4)
+    ledger.add_run("survey", 1000000,
+                   ([[f"r{MAIN}"]] * 10 + [[f"r{SIDE}"]] * 9 + [[f"b{WAIT}"]]) * 50)
+    for _ in range(3):
+        ledger.add_run("undisturbed", 1000000)
+    ledger.add_slowed(2000)
+    try_out(ledger, "main_leg", 25, saved_ms=500)
+    (trial,) = judge(ledger, out)[0]["experiments"]
+    assert [trial[f"measured_{end}_percent"] for end in ("low", "high")] == [25, 31.25]
+
+
+def test_a_focus_and_the_call_tree_that_it_names_have_one_gain(out):
+    """The focus has no module in its name, and covers two functions."""
+    ledger = record((MAIN, SIDE, OTHER))
+    at = ledger.lines.index(f"stack id={OTHER} parent=0 address={OTHER}")
+    ledger.lines[at] = f"stack id={OTHER} parent={SIDE} address={OTHER}"
+    ledger.add_slowed(2000)
+    focus = ledger.add_experiment("focus", "side_leg+", ())
+    for wall_ms in (1598, 1602):
+        ledger.add_slowed(wall_ms, focus, 2000)
+    report_natively(ledger.save(out))
+    report = read_report(out)
+    own = row_of(report, "side_leg+")
+    tree = row_of({"functions": report["with_callees"]}, "app.exe!side_leg")
+    assert (tree["gain_percent"], span(tree)) == (own["gain_percent"], span(own))
+    assert own["gain_percent"] == 20 and "and its calls" not in (out / "report.md").read_text()
 
 
 def test_a_small_sure_gain_does_not_hide_a_large_likely_one(out):

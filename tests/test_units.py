@@ -30,6 +30,20 @@ def test_units_in_flight_as_a_window_opens_count(out):
     assert report["throughput"]["latency_mean_us"] == pytest.approx(50000, rel=0.001)
 
 
+def test_a_sleep_counts_towards_a_unit_only_from_that_units_start(out):
+    """Each unit waits 2 ms for a thread that has slept for 98, and then works for 2."""
+    def events(window):
+        return [event for at in range(0, 1000 * MS, 100 * MS) for event in (
+            ("sleep", at, 98 * MS, 1, "-", 98 * MS, REST), ("begin", at + 96 * MS - 1),
+            ("wait", at + 96 * MS, 2 * MS + 20, 0, 1, 0, 0), ("set", at + 98 * MS + 10, 0, 1, 1),
+            ("sample", at + 99 * MS, 0, 0, "-", 0, WORK), ("progress", at + 100 * MS - 1),
+            ("sleep", at + 100 * MS, 95 * MS, 0, "-", 95 * MS, 0))]
+    report = report_on(out, events, looks=([["s0", "s2"]] * 24 + [["r1", "s2"]]) * 10)
+    assert report["throughput"]["latency_mean_us"] == pytest.approx(4000, rel=0.01)
+    module = row_of({"functions": report["groups"]}, "app.exe")
+    assert module["critical_us"] == pytest.approx(4000, rel=0.01)
+
+
 def test_a_long_unit_counts_where_other_threads_end_them(out):
     """In each second, 49 take 2 ms, and one ends that took 2,002."""
     ledger = Ledger("speedup", ["work", "rest"], version=4, progress="done", latency_from="begin")

@@ -103,7 +103,7 @@ class Ledger:
                 exit_code: int = 0, experiment: int | str = "-",
                 counts: tuple[int, int] | None = None, pair: int | str = "-",
                 records: Sequence[str] = (), slowing: tuple[int, int, int] = (0, 0, 0),
-                open_us: int = 0, commands: Sequence[str] = ()) -> None:
+                open_us: int = 0, commands: Sequence[str] = (), look_us: int = 0) -> None:
         """Each look gives every thread's sample, such as `r5`. A pause is (stack, length). An event
         is (kind, at_ns), and as far as needed its length, thread, object, value, stack, result.
         `counts` are all the units that had begun and ended before a window. `records` are
@@ -141,7 +141,7 @@ class Ledger:
         self.lines.append(
             f"end wall_us={wall_us} bonus_us=0 earned_us=0 "
             "dose_us=0 bonus_slices=0 cut_slices=0 full_holds=0 "
-            "look_us=0 failed_samples=0 skipped_samples=0 stalls=0 "
+            f"look_us={look_us} failed_samples=0 skipped_samples=0 stalls=0 "
             f"exit_code={exit_code} user_us=- "
             "kernel_us=- cycles=- page_faults=- peak_bytes=- read_bytes=- written_bytes=- "
             + self.since_4("saved_us={} unslowed_us={} overran={} ".format(*slowing)

@@ -203,6 +203,24 @@ static NOINLINE void descend(long depth) // NOLINT(misc-no-recursion)
 
 static void mode_deep(void) { descend(number()); }
 
+// As in hand-written assembly, no unwind table tells of its frame. That begins with a stale return
+// address of its own.
+void count_down(long long steps);
+__asm__(".globl count_down\n"
+        "count_down: sub $128, %rsp\n"
+        "call 1f\n"
+        "1: push $0\n"
+        "2: dec %rcx\n"
+        "jnz 2b\n"
+        "add $144, %rsp\n"
+        "ret");
+
+static NOINLINE void mode_assembly(void)
+{
+    count_down(1000000000);
+    sink++;
+}
+
 static DWORD WINAPI late_namer(void *ms)
 {
     side_work((long long)ms);
@@ -330,20 +348,35 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } modes[] = {{"work", mode_work},           {"line", mode_line},
-                 {"count", mode_count},         {"echo", mode_echo},
-                 {"crash", mode_crash},         {"forever", mode_forever},
-                 {"hang-at", mode_hang_at},     {"flood", mode_flood},
-                 {"pipe", mode_pipe},           {"sleep", mode_sleep},
-                 {"legs", mode_legs},           {"child", mode_child},
-                 {"orphan", mode_orphan},       {"linger", mode_linger},
-                 {"generated", mode_generated}, {"plugins", mode_plugins},
-                 {"hidden", mode_hidden},       {"periodic", mode_periodic},
-                 {"parked", mode_parked},       {"throng", mode_throng},
-                 {"hold", mode_hold},           {"callers", mode_callers},
-                 {"deep", mode_deep},           {"named-late", mode_named_late},
-                 {"clocked", mode_clocked},     {"gaps", mode_gaps},
-                 {"alarm", mode_alarm},         {"long-writes", mode_long_writes}};
+    } modes[] = {{"work", mode_work},
+                 {"line", mode_line},
+                 {"count", mode_count},
+                 {"echo", mode_echo},
+                 {"crash", mode_crash},
+                 {"forever", mode_forever},
+                 {"hang-at", mode_hang_at},
+                 {"flood", mode_flood},
+                 {"pipe", mode_pipe},
+                 {"sleep", mode_sleep},
+                 {"legs", mode_legs},
+                 {"child", mode_child},
+                 {"orphan", mode_orphan},
+                 {"linger", mode_linger},
+                 {"generated", mode_generated},
+                 {"plugins", mode_plugins},
+                 {"hidden", mode_hidden},
+                 {"periodic", mode_periodic},
+                 {"parked", mode_parked},
+                 {"throng", mode_throng},
+                 {"hold", mode_hold},
+                 {"callers", mode_callers},
+                 {"deep", mode_deep},
+                 {"named-late", mode_named_late},
+                 {"clocked", mode_clocked},
+                 {"gaps", mode_gaps},
+                 {"alarm", mode_alarm},
+                 {"assembly", mode_assembly},
+                 {"long-writes", mode_long_writes}};
     if (argc > 2) argument = argv[2];
     for (size_t i = 0; argc > 1 && i < sizeof(modes) / sizeof(*modes); i++) {
         if (strcmp(argv[1], modes[i].name) != 0) continue;

@@ -3,24 +3,23 @@
 import sys
 from collections.abc import Callable
 
-from bench import (accuracy, against, allocations, cost, curves, endless, names, reliability,
-                   runtimes, scaling, simulated, stages, tails, truth)
+from bench import (accuracy, against, allocations, burn, cost, curves, endless, runtimes, scaling,
+                   stages, tails, truth)
 from bench.timing import build, cores_awake
 
 PARTS: dict[str, Callable[[], None]] = {
     "truth": lambda: truth.run(list(truth.SETS)),
-    "simulated": simulated.run,
     "accuracy": lambda: accuracy.run([], list(truth.SETS)),
     "untraced": lambda: accuracy.run(["--no-trace"], ["Fine"]),
     "scaling": scaling.run, "against": against.run,
     "steps": stages.run_build, "many-steps": stages.run_many_steps, "disk": stages.run_disk,
     "start": stages.run_start, "verdicts": runtimes.run_verdicts, "shop": runtimes.run_shop,
     "python-cost": runtimes.run_python_cost,
-    "curves": curves.run, "endless": endless.run, "kills": endless.run_kills, "names": names.run,
+    "curves": curves.run, "endless": endless.run, "kills": endless.run_kills,
     "tails": tails.run, "web": tails.run_web, "calls": cost.run_calls,
     "allocations": allocations.run, "collector": allocations.run_collector,
-    "recorder": cost.run_recorder, "events": cost.run_events, "long": cost.run_long,
-    "burn": reliability.run_burn, "cost": cost.run, "churn": reliability.run_churn,
+    "recorder": cost.run_recorder, "events": cost.run_events,
+    "burn": burn.run, "sampling": cost.run_sampling,
     "reanalyse": lambda: accuracy.run([], list(truth.SETS), stored=True)}
 
 

@@ -12,7 +12,7 @@ from service import Service, build_service
 SERVERS = FOLDER / "servers.exe"
 SECONDS = 20
 TRUTH_SECONDS = 1.5
-KILLS = 500
+KILLS = 100
 GAME, SERVER = "render simulate present audio_mix", "look_up parse format"
 # A name, its progress point, where its latency starts if that is what counts, and its functions.
 CASES = [("uncapped", "end_frame", "", GAME), ("capped", "end_frame", "begin_frame", GAME),

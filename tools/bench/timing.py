@@ -15,7 +15,6 @@ FOLDER = OUT / "bench"
 WORKLOADS = FOLDER / "workloads.exe"
 
 STOPWATCH = FOLDER / "stopwatch.exe"
-CHURN = FOLDER / "churn.exe"
 TEXT = FOLDER / "text.txt"
 PICTURE = FOLDER / "picture.pam"
 SCRIPT = FOLDER / "script.lua"
@@ -29,7 +28,6 @@ JAVA = FETCHED / "openjdk/Library/lib/jvm/bin"
 def build() -> None:
     for source in (ROOT / "tools/bench").glob("*.c"):
         compile_program(source, FOLDER / f"{source.stem}.exe", "-lws2_32")
-    compile_program(ROOT / "tests/programs/churn.c", CHURN)
     if IS_NATIVE:  # the rest needs Debian's sources, or Linux's own calls
         return
     sources = sorted((PROGRAMS / "xz-utils/src").rglob("*.[ch]"))
@@ -50,7 +48,9 @@ def build() -> None:
     write_builds(text)
     wide.build()
     wine(JAVA / "javac.exe", "-d", FOLDER, HOSTS / "Packing.java").check_returncode()
-    compile_dotnet(ROOT / "tools/bench/dotnet/Jobs.cs", FOLDER / "jobs.dll", "dotnet-10")
+    for name in ("Jobs", "Archive"):
+        compile_dotnet(ROOT / f"tools/bench/dotnet/{name}.cs", FOLDER / f"{name.lower()}.dll",
+                       "dotnet-10")
     os.environ["DOTNET_EnableWriteXorExecute"] = "0"  # see docs/windows.md
 
 

@@ -79,6 +79,8 @@ def on_cores(cores: int, rows: list[tuple[str, str, str, int, int]]) -> list[Wor
 
 
 PYTHON: list[object] = [FETCHED / "python-3.14/python.exe", "-I", "-S"]
+NODE = FETCHED / "nodejs/node.exe"
+DOTNET = FETCHED / "dotnet-10/dotnet/dotnet.exe"
 NINJA: list[object] = [PROGRAMS / "ninja.exe", "-j2", "-C", FOLDER, "-f"]
 THIRD_PARTY = [
     planted("xz", "-kf", "-T2", "-4", "--block-size=1MiB", TEXT),
@@ -97,10 +99,14 @@ THIRD_PARTY = [
     Workload("ninja-xz", [*NINJA, "whole.ninja"], ["liblzma.dll"], is_focused=True,
              halved=[*NINJA, "half.ninja"]),
     Workload("ninja-steps", [*NINJA, "steps.ninja"], ["planted_critical"]),
-    focused("python", "python314.dll", *PYTHON, HOSTS / "interpreter_lock.py")]
+    focused("python", "python314.dll", *PYTHON, HOSTS / "interpreter_lock.py"),
+    focused("java-pool", "zip.dll", JAVA / "java.exe", "-cp", FOLDER, "Packing"),
+    focused("node-pool", "PKCS5_PBKDF2_HMAC+", NODE, HOSTS / "keys.js"),
+    focused("pool-long", "liblzma.dll", *PYTHON, HOSTS / "pool.py"),
+    focused("pool-short", "libbz2.dll", *PYTHON, HOSTS / "pool.py")]
 
 PYTHON_JOBS: list[object] = [*PYTHON, HOSTS / "python_jobs.py"]
-DOTNET_JOBS: list[object] = [FETCHED / "dotnet-10/dotnet/dotnet.exe", FOLDER / "jobs.dll"]
+DOTNET_JOBS: list[object] = [DOTNET, FOLDER / "jobs.dll"]
 
 SETS = {
     "Python": [Workload(f"python-{name}", [*PYTHON_JOBS, name], functions.split())
@@ -149,10 +155,10 @@ SETS = {
                     ("tiles", "fetch shade merge", 14), ("tree", "fetch merge", 14),
                     ("video", "fetch encode mux", 14))],
     "Fresh": [
-        focused("java-pool", "zip.dll", JAVA / "java.exe", "-cp", FOLDER, "Packing"),
-        focused("node-pool", "PKCS5_PBKDF2_HMAC+", FETCHED / "nodejs/node.exe", HOSTS / "keys.js"),
-        focused("pool-long", "liblzma.dll", *PYTHON, HOSTS / "pool.py"),
-        focused("pool-short", "libbz2.dll", *PYTHON, HOSTS / "pool.py")],
+        focused("store-pack", "zlib.dll", *PYTHON, HOSTS / "store.py"),
+        focused("store-index", "sqlite3.dll", *PYTHON, HOSTS / "store.py"),
+        focused("pages", "deflate+", NODE, HOSTS / "pages.js"),
+        focused("archive", "System.IO.Compression.Native.dll", DOTNET, FOLDER / "archive.dll")],
 }
 if IS_NATIVE:
     SETS = {title: SETS[title] for title in ("Fine", "Coarse", "Assorted", "Scenes")}

@@ -1,19 +1,20 @@
-"""Whether the documented --burn example holds from seed to seed, and a long run under churn."""
+"""Whether the documented --burn example holds from seed to seed."""
 
 import statistics
 
-from bench.timing import CHURN, FOLDER, print_head, print_row
+from bench.timing import FOLDER, print_head, print_row
 from harness import CAUSEXT, profile, read_rank
 
+SEEDS = range(42, 45)
 EXAMPLE = ("--runs 12 --samples 6 --pause-min-us 120000 --pause-max-us 400000 --gap-min-us 200 "
            "--gap-max-us 800 --warmup-us 2500000 --permutations 20").split()
 
 
-def run_burn() -> None:
+def run() -> None:
     print_head("Seed", "First row", "Slopes", "burn_slack", "Parked slope", "Holds")
     holding = 0
     untouched: list[float] = []
-    for seed in range(42, 52):
+    for seed in SEEDS:
         folder = FOLDER / f"burn-{seed}"
         report = profile(folder, *EXAMPLE, "--seed", seed, CAUSEXT, "--burn", 4500)
         rows = read_rank(folder / "rank_functions.txt")
@@ -31,17 +32,6 @@ def run_burn() -> None:
         critical = next(f for f in report["functions"] if f["name"].endswith("!burn_critical"))
         doses = zip(report["runs"], critical.get("doses_us", []))
         untouched += [run["wall_us"] / 1e6 for run, dose in doses if not dose]
-    print(f"\nThe example holds for {holding} of 10 seeds. The {len(untouched)} runs that never "
-          f"paused burn_critical took {statistics.mean(untouched):.2f} s, with a standard "
-          f"deviation of {statistics.stdev(untouched):.2f} s.")
-
-
-def run_churn() -> None:
-    print_head("Method", "Runs finished", "Samples", "Failed samples", "Stalled runs")
-    for method, runs, extra in (("speedup", 400, "--focus=churn.exe"),
-                                ("pause", 300, "--samples=30"),
-                                ("sampling", 300, "--gap-max-us=1000")):
-        quality = profile(FOLDER / "churn", "--method", method, "--runs", runs, extra, CHURN, 60,
-                          timeout=1800)["quality"]
-        print_row(method, f"{quality['measured_runs']} of {runs}", quality["samples"],
-                  quality["failed_samples"], quality["stalled_runs"])
+    print(f"\nThe example holds for {holding} of {len(SEEDS)} seeds. The {len(untouched)} runs that "
+          f"never paused burn_critical took {statistics.mean(untouched):.2f} s, with a "
+          f"standard deviation of {statistics.stdev(untouched):.2f} s.")

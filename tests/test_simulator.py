@@ -7,7 +7,7 @@ from simulator import judge
 
 @pytest.mark.parametrize("options, least_held", [([], 0.85), (["--no-trace"], 0.9)])
 def test_intervals_hold_and_verdicts_are_right(options, least_held):
-    """Too few seeds to tell 95 %, which is for the benchmark. The laws are checked too."""
+    """These are too few seeds to tell 95 % from a little less. The laws are checked too."""
     rows = judge(range(33), options, checks_laws=True)
     assert len(rows) > 100 and sum(row.holds for row in rows) >= least_held * len(rows)
     assert not [row for row in rows if row.is_wrong]

@@ -1,4 +1,4 @@
-"""Builds and runs tests/simulator, for the tests and the benchmark."""
+"""Builds and runs tests/simulator."""
 
 import functools
 import subprocess
@@ -17,7 +17,6 @@ class Row:
     gain: float
     low: float
     high: float
-    share: float
     verdict: str
     cost: float
 
@@ -53,4 +52,4 @@ def judge(seeds: range, options: list[str], checks_laws: bool = False) -> list[R
     with ThreadPoolExecutor(2) as pool:
         lines = [line.split() for line in "".join(pool.map(run, seeds)).splitlines()]
     return [Row(words[1], float(words[5]), float(words[6]), float(words[7]), float(words[8]),
-                float(words[9]), words[10], float(words[12])) for words in lines]
+                words[10], float(words[12])) for words in lines]

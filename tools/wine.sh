@@ -211,7 +211,7 @@ test)
     ;;
 bench)
     build
-    need python3 dpkg-dev make cmake time hyperfine g++-mingw-w64-x86-64-posix libasio-dev cargo rustc \
+    need python3 dpkg-dev make cmake time g++-mingw-w64-x86-64-posix libasio-dev cargo rustc \
         libstd-rust-dev-windows librust-rayon-dev
     tools/fetch.sh bench
     tools/programs.sh

@@ -32,6 +32,6 @@ def run() -> None:
         critical = next(f for f in report["functions"] if f["name"].endswith("!burn_critical"))
         doses = zip(report["runs"], critical.get("doses_us", []))
         untouched += [run["wall_us"] / 1e6 for run, dose in doses if not dose]
-    print(f"\nThe example holds for {holding} of {len(SEEDS)} seeds. The {len(untouched)} runs that "
-          f"never paused burn_critical took {statistics.mean(untouched):.2f} s, with a "
+    print(f"\nThe example holds for {holding} of {len(SEEDS)} seeds. The {len(untouched)} runs "
+          f"that never paused burn_critical took {statistics.mean(untouched):.2f} s, with a "
           f"standard deviation of {statistics.stdev(untouched):.2f} s.")

@@ -4876,10 +4876,13 @@ static Interval verdict_take_in(Interval gain, f64 low, f64 high)
 // For a replay that nothing overrules. By itself it cannot show that there is no gain. It and a
 // trial each count by the inverse of their variance. Its own interval has nothing of the error of
 // its model, which is taken to be whatever their gap has beyond both variances. For the same
-// reason the interval of a gain takes in the trial's figure with one standard error.
+// reason the interval of a gain takes in the trial's figure with one standard error. Bounds that
+// meet count as a trial does.
 static Interval verdict_from_replay(const Evidence *evidence, i32 *reason)
 {
-    Interval gain = evidence->replayed, bounds = evidence->bounds, seen = evidence->measured.gain;
+    b32 is_tried = evidence->measured.runs && !evidence->measured.is_cap;
+    Interval gain = evidence->replayed, bounds = evidence->bounds,
+             seen = is_tried ? evidence->measured.gain : bounds;
     *reason = verdict_is_tested(evidence) ? REASON_TESTED
               : evidence->bounds_meet     ? REASON_BOUNDS
               : evidence->is_doubted      ? REASON_DOUBTED
@@ -4887,7 +4890,7 @@ static Interval verdict_from_replay(const Evidence *evidence, i32 *reason)
     if (evidence->is_doubted) gain = verdict_take_in(gain, bounds.low, bounds.high);
     else if (*reason != REASON_TESTED && gain.low < VERDICT_POINT && !evidence->is_paced)
         gain.high = bounds.high;
-    if (!evidence->measured.runs || evidence->measured.is_cap) return gain;
+    if (!is_tried && !evidence->bounds_meet) return gain;
     f64 gap = seen.value - gain.value,
         noise = gap > 0 ? seen.value - seen.low : seen.high - seen.value;
     f64 doubt = (evidence->replayed.high - evidence->replayed.low) / 2, apart = TALLY_NORMAL * gap;
@@ -6386,6 +6389,7 @@ typedef struct {
 typedef struct {
     Map sites, threads, routines, in_stretch;
     BASE_LIST(Likeness) likenesses; // by pool
+    f64 *holds_ns;                  // by lock of the graph at hand: the mean work before a release
 
 } Pooling;
 
@@ -6402,7 +6406,10 @@ static void model_pool_stretch(Model *model, Pooling *pooling, i32 index, i32 fr
         count += graph_sample(graph, id) >= 0;
         length_ns += graph->steps[id].at_ns - graph_work_start_ns(graph, id);
     }
-    if ((f64)length_ns < model->brief_ns) length_ns = 0;
+    if ((f64)length_ns < model->brief_ns) // a hold goes by its lock's mean, on a scale of its own
+        length_ns = graph->steps[last].action == STEP_UNLOCK
+                        ? (i64)pooling->holds_ns[graph->steps[last].lock] / MODEL_BRIEF_CALLS
+                        : 0;
     i32 to = ledger_is_hold(end->kind) ? -2 : end->stack;
     i32 sites = model_pool(model, &pooling->sites, model_key(from, to, -1), -1);
     i32 alike = model_pool(model, &pooling->sites, model_key(from, to, length_ns), sites);
@@ -6499,6 +6506,21 @@ static f64 model_counting_error(const Model *model, const u8 *covered)
     return base_ratio(base_root(BASE_MIN(variance, changes / 2)), count);
 }
 
+// One site may take many locks, which differ in how long they are held.
+static f64 *model_measure_holds(Arena *scratch, const Graph *graph)
+{
+    f64 *means_ns = BASE_NEW(scratch, f64, graph->lock_count),
+        *counts = BASE_NEW(scratch, f64, graph->lock_count);
+    for (i32 id = 0; id < graph->count; id++) {
+        const Step *step = &graph->steps[id];
+        if (step->action == STEP_UNLOCK && graph_sample(graph, step->previous) < 0)
+            means_ns[step->lock] +=
+                ((f64)(step->at_ns - graph_work_start_ns(graph, id)) - means_ns[step->lock]) /
+                ++counts[step->lock];
+    }
+    return means_ns;
+}
+
 static Model model_build(const Ranks *ranks)
 {
     const Ledger *ledger = ranks->ledger;
@@ -6523,6 +6545,7 @@ static Model model_build(const Ranks *ranks)
         *BASE_PUSH(arena, model.graphs) = graph;
         events[run->kind] += fits ? graph.count : 0;
         model.pools_of[index] = BASE_NEW(arena, i32, graph.count);
+        pooling.holds_ns = model_measure_holds(scratch, &graph);
 
         for (const Strand *strand = graph.strands; strand < graph_strands_end(&graph); strand++) {
             i32 from = strand->starter < 0 ? -1 : graph.events[strand->starter].stack;

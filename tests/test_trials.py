@@ -328,3 +328,35 @@ def test_a_sampled_run_that_is_unlike_the_rest_widens_a_serial_gain(bare_ms, hol
         ledger.add_run("undisturbed", 1000 * bare_ms)
     main = judge(ledger, out)[1]
     assert main["gain_percent"] == 20 and (main["gain_low_percent"] <= 16) == holds
+
+
+def test_bounds_that_meet_outweigh_a_replay_at_their_edge(out):
+    """The looks find one function alone for 60 % of the run, and the recording has 54 % of it."""
+    ledger = Ledger("speedup", NAMES, version=4)
+    events = [("sample", i * MS + MS // 2, 0, 0, "-", 0, MAIN if i < 540 else SIDE)
+              for i in range(1000)]
+    ledger.add_run("traced", 1000000, [[f"r{MAIN}"]] * 120 + [[f"r{SIDE}"]] * 80,
+                   events=events + [("quit", 1000 * MS, 0, 0)])
+    for _ in range(3):
+        ledger.add_run("undisturbed", 1000000)
+    main = judge(ledger, out)[1]
+    assert main["basis"] == "bounded" and 27 < main["gain_percent"] < 30 < main["gain_high_percent"]
+
+
+def test_brief_holds_of_two_locks_at_one_site_are_told_apart(out):
+    """Two threads take turns to hold a lock for 200 us. While it has to wait anyway, each holds a
+    second one for 50 us in other code."""
+    ledger = Ledger("speedup", NAMES, version=4)
+    events = [("create", 0, 0, 0, 1, 1), ("quit", 1000 * MS, 0, 1)]
+    for turn, at_ns in enumerate(range(200000, 1000 * MS - 300000, 200000)):
+        thread = turn % 2
+        for lock, stack, from_ns, waited_ns, to_ns in (
+                (7, MAIN, at_ns, 149000, at_ns + 199900),
+                (8, SIDE, at_ns + 200000, 0, at_ns + 250000)):
+            events += [("lock", from_ns - waited_ns, waited_ns, thread, lock, 0, WAIT),
+                       ("unlock", to_ns, 0, thread, lock, 0, WAIT)]
+            if turn % (21 if stack == MAIN else 83) == 0:
+                events += [("sample", (from_ns + to_ns) // 2, 0, thread, "-", 0, stack)]
+    ledger.add_run("traced", 1000000, [[f"r{MAIN}", f"r{SIDE}"]] * 250, events=events)
+    _, main, side = judge(ledger, out)
+    assert (main["gain_percent"], side["gain_percent"]) == pytest.approx((50, 0), abs=2)

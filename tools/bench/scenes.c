@@ -1,4 +1,4 @@
-// The last set of workloads. Nothing in causext was tuned on them.
+// Pools, a lock, a ring and pipes, with hand-offs of about a millisecond.
 #include "work.h"
 
 // clang-format off

@@ -205,7 +205,6 @@ static void *base_allocate(Arena *arena, i64 size)
 
 static void *base_enlarge(Arena *arena, void *items, i32 count, i32 *capacity, i64 item_bytes)
 {
-
     BASE_ASSERT(count < 1 << 30);
     *capacity = BASE_MAX(2 * count, 16);
     if (count && count * item_bytes % 16 == 0 &&
@@ -3829,7 +3828,6 @@ static Span column_short_name(Span name)
 // A name in which a call into Windows that waits, wakes or transfers is given in plain words.
 static Span column_plain_name(Arena *arena, Span name)
 {
-
     for (i64 at; (at = base_path_find(name, LEDGER_GENERATED "!")) >= 0;)
         name = TEXT_MAKE(arena, "%r%r", base_slice(name, 0, at),
                          base_skip(name, at + (i64)sizeof(LEDGER_GENERATED)));
@@ -3999,7 +3997,6 @@ static Map service_find_dotnet_collector(Arena *scratch, const Ledger *ledger)
 // wait is no service: a scheduler is where a runtime's threads are while the program sleeps.
 static void service_mark_stacks(Arena *scratch, Ledger *ledger)
 {
-
     if (!ledger_runtime(ledger)) return;
     i64 mark = scratch->used;
     Map votes = service_find_dotnet_collector(scratch, ledger);
@@ -4975,7 +4972,6 @@ typedef struct {
     f64 unslowed_us;    // what they would have taken more, had their idle time been slowed too
     f64 excess, margin; // over the mark, as a share of it; half the 95 % interval of that
     b32 is_short;       // so the program keeps to a clock
-
 } Control;
 
 // An experiment's code, and what its runs showed.
@@ -5445,7 +5441,6 @@ static Control trial_read_control(const Gains *gains)
         gains->run_margin * base_root(1.0 / times.count + 1.0 / BASE_MAX(bare_runs, 1)) +
         (bare_runs ? 0 : gains->doubt);
     control.is_short = -control.excess > BASE_MAX(control.margin, 2 * GAIN_IDLE);
-
     return control;
 }
 
@@ -6135,7 +6130,6 @@ static i32 *graph_pair_holds(Arena *scratch, Graph *graph, const Causes *causes,
     for (i32 id = 0; id < graph->count; id++) {
         const Event *event = &graph->events[id];
         i32 channel = causes->channel_of[id];
-
         b32 acquires = (event->kind == EVENT_LOCK || event->kind == EVENT_WAIT) && !event->result;
         if (channel < 0 || !(acquires || graph_is_release(event->kind))) continue;
         i32 *slot = base_slot(scratch, &open, base_pair(event->thread, channel), -1), start = *slot;
@@ -6146,7 +6140,6 @@ static i32 *graph_pair_holds(Arena *scratch, Graph *graph, const Causes *causes,
         b32 shared = graph->events[start].kind == EVENT_LOCK && graph->events[start].value;
         if (!shared && before >= 0 && graph->events[before].at_ns > step->end_ns) continue;
         acquired[id] = start + 1;
-
         step->action = STEP_LOCK;
         graph->steps[id].action = STEP_UNLOCK;
         step->lock = graph->steps[id].lock =
@@ -6390,7 +6383,6 @@ typedef struct {
     Map sites, threads, routines, in_stretch;
     BASE_LIST(Likeness) likenesses; // by pool
     f64 *holds_ns;                  // by lock of the graph at hand: the mean work before a release
-
 } Pooling;
 
 // Pools the stretch whose steps run from `first` to `last`, after an event at the stack `from`.
@@ -6546,7 +6538,6 @@ static Model model_build(const Ranks *ranks)
         events[run->kind] += fits ? graph.count : 0;
         model.pools_of[index] = BASE_NEW(arena, i32, graph.count);
         pooling.holds_ns = model_measure_holds(scratch, &graph);
-
         for (const Strand *strand = graph.strands; strand < graph_strands_end(&graph); strand++) {
             i32 from = strand->starter < 0 ? -1 : graph.events[strand->starter].stack;
             for (i32 id = strand->first, first = id; id >= 0; id = graph.steps[id].next) {
@@ -7290,7 +7281,6 @@ static void team_find_rushes(const Model *model, Teams *teams)
             *BASE_PUSH(model->ranks->arena, teams->rushes) =
                 (Rush){stint->start_ns, BASE_FOREVER, opener, -1, now};
         }
-
         Rush *rush = team->rush_count ? &teams->rushes.items[teams->rushes.count - 1] : 0;
         if (!rush) continue;
         if (now >= team->width) rush->busy = BASE_MAX(rush->busy, now);
@@ -7768,7 +7758,6 @@ static void script_add_tasks(Arena *arena, Script *script, const Teams *teams, b
         const Stint *stint = &teams->stints.items[i];
         const Team *team = &teams->teams[stint->team];
         b32 is_moved = moves && team->rush_count;
-
         i32 opens = stint->opens, room = script_capacity(team, recorded_cores, script->cores) - 1,
             step = -1;
         b32 is_free = opens >= 0 && script->orders.items[opens].cause >= 0 &&
@@ -8160,7 +8149,6 @@ static f64 replay_due_ns(const Replay *replay, const Order *order)
     f64 beat_ns = order->other < 0 ? 0 : replay->visits[order->other].left_ns - 1;
     f64 due_ns = replay->now_ns + order->delay_ns;
     switch (order->action) {
-
     case ORDER_DEADLINE: return beat_ns + order->delay_ns;
     case ORDER_TICK: return due_ns + (f64)(GUESS_TICK_NS - (i64)(due_ns - beat_ns) % GUESS_TICK_NS);
     default: return due_ns;
@@ -8585,10 +8573,8 @@ static Indices predict_find_fitting(const Prediction *prediction, Way *way, i64 
         way->distrusted += !fits && kind == RUN_TRACED;
         if (!fits) continue;
         found.items[found.count++] = i;
-
         way->misfit += (misfit - way->misfit) / found.count;
     }
-
     return found;
 }
 
@@ -8638,7 +8624,6 @@ static void predict_trace(const Prediction *prediction, i32 graph, Change change
     const Ranks *ranks = prediction->ranks;
     const Script *script = predict_script(prediction, prediction->ways, graph);
     i64 mark = ranks->scratch->used;
-
     Replay replay = replay_run(ranks->scratch, script, change);
     replay_trace_paths(&replay, scale, path);
     ranks->scratch->used = mark;
@@ -11036,7 +11021,6 @@ static Profile *profile_measure(Arena *arena, Arena *scratch, Ledger *ledger)
     profile->bytes = bytes_analyse(&profile->prediction);
     profile_choose_shown(profile);
     profile_total_runs(profile);
-
     scratch->used = mark;
     return profile;
 }
@@ -11784,7 +11768,6 @@ typedef struct {
     Ledger *ledger;
     Arena *arena, *scratch; // both are rewound after each use
     b32 tracing;            // recorded runs are still to come
-
     b32 recording_is_cheap; // so the undisturbed runs have the recorder too
     b32 is_serial;
     b32 skips_locks;                         // a run has had too many events with them
@@ -11805,9 +11788,7 @@ static Plan plan_start(Ledger *ledger, Arena *arena, Arena *scratch, const Optio
     for (i32 i = 0; i < options->focus_count; i++)
         *BASE_PUSH(ledger->arena, ledger->experiments) =
             (Experiment){.kind = EXPERIMENT_FOCUS, .name = options->focus[i]};
-    return (Plan){ledger, arena, scratch, ledger->settings.trace != 0,
-
-                  .wish = PLAN_NOTHING};
+    return (Plan){ledger, arena, scratch, ledger->settings.trace != 0, .wish = PLAN_NOTHING};
 }
 
 // The first of the program's modules in which threads were found, but no source line.
@@ -14113,7 +14094,7 @@ static Timeline timeline_make(const Profile *profile, const Unit *unit, i32 thre
                 timeline_draw_step(&line, model->pools_of[graph - model->graphs.items], routines,
                                    drawn);
         if (!timeline_is_full(&line)) break;
-        i64 excess = graph ? BASE_MAX(graph->count / drawn, 2) : 2;
+        i64 excess = drawn ? BASE_MAX(graph->count / drawn, 2) : 2;
         line.grain_us = BASE_MAX(excess * line.grain_us, (line.to_us - line.from_us) / most);
     }
     if (graph) timeline_find_wakes(&line, most / 20);
@@ -15745,8 +15726,8 @@ static const char *const page_body[] = {
 "}",
 "",
 "showWarnings();",
-"byId('bases').after(...Object.entries(data.bases).map(",
-"  ([basis, trust]) => make('dd', {}, make('i', {}, basis), ': ' + trust)));",
+"for (const [basis, trust] of Object.entries(data.bases).reverse())",
+"  byId('bases').after(make('dd', {}, make('i', {}, basis), ': ' + trust));",
 "for (const node of document.querySelectorAll('h1, body > p, dd, dt'))",
 "  for (const part of node.childNodes)",
 "    if (part.nodeType === Node.TEXT_NODE) part.data = glued(part.data);",
@@ -17025,17 +17006,20 @@ static b32 unwind_step(Unwinder *state, const Image *image, i64 address, b32 is_
     return !state->failed && state->rip && state->registers[UNWIND_RSP] > old_rsp;
 }
 
-// Whether the instruction before `address` is a call that may have led to code whose unwind table
-// is missing or empty, as that of assembly often is.
-static b32 unwind_may_call_assembly(const Image *image, i64 address)
+// Whether the instruction before `address` calls into the same stretch of assembly as has `inside`:
+// one whose unwind tables are missing or empty. A call through a pointer proves nothing, since an
+// unwritten part of a frame may hold whole chains of old return addresses.
+static b32 unwind_calls_assembly(const Image *image, i64 address, i64 inside)
 {
-    for (i32 length = 2; length <= 7; length++) {
-        Instruction call = code_decode(image_at(image, address - length));
-        if (call.length != length || call.flow != CODE_CALL) continue;
-        i64 info = call.distance ? image_find_range(image, address + call.distance).unwind : 0;
-        if (!info || !base_read(image_at(image, info), 2, 1)) return 1;
+    Instruction call = code_decode(image_at(image, address - 5));
+    if (call.length != 5 || call.flow != CODE_CALL || !call.distance) return 0;
+    i64 target = address + call.distance;
+    for (i64 at = BASE_MIN(target, inside); at <= BASE_MAX(target, inside);) {
+        CodeRange range = image_find_range(image, at);
+        if (range.unwind && base_read(image_at(image, range.unwind), 2, 1)) return 0;
+        at = range.end;
     }
-    return 0;
+    return 1;
 }
 
 #define UNWIND_COPIED_WORDS 64 // of a wrapped function's arguments
@@ -20355,7 +20339,6 @@ static void target_open_process(Target *target, Process *process)
         return;
     }
     process->serial = ++target->processes_seen;
-
     u64 unused[3];
     GetProcessTimes(handle, &process->created, unused, unused + 1, unused + 2);
     if (!target->attached) target_lock(process);
@@ -21450,7 +21433,6 @@ static i32 symbol_from_pdb(Namer *namer, const Image *image, Address *address, S
         return 0;
     address->start = start;
     address->end = BASE_MAX(address->end, start + info->Size);
-
     u32 inlined = symbols->calls.count_inlined(session, at);
     if (inlined && !symbols->calls.query_inlined(session, at, 0, at, at, &context, &frame))
         inlined = 0;
@@ -21571,7 +21553,6 @@ static void symbol_name_address(Symbols *symbols, i32 id)
     os.reading = (Span){0};
     if (file->namer.damaged && !file->warned++)
         symbol_note_damage(symbols, ledger->modules.items[address->module].name);
-
     if (!count) {
         const ImageSymbol *symbol = symbol_from_table(symbols, address);
         sources[count++] = (Source){.function = symbol ? symbol->name : (Span){0}};
@@ -21705,7 +21686,6 @@ static void symbol_unmap(Symbols *symbols)
 #define LOG_LAST_HANDLE 0x2000 // Node opens its log as it starts
 
 typedef struct {
-
     b32 wants_node;
     Names earlier; // Node's files that were there before us
 } Logs;
@@ -22439,23 +22419,18 @@ static b32 sample_make_mapping(Sampler *sampler, const Process *process, u64 add
            (name.length || region.Type != MEM_IMAGE);
 }
 
-// Or null.
-static Mapping *sample_recall_mapping(const Process *process, u64 address)
-{
-    for (i32 i = 0; i < process->mapping_count; i++)
-        if (address >= process->mappings[i].base && address < process->mappings[i].end)
-            return &process->mappings[i];
-    return 0;
-}
-
 // Null if no code is mapped at `address`.
 static const Mapping *sample_find_mapping(Sampler *sampler, Process *process, u64 address)
 {
     if (!process->mappings)
         process->mappings = BASE_NEW(sampler->target->arena, Mapping, TARGET_MOST_MAPPINGS);
-    Mapping *known = sample_recall_mapping(process, address);
-    if (known && sample_still_mapped(sampler, process, known)) return known;
-    if (known) *known = process->mappings[--process->mapping_count];
+    for (Mapping *mapping = process->mappings; mapping < process->mappings + process->mapping_count;
+         mapping++) {
+        if (address < mapping->base || address >= mapping->end) continue;
+        if (sample_still_mapped(sampler, process, mapping)) return mapping;
+        *mapping = process->mappings[--process->mapping_count];
+        break;
+    }
     if (process->mapping_count == TARGET_MOST_MAPPINGS) process->mapping_count = 0;
     if (!sample_make_mapping(sampler, process, address, &process->mappings[process->mapping_count]))
         return 0;
@@ -22599,22 +22574,23 @@ static b32 sample_reaches_start(Sampler *sampler, Process *process)
 
 #define SAMPLE_ASSEMBLY_BYTES 4096 // a larger frame would have to probe the stack
 
-// Steps from a `frame` that no table describes. Its return address is the nearest word above that
-// follows a call of such code, and from which the rest of the stack can be walked.
-static const Mapping *sample_search_caller(Sampler *sampler, Process *process, Unwinder frame)
+// Steps from a `frame` in `mapping` that no table describes. Its return address is the nearest word
+// above that follows a call of that code, and from which the rest of the stack can be walked.
+static b32 sample_search_caller(Sampler *sampler, Process *process, Mapping mapping, Unwinder frame)
 {
+    i64 inside = (i64)(frame.rip - mapping.base);
     for (u64 end = frame.registers[UNWIND_RSP] + SAMPLE_ASSEMBLY_BYTES;
          frame.registers[UNWIND_RSP] < end && !frame.failed;) {
         frame.rip = unwind_pop(&frame);
-        const Mapping *mapping = sample_recall_mapping(process, frame.rip - 1);
-        if (!mapping || !unwind_may_call_assembly(symbol_image(sampler->symbols, mapping->module),
-                                                  (i64)(frame.rip - mapping->base)))
+        if (frame.rip <= mapping.base || frame.rip >= mapping.end ||
+            !unwind_calls_assembly(symbol_image(sampler->symbols, mapping.module),
+                                   (i64)(frame.rip - mapping.base), inside))
             continue;
         Unwinder stuck = sampler->unwinder;
         sampler->unwinder = frame;
         b32 is_caller = sample_reaches_start(sampler, process);
         sampler->unwinder = is_caller ? frame : stuck;
-        if (is_caller) return sample_find_mapping(sampler, process, frame.rip - 1);
+        if (is_caller) return 1;
     }
     return 0;
 }
@@ -22671,8 +22647,9 @@ static i32 sample_unwind(Sampler *sampler, Process *process, Mapping mapping, i3
             sample_skip_recorder(unwinder, process))
             caller = sample_find_mapping(sampler, process, unwinder->rip - 1);
         if (!caller && !is_generated && !sampler->stack_is_cut &&
-            sample_ends_short(sampler, mapping.module))
-            caller = sample_search_caller(sampler, process, frame);
+            sample_ends_short(sampler, mapping.module) &&
+            sample_search_caller(sampler, process, mapping, frame))
+            continue;
         if (caller) mapping = *caller;
         ended = !caller;
     }
@@ -22763,7 +22740,6 @@ static b32 sample_read(Sampler *sampler, TargetThread *thread, Actor *actor)
     b32 keeps = read && needs_stack && (sampler->symbols->has_go || thread->process->python);
     if (!held && !keeps) target_resume(thread);
     if (!read) return 0;
-
     i64 system_bytes = 0, timeout_us = 0;
     sampler->still = keeps ? thread : 0;
     sampler->is_in_call = call.length > 0;
@@ -25027,7 +25003,6 @@ static void trace_add_call(Trace *trace, const Tap *tap, i32 thread, Record reco
     if (record.kind >= EVENT_EXIT && !(trace->wraps && record.kind >= EVENT_BEGIN))
         record.object = 0;
     if (record.kind >= EVENT_BEGIN) trace->calls[record.kind == EVENT_BEGIN]++;
-
     i64 at = trace_since(trace, begin_ticks);
     trace_add(trace, (Event){at, BASE_MAX(trace_since(trace, record.ticks), at), record.value,
                              thread, trace_object(trace, tap, record.object, record.kind), site,
@@ -25708,7 +25683,6 @@ static i64 run_pause_one(Runner *runner, i64 drawn_us)
         count ? indices[plan_pick_thread(scratch, &runner->random, run_key, keys, count)] : -1;
     scratch->used = mark;
     if (index < 0) return -1;
-
     TargetThread *thread = &target->threads[index];
     const Sample *sample = &target->actors[index].sample;
     if (!target_suspend(thread)) return -1;
@@ -27063,7 +27037,6 @@ static void ready_cut_run(const Ready *ready, Run *run)
         if (ledger_is_wait(event->kind) && event->thread != moment.thread)
             event->result = RESULT_OPEN;
     }
-
     *BASE_PUSH(target->run_arena, run->events) = moment;
 }
 
@@ -28636,7 +28609,6 @@ void main_start(void)
 {
     os_start();
     Arena arena = os_reserve(OS_SMALL_ARENA_BYTES);
-
     os_exit(guard_serve(&arena) ? EXIT_DONE : (u32)main_dispatch(&arena));
 }
 

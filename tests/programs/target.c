@@ -215,8 +215,17 @@ __asm__(".globl count_down\n"
         "add $144, %rsp\n"
         "ret");
 
+// Leaves a return address in the part of that frame which is never written.
+static NOINLINE void call_through_pointer(void)
+{
+    void (*volatile called)(long long) = count_down;
+    called(1);
+    sink++;
+}
+
 static NOINLINE void mode_assembly(void)
 {
+    call_through_pointer();
     count_down(1000000000);
     sink++;
 }

@@ -8332,12 +8332,13 @@ enum {
     CRITICAL_WAIT = 2
 }; // the critical path runs through a step's work; its wait
 
-// Sums along critical paths. The last three may be null.
+// Sums along critical paths. The last four may be null.
 typedef struct {
     f64 *by_pool, *by_stack; // work; calls and delays
     u8 *marks;               // by step
     f64 *paced;              // from one deadline to the next
     f64 *by_command;
+    f64 *handing; // by the pool of a lock's hold: from its release to the next one in the queue
 } Path;
 
 static Path replay_new_path(const Model *model)
@@ -8403,7 +8404,11 @@ static void replay_trace_path(const Replay *replay, i32 id, f64 floor_ns, f64 sc
                            : 0;
         if (before->stack >= 0) path.by_stack[before->stack] += delay_ns;
         if (path.by_command) path.by_command[before->command] += delay_ns;
-        if (visits[id].freed_by) id = visits[id].freed_by - 1;
+        if (!visits[id].freed_by) continue;
+        f64 left_ns = visits[id].left_ns;
+        id = visits[id].freed_by - 1;
+        if (path.handing && orders[id].action == ORDER_UNLOCK)
+            path.handing[orders[id].pool] += scale * (left_ns - visits[id].arrived_ns);
     }
 }
 
@@ -8484,7 +8489,8 @@ typedef struct {
     f64 spread;      // as in Evidence, of the routine that has most
     f64 *critical;   // by stack: its share of the critical path
     f64 *critical_by_command;
-    u8 **marks;         // by graph: those of that path, or null if it has not been followed
+    f64 *handing; // by stack: the share of it in which locks that this code held were handed over
+    u8 **marks;   // by graph: those of that path, or null if it has not been followed
     Effect *effects;    // by experiment
     f64 *replayed;      // ... and what the replay alone says, or unknown
     Span overruled;     // the code about which the replay is most wrong, if it is
@@ -8684,16 +8690,22 @@ static f64 *predict_trace_paths(const Prediction *prediction, Change change, Pre
 {
     const Ranks *ranks = prediction->ranks;
     const Model *model = &prediction->model;
-    Path path = {BASE_NEW(ranks->scratch, f64, model->pools.count),
-                 BASE_NEW(ranks->arena, f64, ranks->ledger->stacks.count), 0,
-                 summed ? &summed->paced : 0, summed ? summed->critical_by_command : 0};
+    Path path = {.by_pool = BASE_NEW(ranks->scratch, f64, model->pools.count),
+                 .by_stack = BASE_NEW(ranks->arena, f64, ranks->ledger->stacks.count)};
+    if (summed) {
+        path.paced = &summed->paced;
+        path.by_command = summed->critical_by_command;
+        path.handing = BASE_NEW(ranks->scratch, f64, model->pools.count);
+    }
     f64 *worked = BASE_NEW(ranks->scratch, f64, ranks->ledger->stacks.count);
     BASE_EACH (const i32, graph, prediction->sources)
         if (summed) predict_mark_path(prediction, *graph, 1.0 / prediction->sources.count, path);
         else predict_trace(prediction, *graph, change, 1.0 / prediction->sources.count, path);
-    if (summed)
+    if (summed) {
         summed->unseen =
             predict_find_unseen(prediction, path.by_pool) + predict_find_unheld(prediction);
+        model_share_out(model, path.handing, summed->handing);
+    }
     model_share_out(model, path.by_pool, worked);
     for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
         path.by_stack[i] += model_waits_at(model, i) ? 0 : worked[i];
@@ -8938,6 +8950,10 @@ static Evidence predict_gather(const Prediction *prediction, Span name, const Ta
         gains->fraction * (prediction->unseen + column_is_call_tree(name) * gains->ranks->cut);
     if (cover.stacks && prediction->sources.count)
         predict_replay(prediction, tally, cover, &evidence);
+    // The replay's locks are fair, and Windows' are not. Once a hold is shorter, a running thread
+    // may take the lock before the one that is being woken, which saves the hand-over too.
+    for (i32 i = 0; cover.stacks && i < gains->ranks->ledger->stacks.count; i++)
+        evidence.unseen += cover.stacks[i] ? prediction->handing[i] : 0;
     if (cover.stacks && gains->ranks->ledger->experiments.count)
         predict_find_part(gains, cover, &evidence);
     // Either the replay is wrong, or a clock ends the run while this code goes on. A control tells
@@ -9029,6 +9045,7 @@ static void predict_gains(Prediction *prediction, const Gains *gains)
         .ranks = gains->ranks,
         .model.ranks = ranks,
         .critical_by_command = BASE_NEW(ranks->arena, f64, ranks->ledger->commands.list.count + 1),
+        .handing = BASE_NEW(ranks->arena, f64, ranks->ledger->stacks.count),
         .effects = BASE_NEW(ranks->arena, Effect, ranks->ledger->experiments.count),
         .replayed = BASE_NEW(ranks->arena, f64, ranks->ledger->experiments.count)};
     if (ranks->ledger->settings.method != METHOD_SPEEDUP) return;

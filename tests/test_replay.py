@@ -439,6 +439,29 @@ def test_a_lock_that_is_seldom_held_does_not_tie_a_thread_to_its_holders_sleeps(
             for name in ("setup", "long_leg")] == pytest.approx([40, 10], abs=1)
 
 
+def test_a_shorter_hold_may_save_the_hand_overs_of_its_lock(out):
+    """Two threads hold a lock for 8 ms by turns, and each takes 2 ms to wake."""
+    events = [("quit", 1000 * MS + 100, 0, 0), ("lock", 100, 2 * MS, 0, 1, 0, WAIT),
+              ("lock", 200, 12 * MS, 1, 1, 0, WAIT)]
+    looks = []
+    for turn in range(100):
+        thread, start = turn % 2, 10 * turn * MS
+        events += [("sample", start + i * MS + MS // 2, 0, thread, "-", 0, LONG)
+                   for i in range(2, 10)]
+        events.append(("unlock", start + 10 * MS, 0, thread, 1, 0, SIGNAL))
+        if turn < 98:
+            events += [("sample", start + 10 * MS + MS // 2, 0, thread, "-", 0, SHORT),
+                       ("lock", start + 11 * MS, 11 * MS + 200, thread, 1, 0, WAIT)]
+        pairs = [(f"b{WAIT}", f"r{SHORT}"), (f"b{WAIT}",) * 2] + [(f"r{LONG}", f"b{WAIT}")] * 8
+        looks += [list(pair[::-1] if thread else pair) for pair in pairs]
+    ledger = new_ledger()
+    ledger.add_run("traced", 1000001, looks, events=events)
+    report = report_of(ledger, out)
+    held, outside = (row_of(report, "app.exe!" + name) for name in ("long_leg", "short_leg"))
+    assert held["gain_percent"] == pytest.approx(40, abs=1)
+    assert held["gain_high_percent"] == 50 and outside["gain_high_percent"] < 8
+
+
 def test_work_long_before_a_short_wait_is_not_said_to_hold_the_lock(out):
     events = [("quit", 1000 * MS + 100, 0, 0)]
     for end in range(10 * MS, 1001 * MS, 10 * MS):

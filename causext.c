@@ -10161,6 +10161,7 @@ static Scaling scale_predict(const Prediction *prediction)
     if (ranks->ledger->settings.method != METHOD_PAUSE) scale_measure_use(ranks, &scaling);
     if (!prediction->sources.count || predict_is_doubted(prediction)) return scaling;
     const Teams *teams = &prediction->teams[prediction->sources.items[0]];
+    b32 is_guessed = 0; // how finely the work can be divided
     for (const Team *team = teams->teams; team < teams->teams + teams->graph->run->threads.count;
          team++) {
         // Runtimes often start one worker fewer than there are cores, as the caller joins in.
@@ -10169,6 +10170,7 @@ static Scaling scale_predict(const Prediction *prediction)
             (team_shows_tasks(team) || (prediction->ways->moves && team->rush_count)))
             scaling.team = BASE_MAX(scaling.team, team->members);
         scaling.is_open = !scaling.team;
+        is_guessed |= !team_shows_tasks(team);
     }
     for (i64 cores = 1, own = ranks->ledger->machine.cores; scaling.count < SCALE_ROWS;
          cores *= 2) {
@@ -10177,6 +10179,9 @@ static Scaling scale_predict(const Prediction *prediction)
         if (scaling.is_open && cores > own) *gain = rank_unknown.gain;
         else if (has_spare && cores != own) *gain = gain[-1];
         else *gain = scale_row(prediction, cores);
+        // At best, all but the serial time is spread over the cores.
+        if (is_guessed && cores > own && base_known(gain->value))
+            gain->high = BASE_MAX(gain->high, (1 - scaling.serial) * (1 - (f64)own / (f64)cores));
     }
     f64 most = scaling.gains[SCALE_ROWS - 1].value;
     for (i32 i = SCALE_ROWS - 1;

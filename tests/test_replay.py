@@ -301,6 +301,21 @@ def test_a_pool_loses_with_each_core_that_is_taken_from_it(out):
     assert gains[1] < gains[2] < gains[4] < -40
 
 
+def test_work_that_looks_like_one_long_task_may_still_be_shared_by_more_cores(out):
+    """A trial shows that work moves. In half of the rounds, one function always ends last."""
+    ledger = Ledger("speedup", ["setup", "long_leg", "short_leg", "signal", "wait"], version=4)
+    even = [[(LONG, 39 + turn)] * 4 + [(SHORT, 40 - turn)] * 4 for turn in (0, 1)]
+    add_rounds(ledger, (even + [[(SIGNAL, 41), *legs[1:]] for legs in even]) * 5)
+    for ms in (1005, 1010, 1015):
+        ledger.add_run("undisturbed", 1000 * ms)
+    ledger.add_slowed(2020)
+    ledger.add_slowed(1818, ledger.add_trial("short_leg"), 1600)
+    report = report_of(ledger, out)
+    most = report["scaling"][-1]
+    assert most["gain_percent"] < 40 and report["serial_percent"] == pytest.approx(21, abs=1)
+    assert most["gain_high_percent"] == pytest.approx(79 * 7 / 8, abs=1)
+
+
 @pytest.mark.parametrize("workers, gain", [(4, 0), (7, None), (8, None)])
 def test_more_cores_are_unknown_if_fixed_work_has_about_a_thread_for_each(workers, gain, out):
     ledger = new_ledger()

@@ -5653,6 +5653,7 @@ typedef struct {
     i32 *receivers;     // by thread: 1 + the site of its last receive
     i32 *causes;        // by event, or -1
     u8 *guessed;        // by event: its cause was found by its time alone
+    u8 *is_timed;       // by event: its thread's last wait was ended by the clock
 } Causes;
 
 static b32 cause_is_read(i32 kind) { return kind == EVENT_READ || kind == EVENT_RECEIVE; }
@@ -5681,8 +5682,13 @@ static void cause_index(Arena *scratch, Causes *work)
 {
     Map known = {0};
     i32 count = work->run->events.count, total = 0;
+    u8 *has_slept = BASE_NEW(scratch, u8, work->run->threads.count);
     for (i32 i = 0; i < count; i++) {
         const Event *event = &work->events[i];
+        if (ledger_is_wait(event->kind) && event->kind != EVENT_LOCK)
+            has_slept[event->thread] =
+                event->kind == EVENT_SLEEP || event->result == RESULT_TIMEOUT;
+        work->is_timed[i] = has_slept[event->thread];
         i32 id = work->channel_of[i] = cause_channel(scratch, work, &known, event);
         if (event->kind == EVENT_ALERT) work->alerts[event->value] = id + 1;
         if (event->kind == EVENT_RECEIVE) work->receivers[event->thread] = event->stack + 1;
@@ -5757,18 +5763,21 @@ static b32 cause_can_end(i32 wait, i32 wake)
 }
 
 // The last wake that nobody else claims, just before the wait returned, or -1. Threads that receive
-// at one site serve clients, and not each other.
+// at one site serve clients, and not each other. One chance meeting with a timer's thread would tie
+// the whole run to its clock, so an event that such a thread sets is the last resort.
 static i32 cause_guess(const Causes *work, const Event *wait)
 {
-    i32 at = cause_count_by(work, work->orphans, work->orphan_count, wait->end_ns);
+    i32 at = cause_count_by(work, work->orphans, work->orphan_count, wait->end_ns), resort = -1;
     for (i32 looked = 0; at > 0 && looked < CAUSE_MOST_LOOKED; looked++) {
         const Event *wake = &work->events[work->orphans[--at]];
         if (wake->at_ns <= wait->at_ns || wait->end_ns - wake->at_ns > CAUSE_QUANTUM_NS) break;
-        if (wake->thread != wait->thread && cause_can_end(wait->kind, wake->kind) &&
-            (wait->kind != EVENT_RECEIVE || work->receivers[wake->thread] != wait->stack + 1))
-            return work->orphans[at];
+        if (wake->thread == wait->thread || !cause_can_end(wait->kind, wake->kind) ||
+            (wait->kind == EVENT_RECEIVE && work->receivers[wake->thread] == wait->stack + 1))
+            continue;
+        if (wake->kind != EVENT_SET || !work->is_timed[work->orphans[at]]) return work->orphans[at];
+        if (resort < 0) resort = work->orphans[at];
     }
-    return -1;
+    return resort;
 }
 
 static void cause_vote(Channel *channel, i32 peer)
@@ -5927,6 +5936,7 @@ static Causes cause_find(Arena *scratch, const Run *run)
     work.orphans = BASE_NEW(scratch, i32, count);
     work.causes = BASE_NEW(scratch, i32, count);
     work.guessed = BASE_NEW(scratch, u8, count);
+    work.is_timed = BASE_NEW(scratch, u8, count);
     work.alerts = BASE_NEW(scratch, i32, run->threads.count);
     work.receivers = BASE_NEW(scratch, i32, run->threads.count);
     work.exits = BASE_NEW(scratch, i32, run->threads.count);

@@ -376,6 +376,21 @@ def test_a_timers_packet_is_not_tied_to_a_write_that_came_just_before(out):
     assert (row["gain_percent"], row["verdict"]) == (0, "unknown")
 
 
+def test_a_sockets_packet_is_not_tied_to_a_timers_thread_that_woke_just_before(out):
+    """The first thread takes a packet for each send of the second."""
+    events = [("quit", 400 * MS + 900, 0, 0), ("sleep", 100, 399 * MS, 2, "-", 399 * MS, SETUP),
+              ("set", 400 * MS - 2000, 10, 2, 5, 0, SIGNAL)]
+    for at in range(0, 400 * MS, 10 * MS):
+        events += [("take", at + 200, 10 * MS - 200, 0, 1, 3, WAIT),
+                   ("sample", at + 5 * MS, 0, 1, "-", 0, LONG),
+                   ("send", at + 10 * MS - 9000, 10, 1, 2, 1, SIGNAL)]
+    ledger = new_ledger()
+    ledger.add_run("traced", 400001, [[f"b{WAIT}", f"r{LONG}", f"b{WAIT}"]] * 400, events=events)
+    row = row_of(report_of(ledger, out), "app.exe!long_leg")
+    assert row["basis"] == "bounded" and row["gain_percent"] == pytest.approx(50, abs=1)
+    assert row["verdict"] == "matters"
+
+
 def test_a_recording_that_reached_its_limit_stands_for_the_rest_within_an_interval(out):
     ledger = new_ledger()
     looks = [[f"r{LONG}", f"r{SHORT}"], [f"r{SETUP}", f"r{SHORT}"]] * 400

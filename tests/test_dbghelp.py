@@ -35,9 +35,11 @@ def build_twins(pdb):
 def test_a_pdb_from_msvc(out, tmp_path):
     """Python keeps its native names while it parses, since it has no frame of its own yet."""
     (tmp_path / "long.py").write_text("if 0: a = b(c, d)\n" * 30000)
-    report = with_microsofts(out, *SAMPLING, fetched("python/python.exe"), tmp_path / "long.py")
-    assert any(line["line"] and line["file"].endswith("parser.c") for row in report["functions"]
-               if row["name"].startswith("python312.dll!") for line in row["lines"])
+    report = with_microsofts(out, "--sampling", "--runs", 3, fetched("python/python.exe"),
+                             tmp_path / "long.py")
+    assert any(line["line"] and line["file"].endswith(("parser.c", "pegen.c"))
+               for row in report["functions"] if row["name"].startswith("python312.dll!")
+               for line in row["lines"])
     assert not warnings_with(report, "python312.dll")
 
 

@@ -3485,7 +3485,8 @@ enum {
     SYSTEM_DEVICE,   // may block
     SYSTEM_TRANSFER, // on a file, unless it blocks: then it is for a pipe, or another's lock
     SYSTEM_FILE,
-    SYSTEM_START // of a process, by its parent or by its loader
+    SYSTEM_START, // of a process, by its parent or by its loader
+    SYSTEM_LOCK
 };
 
 typedef struct {
@@ -3528,8 +3529,8 @@ static const SystemCall system_calls[] = {
     {"NtCreateUserProcess", SYSTEM_START, 0},
     {"CreateProcess", SYSTEM_START, 0},
     {"LdrInitializeThunk", SYSTEM_START, 0},
-    {"RtlEnterCriticalSection", SYSTEM_OTHER, "taking a lock"},
-    {"RtlAcquireSRWLock", SYSTEM_OTHER, "taking a lock"},
+    {"RtlEnterCriticalSection", SYSTEM_LOCK, "taking a lock"},
+    {"RtlAcquireSRWLock", SYSTEM_LOCK, "taking a lock"},
     {"NtAlert", SYSTEM_OTHER, "waking a thread"},
     {"NtSetEvent", SYSTEM_OTHER, "waking a thread"},
     {"NtRelease", SYSTEM_OTHER, "waking a thread"},
@@ -3566,10 +3567,11 @@ static i32 system_caller(const Ledger *ledger, i32 stack, i32 depth)
                : -1;
 }
 
-static b32 system_starts_process(const Ledger *ledger, i32 stack)
+// Whether the call that the stack ends in is of this kind, or is made by one that is.
+static b32 system_is_within(const Ledger *ledger, i32 stack, i32 kind)
 {
     for (i32 depth = 0; stack >= 0; stack = system_caller(ledger, stack, ++depth))
-        if (system_kind(ledger, stack) == SYSTEM_START) return 1;
+        if (system_kind(ledger, stack) == kind) return 1;
     return 0;
 }
 
@@ -3795,7 +3797,8 @@ static b32 column_in_experiment(const Ledger *ledger, const Experiment *experime
             return 1;
     if (experiment->members.count) return 0;
     if (base_is(experiment->name, COLUMN_FILES)) return system_kind(ledger, stack) == SYSTEM_FILE;
-    if (base_is(experiment->name, COLUMN_STARTS)) return system_starts_process(ledger, stack);
+    if (base_is(experiment->name, COLUMN_STARTS))
+        return system_is_within(ledger, stack, SYSTEM_START);
     if (experiment->kind == EXPERIMENT_WHOLE)
         return base_equal(ledger_module(ledger, ledger_owner(ledger, stack))->name,
                           experiment->name);
@@ -4474,8 +4477,8 @@ static Cover rank_cover(const Ranks *ranks, const Experiment *experiment)
     } else {
         for (i32 stack = 0; stack < ledger->stacks.count; stack++) {
             i32 row = routines->of_stack[stack];
-            cover.stacks[stack] = row >= 0 && column_in_experiment(ledger, experiment, stack,
-                                                                   routines->rows.items[row].name);
+            cover.stacks[stack] = (u8)column_in_experiment( // a call's site may have no row
+                ledger, experiment, stack, row < 0 ? (Span){0} : routines->rows.items[row].name);
         }
     }
     return cover;
@@ -5235,6 +5238,27 @@ static f64 gain_find_idle(const Ranks *ranks)
            rank_tally(ranks, (Cover){.stacks = works}).present;
 }
 
+// The share of the run in which some thread was blocked on a lock.
+static f64 gain_find_queueing(const Ranks *ranks)
+{
+    const Ledger *ledger = ranks->ledger;
+    u8 *locks = BASE_NEW(ranks->scratch, u8, ledger->stacks.count);
+    f64 all_us = 0, queued_us = 0;
+    for (i32 i = 0; i < ledger->stacks.count; i++)
+        locks[i] = (u8)system_is_within(ledger, i, SYSTEM_LOCK);
+    BASE_EACH (const Run, run, ledger->runs) {
+        for (Walk walk = ledger_walk(ranks->scratch, run);
+             ledger_is_plain(run) && ledger_step(&walk);) {
+            b32 is_queued = 0;
+            for (const Sample *at = walk.live; at < walk.live + walk.count; at++)
+                is_queued |= locks[at->stack] && at->state != STATE_RUNNING;
+            all_us += (f64)walk.look->span_us;
+            queued_us += is_queued * (f64)walk.look->span_us;
+        }
+    }
+    return base_ratio(queued_us, all_us);
+}
+
 // >>legacy The experiments in ledgers of versions 1 to 3, as measurements and caps.
 
 typedef struct {
@@ -5764,7 +5788,7 @@ static b32 cause_can_end(i32 wait, i32 wake)
 
 // The last wake that nobody else claims, just before the wait returned, or -1. Threads that receive
 // at one site serve clients, and not each other. One chance meeting with a timer's thread would tie
-// the whole run to its clock, so an event that such a thread sets is the last resort.
+// the whole run to its clock, so such a thread's wake is the last resort.
 static i32 cause_guess(const Causes *work, const Event *wait)
 {
     i32 at = cause_count_by(work, work->orphans, work->orphan_count, wait->end_ns), resort = -1;
@@ -5774,7 +5798,7 @@ static i32 cause_guess(const Causes *work, const Event *wait)
         if (wake->thread == wait->thread || !cause_can_end(wait->kind, wake->kind) ||
             (wait->kind == EVENT_RECEIVE && work->receivers[wake->thread] == wait->stack + 1))
             continue;
-        if (wake->kind != EVENT_SET || !work->is_timed[work->orphans[at]]) return work->orphans[at];
+        if (!work->is_timed[work->orphans[at]]) return work->orphans[at];
         if (resort < 0) resort = work->orphans[at];
     }
     return resort;
@@ -8500,6 +8524,7 @@ typedef struct {
     f64 *critical;   // by stack: its share of the critical path
     f64 *critical_by_command;
     f64 *handing; // by stack: the share of it in which locks that this code held were handed over
+    f64 queueing; // without a replay: the share of the run in which a thread waited for a lock
     u8 **marks;   // by graph: those of that path, or null if it has not been followed
     Effect *effects;    // by experiment
     f64 *replayed;      // ... and what the replay alone says, or unknown
@@ -8902,6 +8927,9 @@ static void predict_replay(const Prediction *prediction, const Tally *tally, Cov
                            value + crowded * (bounds.high - value));
     // What was not recorded is taken to be like the rest, but may gain all or nothing.
     gain.high += gains->fraction * BASE_MIN(rest, tally->present);
+    // Calls that it lacks, such as the locks' holds, tie threads to the order that they had.
+    if (ledger_find_note(gains->ranks->ledger, NOTE_THINNED))
+        gain.high = BASE_MAX(gain.high, bounds.high);
     evidence->replayed =
         predict_lack_of_units(prediction) > 0 ? verdict_take_in(gain, 0, bounds.high) : gain;
     evidence->median = stats_median(gains->ranks->scratch, values, 0, count);
@@ -8946,6 +8974,20 @@ static void predict_find_part(const Gains *gains, Cover cover, Evidence *evidenc
     }
 }
 
+// Windows' locks are not fair. Once a hold is shorter, a running thread may take the lock before
+// the one that is being woken, which saves the hand-over too. Samples alone do not say who holds a
+// lock. Any code may that is present for most of the time in which threads queue, and the rest of
+// that time may be hand-overs.
+static f64 predict_find_handing(const Prediction *prediction, const Tally *tally, Cover cover)
+{
+    f64 share = 2 * tally->present > prediction->queueing
+                    ? BASE_MAX(prediction->queueing - tally->present, 0)
+                    : 0;
+    for (i32 i = 0; cover.stacks && i < prediction->ranks->ledger->stacks.count; i++)
+        share += cover.stacks[i] ? prediction->handing[i] : 0;
+    return share;
+}
+
 // All that is known of the code that has this name, which is replayed unless `cover` is empty.
 static Evidence predict_gather(const Prediction *prediction, Span name, const Tally *tally,
                                Cover cover)
@@ -8960,10 +9002,7 @@ static Evidence predict_gather(const Prediction *prediction, Span name, const Ta
         gains->fraction * (prediction->unseen + column_is_call_tree(name) * gains->ranks->cut);
     if (cover.stacks && prediction->sources.count)
         predict_replay(prediction, tally, cover, &evidence);
-    // The replay's locks are fair, and Windows' are not. Once a hold is shorter, a running thread
-    // may take the lock before the one that is being woken, which saves the hand-over too.
-    for (i32 i = 0; cover.stacks && i < gains->ranks->ledger->stacks.count; i++)
-        evidence.unseen += cover.stacks[i] ? prediction->handing[i] : 0;
+    evidence.unseen += predict_find_handing(prediction, tally, cover);
     if (cover.stacks && gains->ranks->ledger->experiments.count)
         predict_find_part(gains, cover, &evidence);
     // Either the replay is wrong, or a clock ends the run while this code goes on. A control tells
@@ -9018,6 +9057,7 @@ static void predict_judge(Prediction *prediction)
     i32 rows = level->rows.count, experiments = ranks->ledger->experiments.count;
     Evidence *all = BASE_NEW(ranks->scratch, Evidence, rows + experiments);
     f64 *most = rank_sum_rows(ranks->scratch, ranks, LEVEL_ROUTINE, prediction->critical);
+    const f64 *handing = rank_sum_rows(ranks->scratch, ranks, LEVEL_ROUTINE, prediction->handing);
     for (i32 i = 0; i < rows; i++) most[i] += ranks->tallies[i].present;
     const i32 *order = base_order(ranks->scratch, most, rows);
     i64 mark = ranks->scratch->used;
@@ -9027,6 +9067,7 @@ static void predict_judge(Prediction *prediction)
                           place < predict_ration(prediction, PREDICT_MOST_REPLAYED);
         all[id] = predict_gather(prediction, level->rows.items[id].name, &ranks->tallies[id],
                                  is_replayed ? rank_cover_rows(ranks, &id, 1) : (Cover){0});
+        if (!is_replayed) all[id].unseen += handing[id];
         prediction->spread = BASE_MAX(prediction->spread, all[id].spread);
         Count count = level->rows.items[id].count; // a wait's bounds say only when it was waited in
         if (2 * count.active > count.samples)
@@ -9068,6 +9109,7 @@ static void predict_gains(Prediction *prediction, const Gains *gains)
         prediction->sources.count = prediction->ways->distrusted = 0;
     if (prediction->sources.count)
         prediction->critical = predict_trace_paths(prediction, (Change){0}, prediction);
+    else prediction->queueing = gain_find_queueing(ranks);
     prediction->is_paced =
         unit_measure(ranks->ledger) == MEASURE_PER_CALL && 2 * prediction->paced > 1;
     if (unit_has_gains(ranks->ledger)) predict_judge(prediction);
@@ -9417,11 +9459,17 @@ static const char *const wait_kinds[][2] = {
 
 #define WAIT_IDLE 0.05 // a wait with less than this share on the critical path only passes the time
 
+// The routine that has most of some weight.
+typedef struct {
+    i32 leader; // or -1
+    f64 lead, all;
+} Vote;
+
 // Times and counts are per run or window.
 typedef struct {
     i32 kind, stack;
     Span object, place;
-    i32 ender, ender_lead_us;        // the routine that held or ended it for the most time, or -1
+    Vote ender;                      // by the time for which each held or ended it
     f64 count, wait_us, critical_us; // the first and the last may be unknown
     f64 life_us, run_us;             // of the threads that wait here; of the run
 } Wait;
@@ -9431,7 +9479,7 @@ typedef struct {
     BASE_LIST(Wait) rows;
     i32 *order;
     Names keys;
-    Map by_site, lives;
+    Map by_site, lives, enders;
 } Waits;
 
 // By the names of the calls that the stack is in, below the program's own code.
@@ -9498,7 +9546,7 @@ static i32 wait_row(Waits *waits, i32 kind, i32 stack, i32 global)
     Wait fresh = {.kind = kind < 0 ? wait_kind_by_name(ledger, stack) : kind,
                   .stack = stack,
                   .place = text_written(&place),
-                  .ender = -1};
+                  .ender.leader = -1};
     if (global >= 0)
         fresh.object = ledger->sources.items[ledger->addresses.items[global].first_source].function;
     row = base_intern(scratch, &waits->keys,
@@ -9514,78 +9562,82 @@ static void wait_add_life(Waits *waits, i32 row, const Run *run, i32 thread, f64
     if (!(*seen)++) waits->rows.items[row].life_us += life_us;
 }
 
-// Boyer and Moore's majority vote, with weights.
-static void wait_vote(i32 *leader, i32 *lead, i32 candidate, i32 weight)
+// Adds to the routine's sum in the vote whose sums are under `id`.
+static void wait_vote(Arena *scratch, Map *sums, i32 id, Vote *vote, i32 routine, f64 weight)
 {
-    *lead = (i32)BASE_MIN((i64)*lead + (*leader == candidate ? weight : -weight), 1 << 30);
-    if (*lead >= 0) return;
-    *leader = candidate;
-    *lead = -*lead;
+    i32 *sum = base_slot(scratch, sums, base_pair(id, routine), 0);
+    *sum = (i32)BASE_MIN(*sum + weight + 0.5, 1 << 30);
+    if (*sum > vote->lead) *vote = (Vote){routine, *sum, vote->all};
 }
 
-// The routine that each pool mostly is, or -1. Calls into Windows count only in a lock's hold.
-// Elsewhere they are mostly the wake itself.
-static i32 *wait_find_main_routines(Arena *scratch, const Model *model)
+// The routine that each pool has most of. Calls into Windows count only in a lock's hold. Elsewhere
+// they are mostly the wake itself.
+static Vote *wait_find_main_routines(Arena *scratch, const Model *model)
 {
     u8 *is_hold = BASE_NEW(scratch, u8, model->pools.count);
     for (i32 i = 0; i < model->graphs.count; i++)
         for (i32 id = 0; id < model->graphs.items[i].count; id++)
             if (model->graphs.items[i].steps[id].action == STEP_UNLOCK)
                 is_hold[model_widen(model, model->pools_of[i][id], POOL_SITES)] = 1;
-    i32 *leaders = BASE_NEW(scratch, i32, model->pools.count),
-        *leads = BASE_NEW(scratch, i32, model->pools.count);
-    for (i32 id = 0; id < model->pools.count; id++) leaders[id] = -1;
+    Vote *votes = BASE_NEW(scratch, Vote, model->pools.count);
+    Map sums = {0};
     BASE_EACH (const Hit, hit, model->hits)
         for (i32 id = hit->pool;
              id >= 0 && (!ledger_module(model->ranks->ledger, hit->stack)->system ||
                          is_hold[model_widen(model, hit->pool, POOL_SITES)]);
-             id = model->pools.items[id].parent)
-            wait_vote(&leaders[id], &leads[id],
+             id = model->pools.items[id].parent) {
+            votes[id].all++;
+            wait_vote(scratch, &sums, id, &votes[id],
                       model->ranks->levels[LEVEL_ROUTINE].of_stack[hit->stack], 1);
+        }
     for (i32 id = 0; id < model->pools.count; id++)
-        if (leaders[id] < 0 && model->pools.items[id].parent >= 0)
-            leaders[id] = leaders[model->pools.items[id].parent];
-    return leaders;
+        if (votes[id].all == 0 && model->pools.items[id].parent >= 0)
+            votes[id] = votes[model->pools.items[id].parent];
+    return votes;
 }
 
-// The routine that most of a stretch's last samples found during a wait. The very last may be in
-// the few instructions that lead to the wake.
-static i32 wait_find_main_work(const Guesses *guesses, const i32 *routines, const Step *wait,
-                               i32 end)
+// Shares out `wait_us` of the wait `id` by what held it up in that time: the work that led to its
+// wake, from thread to thread, or the hold of its lock. A hold whose start was not recorded is
+// known only by samples that fell within the wait.
+static void wait_credit_enders(Waits *waits, i32 row, const Guesses *guesses, const Vote *routines,
+                               i32 id, f64 wait_us)
 {
     const Graph *graph = guesses->graph;
-    i32 leader = routines[guesses->pools[end]], lead = 1;
-    for (i32 back = 0, at = graph->steps[end].previous;
-         back < CAUSE_MOST_LOOKED && at >= 0 && graph->events[at].kind == EVENT_SAMPLE &&
-         graph->steps[at].at_ns > wait->at_ns;
-         back++, at = graph->steps[at].previous)
-        if (routines[guesses->pools[at]] >= 0)
-            wait_vote(&leader, &lead, routines[guesses->pools[at]], 1);
-    return leader;
-}
-
-// What the waker was doing: in its hold of a lock, or else in its last stretch that was long enough
-// to tell. A hold whose start was not recorded is known only about as far back as the wait for it.
-static i32 wait_find_ender(const Guesses *guesses, const i32 *routines, i32 id, i32 waker)
-{
-    const Graph *graph = guesses->graph;
-    const Step *wait = &graph->steps[id];
-    if (waker >= 0 && graph->events[waker].kind == EVENT_QUIT) return -1; // it was all of a process
-    for (i32 back = 0; back < CAUSE_MOST_LOOKED && waker >= 0;
-         back++, waker = graph->steps[waker].previous) {
-        if (graph->events[id].kind == EVENT_LOCK && graph->steps[waker].action != STEP_UNLOCK &&
-            wait->at_ns - graph_work_start_ns(graph, waker) > wait->end_ns - wait->at_ns)
-            return -1;
-        if (routines[guesses->pools[waker]] >= 0 ||
-            (!back && graph_is_release(graph->events[waker].kind)))
-            return wait_find_main_work(guesses, routines, wait, waker);
+    const Step *steps = graph->steps;
+    i32 at = guesses->of[id].partner < 0 ? wait_waker(&steps[id]) : guesses->of[id].partner;
+    if (at < 0 || graph->events[at].kind == EVENT_QUIT) return; // it was all of a process
+    b32 is_lock = graph->events[id].kind == EVENT_LOCK,
+        is_hold = is_lock || graph_is_release(graph->events[at].kind);
+    if (is_lock && steps[at].action != STEP_UNLOCK) {
+        at = steps[at].previous;
+        if (graph_sample(graph, at) < 0 || steps[at].at_ns < steps[id].at_ns) return;
     }
-    return -1;
+    i64 end_ns = steps[at].at_ns + 1, floor_ns = end_ns - 1 - (i64)(1000 * wait_us),
+        start_ns = end_ns;
+    i32 path[CAUSE_MOST_LOOKED], count = 0;
+    while (at >= 0 && count < CAUSE_MOST_LOOKED && start_ns > floor_ns) {
+        start_ns = BASE_MAX(graph_work_start_ns(graph, at), floor_ns);
+        path[count++] = at;
+        at = steps[at].previous;
+        if (at < 0 || (is_hold && graph_sample(graph, at) < 0)) break;
+        if (steps[at].waker >= 0) at = steps[at].waker;
+    }
+    for (const i32 *step = path; step < path + count; step++) {
+        i32 stack = graph_sample(graph, *step);
+        Vote found = stack < 0 ? routines[guesses->pools[*step]]
+                               : (Vote){waits->ranks->levels[LEVEL_ROUTINE].of_stack[stack], 1, 1};
+        i64 work_ns =
+            steps[*step].at_ns + 1 - BASE_MAX(graph_work_start_ns(graph, *step), floor_ns);
+        wait_vote(waits->ranks->scratch, &waits->enders, row, &waits->rows.items[row].ender,
+                  found.leader,
+                  wait_us * base_ratio(found.lead, found.all) *
+                      base_ratio((f64)BASE_MAX(work_ns, 0), (f64)(end_ns - start_ns)));
+    }
 }
 
 // `marks` are those of the critical path.
 static void wait_add_graph(Waits *waits, const Guesses *guesses, const u8 *marks,
-                           const i32 *routines)
+                           const Vote *routines)
 {
     const Ledger *ledger = waits->ranks->ledger;
     const Graph *graph = guesses->graph;
@@ -9623,12 +9675,9 @@ static void wait_add_graph(Waits *waits, const Guesses *guesses, const u8 *marks
             1000;
         row->count += waited || guess->partner >= 0;
         row->wait_us += wait_us;
+        row->ender.all += wait_us;
         row->critical_us += marks[end] & CRITICAL_WAIT ? wait_us : 0;
-        i32 ender = wait_find_ender(guesses, routines, end,
-                                    guesses->of[end].partner < 0 ? wait_waker(&graph->steps[end])
-                                                                 : guesses->of[end].partner);
-        if (ender >= 0)
-            wait_vote(&row->ender, &row->ender_lead_us, ender, (i32)BASE_MIN(wait_us + 1, 1e9));
+        wait_credit_enders(waits, at, guesses, routines, end, wait_us);
     }
 }
 
@@ -9665,6 +9714,13 @@ static b32 wait_is_idle(const Wait *wait)
     return wait->critical_us < WAIT_IDLE * BASE_MIN(wait->wait_us, wait->run_us);
 }
 
+// Whether a user should hear of it. A runtime's threads wait only for want of work, but for locks.
+static b32 wait_is_notable(const Waits *waits, const Wait *wait)
+{
+    return !wait_is_idle(wait) && wait->wait_us >= VERDICT_POINT * wait->run_us &&
+           (wait->kind == WAIT_LOCK || !rank_is_runtime(waits->ranks, wait->stack));
+}
+
 static f64 wait_percent(const Wait *wait)
 {
     return 100 * BASE_MIN(base_ratio(wait->wait_us, wait->life_us), 1);
@@ -9686,7 +9742,7 @@ static Waits wait_list(const Prediction *prediction)
     const Ledger *ledger = ranks->ledger;
     const Model *model = &prediction->model;
     Waits waits = {.ranks = ranks};
-    const i32 *routines = wait_find_main_routines(ranks->scratch, model);
+    const Vote *routines = wait_find_main_routines(ranks->scratch, model);
     i32 recorded = 0, sampled = 0;
     for (i32 i = 0; i < model->graphs.count; i++) {
         b32 is_used = !prediction->sources.count && model->graphs.items[i].run->kind == RUN_TRACED;
@@ -10074,12 +10130,12 @@ static Explanation explain_gains(const Prediction *prediction)
 typedef struct {
     i32 count; // of rows; none without a replay
     Interval gains[SCALE_ROWS];
-    f64 busy;    // cores, on average
-    f64 serial;  // the share of the run in which at most one thread worked
-    i32 team;    // threads that are taken to grow in number, or 0
-    b32 is_open; // a team may grow, but there is no telling how
-    i32 told;    // the row that is worth a sentence, or -1
-    i32 limit;   // the routine that is most on the critical path there, or -1
+    f64 busy;         // cores, on average
+    f64 serial, full; // the share of the run in which at most one thread worked; one for each core
+    i32 team;         // threads that are taken to grow in number, or 0
+    b32 is_open;      // a team may grow, but there is no telling how
+    i32 told;         // the row that is worth a sentence, or -1
+    i32 limit;        // the routine that is most on the critical path there, or -1
 } Scaling;
 
 static void scale_measure_use(const Ranks *ranks, Scaling *scaling)
@@ -10096,10 +10152,12 @@ static void scale_measure_use(const Ranks *ranks, Scaling *scaling)
             scaling->busy +=
                 (f64)(walk.look->span_us * BASE_MIN(working, ranks->ledger->machine.cores));
             scaling->serial += working <= 1 ? (f64)walk.look->span_us : 0;
+            scaling->full += working >= ranks->ledger->machine.cores ? (f64)walk.look->span_us : 0;
         }
     }
     scaling->busy = base_ratio(scaling->busy, all_us);
     scaling->serial = base_ratio(scaling->serial, all_us);
+    scaling->full = base_ratio(scaling->full, all_us);
 }
 
 // The mean gain over the runs, with the error of the mean; or unknown. Adds the critical path to
@@ -11341,12 +11399,6 @@ static void warn_of_quality(Profile *profile)
                      : "Run time drifted by %0 %% during the series. If runs leave state "
                        "behind, reset it with --prepare.",
                  100 * profile->drift);
-    if (gains->disturbance > (profile->prediction.sources.count ? 0.25 : 0.12))
-        WARN_PUT(profile,
-                 "Sampling slowed the command by %0 %%, %r. It helps to leave one core free.",
-                 100 * gains->disturbance,
-                 profile->prediction.sources.count ? "which the gains allow for"
-                                                   : "which widens the intervals");
 }
 
 static void warn_of_experiments(Profile *profile)
@@ -11413,11 +11465,6 @@ static void warn_of_replay(Profile *profile)
                  prediction->ways->distrusted,
                  prediction->sources.count ? "Gains come from the others."
                                            : "So gains rest on samples and slowed runs alone.");
-    if (prediction->sources.count && prediction->ways->distortion > 2 * PREDICT_MISFIT)
-        WARN_PUT(profile,
-                 "Sampling changed how the threads ran, by %0 %% of the run time, which widens "
-                 "the intervals. It helps to leave one core free.",
-                 100 * prediction->ways->distortion);
     if (prediction->overruled.length)
         WARN_PUT(profile,
                  "A simulation gave %r a gain of %0 %%, but the real program shows %0 %%. So "
@@ -11465,11 +11512,28 @@ static void warn_of_control(Profile *profile)
                  "run may show up to %0 %% too much, which widens the intervals. Confirm a change "
                  "with --against.",
                  100 * late);
-    if (control->excess > BASE_MAX(control->margin, 2 * GAIN_IDLE))
+}
+
+// A replay leaves out the time for which looks held threads, so only the rest counts.
+static void warn_of_disturbance(Profile *profile)
+{
+    const Gains *gains = &profile->gains;
+    const Prediction *prediction = &profile->prediction;
+    const char *advice =
+        4 * profile->scaling.full > 1
+            ? " It helps to run the command with one thread fewer than there are cores."
+            : "";
+    b32 is_long = gains->control.excess > BASE_MAX(gains->control.margin, 2 * GAIN_IDLE);
+    if (profile->method == METHOD_SPEEDUP &&
+        (prediction->sources.count ? prediction->ways->distortion > 2 * PREDICT_MISFIT
+                                   : gains->disturbance > PREDICT_MISFIT))
+        WARN_PUT(profile, "Sampling changed the time by %0 %%, which widens the intervals.%r",
+                 100 * gains->doubt, is_long ? "" : advice);
+    if (is_long)
         WARN_PUT(profile,
                  "With all code slowed, it took %0 %% longer than it should, which widens the "
-                 "intervals. It helps to leave one core free.",
-                 100 * control->excess);
+                 "intervals.%r",
+                 100 * gains->control.excess, advice);
 }
 
 static void warn_of_all(Profile *profile)
@@ -11477,6 +11541,7 @@ static void warn_of_all(Profile *profile)
     warn_of_omissions(profile);
     warn_of_replay(profile);
     warn_of_control(profile);
+    warn_of_disturbance(profile);
     warn_of_quality(profile);
     warn_of_symbols(profile);
     warn_of_experiments(profile);
@@ -12060,9 +12125,10 @@ static b32 plan_lacks_plain_runs(const Gains *gains)
     return 0;
 }
 
-// The control comes first, since all else rests on it, and is repeated if it went astray and a
-// trial can still follow. A third run to replay cuts what the spread of two adds to a quarter, for
-// half the price of a trial. With `goes_on`, what has run least runs again.
+// The control comes first, since all else rests on it, and is repeated if it went astray: a short
+// one if a trial can still follow, and a long one after a trial, lest it take that one's time. A
+// third run to replay cuts what the spread of two adds to a quarter, for half the price of a trial.
+// With `goes_on`, what has run least runs again.
 static i32 plan_wish(Plan *plan, const Prediction *prediction, b32 goes_on)
 {
     const Ledger *ledger = plan->ledger;
@@ -12076,8 +12142,9 @@ static i32 plan_wish(Plan *plan, const Prediction *prediction, b32 goes_on)
     if (plan_is_futile(prediction))
         return controls == 1 && control->excess > 0 ? PLAN_CONTROL : PLAN_NOTHING;
     b32 is_last = !options_has_windows(&ledger->settings) && !plan_can_afford(plan, 2);
-    if (controls == 1 && base_abs(control->excess) > PLAN_ASTRAY && !is_last &&
-        (control->is_short || !plan->is_serial))
+    if (controls == 1 && base_abs(control->excess) > PLAN_ASTRAY &&
+        (control->excess > 0 ? ledger_count_runs(ledger, RUN_TRIAL) > 0
+                             : !is_last && (control->is_short || !plan->is_serial)))
         return PLAN_CONTROL;
     i32 trial = plan_choose_trial(plan, prediction);
     if (trial >= 0) return trial;
@@ -12660,10 +12727,11 @@ static void table_write_ledger(Writer *out, const Profile *profile, i32 id)
     ledger_open(&codec, "");
 }
 
+// A routine with under a quarter of the time is only one of many.
 static Span table_ender(const Profile *profile, const Wait *wait)
 {
-    return wait->ender < 0 ? (Span){0}
-                           : profile->ranks.levels[LEVEL_ROUTINE].rows.items[wait->ender].name;
+    i32 row = 4 * wait->ender.lead < wait->ender.all ? -1 : wait->ender.leader;
+    return row < 0 ? (Span){0} : profile->ranks.levels[LEVEL_ROUTINE].rows.items[row].name;
 }
 
 static void table_wait(Sheet sheet, const Profile *profile, const Wait *wait)
@@ -12692,7 +12760,7 @@ static void table_write_waits(Writer *out, const Profile *profile)
              "stands for a space.\n",
              options_methods[profile->method], profile->whole->settings.command);
     for (i32 i = -1; i < profile->waits.rows.count; i++) {
-        Wait wait = i < 0 ? (Wait){.ender = -1} : *wait_at(&profile->waits, i);
+        Wait wait = i < 0 ? (Wait){.ender.leader = -1} : *wait_at(&profile->waits, i);
         Sheet sheet = table_open_line(out, i);
         table_wait(sheet, profile, &wait);
         table_close_line(sheet, wait.place);
@@ -12803,27 +12871,34 @@ static Span words_line(const Profile *profile, i32 stack)
                : (Span){0};
 }
 
+// The words that follow "wait".
+static Span words_awaited(const Profile *profile, const Wait *wait)
+{
+    return wait->object.length
+               ? TEXT_MAKE(profile->arena, "for the %r %r", wait_kinds[wait->kind][0],
+                           label_quote(profile->scratch, wait->object, 60))
+               : base_span(wait_kinds[wait->kind][1]);
+}
+
 // The wait that is most worth knowing of, or nothing.
 static Span words_wait(const Profile *profile)
 {
-    Arena *arena = profile->arena;
-    const Wait *wait = profile->waits.rows.count ? wait_at(&profile->waits, 0) : 0;
-    if (!wait || wait_is_idle(wait) || wait->kind == WAIT_JOIN || wait_percent(wait) < 10 ||
-        profile->ranks.in_file[wait->stack] ||
-        (wait->kind != WAIT_LOCK && rank_is_runtime(&profile->ranks, wait->stack)))
+    const Waits *waits = &profile->waits;
+    const Wait *wait = 0;
+    for (i32 i = 0; i < waits->rows.count && !wait; i++)
+        if (wait_is_notable(waits, wait_at(waits, i))) wait = wait_at(waits, i);
+    if (!wait || wait->kind == WAIT_JOIN || wait_percent(wait) < 10 ||
+        profile->ranks.in_file[wait->stack])
         return (Span){0};
-    Writer text = {.arena = arena};
-    Span line = words_line(profile, wait->stack);
-    TEXT_PUT(&text, "Threads wait %0 %% of the time ", wait_percent(wait));
-    if (wait->object.length)
-        TEXT_PUT(&text, "for the %r %r", wait_kinds[wait->kind][0],
-                 label_quote(arena, wait->object, 60));
-    else text_put(&text, wait_kinds[wait->kind][1]);
-    TEXT_PUT(&text, line.length ? " at %r" : " in %r",
-             label_quote(arena, line.length ? line : wait->place, 60));
-    if (wait->ender >= 0 && wait->kind != WAIT_SLEEP) // that a sleep polls is only a guess
+    Span line = words_line(profile, wait->stack), awaited = words_awaited(profile, wait);
+    Writer text = {.arena = profile->arena};
+    TEXT_PUT(&text, "Threads wait %0 %% of the time %r %r %r", wait_percent(wait), awaited,
+             line.length ? "at" : "in",
+             label_quote(profile->scratch, line.length ? line : wait->place, 60));
+    if (2 * wait->ender.lead > wait->ender.all &&
+        wait->kind != WAIT_SLEEP) // that a sleep polls is only a guess
         TEXT_PUT(&text, wait->kind == WAIT_LOCK ? ", which %r holds" : ", until %r is done",
-                 words_routine(profile, wait->ender));
+                 words_routine(profile, wait->ender.leader));
     text_byte(&text, '.');
     return text_written(&text);
 }
@@ -13613,15 +13688,15 @@ static void summary_write_marked(Writer *out, Span sentence, const char *words, 
 static void summary_write_waits(Writer *out, const Profile *profile)
 {
     Arena *scratch = profile->scratch;
-    for (i32 i = 0; i < BASE_MIN(profile->waits.rows.count, SUMMARY_ROWS); i++) {
+    for (i32 i = 0, shown = 0; i < profile->waits.rows.count && shown < SUMMARY_ROWS; i++) {
         const Wait *wait = wait_at(&profile->waits, i);
-        if (wait_is_idle(wait)) break;
-        if (!i)
+        if (!wait_is_notable(&profile->waits, wait)) continue;
+        if (!shown++)
             text_put(out, "\n| Threads wait | Where | Held or ended by | Times | % of their time | "
-                          "% of that on "
-                          "the critical path |\n|---|---|---|--:|--:|--:|\n");
-        TEXT_PUT(out, "| %r %m | %m | %m |", wait_kinds[wait->kind][1], wait->object,
-                 column_plain_name(scratch, wait->place),
+                          "% of that on the critical path |\n|---|---|---|--:|--:|--:|\n");
+        text_put(out, "| ");
+        summary_write_marked(out, words_awaited(profile, wait), "%m", "%m");
+        TEXT_PUT(out, " | %m | %m |", column_plain_name(scratch, wait->place),
                  column_plain_name(scratch, table_ender(profile, wait)));
         if (base_known(wait->count) && wait->count < 1) text_put(out, " under 1 |");
         else TEXT_PUT(out, " %0 |", wait->count);
@@ -13990,14 +14065,15 @@ static void timeline_draw_looks(Timeline *line)
 
 // Work goes by the sample at either end of it or, failing that, by what most work like it is:
 // `routines` has that by pool, unless it is null.
-static void timeline_draw_step(Timeline *line, const i32 *pools, const i32 *routines, i32 id)
+static void timeline_draw_step(Timeline *line, const i32 *pools, const Vote *routines, i32 id)
 {
     const Graph *graph = line->graph;
     const Step *step = &graph->steps[id];
     const Event *event = &graph->events[id];
-    i32 stack = tail_sample_beside(graph, id), usual = routines ? routines[pools[id]] : -1;
-    if (stack < 0)
-        stack = usual < 0 ? -1 : line->profile->ranks.levels[LEVEL_ROUTINE].rows.items[usual].stack;
+    i32 stack = tail_sample_beside(graph, id);
+    if (stack < 0 && routines && routines[pools[id]].all > 0)
+        stack =
+            line->profile->ranks.levels[LEVEL_ROUTINE].rows.items[routines[pools[id]].leader].stack;
     b32 waits = step->action != STEP_HELD && step->leave_ns > step->at_ns;
     Stretch work = {graph_work_start_ns(graph, id) / 1000, step->at_ns / 1000, event->thread, stack,
                     STATE_RUNNING};
@@ -14115,7 +14191,7 @@ static Timeline timeline_make(const Profile *profile, const Unit *unit, i32 thre
         line.to_us = line.path_to_us + (i64)unit->length_us / 2 + 1;
     }
     timeline_choose_lanes(&line);
-    const i32 *routines = unit ? 0 : wait_find_main_routines(scratch, model);
+    const Vote *routines = unit ? 0 : wait_find_main_routines(scratch, model);
     for (;;) {
         i32 drawn = 0;
         line.bars = (Stretches){.lasts = BASE_NEW(scratch, i32, line.threads)};
@@ -14820,6 +14896,7 @@ static const char *const page_head[] = {
 ".dim, th { color: var(--dim); font-weight: normal; }",
 ".warn { color: var(--warn); }",
 ".matters { color: var(--gain); font-weight: 600; }",
+".no-effect { white-space: nowrap; }",
 "table { border-collapse: collapse; width: 100%; }",
 "th, td { text-align: left; padding: 4px 8px; border-bottom: 1px solid var(--line); }",
 "#functions > tr > :first-child { width: 40%; }",
@@ -25473,8 +25550,7 @@ static void trace_collect(Trace *trace)
                 BASE_MAX(run->open_us, (i64)((f64)(i64)(now_ticks - *begun) * tick_ns / 1000));
     if (trace->skips_locks || trace->skipped_locks)
         target_note(target, NOTE_THINNED,
-                    base_span("there were too many locks to keep, so threads are taken to get "
-                              "those in the same order when code is faster"));
+                    base_span("there were too many locks to keep, which widens the intervals"));
     trace->skipped_locks = 0;
     if (trace->events.count == trace->most_events)
         target_note(target, NOTE_THINNED,

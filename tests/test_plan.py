@@ -18,13 +18,15 @@ def add_plain(ledger, *threads, look_ms=0):
                    events=events + [("quit", 1000 * MS, 0, 0)], look_us=1000 * look_ms)
 
 
-def next_run(folder, runs, bare_ms=1000, control_ms=2000, look_ms=0):
+def next_run(folder, runs, bare_ms=1000, control_ms=2000, look_ms=0, trials=0):
     ledger = Ledger("speedup", ["main_leg", "side_leg"], version=4)
     for threads in runs:
         add_plain(ledger, *threads, look_ms=look_ms)
     for _ in range(4):
         ledger.add_run("undisturbed", 1000 * bare_ms)
     ledger.add_slowed(control_ms)
+    for _ in range(trials):
+        ledger.add_slowed(control_ms / 2, ledger.add_trial("main_leg"), 1000)
     return run_core("report", ledger.save(folder),
                     "serial" if len(runs[0]) == 1 else "threaded").strip()
 
@@ -33,9 +35,12 @@ def split(main_ms):
     return [MAIN] * main_ms + [SIDE] * (1000 - main_ms)
 
 
-@pytest.mark.parametrize("control_ms, kind", [(2000, "trial"), (2400, "control")])
-def test_a_control_that_went_astray_is_repeated(control_ms, kind, out):
-    assert next_run(out, [(split(1000), split(0))] * 2, control_ms=control_ms) == kind
+@pytest.mark.parametrize("control_ms, trials, kind", [(2000, 1, "trial"), (1600, 0, "control"),
+                                                      (2400, 0, "trial"), (2400, 1, "control")])
+def test_a_control_that_went_astray_is_repeated_but_never_in_place_of_the_first_trial(
+        control_ms, trials, kind, out):
+    assert next_run(out, [(split(1000), split(0))] * 2, control_ms=control_ms,
+                    trials=trials) == kind
 
 
 @pytest.mark.parametrize("second_ms, kind", [(500, "trial"), (600, "traced")])

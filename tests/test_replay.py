@@ -105,7 +105,7 @@ def test_a_recording_that_sampling_stretched_widens_the_interval(out):
     plain = row_of(report_of(ledger, out), "app.exe!long_leg")
     ledger.add_run("undisturbed", 600000)
     report = report_of(ledger, out)
-    assert warnings_with(report, "by 40 % of the run time")
+    assert warnings_with(report, "Sampling changed the time by 67 %")
     assert row_of(report, "app.exe!long_leg")["gain_low_percent"] < plain["gain_low_percent"] - 4
 
 
@@ -338,6 +338,29 @@ def test_an_event_that_is_set_between_two_tries_is_what_they_waited_for(out):
     assert (wait["kind"], wait["ended_by"]) == ("event", "app.exe!long_leg")
 
 
+def add_relay(ledger, work):
+    """The first thread waits while the second does `work`, a stack for each millisecond. A third
+    then passes the word on."""
+    end = len(work) * MS
+    events = [("sample", i * MS + MS // 2, 0, 1, "-", 0, stack) for i, stack in enumerate(work)]
+    events += [("wait", 0, end + MS + 100, 0, 1, 0, WAIT), ("wait", 10, end + 100, 2, 2, 0, WAIT),
+               ("set", end, 50, 1, 2, 0, SIGNAL), ("sample", end + MS // 2, 0, 2, "-", 0, SETUP),
+               ("set", end + MS, 50, 2, 1, 0, SIGNAL), ("quit", end + MS + 200, 0, 0)]
+    ledger.add_run("traced", end // 1000 + 1001,
+                   [[f"b{WAIT}", f"r{stack}", f"b{WAIT}"] for stack in work], events=events)
+
+
+@pytest.mark.parametrize("work, is_named", [
+    ([LONG] * 40 + [SHORT] * 10, True), ([LONG] * 22 + [SETUP, SHORT] * 14, False)])
+def test_a_wait_is_for_what_took_most_of_its_time_on_whichever_thread(work, is_named, out):
+    ledger = new_ledger()
+    add_relay(ledger, work)
+    report = report_of(ledger, out)
+    assert report["waits"][0]["ended_by"] == "app.exe!long_leg"
+    summary = (out / "report.md").read_text()
+    assert "Threads wait 99 %" in summary and (", until `long_leg` is done" in summary) == is_named
+
+
 def test_a_last_sample_on_the_way_to_the_wake_is_not_what_was_awaited(out):
     events = [("sample", i * MS + 500, 0, 1, "-", 0, LONG if i < 399 else SHORT)
               for i in range(400)]
@@ -376,10 +399,11 @@ def test_a_timers_packet_is_not_tied_to_a_write_that_came_just_before(out):
     assert (row["gain_percent"], row["verdict"]) == (0, "unknown")
 
 
-def test_a_sockets_packet_is_not_tied_to_a_timers_thread_that_woke_just_before(out):
+@pytest.mark.parametrize("wake", ["set", "post"])
+def test_a_sockets_packet_is_not_tied_to_a_timers_thread_that_woke_just_before(wake, out):
     """The first thread takes a packet for each send of the second."""
     events = [("quit", 400 * MS + 900, 0, 0), ("sleep", 100, 399 * MS, 2, "-", 399 * MS, SETUP),
-              ("set", 400 * MS - 2000, 10, 2, 5, 0, SIGNAL)]
+              (wake, 400 * MS - 2000, 10, 2, 5, 0, SIGNAL)]
     for at in range(0, 400 * MS, 10 * MS):
         events += [("take", at + 200, 10 * MS - 200, 0, 1, 3, WAIT),
                    ("sample", at + 5 * MS, 0, 1, "-", 0, LONG),
@@ -389,6 +413,17 @@ def test_a_sockets_packet_is_not_tied_to_a_timers_thread_that_woke_just_before(o
     row = row_of(report_of(ledger, out), "app.exe!long_leg")
     assert row["basis"] == "bounded" and row["gain_percent"] == pytest.approx(50, abs=1)
     assert row["verdict"] == "matters"
+
+
+def test_a_recording_that_lacks_some_calls_caps_no_gain(out):
+    ledger = Ledger("speedup", ["setup", "long_leg", "short_leg", "signal", "wait"], version=4)
+    add_rounds(ledger, [[(LONG, 40), (SHORT, 30)]] * 20)
+    whole = row_of(report_of(ledger, out), "app.exe!long_leg")
+    ledger.lines[-1:] = ['note kind=thinned process="there were too many locks"',
+                         ledger.lines[-1].replace("notes=0", "notes=1")]
+    thinned = row_of(report_of(ledger, out), "app.exe!long_leg")
+    assert whole["gain_percent"] == thinned["gain_percent"] == pytest.approx(20, abs=1)
+    assert whole["gain_high_percent"] < 25 and thinned["gain_high_percent"] >= 40
 
 
 def test_a_recording_that_reached_its_limit_stands_for_the_rest_within_an_interval(out):
@@ -492,12 +527,34 @@ def test_a_shorter_hold_may_save_the_hand_overs_of_its_lock(out):
     assert held["gain_high_percent"] == 50 and outside["gain_high_percent"] < 8
 
 
-def test_work_long_before_a_short_wait_is_not_said_to_hold_the_lock(out):
+def test_samples_alone_leave_room_for_the_hand_overs_of_a_lock(out):
+    ledger = Ledger("speedup", ["held", "outside"], version=4)
+    queued = f"b{ledger.add_system_call('RtlEnterCriticalSection')}"
+    ledger.add_run("survey", 1000000, ([["r1", queued]] * 7 + [["r2", queued]] * 3) * 100)
+    report = report_of(ledger, out)
+    held, outside = (row_of(report, "app.exe!" + name) for name in ("held", "outside"))
+    assert held["gain_high_percent"] == 50 and outside["gain_high_percent"] < 18
+
+
+def test_a_focus_with_callees_has_the_calls_in_which_no_sample_fell(out):
+    """Half of the run is in brief wakes."""
+    ledger = Ledger("speedup", ["setup"], version=4)
+    site = ledger.add_system_call("NtSetEvent")
+    ledger.add_experiment("focus", "main+", ())
+    events = [("set", i * 4000, 2000, 0, 1, 0, site) for i in range(5000)]
+    events += [("sample", i * 40000 + 3000, 0, 0, "-", 0, SETUP) for i in range(500)]
+    ledger.add_run("traced", 20000, [[f"r{SETUP}"]] * 500, events=events + [("quit", 20 * MS)])
+    assert report_of(ledger, out)["experiments"][0]["replayed_percent"] == pytest.approx(50, abs=1)
+
+
+@pytest.mark.parametrize("wait", [MS, 8 * MS])
+def test_work_before_a_wait_is_not_said_to_hold_the_lock(wait, out):
     events = [("quit", 1000 * MS + 100, 0, 0)]
     for end in range(10 * MS, 1001 * MS, 10 * MS):
         events += [("sample", end - 9 * MS, 0, 0, "-", 0, SETUP),
                    ("sample", end - 9 * MS + 1, 0, 1, "-", 0, LONG),
-                   ("lock", end - MS, MS, 0, 1, 0, WAIT), ("unlock", end - 10, 0, 1, 1, 0, SIGNAL),
+                   ("lock", end - wait, wait, 0, 1, 0, WAIT),
+                   ("unlock", end - 10, 0, 1, 1, 0, SIGNAL),
                    ("unlock", end + 10, 0, 0, 1, 0, SHORT)]
     ledger = new_ledger()
     ledger.add_run("traced", 1000001, [[f"r{SETUP}", f"r{LONG}"]] * 100, events=events)

@@ -133,6 +133,18 @@ def test_a_long_control_widens_the_trials(out):
     assert warnings_with(report, "20 % longer than it should")
 
 
+@pytest.mark.parametrize("threads, advice", [(2, 0), (8, 1)])
+def test_a_core_to_spare_is_advised_once_and_only_if_there_was_none(threads, advice, out):
+    ledger = Ledger("speedup", NAMES, version=4)
+    ledger.add_run("survey", 1000000, [[f"r{MAIN}"] + [f"r{SIDE}"] * (threads - 1)] * 1000)
+    for _ in range(3):
+        ledger.add_run("undisturbed", 800000)
+    ledger.add_slowed(2400)
+    report = judge(ledger, out)[0]
+    assert len(warnings_with(report, "which widens the intervals")) == 2
+    assert len(warnings_with(report, "one thread fewer")) == advice
+
+
 def test_code_that_was_only_half_spared_may_gain_twice_as_much(out):
     ledger = record(traced=False)
     ledger.add_slowed(2000)

@@ -3885,7 +3885,8 @@ static Span column_trim_function(Arena *arena, Span name, i32 parts)
         u64 before = base_read(name, i - 1, 1); // Python and .NET have names such as <module>
         b32 opens = i < own &&
                     (c == '[' ||
-                     (c == '<' && (depth || (before != '!' && before != '.' && before != '+')))),
+                     (c == '<' && (depth || (before != '!' && before != '.' && before != '+' &&
+                                             (i || base_path_find(name, ">!") < 0))))),
             closes = i < own && depth && (c == '>' || c == ']');
         depth += opens;
         if (!depth) text_byte(&out, c);
@@ -11393,12 +11394,11 @@ static void warn_of_quality(Profile *profile)
                  100 * gains->noise, more);
     if (base_known(profile->drift) && base_abs(profile->drift) > 0.05)
         WARN_PUT(profile,
-                 is_endless
-                     ? "The program's speed drifted by %0 %% during the profile. Let it warm "
-                       "up first, and keep its load steady."
-                     : "Run time drifted by %0 %% during the series. If runs leave state "
-                       "behind, reset it with --prepare.",
-                 100 * profile->drift);
+                 is_endless ? "The program drifted: later, it took %0 %% %r time. Let it warm up "
+                              "first, and keep its load steady."
+                            : "Run time drifted: later runs took %0 %% %r time. If runs leave "
+                              "state behind, reset it with --prepare.",
+                 100 * base_abs(profile->drift), profile->drift > 0 ? "more" : "less");
 }
 
 static void warn_of_experiments(Profile *profile)
@@ -24406,13 +24406,18 @@ static const char *inject_put_hooks(Writer *out, Injection *injection, const Ima
     return 0;
 }
 
-// Finds the hooks that have been overwritten since. Returns whether the core ones all stand.
+// Finds the hooks that have been overwritten since. Returns whether the core ones all stand. A
+// process that cannot be read has been killed on its way out, as a pool's workers often are.
 static b32 inject_review(Arena *scratch, Injection *injection)
 {
     const HookPage *page = &injection->page;
     for (i32 i = inject_verify(scratch, injection->handle, page, 1) ? page->count : 0;
          i < page->count; i++) {
-        if (inject_is(injection->handle, page->patches[i].address, page->patches[i].jump)) continue;
+        u8 there[CODE_JUMP_BYTES];
+        if (!ReadProcessMemory(injection->handle, page->patches[i].address, there, sizeof(there),
+                               0) ||
+            !memcmp(there, page->patches[i].jump, sizeof(there)))
+            continue;
         if (inject_is_core(page->hooks[i].shape)) return 0;
         if (page->hooks[i].shape.call == CALL_CLOSE) injection->buffer->doorbell_closed = 1;
         for (i32 id = 0; id < BASE_COUNT(inject_rules); id++)

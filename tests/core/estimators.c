@@ -277,6 +277,8 @@ static void test_names(void)
 {
     static const char *const names[][2] = {
         {"app.exe!core::num::wrapping::Wrapping<u64>::wrapping_mul", "...Wrapping::wrapping_mul"},
+        {"<string>!<module> > ntdll.dll!NtQueryInformationFile",
+         "<string>!<module> > NtQueryInformationFile"},
         {"python3.dll!os_stat > ntdll.dll!NtQueryVolumeInformationFile",
          "os_stat > NtQueryVolumeInformationFile"}};
     for (i32 i = 0; i < BASE_COUNT(names); i++)

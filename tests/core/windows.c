@@ -59,6 +59,13 @@ b32 GetLogicalProcessorInformationEx(i32 relation, void *records, u32 *size)
     return relation == RelationProcessorCore;
 }
 
+// A null process has been killed. Any other has only zeros.
+b32 ReadProcessMemory(void *process, u64 address, void *bytes, u64 size, u64 *copied)
+{
+    if (process) memset(bytes, 0, size);
+    return process && address && !copied;
+}
+
 // NOLINTBEGIN(misc-unused-parameters)
 u32 GetActiveProcessorCount(u16 group) { return group == ALL_PROCESSOR_GROUPS ? 128 : 64; }
 void *GetModuleHandleA(const char *name) { return &computer; }
@@ -105,8 +112,19 @@ static u64 take_work(u64 key, u64 context)
     return record.object;
 }
 
+static b32 hooks_stand(void *process)
+{
+    static _Alignas(16) u8 bytes[2 * INJECT_PAGE_BYTES];
+    static Injection injection = {
+        .page = {.count = 1, .patches = {{.address = 1 << 20, .jump = {0xe9}}}}};
+    injection.handle = process;
+    return inject_review(&(Arena){.bytes = bytes, .capacity = sizeof(bytes)}, &injection);
+}
+
 int main(void)
 {
+    EXPECT(hooks_stand(0) && !hooks_stand(&computer));
+
     // A release of the factory has no key. A timer's packet was promised to a port, here 8.
     EXPECT(take_work(0, 0) == 4);
     EXPECT(take_work(0x20000, 0x30000) == recorder_packet(8, 0x20000, 0x30000));

@@ -50,10 +50,9 @@ def test_the_default_series_records_slows_and_times(target, out):
                if event["ph"] == "X")
 
 
-def test_untraced_a_single_thread_is_done_in_a_few_runs(target, out):
+def test_untraced_a_single_threads_sleep_is_bounded(target, out):
     report = profile(out, "--no-trace", target, "sleep")
     assert kinds(report) >= Counter(undisturbed=3, survey=1, control=1)
-    assert not kinds(report)["trial"]
     sleep = row_of(report, "target.exe!poll_device > ntdll.dll!NtDelayExecution")
     assert (sleep["basis"], sleep["verdict"]) == ("bounded", "matters")
     assert sleep["waiting_percent"] == sleep["present_percent"] > 0

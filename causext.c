@@ -4998,6 +4998,7 @@ typedef struct {
     f64 run_margin;  // half the 95 % interval of one run's length, as a share of it
     f64 idle;        // the share of it in which every thread slept, spun or awaited an object
     b32 paced;       // a clock has shown, so running alone proves nothing
+    b32 hides_holds; // threads share a lock that makes a call only once it is found taken
     Control control;
     Trial *trials; // by experiment
 } Gains;
@@ -5420,8 +5421,9 @@ static b32 trial_has_company(const Run *run, const Event *const *calls, const Ev
 // Work in the last `gap_ns` before such a wake is paid for in it, while other threads can already
 // pass. Returns each stack's share of the plain runs in that work. Without the recorder, all is
 // paid at looks, which fall inside a hold as often as its length demands.
-static f64 *trial_find_late_work(const Ranks *ranks, i64 gap_ns)
+static f64 *trial_find_late_work(Gains *gains, i64 gap_ns)
 {
+    const Ranks *ranks = gains->ranks;
     const Ledger *ledger = ranks->ledger;
     f64 *shares = BASE_NEW(ranks->scratch, f64, ledger->stacks.count), looks = 0;
     BASE_EACH (const Run, run, ledger->runs) {
@@ -5437,6 +5439,7 @@ static f64 *trial_find_late_work(const Ranks *ranks, i64 gap_ns)
                                event->kind == EVENT_ALERT ? calls[event->value] : 0) ||
                 !trial_has_company(run, calls, event))
                 continue;
+            gains->hides_holds = 1;
             for (const Event *at = event - 1; at > own && event->at_ns - at->at_ns < gap_ns; at--)
                 if (at->thread == event->thread && at->stack >= 0) shares[at->stack]++;
         }
@@ -5602,7 +5605,7 @@ static void trial_read_all(Gains *gains)
     gains->idle = gain_find_idle(ranks);
     gains->control = trial_read_control(gains);
     gains->paced = gains->control.is_short;
-    const f64 *late = trial_find_late_work(ranks, 1000 * gains->control.gap_us);
+    const f64 *late = trial_find_late_work(gains, 1000 * gains->control.gap_us);
     i64 mark = ranks->scratch->used;
     for (i32 id = 0; id < ranks->ledger->experiments.count; id++, ranks->scratch->used = mark) {
         Trial *trial = &gains->trials[id];
@@ -10202,6 +10205,8 @@ static Interval scale_row(const Prediction *prediction, i64 cores)
     if (prediction->way_count > 1 && (cores > own || predict_ration(prediction, 2) == 2))
         other = scale_replay(prediction, way + 1, cores, (Path){0});
     if (base_known(other.value)) gain = verdict_take_in(gain, other.value, other.value);
+    // More threads may only queue for a lock whose holds the replay does not have.
+    if (cores > own && prediction->gains->hides_holds) gain = verdict_take_in(gain, 0, 0);
     f64 margin = (way->misfit + way->distortion) * base_abs(gain.value) + VERDICT_POINT;
     return (Interval){gain.value, gain.low - margin, BASE_MIN(gain.high + margin, 1)};
 }

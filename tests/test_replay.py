@@ -316,6 +316,33 @@ def test_work_that_looks_like_one_long_task_may_still_be_shared_by_more_cores(ou
     assert most["gain_high_percent"] == pytest.approx(79 * 7 / 8, abs=1)
 
 
+@pytest.mark.parametrize("call, is_hidden", [("WaitOnAddress", True),
+                                             ("SleepConditionVariableSRW", False)])
+def test_more_cores_may_only_queue_for_a_lock_whose_holds_are_not_seen(call, is_hidden, out):
+    """Eight workers take 800 tasks of 10 ms from a port. In each turn, three meet at one call."""
+    ledger = Ledger("speedup", ["setup", "long_leg", "short_leg", "signal", "wait"], version=4)
+    met = ledger.add_system_call(call)
+    events = [("post", task, 0, 0, 1, 1, SIGNAL) for task in range(800)]
+    for start in range(0, 1000 * MS, 10 * MS):
+        for worker in range(1, 9):
+            events += [("take", start + 1000 + worker, 10, worker, 1, 0, WAIT),
+                       ("sample", start + 2 * MS, 0, worker, "-", 0, LONG)]
+        for worker in (1, 2):
+            at_ns = start + (4 + worker) * MS
+            events += [("alerted", at_ns, 2000, worker + 1, "-", 0, met),
+                       ("alert", at_ns + 1000, 0, worker, "-", worker + 1, SIGNAL)]
+    for worker in range(1, 9):
+        joined = (1000, 1000 * MS) if worker == 1 else (1000 * MS + 1000 * worker, 10)
+        events += [("post", 1000 * MS + worker, 0, worker, 9, 1, SIGNAL),
+                   ("take", 1000 * MS + 100, 8000, worker, 1, 0, WAIT, OPEN),
+                   ("wait", *joined, 0, 9, 0, SETUP)]
+    ledger.add_run("traced", 1000009, [[f"b{SETUP}", *[f"r{LONG}"] * 8]] * 100,
+                   events=events + [("quit", 1000 * MS + 9000, 0, 0)])
+    (row,) = [row for row in report_of(ledger, out)["scaling"] if row["cores"] == 16]
+    assert row["gain_percent"] == pytest.approx(50, abs=2)
+    assert (row["gain_low_percent"] <= 0) == is_hidden
+
+
 @pytest.mark.parametrize("workers, gain", [(4, 0), (7, None), (8, None)])
 def test_more_cores_are_unknown_if_fixed_work_has_about_a_thread_for_each(workers, gain, out):
     ledger = new_ledger()

@@ -2641,8 +2641,8 @@ static void ledger_write_experiments(Writer *out, Ledger *ledger, i32 first)
     for (i32 id = first; id < ledger->experiments.count; id++) {
         Experiment *experiment = &ledger->experiments.items[id];
         ledger_code_experiment(ledger_open(&codec, "experiment"), id, experiment);
-        for (i32 i = 0; i < experiment->members.count; i++)
-            ledger_text(ledger_open(&codec, "member"), "name", &experiment->members.items[i]);
+        BASE_EACH (Span, member, experiment->members)
+            ledger_text(ledger_open(&codec, "member"), "name", member);
     }
 }
 
@@ -2687,16 +2687,14 @@ static void ledger_write_run(Writer *out, Ledger *ledger, i32 id)
             if (change.state != STATE_GONE) TEXT_PUT(out, "%d", change.stack);
         }
     }
-    for (i32 i = 0; i < run->pauses.count; i++)
-        ledger_code_pause(ledger_open(&codec, "pause"), ledger, run, &run->pauses.items[i]);
-    for (i32 i = 0; i < run->notes.count; i++)
-        ledger_code_note(ledger_open(&codec, "note"), &run->notes.items[i]);
-    for (i32 i = 0; i < run->globals.count; i++)
-        ledger_code_global(ledger_open(&codec, "global"), ledger, &run->globals.items[i]);
-    for (i32 i = 0; i < run->tolls.count; i++)
-        ledger_code_toll(ledger_open(&codec, "toll"), ledger, &run->tolls.items[i]);
-    for (i32 i = 0; i < run->collections.count; i++)
-        ledger_code_collection(ledger_open(&codec, "collection"), &run->collections.items[i]);
+    BASE_EACH (Pause, pause, run->pauses)
+        ledger_code_pause(ledger_open(&codec, "pause"), ledger, run, pause);
+    BASE_EACH (Note, note, run->notes) ledger_code_note(ledger_open(&codec, "note"), note);
+    BASE_EACH (Global, global, run->globals)
+        ledger_code_global(ledger_open(&codec, "global"), ledger, global);
+    BASE_EACH (Toll, toll, run->tolls) ledger_code_toll(ledger_open(&codec, "toll"), ledger, toll);
+    BASE_EACH (Collection, collection, run->collections)
+        ledger_code_collection(ledger_open(&codec, "collection"), collection);
     for (i64 i = 0, last_ns = 0; i < run->events.count; i++)
         last_ns = ledger_code_event(ledger_open(&codec, "event"), ledger, run, run->events.items[i],
                                     last_ns)
@@ -2924,19 +2922,19 @@ static Span ledger_parse(Ledger *ledger, Span text)
     return (Span){0};
 }
 
-// Steps through a run's looks, keeping every live thread's current sample.
+// Steps through a run's looks. It is a list of every live thread's current sample.
 typedef struct {
     const Run *run;
     const Look *look;
     i32 next, count;
-    Sample *live;
-    i32 *slots; // by thread: 1 + its place in `live`, or 0
+    Sample *items;
+    i32 *slots; // by thread: 1 + its place in `items`, or 0
 } Walk;
 
 static Walk ledger_walk(Arena *scratch, const Run *run)
 {
     return (Walk){.run = run,
-                  .live = BASE_NEW(scratch, Sample, run->threads.count),
+                  .items = BASE_NEW(scratch, Sample, run->threads.count),
                   .slots = BASE_NEW(scratch, i32, run->threads.count)};
 }
 
@@ -2949,10 +2947,10 @@ static b32 ledger_step(Walk *walk)
         i32 *slot = &walk->slots[change.thread];
         if (change.state != STATE_GONE) {
             if (!*slot) *slot = ++walk->count;
-            walk->live[*slot - 1] = change;
+            walk->items[*slot - 1] = change;
         } else if (*slot) {
-            Sample last = walk->live[--walk->count];
-            walk->live[*slot - 1] = last;
+            Sample last = walk->items[--walk->count];
+            walk->items[*slot - 1] = last;
             walk->slots[last.thread] = *slot;
             *slot = 0;
         }
@@ -3990,9 +3988,9 @@ static Map service_find_dotnet_collector(Arena *scratch, const Ledger *ledger)
                              (Sample){event->thread, event->stack, STATE_RUNNING},
                              event->at_ns / 1000);
         for (Walk walk = ledger_walk(scratch, run); !run->events.count && ledger_step(&walk);)
-            for (i32 i = 0; i < walk.count; i++)
-                if (walk.live[i].state == STATE_RUNNING)
-                    service_vote(scratch, ledger, &votes, run, walk.live[i], walk.look->at_us);
+            BASE_EACH (const Sample, at, walk)
+                if (at->state == STATE_RUNNING)
+                    service_vote(scratch, ledger, &votes, run, *at, walk.look->at_us);
     }
     return votes;
 }
@@ -4071,7 +4069,7 @@ static i32 service_find_blocker(Arena *scratch, const Ledger *ledger)
     }
     BASE_EACH (const Run, run, ledger->runs)
         for (Walk walk = ledger_walk(scratch, run); ledger_step(&walk);)
-            for (const Sample *at = walk.live; at < walk.live + walk.count; at++)
+            BASE_EACH (const Sample, at, walk)
                 blocked[1 + at->stack] +=
                     at->state != STATE_RUNNING && in_pool[ledger_owner(ledger, at->stack)] &&
                     !ledger_address(ledger, ledger_owner(ledger, at->stack))->role;
@@ -4155,9 +4153,9 @@ static Moment tally_moment(const Ledger *ledger, const Walk *walk, const i32 *mo
 {
     Moment moment = {.samples = room};
     b32 idle = 1;
-    for (i32 i = 0; i < walk->count; i++) idle &= !ledger_is_active(walk->live[i].state);
-    for (i32 i = 0; i < walk->count; i++) {
-        Sample sample = walk->live[i];
+    BASE_EACH (const Sample, at, *walk) idle &= !ledger_is_active(at->state);
+    BASE_EACH (const Sample, at, *walk) {
+        Sample sample = *at;
         b32 own = ledger->stacks.items[sample.stack].owner >= 0; // not a parked pool thread
         b32 ends = moves[sample.thread] > walk->next || !sample.thread;
         moment.running += sample.state == STATE_RUNNING;
@@ -4365,8 +4363,7 @@ static void rank_count_run(Arena *scratch, const Run *run, Count *by_stack)
 {
     i64 mark = scratch->used;
     for (Walk walk = ledger_walk(scratch, run); ledger_step(&walk);)
-        for (i32 i = 0; i < walk.count; i++)
-            rank_add_sample(&by_stack[walk.live[i].stack], &walk, walk.live[i].state);
+        BASE_EACH (const Sample, at, walk) rank_add_sample(&by_stack[at->stack], &walk, at->state);
     scratch->used = mark;
 }
 
@@ -4545,7 +4542,7 @@ static void rank_count_commands(Ranks *ranks)
             ranks->programs[threads[i].command] = threads[i].process;
         for (Walk walk = ledger_walk(ranks->scratch, run);
              ledger_is_plain(run) && ledger_step(&walk);)
-            for (const Sample *at = walk.live; at < walk.live + walk.count; at++)
+            BASE_EACH (const Sample, at, walk)
                 rank_add_sample(&ranks->by_command[threads[at->thread].command], &walk, at->state);
     }
 }
@@ -4988,6 +4985,13 @@ typedef struct {
               // pass
 } Trial;
 
+// What the plain runs made of the cores.
+typedef struct {
+    f64 busy;         // cores, on average
+    f64 serial, full; // the share of the run in which at most one thread worked; one for each core
+    f64 queueing;     // ... and in which some thread was blocked on a lock
+} Use;
+
 typedef struct {
     Ranks *ranks;
     f64 fraction;    // of a function's time that is removed
@@ -4999,6 +5003,7 @@ typedef struct {
     f64 idle;        // the share of it in which every thread slept, spun or awaited an object
     b32 paced;       // a clock has shown, so running alone proves nothing
     b32 hides_holds; // threads share a lock that makes a call only once it is found taken
+    Use use;
     Control control;
     Trial *trials; // by experiment
 } Gains;
@@ -5240,25 +5245,32 @@ static f64 gain_find_idle(const Ranks *ranks)
            rank_tally(ranks, (Cover){.stacks = works}).present;
 }
 
-// The share of the run in which some thread was blocked on a lock.
-static f64 gain_find_queueing(const Ranks *ranks)
+static Use gain_measure_use(const Ranks *ranks)
 {
     const Ledger *ledger = ranks->ledger;
     u8 *locks = BASE_NEW(ranks->scratch, u8, ledger->stacks.count);
-    f64 all_us = 0, queued_us = 0;
+    Use us = {0};
+    f64 all_us = 0;
     for (i32 i = 0; i < ledger->stacks.count; i++)
         locks[i] = (u8)system_is_within(ledger, i, SYSTEM_LOCK);
     BASE_EACH (const Run, run, ledger->runs) {
         for (Walk walk = ledger_walk(ranks->scratch, run);
              ledger_is_plain(run) && ledger_step(&walk);) {
-            b32 is_queued = 0;
-            for (const Sample *at = walk.live; at < walk.live + walk.count; at++)
-                is_queued |= locks[at->stack] && at->state != STATE_RUNNING;
-            all_us += (f64)walk.look->span_us;
-            queued_us += is_queued * (f64)walk.look->span_us;
+            i32 working = 0, queued = 0;
+            BASE_EACH (const Sample, at, walk) {
+                working += at->state == STATE_RUNNING && !tally_spins(ledger, *at);
+                queued += at->state != STATE_RUNNING && locks[at->stack];
+            }
+            f64 span_us = (f64)walk.look->span_us;
+            all_us += span_us;
+            us.busy += (f64)BASE_MIN(working, ledger->machine.cores) * span_us;
+            us.serial += (working <= 1) * span_us;
+            us.full += (working >= ledger->machine.cores) * span_us;
+            us.queueing += (queued > 0) * span_us;
         }
     }
-    return base_ratio(queued_us, all_us);
+    return (Use){base_ratio(us.busy, all_us), base_ratio(us.serial, all_us),
+                 base_ratio(us.full, all_us), base_ratio(us.queueing, all_us)};
 }
 
 // >>legacy The experiments in ledgers of versions 1 to 3, as measurements and caps.
@@ -5418,14 +5430,19 @@ static b32 trial_has_company(const Run *run, const Event *const *calls, const Ev
     return 0;
 }
 
+typedef struct {
+    f64 *shares; // by stack, of the plain runs
+    i32 wakes;
+} LateWork;
+
 // Work in the last `gap_ns` before such a wake is paid for in it, while other threads can already
-// pass. Returns each stack's share of the plain runs in that work. Without the recorder, all is
-// paid at looks, which fall inside a hold as often as its length demands.
-static f64 *trial_find_late_work(Gains *gains, i64 gap_ns)
+// pass. Without the recorder, all is paid at looks, which fall inside a hold as often as its length
+// demands.
+static LateWork trial_find_late_work(const Ranks *ranks, i64 gap_ns)
 {
-    const Ranks *ranks = gains->ranks;
     const Ledger *ledger = ranks->ledger;
     f64 *shares = BASE_NEW(ranks->scratch, f64, ledger->stacks.count), looks = 0;
+    i32 wakes = 0;
     BASE_EACH (const Run, run, ledger->runs) {
         if (run->kind != RUN_TRACED) continue;
         const Event **calls = BASE_NEW(ranks->scratch, const Event *, run->threads.count);
@@ -5439,13 +5456,13 @@ static f64 *trial_find_late_work(Gains *gains, i64 gap_ns)
                                event->kind == EVENT_ALERT ? calls[event->value] : 0) ||
                 !trial_has_company(run, calls, event))
                 continue;
-            gains->hides_holds = 1;
+            wakes++;
             for (const Event *at = event - 1; at > own && event->at_ns - at->at_ns < gap_ns; at--)
                 if (at->thread == event->thread && at->stack >= 0) shares[at->stack]++;
         }
     }
     for (i32 i = 0; i < ledger->stacks.count; i++) shares[i] = base_ratio(shares[i], looks);
-    return shares;
+    return (LateWork){shares, wakes};
 }
 
 static Control trial_read_control(const Gains *gains)
@@ -5605,7 +5622,8 @@ static void trial_read_all(Gains *gains)
     gains->idle = gain_find_idle(ranks);
     gains->control = trial_read_control(gains);
     gains->paced = gains->control.is_short;
-    const f64 *late = trial_find_late_work(gains, 1000 * gains->control.gap_us);
+    LateWork late = trial_find_late_work(ranks, 1000 * gains->control.gap_us);
+    gains->hides_holds = late.wakes > 0;
     i64 mark = ranks->scratch->used;
     for (i32 id = 0; id < ranks->ledger->experiments.count; id++, ranks->scratch->used = mark) {
         Trial *trial = &gains->trials[id];
@@ -5614,7 +5632,7 @@ static void trial_read_all(Gains *gains)
                          .count = rank_count_covered(ranks, cover),
                          .identity = rank_identify(ranks, cover)};
         for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
-            trial->late += cover.stacks[i] ? 0 : gains->fraction * late[i];
+            trial->late += cover.stacks[i] ? 0 : gains->fraction * late.shares[i];
         Legacy legacy = legacy_read(gains, id);
         trial->measured =
             gains->control.runs ? trial_measure(gains, id, cover.stacks) : legacy.measured;
@@ -5648,6 +5666,7 @@ static Gains trial_estimate(Ranks *ranks)
     if (times.count >= 2)
         gains.noise =
             base_root(stats_variance(times.us, times.count)) / stats_mean(times.us, times.count);
+    if (ledger->settings.method != METHOD_PAUSE) gains.use = gain_measure_use(ranks);
     if (unit_has_gains(ledger)) trial_read_all(&gains);
     return gains;
 }
@@ -5983,7 +6002,7 @@ static Causes cause_find(Arena *scratch, const Run *run)
     }
     const i32 *order = base_order(scratch, ends, wait_count);
     for (i32 i = 0; i < wait_count; i++) cause_survey(&work, waits[order[i]]);
-    for (i32 id = 0; id < work.channels.count; id++) work.channels.items[id].left = 0;
+    BASE_EACH (Channel, channel, work.channels) channel->left = 0;
     for (i32 i = 0; i < wait_count; i++) cause_match(&work, waits[order[i]]);
     cause_drop_coincidences(scratch, &work, waits, wait_count);
     return work;
@@ -8528,7 +8547,6 @@ typedef struct {
     f64 *critical;   // by stack: its share of the critical path
     f64 *critical_by_command;
     f64 *handing; // by stack: the share of it in which locks that this code held were handed over
-    f64 queueing; // without a replay: the share of the run in which a thread waited for a lock
     u8 **marks;   // by graph: those of that path, or null if it has not been followed
     Effect *effects;    // by experiment
     f64 *replayed;      // ... and what the replay alone says, or unknown
@@ -8984,9 +9002,8 @@ static void predict_find_part(const Gains *gains, Cover cover, Evidence *evidenc
 // that time may be hand-overs.
 static f64 predict_find_handing(const Prediction *prediction, const Tally *tally, Cover cover)
 {
-    f64 share = 2 * tally->present > prediction->queueing
-                    ? BASE_MAX(prediction->queueing - tally->present, 0)
-                    : 0;
+    f64 queueing = prediction->sources.count ? 0 : prediction->gains->use.queueing;
+    f64 share = 2 * tally->present > queueing ? BASE_MAX(queueing - tally->present, 0) : 0;
     for (i32 i = 0; cover.stacks && i < prediction->ranks->ledger->stacks.count; i++)
         share += cover.stacks[i] ? prediction->handing[i] : 0;
     return share;
@@ -9071,7 +9088,8 @@ static void predict_judge(Prediction *prediction)
                           place < predict_ration(prediction, PREDICT_MOST_REPLAYED);
         all[id] = predict_gather(prediction, level->rows.items[id].name, &ranks->tallies[id],
                                  is_replayed ? rank_cover_rows(ranks, &id, 1) : (Cover){0});
-        if (!is_replayed) all[id].unseen += handing[id];
+        if (!is_replayed)
+            all[id].unseen += handing[id]; // a cover for each would cost rows * stacks
         prediction->spread = BASE_MAX(prediction->spread, all[id].spread);
         Count count = level->rows.items[id].count; // a wait's bounds say only when it was waited in
         if (2 * count.active > count.samples)
@@ -9113,7 +9131,6 @@ static void predict_gains(Prediction *prediction, const Gains *gains)
         prediction->sources.count = prediction->ways->distrusted = 0;
     if (prediction->sources.count)
         prediction->critical = predict_trace_paths(prediction, (Change){0}, prediction);
-    else prediction->queueing = gain_find_queueing(ranks);
     prediction->is_paced =
         unit_measure(ranks->ledger) == MEASURE_PER_CALL && 2 * prediction->paced > 1;
     if (unit_has_gains(ranks->ledger)) predict_judge(prediction);
@@ -9251,7 +9268,7 @@ static Lives group_sample_lives(Arena *scratch, const Run *run)
 {
     Lives lives = {0};
     for (Walk walk = ledger_walk(scratch, run); ledger_step(&walk);)
-        for (const Sample *at = walk.live; at < walk.live + walk.count; at++)
+        BASE_EACH (const Sample, at, walk)
             group_see(scratch, &lives, &run->threads.items[at->thread],
                       (f64)(walk.look->at_us - walk.look->span_us), (f64)walk.look->at_us);
     return lives;
@@ -9698,8 +9715,8 @@ static void wait_add_samples(Waits *waits, const Run *run, b32 only_files, f64 w
     }
     for (Walk walk = ledger_walk(waits->ranks->scratch, run); ledger_step(&walk);) {
         b32 idle = 1;
-        for (i32 i = 0; i < walk.count; i++) idle &= walk.live[i].state != STATE_RUNNING;
-        for (const Sample *sample = walk.live; sample < walk.live + walk.count; sample++) {
+        BASE_EACH (const Sample, at, walk) idle &= at->state != STATE_RUNNING;
+        BASE_EACH (const Sample, sample, walk) {
             if (sample->state == STATE_RUNNING || ledger->stacks.items[sample->stack].owner < 0 ||
                 (moves[sample->thread] <= walk.next && sample->thread))
                 continue;
@@ -9750,8 +9767,7 @@ static Waits wait_list(const Prediction *prediction)
     i32 recorded = 0, sampled = 0;
     for (i32 i = 0; i < model->graphs.count; i++) {
         b32 is_used = !prediction->sources.count && model->graphs.items[i].run->kind == RUN_TRACED;
-        for (i32 k = 0; k < prediction->sources.count; k++)
-            is_used |= prediction->sources.items[k] == i;
+        BASE_EACH (const i32, source, prediction->sources) is_used |= *source == i;
         if (!is_used) continue;
         wait_add_graph(&waits, &prediction->guesses[i],
                        predict_mark_path(prediction, i, 0, replay_new_path(model)), routines);
@@ -10134,35 +10150,11 @@ static Explanation explain_gains(const Prediction *prediction)
 typedef struct {
     i32 count; // of rows; none without a replay
     Interval gains[SCALE_ROWS];
-    f64 busy;         // cores, on average
-    f64 serial, full; // the share of the run in which at most one thread worked; one for each core
-    i32 team;         // threads that are taken to grow in number, or 0
-    b32 is_open;      // a team may grow, but there is no telling how
-    i32 told;         // the row that is worth a sentence, or -1
-    i32 limit;        // the routine that is most on the critical path there, or -1
+    i32 team;    // threads that are taken to grow in number, or 0
+    b32 is_open; // a team may grow, but there is no telling how
+    i32 told;    // the row that is worth a sentence, or -1
+    i32 limit;   // the routine that is most on the critical path there, or -1
 } Scaling;
-
-static void scale_measure_use(const Ranks *ranks, Scaling *scaling)
-{
-    f64 all_us = 0;
-    BASE_EACH (const Run, run, ranks->ledger->runs) {
-        for (Walk walk = ledger_walk(ranks->scratch, run);
-             ledger_is_plain(run) && ledger_step(&walk);) {
-            i64 working = 0;
-            for (i32 i = 0; i < walk.count; i++)
-                working += walk.live[i].state == STATE_RUNNING &&
-                           !tally_spins(ranks->ledger, walk.live[i]);
-            all_us += (f64)walk.look->span_us;
-            scaling->busy +=
-                (f64)(walk.look->span_us * BASE_MIN(working, ranks->ledger->machine.cores));
-            scaling->serial += working <= 1 ? (f64)walk.look->span_us : 0;
-            scaling->full += working >= ranks->ledger->machine.cores ? (f64)walk.look->span_us : 0;
-        }
-    }
-    scaling->busy = base_ratio(scaling->busy, all_us);
-    scaling->serial = base_ratio(scaling->serial, all_us);
-    scaling->full = base_ratio(scaling->full, all_us);
-}
 
 // The mean gain over the runs, with the error of the mean; or unknown. Adds the critical path to
 // `path`.
@@ -10232,7 +10224,6 @@ static Scaling scale_predict(const Prediction *prediction)
 {
     const Ranks *ranks = prediction->ranks;
     Scaling scaling = {.told = -1, .limit = -1};
-    if (ranks->ledger->settings.method != METHOD_PAUSE) scale_measure_use(ranks, &scaling);
     if (!prediction->sources.count || predict_is_doubted(prediction)) return scaling;
     const Teams *teams = &prediction->teams[prediction->sources.items[0]];
     b32 is_guessed = 0; // how finely the work can be divided
@@ -10255,7 +10246,8 @@ static Scaling scale_predict(const Prediction *prediction)
         else *gain = scale_row(prediction, cores);
         // At best, all but the serial time is spread over the cores.
         if (is_guessed && cores > own && base_known(gain->value))
-            gain->high = BASE_MAX(gain->high, (1 - scaling.serial) * (1 - (f64)own / (f64)cores));
+            gain->high = BASE_MAX(gain->high, (1 - prediction->gains->use.serial) *
+                                                  (1 - (f64)own / (f64)cores));
     }
     f64 most = scaling.gains[SCALE_ROWS - 1].value;
     for (i32 i = SCALE_ROWS - 1;
@@ -11009,8 +11001,7 @@ static void profile_total_threads(Profile *profile, const Run *run, Names *names
     Count *counts = BASE_NEW(scratch, Count, run->threads.count);
     const Span *own = profile_name_threads(scratch, profile->ledger, run);
     for (Walk walk = ledger_walk(scratch, run); ledger_step(&walk);)
-        for (i32 i = 0; i < walk.count; i++)
-            rank_add_sample(&counts[walk.live[i].thread], &walk, walk.live[i].state);
+        BASE_EACH (const Sample, at, walk) rank_add_sample(&counts[at->thread], &walk, at->state);
     for (i32 i = 0; i < run->threads.count; i++) {
         if (!counts[i].samples) continue;
         i32 id = base_intern(arena, names, own[i]);
@@ -11519,26 +11510,31 @@ static void warn_of_control(Profile *profile)
                  100 * late);
 }
 
+// causext takes a core from the command only while none is free. A spare one is worth having if
+// that is long enough to account for runs that are longer by `miss`.
+static const char *warn_advise_spare_core(const Gains *gains, f64 miss)
+{
+    return gains->use.full > miss / (1 + miss)
+               ? " It helps to run the command with one thread fewer than there are cores."
+               : "";
+}
+
 // A replay leaves out the time for which looks held threads, so only the rest counts.
 static void warn_of_disturbance(Profile *profile)
 {
     const Gains *gains = &profile->gains;
     const Prediction *prediction = &profile->prediction;
-    const char *advice =
-        4 * profile->scaling.full > 1
-            ? " It helps to run the command with one thread fewer than there are cores."
-            : "";
     b32 is_long = gains->control.excess > BASE_MAX(gains->control.margin, 2 * GAIN_IDLE);
     if (profile->method == METHOD_SPEEDUP &&
         (prediction->sources.count ? prediction->ways->distortion > 2 * PREDICT_MISFIT
                                    : gains->disturbance > PREDICT_MISFIT))
         WARN_PUT(profile, "Sampling changed the time by %0 %%, which widens the intervals.%r",
-                 100 * gains->doubt, is_long ? "" : advice);
+                 100 * gains->doubt, is_long ? "" : warn_advise_spare_core(gains, gains->doubt));
     if (is_long)
         WARN_PUT(profile,
                  "With all code slowed, it took %0 %% longer than it should, which widens the "
                  "intervals.%r",
-                 100 * gains->control.excess, advice);
+                 100 * gains->control.excess, warn_advise_spare_core(gains, gains->control.excess));
 }
 
 static void warn_of_all(Profile *profile)
@@ -11666,12 +11662,12 @@ static Whole finding_choose_whole(const Profile *profile)
                 (Whole){finding_name_group(profile, group),
                         {label_group(profile, group, 60), -1, group->count, group->effect},
                         group->tally.busy};
-    for (i32 i = 0; i < all.count; i++) most = BASE_MAX(most, all.items[i].row.effect.gain.value);
-    for (i32 i = 0; i < all.count; i++)
-        if (all.items[i].row.effect.gain.value >=
+    BASE_EACH (const Whole, whole, all) most = BASE_MAX(most, whole->row.effect.gain.value);
+    BASE_EACH (const Whole, whole, all)
+        if (whole->row.effect.gain.value >=
                 base_clamp(2 * PROFILE_LITTLE, most / 3, 2 * most / 3) &&
-            all.items[i].busy < best.busy)
-            best = all.items[i];
+            whole->busy < best.busy)
+            best = *whole;
     return best;
 }
 
@@ -12288,7 +12284,7 @@ static b32 plan_looks_serial(Arena *scratch, const Run *run)
 {
     i64 *counts = BASE_NEW(scratch, i64, run->threads.count), all = 0, most = 0;
     for (Walk walk = ledger_walk(scratch, run); ledger_step(&walk);) {
-        for (const Sample *sample = walk.live; sample < walk.live + walk.count; sample++) {
+        BASE_EACH (const Sample, sample, walk) {
             counts[sample->thread] += ledger_is_active(sample->state);
             all += ledger_is_active(sample->state);
             most = BASE_MAX(most, counts[sample->thread]);
@@ -12687,8 +12683,8 @@ static void table_write_sums(Writer *out, Arena *scratch, const Level *level, co
 {
     BASE_LIST(i32) touched = {0};
     for (Walk walk = ledger_walk(scratch, run); ledger_is_plain(run) && ledger_step(&walk);) {
-        for (i32 i = 0; i < walk.count; i++) {
-            i32 row = level->of_stack[walk.live[i].stack];
+        BASE_EACH (const Sample, at, walk) {
+            i32 row = level->of_stack[at->stack];
             if (row >= 0 && !sums[row].samples++) *BASE_PUSH(scratch, touched) = row;
         }
     }
@@ -12700,9 +12696,9 @@ static void table_write_sums(Writer *out, Arena *scratch, const Level *level, co
         sum->drawn_us += BASE_MIN(pause->drawn_us, LIMIT_TIME_US);
         sum->measured_us += BASE_MIN(pause->measured_us, LIMIT_TIME_US);
     }
-    for (i32 i = 0; i < touched.count; i++) {
-        Sum *sum = &sums[touched.items[i]];
-        TEXT_PUT(out, "\nsum column=%d samples=%d", touched.items[i], sum->samples);
+    BASE_EACH (const i32, column, touched) {
+        Sum *sum = &sums[*column];
+        TEXT_PUT(out, "\nsum column=%d samples=%d", *column, sum->samples);
         if (sum->pauses)
             TEXT_PUT(out, " pauses=%d drawn_us=%d measured_us=%d", sum->pauses, sum->drawn_us,
                      sum->measured_us);
@@ -13177,7 +13173,8 @@ static Span words_scaling_basis(const Profile *profile)
                                "the real program contradicts.")
                    : (Span){0};
     TEXT_PUT(&text, "The run kept %1 of %d cores busy, and was serial for %0 %% of its time. ",
-             scaling->busy, profile->whole->machine.cores, 100 * scaling->serial);
+             profile->gains.use.busy, profile->whole->machine.cores,
+             100 * profile->gains.use.serial);
     if (scaling->team)
         TEXT_PUT(&text,
                  "Its pool of %d threads is taken to grow with the cores, and other threads to "
@@ -14058,7 +14055,7 @@ static void timeline_draw_looks(Timeline *line)
     b32 is_sampled = line->profile->method != METHOD_PAUSE && ledger_is_plain(run);
     for (Walk walk = ledger_walk(line->profile->scratch, run);
          is_sampled && !timeline_is_full(line) && ledger_step(&walk);)
-        for (const Sample *at = walk.live; at < walk.live + walk.count; at++)
+        BASE_EACH (const Sample, at, walk)
             timeline_add(line, &line->bars,
                          (Stretch){walk.look->at_us - walk.look->span_us, walk.look->at_us,
                                    at->thread, at->stack, at->state});
@@ -14135,8 +14132,7 @@ static void timeline_choose_lanes(Timeline *line)
                 (f64)(graph->steps[id].at_ns - graph_work_start_ns(graph, id)) *
                 (line->marks[id] & CRITICAL_WORK ? count : 1);
     for (Walk walk = ledger_walk(scratch, line->run); !graph && ledger_step(&walk);)
-        for (const Sample *at = walk.live; at < walk.live + walk.count; at++)
-            keys[at->thread] += ledger_is_active(at->state);
+        BASE_EACH (const Sample, at, walk) keys[at->thread] += ledger_is_active(at->state);
     if (count) keys[0] = 1e30;
     const i32 *order = base_order(scratch, keys, count);
     for (i32 i = 0; i < count; i++)
@@ -14507,10 +14503,11 @@ static void json_throughput(const Json *json)
 static void json_scaling(const Json *json)
 {
     const Scaling *scaling = &json->profile->scaling;
+    const Use *use = &json->profile->gains.use;
     b32 has_use = json->profile->method != METHOD_PAUSE;
     TEXT_PUT(json->out,
              ",\n\"busy_cores\":%2,\"serial_percent\":%1,\"scaling_basis\":%j,\"scaling\":[",
-             has_use ? scaling->busy : BASE_UNKNOWN, has_use ? 100 * scaling->serial : BASE_UNKNOWN,
+             has_use ? use->busy : BASE_UNKNOWN, has_use ? 100 * use->serial : BASE_UNKNOWN,
              words_scaling_basis(json->profile));
     for (i32 i = 0; i < scaling->count; i++) {
         TEXT_PUT(json->out, "%r\n{\"cores\":%d", i ? "," : "", 1 << i);
@@ -16390,8 +16387,7 @@ static void compare_write_terminal(Writer *out, const Comparison *comparison)
     text_wrap(out, "", comparison->finding);
     for (i32 side = 0; side < 2; side++)
         text_wrap(out, side ? "after:  " : "before: ", compare_describe_side(comparison, side));
-    for (i32 i = 0; i < comparison->warnings.count; i++)
-        text_wrap(out, "warning: ", comparison->warnings.items[i]);
+    BASE_EACH (const Span, warning, comparison->warnings) text_wrap(out, "warning: ", *warning);
     summary_paragraph(out, 0, "", comparison->bytes_note);
     if (comparison->has_samples)
         text_put(out, comparison->moves.count ? COMPARE_MOVES
@@ -21909,11 +21905,6 @@ typedef struct {
     b32 wants_methods, wants_tolls, wants_objects;
 } Feeds;
 
-static void pipe_put_number(Writer *out, u64 value, i32 size)
-{
-    for (i32 i = 0; i < size; i++) text_byte(out, (u8)(value >> 8 * i));
-}
-
 // Opens the pipe, sends one of EventPipe's commands, and reads the session's id from the reply.
 // Returns the pipe, or null. The server may not act in our name.
 static void *pipe_send(const Feed *feed, u8 command, Span payload, u64 *id)
@@ -21968,17 +21959,16 @@ static b32 pipe_start_session(Feed *feed, i32 index, b32 is_bare)
     Session *session = &feed->sessions[index];
     u8 bytes[128];
     Writer out = {.bytes = bytes, .capacity = sizeof(bytes)};
-    pipe_put_number(&out, PIPE_BUFFER_MB, 4);
-    pipe_put_number(&out, NETTRACE, 4);
-    pipe_put_number(&out, index == PIPE_LIST, 1);
-    if (is_bare) pipe_put_number(&out, 0, 1);
-    pipe_put_number(&out, 1, 4); // provider
-    pipe_put_number(&out, feed->keywords[index], 8);
-    pipe_put_number(&out, index == PIPE_METHODS ? VERBOSE : INFORMATIONAL, 4);
-    pipe_put_number(&out, sizeof(DOTNET_PROVIDER), 4);
-    for (u64 i = 0; i < sizeof(DOTNET_PROVIDER); i++)
-        pipe_put_number(&out, (u8)DOTNET_PROVIDER[i], 2);
-    pipe_put_number(&out, 0, 4); // no filter
+    code_put(&out, PIPE_BUFFER_MB, 4);
+    code_put(&out, NETTRACE, 4);
+    code_put(&out, index == PIPE_LIST, 1);
+    if (is_bare) code_put(&out, 0, 1);
+    code_put(&out, 1, 4); // provider
+    code_put(&out, feed->keywords[index], 8);
+    code_put(&out, index == PIPE_METHODS ? VERBOSE : INFORMATIONAL, 4);
+    code_put(&out, sizeof(DOTNET_PROVIDER), 4);
+    for (u64 i = 0; i < sizeof(DOTNET_PROVIDER); i++) code_put(&out, (u8)DOTNET_PROVIDER[i], 2);
+    code_put(&out, 0, 4); // no filter
     session->pipe =
         pipe_send(feed, is_bare ? START_WITH_CHOICE : START, text_written(&out), &session->id);
     if (session->pipe) session->reader = CreateThread(0, 0, pipe_read, session, 0, 0);
@@ -24321,11 +24311,19 @@ static b32 inject_write_page(void *process, Writer *out, HookPage *page, u64 ori
            VirtualProtectEx(process, origin, INJECT_PAGE_BYTES, PAGE_EXECUTE_READ, &earlier);
 }
 
-static b32 inject_is(void *process, u64 address, const u8 *bytes)
+enum { INJECT_UNREAD, INJECT_SAME, INJECT_OTHER };
+
+// What stands at the `address`, for as far as a jump would cover.
+static i32 inject_compare(void *process, u64 address, const u8 *bytes)
 {
     u8 there[CODE_JUMP_BYTES];
-    return ReadProcessMemory(process, address, there, sizeof(there), 0) &&
-           !memcmp(there, bytes, sizeof(there));
+    if (!ReadProcessMemory(process, address, there, sizeof(there), 0)) return INJECT_UNREAD;
+    return memcmp(there, bytes, sizeof(there)) ? INJECT_OTHER : INJECT_SAME;
+}
+
+static b32 inject_is(void *process, u64 address, const u8 *bytes)
+{
+    return inject_compare(process, address, bytes) == INJECT_SAME;
 }
 
 // Whether the process has every jump in place, or with `patched` 0 none. Functions that lie close
@@ -24411,17 +24409,16 @@ static const char *inject_put_hooks(Writer *out, Injection *injection, const Ima
     return 0;
 }
 
-// Finds the hooks that have been overwritten since. Returns whether the core ones all stand. A
-// process that cannot be read has been killed on its way out, as a pool's workers often are.
+// Finds the hooks that have been overwritten since. Returns whether the core ones all stand.
+// ntdll is never unloaded, so a process in which it cannot be read is being killed, as a pool's
+// workers often are. Its memory goes before its handle says that it has ended.
 static b32 inject_review(Arena *scratch, Injection *injection)
 {
     const HookPage *page = &injection->page;
     for (i32 i = inject_verify(scratch, injection->handle, page, 1) ? page->count : 0;
          i < page->count; i++) {
-        u8 there[CODE_JUMP_BYTES];
-        if (!ReadProcessMemory(injection->handle, page->patches[i].address, there, sizeof(there),
-                               0) ||
-            !memcmp(there, page->patches[i].jump, sizeof(there)))
+        if (inject_compare(injection->handle, page->patches[i].address, page->patches[i].jump) !=
+            INJECT_OTHER)
             continue;
         if (inject_is_core(page->hooks[i].shape)) return 0;
         if (page->hooks[i].shape.call == CALL_CLOSE) injection->buffer->doorbell_closed = 1;
@@ -27525,8 +27522,8 @@ static void series_quote_sources(Ledger *ledger, Arena *scratch)
     f64 *samples = BASE_NEW(scratch, f64, ledger->addresses.count);
     BASE_EACH (const Run, run, ledger->runs)
         for (Walk walk = ledger_walk(scratch, run); ledger_step(&walk);)
-            for (i32 i = 0; i < walk.count; i++)
-                samples[ledger->stacks.items[ledger_owner(ledger, walk.live[i].stack)].address]++;
+            BASE_EACH (const Sample, at, walk)
+                samples[ledger->stacks.items[ledger_owner(ledger, at->stack)].address]++;
     const i32 *order = base_order(scratch, samples, ledger->addresses.count);
     for (i32 i = 0; i < BASE_MIN(ledger->addresses.count, 10 * LIMIT_TEXTS) &&
                     samples[order[i]] > 0 && ledger->texts.count < LIMIT_TEXTS;

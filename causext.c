@@ -14021,6 +14021,11 @@ static i32 timeline_name(Timeline *line, i32 stack)
     return base_lookup(scratch, &line->named, (u64)stack, base_intern(scratch, &line->names, text));
 }
 
+static i64 timeline_round(const Timeline *line, i64 at_us)
+{
+    return (at_us + line->grain_us / 2) / line->grain_us * line->grain_us;
+}
+
 // Takes a stretch whose name is still a stack.
 static void timeline_add(Timeline *line, Stretches *to, Stretch stretch)
 {
@@ -14029,7 +14034,7 @@ static void timeline_add(Timeline *line, Stretches *to, Stretch stretch)
     for (i32 i = 0; i < 2; i++) {
         i64 at_us = BASE_MIN(BASE_MAX(*ends[i], is_path ? line->path_from_us : line->from_us),
                              is_path ? line->path_to_us : line->to_us);
-        *ends[i] = (at_us + line->grain_us / 2) / line->grain_us * line->grain_us;
+        *ends[i] = timeline_round(line, at_us);
     }
     stretch.thread = line->lanes[stretch.thread];
     if (stretch.end_us <= stretch.start_us || stretch.thread < 0) return;
@@ -14072,6 +14077,9 @@ static void timeline_draw_step(Timeline *line, const i32 *pools, const Vote *rou
     const Graph *graph = line->graph;
     const Step *step = &graph->steps[id];
     const Event *event = &graph->events[id];
+    if (timeline_round(line, graph_work_start_ns(graph, id) / 1000) ==
+        timeline_round(line, step->end_ns / 1000))
+        return;
     i32 stack = tail_sample_beside(graph, id);
     if (stack < 0 && routines && routines[pools[id]].all > 0)
         stack =
@@ -14195,8 +14203,9 @@ static Timeline timeline_make(const Profile *profile, const Unit *unit, i32 thre
     const Vote *routines = unit ? 0 : wait_find_main_routines(scratch, model);
     for (;;) {
         i32 drawn = 0;
-        line.bars = (Stretches){.lasts = BASE_NEW(scratch, i32, line.threads)};
-        line.path = (Stretches){.lasts = BASE_NEW(scratch, i32, line.threads)};
+        line.bars.list.count = line.path.list.count = 0;
+        line.bars.lasts = BASE_NEW(scratch, i32, line.threads);
+        line.path.lasts = BASE_NEW(scratch, i32, line.threads);
         if (!graph) timeline_draw_looks(&line);
         for (; graph && drawn < graph->count && !timeline_is_full(&line); drawn++)
             if (graph->steps[drawn].action)

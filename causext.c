@@ -3103,6 +3103,20 @@ static void unit_pair(Arena *scratch, Ledger *ledger)
                       "never seen empty. Let causext start the command");
 }
 
+// The most units that were in flight at once, in any window that was not slowed.
+static i64 unit_count_overlap(Arena *scratch, const Ledger *ledger)
+{
+    i64 most = 1;
+    BASE_EACH (const Run, run, ledger->runs) {
+        if (!ledger_is_plain(run) || run->in_flight == UNIT_BY_GAP) continue;
+        Flow flow = unit_read_flow(scratch, run);
+        most = BASE_MAX(most, run->in_flight == UNIT_BY_THREAD
+                                  ? BASE_MIN(flow.highest - flow.lowest, flow.enders)
+                                  : run->in_flight + flow.highest);
+    }
+    return most;
+}
+
 // The units of work that a window's measure comes from, as events.
 typedef struct {
     i32 *ends, *begins;        // a begin is -1 where it is not known
@@ -4836,6 +4850,7 @@ typedef struct {
     f64 median, spread; // of the replays; the part of their margin that is from how runs differ
     f64 unseen;         // what it could gain besides, in time that no sample accounts for
     f64 removed;        // the share of the run in which some thread would do less
+    f64 ceiling;        // the most that this can gain
     const Effect *part; // of the routine in it that gains most, or null
     f64 rest;           // what it can gain beyond that
     b32 bounds_meet, is_share, is_replayed;
@@ -4905,7 +4920,7 @@ static Interval verdict_from_replay(const Evidence *evidence, i32 *reason)
 static Interval verdict_from_measurement(const Evidence *evidence)
 {
     Interval seen = evidence->measured.gain, bounds = evidence->bounds;
-    f64 value = base_clamp(seen.value, bounds.low, BASE_MAX(evidence->removed, bounds.low));
+    f64 value = base_clamp(seen.value, bounds.low, BASE_MAX(evidence->ceiling, bounds.low));
     Interval gain = {value, value - (seen.value - seen.low), value + (seen.high - seen.value)};
     if (!evidence->is_replayed || evidence->measured.runs > 1) return gain;
     return verdict_take_in(gain, evidence->replayed.value, evidence->replayed.value);
@@ -4919,6 +4934,15 @@ static Interval verdict_agree_with_part(const Evidence *evidence, Interval gain)
         base_clamp(gain.value, part.value, part.value + evidence->rest),
         base_clamp(gain.low, part.low, part.low + evidence->rest),
         base_clamp(gain.high, part.high, part.high + evidence->rest + evidence->unseen)};
+}
+
+// An estimate that lies outside the bounds errs by at least that much. Its interval moves in with
+// it, and reaches as far again, lest cutting it at a bound leave it all the narrower for being
+// wrong.
+static Interval verdict_move_within(Interval gain, f64 bottom, f64 top)
+{
+    f64 value = BASE_MAX(gain.value, 0), error = base_clamp(value, bottom, top) - value;
+    return verdict_take_in(gain, gain.low + 2 * error, gain.high + 2 * error);
 }
 
 // `most` is what any code could gain, of `run_us`.
@@ -4942,6 +4966,7 @@ static Effect verdict_decide(const Evidence *evidence, f64 most, f64 run_us)
     }
     if (measured->runs && effect.reason != REASON_MEASURED && measured->gain.high >= bottom)
         top = BASE_MIN(top, measured->gain.high);
+    gain = verdict_move_within(gain, bottom, base_clamp(top, bottom, most));
     top = base_clamp(BASE_MIN(gain.high, top), bottom, most);
     effect.gain = (Interval){base_clamp(gain.value, bottom, top), base_clamp(gain.low, bottom, top),
                              BASE_MIN(top + evidence->unseen, most)};
@@ -4996,6 +5021,7 @@ typedef struct {
     Ranks *ranks;
     f64 fraction;    // of a function's time that is removed
     f64 most;        // the largest gain there can be: queues make latency fall by more than work
+    f64 leverage;    // the most that a share of the run can gain, as a multiple of itself
     f64 disturbance; // sampled run time / undisturbed run time - 1
     f64 doubt;       // the share of run time that looking may have added or misplaced
     f64 noise;       // standard deviation of a sampled run's time, as a share of it
@@ -5064,6 +5090,18 @@ static f64 gain_unit_us(const Gains *gains)
     return stats_mean(times.us, times.count);
 }
 
+// All of some code's time may fall within units, and within the slow ones. It may then hold up
+// every unit that is in flight. That covers a queue too: with n in it on average, the latency moves
+// by about 1 + n times as much as the work does.
+static f64 gain_find_leverage(const Gains *gains)
+{
+    const Ranks *ranks = gains->ranks;
+    if (unit_measure(ranks->ledger) != MEASURE_LATENCY) return 1;
+    f64 slow_us = ranks->typical_us * (1 - unit_percentile(ranks->ledger));
+    return (f64)unit_count_overlap(ranks->scratch, ranks->ledger) *
+           BASE_MAX(base_ratio(gain_unit_us(gains), slow_us), 1);
+}
+
 // Whether code that runs alone is sure to gain. A clock needs idle time, and if it had that, the
 // control would be short by half as much. Without a control, nothing says that a window's rate is
 // free.
@@ -5114,11 +5152,11 @@ static Evidence gain_bound(const Gains *gains, const Tally *tally, b32 has_clock
                        x * (tally->present + misplaced + tally->margin)};
     // Code that only spins at most keeps a core from others.
     if (tally->present > 0 && tally->shared == 0) bounds.high = x * tally->crowded;
-    if (gains->most > x) // all its time may fall within units, and within the slow ones
-        bounds.high *= BASE_MAX(
-            1, base_ratio(gain_unit_us(gains), gains->ranks->typical_us * (1 - percentile)));
+    bounds.high *= gains->leverage;
+    gap *= gains->leverage;
     return (Evidence){.bounds = bounds,
                       .removed = x * tally->present,
+                      .ceiling = x * tally->present * gains->leverage,
                       .bounds_meet =
                           percentile == 0 && (x * gap <= VERDICT_POINT || gap <= tally->grain)};
 }
@@ -5545,7 +5583,7 @@ static f64 trial_find_blur(const Gains *gains, i32 id, const u8 *covered)
         stretches += most;
         wall_us += (f64)run->wall_us;
     }
-    return gains->fraction * base_ratio(stretches * gap_us / 2, wall_us);
+    return gains->fraction * gains->leverage * base_ratio(stretches * gap_us / 2, wall_us);
 }
 
 // The spared code has its share of what put the control off its mark. An excess beyond the noise
@@ -5555,6 +5593,7 @@ static f64 trial_find_blur(const Gains *gains, i32 id, const u8 *covered)
 static Measurement trial_measure(const Gains *gains, i32 id, const u8 *covered)
 {
     const Control *control = &gains->control;
+    const Trial *trial = &gains->trials[id];
     Times times = gain_times(gains, RUN_TRIAL, id);
     f64 delivered = trial_delivered(gains, id);
     if (!times.count || !control->runs || delivered == 0) return (Measurement){0};
@@ -5562,7 +5601,8 @@ static Measurement trial_measure(const Gains *gains, i32 id, const u8 *covered)
     f64 slowed = control->time_us / whole_us, spared = stats_mean(times.us, times.count) / whole_us;
     f64 errors[] = {gains->run_margin * slowed / base_root(control->runs),
                     gains->run_margin * spared / base_root(times.count),
-                    gains->fraction * gains->trials[id].tally.present * control->excess,
+                    gains->fraction * BASE_MIN(gains->leverage * trial->tally.present, 1) *
+                        control->excess,
                     BASE_MIN(slowed - spared, 0)}; // less work cannot take longer
     f64 lumps = BASE_MAX(1 - control->mark_us / whole_us - control->margin, 0);
     f64 value = BASE_MAX(slowed - spared, 0),
@@ -5570,7 +5610,7 @@ static Measurement trial_measure(const Gains *gains, i32 id, const u8 *covered)
     return (Measurement){
         times.count,
         id,
-        {value, (value - margin - lumps) / BASE_MAX(delivered, 1) - gains->trials[id].late,
+        {value, (value - margin - lumps) / BASE_MAX(delivered, 1) - trial->late,
          (value + margin) / BASE_MIN(delivered, 1) + trial_find_blur(gains, id, covered)},
         gain_test(gains, gain_times(gains, RUN_CONTROL, -1), times, id),
         control->is_short};
@@ -5632,7 +5672,7 @@ static void trial_read_all(Gains *gains)
                          .count = rank_count_covered(ranks, cover),
                          .identity = rank_identify(ranks, cover)};
         for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
-            trial->late += cover.stacks[i] ? 0 : gains->fraction * late.shares[i];
+            trial->late += cover.stacks[i] ? 0 : gains->fraction * gains->leverage * late.shares[i];
         Legacy legacy = legacy_read(gains, id);
         trial->measured =
             gains->control.runs ? trial_measure(gains, id, cover.stacks) : legacy.measured;
@@ -5653,6 +5693,7 @@ static Gains trial_estimate(Ranks *ranks)
                    .noise = BASE_UNKNOWN,
                    .trials = BASE_NEW(ranks->arena, Trial, ledger->experiments.count)};
     gains.most = unit_measure(ledger) == MEASURE_LATENCY ? 1 : gains.fraction;
+    gains.leverage = gain_find_leverage(&gains);
     Times times = {0};
     for (i32 i = 0; i < BASE_COUNT(sampled_kinds) && !times.count; i++)
         times = unit_times(scratch, ledger, sampled_kinds[i]);
@@ -10627,18 +10668,23 @@ static u8 *bytes_classify_stacks(const Ranks *ranks, const Bytes *bytes)
     return uses;
 }
 
-// The gain of some stacks, and the share of the run that would be removed from them.
+// The gain of some stacks, and the most that the time which would be removed from them could gain.
 typedef struct {
     Interval gain;
     f64 removed;
     i32 basis;
 } Saving;
 
+static f64 bytes_removed(const Gains *gains, Tally tally)
+{
+    return gains->fraction * gains->leverage * tally.busy;
+}
+
 static Saving bytes_save(const Prediction *prediction, Cover cover)
 {
     Tally tally = rank_tally(prediction->ranks, cover);
     Effect effect = predict_effect(prediction, (Span){0}, &tally, cover);
-    return (Saving){effect.gain, prediction->gains->fraction * tally.busy, effect.basis};
+    return (Saving){effect.gain, bytes_removed(prediction->gains, tally), effect.basis};
 }
 
 // A site has the share of all the freeing that it has of all the allocating. That is taken to hold
@@ -10681,7 +10727,7 @@ static void bytes_judge_sites(const Prediction *prediction, Bytes *bytes)
     Cover cover = rank_cover_nothing(ranks);
     f64 *keys = BASE_NEW(ranks->scratch, f64, sites->rows.count);
     for (i32 i = 0; i < ledger->stacks.count; i++) cover.stacks[i] = uses[i] == BYTES_ALLOCATING;
-    f64 all = prediction->gains->fraction * rank_tally(ranks, cover).busy;
+    f64 all = bytes_removed(prediction->gains, rank_tally(ranks, cover));
     for (i32 i = 0; i < ledger->stacks.count; i++) cover.stacks[i] = uses[i] == BYTES_FREEING;
     Saving freeing = bytes_save(prediction, cover);
     for (i32 i = 0; i < ledger->stacks.count; i++)
@@ -11510,8 +11556,8 @@ static void warn_of_control(Profile *profile)
                  100 * late);
 }
 
-// causext takes a core from the command only while none is free. A spare one is worth having if
-// that is long enough to account for runs that are longer by `miss`.
+// For runs that are longer by `miss`. causext takes a core from the command only while none is
+// free, so a spare one is worth having if that is long enough to account for it.
 static const char *warn_advise_spare_core(const Gains *gains, f64 miss)
 {
     return gains->use.full > miss / (1 + miss)
@@ -11530,11 +11576,15 @@ static void warn_of_disturbance(Profile *profile)
                                    : gains->disturbance > PREDICT_MISFIT))
         WARN_PUT(profile, "Sampling changed the time by %0 %%, which widens the intervals.%r",
                  100 * gains->doubt, is_long ? "" : warn_advise_spare_core(gains, gains->doubt));
-    if (is_long)
-        WARN_PUT(profile,
-                 "With all code slowed, it took %0 %% longer than it should, which widens the "
-                 "intervals.%r",
-                 100 * gains->control.excess, warn_advise_spare_core(gains, gains->control.excess));
+    if (!is_long) return;
+    b32 queues = unit_measure(profile->ledger) == MEASURE_LATENCY &&
+                 unit_count_overlap(profile->scratch, profile->ledger) > 1;
+    WARN_PUT(profile, "With all code slowed, it took %0 %% longer than it should, %r.%r",
+             100 * gains->control.excess,
+             ledger_count_runs(profile->ledger, RUN_TRIAL) ? "which widens the intervals"
+                                                           : "so no gain was measured that way",
+             queues ? " Requests may have queued up: try a lighter load."
+                    : warn_advise_spare_core(gains, gains->control.excess));
 }
 
 static void warn_of_all(Profile *profile)
@@ -12548,6 +12598,7 @@ static const char table_speedup_specification[] =
 "#   With a progress point, it is the share of the time per call, or of the mean latency.\n"
 "# bounds: x * alone <= gain <= x * present, widened by their sampling error and the\n"
 "#   disturbance. bounded: they meet. inferred: shared time is split equally.\n"
+"#   For a latency the top is higher, since one moment can hold up every open request.\n"
 "# measured: 1 - trial / control, where the control has all code slowed and the trial all but\n"
 "#   the row. The interval is from the runs' noise, the control's miss and the saving delivered.\n"
 "# replayed: the mean over the recorded runs of 1 - replayed time with x removed / without.\n"

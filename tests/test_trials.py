@@ -49,6 +49,21 @@ def test_a_replay_alone_clears_no_code(out):
     assert warnings_with(report, "Unchecked") and report["control"] is None
 
 
+def test_a_replay_above_the_upper_bound_is_not_narrowed_by_it(out):
+    """The recording has `main_leg` throughout, and the looks for only four fifths of the time."""
+    ledger = Ledger("speedup", NAMES, version=4)
+    for _ in range(3):
+        ledger.add_run(
+            "traced", 1000000, [[f"r{MAIN}", f"r{SIDE}"]] * 800 + [[f"r{OTHER}", f"r{SIDE}"]] * 200,
+            events=[("create", 0, 0, 0, 1, 1), ("quit", 1000 * MS, 0, 0), *(
+                ("sample", i * MS + MS // 2 + thread, 0, thread, "-", 0, stack)
+                for thread, stack in enumerate((MAIN, SIDE)) for i in range(1000))])
+        ledger.add_run("undisturbed", 1000000)
+    main = judge(ledger, out)[1]
+    assert main["gain_percent"] == main["gain_high_percent"] == pytest.approx(40, abs=1)
+    assert main["gain_low_percent"] == pytest.approx(31, abs=1)
+
+
 def test_runs_that_differ_do_not_make_the_bounds_meet(out):
     ledger = Ledger("speedup", NAMES, version=4)
     for beside in (200, 400):
@@ -141,7 +156,8 @@ def test_a_core_to_spare_is_advised_once_and_only_if_there_was_none(threads, adv
         ledger.add_run("undisturbed", 800000)
     ledger.add_slowed(2400)
     report = judge(ledger, out)[0]
-    assert len(warnings_with(report, "which widens the intervals")) == 2
+    assert warnings_with(report, "Sampling changed")
+    assert warnings_with(report, "so no gain was measured")
     assert len(warnings_with(report, "one thread fewer")) == advice
 
 

@@ -127,3 +127,38 @@ def test_units_that_outlast_a_window_count(out):
 
 def test_a_unit_that_outlasts_the_profile_is_told(out):
     assert warnings_with(report_on_long_units(out, 4000000), "open at the end, after 4000 ms")
+
+
+def test_a_queue_gains_more_than_its_share_of_the_time(out):
+    """Every 100 ms, ten requests come at once, and one thread works for 2 ms on each. So it works
+    for a fifth of the time, and halving that halves every latency."""
+    def events(window):
+        return [event for at in range(MS, 1000 * MS, 100 * MS) for i in range(10) for event in (
+            ("begin", at + 10 * i, 0, 1), ("post", at + 10 * i + 5, 0, 1, 1, 1),
+            ("take", at + 2 * i * MS + 1000, 0, 0, 1, 1, REST) if i
+            else ("take", max(at - 80 * MS + 1000, 0), min(80 * MS - 500, at + 500), 0, 1, 1, REST),
+            ("sample", at + (2 * i + 1) * MS, 0, 0, "-", 0, WORK),
+            ("progress", at + (2 * i + 2) * MS),
+            *[("sleep", at + 200, 100 * MS - 300, 1, "-", 100 * MS, 0)][:i == 9])]
+    report = report_on(out, events, counts=lambda window: (100 * window, 100 * window),
+                       looks=([["r1", "s0"]] * 2 + [["b2", "s0"]] * 8) * 10)
+    row = row_of(report, "app.exe!work")
+    assert report["throughput"]["latency_mean_us"] == pytest.approx(11000, rel=0.01)
+    assert row["gain_percent"] == pytest.approx(50, abs=0.5)
+    assert row["gain_low_percent"] < 50 < row["gain_high_percent"]
+
+
+def test_a_trial_of_latency_is_not_cut_to_the_share_of_the_time(out):
+    """A frame of 2 ms is all `work`, and the next comes 8 ms later."""
+    def frames(ms):
+        return [event for at in range(0, 1000 * MS, 10 * MS)
+                for event in (("begin", at + 10), ("progress", at + round(ms * MS) + 10))]
+    ledger = Ledger("speedup", ["work", "rest"], version=4, progress="done", latency_from="begin")
+    for kind, looks in (("traced", ([["r1"]] + [["s2"]] * 4) * 100), ("undisturbed", ())) * 2:
+        ledger.add_run(kind, 1000000, looks, events=frames(2))
+    ledger.add_run("control", 1000000, events=frames(4))
+    ledger.add_run("trial", 1000000, events=frames(2), experiment=ledger.add_trial("work"),
+                   slowing=(200000, 0, 0))
+    report_natively(ledger.save(out))
+    row = row_of(read_report(out), "app.exe!work")
+    assert (row["gain_percent"], row["basis"]) == (50, "measured")

@@ -25,14 +25,20 @@ def bare_ms(name: str, halved: str) -> float:
                                           "HALVE": halved}).stdout)
 
 
+def run_truth() -> None:
+    for name, _, functions in CASES:
+        truth.keep_pass(FOLDER / f"tail-{name}",
+                        truth.compare(lambda change: bare_ms(name, change), functions.split()))
+
+
 def run() -> None:
     accuracy.print_columns()
     outcomes, firsts = [], 0
     for name, units, functions in CASES:
-        truths = truth.compare(lambda change: bare_ms(name, change), functions.split())
-        report = profile(FOLDER / f"tail-{name}", "--seed", 1, "--duration", SECONDS,
+        folder = FOLDER / f"tail-{name}"
+        report = profile(folder / "traced", "--seed", 1, "--duration", SECONDS,
                          "--percentile", 99, *units, PROGRAM, name)
-        outcomes += accuracy.judge(name, truths, report)
+        outcomes += accuracy.judge(name, truth.read_truths(folder), report)
         firsts += report["functions"][0]["name"].endswith("!" + functions.split()[0])
     accuracy.summarise("99th percentile", outcomes)
     print_row(f"True cause first, of {len(CASES)}", firsts)

@@ -31,15 +31,26 @@ class Workload:
         return FOLDER / self.name
 
     @property
-    def passes(self) -> list[dict[str, float]]:
-        path = self.folder / "truth.json"
-        return list(json.loads(path.read_text())) if path.exists() else []
-
-    @property
     def truths(self) -> dict[str, float]:
-        return {function: statistics.median(gains[function] for gains in self.passes
-                                            if function in gains)
-                for function in self.functions}
+        return read_truths(self.folder)
+
+
+def read_passes(folder: Path) -> list[dict[str, float]]:
+    path = folder / "truth.json"
+    return list(json.loads(path.read_text())) if path.exists() else []
+
+
+def read_truths(folder: Path) -> dict[str, float]:
+    """Of the functions that the last pass has."""
+    passes = read_passes(folder)
+    return {function: statistics.median(gains[function] for gains in passes if function in gains)
+            for function in passes[-1]}
+
+
+def keep_pass(folder: Path, gains: dict[str, float]) -> None:
+    """A truth does not depend on causext, so each pass is kept, and it is their median."""
+    folder.mkdir(exist_ok=True)
+    (folder / "truth.json").write_text(json.dumps([*read_passes(folder), gains]))
 
 
 def of_program(program: str, functions: dict[str, str]) -> list[Workload]:
@@ -188,13 +199,11 @@ def measure(workload: Workload) -> None:
                                                 change),
                     [function for function in workload.functions if function not in SPINNERS],
                     STEADY_ROUNDS if workload.cores else ROUNDS)
-    workload.folder.mkdir(exist_ok=True)
-    latest = {function: gains.get(function, 0.0) for function in workload.functions}
-    (workload.folder / "truth.json").write_text(json.dumps([*workload.passes, latest]))
+    keep_pass(workload.folder,
+              {function: gains.get(function, 0.0) for function in workload.functions})
 
 
 def run(sets: list[str]) -> None:
-    """A truth does not depend on causext, so each pass is kept, and it is their median."""
     for title in sets:
         with wide.machine(SETS[title][0].cores):
             for workload in SETS[title]:

@@ -8958,6 +8958,26 @@ static void predict_choose_ways(Prediction *prediction)
     }
 }
 
+static f64 predict_sum_covered(const Prediction *prediction, Cover cover, const f64 *by_stack)
+{
+    f64 sum = 0;
+    for (i32 i = 0; cover.stacks && i < prediction->ranks->ledger->stacks.count; i++)
+        sum += cover.stacks[i] ? by_stack[i] : 0;
+    return sum;
+}
+
+// What is left of a replayed `gain` if the critical path had a core to itself whenever they were
+// crowded. Code beside that path then gains nothing by leaving its core sooner.
+static f64 predict_uncrowd(const Prediction *prediction, const Tally *tally, Cover cover, f64 gain)
+{
+    const Gains *gains = prediction->gains;
+    f64 critical = predict_sum_covered(prediction, cover, prediction->critical);
+    for (i32 i = 0; cover.commands && i <= gains->ranks->ledger->commands.list.count; i++)
+        critical += cover.commands[i] ? prediction->critical_by_command[i] : 0;
+    return BASE_MAX(BASE_MIN(gains->fraction * critical, gain),
+                    gain - gains->fraction * gains->leverage * tally->crowded);
+}
+
 // The mean gain over the runs. Its interval takes in the other way, and is widened by the runs'
 // spread, the error of counting samples, and what the replay or the sampling did to the runs. Who
 // gets a crowded core is not known, so for that part of its time it reaches to the bounds.
@@ -8984,7 +9004,8 @@ static void predict_replay(const Prediction *prediction, const Tally *tally, Cov
     f64 crowded = base_ratio(tally->crowded, tally->present), rest = prediction->unrecorded;
     if (!base_known(other)) other = value;
     // A replay in which less work takes longer errs by that much.
-    Interval gain = {value / (1 - rest), BASE_MIN(value, other) - margin,
+    Interval gain = {value / (1 - rest),
+                     BASE_MIN(predict_uncrowd(prediction, tally, cover, value), other) - margin,
                      BASE_MAX(base_abs(value), other) + margin};
     gain = verdict_take_in(gain, value + crowded * (bounds.low - value),
                            value + crowded * (bounds.high - value));
@@ -9044,10 +9065,8 @@ static void predict_find_part(const Gains *gains, Cover cover, Evidence *evidenc
 static f64 predict_find_handing(const Prediction *prediction, const Tally *tally, Cover cover)
 {
     f64 queueing = prediction->sources.count ? 0 : prediction->gains->use.queueing;
-    f64 share = 2 * tally->present > queueing ? BASE_MAX(queueing - tally->present, 0) : 0;
-    for (i32 i = 0; cover.stacks && i < prediction->ranks->ledger->stacks.count; i++)
-        share += cover.stacks[i] ? prediction->handing[i] : 0;
-    return share;
+    return (2 * tally->present > queueing ? BASE_MAX(queueing - tally->present, 0) : 0) +
+           predict_sum_covered(prediction, cover, prediction->handing);
 }
 
 // All that is known of the code that has this name, which is replayed unless `cover` is empty.
@@ -9421,8 +9440,8 @@ static Group *group_add_calls(Groups *groups, i32 kind, const char *text)
     Cover cover = rank_cover(ranks, &(Experiment){.kind = EXPERIMENT_WHOLE, .name = name});
     group->tally = rank_tally(ranks, cover);
     group->count = rank_count_covered(ranks, cover);
-    for (i32 i = 0; i < ranks->ledger->stacks.count && prediction->critical; i++)
-        group->critical += cover.stacks[i] ? prediction->critical[i] : 0;
+    if (prediction->critical)
+        group->critical += predict_sum_covered(prediction, cover, prediction->critical);
     return group;
 }
 

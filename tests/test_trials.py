@@ -64,6 +64,24 @@ def test_a_replay_above_the_upper_bound_is_not_narrowed_by_it(out):
     assert main["gain_low_percent"] == pytest.approx(31, abs=1)
 
 
+def test_code_that_only_frees_a_crowded_core_is_not_sure_to_gain(out):
+    """On two cores, `side_leg` runs beside `main_leg` for 600 ms, and a third thread for 200."""
+    ledger = Ledger("speedup", NAMES, version=4, cores=2)
+    legs = ((MAIN, 0, 1000), (SIDE, 0, 600), (OTHER, 400, 600))
+    for _ in range(3):
+        ledger.add_run("traced", 1000000, [
+            [f"r{stack}" if start <= at < end else "x" for stack, start, end in legs]
+            for at in range(1000)], events=[
+                ("create", 0, 0, 0, 1, 1), ("create", 400 * MS, 0, 0, 2, 2),
+                ("exit", 600 * MS, 0, 1), ("exit", 600 * MS, 0, 2), ("quit", 1000 * MS, 0, 0),
+                *(("sample", at * MS + MS // 2 + thread, 0, thread, "-", 0, stack)
+                  for thread, (stack, start, end) in enumerate(legs) for at in range(start, end))])
+        ledger.add_run("undisturbed", 1000000)
+    _, main, side = judge(ledger, out)
+    assert side["gain_percent"] == pytest.approx(100 / 15, abs=0.1)
+    assert (side["gain_low_percent"], side["verdict"], main["verdict"]) == (0, "unknown", "matters")
+
+
 def test_runs_that_differ_do_not_make_the_bounds_meet(out):
     ledger = Ledger("speedup", NAMES, version=4)
     for beside in (200, 400):

@@ -5587,7 +5587,8 @@ static f64 trial_find_blur(const Gains *gains, i32 id, const u8 *covered)
 }
 
 // The spared code has its share of what put the control off its mark. An excess beyond the noise
-// may be all its own: holds come in lumps, which make threads wait that had slack. A gain is
+// may be all its own: holds come in lumps, which make threads wait that had slack. Or it may be all
+// that of code beside it, which then holds the trial up and would not have the program. A gain is
 // concave in the saving, so one that was not delivered in full is at most that many times as large.
 // What is paid late may be missing from the trial. The control has a mark to show that by.
 static Measurement trial_measure(const Gains *gains, i32 id, const u8 *covered)
@@ -5611,7 +5612,7 @@ static Measurement trial_measure(const Gains *gains, i32 id, const u8 *covered)
         times.count,
         id,
         {value, (value - margin - lumps) / BASE_MAX(delivered, 1) - trial->late,
-         (value + margin) / BASE_MIN(delivered, 1) + trial_find_blur(gains, id, covered)},
+         (value + margin + lumps) / BASE_MIN(delivered, 1) + trial_find_blur(gains, id, covered)},
         gain_test(gains, gain_times(gains, RUN_CONTROL, -1), times, id),
         control->is_short};
 }

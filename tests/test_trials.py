@@ -162,7 +162,7 @@ def test_a_long_control_widens_the_trials(out):
     ledger.add_slowed(2400)
     try_out(ledger, "main_leg", 30, control_ms=2400)
     report, main, _ = judge(ledger, out)
-    assert main["gain_percent"] == 25 and span(main) == pytest.approx((0.5, 35), abs=0.5)
+    assert main["gain_percent"] == 25 and span(main) == pytest.approx((0.5, 49.5), abs=0.5)
     assert warnings_with(report, "20 % longer than it should")
 
 

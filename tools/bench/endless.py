@@ -50,7 +50,8 @@ def judge(name: str, point: str, begin: str) -> tuple[list[accuracy.Outcome], fl
     report = profile(folder / "traced", "--seed", 1, "--duration", SECONDS, "--progress", point,
                      *(["--latency-from", begin] if begin else []), SERVERS, name)
     bare_ms += [bare(name, "")[0] for _ in range(2)]
-    return (accuracy.judge(name + (", latency" if begin else ""), truth.read_truths(folder), report),
+    title = name + (", latency" if begin else "")
+    return (accuracy.judge(title, truth.read_truths(folder), report),
             report["throughput"]["calls_per_second"] * statistics.median(bare_ms) / 1000)
 
 

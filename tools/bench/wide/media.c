@@ -15,11 +15,13 @@ static void CALLBACK shade_tile(UNUSED PTP_CALLBACK_INSTANCE instance, UNUSED vo
     shade(InterlockedIncrement(&next) % 5 ? 4 : 11);
 }
 
-// The system's own thread pool, held to the number of cores.
+// The system's own thread pool, held to the number of cores. Left to grow by itself, it gets a
+// different number of threads in each run.
 static void run_tiles(void)
 {
     TP_CALLBACK_ENVIRON environment = {.Version = 1, .Pool = CreateThreadpool(0)};
     SetThreadpoolThreadMaximum(environment.Pool, cores());
+    SetThreadpoolThreadMinimum(environment.Pool, cores());
     PTP_WORK work = CreateThreadpoolWork(shade_tile, 0, &environment);
     for (int i = 0; i < rounds; i++) {
         for (int tile = 0; tile < 50; tile++) SubmitThreadpoolWork(work);

@@ -5006,8 +5006,7 @@ typedef struct {
     Count count;
     u64 identity; // of its cover
     Measurement measured;
-    f64 late; // the share of a control that other code pays only after it has let other threads
-              // pass
+    f64 late; // the gain that it may show for nothing, as other code pays after letting others pass
 } Trial;
 
 // What the plain runs made of the cores.
@@ -5022,6 +5021,7 @@ typedef struct {
     f64 fraction;    // of a function's time that is removed
     f64 most;        // the largest gain there can be: queues make latency fall by more than work
     f64 leverage;    // the most that a share of the run can gain, as a multiple of itself
+    i64 in_flight;   // the most units that were under way at once, if their latency is what counts
     f64 disturbance; // sampled run time / undisturbed run time - 1
     f64 doubt;       // the share of run time that looking may have added or misplaced
     f64 noise;       // standard deviation of a sampled run's time, as a share of it
@@ -5087,19 +5087,28 @@ static f64 gain_unit_us(const Gains *gains)
     const Ranks *ranks = gains->ranks;
     if (unit_measure(ranks->ledger) != MEASURE_LATENCY) return ranks->typical_us;
     Times times = unit_measures(ranks->scratch, ranks->ledger, RUN_TRACED, MEASURE_PER_CALL);
+    if (!times.count)
+        times = unit_measures(ranks->scratch, ranks->ledger, RUN_UNDISTURBED, MEASURE_PER_CALL);
     return stats_mean(times.us, times.count);
 }
 
 // All of some code's time may fall within units, and within the slow ones. It may then hold up
 // every unit that is in flight. That covers a queue too: with n in it on average, the latency moves
 // by about 1 + n times as much as the work does.
-static f64 gain_find_leverage(const Gains *gains)
+static void gain_find_leverage(Gains *gains)
 {
     const Ranks *ranks = gains->ranks;
-    if (unit_measure(ranks->ledger) != MEASURE_LATENCY) return 1;
+    gains->leverage = 1;
+    if (unit_measure(ranks->ledger) != MEASURE_LATENCY) return;
     f64 slow_us = ranks->typical_us * (1 - unit_percentile(ranks->ledger));
-    return (f64)unit_count_overlap(ranks->scratch, ranks->ledger) *
-           BASE_MAX(base_ratio(gain_unit_us(gains), slow_us), 1);
+    gains->in_flight = unit_count_overlap(ranks->scratch, ranks->ledger);
+    gains->leverage = (f64)gains->in_flight * BASE_MAX(base_ratio(gain_unit_us(gains), slow_us), 1);
+}
+
+// The most that speeding up this share of the run can gain.
+static f64 gain_at_most(const Gains *gains, f64 share)
+{
+    return gains->fraction * gains->leverage * share;
 }
 
 // Whether code that runs alone is sure to gain. A clock needs idle time, and if it had that, the
@@ -5156,7 +5165,7 @@ static Evidence gain_bound(const Gains *gains, const Tally *tally, b32 has_clock
     gap *= gains->leverage;
     return (Evidence){.bounds = bounds,
                       .removed = x * tally->present,
-                      .ceiling = x * tally->present * gains->leverage,
+                      .ceiling = gain_at_most(gains, tally->present),
                       .bounds_meet =
                           percentile == 0 && (x * gap <= VERDICT_POINT || gap <= tally->grain)};
 }
@@ -5558,7 +5567,7 @@ static void trial_count_turns(const Ledger *ledger, const u8 *covered, Turns *tu
 
 // Where spared and slowed code take turns within a stretch, looks place each turn only to half a
 // gap. Whoever waits for several such threads waits for the one that was billed most, so a trial
-// can take longer by that much of each stretch. Returns the share of a control that this may be.
+// can take longer by that much of each stretch. Returns the gain that this may hide.
 // Without the recorder, only a wait ends a stretch.
 static f64 trial_find_blur(const Gains *gains, i32 id, const u8 *covered)
 {
@@ -5583,7 +5592,7 @@ static f64 trial_find_blur(const Gains *gains, i32 id, const u8 *covered)
         stretches += most;
         wall_us += (f64)run->wall_us;
     }
-    return gains->fraction * gains->leverage * base_ratio(stretches * gap_us / 2, wall_us);
+    return gain_at_most(gains, base_ratio(stretches * gap_us / 2, wall_us));
 }
 
 // The spared code has its share of what put the control off its mark. An excess beyond the noise
@@ -5673,7 +5682,7 @@ static void trial_read_all(Gains *gains)
                          .count = rank_count_covered(ranks, cover),
                          .identity = rank_identify(ranks, cover)};
         for (i32 i = 0; i < ranks->ledger->stacks.count; i++)
-            trial->late += cover.stacks[i] ? 0 : gains->fraction * gains->leverage * late.shares[i];
+            trial->late += cover.stacks[i] ? 0 : gain_at_most(gains, late.shares[i]);
         Legacy legacy = legacy_read(gains, id);
         trial->measured =
             gains->control.runs ? trial_measure(gains, id, cover.stacks) : legacy.measured;
@@ -5694,7 +5703,7 @@ static Gains trial_estimate(Ranks *ranks)
                    .noise = BASE_UNKNOWN,
                    .trials = BASE_NEW(ranks->arena, Trial, ledger->experiments.count)};
     gains.most = unit_measure(ledger) == MEASURE_LATENCY ? 1 : gains.fraction;
-    gains.leverage = gain_find_leverage(&gains);
+    gain_find_leverage(&gains);
     Times times = {0};
     for (i32 i = 0; i < BASE_COUNT(sampled_kinds) && !times.count; i++)
         times = unit_times(scratch, ledger, sampled_kinds[i]);
@@ -8976,7 +8985,7 @@ static f64 predict_uncrowd(const Prediction *prediction, const Tally *tally, Cov
     for (i32 i = 0; cover.commands && i <= gains->ranks->ledger->commands.list.count; i++)
         critical += cover.commands[i] ? prediction->critical_by_command[i] : 0;
     return BASE_MAX(BASE_MIN(gains->fraction * critical, gain),
-                    gain - gains->fraction * gains->leverage * tally->crowded);
+                    gain - gain_at_most(gains, tally->crowded));
 }
 
 // The mean gain over the runs. Its interval takes in the other way, and is widened by the runs'
@@ -9065,8 +9074,9 @@ static void predict_find_part(const Gains *gains, Cover cover, Evidence *evidenc
 // that time may be hand-overs.
 static f64 predict_find_handing(const Prediction *prediction, const Tally *tally, Cover cover)
 {
-    f64 queueing = prediction->sources.count ? 0 : prediction->gains->use.queueing;
-    return (2 * tally->present > queueing ? BASE_MAX(queueing - tally->present, 0) : 0) +
+    f64 queueing = prediction->sources.count ? 0 : prediction->gains->use.queueing,
+        rest = 2 * tally->present > queueing ? BASE_MAX(queueing - tally->present, 0) : 0;
+    return prediction->gains->leverage * rest +
            predict_sum_covered(prediction, cover, prediction->handing);
 }
 
@@ -9080,8 +9090,8 @@ static Evidence predict_gather(const Prediction *prediction, Span name, const Ta
     evidence.measured = trial_find(gains, trial_find_name(gains, name, cover));
     evidence.measured.is_cap |= predict_has_clock(prediction);
     evidence.is_paced = gains->paced && predict_has_clock(prediction);
-    evidence.unseen =
-        gains->fraction * (prediction->unseen + column_is_call_tree(name) * gains->ranks->cut);
+    evidence.unseen = gains->fraction * prediction->unseen +
+                      gain_at_most(gains, column_is_call_tree(name) * gains->ranks->cut);
     if (cover.stacks && prediction->sources.count)
         predict_replay(prediction, tally, cover, &evidence);
     evidence.unseen += predict_find_handing(prediction, tally, cover);
@@ -10695,16 +10705,11 @@ typedef struct {
     i32 basis;
 } Saving;
 
-static f64 bytes_removed(const Gains *gains, Tally tally)
-{
-    return gains->fraction * gains->leverage * tally.busy;
-}
-
 static Saving bytes_save(const Prediction *prediction, Cover cover)
 {
     Tally tally = rank_tally(prediction->ranks, cover);
     Effect effect = predict_effect(prediction, (Span){0}, &tally, cover);
-    return (Saving){effect.gain, bytes_removed(prediction->gains, tally), effect.basis};
+    return (Saving){effect.gain, gain_at_most(prediction->gains, tally.busy), effect.basis};
 }
 
 // A site has the share of all the freeing that it has of all the allocating. That is taken to hold
@@ -10747,7 +10752,7 @@ static void bytes_judge_sites(const Prediction *prediction, Bytes *bytes)
     Cover cover = rank_cover_nothing(ranks);
     f64 *keys = BASE_NEW(ranks->scratch, f64, sites->rows.count);
     for (i32 i = 0; i < ledger->stacks.count; i++) cover.stacks[i] = uses[i] == BYTES_ALLOCATING;
-    f64 all = bytes_removed(prediction->gains, rank_tally(ranks, cover));
+    f64 all = gain_at_most(prediction->gains, rank_tally(ranks, cover).busy);
     for (i32 i = 0; i < ledger->stacks.count; i++) cover.stacks[i] = uses[i] == BYTES_FREEING;
     Saving freeing = bytes_save(prediction, cover);
     for (i32 i = 0; i < ledger->stacks.count; i++)
@@ -11597,14 +11602,12 @@ static void warn_of_disturbance(Profile *profile)
         WARN_PUT(profile, "Sampling changed the time by %0 %%, which widens the intervals.%r",
                  100 * gains->doubt, is_long ? "" : warn_advise_spare_core(gains, gains->doubt));
     if (!is_long) return;
-    b32 queues = unit_measure(profile->ledger) == MEASURE_LATENCY &&
-                 unit_count_overlap(profile->scratch, profile->ledger) > 1;
     WARN_PUT(profile, "With all code slowed, it took %0 %% longer than it should, %r.%r",
              100 * gains->control.excess,
              ledger_count_runs(profile->ledger, RUN_TRIAL) ? "which widens the intervals"
                                                            : "so no gain was measured that way",
-             queues ? " Requests may have queued up: try a lighter load."
-                    : warn_advise_spare_core(gains, gains->control.excess));
+             gains->in_flight > 1 ? " Requests may have queued up: try a lighter load."
+                                  : warn_advise_spare_core(gains, gains->control.excess));
 }
 
 static void warn_of_all(Profile *profile)
@@ -16205,7 +16208,7 @@ typedef struct {
 } Comparison;
 
 // The two programs may have different file names, so an exe's name is left out of the match. Code
-// without a name is not where it was, so each module's counts as one.
+// without a name is not where it was, so each module's counts as one, but for a runtime's services.
 static Move *compare_match(const Profile *const *profiles, Names *names)
 {
     Arena *arena = profiles[0]->arena;
@@ -16223,11 +16226,12 @@ static Move *compare_match(const Profile *const *profiles, Names *names)
             Span module =
                 ledger_module(ranks->ledger, ledger_owner(ranks->ledger, row->stack))->name;
             b32 in_exe = base_path_ends(module, ".exe");
-            Span name = !ledger_source(ranks->ledger, row->stack)->function.length
-                            ? TEXT_MAKE(arena, "unnamed code of %r",
-                                        in_exe ? base_span("the program") : module)
-                        : in_exe ? column_short_name(row->name)
-                                 : row->name;
+            b32 is_named = ranks->ledger->stacks.items[row->stack].service ||
+                           ledger_source(ranks->ledger, row->stack)->function.length;
+            Span name = !is_named ? TEXT_MAKE(arena, "unnamed code of %r",
+                                              in_exe ? base_span("the program") : module)
+                        : in_exe  ? column_short_name(row->name)
+                                  : row->name;
             i64 call = base_path_find(row->name, " > ");
             if (call >= 0 && base_path_find(name, " > ") < 0)
                 name = TEXT_MAKE(arena, "%r%r", name, base_skip(row->name, call));

@@ -68,6 +68,25 @@ def read_comparison(folder):
     return json.loads((folder / "compare.json").read_text())
 
 
+@pytest.mark.parametrize("module, service", [("coreclr.dll", "[garbage collector]"),
+                                             ("clrjit.dll", "[compiler]")])
+def test_a_service_keeps_its_name_though_its_code_has_none(module, service, out):
+    for name, looks in (("old", 0), ("new", 200)):
+        ledger = Ledger("speedup", ["parse"], version=5)
+        ledger.lines += [
+            f'module id=1 name="{module}" system=0 symbols=missing maker=dotnet pdb="" path=""',
+            'address id=2 module=1 offset=4 start=0 end=16 spin=0 role=program fixed=0 function="" '
+            'file="" line=0 declared=0', "stack id=2 parent=0 address=2"]
+        for _ in range(3):
+            ledger.add_run("survey", 2000 * (looks + 200), [["r2"]] * looks + [["r1"]] * 200,
+                           records=[f"collection at_us=0 length_us={2000 * looks}"])
+            ledger.add_run("undisturbed", 2000 * (looks + 200))
+        ledger.save(out.parent / name)
+    causext("--compare", "old", "new", "--out", out)
+    assert read_comparison(out)["functions"] == [
+        {"name": service, "before_us": 0, "after_us": 400000}]
+
+
 def test_noisy_series_allow_for_drift_and_point_to_against(tmp_path):
     result = causext("--compare", series(tmp_path / "a", 600, [950, 1050, 970, 1030]),
                      series(tmp_path / "b", 600, [1050, 1160, 1070, 1140]))

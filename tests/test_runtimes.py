@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from conftest import PROGRAMS, build_dotnet, fetched, names, row_of, warnings_with
-from harness import CAUSEXT, compile_go, profile, start, windows_path, wine
+from harness import CAUSEXT, compile_go, profile, read_report, start, windows_path, wine
 
 ONCE = ("--runs", 1, "--undisturbed", 0)
 COLLECTOR = "[garbage collector]"
@@ -64,9 +64,11 @@ def test_dotnet_attached_has_names_and_objects(troubles, out, tmp_path):
 
 
 def test_against_keeps_dotnets_names(troubles, out):
+    """Whether a move is beyond its error depends on the noise, so this reads the rows."""
     before = subprocess.list2cmdline([*map(windows_path, troubles), "exception"])
-    wine(CAUSEXT, "--out", out, "--runs", 6, "--against", before, *troubles, "objects")
-    assert "Troubles.Grow" in (out / "compare.md").read_text()
+    wine(CAUSEXT, "--out", out, "--runs", 3, "--against", before, *troubles, "objects")
+    found = names(read_report(out / "after"))
+    assert COLLECTOR in found and [name for name in found if "Troubles.Grow" in name]
 
 
 @pytest.mark.parametrize("mode, kind, method", [

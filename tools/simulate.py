@@ -138,6 +138,7 @@ class Ledger:
             self.lines.append(f"event {kind} {thread} {at_ns - last_ns} {length} {result} "
                               f"{thing} {value} {stack}")
             last_ns = at_ns
+        collections = sum(line.startswith("collection ") for line in records)
         self.lines.append(
             f"end wall_us={wall_us} bonus_us=0 earned_us=0 "
             "dose_us=0 bonus_slices=0 cut_slices=0 full_holds=0 "
@@ -145,7 +146,7 @@ class Ledger:
             f"exit_code={exit_code} user_us=- "
             "kernel_us=- cycles=- page_faults=- peak_bytes=- read_bytes=- written_bytes=- "
             + self.since_4("saved_us={} unslowed_us={} overran={} ".format(*slowing)
-                           + f"open_us={open_us} tolls=0 collections=0 notes=0 ")
+                           + f"open_us={open_us} tolls=0 collections={collections} notes=0 ")
             + self.since_2(f"events={len(events)} ") + f"pauses={len(pauses)} looks={len(looks)}"
         )
         self.runs += 1

@@ -14,7 +14,7 @@ FOLDER = OUT / "wide"
 
 
 def build() -> None:
-    for name in ("pools", "decisions", "media"):
+    for name in ("pools", "decisions", "media", "serving"):
         compile_program(SOURCES / f"{name}.c", FOLDER / f"{name}.exe", "-lws2_32",
                         "-lsynchronization")
     subprocess.run(["x86_64-w64-mingw32-g++-posix", "-O2", "-g", "-w", "-fopenmp", "-static",

@@ -3,35 +3,62 @@
 import os
 import random
 import statistics
+from dataclasses import dataclass
+from pathlib import Path
 
+import wide
 from bench import accuracy, truth
 from bench.timing import FOLDER, TEXT, print_head, print_row
-from harness import OUT, profile, wine
+from harness import IS_NATIVE, OUT, profile, wine
 from service import Service, build_service
 
-SERVERS = FOLDER / "servers.exe"
 SECONDS = 20
 TRUTH_SECONDS = 1.5
 KILLS = 100
 ZSTD: list[object] = [OUT / "programs/zstd_planted.exe", "-qf", "-T2", "-B512K", "-3"]
 GAME, SERVER = "render simulate present audio_mix", "look_up parse format"
-# A name, its progress point, where its latency starts if that is what counts, and its functions.
-CASES = [("uncapped", "end_frame", "", GAME), ("capped", "end_frame", "begin_frame", GAME),
-         ("waiting", "reply_sent", "", SERVER), ("scheduled", "reply_sent", "request_read", SERVER),
-         ("queued", "reply_sent", "request_read", SERVER)]
 
 
-def bare(name: str, halved: str) -> tuple[float, float]:
+@dataclass
+class Case:
+    name: str
+    point: str
+    begin: str  # where its latency starts, if that is what counts
+    functions: str
+    cores: int = 0  # that are pretended
+
+    @property
+    def folder(self) -> Path:
+        return FOLDER / f"endless-{self.name}"
+
+    @property
+    def command(self) -> list[object]:
+        return [wide.FOLDER / "serving.exe" if self.cores else FOLDER / "servers.exe", self.name]
+
+
+CASES = [Case("uncapped", "end_frame", "", GAME), Case("capped", "end_frame", "begin_frame", GAME),
+         Case("waiting", "reply_sent", "", SERVER),
+         *(Case(name, "reply_sent", "request_read", SERVER) for name in ("scheduled", "queued")),
+         *(Case(name, "reply_sent", "request_read", SERVER, 16)
+           for name in ("light", "heavy") if not IS_NATIVE)]
+
+
+def bare(case: Case, halved: str) -> tuple[float, float]:
     """Milliseconds per unit, and of latency, as the program itself counts them."""
-    words = wine(SERVERS, name, env={**os.environ, "STOP": str(TRUTH_SECONDS),
+    words = wine(*case.command, env={**os.environ, "STOP": str(TRUTH_SECONDS),
                                      "HALVE": halved}).stdout.split()
     return float(words[0]), float(words[1])
 
 
+def measure_truth(case: Case) -> None:
+    with wide.machine(case.cores):
+        truth.keep_pass(case.folder, truth.compare(
+            lambda change: bare(case, change)[bool(case.begin)], case.functions.split()))
+
+
 def run_truth() -> None:
-    for name, _, begin, functions in CASES:
-        truth.keep_pass(FOLDER / f"endless-{name}", truth.compare(
-            lambda change: bare(name, change)[bool(begin)], functions.split()))
+    for case in CASES:
+        measure_truth(case)
     truth.keep_pass(FOLDER / "endless-zstd",
                     truth.measure_gains(ZSTD + [TEXT] * 3, truth.PLANTED.split()))
 
@@ -43,21 +70,22 @@ def judge_zstd() -> list[accuracy.Outcome]:
     return accuracy.judge("zstd, file after file", truth.read_truths(folder), report)
 
 
-def judge(name: str, point: str, begin: str) -> tuple[list[accuracy.Outcome], float]:
+def judge(case: Case) -> tuple[list[accuracy.Outcome], float]:
     """Also returns the unpaused rate over that of the bare runs just before and after."""
-    folder = FOLDER / f"endless-{name}"
-    bare_ms = [bare(name, "")[0] for _ in range(2)]
-    report = profile(folder / "traced", "--seed", 1, "--duration", SECONDS, "--progress", point,
-                     *(["--latency-from", begin] if begin else []), SERVERS, name)
-    bare_ms += [bare(name, "")[0] for _ in range(2)]
-    title = name + (", latency" if begin else "")
-    return (accuracy.judge(title, truth.read_truths(folder), report),
+    truths = truth.read_truths(case.folder)
+    with wide.machine(case.cores):
+        bare_ms = [bare(case, "")[0] for _ in range(2)]
+        report = profile(case.folder / "traced", "--seed", 1, "--duration", SECONDS, "--progress",
+                         case.point, *(["--latency-from", case.begin] if case.begin else []),
+                         *case.command)
+        bare_ms += [bare(case, "")[0] for _ in range(2)]
+    return (accuracy.judge(case.name + (", latency" if case.begin else ""), truths, report),
             report["throughput"]["calls_per_second"] * statistics.median(bare_ms) / 1000)
 
 
 def run() -> None:
     accuracy.print_columns()
-    results = [judge(*case[:3]) for case in CASES]
+    results = [judge(case) for case in CASES]
     accuracy.summarise("Endless", [o for outcomes, _ in results for o in outcomes] + judge_zstd())
     print_row("Unpaused rate / bare rate, in the table's order",
               ", ".join(f"{rate:.3f}" for _, rate in results))

@@ -1,37 +1,13 @@
-// Programs that never end: a game, a loopback server with its clients, and a queue. With a number
-// of seconds in the environment variable STOP, each ends by itself and prints its time per unit and
-// its mean latency in milliseconds.
+// Programs that never end: a game, a loopback server with its clients, and a queue.
 #include "game.h"
+#include "requests.h"
 
 // clang-format off
 WORK(parse); WORK(look_up); WORK(format);
 // clang-format on
 
-static double stop_ms, started_ms, latency_ms;
-static long units;
-static SRWLOCK count_lock;
-
-static void count_unit(double begun_ms)
-{
-    AcquireSRWLockExclusive(&count_lock);
-    if (!started_ms) started_ms = begun_ms;
-    latency_ms += now_ms() - begun_ms;
-    units++;
-    if (stop_ms && now_ms() - started_ms > stop_ms) {
-        printf("%f %f\n", (now_ms() - started_ms) / units, latency_ms / units);
-        exit(0);
-    }
-    ReleaseSRWLockExclusive(&count_lock);
-}
-
-#define POINT(name) \
-    static volatile LONG name##_calls; \
-    __attribute__((noinline)) void name(void) { InterlockedIncrement(&name##_calls); }
-
 POINT(begin_frame)
 POINT(end_frame)
-POINT(request_read)
-POINT(reply_sent)
 
 static void play(double frame_ms)
 {
@@ -56,7 +32,6 @@ typedef struct {
     char byte;
 } Connection;
 
-static HANDLE port;
 static CRITICAL_SECTION table_lock;
 static struct sockaddr_in address;
 static double period_ms;
@@ -118,39 +93,14 @@ static void serve(double client_period_ms)
     run_threads(server_thread, 2);
 }
 
-static double queued_ms[1 << 12];
-
-static DWORD WINAPI queue_thread(UNUSED void *argument)
+static void answer(void)
 {
-    DWORD size;
-    OVERLAPPED *overlapped;
-    for (ULONG_PTR slot; GetQueuedCompletionStatus(port, &size, &slot, &overlapped, INFINITE);) {
-        parse(0.5);
-        look_up(2);
-        format(0.3);
-        reply_sent();
-        count_unit(queued_ms[slot]);
-    }
-    return 0;
+    parse(0.5);
+    look_up(2);
+    format(0.3);
 }
 
-// Requests come at random, one in five milliseconds on average, and queue for one worker. The
-// draws repeat, so that a short run has the load of a long one.
-static void run_queued(void)
-{
-    port = CreateIoCompletionPort(INVALID_HANDLE_VALUE, 0, 0, 1);
-    start(queue_thread);
-    double due_ms = now_ms();
-    for (ULONG_PTR slot = 0;; slot = (slot + 1) % ARRAYSIZE(queued_ms)) {
-        if (slot % 64 == 0) srand(1);
-        while (rand() % 6) due_ms++;
-        sleep_until(due_ms);
-        queued_ms[slot] = now_ms();
-        request_read();
-        PostQueuedCompletionStatus(port, 0, slot, 0);
-    }
-}
-
+static void run_queued(void) { queue_requests(answer, 1, 5); }
 static void run_waiting(void) { serve(0); }
 static void run_scheduled(void) { serve(28); }
 
@@ -159,6 +109,5 @@ int main(int argc, char **argv)
     static const Workload workloads[] = {{"uncapped", run_uncapped}, {"capped", run_capped},
                                          {"waiting", run_waiting},   {"scheduled", run_scheduled},
                                          {"queued", run_queued},     {0, 0}};
-    if (getenv("STOP")) stop_ms = 1000 * strtod(getenv("STOP"), 0);
     return run_named(workloads, argc, argv);
 }

@@ -9,7 +9,7 @@ from pathlib import Path
 from bench.accuracy import Report, find_row
 from bench.cost import analyse
 from bench.timing import FOLDER, HOSTS, PROGRAMS, TEXT, bare_seconds, print_head, print_row
-from bench.truth import compare
+from bench.truth import compare, keep_pass, read_truths
 from harness import FETCHED, ROOT, profile, windows_path, wine
 
 ROUNDS = 12
@@ -161,9 +161,10 @@ def run_start() -> None:
             bare_seconds([*command, "leave"], halved)
             return float(log.read_text().split()[-1])
 
-        truth = compare(time_ms, ["deflate"], 2 * ROUNDS)["deflate"]
         name = "-".join([mode, *more])
-        report = profile(FOLDER / f"start-{name}", "--seed", 1, *option, *command, cwd=FOLDER)
+        folder = FOLDER / f"start-{name}"
+        keep_pass(folder, compare(time_ms, ["deflate"], 2 * ROUNDS))
+        report = profile(folder / "traced", "--seed", 1, *option, *command, cwd=FOLDER)
         log.unlink()
         timed = profile(FOLDER / "start-timed", "--runs", 1, "--undisturbed", ROUNDS, *option,
                         *command, cwd=FOLDER)
@@ -171,5 +172,6 @@ def run_start() -> None:
         ratios = [run["wall_us"] / 1000 / float(own_ms)
                   for run, own_ms in zip(runs, log.read_text().split()[-len(runs):], strict=True)
                   if run["kind"] == "undisturbed"]
-        print_gain(name, truth, find_row(report, "starting.py!<module> > zlib.dll!deflate"),
+        print_gain(name, read_truths(folder)["deflate"],
+                   find_row(report, "starting.py!<module> > zlib.dll!deflate"),
                    f"{statistics.median(ratios):.3f}", f"{min(ratios):.3f} to {max(ratios):.3f}")

@@ -43,6 +43,8 @@ def read_passes(folder: Path) -> list[dict[str, float]]:
 def read_truths(folder: Path) -> dict[str, float]:
     """Of the functions that the last pass has."""
     passes = read_passes(folder)
+    if not passes:
+        raise SystemExit(f"{folder.name} has no truth yet: run the part that ends in `truth` first")
     return {function: statistics.median(gains[function] for gains in passes if function in gains)
             for function in passes[-1]}
 

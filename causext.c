@@ -12454,6 +12454,45 @@ static void plan_next_window(Plan *plan, Run *run, i32 usable)
     plan->scratch->used = scratch_mark;
 }
 
+// The units that had begun and ended by some time.
+typedef struct {
+    i64 at_us, begun, ended;
+} Counts;
+
+// How units come and go in plain windows.
+typedef struct {
+    f64 ended, wall_us;
+    i64 most_open;
+    b32 is_paced; // a control ended more than slowed code would, so units come by a clock
+} Traffic;
+
+// Takes in a window in which so many units `ended`, and at most `open` were in flight.
+static void plan_note_traffic(Traffic *traffic, const Ledger *ledger, const Run *run, i64 ended,
+                              i64 open)
+{
+    f64 due = base_ratio(traffic->ended, traffic->wall_us) * (f64)run->wall_us;
+    if (run->kind == RUN_CONTROL)
+        traffic->is_paced |= (f64)ended * trial_factor(ledger, run) > (1 + PLAN_ASTRAY) * due;
+    if (!ledger_is_plain(run) || !ended) return;
+    traffic->ended += (f64)ended;
+    traffic->wall_us += (f64)run->wall_us;
+    traffic->most_open = BASE_MAX(traffic->most_open, open);
+}
+
+// Whether the program is still working off what a window that opened at `slowed` left queued. A
+// queue that the points can see is then long, and has shrunk since `before`. One in front of them
+// shows only in that more units have ended than chance allows, and yet fewer than are due in all.
+static b32 plan_is_behind(const Traffic *traffic, Counts slowed, Counts before, Counts now)
+{
+    f64 rate = base_ratio(traffic->ended, traffic->wall_us),
+        due = rate * (f64)(now.at_us - before.at_us);
+    i64 open = now.begun - now.ended;
+    return (open > traffic->most_open && open < before.begun - before.ended) ||
+           (traffic->is_paced &&
+            (f64)(now.ended - before.ended) > due + TALLY_NORMAL * base_root(due) &&
+            (f64)(now.ended - slowed.ended) < rate * (f64)(now.at_us - slowed.at_us));
+}
+
 // The mean gap between sampling rounds. Where looking has proved slow, later runs look less often,
 // so that it takes a fiftieth of the machine. Within a run the rate is fixed, to keep shares fair.
 static i64 plan_sampling_gap_us(const Ledger *ledger)
@@ -26616,7 +26655,8 @@ typedef struct {
     i64 owed_us;     // of windows: loading symbols or a busy machine may not take all of --duration
     Map searched[2]; // functions, for inlined copies of each point
     i64 frozen_us;   // the longest that a process stood still to be patched
-    Span refusal;    // of a point; suggestions are added once there are samples
+    Traffic traffic;
+    Span refusal; // of a point; suggestions are added once there are samples
     Span refused;
 } Watch;
 
@@ -26997,6 +27037,8 @@ static void watch_count_calls(Watch *watch, const Run *run)
     watch->usable += calls[0] && !is_flooded;
     Units units = unit_list(watch->runner->sampler.scratch, run, MEASURE_PER_CALL);
     Flow flow = unit_read_flow(watch->runner->sampler.scratch, run);
+    plan_note_traffic(&watch->traffic, watch->runner->plan->ledger, run, calls[0],
+                      run->begun - run->ended + flow.highest);
     b32 is_short = calls[0] < WATCH_LEAST_CALLS ||
                    (units.is_cyclic && units.count < WATCH_LEAST_CYCLES) ||
                    (run->counts_all && !flow.repeats && calls[0] < 2 * (run->begun - run->ended));
@@ -27033,14 +27075,33 @@ static i32 watch_window(Watch *watch, Run *run)
     return runner->outcome;
 }
 
-// Lets a window's length pass, for the program to work off what a slowed one has left queued.
-static void watch_rest(Watch *watch)
+// Whether there is no time for another window.
+static b32 watch_is_over(const Watch *watch)
+{
+    return watch->end_us - os_now_us() < watch->window_us / 2 && watch->owed_us <= 0;
+}
+
+static Counts watch_read_counts(const Watch *watch)
+{
+    const Trace *trace = &watch->runner->trace;
+    return (Counts){os_now_us() - watch->start_us, trace->calls[1], trace->calls[0]};
+}
+
+// Lets a window's length pass, and as many more as the program needs to work off what the `slowed`
+// one has left queued.
+static void watch_rest(Watch *watch, const Run *slowed)
 {
     Runner *runner = watch->runner;
-    runner->outcome = OUTCOME_RUNNING;
-    runner->limit_us = target_now_us(runner->target) + watch->window_us;
+    Counts opened = {slowed->start_us, slowed->begun, slowed->ended}, before;
     runner->trace.keeps_events = 0;
-    run_wait_until(runner, runner->limit_us);
+    trace_drain(&runner->trace);
+    do {
+        before = watch_read_counts(watch);
+        runner->outcome = OUTCOME_RUNNING;
+        runner->limit_us = target_now_us(runner->target) + watch->window_us;
+        run_wait_until(runner, runner->limit_us);
+    } while (runner->outcome == OUTCOME_DURATION && !watch_is_over(watch) &&
+             plan_is_behind(&watch->traffic, opened, before, watch_read_counts(watch)));
 }
 
 // A launched command is ended, and an attached process is left as it was found.
@@ -27883,11 +27944,11 @@ static Span series_watch(Series *series)
         turn.last = turn.next;
         watch.runner->run = watch.runner->target->run = watch.runner->sampler.symbols->run =
             &turn.last;
-        turn.is_last = outcome != OUTCOME_DURATION ||
-                       (watch.end_us - os_now_us() < watch.window_us / 2 && watch.owed_us <= 0);
+        turn.is_last = outcome != OUTCOME_DURATION || watch_is_over(&watch);
         if (outcome == OUTCOME_DURATION) os_run_gently(series_turn, &turn);
-        if (ledger_is_slowed(&turn.last) && settings->latency_from.length && !turn.is_last)
-            watch_rest(&watch);
+        if (!ledger_is_slowed(&turn.last) || turn.is_last) continue;
+        if (settings->latency_from.length || watch.traffic.is_paced) watch_rest(&watch, &turn.last);
+        turn.is_last = watch_is_over(&watch);
     }
     Span end = series_describe_end(&watch);
     if (!turn.error.length && !watch.usable && ledger->runs.count) watch_judge_points(&watch, 1);

@@ -10297,9 +10297,10 @@ static Scaling scale_predict(const Prediction *prediction)
     Scaling scaling = {.told = -1, .limit = -1};
     if (!prediction->sources.count || predict_is_doubted(prediction)) return scaling;
     const Teams *teams = &prediction->teams[prediction->sources.items[0]];
+    const Run *run = teams->graph->run;
     b32 is_guessed = 0; // how finely the work can be divided
-    for (const Team *team = teams->teams; team < teams->teams + teams->graph->run->threads.count;
-         team++) {
+    f64 blur = 0;
+    for (const Team *team = teams->teams; team < teams->teams + run->threads.count; team++) {
         // Runtimes often start one worker fewer than there are cores, as the caller joins in.
         if (team->width < BASE_MAX(ranks->ledger->machine.cores - 1, 2)) continue;
         if (team->width == ranks->ledger->machine.cores &&
@@ -10307,18 +10308,21 @@ static Scaling scale_predict(const Prediction *prediction)
             scaling.team = BASE_MAX(scaling.team, team->members);
         scaling.is_open = !scaling.team;
         is_guessed |= !team_shows_tasks(team);
+        // Looks place each end of a task only to half a gap, so a rush's last may be a gap longer.
+        blur += prediction->gains->leverage * base_ratio(team->rush_count, run->looks.count);
     }
     for (i64 cores = 1, own = ranks->ledger->machine.cores; scaling.count < SCALE_ROWS;
          cores *= 2) {
         Interval *gain = &scaling.gains[scaling.count++];
-        b32 has_spare = !scaling.team && cores >= 2 * (i64)teams->graph->run->threads.count;
+        b32 has_spare = !scaling.team && cores >= 2 * (i64)run->threads.count;
         if (scaling.is_open && cores > own) *gain = rank_unknown.gain;
         else if (has_spare && cores != own) *gain = gain[-1];
         else *gain = scale_row(prediction, cores);
         // At best, all but the serial time is spread over the cores.
         if (is_guessed && cores > own && base_known(gain->value))
-            gain->high = BASE_MAX(gain->high, (1 - prediction->gains->use.serial) *
-                                                  (1 - (f64)own / (f64)cores));
+            *gain =
+                verdict_take_in(*gain, BASE_MAX(gain->low - blur, 0),
+                                (1 - prediction->gains->use.serial) * (1 - (f64)own / (f64)cores));
     }
     f64 most = scaling.gains[SCALE_ROWS - 1].value;
     for (i32 i = SCALE_ROWS - 1;
@@ -12665,7 +12669,7 @@ static const char table_speedup_specification[] =
 "#   the row. The interval is from the runs' noise, the control's miss and the saving delivered.\n"
 "# replayed: the mean over the recorded runs of 1 - replayed time with x removed / without.\n"
 "#   The interval spans work staying and moving, widened by the runs' spread, the sampling\n"
-"#   error and the misfit. tested: a trial agrees. Where one does not, it takes in the bounds.\n"
+"#   error and the misfit. tested: a trial agrees. Where one does not, it spans the bounds.\n"
 "# slope: the gain, and slope_robust the replays' median, each divided by x * present.\n"
 "# p: one-sided, that trials are no shorter than controls: every way to split them, or\n"
 "#   %d at random if that is fewer; seed %d.\n"

@@ -16,7 +16,7 @@ def new_ledger():
                   version=2, spins="spin")
 
 
-def add_rounds(ledger, rounds, kind="traced"):
+def add_rounds(ledger, rounds, kind="traced", gap_ms=1):
     """Each round, the first thread sets up for 10 ms, wakes the workers, and waits for them all.
     A round lists each worker's stack and milliseconds."""
     events, looks, start, idle = [], [], 0, {}
@@ -42,7 +42,7 @@ def add_rounds(ledger, rounds, kind="traced"):
                    *(f"r{stack}" if 10 <= i < 10 + ms else f"b{WAIT}" for stack, ms in legs)]
                   for i in range(period)]
         start += period
-    ledger.add_run(kind, start * 1000, looks if kind == "traced" else [],
+    ledger.add_run(kind, start * 1000, looks[::gap_ms] if kind == "traced" else [],
                    events=events + [("quit", start * MS + 100, 0, 0)])
 
 
@@ -301,16 +301,29 @@ def test_a_pool_loses_with_each_core_that_is_taken_from_it(out):
     assert gains[1] < gains[2] < gains[4] < -40
 
 
-def test_work_that_looks_like_one_long_task_may_still_be_shared_by_more_cores(out):
+def report_on_moving_work(out, gap_ms=1):
     """A trial shows that work moves. In half of the rounds, one function always ends last."""
     ledger = Ledger("speedup", ["setup", "long_leg", "short_leg", "signal", "wait"], version=4)
     even = [[(LONG, 39 + turn)] * 4 + [(SHORT, 40 - turn)] * 4 for turn in (0, 1)]
-    add_rounds(ledger, (even + [[(SIGNAL, 41), *legs[1:]] for legs in even]) * 5)
+    add_rounds(ledger, (even + [[(SIGNAL, 41), *legs[1:]] for legs in even]) * 5,
+               gap_ms=gap_ms)
     for ms in (1005, 1010, 1015):
         ledger.add_run("undisturbed", 1000 * ms)
     ledger.add_slowed(2020)
     ledger.add_slowed(1818, ledger.add_trial("short_leg"), 1600)
-    report = report_of(ledger, out)
+    return report_of(ledger, out)
+
+
+def test_more_cores_may_gain_a_gap_between_looks_less_in_each_round_of_unseen_tasks(out):
+    """The 20 rounds have 1,010 looks, or 202."""
+    fine, coarse = (report_on_moving_work(out, gap_ms)["scaling"][-1] for gap_ms in (1, 5))
+    assert fine["gain_percent"] == coarse["gain_percent"]
+    assert fine["gain_low_percent"] - coarse["gain_low_percent"] == pytest.approx(
+        100 * (20 / 202 - 20 / 1010), abs=0.1)
+
+
+def test_work_that_looks_like_one_long_task_may_still_be_shared_by_more_cores(out):
+    report = report_on_moving_work(out)
     most = report["scaling"][-1]
     assert most["gain_percent"] < 40 and report["serial_percent"] == pytest.approx(21, abs=1)
     assert most["gain_high_percent"] == pytest.approx(79 * 7 / 8, abs=1)

@@ -16269,7 +16269,7 @@ static Move *compare_match(const Profile *const *profiles, Names *names)
             Span module =
                 ledger_module(ranks->ledger, ledger_owner(ranks->ledger, row->stack))->name;
             b32 in_exe = base_path_ends(module, ".exe");
-            b32 is_named = ranks->ledger->stacks.items[row->stack].service ||
+            b32 is_named = words_service_of(profiles[side], i) ||
                            ledger_source(ranks->ledger, row->stack)->function.length;
             Span name = !is_named ? TEXT_MAKE(arena, "unnamed code of %r",
                                               in_exe ? base_span("the program") : module)

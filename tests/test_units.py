@@ -148,16 +148,20 @@ def test_a_queue_gains_more_than_its_share_of_the_time(out):
     assert row["gain_low_percent"] < 50 < row["gain_high_percent"]
 
 
+def frames(ms):
+    """A unit of that length begins every 10 ms."""
+    return [event for at in range(0, 1000 * MS, 10 * MS)
+            for event in (("begin", at + 10), ("progress", at + round(ms * MS) + 10))]
+
+
 def test_hand_overs_of_a_lock_count_as_a_share_of_the_latency(out):
     """A request lasts 2 ms in every 10, and some thread queues for a lock throughout. `held` runs
     for 1.2 ms of that, which may gain 30 points, and the other 0.8 may be hand-overs. The sampled
     windows lack their events, so nothing is replayed."""
     ledger = Ledger("speedup", ["held", "rest"], version=4, progress="done", latency_from="begin")
     queued = f"b{ledger.add_system_call('RtlEnterCriticalSection')}"
-    events = [event for at in range(0, 1000 * MS, 10 * MS)
-              for event in (("begin", at + 10), ("progress", at + 2 * MS + 10))]
     for _ in range(4):
-        ledger.add_run("undisturbed", 1000000, events=events)
+        ledger.add_run("undisturbed", 1000000, events=frames(2))
         ledger.add_run("traced", 1000000,
                        ([["r1", queued]] * 3 + [["r2", queued]] * 2 + [["s2", "s2"]] * 20) * 100)
     report_natively(ledger.save(out))
@@ -167,9 +171,6 @@ def test_hand_overs_of_a_lock_count_as_a_share_of_the_latency(out):
 
 def test_a_trial_of_latency_is_not_cut_to_the_share_of_the_time(out):
     """A frame of 2 ms is all `work`, and the next comes 8 ms later."""
-    def frames(ms):
-        return [event for at in range(0, 1000 * MS, 10 * MS)
-                for event in (("begin", at + 10), ("progress", at + round(ms * MS) + 10))]
     ledger = Ledger("speedup", ["work", "rest"], version=4, progress="done", latency_from="begin")
     for kind, looks in (("traced", ([["r1"]] + [["s2"]] * 4) * 100), ("undisturbed", ())) * 2:
         ledger.add_run(kind, 1000000, looks, events=frames(2))

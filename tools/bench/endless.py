@@ -9,7 +9,7 @@ from pathlib import Path
 import wide
 from bench import accuracy, truth
 from bench.timing import FOLDER, TEXT, print_head, print_row
-from harness import IS_NATIVE, OUT, profile, wine
+from harness import OUT, profile, wine
 from service import Service, build_service
 
 SECONDS = 20
@@ -39,8 +39,7 @@ class Case:
 CASES = [Case("uncapped", "end_frame", "", GAME), Case("capped", "end_frame", "begin_frame", GAME),
          Case("waiting", "reply_sent", "", SERVER),
          *(Case(name, "reply_sent", "request_read", SERVER) for name in ("scheduled", "queued")),
-         *(Case(name, "reply_sent", "request_read", SERVER, 16)
-           for name in ("light", "heavy") if not IS_NATIVE)]
+         *(Case(name, "reply_sent", "request_read", SERVER, 16) for name in ("light", "heavy"))]
 
 
 def bare(case: Case, halved: str) -> tuple[float, float]:

@@ -65,7 +65,7 @@ def test_an_unknown_version_keeps_its_native_frames(out, tmp_path):
         __declspec(dllexport) const unsigned long Py_Version = 0x036300f0;
         __declspec(dllexport) char _PyRuntime[4096];
         __declspec(dllexport) void _PyEval_EvalFrameDefault(void)
-        { for (volatile int i = 0; i < 300000000; i++) {} }""")
+        { for (volatile int i = 0; i < 1000000000; i++) {} }""")
     (tmp_path / "main.c").write_text(
         "void _PyEval_EvalFrameDefault(void); int main(void) { _PyEval_EvalFrameDefault(); }")
     library = compile_program(tmp_path / "future.c", tmp_path / "python399.dll", "-shared")

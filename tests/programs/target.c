@@ -285,11 +285,13 @@ static void mode_generated(void)
     code(1000000000);
 }
 
+// Hidden code is ranked by instruction, and each must outlast the calls that start a process.
 static void use_plugin(const char *name, const char *function, int hidden)
 {
+    int steps = hidden ? 2000000000 : 300000000;
     HMODULE module = LoadLibraryA(name);
     if (!module) exit(9);
-    ((void (*)(int, int))(void *)GetProcAddress(module, function))(300000000, hidden);
+    ((void (*)(int, int))(void *)GetProcAddress(module, function))(steps, hidden);
     FreeLibrary(module);
 }
 
